@@ -1,0 +1,1 @@
+"""Debiased attention, and putting it into timm and Hugging Face models."""

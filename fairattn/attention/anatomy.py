@@ -1,0 +1,114 @@
+"""Where each supported architecture keeps its embeddings, layers and attention."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from fairattn.attention.normalization import TokenLayout
+from fairattn.errors import FairattnError
+
+SUPPORTED = (
+    "timm's ViT, DeiT, DINOv2, CLIP and SigLIP towers, and Hugging Face BERT, RoBERTa, XLM-RoBERTa, DistilBERT, "
+    "ELECTRA, ModernBERT, ViT and DINOv2"
+)
+
+
+class _Paths(NamedTuple):
+    layers: str
+    attention: str
+    exit: str
+
+
+_BERT = _Paths("encoder.layer", "attention.self", "encoder")
+_TRANSFORMERS = {
+    "bert": _BERT,
+    "roberta": _BERT,
+    "xlm-roberta": _BERT,
+    "electra": _BERT,
+    "distilbert": _Paths("transformer.layer", "attention", "transformer"),
+    "modernbert": _Paths("layers", "attn", "final_norm"),
+    "vit": _Paths("layers", "attention", "layernorm"),
+    "dinov2": _Paths("encoder.layer", "attention", "layernorm"),
+}
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    family: str  # "timm", or the Hugging Face model type
+    encoder: Any  # the model without its task head
+    layers: list[Any]
+    attentions: list[Any]
+    exit: nn.Module  # its output is the encoder's final tokens
+    patch_projection: nn.Module | None
+    layout: TokenLayout
+    width: int
+    heads: int
+
+
+def is_transformers_model(model: nn.Module) -> bool:
+    # Asking sys.modules spares timm users the import of transformers.
+    modeling = sys.modules.get("transformers.modeling_utils")
+    return modeling is not None and isinstance(model, modeling.PreTrainedModel)
+
+
+def anatomy_of(model: nn.Module) -> Anatomy:
+    if not isinstance(model, nn.Module):
+        raise FairattnError(f"Expected a torch model and got a {type(model).__name__}. Pass the model itself.")
+    return _transformers_anatomy(model) if is_transformers_model(model) else _timm_anatomy(model)
+
+
+def _unsupported(model: nn.Module, reason: str) -> FairattnError:
+    return FairattnError(
+        f"Cannot debias {type(model).__name__}: {reason}. Supported are {SUPPORTED}. "
+        "In a model of your own, use fairattn.DebiasedAttention as a layer."
+    )
+
+
+def _transformers_anatomy(model: Any) -> Anatomy:
+    config, encoder = model.config, model.base_model
+    paths = _TRANSFORMERS.get(config.model_type)
+    if paths is None:
+        raise _unsupported(model, f"its architecture is {config.model_type!r}")
+    if getattr(config, "is_decoder", False):
+        raise _unsupported(model, "it is a decoder, and statistics over all tokens would let it see later ones")
+    try:
+        layers = list(encoder.get_submodule(paths.layers))
+        attentions = [layer.get_submodule(paths.attention) for layer in layers]
+        exit_module = encoder.get_submodule(paths.exit)
+    except AttributeError as error:
+        raise _unsupported(model, f"its layers are not where {config.model_type!r} keeps them") from error
+    projection, layout = None, TokenLayout()
+    if config.model_type in ("vit", "dinov2"):
+        projection = encoder.embeddings.patch_embeddings.projection
+        size = config.image_size
+        height, width = (size, size) if isinstance(size, int) else size
+        layout = TokenLayout((height // projection.stride[0], width // projection.stride[1]))
+    heads = config.num_attention_heads
+    return Anatomy(
+        config.model_type, encoder, layers, attentions, exit_module, projection, layout, config.hidden_size, heads
+    )
+
+
+def _timm_anatomy(model: Any) -> Anatomy:
+    vision = sys.modules.get("timm.models.vision_transformer")
+    if vision is None or not isinstance(model, vision.VisionTransformer):
+        raise _unsupported(model, "it is neither a timm VisionTransformer nor a Hugging Face model")
+    from timm.layers import Attention, PatchEmbed
+
+    from fairattn.attention.timm_adapter import DebiasedTimmAttention
+
+    layers = list(model.blocks)
+    attentions: list[Any] = [getattr(layer, "attn", layer) for layer in layers]
+    for attention in attentions:
+        if type(attention) not in (Attention, DebiasedTimmAttention):
+            raise _unsupported(model, f"its attention is a {type(attention).__name__}")
+    if not isinstance(model.patch_embed, PatchEmbed) or model.patch_embed.grid_size is None:
+        raise _unsupported(model, f"its patches come from a {type(model.patch_embed).__name__}")
+    class_token = model.cls_token is not None
+    layout = TokenLayout(tuple(model.patch_embed.grid_size), class_token, model.num_prefix_tokens - class_token)
+    heads = attentions[-1].num_heads
+    return Anatomy(
+        "timm", model, layers, attentions, model.norm, model.patch_embed.proj, layout, model.embed_dim, heads
+    )

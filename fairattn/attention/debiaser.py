@@ -1,0 +1,117 @@
+"""The two steps of debiased attention, between any model's projections and its output layer."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairattn.attention.alignment import AlignmentHead, top_tokens
+from fairattn.attention.config import DebiasConfig
+from fairattn.attention.normalization import Grid, TokenLayout, TokenNorm, at_least_float32
+from fairattn.errors import FairattnError
+
+
+def split_heads(tokens: Tensor, heads: int) -> Tensor:
+    return tokens.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def merge_heads(tokens: Tensor) -> Tensor:
+    return tokens.transpose(1, 2).flatten(2)
+
+
+def real_tokens(mask: Tensor | None, batch_size: int) -> Tensor | None:
+    """Which tokens are not padding, from an attention mask: those that any query may attend to."""
+    if mask is None:
+        return None
+    if not isinstance(mask, Tensor) or mask.ndim != 4:
+        raise FairattnError(
+            "Debiased attention needs a (batch, 1, queries, keys) attention mask to leave padding out. "
+            'Load a Hugging Face model with attn_implementation="sdpa" or "eager".'
+        )
+    allowed = mask if mask.dtype == torch.bool else mask > -1e4
+    return allowed[:, 0].any(dim=1).expand(batch_size, -1)
+
+
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    scores = at_least_float32(query @ key.transpose(-1, -2)) * scale
+    if mask is not None:
+        scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min) if mask.dtype == torch.bool else scores + mask
+    return scores.softmax(-1)
+
+
+class Debiaser(nn.Module):
+    """Holds the query and key statistics of one layer and, if it feeds the alignment, the contrastive head."""
+
+    def __init__(self, width: int, layout: TokenLayout, config: DebiasConfig, *, aligns: bool = True) -> None:
+        super().__init__()
+        self.layout = layout
+        self.absolute = config.absolute
+        self.query_norm = TokenNorm(width, layout) if config.normalize else None
+        self.key_norm = TokenNorm(width, layout) if config.normalize else None
+        self.alignment = AlignmentHead(width, config) if aligns and config.alignment_weight > 0 else None
+
+    @property
+    def changes_weights(self) -> bool:
+        return self.absolute or self.key_norm is not None
+
+    def expect_grid(self, grid: Grid) -> None:
+        for norm in (self.query_norm, self.key_norm):
+            if norm is not None:
+                norm.input_grid = grid
+
+    def transform(
+        self, query: Tensor, key: Tensor, real: Tensor | None, *, class_token_only: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Step one, on queries and keys of shape (batch, tokens, width)."""
+        if self.query_norm is not None and self.key_norm is not None:
+            query, key = self.query_norm(query, real, class_token_only=class_token_only), self.key_norm(key, real)
+        return (query.abs(), key.abs()) if self.absolute else (query, key)
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        mask: Tensor | None = None,
+        *,
+        dropout: float = 0.0,
+        scale: float | None = None,
+        need_weights: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """Attend, on tensors of shape (batch, heads, tokens, channels). `mask` is as torch's fused attention takes it."""
+        heads, scale = query.shape[1], scale or query.shape[-1] ** -0.5
+        real = real_tokens(mask, query.shape[0])
+        query, key = (split_heads(part, heads) for part in self.transform(merge_heads(query), merge_heads(key), real))
+        if self.alignment is not None:
+            self.alignment.remember(partial(self._top_values, query, key, value, mask, real, scale))
+        output = F.scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout, scale=scale)
+        return output, attention_weights(query, key, mask, scale).to(value.dtype) if need_weights else None
+
+    def pick(self, weight: Tensor, real: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The top tokens by a (batch, tokens) weight. Padding and registers are never picked."""
+        assert self.alignment is not None
+        eligible = real
+        if self.layout.registers:
+            position = torch.arange(weight.shape[1], device=weight.device)
+            is_register = (position >= int(self.layout.class_token)) & (position < self.layout.prefix)
+            eligible = ~is_register if real is None else real & ~is_register
+        return top_tokens(weight, eligible, self.alignment.top_k)
+
+    def _top_values(
+        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, real: Tensor | None, scale: float
+    ) -> Tensor:
+        with torch.no_grad():
+            if self.layout.class_token:
+                first_row = None if mask is None else mask[:, :, :1]
+                weight = attention_weights(query[:, :, :1], key, first_row, scale).mean((1, 2))
+            else:
+                rows = attention_weights(query, key, mask, scale).mean(1)
+                weight = (rows if real is None else rows * real[..., None]).mean(1)
+            positions, filled = self.pick(weight, real)
+        examples = torch.arange(len(value), device=value.device)[:, None]
+        return (value.transpose(1, 2)[examples, positions].flatten(2) * filled[..., None]).flatten(1)
+
+
+def debiasers(model: nn.Module) -> list[Debiaser]:
+    return [module for module in model.modules() if isinstance(module, Debiaser)]

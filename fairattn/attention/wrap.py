@@ -1,0 +1,153 @@
+"""`debias`: change a timm or Hugging Face model in place."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
+
+from torch import Tensor, nn
+
+from fairattn.attention.anatomy import Anatomy, anatomy_of
+from fairattn.attention.config import DebiasConfig
+from fairattn.attention.debiaser import Debiaser, debiasers, real_tokens
+from fairattn.attention.module import EncoderBlock
+from fairattn.errors import FairattnError
+from fairattn.settings import checked
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def debias(
+    model: Model,
+    *,
+    placement: Literal["last", "append"] | Sequence[int] = "last",
+    top_k: int = 2,
+    normalize: bool = True,
+    absolute: bool = True,
+    alignment_weight: float = 1.0,
+    temperature: float = 0.07,
+    queue_size: int = 0,
+    block_heads: int | None = None,
+    block_mlp_ratio: float = 4.0,
+) -> Model:
+    """Give the model debiased attention and return it. Create the optimiser afterwards: this adds parameters.
+
+    `placement` is "last" (the last layer, in place), a list of layer numbers (in place; the list's last feeds the
+    alignment) or "append" (a new block before the head, shaped by `block_heads` and `block_mlp_ratio`).
+    `queue_size` past embeddings give small batches more pairs to contrast.
+    """
+    options = {
+        "placement": placement,
+        "top_k": top_k,
+        "normalize": normalize,
+        "absolute": absolute,
+        "alignment_weight": alignment_weight,
+        "temperature": temperature,
+        "queue_size": queue_size,
+        "block_heads": block_heads,
+        "block_mlp_ratio": block_mlp_ratio,
+    }
+    return apply_config(model, checked(DebiasConfig, options, ""))
+
+
+def config_of(model: Any) -> DebiasConfig | None:
+    """The options that the model was debiased with."""
+    return getattr(getattr(model, "base_model", model), "fairattn_config", None)
+
+
+def apply_config(model: Model, config: DebiasConfig) -> Model:
+    # Every check comes before the first change, so a refused model is left as it was.
+    anatomy = anatomy_of(model)
+    if debiasers(model):
+        raise FairattnError(
+            f"This {type(model).__name__} is already debiased. To change options, start from a fresh one."
+        )
+    if anatomy.family == "timm":
+        if config.normalize and not isinstance(anatomy.encoder.patch_drop, nn.Identity):
+            raise FairattnError(
+                "Patch dropout moves patches away from their positions' statistics. Use patch_drop_rate=0."
+            )
+        from fairattn.attention.timm_adapter import switch_attention
+    else:
+        from fairattn.attention import transformers_adapter
+        from fairattn.attention.transformers_adapter import switch_attention
+
+        transformers_adapter.check_masks_are_readable(model)
+    numbers = layer_numbers(config.placement, len(anatomy.layers))
+
+    if config.placement == "append":
+        _append_block(anatomy, config)
+    for number in numbers:
+        attention = anatomy.attentions[number]
+        width = anatomy.heads * getattr(attention, "head_dim", anatomy.width // anatomy.heads)
+        attention.fairattn = _like(attention, Debiaser(width, anatomy.layout, config, aligns=number == numbers[-1]))
+        switch_attention(attention)
+    if anatomy.patch_projection is not None:
+        anatomy.patch_projection.register_forward_hook(_GridReporter(debiasers(model)))
+    if anatomy.family != "timm":
+        transformers_adapter.connect(model, config)
+        for number in numbers:
+            anatomy.layers[number].register_forward_pre_hook(transformers_adapter.skip_checkpointing)
+    anatomy.encoder.fairattn_config = config
+    return model
+
+
+def layer_numbers(placement: str | Sequence[int], depth: int) -> list[int]:
+    """The layers that change in place, counted from 0."""
+    if isinstance(placement, str):
+        return [] if placement == "append" else [depth - 1]
+    numbers = [number % depth for number in placement if -depth <= number < depth]
+    if not placement or len(set(numbers)) != len(placement):
+        raise FairattnError(
+            f"placement={list(placement)} does not fit a model of {depth} layers. "
+            f"List different layers from 0 to {depth - 1}, or from the end with negative numbers."
+        )
+    return numbers
+
+
+def _like(neighbour: nn.Module, module: Model) -> Model:
+    weight = next(parameter for parameter in neighbour.parameters() if parameter.is_floating_point())
+    return module.to(weight.device, weight.dtype).train(neighbour.training)
+
+
+def layer_mask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor | None:
+    """The attention mask among an encoder layer's arguments."""
+    return kwargs.get("attention_mask", kwargs.get("attn_mask", args[1] if len(args) > 1 else None))
+
+
+class AppendedBlock(nn.Module):
+    """Runs a block on the encoder's output, with the padding that the encoder's last layer saw."""
+
+    def __init__(self, block: EncoderBlock) -> None:
+        super().__init__()
+        self.block = block
+        self._mask: Tensor | None = None
+
+    def note_mask(self, layer: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        mask = layer_mask(args, kwargs)
+        self._mask = mask[(None,) * (4 - mask.ndim)] if "attn_mask" in kwargs and mask is not None else mask
+
+    def extend(self, encoder_exit: nn.Module, args: Any, output: Any) -> Any:
+        tokens = output if isinstance(output, Tensor) else output.last_hidden_state
+        mask, self._mask = self._mask, None
+        extended = self.block(tokens, real_tokens(mask, tokens.shape[0]))
+        if isinstance(output, Tensor):
+            return extended
+        output["last_hidden_state"] = extended
+        return output
+
+
+def _append_block(anatomy: Anatomy, config: DebiasConfig) -> None:
+    block = EncoderBlock(anatomy.width, config.block_heads or anatomy.heads, anatomy.layout, config)
+    appended = anatomy.encoder.fairattn_appended = _like(anatomy.layers[-1], AppendedBlock(block))
+    anatomy.layers[-1].register_forward_pre_hook(appended.note_mask, with_kwargs=True)
+    anatomy.exit.register_forward_hook(appended.extend)
+
+
+class _GridReporter:
+    """Tells the debiased layers how many rows and columns of patches the current images have."""
+
+    def __init__(self, listeners: list[Debiaser]) -> None:
+        self.listeners = listeners
+
+    def __call__(self, projection: nn.Module, args: Any, patches: Tensor) -> None:
+        for debiaser in self.listeners:
+            debiaser.expect_grid((int(patches.shape[-2]), int(patches.shape[-1])))

@@ -1,0 +1,60 @@
+"""Progress and notes on stderr. Users' text is never read as markup or as terminal codes."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SECONDS_BETWEEN_LOG_LINES = 30
+
+
+def printable(text: object) -> str:
+    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(text))
+
+
+def _is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def note(message: str) -> None:
+    if _is_first_process():
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the amount done: a bar in a terminal, an occasional line in a log."""
+    if not (sys.stderr.isatty() and _is_first_process()):
+        yield _log_lines(title, total, done)
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left"),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
+        task = bar.add_task(printable(title), total=total, completed=done)
+        yield lambda amount: bar.update(task, completed=amount)
+
+
+def _log_lines(title: str, total: int, start: int) -> Callable[[int], None]:
+    began = last_line = time.monotonic()
+
+    def update(amount: int) -> None:
+        nonlocal last_line
+        now = time.monotonic()
+        if now - last_line >= _SECONDS_BETWEEN_LOG_LINES and amount > start:
+            last_line = now
+            left = (now - began) * (total - amount) / (amount - start)
+            note(f"{title}: {amount:,}/{total:,}, {timedelta(seconds=round(left))} left")
+
+    return update

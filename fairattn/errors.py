@@ -1,0 +1,38 @@
+"""The error and the warning that users see, and the wording they share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class FairattnError(ValueError):
+    """A problem the user can mend. The message names the cause and the fix."""
+
+
+class FairattnWarning(UserWarning):
+    """Something that may make a result mean less than it seems to."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FairattnWarning, stacklevel=3)
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    shown = [repr(str(name)[:60]) for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The nearest known name, or the choices where none is near."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), most=40)}."
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to what fits inside one of our messages."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300].rstrip(". ") if lines else type(error).__name__

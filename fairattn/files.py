@@ -1,0 +1,78 @@
+"""Where files go, and writing them so that a crash never leaves half of one."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fairattn.errors import FairattnError, first_line
+
+MAX_JSON_BYTES = 64 * 2**20
+PARTIAL = ".partial-"
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("FAIRATTN_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairattn"
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary name for a file or folder, and move it to `path` once the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield temporary
+        if temporary.is_dir() and path.is_dir():
+            # A folder cannot be renamed over another, so the old one steps aside first.
+            previous = temporary.with_name(temporary.name + ".old")
+            path.rename(previous)
+            temporary.rename(path)
+            remove(previous)
+        else:
+            temporary.replace(path)
+    finally:
+        remove(temporary)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise ValueError(f"it is larger than {MAX_JSON_BYTES // 2**20} MB")
+        content = json.loads(path.read_bytes())
+        if not isinstance(content, dict):
+            raise ValueError("it holds no JSON object")
+    except (OSError, ValueError, RecursionError) as error:
+        raise FairattnError(f"Cannot read {path}: {first_line(error)}. Restore it from a copy.") from error
+    return content
+
+
+def check_format(content: dict[str, Any], newest: int, path: Path) -> None:
+    found = content.get("format")
+    if type(found) is not int or found < 1:
+        raise FairattnError(f"{path} has no format number, so fairattn did not write it. Check the path.")
+    if found > newest:
+        raise FairattnError(
+            f"{path} has format {found}, and this fairattn reads formats up to {newest}. Upgrade fairattn."
+        )
