@@ -1,0 +1,79 @@
+"""This machine's energy use, from codecarbon's offline tracker."""
+
+import logging
+import time
+from typing import Any, NamedTuple
+
+from fairattn.errors import FairattnError
+
+SECONDS_BETWEEN_READINGS = 1.0
+_COUNTER_MODES = {"intel_rapl", "intel_power_gadget", "windows_emi", "apple_powermetrics"}
+
+
+class _Reading(NamedTuple):
+    time: float
+    energy_wh: float
+    watts: float
+    grams_per_wh: float
+
+
+def check_country(code: str) -> str:
+    """codecarbon would take an unknown code for the world average without a word."""
+    from codecarbon.input import DataSource
+
+    if code.upper() not in DataSource().get_global_energy_mix_data():
+        raise FairattnError(f"there is no grid figure for {code!r}. Use a three-letter code such as FRA, or null")
+    return code.upper()
+
+
+class EnergyTracker:
+    def __init__(self, country: str | None = None) -> None:
+        from codecarbon import OfflineEmissionsTracker
+        from codecarbon.output import BaseOutput
+
+        logging.getLogger("codecarbon").setLevel(logging.CRITICAL)  # it logs before it reads `log_level`
+        handler = BaseOutput()
+        handler.out = handler.live_out = self._record
+        self._latest = _Reading(time.perf_counter(), 0.0, 0.0, 0.0)
+        self._highest_wh = 0.0
+        # Every output is named and off, because a config file or a variable could otherwise switch on a network call.
+        self._tracker = OfflineEmissionsTracker(
+            country_iso_code=country,
+            measure_power_secs=SECONDS_BETWEEN_READINGS,
+            api_call_interval=1,
+            output_handlers=[handler],
+            output_methods=[],
+            emissions_endpoint="",
+            electricitymaps_api_token="",
+            use_national_grid_eso_api=False,
+            tracking_mode="machine",
+            allow_multiple_runs=True,
+            log_level="critical",
+        )
+        self._tracker.start()
+
+    def _record(self, total: Any, delta: Any) -> None:
+        now, before = time.perf_counter(), self._latest
+        energy_wh = total.energy_consumed * 1000
+        elapsed = now - before.time
+        watts = (energy_wh - before.energy_wh) * 3600 / elapsed if elapsed > 0.04 else before.watts
+        grams_per_wh = total.emissions / total.energy_consumed if total.energy_consumed else 0.0
+        self._latest = _Reading(now, energy_wh, max(watts, 0.0), grams_per_wh)
+
+    def read(self, *, fresh: bool = False) -> tuple[float, float]:
+        """Watt-hours and grams of CO2 so far. Between readings, the latest power is taken to hold."""
+        if fresh:
+            self._tracker.flush()
+        latest = self._latest
+        energy_wh = latest.energy_wh + latest.watts * (time.perf_counter() - latest.time) / 3600
+        self._highest_wh = max(self._highest_wh, energy_wh)
+        return self._highest_wh, self._highest_wh * latest.grams_per_wh
+
+    @property
+    def source(self) -> str:
+        """ "measured" where the processor's own counters are read. Memory is modelled in either case."""
+        modes = [getattr(part, "_mode", None) for part in getattr(self._tracker, "_hardware", [])]
+        return "measured" if _COUNTER_MODES & set(modes) else "estimated"
+
+    def stop(self) -> None:
+        self._tracker.stop()

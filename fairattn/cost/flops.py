@@ -1,0 +1,76 @@
+"""Counting floating-point operations. One multiply-add is two."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
+
+# torch's counter takes fused attention on a CPU for 0 operations.
+_CPU_ATTENTION = {
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: (
+        lambda query, key, value, *args, **kwargs: sdpa_flop_count(query, key, value)
+    ),
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward: (
+        lambda gradient, query, key, value, *args, **kwargs: sdpa_backward_flop_count(gradient, query, key, value)
+    ),
+}
+
+
+def flop_counter() -> FlopCounterMode:
+    return FlopCounterMode(display=False, custom_mapping=_CPU_ATTENTION)
+
+
+class FlopTally:
+    """A running total. Counting slows torch down, so work of a shape that was counted before is only looked up."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._is_counting = False
+
+    @contextmanager
+    def counting(self, known: dict[str, int] | None = None, shape: str = "") -> Iterator[None]:
+        """Add the block's operations. `known` remembers them by `shape`, which must decide how many there are."""
+        if self._is_counting:  # the outer count sees this work too
+            yield
+            return
+        if known is not None and shape in known:
+            yield
+            self.total += known[shape]
+            return
+        self._is_counting = True
+        try:
+            with flop_counter() as counter:
+                yield
+        finally:
+            self._is_counting = False
+        self.total += counter.get_total_flops()
+        if known is not None:
+            known[shape] = counter.get_total_flops()
+
+
+class _OnePass(nn.Module):
+    def __init__(self, model: nn.Module, run: Callable[[nn.Module], Any]) -> None:
+        super().__init__()
+        self.model, self.run = model, run
+
+    def forward(self) -> Any:
+        return self.run(self.model)
+
+
+def forward_counts(model: nn.Module, run: Callable[[nn.Module], Any]) -> dict[str, int]:
+    """For `run(model)`: thop's multiply-adds, which papers quote and which omit attention, and all operations."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # thop's use of distutils and of its own deprecated functions
+        import thop
+
+        # thop leaves its counters in the model's state.
+        profiled = _OnePass(copy.deepcopy(model).requires_grad_(False), run).eval()
+        with torch.no_grad(), flop_counter() as counter:
+            profiled()
+        multiply_adds = thop.profile(profiled, inputs=(), verbose=False)[0]
+    return {"thop_macs": int(multiply_adds), "flops": counter.get_total_flops()}

@@ -1,0 +1,1 @@
+"""From files and hubs to training, validation and test splits."""

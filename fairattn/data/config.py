@@ -1,0 +1,40 @@
+"""The `data` section of a recipe."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from fairattn.settings import Settings
+
+
+def _as_list(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, bool) or hasattr(value, "__fspath__") else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Text = Annotated[str | None, BeforeValidator(_as_text)]
+
+
+class DataConfig(Settings):
+    name: str
+    root: Text = None
+    subset: str | None = None
+    target: str | None = None
+    sensitive: Names = ()
+    positive: Text = None
+    text: Names = Field((), max_length=2)
+    image: str | None = None
+    id: str | None = None
+    limit: int | None = Field(None, ge=2)
+    seed: int = Field(0, ge=0)
+    split: Literal["official", "random"] = "official"
+    validation_share: float = Field(0.15, gt=0, lt=0.5)
+    test_share: float = Field(0.15, gt=0, lt=0.5)
+    image_size: int | None = Field(None, ge=4, le=4096)
+    max_length: int = Field(128, ge=4, le=65536)
+    augment: bool = False
+    skip_broken_images: bool = False

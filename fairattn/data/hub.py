@@ -1,0 +1,114 @@
+"""Data sets from the Hugging Face hub, from its Parquet files on disk, or from a `datasets` object."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from fairattn.data.config import DataConfig
+from fairattn.data.inputs import EncodedImages, Inputs, Texts
+from fairattn.data.splits import Part
+from fairattn.data.values import column_key, is_empty
+from fairattn.errors import FairattnError, first_line, listing, suggestion
+
+_SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "val", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+def split_named(name: str) -> str | None:
+    return next((split for split, names in _SPLIT_NAMES.items() if name.casefold() in names), None)
+
+
+def download(name: str, subset: str | None = None) -> Mapping[str, Any]:
+    import datasets
+
+    try:
+        return datasets.load_dataset(name, subset)
+    except Exception as error:  # the hub client raises its own errors and its HTTP library's
+        raise FairattnError(
+            f"Cannot get the data set {name!r} from the Hugging Face hub: {first_line(error)}. "
+            "Check the name and the connection, or point data.root at a local copy."
+        ) from error
+
+
+def local_copy(root: Path) -> Mapping[str, Any]:
+    """The hub's files, named SPLIT-00000-of-00001.parquet, or a folder from `save_to_disk`. Empty if neither."""
+    files: dict[str, list[str]] = {}
+    for path in sorted([*root.glob("*.parquet"), *root.glob("*/*.parquet")]):
+        files.setdefault(re.sub(r"-\d{5}-of-\d{5}.*", "", path.stem), []).append(str(path))
+    if not files and not (root / "dataset_dict.json").is_file():
+        return {}
+    import datasets
+
+    try:
+        if not files:
+            return datasets.load_from_disk(str(root))
+        return {split: datasets.Dataset.from_parquet(paths) for split, paths in files.items()}
+    except Exception as error:
+        raise FairattnError(f"Cannot read the data set in {root}: {first_line(error)}. Download it again.") from error
+
+
+def column_named(dataset: Any, name: str, *, required: bool = True) -> str | None:
+    for column in sorted(dataset.column_names, key=lambda column: column != name):
+        if column_key(column) == column_key(name):
+            return str(column)
+    if required:
+        raise FairattnError(f"The data set has no column {name!r}. {suggestion(name, dataset.column_names)}")
+    return None
+
+
+def named_values(dataset: Any, name: str) -> list[Any]:
+    """A column with class numbers turned into their names, because sources number the same classes differently."""
+    column = column_named(dataset, name)
+    values = dataset.with_format("arrow")[column][:].to_pylist()
+    names = getattr(dataset.features[column], "names", None)
+    if names is None:
+        return list(values)
+    return [None if value is None or value < 0 else names[value] for value in values]
+
+
+def text_rows(dataset: Any, names: Iterable[str]) -> Iterable[list[str]]:
+    columns = [column_named(dataset, name) for name in names]
+    for batch in dataset.with_format(None).select_columns(columns).iter(4096):
+        for row in zip(*(batch[column] for column in columns), strict=True):
+            yield ["" if is_empty(cell) else str(cell).strip() for cell in row]
+
+
+def image_column(dataset: Any, name: str) -> Inputs:
+    import datasets
+
+    column = str(column_named(dataset, name))
+    images = dataset.with_format(None).select_columns([column])
+    if isinstance(images.features[column], datasets.Image):
+        images = images.cast_column(column, datasets.Image(decode=False))
+    return EncodedImages(images, column)
+
+
+def dataset_part(dataset: Any, split: str, config: DataConfig) -> Part:
+    if config.target is None or bool(config.text) == bool(config.image):
+        raise FairattnError(
+            f"Set data.target, and either data.text or data.image. The columns are {listing(dataset.column_names, 40)}."
+        )
+    inputs = (
+        image_column(dataset, config.image)
+        if config.image
+        else Texts(text_rows(dataset, config.text), len(config.text))
+    )
+    ids = named_values(dataset, config.id) if config.id else (f"{split}-{row + 1}" for row in range(len(dataset)))
+    present = [name for name in config.sensitive if column_named(dataset, name, required=False)]
+    return Part.of(inputs, ids, named_values(dataset, config.target), {n: named_values(dataset, n) for n in present})
+
+
+def by_split(datasets: Mapping[str, Any]) -> dict[str, Any]:
+    found = {split: dataset for name, dataset in datasets.items() if (split := split_named(str(name)))}
+    if "train" not in found:
+        raise FairattnError(f"The data have the splits {listing(datasets)} and none named train. Name one so.")
+    return found
+
+
+def read(config: DataConfig) -> dict[str, Part]:
+    found = by_split(download(config.name, config.subset))
+    return {split: dataset_part(dataset, split, config) for split, dataset in found.items()}

@@ -1,0 +1,233 @@
+"""The texts or images of a data set, read from disk by row number. They hold no label and no group."""
+
+import hashlib
+import tempfile
+import threading
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from fairattn.data.images import BrokenImageError, is_image_name, open_image, to_rgb
+from fairattn.errors import FairattnError, first_line
+from fairattn.files import cache_root
+
+Kind = Literal["image", "text", "tensor"]
+MAX_IMAGE_BYTES = 2**30
+
+
+def digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
+
+
+def _file_digest(checksum: int, size: int) -> int:
+    # A zip's index lists these two, so its pictures need not be read, and they match the unpacked folder's.
+    return checksum << 32 | size % 2**32
+
+
+class Inputs(ABC):
+    kind: Kind
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def get(self, row: int, size: int | None = None) -> Any:
+        """A tuple of texts, an RGB picture (`size` is how small it will be made) or the user's tensors."""
+
+    @abstractmethod
+    def digest(self, row: int) -> int:
+        """64 bits that stand for the row's content."""
+
+
+class Texts(Inputs):
+    """One or two texts a row, in a memory-mapped Arrow file that goes away with the process."""
+
+    kind: Kind = "text"
+
+    def __init__(self, rows: Iterable[Sequence[str]], columns: int) -> None:
+        schema = pa.schema([(str(column), pa.large_string()) for column in range(columns)])
+        cache_root().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache_root()) as file:
+            with pa.ipc.new_stream(file, schema) as writer:
+                remaining = iter(rows)
+                while block := list(islice(remaining, 8192)):
+                    # A lone surrogate, which JSON can spell, is no UTF-8.
+                    cleaned = [[text.encode(errors="replace") for text in part] for part in zip(*block, strict=True)]
+                    writer.write_batch(pa.record_batch(cleaned, schema=schema))
+            file.flush()
+            mapped = np.memmap(file, dtype=np.uint8, mode="r")
+        self._columns = pa.ipc.open_stream(pa.py_buffer(mapped)).read_all().columns
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def get(self, row: int, size: int | None = None) -> tuple[str, ...]:
+        return tuple(column[row].as_py() for column in self._columns)
+
+    def digest(self, row: int) -> int:
+        return digest("\0".join(self.get(row)).encode())
+
+
+class ImageFiles(Inputs):
+    kind: Kind = "image"
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def _content(self, row: int) -> bytes:
+        path = Path(self.paths[row])
+        try:
+            if not path.is_file():
+                raise ValueError("there is no such file")
+            if path.stat().st_size > MAX_IMAGE_BYTES:
+                raise ValueError("it is larger than 1 GB")
+            return path.read_bytes()
+        except (OSError, ValueError) as error:
+            raise BrokenImageError(str(path), first_line(error)) from error
+
+    def get(self, row: int, size: int | None = None) -> Image.Image:
+        return open_image(self._content(row), self.paths[row], size)
+
+    def digest(self, row: int) -> int:
+        content = self._content(row)
+        return _file_digest(zlib.crc32(content), len(content))
+
+
+class ZippedImages(Inputs):
+    """Pictures in a zip, by file name, wherever in it they lie."""
+
+    kind: Kind = "image"
+
+    def __init__(self, path: Path, names: Sequence[str]) -> None:
+        try:
+            self._archive = zipfile.ZipFile(path)
+        except zipfile.BadZipFile:
+            with path.open("rb") as file:
+                is_page = file.read(200).lstrip().startswith(b"<")
+            what = "a web page, perhaps an HTML error page saved by the download" if is_page else "not a whole zip file"
+            raise FairattnError(f"{path} is {what}. Download it again.") from None
+        found = {Path(item.filename).name: item for item in self._archive.infolist() if is_image_name(item.filename)}
+        self._path, self._names, self._found = path, names, found
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def _member(self, row: int) -> zipfile.ZipInfo:
+        member = self._found.get(self._names[row])
+        if member is None or member.file_size > MAX_IMAGE_BYTES:
+            raise BrokenImageError(self._describe(row), "it is larger than 1 GB" if member else "there is no such file")
+        return member
+
+    def _describe(self, row: int) -> str:
+        return f"{self._names[row]} in {self._path}"
+
+    def get(self, row: int, size: int | None = None) -> Image.Image:
+        try:
+            with self._lock:
+                content = self._archive.read(self._member(row))
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise BrokenImageError(self._describe(row), first_line(error)) from error
+        return open_image(content, self._describe(row), size)
+
+    def digest(self, row: int) -> int:
+        member = self._member(row)
+        return _file_digest(member.CRC, member.file_size)
+
+
+class EncodedImages(Inputs):
+    """An image column of a `datasets.Dataset`, undecoded: each cell has `bytes` or a `path`."""
+
+    kind: Kind = "image"
+
+    def __init__(self, dataset: Any, column: str) -> None:
+        self._dataset, self._column = dataset, column
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def _content(self, row: int) -> tuple[bytes, str]:
+        cell = self._dataset[row][self._column]
+        cell = {"path": cell} if isinstance(cell, str) else cell or {}
+        name = cell.get("path") or f"in row {row}"
+        return cell.get("bytes") or ImageFiles([name])._content(0), name
+
+    def get(self, row: int, size: int | None = None) -> Image.Image:
+        return open_image(*self._content(row), size)
+
+    def digest(self, row: int) -> int:
+        content = self._content(row)[0]
+        return _file_digest(zlib.crc32(content), len(content))
+
+
+class Items(Inputs):
+    """Inputs that Python code hands over: pictures, texts, or tensors that are ready for the model."""
+
+    def __init__(self, items: Any, kind: Kind) -> None:
+        self._items, self.kind = items, kind
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def get(self, row: int, size: int | None = None) -> Any:
+        item = self._items[row]
+        if self.kind == "text":
+            return (item,) if isinstance(item, str) else tuple(item)
+        return to_rgb(item) if self.kind == "image" else item
+
+    def digest(self, row: int) -> int:
+        item = self.get(row)
+        if self.kind == "text":
+            return digest("\0".join(item).encode(errors="replace"))
+        parts = item.values() if hasattr(item, "keys") else [item]
+        return digest(b"".join(np.asarray(part).tobytes() for part in parts))
+
+
+class Joined(Inputs):
+    """Several inputs of one kind, end to end."""
+
+    def __init__(self, parts: Sequence[Inputs]) -> None:
+        self._parts, self.kind = parts, parts[0].kind
+        self._starts = np.cumsum([0, *map(len, parts)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def _locate(self, row: int) -> tuple[Inputs, int]:
+        part = int(np.searchsorted(self._starts, row, side="right")) - 1
+        return self._parts[part], int(row - self._starts[part])
+
+    def get(self, row: int, size: int | None = None) -> Any:
+        part, row = self._locate(row)
+        return part.get(row, size)
+
+    def digest(self, row: int) -> int:
+        part, row = self._locate(row)
+        return part.digest(row)
+
+
+class Selection(Inputs):
+    """Some rows of other inputs."""
+
+    def __init__(self, source: Inputs, rows: np.ndarray) -> None:
+        self._source, self._rows, self.kind = source, rows, source.kind
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def get(self, row: int, size: int | None = None) -> Any:
+        return self._source.get(int(self._rows[row]), size)
+
+    def digest(self, row: int) -> int:
+        return self._source.digest(int(self._rows[row]))

@@ -1,0 +1,42 @@
+"""From a recipe's `data` section to splits."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fairattn.data import celeba, digits, folders, hub, multinli, python, tables
+from fairattn.data.assemble import assemble
+from fairattn.data.config import DataConfig
+from fairattn.data.splits import Part, Splits
+from fairattn.data.values import column_key
+from fairattn.errors import FairattnError, suggestion
+
+Reader = Callable[[DataConfig], dict[str, Part]]
+
+SOURCES: dict[str, Reader] = {
+    "celeba": celeba.read,
+    "multinli": multinli.read,
+    "digits": digits.read,
+    "table": tables.read,
+    "folder": folders.read,
+}
+
+
+def reader_for(config: DataConfig) -> Reader:
+    """Checks what can be checked without reading anything."""
+    inputs = {column_key(name) for name in (*config.text, config.image) if name}
+    for name in config.sensitive:
+        if column_key(name) == column_key(config.target) or column_key(name) in inputs:
+            raise FairattnError(f"{name!r} is in data.sensitive and is also the target or an input. Choose another.")
+    if config.target and column_key(config.target) in inputs:
+        raise FairattnError(f"{config.target!r} is both the target and an input. Choose another column for one.")
+    if config.name in SOURCES:
+        return SOURCES[config.name]
+    if "/" in config.name:
+        return hub.read
+    raise FairattnError(
+        f"Unknown data source {config.name!r}. {suggestion(config.name, SOURCES)} A hub data set is named OWNER/NAME."
+    )
+
+
+def load_splits(config: DataConfig, data: Any = None) -> Splits:
+    return assemble(reader_for(config)(config) if data is None else python.read(data, config), config)

@@ -1,0 +1,91 @@
+"""Rows as a source reads them, and the three checked splits that training gets."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairattn.data.inputs import Inputs, Joined, Selection
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows with their cells as the source wrote them."""
+
+    inputs: Inputs
+    ids: np.ndarray
+    labels: np.ndarray
+    sensitive: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, inputs: Inputs, ids: Any, labels: Any, sensitive: dict[str, Any] | None = None) -> "Part":
+        return cls(inputs, _cells(ids), _cells(labels), {name: _cells(c) for name, c in (sensitive or {}).items()})
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def select(self, rows: np.ndarray) -> "Part":
+        sensitive = {name: column[rows] for name, column in self.sensitive.items()}
+        return Part(Selection(self.inputs, rows), self.ids[rows], self.labels[rows], sensitive)
+
+    @staticmethod
+    def join(parts: Sequence["Part"]) -> "Part":
+        if len(parts) == 1:
+            return parts[0]
+        names = dict.fromkeys(name for part in parts for name in part.sensitive)
+        return Part(
+            Joined([part.inputs for part in parts]),
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            {name: np.concatenate([p.sensitive.get(name, np.full(len(p), None)) for p in parts]) for name in names},
+        )
+
+
+def _cells(values: Any) -> np.ndarray:
+    return np.fromiter(values, dtype=object)
+
+
+@dataclass(frozen=True)
+class Split:
+    inputs: Inputs
+    ids: np.ndarray
+    labels: np.ndarray  # places in the list of classes
+    sensitive: dict[str, np.ndarray]  # text, or None where a row has no value; empty where the split has none
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        return np.fromiter(map(self.inputs.digest, range(len(self))), dtype=np.uint64, count=len(self))
+
+    @property
+    def inputs_fingerprint(self) -> str:
+        return hashlib.sha256(self.digests.tobytes()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Split
+    validation: Split
+    test: Split
+    classes: tuple[str, ...]
+    positive: str | None
+    dropped: dict[str, int]  # rows left out, by reason
+
+    def items(self) -> list[tuple[str, Split]]:
+        return [(name, getattr(self, name)) for name in SPLITS]
+
+    def fingerprint(self) -> str:
+        """Stands for all inputs and labels and for the test groups: what must match for two runs to compare."""
+        state = hashlib.sha256(json.dumps([self.classes, self.positive]).encode())
+        for _, split in self.items():
+            state.update(split.inputs_fingerprint.encode() + split.labels.astype("<i8").tobytes())
+        state.update(json.dumps([column.tolist() for column in self.test.sensitive.values()]).encode())
+        return state.hexdigest()[:16]

@@ -1,0 +1,72 @@
+"""When two cells name the same label, group or column."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+# A leading zero marks a code, and "1,000" could be one or a thousand: both stay text.
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,30}|,(\d{1,2}|\d{4,30})|(?<=\b0),\d{3})?", re.ASCII)
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+
+
+def column_key(name: object) -> str:
+    return "" if name is None else tidy(str(name)).casefold()
+
+
+def is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip()
+
+
+def canonical(value: Any) -> str | None:
+    """A cell as a label: 1, 1.0 and TRUE are "1", and empty is None. "NA", "None" and "null" are text."""
+    if is_empty(value):
+        return None
+    text = tidy(str(value))
+    if text.casefold() in ("true", "false"):
+        return "1" if text.casefold() == "true" else "0"
+    if _NUMBER.fullmatch(text):
+        digits = format(Decimal(text.replace(",", ".")), "f")
+        digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+        return "0" if digits == "-0" else digits
+    return text or None
+
+
+def unify(*columns: Iterable[Any]) -> list[np.ndarray]:
+    """The columns as canonical text or None, with each value in its most common case throughout."""
+    written = [[None if is_empty(value) else str(value) for value in column] for column in columns]
+    counts = Counter(value for column in written for value in column)
+    plain = {value: canonical(value) for value in counts}
+    spellings: Counter[str] = Counter()
+    for value, count in counts.items():
+        if (text := plain[value]) is not None:
+            spellings[text] += count
+    usual = {text.casefold(): text for text in sorted(spellings, key=lambda text: (spellings[text], text))}
+    chosen = {value: text and usual[text.casefold()] for value, text in plain.items()}
+    return [np.array([chosen[value] for value in column], dtype=object) for column in written]
+
+
+def as_number(text: str | None) -> int | float | str | None:
+    """Canonical text as the number it spells, if any."""
+    if text is None or not _NUMBER.fullmatch(text):
+        return text
+    return float(text) if "." in text else int(text)
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Numbers by size, then words by alphabet."""
+
+    def key(name: str) -> tuple[int, float, str]:
+        number = as_number(name)
+        return (0, number, "") if isinstance(number, int | float) else (1, 0, name.casefold())
+
+    return sorted(set(names), key=key)

@@ -1,0 +1,1 @@
+"""The fairness audit. Nothing here imports torch."""

@@ -1,0 +1,65 @@
+"""The fairness figures, from counts by group and class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairattn.metrics.intervals import Estimate, largest, lowest_rate, midpoint, rate_gap
+
+GROUP_FIGURES = (
+    "worst_group_accuracy",
+    "demographic_parity",
+    "equal_opportunity",
+    "equalized_odds",
+    "equalized_odds_max",
+)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Each array is (groups, classes)."""
+
+    cases: np.ndarray
+    correct: np.ndarray
+    predicted: np.ndarray
+
+    @classmethod
+    def of(cls, labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape: tuple[int, int]) -> "Counts":
+        known = groups >= 0
+        labels, predictions, offset = labels[known], predictions[known], groups[known] * shape[1]
+
+        def count(cells: np.ndarray) -> np.ndarray:
+            return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+        return cls(count(offset + labels), count((offset + labels)[labels == predictions]), count(offset + predictions))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.cases.sum(1)
+
+    @property
+    def negatives(self) -> np.ndarray:
+        return self.sizes[:, None] - self.cases
+
+    @property
+    def false_positives(self) -> np.ndarray:
+        return self.predicted - self.correct
+
+
+def group_figures(counts: Counts, positives: list[int]) -> dict[str, Estimate | None]:
+    """Each gap takes every class of `positives` against the rest, and is the largest over them."""
+    sizes, negatives, false_positives = counts.sizes, counts.negatives, counts.false_positives
+    rates = len(sizes) * len(positives)
+    parity, opportunity = [], []
+    odds: list[Estimate | None] = []
+    odds_max = []
+    for positive in positives:
+        parity.append(rate_gap(counts.predicted[:, positive], sizes, rates))
+        opportunity.append(rate_gap(counts.correct[:, positive], counts.cases[:, positive], rates))
+        true_gap = rate_gap(counts.correct[:, positive], counts.cases[:, positive], 2 * rates)
+        false_gap = rate_gap(false_positives[:, positive], negatives[:, positive], 2 * rates)
+        if true_gap is not None and false_gap is not None:
+            odds.append(midpoint(true_gap, false_gap))
+            odds_max.append(largest([true_gap, false_gap]))
+    worst = lowest_rate(counts.correct, counts.cases)
+    return dict(zip(GROUP_FIGURES, (worst, *map(largest, (parity, opportunity, odds, odds_max))), strict=True))

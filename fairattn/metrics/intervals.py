@@ -1,0 +1,64 @@
+"""95% intervals for rates, and for minima and gaps of rates.
+
+Each rate gets an exact (Clopper-Pearson) interval, widened so that all rates of one figure hold at once (Bonferroni).
+A figure's bounds are then its extremes over that box, so they cover a true gap of 0, which a bootstrap never does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv
+
+ALPHA = 0.05
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+    @property
+    def interval(self) -> Interval:
+        return (self.low, self.high)
+
+
+def rate_bounds(hits: np.ndarray, cases: np.ndarray, simultaneous: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    tail = ALPHA / (2 * simultaneous)
+    misses = cases - hits
+    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0.0)
+    high = np.where(misses > 0, betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail), 1.0)
+    return low, high
+
+
+def lowest_rate(hits: np.ndarray, cases: np.ndarray) -> Estimate | None:
+    """The lowest of the rates that have cases."""
+    hits, cases = hits[cases > 0], cases[cases > 0]
+    if not len(cases):
+        return None
+    low, high = rate_bounds(hits, cases, len(cases))
+    return Estimate(float((hits / cases).min()), float(low.min()), float(high.min()))
+
+
+def rate_gap(hits: np.ndarray, cases: np.ndarray, simultaneous: int) -> Estimate | None:
+    """Highest minus lowest of the rates that have cases. Undefined with fewer than two."""
+    hits, cases = hits[cases > 0], cases[cases > 0]
+    if len(cases) < 2:
+        return None
+    low, high = rate_bounds(hits, cases, simultaneous)
+    # The widest gap lies between two different groups, so it starts at one of the two highest upper bounds.
+    widest = max(high[group] - np.delete(low, group).min() for group in np.argsort(high)[-2:])
+    return Estimate(float(np.ptp(hits / cases)), max(0.0, float(low.max() - high.min())), float(widest))
+
+
+def largest(estimates: list[Estimate | None]) -> Estimate | None:
+    defined = [estimate for estimate in estimates if estimate is not None]
+    if not defined:
+        return None
+    return Estimate(max(e.value for e in defined), max(e.low for e in defined), max(e.high for e in defined))
+
+
+def midpoint(first: Estimate, second: Estimate) -> Estimate:
+    return Estimate((first.value + second.value) / 2, (first.low + second.low) / 2, (first.high + second.high) / 2)
