@@ -1,0 +1,57 @@
+"""The command line: arguments in, tables out. Each command imports its work only when it runs."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from fairattn.cli import audit, recipes, train
+from fairattn.console import note, printable
+from fairattn.errors import FairattnError, FairattnWarning, first_line
+from fairattn.version import __version__
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (train.train, audit.audit, recipes.recipes):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fairattn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Fairer timm and Hugging Face transformers without demographic labels."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    show_others = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
+        if issubclass(category, FairattnWarning):
+            note(f"Warning: {message}")
+        else:
+            show_others(message, category, *args, **kwargs)
+
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are cleaned up
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            app(arguments, prog_name="fairattn")
+    except (FairattnError, OSError) as error:
+        message = error if isinstance(error, FairattnError) else f"{first_line(error)}. Check the path and the disk."
+        print(f"Error: {printable(message)}", file=sys.stderr)
+        sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT and os.environ.get("RANK", "0") == "0":
+            note("Stopped. The same command takes up what was saved.")
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)

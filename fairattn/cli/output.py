@@ -1,0 +1,30 @@
+"""Tables on stdout."""
+
+import os
+import sys
+
+from fairattn.console import printable
+from fairattn.reports.tables import Table
+
+
+def show(*parts: Table | str) -> None:
+    if os.environ.get("RANK", "0") != "0":
+        return
+    from rich import box, table
+    from rich.console import Console
+    from rich.text import Text
+
+    def text(cell: str) -> Text:
+        return Text(printable(cell))
+
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 240)
+    for part in parts:
+        if isinstance(part, str):
+            console.print(text(part), soft_wrap=True)
+            continue
+        shown = table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for place, title in enumerate(part.header):
+            shown.add_column(text(title), justify="left" if place < part.text_columns else "right", overflow="fold")
+        for row in part.rows:
+            shown.add_row(*map(text, row))
+        console.print(shown)

@@ -1,0 +1,14 @@
+from typing import Annotated
+
+import typer
+
+from fairattn.cli.output import show
+
+
+def recipes(name: Annotated[str | None, typer.Argument(help="A recipe to print, to copy and edit.")] = None) -> None:
+    """List the packaged recipes, or print one with what it extends filled in."""
+    import yaml
+
+    from fairattn.workflows.recipe_files import packaged_recipes, read_recipe
+
+    show("\n".join(packaged_recipes()) if name is None else yaml.safe_dump(read_recipe(name), sort_keys=False).strip())

@@ -1,0 +1,11 @@
+"""Classes sampled equally often."""
+
+from fairattn.methods.groups import equalizing_weights
+from fairattn.training.method import Method, register_method
+from fairattn.training.stages import Stages
+
+
+@register_method("balanced")
+class Balanced(Method):
+    def prepare(self, stages: Stages) -> None:
+        self.sampling_weights = equalizing_weights(stages.labels())

@@ -1,0 +1,42 @@
+"""Chi-squared distributionally robust optimisation (Hashimoto et al. 2018)."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from fairattn.models.classifier import Output
+from fairattn.training.method import Batch, Method, register_method
+
+_BISECTIONS = 50
+
+
+def worst_case_weights(losses: Tensor, alpha: float) -> Tensor:
+    """The weights w, summing to 1, for which w . l = min over eta of C sqrt(mean(max(l - eta, 0)^2)) + eta.
+
+    They are the gradient of that minimum, and unlike the root's own they are finite where eta is the largest loss.
+    """
+    losses = losses.detach().double()
+    c = math.sqrt(2 * (1 / alpha - 1) ** 2 + 1)
+    # The objective is convex in eta, and falls wherever eta is below this.
+    low = losses.min() - (losses.max() - losses.min() + 1e-6) / math.sqrt(max(c**2 - 1, 1e-12))
+    high = losses.max()
+    for _ in range(_BISECTIONS):
+        eta = (low + high) / 2
+        excess = (losses - eta).clamp_min(0)
+        is_falling = c * excess.mean() > excess.square().mean().sqrt()
+        low, high = torch.where(is_falling, eta, low), torch.where(is_falling, high, eta)
+    excess = (losses - low).clamp_min(0)
+    return excess / excess.sum()
+
+
+@register_method("dro")
+class DRO(Method):
+    class Config(Method.Config):
+        alpha: float = Field(0.3, gt=0, le=1)  # a lower bound on the smallest group's share
+
+    def loss(self, batch: Batch, output: Output) -> Tensor:
+        losses = F.cross_entropy(output.logits, batch.label, reduction="none")
+        return (worst_case_weights(losses, self.config.alpha).to(losses.dtype) * losses).sum()

@@ -1,0 +1,8 @@
+"""Empirical risk minimisation: the mean cross-entropy."""
+
+from fairattn.training.method import Method, register_method
+
+
+@register_method("erm")
+class ERM(Method):
+    pass

@@ -1,0 +1,78 @@
+"""Uses of groups. Where the groups come from, inferred or true, is each method's own matter."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from fairattn.errors import warn
+from fairattn.models.classifier import Output
+from fairattn.training.method import Batch, Method
+from fairattn.training.stages import Stages
+
+
+def equalizing_weights(groups: Tensor) -> Tensor:
+    """Weights with mean 1 under which every group has the same total. Rows of group -1 get none."""
+    known = groups >= 0
+    sizes = torch.bincount(groups[known])
+    return known * len(groups) / ((sizes > 0).sum() * sizes[groups.clamp_min(0)].clamp_min(1)).double()
+
+
+def error_groups(labels: Tensor, is_missed: Tensor) -> Tensor:
+    """Group 2c holds the rows of class c that a biased model gets right, and 2c + 1 those it misses."""
+    return 2 * labels + is_missed.long()
+
+
+def record_sizes(stages: Stages, train: Tensor, validation: Tensor) -> None:
+    sizes = [torch.bincount(groups, minlength=2 * stages.class_count).tolist() for groups in (train, validation)]
+    stages.details["inferred_group_sizes"] = dict(zip(("train", "validation"), sizes, strict=True))
+
+
+class WorstGroupLoss(nn.Module):
+    """GroupDRO's online update (Sagawa et al. 2020). Groups without rows are dropped."""
+
+    sizes: Tensor
+    shares: Tensor
+
+    def __init__(self, groups: Tensor, step_size: float, adjustment: float) -> None:
+        super().__init__()
+        self.step_size, self.adjustment = step_size, adjustment
+        self.register_buffer("sizes", torch.bincount(groups[groups >= 0]), persistent=False)
+        self.register_buffer("shares", (self.sizes > 0) / (self.sizes > 0).sum())
+
+    def forward(self, losses: Tensor, groups: Tensor) -> Tensor:
+        members = F.one_hot(groups, len(self.sizes)).to(losses.dtype)
+        means = losses @ members / members.sum(0).clamp_min(1)
+        adjusted = means.detach() + self.adjustment / self.sizes.clamp_min(1).sqrt()
+        self.shares = (self.shares.log() + self.step_size * adjusted).softmax(0)
+        return self.shares @ means
+
+
+class GroupTraining(Method):
+    """Trains so that groups count equally, once a subclass has called `use_groups`."""
+
+    class Config(Method.Config):
+        use: Literal["sampling", "weights", "group_dro"] = "sampling"
+        step_size: float = Field(0.01, gt=0)
+        adjustment: float = Field(0.0, ge=0)
+
+    groups: Tensor
+    weights: Tensor
+
+    def use_groups(self, groups: Tensor) -> None:
+        if unknown := int((groups < 0).sum()):
+            warn(f"{unknown:,} training rows have no group, and this method does not train on them.")
+        self.register_buffer("groups", groups, persistent=False)
+        self.register_buffer("weights", equalizing_weights(groups).float(), persistent=False)
+        if self.config.use != "weights":
+            self.sampling_weights = equalizing_weights(groups)
+        if self.config.use == "group_dro":
+            self.worst_group = WorstGroupLoss(groups, self.config.step_size, self.config.adjustment)
+
+    def loss(self, batch: Batch, output: Output) -> Tensor:
+        losses = F.cross_entropy(output.logits, batch.label, reduction="none")
+        if self.config.use == "group_dro":
+            return self.worst_group(losses, self.groups[batch.index])
+        return (losses * self.weights[batch.index]).mean() if self.config.use == "weights" else losses.mean()

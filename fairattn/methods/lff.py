@@ -1,0 +1,57 @@
+"""Learning from Failure (Nam et al. 2020): weight up what a deliberately biased twin finds hard."""
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from fairattn.models.classifier import Output
+from fairattn.training.method import Batch, Method, register_method, run_model
+from fairattn.training.stages import Stages
+
+
+class LossMemory(nn.Module):
+    """Each example's running loss, relative to the largest in its class."""
+
+    labels: Tensor
+    average: Tensor
+
+    def __init__(self, labels: Tensor, smoothing: float) -> None:
+        super().__init__()
+        self.smoothing, self.class_count = smoothing, int(labels.max()) + 1
+        self.register_buffer("labels", labels, persistent=False)
+        self.register_buffer("average", torch.full((len(labels),), -1.0))  # -1 until the first visit
+
+    def forward(self, index: Tensor, losses: Tensor) -> Tensor:
+        before = self.average[index]
+        self.average[index] = torch.where(before < 0, losses, self.smoothing * before + (1 - self.smoothing) * losses)
+        largest = losses.new_zeros(self.class_count).scatter_reduce(0, self.labels, self.average, "amax")
+        return self.average[index] / largest[self.labels[index]].clamp_min(1e-12)
+
+
+def relative_difficulty(biased: Tensor, other: Tensor) -> Tensor:
+    return biased / (biased + other + 1e-8)
+
+
+def generalized_cross_entropy(losses: Tensor, q: float) -> Tensor:
+    return (1 - torch.exp(-q * losses)) / q  # exp(-l) is the label's probability
+
+
+@register_method("lff")
+class LfF(Method):
+    class Config(Method.Config):
+        q: float = Field(0.7, gt=0, le=1)
+        smoothing: float = Field(0.7, ge=0, lt=1)
+
+    def prepare(self, stages: Stages) -> None:
+        self.biased = stages.new_model()
+        self.biased_memory = LossMemory(stages.labels(), self.config.smoothing)
+        self.memory = LossMemory(stages.labels(), self.config.smoothing)
+
+    def loss(self, batch: Batch, output: Output) -> Tensor:
+        losses = F.cross_entropy(output.logits, batch.label, reduction="none")
+        biased_losses = F.cross_entropy(run_model(self.biased, batch).logits, batch.label, reduction="none")
+        weights = relative_difficulty(
+            self.biased_memory(batch.index, biased_losses.detach()), self.memory(batch.index, losses.detach())
+        )
+        return generalized_cross_entropy(biased_losses, self.config.q).mean() + (weights * losses).mean()

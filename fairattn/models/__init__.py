@@ -1,0 +1,1 @@
+"""Building a classifier by name, and storing it."""

@@ -1,0 +1,153 @@
+"""From a recipe's `model` section to a classifier and its preprocessing."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import nn
+
+from fairattn.attention.anatomy import is_transformers_model
+from fairattn.attention.debiaser import debiasers
+from fairattn.attention.wrap import apply_config, config_of, layer_numbers
+from fairattn.data.config import DataConfig
+from fairattn.data.splits import Splits
+from fairattn.errors import FairattnError, first_line
+from fairattn.models import pretrained
+from fairattn.models.classifier import Classifier, call, known_anatomy
+from fairattn.models.config import ModelConfig
+from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
+
+_IMAGENET = {"size": 224, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
+
+def build(
+    config: ModelConfig,
+    data: DataConfig,
+    splits: Splits,
+    given: nn.Module | None = None,
+    trust_remote_code: bool = False,
+) -> tuple[Classifier, Preprocessing]:
+    """A model that is `given` is copied, not changed. New weights are drawn from torch's global generator."""
+    kind = splits.train.inputs.kind
+    model: Any
+    if given is not None:
+        model = copy.deepcopy(given)
+    elif config.name is None:
+        raise FairattnError("`model.name` is missing. Set it to a timm name, a Hugging Face name or a folder.")
+    elif not pretrained.is_timm_name(config.name):
+        inputs = "text" if kind == "text" else "image"
+        model = pretrained.transformers_model(config, inputs, splits.classes, data.image_size, trust_remote_code)
+    elif kind == "text":
+        raise FairattnError(f"The data are texts, and {config.name!r} is an image model. Set another model.name.")
+    else:
+        model = pretrained.timm_model(config, len(splits.classes), data.image_size)
+    preprocessing = _preprocessing(model, config, data, splits, given is not None, trust_remote_code)
+    if is_transformers_model(model):
+        model.config.id2label = dict(enumerate(splits.classes))
+        model.config.label2id = {label: code for code, label in enumerate(splits.classes)}
+
+    if not debiasers(model) and (options := config.debias_config()) is not None:
+        try:
+            apply_config(model, options)
+        except FairattnError as error:
+            raise FairattnError(f"{error} To train it as it is, set model.debias=false model.placement=last.") from None
+    elif debiasers(model) and not config.debias:
+        raise FairattnError(
+            "model.debias is false, and the given model is debiased. Set it to true, or pass a plain one."
+        )
+
+    head = _find_head(model, preprocessing([splits.train.inputs.get(0)] * 2), len(splits.classes))
+    classifier = Classifier(model, head, frozen_layers=_frozen_layers(model, config))
+    anatomy = classifier.anatomy
+    if anatomy and anatomy.family == "dinov2" and config.pool == "class_token" and given is None:
+        classifier.head_width = anatomy.width
+        with torch.no_grad():
+            classifier.head.weight[:, anatomy.width :] = 0
+    _freeze(classifier, config)
+    return classifier, preprocessing
+
+
+def _preprocessing(
+    model: Any, config: ModelConfig, data: DataConfig, splits: Splits, is_given: bool, trust_remote_code: bool
+) -> Preprocessing:
+    kind = splits.train.inputs.kind
+    source = (getattr(model, "name_or_path", None) if is_given else None) or config.name
+    if data.augment and kind != "image":
+        raise FairattnError("data.augment crops and mirrors pictures, and these data are none. Set it to false.")
+    if kind == "tensor":
+        return TensorPreprocessing()
+    if kind == "text":
+        if source is None:
+            raise FairattnError("The model does not say where its tokenizer is. Set model.name to that name or folder.")
+        tokenizer = pretrained.tokenizer_of(source, trust_remote_code)
+        positions = getattr(getattr(model, "config", None), "max_position_embeddings", data.max_length)
+        if "roberta" in getattr(getattr(model, "config", None), "model_type", ""):
+            positions -= 2  # it counts positions from after the padding token's
+        columns = data.text or ("text", "text_pair")[: len(splits.train.inputs.get(0))]
+        columns = ("premise", "hypothesis") if data.name == "multinli" else columns
+        return TextPreprocessing(tokenizer, min(data.max_length, positions), columns)
+    settings: dict[str, Any] = _IMAGENET | pretrained.image_settings(
+        model, source if is_transformers_model(model) else None
+    )
+    size = data.image_size or settings["size"]
+    return ImagePreprocessing(size, tuple(map(float, settings["mean"])), tuple(map(float, settings["std"])))
+
+
+def _find_head(model: nn.Module, example: dict[str, torch.Tensor], class_count: int) -> str:
+    """The name of the last linear layer that runs. The trial pass also tells debiased layers the image size."""
+    ran: list[str] = []
+    hooks = [
+        module.register_forward_hook(lambda *_, name=name: ran.append(name))
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear) and module.out_features == class_count
+    ]
+    device = next(model.parameters()).device
+    try:
+        with torch.no_grad():
+            logits = call(model.eval(), {name: tensor.to(device) for name, tensor in example.items()})
+    except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError) as error:
+        raise FairattnError(
+            f"The model does not run on these data: {first_line(error)}. Check model.name and data.image_size."
+        ) from error
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not ran or getattr(logits, "shape", None) != (2, class_count):
+        raise FairattnError(
+            f"The data have {class_count} classes, and the model does not end in a linear layer with as many outputs. "
+            f"Give it a head for {class_count} classes."
+        )
+    return ran[-1]
+
+
+def _frozen_layers(model: nn.Module, config: ModelConfig) -> int | None:
+    anatomy = known_anatomy(model)
+    if config.freeze is False:
+        return None
+    if anatomy is None:
+        if config.freeze is not True and config.freeze != "all":
+            raise FairattnError(f"The layers of a {type(model).__name__} cannot be counted. Use model.freeze=true.")
+        return None
+    depth, changes = len(anatomy.layers), config_of(model)
+    lowest = min(layer_numbers((changes or config).placement, depth), default=depth)
+    count = lowest if config.freeze is True else depth if config.freeze == "all" else config.freeze
+    most = lowest if changes else depth
+    if count > most:
+        raise FairattnError(
+            f"model.freeze={config.freeze} is too many: the model has {depth} layers, and debiased ones must train. "
+            f"Freeze at most {most}."
+        )
+    return count
+
+
+def _freeze(classifier: Classifier, config: ModelConfig) -> None:
+    if config.freeze is False:
+        return
+    if classifier.anatomy is None:
+        classifier.requires_grad_(False)
+        classifier.head.requires_grad_(True)
+    for module in classifier.frozen_modules():
+        module.requires_grad_(False)
+    if classifier.anatomy and classifier.anatomy.family == "timm":  # its class token and position embeddings
+        for parameter in classifier.model.parameters(recurse=False):
+            parameter.requires_grad_(False)

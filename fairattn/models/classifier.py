@@ -1,0 +1,191 @@
+"""A timm or Hugging Face classifier as the trainer runs it: frozen part, trained part, and head."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairattn.attention.anatomy import Anatomy, anatomy_of, is_transformers_model
+from fairattn.errors import FairattnError
+from fairattn.models.last_layer import class_token_forward
+from fairattn.models.preprocessing import ModelInputs
+
+Patch = tuple[Any, str, Callable[..., Any]]
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    features: Tensor  # what the head's last linear layer reads
+
+
+class _Reached(Exception):
+    """Carries the tokens out of a forward pass that need go no further."""
+
+
+@contextmanager
+def patched(patches: list[Patch]) -> Iterator[None]:
+    for module, name, function in patches:
+        module.__dict__[name] = function
+    try:
+        yield
+    finally:
+        for module, name, _ in patches:
+            del module.__dict__[name]
+
+
+def _unchanged(*args: Any, **kwargs: Any) -> Tensor:
+    return next(value for value in (*args, kwargs.get("inputs_embeds")) if value is not None)
+
+
+def known_anatomy(model: nn.Module) -> Anatomy | None:
+    try:
+        return anatomy_of(model)
+    except FairattnError:
+        return None
+
+
+def call(model: nn.Module, inputs: ModelInputs) -> Tensor:
+    """The logits of a timm, Hugging Face or plain torch model."""
+    if is_transformers_model(model):
+        return model(**inputs).logits
+    output = model(inputs["pixel_values"]) if set(inputs) == {"pixel_values"} else model(**inputs)
+    return getattr(output, "logits", output)
+
+
+class Classifier(nn.Module):
+    """Runs the library's own forward pass, with the frozen layers stepped over and the last one cut to the class token.
+
+    So `model` stays an ordinary model of its library, and is what gets saved. The inputs are the model's own, or
+    `tokens` from `encode` with their `attention_mask`.
+    """
+
+    def __init__(
+        self, model: nn.Module, head: str, *, frozen_layers: int | None, head_width: int | None = None
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.head_name = head
+        self.frozen_layers = frozen_layers
+        self.head_width = head_width  # DINOv2's head reads the class token, then the mean patch; this keeps the first
+        self.use_shortcut = True
+
+    @property
+    def head(self) -> nn.Linear:
+        head = self.model.get_submodule(self.head_name)
+        assert isinstance(head, nn.Linear)
+        return head
+
+    @cached_property
+    def anatomy(self) -> Anatomy | None:
+        return known_anatomy(self.model)
+
+    def forward(self, inputs: ModelInputs) -> Output:
+        head, seen = self.head, []
+
+        def run_head(features: Tensor) -> Tensor:
+            seen.append(features[..., : self.head_width])
+            return F.linear(seen[-1], head.weight[:, : self.head_width], head.bias)
+
+        patches: list[Patch] = [(head, "forward", run_head), *self._shortcut()]
+        if self.frozen_layers is not None:
+            tokens = inputs["tokens"] if "tokens" in inputs else self.encode(inputs)
+            if self._is_text:
+                inputs = {"inputs_embeds": tokens, **{k: v for k, v in inputs.items() if k == "attention_mask"}}
+            else:
+                inputs = {"pixel_values": tokens}
+            patches += [(module, "forward", _unchanged) for module in self.frozen_modules()]
+            if self.anatomy and self.anatomy.family == "timm":
+                patches.append((self.model, "_pos_embed", _unchanged))
+        with patched(patches):
+            logits = call(self.model, inputs)
+        return Output(logits.float(), seen[-1].float())
+
+    @torch.no_grad()
+    def encode(self, inputs: ModelInputs, layers: int | None = None) -> Tensor:
+        """The tokens after the frozen layers, or after `layers` of them, as in evaluation."""
+        assert self.anatomy is not None
+        layers = self.frozen_layers if layers is None else layers
+
+        def stop_before(module: nn.Module, args: tuple[Tensor, ...]) -> None:
+            raise _Reached(args[0])
+
+        def stop_after(module: nn.Module, args: Any, output: Any) -> None:
+            raise _Reached(getattr(output, "last_hidden_state", output))
+
+        if layers is not None and layers < len(self.anatomy.layers):
+            hook = self.anatomy.layers[layers].register_forward_pre_hook(stop_before, prepend=True)
+        else:
+            hook = self.anatomy.exit.register_forward_hook(stop_after, prepend=True)
+        was_training = self.training
+        try:
+            call(self.eval().model, inputs)
+        except _Reached as reached:
+            return reached.args[0].float()
+        finally:
+            hook.remove()
+            self.train(was_training)
+        raise FairattnError(
+            "The model's forward pass skips its own layers, so it cannot be cut. Use model.freeze=false."
+        )
+
+    def frozen_modules(self) -> list[nn.Module]:
+        anatomy, count = self.anatomy, self.frozen_layers
+        if anatomy is None or count is None:
+            return []
+        names = ("patch_embed", "patch_drop", "norm_pre", "embeddings", "embeddings_project")
+        modules = [getattr(anatomy.encoder, name) for name in names if hasattr(anatomy.encoder, name)]
+        ends_in_norm = anatomy.family in ("timm", "vit", "dinov2", "modernbert")
+        return [*modules, *anatomy.layers[:count], *[anatomy.exit] * (ends_in_norm and count == len(anatomy.layers))]
+
+    def frozen_description(self) -> str:
+        """What decides `encode`'s result beside weights and inputs, such as activations, epsilons and windows."""
+        config = getattr(self.model, "config", None)
+        settings = [getattr(config, name, None) for name in ("rope_parameters", "local_attention", "layer_types")]
+        return repr((self.frozen_modules(), self.anatomy and self.anatomy.heads, settings))
+
+    def frozen_fingerprint(self) -> str:
+        state = hashlib.sha256()
+        for parameter in self.parameters():
+            if not parameter.requires_grad:
+                state.update(parameter.detach().cpu().flatten().view(torch.uint8).numpy())
+        return state.hexdigest()
+
+    def fresh_copy(self) -> Self:
+        """A copy that trains on its own. The frozen weights are shared."""
+        return copy.deepcopy(self, {id(weight): weight for weight in self.parameters() if not weight.requires_grad})
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():  # frozen batch norms keep their statistics too
+            weight = getattr(module, "weight", None)
+            if hasattr(module, "running_mean") and weight is not None and not weight.requires_grad:
+                module.eval()
+        return self
+
+    @property
+    def _is_text(self) -> bool:
+        return self.anatomy is not None and self.anatomy.layout.grid is None
+
+    def _reads_only_class_token(self, anatomy: Anatomy) -> bool:
+        model: Any = self.model
+        if anatomy.family == "timm":
+            return type(model).__name__ == "VisionTransformer" and model.global_pool == "token"
+        if anatomy.family == "dinov2":
+            return self.head_width is not None
+        is_stock = type(model).__module__.startswith("transformers.")
+        return is_stock and getattr(model.config, "classifier_pooling", "cls") == "cls"
+
+    def _shortcut(self) -> list[Patch]:
+        anatomy = self.anatomy
+        if not self.use_shortcut or anatomy is None or not self._reads_only_class_token(anatomy):
+            return []
+        if (appended := getattr(anatomy.encoder, "fairattn_appended", None)) is not None:
+            return [(appended.block, "forward", appended.block.forward_class_token)]
+        forward = None if self.frozen_layers == len(anatomy.layers) else class_token_forward(anatomy)
+        return [] if forward is None else [(anatomy.layers[-1], "forward", forward)]

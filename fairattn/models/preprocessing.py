@@ -1,0 +1,125 @@
+"""From pictures, texts or tensors to a model's inputs."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import default_collate
+
+from fairattn.files import write_json
+
+ModelInputs = dict[str, Tensor]
+SMALLEST_CROP = 0.84  # of the shorter side, so 70% of the area
+
+
+@dataclass(frozen=True)
+class ImagePreprocessing:
+    """Resize the shorter side to `size` (bicubic), cut out the central square, scale to 0..1 and standardise."""
+
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def square(self, image: Image.Image, random: np.random.Generator | None = None) -> Image.Image:
+        """With `random`, a random square of the picture, mirrored half of the time."""
+        width, height = image.size
+        if random is not None:
+            side = min(width, height) * random.uniform(SMALLEST_CROP, 1)
+            left, top = random.uniform(0, width - side), random.uniform(0, height - side)
+            image = image.resize((self.size, self.size), Image.Resampling.BICUBIC, (left, top, left + side, top + side))
+            return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if random.random() < 0.5 else image
+        # The same rounding as torchvision's Resize and CenterCrop, without enlarging what the crop throws away.
+        new_width, new_height = (int(self.size * side / min(width, height)) for side in (width, height))
+        left, top = round((new_width - self.size) / 2), round((new_height - self.size) / 2)
+        box = (
+            left * width / new_width,
+            top * height / new_height,
+            (left + self.size) * width / new_width,
+            (top + self.size) * height / new_height,
+        )
+        return image.resize((self.size, self.size), Image.Resampling.BICUBIC, box)
+
+    def __call__(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> ModelInputs:
+        pixels = np.stack([self.square(image, randoms and randoms[n]) for n, image in enumerate(images)])
+        mean, std = (np.array(values, dtype=np.float32) for values in (self.mean, self.std))
+        standardised = (pixels.astype(np.float32) / 255 - mean) / std
+        return {"pixel_values": torch.from_numpy(np.ascontiguousarray(standardised.transpose(0, 3, 1, 2)))}
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "image", "size": self.size, "mean": list(self.mean), "std": list(self.std)}
+
+    def fingerprint(self) -> str:
+        return repr(self)
+
+    def save(self, folder: Path) -> None:
+        settings = {  # the same steps, for transformers.pipeline
+            "image_processor_type": "BitImageProcessor",
+            "size": {"shortest_edge": self.size},
+            "crop_size": {"height": self.size, "width": self.size},
+            "resample": int(Image.Resampling.BICUBIC),
+            "image_mean": list(self.mean),
+            "image_std": list(self.std),
+        }
+        write_json(folder / "preprocessor_config.json", settings)
+
+
+@dataclass(frozen=True)
+class TextPreprocessing:
+    """Tokenise one or two texts, cut to `max_length`, and pad to the longest in the batch."""
+
+    tokenizer: Any
+    max_length: int
+    columns: tuple[str, ...]
+
+    def _tokenize(self, texts: Sequence[tuple[str, ...]], **options: Any) -> Any:
+        parts = [list(part) for part in zip(*texts, strict=True)]
+        return self.tokenizer(*parts, truncation=True, max_length=self.max_length, **options)
+
+    def __call__(self, texts: Sequence[tuple[str, ...]], randoms: Sequence[Any] | None = None) -> ModelInputs:
+        encoded = self._tokenize(texts, padding=True, padding_side="right", return_attention_mask=True)
+        return {name: torch.from_numpy(np.array(rows)) for name, rows in encoded.items()}
+
+    def lengths(self, texts: Sequence[tuple[str, ...]]) -> list[int]:
+        return [len(ids) for ids in self._tokenize(texts)["input_ids"]]
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "text", "max_length": self.max_length, "columns": list(self.columns)}
+
+    def fingerprint(self) -> str:
+        rules = json.loads(self.tokenizer.backend_tokenizer.to_str())
+        rules |= {"padding": None, "truncation": (self.max_length, self.tokenizer.truncation_side)}
+        return hashlib.sha256(
+            json.dumps([rules, self.tokenizer.model_input_names], sort_keys=True).encode()
+        ).hexdigest()
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.model_max_length = self.max_length
+        self.tokenizer.save_pretrained(folder)
+
+
+@dataclass(frozen=True)
+class TensorPreprocessing:
+    """The user's data set has prepared the inputs: a tensor each, or a dict of the model's keyword arguments."""
+
+    def __call__(self, items: Sequence[Any], randoms: Sequence[Any] | None = None) -> ModelInputs:
+        batch = default_collate(list(items))
+        return dict(batch) if isinstance(batch, Mapping) else {"pixel_values": batch}
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "tensor"}
+
+    def fingerprint(self) -> str:
+        return "tensor"
+
+    def save(self, folder: Path) -> None:
+        """There is nothing to store beside `describe`."""
+
+
+Preprocessing = ImagePreprocessing | TextPreprocessing | TensorPreprocessing

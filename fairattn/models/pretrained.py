@@ -1,0 +1,174 @@
+"""Getting models and tokenizers from timm and transformers, without running their owners' code."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
+from fairattn.models.config import ModelConfig
+
+_HEAD_WORDS = ("classifier", "pooler", "head", "score", "mask_token")
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide the loading report, whose content the callers check themselves."""
+    from transformers.utils import logging
+
+    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _loading(name: str, hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except FairattnError:
+        raise
+    except Exception as error:  # the libraries raise a dozen kinds, from HTTP errors to assertions
+        raise FairattnError(
+            f"Cannot load the model {name!r}: {first_line(error)}. model.name takes a timm name, a Hugging Face name "
+            f"or a folder; check it, model.options and the connection. {hint}".strip()
+        ) from error
+
+
+def is_timm_name(name: str) -> bool:
+    if Path(name).is_dir() or ("/" in name and not name.startswith("timm/")):
+        return False
+    import timm
+
+    return ":" not in name and bool(timm.is_model(name.removeprefix("timm/")))
+
+
+def timm_model(config: ModelConfig, class_count: int, image_size: int | None) -> Any:
+    import timm
+
+    name = str(config.name).removeprefix("timm/")
+    options = {"num_classes": class_count, **config.options}
+    with _loading(name):
+        if image_size is not None:
+            with torch.device("meta"):
+                has_fixed_size = hasattr(timm.create_model(name, **options), "patch_embed")
+            options |= {"img_size": image_size} if has_fixed_size else {}
+        return timm.create_model(name, pretrained=config.pretrained, **options)
+
+
+def transformers_model(
+    config: ModelConfig, kind: str, classes: Sequence[str], image_size: int | None, trust_remote_code: bool
+) -> Any:
+    import transformers
+
+    name = str(config.name)
+    task = (
+        transformers.AutoModelForSequenceClassification
+        if kind == "text"
+        else transformers.AutoModelForImageClassification
+    )
+    with _loading(name, _timm_hint(name)), quiet_transformers():
+        settings = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+        if type(settings) not in task._model_mapping and not trust_remote_code:
+            raise FairattnError(
+                f"The data are {kind}s, and {name!r} has no classifier for them. Set another model.name."
+            )
+        if hasattr(settings, "fairattn"):
+            raise FairattnError(
+                f"{name!r} is already debiased. To train it further, pass fairattn.load(folder) to fairattn.train."
+            )
+        for key, value in config.options.items():
+            if not hasattr(settings, key):
+                raise FairattnError(f"{name!r} has no option {key!r}. {suggestion(key, settings.to_dict())}")
+            setattr(settings, key, value)
+        settings.id2label = dict(enumerate(classes))
+        settings.label2id = {label: code for code, label in enumerate(classes)}
+        settings.problem_type = "single_label_classification"
+        stored_size = getattr(settings, "image_size", None)
+        resized = settings.model_type == "vit" and image_size not in (None, stored_size)
+        # Left to the folder's config, the attention setting could name a kernel to download and run.
+        common = {"dtype": torch.float32, "trust_remote_code": trust_remote_code, "attn_implementation": None}
+        if not config.pretrained:
+            model = task.from_config(settings, **common)
+        else:
+            model, report = task.from_pretrained(
+                name,
+                config=settings,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+                use_safetensors=True,
+                **common,
+            )
+            changed = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+            if fresh := sorted(key for key in changed if not any(word in key for word in _HEAD_WORDS)):
+                warn(f"{name!r} has no fitting weights for {listing(fresh, 3)}, so they start at random.")
+    if resized and image_size is not None:
+        _resize_vit(model, image_size)
+    return model
+
+
+def _resize_vit(model: Any, size: int) -> None:
+    """Give a Hugging Face ViT position embeddings for another size, so that callers need no extra argument."""
+    embeddings = model.base_model.embeddings
+    patches = embeddings.patch_embeddings
+    count = (size // patches.projection.stride[0]) * (size // patches.projection.stride[1])
+    with torch.no_grad():
+        resampled = embeddings.interpolate_pos_encoding(torch.empty(1, count + 1, model.config.hidden_size), size, size)
+    embeddings.position_embeddings = torch.nn.Parameter(resampled)
+    model.config.image_size = size
+    for part in (embeddings, patches):
+        part.image_size = (size, size)
+    patches.num_patches = count
+
+
+def _timm_hint(name: str) -> str:
+    if "/" in name.removeprefix("timm/") or Path(name).is_dir():
+        return ""
+    import timm
+
+    nearest = suggestion(name.removeprefix("timm/").split(".")[0], timm.list_models())
+    return nearest if nearest.startswith("Did") else ""
+
+
+def tokenizer_of(name: str, trust_remote_code: bool = False) -> Any:
+    from transformers import AutoTokenizer
+
+    with _loading(name), quiet_transformers():
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+    # A folder without tokenizer files gives one that knows only its special tokens.
+    if tokenizer.pad_token is None or len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise FairattnError(
+            f"{name!r} has no tokenizer with a vocabulary and a padding token. Save one beside the model."
+        )
+    return tokenizer
+
+
+def image_settings(model: Any, name: str | None) -> dict[str, Any]:
+    """The size, mean and standard deviation that the model was trained with, as far as they are recorded."""
+    if stored := getattr(model, "pretrained_cfg", None):
+        fixed = getattr(getattr(model, "patch_embed", None), "img_size", None)
+        return {"size": (fixed or stored["input_size"])[-1], "mean": stored["mean"], "std": stored["std"]}
+    if fixed := getattr(getattr(model, "patch_embed", None), "img_size", None):
+        return {"size": fixed[-1]}
+    size = getattr(getattr(model, "config", None), "image_size", None)
+    found = {"size": size} if isinstance(size, int) else {}
+    if name:
+        from transformers import AutoImageProcessor
+
+        try:
+            with quiet_transformers():
+                processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        except (OSError, ValueError):
+            warn(f"{name!r} records no preprocessing, so ImageNet's mean and standard deviation are used.")
+            return found
+        found |= {"mean": processor.image_mean, "std": processor.image_std}
+        if getattr(processor, "do_center_crop", False) and processor.crop_size:
+            found["size"] = processor.crop_size["height"]
+    return found

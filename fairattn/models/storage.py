@@ -1,0 +1,178 @@
+"""`save` and `load`."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from fairattn.attention.anatomy import is_transformers_model
+from fairattn.attention.config import DebiasConfig
+from fairattn.attention.wrap import apply_config, config_of
+from fairattn.errors import FairattnError, first_line, listing, warn
+from fairattn.files import check_format, read_json, replacing, write_json
+from fairattn.models import timm_arguments
+from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
+from fairattn.models.pretrained import tokenizer_of
+from fairattn.settings import checked
+from fairattn.version import __version__
+
+FORMAT = 1
+DESCRIPTION = "fairattn.json"
+WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What turns a model into a predictor."""
+
+    classes: Sequence[str]
+    preprocessing: Preprocessing
+
+
+def save(model: nn.Module, path: str | PathLike[str]) -> None:
+    """Write the model to a folder that `load` opens. It warns if `load` will need a fresh model as `base`."""
+    write_model(model, Path(path), getattr(model, "fairattn_usage", None))
+
+
+def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
+    while isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel) or hasattr(model, "_orig_mod"):
+        model = getattr(model, "_orig_mod", None) or model.module
+    if folder.exists() and not (folder.is_dir() and ((folder / DESCRIPTION).is_file() or not any(folder.iterdir()))):
+        raise FairattnError(f"{folder} exists and holds no fairattn model. Save to a new folder.")
+    options = config_of(model)
+    description: dict[str, Any] = {
+        "format": FORMAT,
+        "version": __version__,
+        "library": "transformers" if is_transformers_model(model) else "torch",
+        "debias": options and options.model_dump(mode="json"),
+        "timm": None,
+        "classes": usage and list(usage.classes),
+        "preprocessing": usage and usage.preprocessing.describe(),
+    }
+    with replacing(folder.absolute() / DESCRIPTION) as placeholder:
+        # Files move in one by one with the description last, so whatever else the folder holds stays.
+        with replacing(folder.absolute() / ".new") as staged:
+            staged.mkdir()
+            can_rebuild = _write_weights(model, staged, description)
+            if usage:
+                usage.preprocessing.save(staged)
+            for stale in folder.glob("model*.safetensors*"):
+                if not (staged / stale.name).exists():
+                    stale.unlink()
+            for file in staged.iterdir():
+                file.replace(folder / file.name)
+        (folder / ".new").rmdir()
+        write_json(placeholder, description)
+    if not can_rebuild:
+        warn(
+            f"This {type(model).__name__} cannot be rebuilt from its name and arguments. Its weights are saved: open "
+            "them with fairattn.load(path, base=a_fresh_model)."
+        )
+
+
+def _write_weights(model: Any, folder: Path, description: dict[str, Any]) -> bool:
+    if description["library"] == "transformers":
+        from fairattn.models import transformers_folder
+
+        transformers_folder.write(model, folder)
+        return transformers_folder.is_stock_class(type(model).__name__)
+    weights = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
+    save_file(weights, folder / WEIGHTS)
+    arguments = timm_arguments.describe(model)
+    if arguments is not None and _rebuilds(model, arguments, weights):
+        description["timm"] = arguments
+    return description["timm"] is not None
+
+
+def _rebuilds(model: Any, arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> bool:
+    """Whether a model made from the arguments takes the weights and then gives the same output."""
+    size = arguments["arguments"].get("img_size") or getattr(model, "pretrained_cfg", {}).get("input_size", (224, 224))
+    try:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            example = torch.randn(1, arguments["arguments"].get("in_chans", 3), *size[-2:])
+            rebuilt = timm_arguments.create(arguments)
+            if (options := config_of(model)) is not None:
+                apply_config(rebuilt, options)
+            rebuilt.load_state_dict(weights)
+            original = copy.deepcopy(model).to("cpu", torch.float32)
+            return torch.allclose(rebuilt.eval()(example), original.eval()(example), atol=1e-6, equal_nan=True)
+    except (RuntimeError, TypeError, ValueError, AssertionError, KeyError):
+        return False
+
+
+def model_folder(path: str | PathLike[str]) -> Path:
+    folder = Path(path).expanduser()
+    for candidate in (folder, folder / "model"):
+        if (candidate / DESCRIPTION).is_file() or (candidate / "config.json").is_file():
+            return candidate
+    if (folder / "recipe.yaml").is_file():
+        raise FairattnError(f"The run in {folder} has no model yet. Run the same train command again to finish it.")
+    if checkpoints := sorted(path.name for path in folder.glob("checkpoint-*")):
+        raise FairattnError(f"{folder} holds Trainer's checkpoints. Name one of them: {listing(checkpoints)}.")
+    problem = "holds no saved model" if folder.exists() else "does not exist"
+    raise FairattnError(f"{folder} {problem}. Name a run folder, or one from fairattn.save or save_pretrained.")
+
+
+def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
+    """Open a run folder, or a folder from `save`, `save_pretrained` or Trainer, on the CPU and in evaluation mode.
+
+    `base` is a fresh model of the same architecture, for one that cannot be rebuilt from its folder.
+    """
+    folder = model_folder(path)
+    description: dict[str, Any] = {"library": "transformers"}
+    if (folder / DESCRIPTION).is_file():
+        description = read_json(folder / DESCRIPTION)
+        check_format(description, FORMAT, folder / DESCRIPTION)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            if description["library"] == "transformers":
+                from fairattn.models import transformers_folder
+
+                model = transformers_folder.read(folder, base)
+            else:
+                model = _read_torch_model(folder, description, base)
+        if description.get("preprocessing"):
+            _attach_usage(model, folder, description)
+    except FairattnError:
+        raise
+    except (OSError, RuntimeError, ValueError, TypeError, KeyError, AttributeError, SafetensorError) as error:
+        fix = "Restore it from a copy" if base is None else "Check that `base` has the saved model's architecture"
+        raise FairattnError(f"Cannot open the model in {folder}: {first_line(error)}. {fix}.") from error
+    return model
+
+
+def _read_torch_model(folder: Path, description: dict[str, Any], base: nn.Module | None) -> nn.Module:
+    if base is None and description["timm"] is None:
+        raise FairattnError(f"The model in {folder} cannot be rebuilt from its folder. Pass a fresh one as base=.")
+    weights = load_file(folder / WEIGHTS)
+    model = timm_arguments.create(description["timm"]) if base is None else base
+    if description["debias"] is not None:
+        apply_config(model, checked(DebiasConfig, description["debias"], "debias"))
+    model.load_state_dict(weights)
+    return model.eval()
+
+
+def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None:
+    stored, classes = description["preprocessing"], [str(name) for name in description["classes"]]
+    preprocessing: Preprocessing = TensorPreprocessing()
+    if stored["kind"] == "text":
+        preprocessing = TextPreprocessing(
+            tokenizer_of(str(folder)), int(stored["max_length"]), tuple(stored["columns"])
+        )
+    elif stored["kind"] == "image":
+        size, mean, std = int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"])
+        preprocessing = ImagePreprocessing(size, mean, std)
+        if not is_transformers_model(model):  # timm.data.resolve_model_data_config reads this
+            steps = {"input_size": (3, size, size), "crop_pct": 1.0, "crop_mode": "center", "interpolation": "bicubic"}
+            known = getattr(model, "pretrained_cfg", {})
+            model.pretrained_cfg = model.default_cfg = (
+                known | steps | {"mean": mean, "std": std, "label_names": classes}
+            )
+    model.fairattn_usage = Usage(classes, preprocessing)

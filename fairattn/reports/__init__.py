@@ -1,0 +1,1 @@
+"""From run folders to tables, plots and HTML. Nothing here imports torch."""

@@ -1,0 +1,102 @@
+"""A run folder's layout, and keeping other recipes and other live runs out of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fairattn.errors import FairattnError, first_line, listing
+from fairattn.files import PARTIAL, remove
+
+_OURS = ("recipe.yaml", "model", "checkpoints", "predictions.csv", "result.json", "report.html")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def recipe(self) -> Path:
+        return self.path / "recipe.yaml"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def identity(self) -> Path:
+        """Fingerprints of the data and weights that the checkpoints belong to."""
+        return self.checkpoints / "identity.json"
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / "predictions.csv"
+
+    @property
+    def group_selected_predictions(self) -> Path:
+        return self.path / "predictions-group-selected.csv"
+
+    @property
+    def result(self) -> Path:
+        return self.path / "result.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def has_progress(self) -> bool:
+        return self.result.exists() or self.model.exists() or any(self.checkpoints.glob("[!.]*.safetensors"))
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against other runs. The system drops the lock of a run that dies."""
+        existed = self.path.exists()
+        if existed and not self.path.is_dir():
+            raise FairattnError(f"{self.path} is a file. Give --out a folder.")
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            if (self.path / ".lock").is_symlink():
+                (self.path / ".lock").unlink()
+            lock.acquire()
+        except Timeout:
+            raise FairattnError(
+                f"Another run is working in {self.path}. Wait for it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise FairattnError(f"Cannot write to {self.path}: {first_line(error)}. Choose another --out.") from error
+        try:
+            self._check_contents()
+            yield
+        finally:
+            if not existed and [path.name for path in self.path.iterdir()] == [".lock"]:
+                remove(self.path)
+            lock.release()
+
+    def _check_contents(self) -> None:
+        if not self.recipe.exists() and (foreign := [name for name in _OURS if (self.path / name).exists()]):
+            raise FairattnError(
+                f"{self.path} is no run folder and already holds {listing(foreign)}. Choose another --out."
+            )
+        for folder in (self.model, self.checkpoints):
+            if folder.is_symlink():
+                raise FairattnError(
+                    f"{folder} is a link, and a run writes only inside its own folder. Remove the link."
+                )
+        for folder in (self.path, self.model, self.checkpoints):
+            for leftover in folder.glob(f"{PARTIAL}*"):
+                remove(leftover)
+
+    def withdraw(self) -> None:
+        """Undo a start that failed before it had anything to keep, so that a corrected recipe may use the folder."""
+        self.identity.unlink(missing_ok=True)
+        if self.checkpoints.is_dir() and not any(self.checkpoints.iterdir()):
+            self.checkpoints.rmdir()
+        self.recipe.unlink(missing_ok=True)

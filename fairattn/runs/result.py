@@ -1,0 +1,46 @@
+"""result.json, which marks a run as finished."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairattn.errors import FairattnError
+from fairattn.files import check_format, read_json
+from fairattn.runs.folder import RunFolder
+
+FORMAT = 1
+_SECTIONS = ("test", "cost", "data", "recipe", "selection")
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run. `record` is all of its result.json."""
+
+    path: Path
+    record: dict[str, Any]
+
+    @property
+    def test(self) -> dict[str, Any]:
+        return self.record["test"]
+
+    @property
+    def cost(self) -> dict[str, Any]:
+        return self.record["cost"]
+
+    @property
+    def group_labels(self) -> str:
+        return self.record["group_labels"]
+
+
+def read_result(path: Path) -> Result:
+    folder = RunFolder(path)
+    if not folder.result.is_file():
+        if folder.recipe.is_file():
+            raise FairattnError(f"The run in {path} is not finished. Run the same train command again to finish it.")
+        raise FairattnError(f"{path} is no run folder. Name the folder that was given to `fairattn train --out`.")
+    record = read_json(folder.result)
+    check_format(record, FORMAT, folder.result)
+    for name in _SECTIONS:
+        if not isinstance(record.get(name), dict):
+            raise FairattnError(f"{folder.result} lacks its `{name}`. Delete it and run the same train command again.")
+    return Result(path, record)

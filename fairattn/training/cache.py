@@ -1,0 +1,195 @@
+"""The feature cache: a frozen encoder's tokens, computed once and memory-mapped by every run that needs them."""
+
+import json
+import mmap
+import os
+import re
+import shutil
+import struct
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from fairattn.console import note, progress
+from fairattn.cost.amount import Cost
+from fairattn.errors import FairattnError
+from fairattn.files import cache_root, read_json, remove, write_json
+
+FORMAT = 1
+SPARE_BYTES = 2**30
+SECONDS_BETWEEN_RECORDS = 10
+_RESIDENT_BYTES = 64 * 2**20
+_TOKENS, _INFO = "tokens.safetensors", "info.json"
+
+
+class CannotCache(Exception):
+    """The reason why training has to encode on the fly."""
+
+
+def features_folder() -> Path:
+    return cache_root() / "features"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All rows' tokens end to end, as the one float16 tensor of a safetensors file."""
+
+    lengths: np.ndarray
+    width: int
+
+    @property
+    def header(self) -> bytes:
+        total = int(self.lengths.sum())
+        tensor = {"dtype": "F16", "shape": [total, self.width], "data_offsets": [0, total * self.width * 2]}
+        text = json.dumps({"tokens": tensor}).encode().ljust(248)
+        return struct.pack("<Q", len(text)) + text
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def size(self) -> int:
+        return len(self.header) + int(self.lengths.sum()) * self.width * 2
+
+
+class CachedTokens:
+    def __init__(self, folder: Path, layout: Layout, cost: Cost) -> None:
+        self.cost = cost
+        self._lengths, self._starts = layout.lengths, layout.starts
+        with (folder / _TOKENS).open("rb") as file:
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._tokens = np.frombuffer(self._map, np.float16, offset=len(layout.header)).reshape(-1, layout.width)
+        self._touched = 0
+
+    def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Float16 tokens padded to the longest row, and which of them are real."""
+        lengths = self._lengths[rows, None]
+        positions = np.arange(lengths.max())
+        tokens = self._tokens.take(self._starts[rows, None] + np.minimum(positions, lengths - 1), axis=0)
+        self._touched += tokens.nbytes
+        if self._touched > _RESIDENT_BYTES and hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)  # the system's file cache keeps the pages; this process need not
+            self._touched = 0
+        return tokens, positions < lengths
+
+
+def _stored_info(folder: Path, layout: Layout) -> dict[str, Any] | None:
+    """The entry's record, unless the entry is missing or damaged."""
+    try:
+        info = read_json(folder / _INFO)
+        Cost.from_dict(info["cost"])
+        is_whole = info["format"] == FORMAT and (folder / _TOKENS).stat().st_size == layout.size
+        return info if is_whole and int(info["batches_done"]) <= int(info["batches"]) else None
+    except (FairattnError, OSError, KeyError, TypeError, ValueError):
+        return None
+
+
+def open_or_fill(
+    key: str,
+    title: str,
+    layout: Layout,
+    batches: list[np.ndarray],
+    encode: Callable[[list[np.ndarray]], Iterator[np.ndarray]],
+    read_meter: Callable[[], Cost],
+) -> CachedTokens:
+    """Open the entry, first encoding whichever of `batches` no earlier run has."""
+    folder = features_folder() / key
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder.with_suffix(".lock"))
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            note(f"{title}: waiting for another run that is filling the same cache")
+            lock.acquire()
+    except OSError as error:
+        raise CannotCache(f"{folder.parent} cannot be written to") from error
+    try:
+        info = _stored_info(folder, layout)
+        if info is None or info["batches_done"] < info["batches"]:
+            if info is None or info["batches"] != len(batches):
+                info = _create(folder, title, layout, len(batches))
+            _check_room(folder, layout.size * (1 - info["batches_done"] / len(batches)))
+            _fill(folder, info, layout, batches, encode, read_meter)
+        return CachedTokens(folder, layout, Cost.from_dict(info["cost"]))
+    finally:
+        lock.release()
+
+
+def _check_room(folder: Path, needed: float) -> None:
+    free = shutil.disk_usage(folder.parent).free
+    if needed + min(SPARE_BYTES, needed) > free:
+        raise CannotCache(
+            f"its features need {needed / 1e9:.2f} GB and {folder.parent} has {free / 1e9:.2f} GB free "
+            "(FAIRATTN_CACHE moves the cache, and `fairattn cache clear` empties it)"
+        )
+
+
+def _create(folder: Path, title: str, layout: Layout, batches: int) -> dict[str, Any]:
+    remove(folder)
+    _check_room(folder, layout.size)
+    folder.mkdir()
+    with (folder / _TOKENS).open("wb") as file:
+        file.write(layout.header)
+        file.truncate(layout.size)
+    info = {"format": FORMAT, "title": title, "rows": len(layout.lengths), "bytes": layout.size}
+    return info | {"batches": batches, "batches_done": 0, "cost": Cost().to_dict()}
+
+
+def _fill(
+    folder: Path,
+    info: dict[str, Any],
+    layout: Layout,
+    batches: list[np.ndarray],
+    encode: Callable[[list[np.ndarray]], Iterator[np.ndarray]],
+    read_meter: Callable[[], Cost],
+) -> None:
+    first, earlier, mark = info["batches_done"], Cost.from_dict(info["cost"]), read_meter()
+    offsets, recorded_at = len(layout.header) + layout.starts * layout.width * 2, time.monotonic()
+    note(f"{info['title']}: encoding {info['rows']:,} rows into the cache ({layout.size / 1e9:.2f} GB)")
+    # Plain writes, because a full disk under a memory map kills the process without a word.
+    with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(batches), first) as advance:
+        for done, (rows, tokens) in enumerate(zip(batches[first:], encode(batches[first:]), strict=True), first + 1):
+            for row, row_tokens in zip(rows, tokens, strict=True):
+                file.seek(offsets[row])
+                file.write(row_tokens[: layout.lengths[row]].data)
+            if done == len(batches) or time.monotonic() - recorded_at > SECONDS_BETWEEN_RECORDS:
+                file.flush()
+                os.fsync(file.fileno())
+                info |= {"batches_done": done, "cost": (earlier + (read_meter() - mark)).to_dict()}
+                write_json(folder / _INFO, info)
+                recorded_at = time.monotonic()
+            advance(done)
+
+
+def entries() -> list[dict[str, Any]]:
+    """What the cache holds. An entry that was cut off early has no record yet."""
+    found = []
+    for folder in sorted(features_folder().glob("*/")):
+        if re.fullmatch(r"[0-9a-f]{24}", folder.name):
+            try:
+                info = read_json(folder / _INFO)
+            except FairattnError:
+                info = {}
+            size = sum(file.stat().st_size for file in folder.iterdir())
+            share = info.get("batches_done", 0) / info.get("batches", 1)
+            found.append({"key": folder.name, "title": info.get("title", ""), "rows": info.get("rows", 0)})
+            found[-1] |= {"bytes": size, "filled": share}
+    return found
+
+
+def clear(key: str) -> bool:
+    """Remove an entry unless a run is filling it. A run that is reading it keeps its open file."""
+    folder = features_folder() / key
+    try:
+        with FileLock(folder.with_suffix(".lock"), timeout=0):
+            remove(folder)
+    except Timeout:
+        return False
+    return True

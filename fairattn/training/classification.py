@@ -1,0 +1,90 @@
+"""Training a classifier with a method, as a job for the loop."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fairattn.attention.alignment import AlignmentHead
+from fairattn.errors import FairattnError
+from fairattn.models.classifier import Classifier
+from fairattn.training.backbone import Backbone
+from fairattn.training.batches import batch_ends, derived_seed, epoch_batches
+from fairattn.training.config import TrainConfig
+from fairattn.training.method import Batch, Method, run_model
+from fairattn.training.optimization import Network
+
+
+class Objective(nn.Module):
+    def __init__(self, model: Classifier, method: Method) -> None:
+        super().__init__()
+        self.model, self.method = model, method
+        # A side model's alignment term counts too.
+        self._alignments = [module for module in self.modules() if isinstance(module, AlignmentHead)]
+
+    def forward(self, loaded: tuple[Batch, Tensor]) -> Tensor:
+        batch, own_labels = loaded
+        loss = self.method.loss(batch, run_model(self.model, batch))
+        if not isinstance(loss, Tensor) or loss.ndim:
+            raise FairattnError(f"{type(self.method).__name__}.loss must return one number as a tensor. Take the mean.")
+        for alignment in self._alignments:
+            if alignment.is_pending:
+                loss = loss + alignment(own_labels)
+        return loss
+
+
+class ClassificationJob:
+    def __init__(
+        self,
+        name: str,
+        model: Classifier,
+        method: Method,
+        backbone: Backbone,
+        labels: Tensor,
+        rows: np.ndarray,
+        config: TrainConfig,
+        validate: Callable[[], dict[str, float]],
+    ) -> None:
+        self.objective: nn.Module = Objective(model, method)
+        self.product: nn.Module = model
+        self.networks = [
+            Network([weight for weight in module.parameters() if weight.requires_grad], lr)
+            for module, lr in ((model, None), (method, method.own_lr))
+        ]
+        self._name, self._labels, self._rows, self._config, self._validate = name, labels, rows, config, validate
+        self._feed, self._accelerator = backbone.feeds["train"], backbone.session.accelerator
+        self._weights = _checked_weights(method, len(labels), rows)
+        if len(rows) < self._accelerator.num_processes:
+            raise FairattnError(f"The stage {name!r} has {len(rows)} rows, fewer than there are processes. Use fewer.")
+        self._ends = batch_ends(len(rows), config.batch_size, self._accelerator.num_processes)
+        self.batches_per_epoch = len(self._ends)
+
+    def batches(self, epoch: int) -> list[np.ndarray]:
+        lengths = self._feed.lengths if self._config.group_by_length else None
+        seed = derived_seed(self._config.seed, self._name, "epoch", epoch)
+        return epoch_batches(self._rows, self._ends, seed, self._weights, lengths)
+
+    def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Batch, Tensor], str]:
+        accelerator = self._accelerator
+        mine = np.array_split(rows, accelerator.num_processes)[accelerator.process_index]
+        inputs, shape = self._feed.load(mine, accelerator.device, seed)
+        index, label, own_labels = (
+            tensor.to(accelerator.device, non_blocking=True)
+            for tensor in (torch.from_numpy(rows), self._labels[rows], self._labels[mine])
+        )
+        return (Batch(index, inputs, label), own_labels), f"{len(rows)} {shape}"
+
+    def validate(self) -> dict[str, float]:
+        return self._validate()
+
+
+def _checked_weights(method: Method, size: int, rows: np.ndarray) -> np.ndarray | None:
+    if method.sampling_weights is None:
+        return None
+    weights = torch.as_tensor(method.sampling_weights).double().cpu().numpy()
+    if weights.shape != (size,) or not np.isfinite(weights).all() or weights.min() < 0 or not weights[rows].any():
+        raise FairattnError(
+            f"{type(method).__name__}.sampling_weights must be {size:,} finite numbers, none negative and not all 0."
+        )
+    return weights

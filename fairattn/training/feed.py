@@ -1,0 +1,103 @@
+"""A split's inputs as the model takes them, from the cache or prepared on the fly. It holds no labels or groups."""
+
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from fairattn.console import note
+from fairattn.data.inputs import Inputs
+from fairattn.models.classifier import Classifier
+from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, Preprocessing, TextPreprocessing
+from fairattn.training import cache
+from fairattn.training.batches import inference_batches
+from fairattn.training.session import Session
+
+TOKENS_PER_ENCODING_BATCH = {"cpu": 2048, "other": 32768}  # a CPU is fastest while a batch fits its own caches
+
+
+def shape_key(inputs: ModelInputs) -> str:
+    mask = inputs.get("attention_mask")
+    shapes = [(name, *tensor.shape) for name, tensor in inputs.items()]
+    return repr((shapes, mask is not None and bool(mask.all())))  # models drop a mask that hides nothing
+
+
+class Feed:
+    def __init__(self, inputs: Inputs, preprocessing: Preprocessing, *, augment: bool = False) -> None:
+        self.inputs, self.preprocessing, self.augment = inputs, preprocessing, augment
+        self.cached: cache.CachedTokens | None = None
+        self.lengths: np.ndarray | None = None
+        if isinstance(preprocessing, TextPreprocessing):
+            blocks = inference_batches(np.arange(len(inputs)), 4096)
+            self.lengths = np.concatenate(
+                [preprocessing.lengths([inputs.get(int(r)) for r in rows]) for rows in blocks]
+            )
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def prepare(self, rows: np.ndarray, seed: int | None = None) -> ModelInputs:
+        """The model's own inputs. A `seed` switches augmentation on, where the recipe has it."""
+        size = self.preprocessing.size if isinstance(self.preprocessing, ImagePreprocessing) else None
+        randoms = [np.random.default_rng([seed, row]) for row in rows] if self.augment and seed is not None else None
+        return self.preprocessing([self.inputs.get(int(row), size) for row in rows], randoms)
+
+    def load(self, rows: np.ndarray, device: torch.device, seed: int | None = None) -> tuple[ModelInputs, str]:
+        if self.cached is None:
+            inputs = self.prepare(rows, seed)
+        else:
+            tokens, real = self.cached.read(rows)
+            inputs = {"tokens": torch.from_numpy(tokens)}
+            if self.lengths is not None:
+                inputs["attention_mask"] = torch.from_numpy(real)
+        moved = {name: tensor.to(device, non_blocking=True) for name, tensor in inputs.items()}
+        if "tokens" in moved:
+            moved["tokens"] = moved["tokens"].float()
+        return moved, shape_key(inputs)
+
+    def use_cache(self, model: Classifier, session: Session, fingerprint: str, title: str) -> None:
+        """Read from the cache from now on, filling it first if need be. `fingerprint` stands for weights and data."""
+        accelerator = session.accelerator
+        precision = "" if accelerator.mixed_precision == "no" else accelerator.mixed_precision
+        # Tensors from the user's data set may be augmented there, so only pictures and texts are cached.
+        if self.augment or self.inputs.kind == "tensor":
+            note(
+                f"{title}: encoding on the fly, because {'augmentation is' if self.augment else 'tensors may be'} random"
+            )
+            return
+        first = {name: tensor.to(session.device) for name, tensor in self.prepare(np.arange(1)).items()}
+        _, count, width = model.encode(first).shape
+        layout = cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
+        budget = TOKENS_PER_ENCODING_BATCH["cpu" if session.device.type == "cpu" else "other"]
+        batches = inference_batches(np.arange(len(self)), max(1, int(budget // layout.lengths.mean())), self.lengths)
+        key = hashlib.sha256(repr((cache.FORMAT, fingerprint, self.preprocessing.fingerprint(), precision)).encode())
+        with accelerator.local_main_process_first():
+            try:
+                self.cached = cache.open_or_fill(
+                    key.hexdigest()[:24],
+                    title,
+                    layout,
+                    batches,
+                    lambda remaining: self._encode(model, session, remaining),
+                    lambda: session.meter.read(fresh=True),
+                )
+            except cache.CannotCache as reason:
+                note(f"{title}: encoding on the fly, because {reason}")
+        if session.sum(self.cached is None)[0]:  # every process must take the same path
+            self.cached = None
+
+    def _encode(self, model: Classifier, session: Session, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
+        known: dict[str, int] = {}
+        with ThreadPoolExecutor(1) as reader:  # decodes the next batch while this one is encoded
+            ahead = reader.submit(self.prepare, batches[0])
+            for following in [*batches[1:], None]:
+                inputs = ahead.result()
+                if following is not None:
+                    ahead = reader.submit(self.prepare, following)
+                with session.meter.flops.counting(known, shape_key(inputs)), session.accelerator.autocast():
+                    tokens = model.encode({name: tensor.to(session.device) for name, tensor in inputs.items()})
+                if not tokens.abs().amax() < torch.finfo(torch.float16).max:
+                    raise cache.CannotCache("its features do not fit float16")
+                yield tokens.half().cpu().numpy()

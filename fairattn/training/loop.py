@@ -1,0 +1,258 @@
+"""The one training loop. It knows nothing of the task, and takes up again from its last checkpoint."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fairattn.console import note, progress
+from fairattn.cost.amount import Cost
+from fairattn.errors import FairattnError
+from fairattn.training import optimization
+from fairattn.training.batches import derived_seed
+from fairattn.training.checkpoints import Checkpoint
+from fairattn.training.config import TrainConfig
+from fairattn.training.session import Session
+
+MOST_SECONDS_UNSAVED = 120
+WORK_PER_SAVE = 40  # seconds of training for each second that a checkpoint takes to write
+_STEPS_BETWEEN_CHECKS = 50  # reading the loss makes an accelerator wait
+
+
+class Job(Protocol):
+    objective: nn.Module  # from a loaded batch to its loss; it holds everything that changes in training
+    product: nn.Module  # the part of it that is selected and kept
+    networks: list[optimization.Network]
+    batches_per_epoch: int
+
+    def batches(self, epoch: int) -> list[np.ndarray]:
+        """Each batch's rows, over all processes."""
+
+    def load(self, rows: np.ndarray, seed: int) -> tuple[Any, str]:
+        """This process's part of a batch, and a key that is equal for batches that take equal work."""
+
+    def validate(self) -> dict[str, float]:
+        """Scores by criterion. Higher is better."""
+
+
+@dataclass
+class Progress:
+    """What a checkpoint records beside tensors."""
+
+    step: int = 0
+    finished: bool = False
+    reached_budget: bool = False
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best: dict[str, dict[str, Any]] = field(default_factory=dict)  # criterion: the entry of `history` it chose
+    loss_steps: int = 0
+    cost: dict[str, Any] = field(default_factory=Cost().to_dict)
+    flops_by_shape: dict[str, int] = field(default_factory=dict)
+    scaler: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Selected:
+    step: int
+    scores: dict[str, float]
+    state: dict[str, Tensor]
+
+
+class Loop:
+    def __init__(
+        self, session: Session, name: str, job: Job, config: TrainConfig, criteria: list[str], budget_share: float = 1.0
+    ) -> None:
+        """With no `criteria` nothing is validated. The stage ends when the run has spent `budget_share` of its budget."""
+        self.session, self.name, self.job, self.config = session, name, job, config
+        self.criteria, self.budget_share = criteria, budget_share
+        self.steps_per_epoch = math.ceil(job.batches_per_epoch / config.gradient_accumulation)
+        self.total = min(math.ceil(config.epochs * self.steps_per_epoch), config.max_steps or 2**62)
+        self.validation_steps = max(1, round(self.steps_per_epoch / config.validations_per_epoch))
+        self.progress = Progress()
+        self.best_states: dict[int, dict[str, Tensor]] = {}  # by step
+        self.loss_sum = torch.zeros((), dtype=torch.float64, device=session.device)
+
+    def run(self) -> dict[str, Selected]:
+        """Train, and give each criterion's choice. Without criteria, that is the last step under "last"."""
+        session = self.session
+        self.job.objective.to(session.device)
+        checkpoint = session.checkpoints.latest(self.name)
+        if checkpoint is not None:
+            self._restore(checkpoint)
+        if not self.progress.finished:
+            with session.deferring_signals():
+                self._train(checkpoint)
+        done = self.progress
+        session.ledger[self.name] = Cost.from_dict(done.cost)
+        session.history += [{"stage": self.name, **entry} for entry in done.history]
+        session.steps += done.step
+        session.reached_budget |= done.reached_budget
+        return {
+            criterion: Selected(entry["step"], entry["validation"], self.best_states[entry["step"]])
+            for criterion, entry in done.best.items()
+        }
+
+    def _train(self, checkpoint: Checkpoint | None) -> None:
+        session, state, accelerator = self.session, self.progress, self.session.accelerator
+        optimizer = optimization.make_optimizer(self.job.networks, self.config)
+        if checkpoint is not None:
+            optimization.restore_optimizer(optimizer, checkpoint.section("optimizer"))
+            note(f"{self.name}: resuming at step {state.step:,} of {self.total:,}")
+        objective, optimizer = accelerator.prepare(self.job.objective.train(), optimizer)
+        if accelerator.scaler is not None and state.scaler:
+            accelerator.scaler.load_state_dict(state.scaler)
+        mark, earlier = session.meter.read(fresh=True), Cost.from_dict(state.cost)
+        cost, step_share = earlier, 1 / self.total
+        saved_at, seconds_to_save = time.monotonic(), 0.0
+        with progress(self.name, self.total, state.step) as advance:
+            for batches in self._remaining_steps():
+                start = max(state.step / self.total, self._budget_progress(cost))
+                self._step(
+                    objective, optimizer, batches, optimization.lr_factor(start, start + step_share, self.config)
+                )
+                cost = earlier + session.cost_since(mark)
+                # Under a budget the schedule runs on what is spent, so the rate has decayed when it runs out.
+                step_share = max(1 / self.total, self._budget_progress(cost) / state.step)
+                state.reached_budget = self._budget_progress(cost) >= 1
+                state.finished = state.reached_budget or state.step == self.total
+                at_validation = state.finished or state.step % self.validation_steps == 0
+                if at_validation:
+                    self._validate()
+                    cost = earlier + session.cost_since(mark, fresh=state.finished)
+                    if not state.finished and self._budget_progress(cost) >= 1:
+                        state.finished = state.reached_budget = True
+                unsaved = time.monotonic() - saved_at
+                is_due = unsaved > max(WORK_PER_SAVE * seconds_to_save, 0 if at_validation else MOST_SECONDS_UNSAVED)
+                if self.config.checkpoint_steps:
+                    is_due = state.step % self.config.checkpoint_steps == 0
+                is_due, stop = map(bool, session.sum(is_due, session.is_asked_to_stop))
+                if is_due or stop or state.finished:
+                    began, state.cost = time.monotonic(), cost.to_dict()
+                    self._save(optimizer)
+                    saved_at = time.monotonic()
+                    seconds_to_save = saved_at - began
+                advance(state.step)
+                if stop or state.finished:
+                    break
+        accelerator.unwrap_model(objective, keep_fp32_wrapper=False)
+        # free_memory would also run the garbage collector, which takes longer than a short stage.
+        accelerator._models, accelerator._optimizers = [], []
+
+    def _budget_progress(self, cost: Cost) -> float:
+        """How much is spent of what the budget leaves for this stage."""
+        before, now = self.session.budget_used(Cost()), self.session.budget_used(cost)
+        if before >= self.budget_share:
+            return float(self.progress.step > 0)  # one step, so that there is a model
+        return (now - before) / (self.budget_share - before)
+
+    def _remaining_steps(self) -> Iterator[list[np.ndarray]]:
+        epoch, first = divmod(self.progress.step, self.steps_per_epoch)
+        size = self.config.gradient_accumulation
+        while True:
+            batches = self.job.batches(epoch)
+            yield from (batches[step * size : (step + 1) * size] for step in range(first, self.steps_per_epoch))
+            epoch, first = epoch + 1, 0
+
+    def _step(self, objective: nn.Module, optimizer: Any, batches: list[np.ndarray], lr_factor: float) -> None:
+        session, state, accelerator = self.session, self.progress, self.session.accelerator
+        # Seeding each step afresh leaves no random state to save.
+        seed = derived_seed(self.config.seed, self.name, state.step)
+        torch.default_generator.manual_seed(seed + accelerator.process_index)
+        if session.device.type != "cpu":
+            torch.get_device_module(session.device).manual_seed(seed + accelerator.process_index)
+        size = sum(map(len, batches))
+        for number, rows in enumerate(batches, start=1):
+            batch, shape = self.job.load(rows, seed)
+            with (
+                accelerator.no_sync(objective) if number < len(batches) else nullcontext(),
+                session.meter.flops.counting(state.flops_by_shape, shape),
+            ):
+                loss = objective(batch) * (len(rows) / size)
+                accelerator.backward(loss)
+            self.loss_sum += loss.detach()
+        if self.config.max_grad_norm is not None:
+            accelerator.unscale_gradients()
+            for network in self.job.networks:
+                nn.utils.clip_grad_norm_(network.parameters, self.config.max_grad_norm)
+        for group in optimizer.param_groups:
+            group["lr"] = group["peak_lr"] * lr_factor
+        optimizer.step()
+        optimizer.zero_grad()
+        state.step += 1
+        state.loss_steps += 1
+        if session.device.type == "cpu" or state.step % _STEPS_BETWEEN_CHECKS == 0:
+            self._check_loss()
+
+    def _check_loss(self) -> None:
+        if not math.isfinite(total := float(self.loss_sum)):
+            raise FairattnError(
+                f"The loss turned {'NaN' if math.isnan(total) else 'infinite'} by step {self.progress.step:,} of the "
+                f"stage {self.name!r}. Lower train.lr (now {self.config.lr:g}), set train.max_grad_norm, or leave "
+                "fp16, and check the inputs for NaN."
+            )
+
+    def _validate(self) -> None:
+        self._check_loss()
+        state = self.progress
+        scores = self.job.validate() if self.criteria else {}
+        self.job.objective.train()
+        entry = {
+            "step": state.step,
+            "epoch": state.step / self.steps_per_epoch,
+            "loss": float(self.loss_sum) / state.loss_steps,
+            "validation": scores,
+        }
+        state.history.append(entry)
+        self.loss_sum.zero_()
+        state.loss_steps = 0
+        logged = {"loss": entry["loss"], **{f"validation_{name}": score for name, score in scores.items()}}
+        self.session.accelerator.log(
+            {f"{self.name}/{k}": v for k, v in logged.items()}, self.session.steps + state.step
+        )
+
+        def rank(criterion: str, candidate: dict[str, Any]) -> tuple[float, ...]:
+            found = candidate["validation"]
+            return (candidate["step"],) if criterion == "last" else (found[criterion], found.get("accuracy", 0))
+
+        for criterion in self.criteria or ["last"]:
+            if criterion not in state.best or rank(criterion, entry) > rank(criterion, state.best[criterion]):
+                state.best[criterion] = entry
+        chosen = {best["step"] for best in state.best.values()}
+        self.best_states = {step: weights for step, weights in self.best_states.items() if step in chosen}
+        if state.step in chosen:
+            weights = optimization.changing_state(self.job.product)
+            self.best_states[state.step] = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+
+    def _save(self, optimizer: Any) -> None:
+        self._check_loss()
+        accelerator, state = self.session.accelerator, self.progress
+        state.scaler = accelerator.scaler and accelerator.scaler.state_dict()
+        sections = {f"best{step}": weights for step, weights in self.best_states.items()}
+        if not state.finished:
+            sections["objective"] = optimization.changing_state(self.job.objective)
+            sections["optimizer"] = optimization.optimizer_state(optimizer)
+            sections["loop"] = {"loss_sum": self.loss_sum}
+        if accelerator.is_main_process:
+            self.session.checkpoints.write(self.name, state.step, sections, asdict(state))
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        state = self.progress = Progress(**{key: value for key, value in checkpoint.record.items() if key != "format"})
+        self.best_states = {best["step"]: checkpoint.section(f"best{best['step']}") for best in state.best.values()}
+        if not state.finished:
+            restore_state(self.job.objective, checkpoint.section("objective"))
+            self.loss_sum.copy_(checkpoint.tensors["loop/loss_sum"])
+        self.session.note_resumed(state.step)
+
+
+def restore_state(module: nn.Module, state: dict[str, Tensor]) -> None:
+    if set(state) != set(optimization.changing_state(module)):
+        raise FairattnError(
+            "The checkpoint does not fit the model and method, so one of them has changed since the run began. "
+            "Undo that change, or train into a new folder."
+        )
+    module.load_state_dict(state, strict=False)

@@ -1,0 +1,56 @@
+"""The optimiser, its learning rate over a stage, and its state as plain tensors."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fairattn.training.config import TrainConfig
+
+
+class Network(NamedTuple):
+    """Parameters whose gradient is clipped together, and their peak learning rate if it is not the recipe's."""
+
+    parameters: list[nn.Parameter]
+    lr: float | None = None
+
+
+def make_optimizer(networks: list[Network], config: TrainConfig) -> torch.optim.Optimizer:
+    groups: list[dict[str, Any]] = []
+    for network in networks:
+        for decays in (True, False):  # biases and norms' scales do not decay
+            if chosen := [parameter for parameter in network.parameters if (parameter.ndim > 1) == decays]:
+                groups.append(
+                    {"params": chosen, "peak_lr": network.lr or config.lr, "weight_decay": config.weight_decay * decays}
+                )
+    if config.optimizer == "sgd":
+        return torch.optim.SGD(groups, lr=config.lr, momentum=config.momentum)
+    return torch.optim.AdamW(groups, lr=config.lr, fused=True)
+
+
+def lr_factor(start: float, end: float, config: TrainConfig) -> float:
+    """The share of the peak rate for a step that takes the stage from progress `start` to `end`, both in 0..1."""
+    if end < config.warmup:
+        return end / config.warmup
+    passed = min(1.0, max(0.0, start - config.warmup) / (1 - config.warmup))
+    return {"linear": 1 - passed, "cosine": (1 + math.cos(math.pi * passed)) / 2, "none": 1.0}[config.decay]
+
+
+def optimizer_state(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    states = optimizer.state_dict()["state"]
+    return {f"{n}.{name}": value for n, state in states.items() for name, value in state.items() if value is not None}
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    states: dict[int, dict[str, Tensor]] = {}
+    for key, value in tensors.items():
+        number, name = key.split(".", 1)
+        states.setdefault(int(number), {})[name] = value
+    optimizer.load_state_dict({"state": states, "param_groups": optimizer.state_dict()["param_groups"]})
+
+
+def changing_state(module: nn.Module) -> dict[str, Tensor]:
+    """The module's state without its frozen weights, which the recipe gives back."""
+    frozen = {name for name, weight in module.named_parameters(remove_duplicate=False) if not weight.requires_grad}
+    return {name: tensor for name, tensor in module.state_dict().items() if name not in frozen}

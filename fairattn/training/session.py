@@ -1,0 +1,145 @@
+"""What all stages of one run share: devices, meters, the budget, checkpoints and the ledger of costs."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.state import AcceleratorState
+
+from fairattn.attention.collective import sum_over_processes
+from fairattn.cost.amount import Cost
+from fairattn.cost.meter import Meter
+from fairattn.errors import FairattnError, first_line
+from fairattn.training.checkpoints import Checkpoints
+from fairattn.training.config import TrainConfig
+
+
+def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
+    precision = config.mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    if AcceleratorState._shared_state and AcceleratorState().mixed_precision != precision:
+        AcceleratorState._reset_state()  # accelerate keeps one precision a process, and a process may hold many runs
+    handlers = [
+        # The debiasing statistics are reduced already, and a method's state is the same on every process.
+        DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=True),
+        InitProcessGroupKwargs(timeout=timedelta(days=1)),  # the others wait while one fills the cache
+    ]
+    try:
+        accelerator = Accelerator(
+            mixed_precision=precision, kwargs_handlers=handlers, log_with=list(config.trackers) or None, project_dir=str(folder)
+        )
+    except ValueError as error:
+        raise FairattnError(f"accelerate cannot start: {first_line(error)}. Check its config and `train`.") from error
+    for name in set(config.trackers) - set(map(str, accelerator.log_with)):
+        raise FairattnError(f"train.trackers asks for {name}, which is not installed. Run: pip install {name}")
+    if accelerator.num_processes != int(os.environ.get("WORLD_SIZE", accelerator.num_processes)):
+        raise FairattnError(
+            f"{os.environ['WORLD_SIZE']} processes were started and each believes it is alone. "
+            "For several processes on CPUs, set ACCELERATE_USE_CPU=true."
+        )
+    if precision == "fp16" and accelerator.device.type == "cpu":
+        raise FairattnError("fp16 needs a GPU. On a CPU use train.mixed_precision=bf16, or no.")
+    if config.batch_size < accelerator.num_processes:
+        raise FairattnError(
+            f"train.batch_size is shared by {accelerator.num_processes} processes. Raise it to as many."
+        )
+    return accelerator
+
+
+class Session:
+    def __init__(self, accelerator: Accelerator, config: TrainConfig, checkpoints: Path) -> None:
+        self.accelerator = accelerator
+        self.config = config
+        self.checkpoints = Checkpoints(checkpoints)
+        self.meter = Meter(country=config.country, tracks_energy=accelerator.is_local_main_process)
+        self.ledger: dict[str, Cost] = {}  # the run's own stages, as they finish
+        self.shared: dict[str, Cost] = {}  # what the caches it reads cost to fill
+        self.history: list[dict[str, Any]] = []
+        self.steps = 0
+        self.resumed_from_step: int | None = None
+        self.reached_budget = False
+        self.is_asked_to_stop = False
+        self._is_inside_stage = False
+
+    @property
+    def device(self) -> torch.device:
+        return self.accelerator.device
+
+    @property
+    def own_cost(self) -> Cost:
+        return sum(self.ledger.values(), Cost())
+
+    def sum(self, *values: float) -> list[float]:
+        if self.accelerator.num_processes == 1:
+            return list(values)
+        return sum_over_processes(torch.tensor(values, dtype=torch.float64, device=self.device)).tolist()
+
+    def cost_since(self, mark: Cost, *, fresh: bool = False) -> Cost:
+        """Operations summed over processes, energy over machines, and the first process's seconds."""
+        here = self.meter.read(fresh=fresh) - mark
+        seconds = here.seconds * self.accelerator.is_main_process
+        seconds, flops, energy_wh, co2_g = self.sum(seconds, here.flops, here.energy_wh, here.co2_g)
+        return Cost(seconds, int(flops), energy_wh, max(co2_g, 0.0))
+
+    @contextmanager
+    def charging(self, stage: str) -> Iterator[None]:
+        mark = self.meter.read(fresh=True)
+        with self.inside_stage():
+            yield
+        self.ledger[stage] = self.ledger.get(stage, Cost()) + self.cost_since(mark, fresh=True)
+
+    @contextmanager
+    def inside_stage(self) -> Iterator[None]:
+        if self._is_inside_stage:
+            raise FairattnError("A stage cannot start inside another. Run them one after the other.")
+        self._is_inside_stage = True
+        try:
+            yield
+        finally:
+            self._is_inside_stage = False
+
+    def charging_if_outside_a_stage(self) -> AbstractContextManager[None]:
+        """So that no pass over the data is free, even one that a method makes between its stages."""
+        return nullcontext() if self._is_inside_stage else self.charging("inference")
+
+    def energy_source(self) -> str:
+        """Measured only if it is on every machine."""
+        return "estimated" if self.sum(self.meter.energy_source == "estimated")[0] else "measured"
+
+    def budget_used(self, unfinished: Cost) -> float:
+        """The share of the tighter budget that the finished stages and this one have spent. 0 without a budget."""
+        spent, config = self.own_cost + unfinished, self.config
+        return max(
+            spent.energy_wh / config.energy_budget_wh if config.energy_budget_wh else 0.0,
+            spent.flops / config.flops_budget if config.flops_budget else 0.0,
+        )
+
+    def note_resumed(self, steps_in_stage: int) -> None:
+        self.resumed_from_step = self.steps + steps_in_stage
+
+    @contextmanager
+    def deferring_signals(self) -> Iterator[None]:
+        """Let Ctrl-C and SIGTERM wait for the end of the step, where the loop saves. A second one stops at once."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def ask_to_stop(number: int, frame: Any) -> None:
+            if self.is_asked_to_stop and self.accelerator.num_processes == 1:  # a launcher passes the signal on again
+                raise KeyboardInterrupt
+            self.is_asked_to_stop = True
+
+        before = {number: signal.signal(number, ask_to_stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+        if self.sum(self.is_asked_to_stop)[0]:
+            raise KeyboardInterrupt

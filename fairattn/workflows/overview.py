@@ -1,0 +1,54 @@
+"""What the user is told of the data before training, and what the result keeps of it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from fairattn.console import note
+from fairattn.data.splits import Split, Splits
+from fairattn.errors import warn
+from fairattn.metrics.columns import encode_groups
+
+_SHOWN = 8
+
+
+def _counts(split: Split, classes: tuple[str, ...]) -> dict[str, Any]:
+    groups, names = encode_groups(split.sensitive, len(split))
+    return {
+        "rows": len(split),
+        "classes": dict(zip(classes, np.bincount(split.labels, minlength=len(classes)).tolist(), strict=True)),
+        "groups": dict(zip(names, np.bincount(groups[groups >= 0], minlength=len(names)).tolist(), strict=True)),
+        "rows_without_group": int((groups < 0).sum()),
+    }
+
+
+def _line(counts: dict[str, int]) -> str:
+    shown = Counter(counts).most_common(_SHOWN) if len(counts) > _SHOWN else counts.items()
+    more = f"; {len(counts) - _SHOWN:,} more" if len(counts) > _SHOWN else ""
+    return "; ".join(f"{name}: {count:,}" for name, count in shown) + more
+
+
+def describe_data(splits: Splits) -> dict[str, Any]:
+    repeated = int(np.isin(splits.test.digests, splits.train.digests).sum())
+    return {
+        "fingerprint": splits.fingerprint(),
+        "classes": list(splits.classes),
+        "positive": splits.positive,
+        "sensitive": list(splits.test.sensitive),
+        "splits": {name: _counts(split, splits.classes) for name, split in splits.items()},
+        "dropped": splits.dropped,
+        "test_rows_also_in_train": repeated,
+    }
+
+
+def announce(description: dict[str, Any]) -> None:
+    for name, counts in description["splits"].items():
+        groups = f" Groups {_line(counts['groups'])}." if counts["groups"] else " No groups."
+        if counts["groups"] and counts["rows_without_group"]:
+            groups += f" {counts['rows_without_group']:,} rows have no group."
+        note(f"{name}: {counts['rows']:,} rows. Classes {_line(counts['classes'])}.{groups}")
+    if repeated := description["test_rows_also_in_train"]:
+        warn(
+            f"{repeated:,} test rows occur in both train and test, which can flatter the result. Remove them from one."
+        )

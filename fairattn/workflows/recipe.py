@@ -1,0 +1,135 @@
+"""A checked recipe."""
+
+import importlib.util
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field
+
+import fairattn.methods  # noqa: F401  (registers them)
+from fairattn.data.config import DataConfig
+from fairattn.data.sources import reader_for
+from fairattn.errors import FairattnError, first_line, suggestion
+from fairattn.files import check_format
+from fairattn.models.config import ModelConfig
+from fairattn.settings import Settings, checked
+from fairattn.training.config import TrainConfig
+from fairattn.training.method import METHODS, Method
+from fairattn.workflows.recipe_files import RecipeSource, read_recipe
+
+FORMAT = 1
+ENTRY_POINTS = "fairattn.methods"
+FROM_PYTHON = "python"
+
+
+class _Outline(Settings):
+    format: int = FORMAT
+    task: Literal["classification"] = "classification"
+    extends: None = None  # resolved before this; here so that a misspelling finds it
+    data: Any = Field(default_factory=dict)
+    model: Any = Field(default_factory=dict)
+    method: Any = Field(default_factory=dict)
+    train: Any = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    task: str
+    data: DataConfig
+    model: ModelConfig
+    method_name: str
+    method: Settings
+    train: TrainConfig
+
+    def new_method(self) -> Method:
+        return METHODS[self.method_name](self.method)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "task": self.task,
+            "data": self.data.model_dump(mode="json"),
+            "model": self.model.model_dump(mode="json"),
+            "method": {"name": self.method_name, **self.method.model_dump(mode="json")},
+            "train": self.train.model_dump(mode="json"),
+        }
+
+    def to_yaml(self) -> str:
+        return yaml.dump(self.to_dict(), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes text that starts like a number, such as 1e3, which the recipe loader would read as one."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style='"' if data[:1] in "+-.0123456789" else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data: bool = False) -> Recipe:
+    """Check everything that can be checked before a download. With `has_data`, Python code brings the data."""
+    content = read_recipe(source, overrides)
+    if "format" in content:
+        check_format(content, FORMAT, Path(source) if isinstance(source, str | Path) else Path("The recipe"))
+    outline = checked(_Outline, {key: value for key, value in content.items() if value is not None}, "")
+    section = outline.data
+    if has_data and isinstance(section, dict):
+        section = section | {"name": FROM_PYTHON, "root": None}
+    data = checked(DataConfig, section, "data")
+    if not has_data:
+        reader_for(data)
+    if data.root is not None:
+        data = data.model_copy(update={"root": str(Path(data.root).expanduser().absolute())})
+
+    settings = {"name": outline.method} if isinstance(outline.method, str) else outline.method
+    if not isinstance(settings, dict):
+        raise FairattnError("`method` must hold keys and values, such as method.name=erm.")
+    name = str(settings.get("name", "erm")).strip().casefold()
+    method = checked(_method_named(name).Config, {k: v for k, v in settings.items() if k != "name"}, "method")
+    model, train = checked(ModelConfig, outline.model, "model"), checked(TrainConfig, outline.train, "train")
+    return Recipe(outline.task, data, model, name, method, train)
+
+
+def _method_named(name: str) -> type[Method]:
+    installed = entry_points(group=ENTRY_POINTS) if name not in METHODS else []
+    for entry in installed:
+        if entry.name == name:
+            entry.load()
+    if name not in METHODS:
+        known = [*METHODS, *(entry.name for entry in installed)]
+        raise FairattnError(f"Unknown method {name!r}. {suggestion(name, known)} Load your own with --plugin FILE.")
+    return METHODS[name]
+
+
+def load_plugin(path: Path) -> None:
+    """Run a file that registers methods. Only the user's own command does this, never a recipe."""
+    spec = importlib.util.spec_from_file_location(f"fairattn_plugin_{path.stem}", path)
+    if spec is None or spec.loader is None or not path.is_file():
+        raise FairattnError(f"The plugin {path} is not a Python file. Give the path of one that ends in .py.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except FairattnError:
+        raise
+    except Exception as error:
+        raise FairattnError(
+            f"The plugin {path} fails with {type(error).__name__}: {first_line(error)}. Run it with python to see where."
+        ) from error
+
+
+def differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> list[str]:
+    found = []
+    for key in dict.fromkeys([*stored, *wanted]):
+        old, new = stored.get(key), wanted.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            found += differences(old, new, f"{prefix}{key}.")
+        elif old != new:
+            found.append(f"{prefix}{key} is {old!r} there and {new!r} here")
+    return found

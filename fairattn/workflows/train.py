@@ -1,0 +1,175 @@
+"""`train`: run a recipe into a run folder, or take up the run that is there."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+from torch import nn
+
+from fairattn.console import note
+from fairattn.data.sources import load_splits
+from fairattn.errors import FairattnError, first_line, warn
+from fairattn.files import check_format, read_json, write_json, write_text
+from fairattn.reports.run_report import write_report
+from fairattn.runs import result as results
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.result import Result, read_result
+from fairattn.training.session import Session, start_accelerator
+from fairattn.workflows import environment, overview
+from fairattn.workflows.classification import ClassificationRun
+from fairattn.workflows.recipe import FROM_PYTHON, Recipe, differences, load_recipe
+from fairattn.workflows.recipe_files import RecipeSource, read_yaml
+
+IDENTITY_FORMAT = 1
+# The data's fingerprint covers the first; the others do not change what is learned.
+_MAY_CHANGE = ("data.root", "train.checkpoint_steps", "train.trackers")
+
+
+def train(
+    recipe: RecipeSource,
+    *,
+    out: str | PathLike[str],
+    model: nn.Module | None = None,
+    data: Any = None,
+    trust_remote_code: bool = False,
+) -> Result:
+    """Train, select and test as a recipe (a name, a path or a dict) says, and write the run folder `out`.
+
+    `model` takes the place of `model.name`; a copy of it is trained, and `fairattn.load(out)` opens that. `data` takes
+    the place of `data.name`: a `datasets.Dataset`, a torch data set, or a dict of them by split.
+    """
+    checked = load_recipe(recipe, has_data=data is not None)
+    return run_recipe(checked, Path(out), model=model, data=data, trust_remote_code=trust_remote_code)
+
+
+def run_recipe(
+    recipe: Recipe, out: Path, *, model: nn.Module | None = None, data: Any = None, trust_remote_code: bool = False
+) -> Result:
+    folder = RunFolder(out.expanduser())
+    accelerator = start_accelerator(recipe.train, folder.path / "trackers")
+    with ExitStack() as stack:
+        stack.enter_context(_explaining_disk_errors())
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.enter_context(torch.enable_grad())
+        with _for_all(accelerator):
+            if accelerator.is_main_process:
+                stack.enter_context(folder.claimed())
+                _check_same_recipe(folder, recipe)
+        splits = load_splits(recipe.data, data)
+        if folder.result.exists():
+            _check_identity(
+                folder, {"data": read_result(folder.path).record["data"]["fingerprint"]}, {"data": splits.fingerprint()}
+            )
+            note(f"{folder.path} is already finished.")
+        else:
+            description = overview.describe_data(splits)
+            overview.announce(description)
+            session = Session(accelerator, recipe.train, folder.checkpoints)
+            stack.callback(session.meter.close)
+            run = ClassificationRun(recipe, splits, session, model, trust_remote_code)
+            _complete(run, folder, description)
+        accelerator.wait_for_everyone()
+        result = read_result(folder.path)
+        if accelerator.is_main_process and not folder.report.exists():
+            write_report(result, folder.report)
+        return result
+
+
+def _complete(run: ClassificationRun, folder: RunFolder, description: dict[str, Any]) -> None:
+    recipe, session, accelerator = run.recipe, run.session, run.session.accelerator
+    is_new = not folder.recipe.exists()
+    with _for_all(accelerator):
+        if accelerator.is_main_process:
+            if folder.has_progress and folder.identity.exists():
+                stored = read_json(folder.identity)
+                check_format(stored, IDENTITY_FORMAT, folder.identity)
+                _check_identity(folder, stored, run.identity())
+            write_text(folder.recipe, recipe.to_yaml())
+            write_json(folder.identity, {"format": IDENTITY_FORMAT, **run.identity()})
+    if recipe.train.trackers:
+        accelerator.init_trackers(folder.path.absolute().name)
+    try:
+        record = run.complete(folder)
+    except FairattnError:
+        if accelerator.is_main_process and is_new and not folder.has_progress:
+            folder.withdraw()
+        raise
+    finally:
+        for tracker in accelerator.trackers:
+            tracker.finish()
+    for message in record["test"]["warnings"]:
+        warn(message)
+    if accelerator.is_main_process:
+        whole = {
+            "format": results.FORMAT,
+            "task": recipe.task,
+            "resumed_from_step": session.resumed_from_step,
+            **record,
+        }
+        whole |= {"history": session.history, "data": description, "recipe": recipe.to_dict()}
+        whole |= {
+            "versions": environment.versions(),
+            "hardware": environment.hardware(session.device, accelerator.num_processes),
+        }
+        folder.report.unlink(missing_ok=True)
+        write_json(folder.result, whole)
+        session.checkpoints.keep_only_latest()
+
+
+def _check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
+    if not folder.recipe.exists():
+        return
+    content = read_yaml(folder.recipe)
+    stored_method = content.get("method")
+    if isinstance(stored_method, dict) and stored_method.get("name") != recipe.method_name:
+        changed = [f"method.name is {stored_method.get('name')!r} there and {recipe.method_name!r} here"]
+    elif "format" not in content:
+        changed = ["its recipe.yaml was not written by a run"]
+    else:
+        # Checking the stored recipe fills in keys that were added since it was written.
+        is_python = isinstance(content.get("data"), dict) and content["data"].get("name") == FROM_PYTHON
+        stored = load_recipe(folder.recipe, has_data=is_python).to_dict()
+        changed = [line for line in differences(stored, recipe.to_dict()) if line.split()[0] not in _MAY_CHANGE]
+    if changed:
+        raise FairattnError(
+            f"{folder.path} holds a run of a different recipe: {'; '.join(changed[:4])}. "
+            "Choose another --out, or delete that folder."
+        )
+
+
+def _check_identity(folder: RunFolder, stored: dict[str, Any], current: dict[str, str]) -> None:
+    for name, fingerprint in current.items():
+        if stored.get(name) != fingerprint:
+            raise FairattnError(
+                f"{folder.path} holds a run on different {name}. Choose another --out, or delete that folder."
+            )
+
+
+@contextmanager
+def _for_all(accelerator: Accelerator) -> Iterator[None]:
+    """Make one process's refusal every process's, so that none is left waiting."""
+    refusals = []
+    try:
+        yield
+    except FairattnError as error:
+        refusals.append(str(error))
+    if refusals := gather_object(refusals) if accelerator.num_processes > 1 else refusals:
+        raise FairattnError(refusals[0])
+
+
+@contextmanager
+def _explaining_disk_errors() -> Iterator[None]:
+    from safetensors import SafetensorError
+
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise FairattnError(
+            f"Cannot read or write a file: {first_line(error)}. If the disk is full, make room. "
+            "The same command then resumes the run."
+        ) from error

@@ -1,0 +1,4 @@
+# The new block with debiased attention.
+extends: erm
+model:
+  debias: true
