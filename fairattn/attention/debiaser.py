@@ -105,6 +105,7 @@ class Debiaser(nn.Module):
             if self.layout.class_token:
                 first_row = None if mask is None else mask[:, :, :1]
                 weight = attention_weights(query[:, :, :1], key, first_row, scale).mean((1, 2))
+                real = real_tokens(first_row, len(query))  # tokens beyond a sliding window would all tie at 0
             else:
                 rows = attention_weights(query, key, mask, scale).mean(1)
                 weight = (rows if real is None else rows * real[..., None]).mean(1)

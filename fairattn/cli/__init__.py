@@ -8,14 +8,15 @@ from typing import Annotated, Any
 
 import typer
 
-from fairattn.cli import audit, recipes, train
+from fairattn.cli import audit, cache, compare, demo, leaderboard, recipes, train
 from fairattn.console import note, printable
 from fairattn.errors import FairattnError, FairattnWarning, first_line
 from fairattn.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (train.train, audit.audit, recipes.recipes):
+for command in (demo.demo, train.train, compare.compare, leaderboard.leaderboard, audit.audit, recipes.recipes):
     app.command()(command)
+app.add_typer(cache.cache, name="cache")
 
 
 def _show_version(asked: bool) -> None:

@@ -38,19 +38,18 @@ class FlopTally:
         if self._is_counting:  # the outer count sees this work too
             yield
             return
-        if known is not None and shape in known:
-            yield
-            self.total += known[shape]
-            return
+        known = {} if known is None else known
         self._is_counting = True
         try:
-            with flop_counter() as counter:
+            if shape in known:
                 yield
+            else:
+                with flop_counter() as counter:
+                    yield
+                known[shape] = counter.get_total_flops()
         finally:
             self._is_counting = False
-        self.total += counter.get_total_flops()
-        if known is not None:
-            known[shape] = counter.get_total_flops()
+        self.total += known[shape]
 
 
 class _OnePass(nn.Module):

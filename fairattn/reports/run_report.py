@@ -1,2 +1,87 @@
-def write_report(result, path):
-    pass
+"""report.html: one run, in words that a non-specialist can read. It shows no example from the data."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fairattn.files import write_text
+from fairattn.reports import plots
+from fairattn.reports.pages import render
+from fairattn.reports.tables import NO_GROUPS, cells_of, cost_table, figures_table, percent, significant, span
+from fairattn.runs.result import Result
+
+MOST_BARS = 60
+_LABELS_USED = {
+    "none": "No group labels were used to train or to choose this model.",
+    "validation": "Group labels of the validation rows were used to choose or adjust this model.",
+    "train": "This model was trained with group labels.",
+}
+
+
+def _cell_name(group: str, cell: dict[str, Any], has_groups: bool) -> str:
+    return f"{group}, class {cell['label']}" if has_groups else f"class {cell['label']}"
+
+
+def summary(result: Result) -> list[str]:
+    test, cost = result.test, result.cost
+    intervals, has_groups = test["intervals"], bool(test["groups"])
+    group, worst = min(cells_of(test), key=lambda item: item[1]["accuracy"])
+    figure = "worst_group_accuracy" if has_groups else "worst_class_accuracy"
+    sentences = [
+        f"On {test['n']:,} test rows that played no part in training, the model is right {percent(test['accuracy'])}% of "
+        f"the time. It does worst on {_cell_name(group, worst, has_groups)}: {percent(worst['accuracy'])}% of "
+        f"{worst['n']:,} rows. Allowing for chance, its lowest accuracy lies in the range {span(intervals[figure])}%."
+    ]
+    if not has_groups:
+        sentences.append(NO_GROUPS)
+    elif test["equalized_odds"] is not None:
+        is_real = intervals["equalized_odds"][0] > 0
+        verdict = "That is more than chance explains." if is_real else "These rows can neither show nor rule out a real gap."
+        sentences.append(
+            f"Its rates of error differ between groups by {percent(test['equalized_odds'])} points on average "
+            f"(range {span(intervals['equalized_odds'])}). {verdict}"
+        )
+    if (inferred := result.record["selection"]["validation"].get("worst_inferred_group")) is not None:
+        sentences.append(
+            f"The method inferred groups of its own. On the worst of them the model is right {percent(inferred)}% of the "
+            "time, measured on the validation rows that chose it, so somewhat flattered."
+        )
+    sentences.append(
+        f"{_LABELS_USED[result.group_labels]} Making it took {significant(cost['seconds'])} seconds and "
+        f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']})."
+    )
+    return sentences
+
+
+def write_report(result: Result, path: Path) -> None:
+    record, test = result.record, result.test
+    has_groups, cells = bool(test["groups"]), cells_of(test)
+    shown = cells if len(cells) <= MOST_BARS else sorted(cells, key=lambda item: item[1]["accuracy"])[:MOST_BARS]
+    history, machine, data = record["history"], record["hardware"], record["data"]
+    is_final = bool(history) and history[-1]["stage"] == "train"
+    curves = [
+        ("Training loss by step", plots.loss_curves(history) if history else None),
+        ("Validation scores by step", plots.validation_curves(history, record["selection"]["step"] if is_final else None)),
+    ]
+    warnings = [*test["warnings"], *(f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items())]
+    if repeated := data["test_rows_also_in_train"]:
+        warnings.append(f"{repeated:,} test rows also occur among the training rows.")
+    recipe = record["recipe"] | {"data": {k: v for k, v in record["recipe"]["data"].items() if k != "root"}}
+    attention = " with debiased attention" if recipe["model"]["debias"] else ""
+    page = render(
+        "run.html",
+        title=f"{recipe['data']['target'] or recipe['data']['name']}: {recipe['method']['name']}{attention}",
+        summary=summary(result),
+        warnings=warnings,
+        has_groups=has_groups,
+        cells=[(_cell_name(group, cell, has_groups), cell) for group, cell in shown],
+        lowest=min(cell["accuracy"] for _, cell in cells),
+        hidden_cells=len(cells) - len(shown),
+        figures=figures_table(test),
+        curves=[(description, plot) for description, plot in curves if plot],
+        cost=cost_table(result.cost),
+        machine=f"Run on {machine['cpu']} ({machine['cores']} cores), device {machine['device']}.",
+        recipe=yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True),
+    )
+    write_text(path, page)

@@ -13,7 +13,6 @@ from fairattn.training.backbone import Backbone
 from fairattn.training.batches import batch_ends, derived_seed, epoch_batches
 from fairattn.training.config import TrainConfig
 from fairattn.training.method import Batch, Method, run_model
-from fairattn.training.optimization import Network
 
 
 class Objective(nn.Module):
@@ -48,10 +47,10 @@ class ClassificationJob:
     ) -> None:
         self.objective: nn.Module = Objective(model, method)
         self.product: nn.Module = model
-        self.networks = [
-            Network([weight for weight in module.parameters() if weight.requires_grad], lr)
-            for module, lr in ((model, None), (method, method.own_lr))
-        ]
+        self.networks = [[weight for weight in part.parameters() if weight.requires_grad] for part in (model, method)]
+        heads = [module.head for module in self.objective.modules() if isinstance(module, Classifier)]
+        self.own_rates = {weight: config.head_lr for head in heads for weight in head.parameters() if config.head_lr}
+        self.own_rates |= {weight: method.own_lr for weight in method.parameters() if method.own_lr}
         self._name, self._labels, self._rows, self._config, self._validate = name, labels, rows, config, validate
         self._feed, self._accelerator = backbone.feeds["train"], backbone.session.accelerator
         self._weights = _checked_weights(method, len(labels), rows)

@@ -17,6 +17,7 @@ class TrainConfig(Settings):
     gradient_accumulation: int = Field(1, ge=1)
     optimizer: Literal["adamw", "sgd"] = "adamw"
     lr: float = Field(1e-4, gt=0)
+    head_lr: float | None = Field(None, gt=0)  # for the last linear layer
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(0.01, ge=0)
     max_grad_norm: float | None = Field(None, gt=0)

@@ -28,7 +28,8 @@ _STEPS_BETWEEN_CHECKS = 50  # reading the loss makes an accelerator wait
 class Job(Protocol):
     objective: nn.Module  # from a loaded batch to its loss; it holds everything that changes in training
     product: nn.Module  # the part of it that is selected and kept
-    networks: list[optimization.Network]
+    networks: list[list[nn.Parameter]]  # each has its gradient clipped on its own
+    own_rates: dict[nn.Parameter, float]  # peak learning rates that are not the recipe's
     batches_per_epoch: int
 
     def batches(self, epoch: int) -> list[np.ndarray]:
@@ -99,7 +100,8 @@ class Loop:
 
     def _train(self, checkpoint: Checkpoint | None) -> None:
         session, state, accelerator = self.session, self.progress, self.session.accelerator
-        optimizer = optimization.make_optimizer(self.job.networks, self.config)
+        parameters = [parameter for network in self.job.networks for parameter in network]
+        optimizer = optimization.make_optimizer(parameters, self.job.own_rates, self.config)
         if checkpoint is not None:
             optimization.restore_optimizer(optimizer, checkpoint.section("optimizer"))
             note(f"{self.name}: resuming at step {state.step:,} of {self.total:,}")
@@ -177,8 +179,8 @@ class Loop:
             self.loss_sum += loss.detach()
         if self.config.max_grad_norm is not None:
             accelerator.unscale_gradients()
-            for network in self.job.networks:
-                nn.utils.clip_grad_norm_(network.parameters, self.config.max_grad_norm)
+            for network in filter(None, self.job.networks):
+                nn.utils.clip_grad_norm_(network, self.config.max_grad_norm)
         for group in optimizer.param_groups:
             group["lr"] = group["peak_lr"] * lr_factor
         optimizer.step()

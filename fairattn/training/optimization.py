@@ -1,7 +1,6 @@
 """The optimiser, its learning rate over a stage, and its state as plain tensors."""
 
 import math
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,21 +8,14 @@ from torch import Tensor, nn
 from fairattn.training.config import TrainConfig
 
 
-class Network(NamedTuple):
-    """Parameters whose gradient is clipped together, and their peak learning rate if it is not the recipe's."""
-
-    parameters: list[nn.Parameter]
-    lr: float | None = None
-
-
-def make_optimizer(networks: list[Network], config: TrainConfig) -> torch.optim.Optimizer:
-    groups: list[dict[str, Any]] = []
-    for network in networks:
-        for decays in (True, False):  # biases and norms' scales do not decay
-            if chosen := [parameter for parameter in network.parameters if (parameter.ndim > 1) == decays]:
-                groups.append(
-                    {"params": chosen, "peak_lr": network.lr or config.lr, "weight_decay": config.weight_decay * decays}
-                )
+def make_optimizer(
+    parameters: list[nn.Parameter], own_rates: dict[nn.Parameter, float], config: TrainConfig
+) -> torch.optim.Optimizer:
+    alike: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for parameter in parameters:
+        decay = config.weight_decay if parameter.ndim > 1 else 0.0  # biases and norms' scales do not decay
+        alike.setdefault((own_rates.get(parameter, config.lr), decay), []).append(parameter)
+    groups = [{"params": chosen, "peak_lr": lr, "weight_decay": decay} for (lr, decay), chosen in alike.items()]
     if config.optimizer == "sgd":
         return torch.optim.SGD(groups, lr=config.lr, momentum=config.momentum)
     return torch.optim.AdamW(groups, lr=config.lr, fused=True)

@@ -19,6 +19,7 @@ from fairattn.cost.meter import Meter
 from fairattn.errors import FairattnError, first_line
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
+from fairattn.training.memory import keep_freed_memory
 
 
 def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
@@ -54,6 +55,7 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
 
 class Session:
     def __init__(self, accelerator: Accelerator, config: TrainConfig, checkpoints: Path) -> None:
+        keep_freed_memory()
         self.accelerator = accelerator
         self.config = config
         self.checkpoints = Checkpoints(checkpoints)

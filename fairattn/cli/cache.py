@@ -1,0 +1,32 @@
+from typing import Annotated
+
+import typer
+
+from fairattn.cli.output import show
+from fairattn.errors import FairattnError, suggestion
+from fairattn.reports.tables import Table
+
+cache = typer.Typer(help="List or clear the feature cache.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@cache.command("list")
+def list_entries() -> None:
+    """Show what the cache holds."""
+    from fairattn.training.cache import entries, features_folder
+
+    found = entries()
+    rows = [[e["key"], str(e["title"]), f"{e['rows']:,}", f"{e['bytes'] / 1e9:.2f}", f"{e['filled']:.0%}"] for e in found]
+    tables = [Table(["Key", "Model, split", "Rows", "GB", "Filled"], rows, text_columns=2)] if found else []
+    show(*tables, f"{len(found)} entries in {features_folder()}")
+
+
+@cache.command()
+def clear(keys: Annotated[list[str] | None, typer.Argument(help="Keys from `cache list`.  [default: all]")] = None) -> None:
+    """Delete cached features. Runs that need them encode them again."""
+    from fairattn.training import cache as store
+
+    known = [entry["key"] for entry in store.entries()]
+    for key in set(keys or []) - set(known):
+        raise FairattnError(f"The cache has no entry {key!r}. {suggestion(key, known) if known else 'It is empty.'}")
+    kept = [key for key in keys or known if not store.clear(key)]
+    show(f"Deleted {len(keys or known) - len(kept)} entries.", *(f"Kept {key}: a run is filling it." for key in kept))

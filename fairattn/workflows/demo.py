@@ -1,0 +1,30 @@
+"""`demo`: plain, debiased and fair training on digits whose colour gives the class away."""
+
+from pathlib import Path
+
+from fairattn.console import note
+from fairattn.reports.board import collect
+from fairattn.reports.leaderboard import write_leaderboard
+from fairattn.reports.tables import Table, percent, significant, span
+from fairattn.workflows.train import train
+
+RECIPES = {"erm": "plain (ERM)", "debiased": "debiased attention", "fair": "fair (inferred groups)"}
+
+
+def run_demo(out: Path) -> list[Table | str]:
+    rows = []
+    for name, title in RECIPES.items():
+        note(f"== {title}")
+        result = train(f"digits/{name}", out=out / name)
+        test = result.test
+        figures = [percent(test[figure]) for figure in ("accuracy", "worst_group_accuracy")]
+        worst = span(test["intervals"]["worst_group_accuracy"])
+        rows.append([title, *figures, worst, percent(test["equalized_odds"]), significant(result.cost["energy_wh"])])
+    write_leaderboard(collect(out), out)
+    return [
+        "Is a handwritten digit 5 or more? In training, low digits are nearly all red and\n"
+        "high ones blue. In the test, colour says nothing. No method is told the colours.",
+        Table(["Training", "Accuracy", "Worst group", "95% interval", "EOd", "Wh"], rows),
+        f"Percent, on {test['n']} test digits, one seed; energy is {result.cost['energy_source']}.\n"
+        f"EOd is the gap in error rates between the colours. More in {out / 'leaderboard.html'}",
+    ]

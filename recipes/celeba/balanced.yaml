@@ -1,0 +1,4 @@
+# Classes sampled equally often.
+extends: erm
+method:
+  name: balanced

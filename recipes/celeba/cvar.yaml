@@ -1,0 +1,4 @@
+# The mean of each batch's largest losses.
+extends: erm
+method:
+  name: cvar

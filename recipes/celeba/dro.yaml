@@ -1,0 +1,4 @@
+# Chi-squared distributionally robust optimisation.
+extends: erm
+method:
+  name: dro

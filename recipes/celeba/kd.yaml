@@ -1,0 +1,5 @@
+# Distillation from a teacher that is trained for twice as long.
+extends: erm
+method:
+  name: kd
+  teacher_epochs: 8

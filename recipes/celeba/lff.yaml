@@ -1,0 +1,4 @@
+# Learning from Failure.
+extends: erm
+method:
+  name: lff

@@ -1,0 +1,4 @@
+# Groups inferred by XRM, sampled equally.
+extends: erm
+method:
+  name: xrm

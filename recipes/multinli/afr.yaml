@@ -1,0 +1,4 @@
+# Automatic Feature Reweighting.
+extends: erm
+method:
+  name: afr

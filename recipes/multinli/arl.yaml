@@ -1,0 +1,4 @@
+# Adversarially Reweighted Learning.
+extends: erm
+method:
+  name: arl

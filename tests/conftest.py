@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from tests import tiny
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)  # the models are too small to gain from more
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAIRATTN_CACHE", str(tmp_path / "cache"))
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("FAIRATTN_DATA"):
+        pytest.skip("FAIRATTN_DATA does not name a folder with the real data sets")
+    return Path(os.environ["FAIRATTN_DATA"])
+
+
+@pytest.fixture(scope="session")
+def bert_folder(tmp_path_factory):
+    return tiny.save_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture
+def text_recipe(tmp_path, bert_folder):
+    return tiny.text_recipe(tiny.write_reviews(tmp_path / "reviews"), bert_folder)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and gives its exit status, stdout and stderr."""
+    from fairattn.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run

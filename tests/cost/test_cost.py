@@ -1,0 +1,76 @@
+import socket
+import time
+
+import pytest
+import torch
+
+from fairattn import FairattnError
+from fairattn.attention.config import DebiasConfig
+from fairattn.attention.module import EncoderBlock
+from fairattn.attention.normalization import TokenLayout
+from fairattn.cost.energy import check_country
+from fairattn.cost.flops import FlopTally, forward_counts
+from fairattn.cost.meter import Meter
+
+B, N, D, H = 5, 10, 16, 2
+LINEAR, ATTENTION = 24 * B * N * D**2, 4 * B * N**2 * D
+
+
+def block():
+    return EncoderBlock(D, H, TokenLayout((3, 3)), DebiasConfig(alignment_weight=0))
+
+
+def test_one_blocks_flops_equal_the_formula():
+    tally, model, x = FlopTally(), block(), torch.randn(B, N, D, requires_grad=True)
+    with tally.counting():
+        output = model(x)
+    assert tally.total == LINEAR + ATTENTION
+    with tally.counting():
+        output.sum().backward()
+    assert tally.total == 3 * LINEAR + 3.5 * ATTENTION  # fused attention recomputes its scores in the backward pass
+
+
+def test_the_shortcuts_flops_equal_the_formula():
+    tally = FlopTally()
+    with tally.counting():
+        block().forward_class_token(torch.randn(B, N, D, requires_grad=True))
+    assert tally.total == 2 * B * (N * D**2 + 11 * D**2 + 2 * H * N * D)
+
+
+def test_a_known_shape_is_looked_up_and_nested_counts_do_not_double():
+    tally, known, x = FlopTally(), {}, torch.ones(3, 3)
+    for _ in range(4):
+        with tally.counting(known, "3 x 3"), tally.counting():
+            x @ x
+    assert (tally.total, known) == (4 * 54, {"3 x 3": 54})
+
+
+def test_thop_counts_on_a_copy():
+    model, x = block(), torch.randn(B, N, D)
+    keys = list(model.state_dict())
+    counts = forward_counts(model, lambda copy: copy(x))
+    assert counts["flops"] == LINEAR + ATTENTION
+    assert LINEAR / 2 <= counts["thop_macs"] < (LINEAR + ATTENTION) / 2
+    assert list(model.state_dict()) == keys
+    assert model.training
+
+
+def test_energy_is_tracked_without_network_or_files(monkeypatch, tmp_path):
+    attempts = []
+    monkeypatch.setattr(socket.socket, "connect", lambda *args: attempts.append(args))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *args, **kwargs: attempts.append(args))
+    monkeypatch.setenv("CODECARBON_SAVE_TO_API", "true")
+    monkeypatch.chdir(tmp_path)
+    intensities = []
+    for country in ("FRA", "POL"):
+        meter = Meter(country=country)
+        time.sleep(0.2)
+        cost = meter.read(fresh=True)
+        assert meter.energy_source in ("measured", "estimated")
+        meter.close()
+        intensities.append(cost.co2_g / cost.energy_wh)
+    assert 0 < 5 * intensities[0] < intensities[1] < 1  # grams for a watt-hour: nuclear power against coal
+    assert not attempts
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(FairattnError, match="three-letter"):
+        check_country("France")

@@ -1,0 +1,146 @@
+"""Tiny random models and made-up data."""
+
+import csv
+import os
+import socket
+import sys
+
+import numpy as np
+import timm
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import load_file
+
+from fairattn.workflows.recipe_files import merged, parse_overrides
+
+WORDS = ["good", "fine", "great", "bad", "poor", "awful", "the", "film", "plot", "was", "very", "so", "north", "south"]
+TIMM = {
+    "timm-vit": "vit_tiny_patch16_224",
+    "timm-deit": "deit_tiny_distilled_patch16_224",
+    "timm-deit3": "deit3_small_patch16_224",
+    "timm-dinov2": "vit_small_patch14_reg4_dinov2",
+    "timm-clip": "vit_base_patch16_clip_224",
+    "timm-siglip": "vit_base_patch16_siglip_224",
+}
+TEXT = ["bert", "roberta", "distilbert", "electra", "modernbert"]
+FAMILIES = [*TIMM, *TEXT, "vit", "dinov2"]
+
+
+def model(family, classes=3, **options):
+    if family in TIMM:
+        sizes = {"img_size": 16, "patch_size": 4, "embed_dim": 16, "depth": 2, "num_heads": 2}
+        made = timm.create_model(TIMM[family], num_classes=classes, **sizes | options)
+        for name, parameter in made.named_parameters():
+            if parameter.ndim > 1 or "gamma" in name:  # timm's own start is so near 0 that attention would hardly matter
+                torch.nn.init.normal_(parameter, std=0.3)
+        return made
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "num_labels": classes}
+    sizes |= {"initializer_range": 0.2, "intermediate_size": 24}
+    quiet = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    extra = {
+        "distilbert": {"hidden_dim": 24, "dropout": 0.0, "attention_dropout": 0.0, "seq_classif_dropout": 0.0},
+        "electra": {"embedding_size": 8, **quiet},
+        "modernbert": {"local_attention": 4, "pad_token_id": 0}
+        | dict.fromkeys(["bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 2),
+    }.get(family, quiet)
+    if family in ("vit", "dinov2"):
+        task, extra = transformers.AutoModelForImageClassification, extra | {"image_size": 16, "patch_size": 4}
+    else:
+        task, extra = transformers.AutoModelForSequenceClassification, extra | {"vocab_size": 30, "max_position_embeddings": 64}
+    return task.from_config(transformers.AutoConfig.for_model(family, **sizes | extra | options))
+
+
+def inputs(family, batch=6):
+    generator = torch.Generator().manual_seed(1)
+    if family in [*TIMM, "vit", "dinov2"]:
+        return {"pixel_values": torch.randn(batch, 3, 16, 16, generator=generator)}
+    mask = torch.arange(9) < torch.tensor([9, 4, 7, 3, 9, 5, 6, 8][:batch])[:, None]
+    return {"input_ids": torch.randint(5, 30, (batch, 9), generator=generator), "attention_mask": mask.long()}
+
+
+def labels(batch=6):
+    return torch.arange(batch) % 3
+
+
+def save_bert(folder, **options):
+    torch.manual_seed(0)
+    vocabulary = {word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS])}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    model("bert", **{"hidden_dropout_prob": 0.1} | options).bert.save_pretrained(folder)
+    return folder
+
+
+def review_rows(count, agreement, seed):
+    """The sentiment words decide the label. The region mostly follows it, and is also in the text."""
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        liked = int(random.integers(2))
+        region = ["south", "north"][liked if random.random() < agreement else 1 - liked]
+        words = [*random.choice(WORDS[6:12], random.integers(3, 12)), random.choice(WORDS[:3] if liked else WORDS[3:6])]
+        yield [" ".join([*random.permutation(words), region]), liked, region]
+
+
+def write_csv(path, rows, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, **options).writerows(rows)
+    return path
+
+
+def write_reviews(folder, sizes=(96, 47, 53)):
+    for seed, (name, count) in enumerate(zip(("train", "val", "test"), sizes, strict=True)):
+        write_csv(folder / f"{name}.csv", [["text", "liked", "region"], *review_rows(count, 0.8, seed)])
+    return folder
+
+
+def write_pictures(folder, count=24, size=(20, 16)):
+    random, rows = np.random.default_rng(0), [["file_name", "site"]]
+    for number in range(count):
+        name = f"{['dark', 'light'][number % 2]}/{number}.png"
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((random.integers(0, 128, (*size[::-1], 3)) + 127 * (number % 2)).astype(np.uint8)).save(folder / name)
+        rows.append([name, "ab"[number // 2 % 2]])
+    write_csv(folder / "metadata.csv", rows)
+    return folder
+
+
+def text_recipe(root, model_folder):
+    return {
+        "data": {"name": "table", "root": str(root), "text": "text", "target": "liked", "sensitive": ["region"]},
+        "model": {"name": str(model_folder), "debias": False},
+        "train": {"epochs": 1, "batch_size": 16, "lr": 3e-3, "validations_per_epoch": 2},
+    }
+
+
+def image_recipe(root):
+    options = {"patch_size": 4, "embed_dim": 16, "depth": 2, "num_heads": 2}
+    return {
+        "data": {"name": "folder", "root": str(root), "sensitive": ["site"], "positive": "light", "image_size": 16},
+        "model": {"name": "vit_tiny_patch16_224", "pretrained": False, "options": options},
+        "train": {"epochs": 2, "batch_size": 8, "lr": 3e-3, "validations_per_epoch": 1},
+    }
+
+
+def changed(recipe, *overrides):
+    return merged(recipe, parse_overrides(overrides))
+
+
+def weights(run):
+    return {f"{path.name}:{k}": v for path in (run / "model").glob("*.safetensors") for k, v in load_file(path).items()}
+
+
+def assert_same_weights(first, second, tolerance=0.0):
+    first, second = weights(first), weights(second)
+    assert first
+    torch.testing.assert_close(first, second, atol=tolerance, rtol=0)
+
+
+def two_processes():
+    """The start of a command for two CPU processes on loopback, and its environment."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
+    command += ["--num_machines", "1", "--main_process_ip", "127.0.0.1", "--main_process_port", str(port)]
+    return command, os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}

@@ -1,0 +1,23 @@
+"""A plugin that records how many energy trackers its process starts, and how many files it puts in place."""
+
+import atexit
+import json
+import os
+from pathlib import Path
+
+from fairattn.cost.energy import EnergyTracker
+
+counts = {"trackers": 0, "files": 0}
+
+
+def counted(function, name):
+    def call(*args, **kwargs):
+        counts[name] += 1
+        return function(*args, **kwargs)
+
+    return call
+
+
+EnergyTracker.__init__ = counted(EnergyTracker.__init__, "trackers")
+Path.replace = counted(Path.replace, "files")
+atexit.register(lambda: Path(os.environ["REPORT_TO"], f"rank{os.environ['RANK']}.json").write_text(json.dumps(counts)))

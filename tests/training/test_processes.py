@@ -1,0 +1,55 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from fairattn import train
+from fairattn.runs.result import read_result
+from fairattn.training.method import METHODS
+from tests import tiny
+from tests.tiny import changed
+
+pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
+BUILT_IN = [name for name, method in METHODS.items() if method.__module__.startswith("fairattn.methods")]
+EXTRA = {"arl": ["method.warmup_batches=1"], "kd": ["method.teacher_epochs=1"], "dro": ["method.alpha=0.6"]}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory, bert_folder):
+    """Each recipe, and the folder in which two processes ran them all."""
+    folder = tmp_path_factory.mktemp("processes")
+    plain = ["train.optimizer=sgd", "train.lr=0.01", "train.batch_size=15", "train.selection=last", "model.debias=true"]
+    text = tiny.text_recipe(tiny.write_reviews(folder / "reviews"), bert_folder)
+    text = changed(text, *plain, "model.options.hidden_dropout_prob=0")
+    recipes = {name: changed(text, f"method.name={name}", *EXTRA.get(name, [])) for name in BUILT_IN}
+    recipes["cached"] = changed(text, "model.placement=append", "model.freeze=1", "train.gradient_accumulation=2", "model.queue_size=9")
+    recipes["images"] = changed(tiny.image_recipe(tiny.write_pictures(folder / "pictures", 60)), *plain, "data.augment=true")
+    for name, recipe in recipes.items():
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump(recipe))
+    command, environment = tiny.two_processes()
+    command += ["-m", "fairattn", "compare", *(folder / f"{name}.yaml" for name in recipes), "--seeds", "0", "--out", folder / "two"]
+    command += ["--plugin", Path(__file__).with_name("reporting_plugin.py")]
+    environment |= {"FAIRATTN_CACHE": str(folder / "cache"), "REPORT_TO": str(folder)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return recipes, folder
+
+
+@pytest.mark.parametrize("name", [*BUILT_IN, "cached", "images"])
+def test_two_processes_give_the_weights_of_one(name, runs, tmp_path):
+    recipes, folder = runs
+    two, one = read_result(folder / "two" / name / "default" / "seed-0"), train(recipes[name], out=tmp_path / "one")
+    assert (two.record["hardware"]["processes"], one.record["hardware"]["processes"]) == (2, 1)
+    tiny.assert_same_weights(two.path, one.path, 1e-4)
+    assert two.test == one.test  # of 53 rows, a prime number, for the texts
+    assert two.record["selection"] == one.record["selection"]
+    assert 0.8 < two.cost["flops"] / one.cost["flops"] < 2
+
+
+def test_one_process_tracks_energy_and_writes(runs):
+    first, second = (json.loads((runs[1] / f"rank{rank}.json").read_text()) for rank in (0, 1))
+    assert first["trackers"] == len(runs[0])
+    assert first["files"] > 0
+    assert second == {"trackers": 0, "files": 0}
