@@ -18,7 +18,7 @@ demo: $(READY)
 	$(BIN)/fairattn demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -32,7 +32,9 @@ def model(family, classes=3, **options):
         sizes = {"img_size": 16, "patch_size": 4, "embed_dim": 16, "depth": 2, "num_heads": 2}
         made = timm.create_model(TIMM[family], num_classes=classes, **sizes | options)
         for name, parameter in made.named_parameters():
-            if parameter.ndim > 1 or "gamma" in name:  # timm's own start is so near 0 that attention would hardly matter
+            if (
+                parameter.ndim > 1 or "gamma" in name
+            ):  # timm's own start is so near 0 that attention would hardly matter
                 torch.nn.init.normal_(parameter, std=0.3)
         return made
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "num_labels": classes}
@@ -47,7 +49,10 @@ def model(family, classes=3, **options):
     if family in ("vit", "dinov2"):
         task, extra = transformers.AutoModelForImageClassification, extra | {"image_size": 16, "patch_size": 4}
     else:
-        task, extra = transformers.AutoModelForSequenceClassification, extra | {"vocab_size": 30, "max_position_embeddings": 64}
+        task, extra = (
+            transformers.AutoModelForSequenceClassification,
+            extra | {"vocab_size": 30, "max_position_embeddings": 64},
+        )
     return task.from_config(transformers.AutoConfig.for_model(family, **sizes | extra | options))
 
 
@@ -99,7 +104,9 @@ def write_pictures(folder, count=24, size=(20, 16)):
     for number in range(count):
         name = f"{['dark', 'light'][number % 2]}/{number}.png"
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray((random.integers(0, 128, (*size[::-1], 3)) + 127 * (number % 2)).astype(np.uint8)).save(folder / name)
+        Image.fromarray((random.integers(0, 128, (*size[::-1], 3)) + 127 * (number % 2)).astype(np.uint8)).save(
+            folder / name
+        )
         rows.append([name, "ab"[number // 2 % 2]])
     write_csv(folder / "metadata.csv", rows)
     return folder

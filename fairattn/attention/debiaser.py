@@ -79,7 +79,7 @@ class Debiaser(nn.Module):
         scale: float | None = None,
         need_weights: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        """Attend, on tensors of shape (batch, heads, tokens, channels). `mask` is as torch's fused attention takes it."""
+        """Attend, on (batch, heads, tokens, channels). `mask` is as torch's fused attention takes it."""
         heads, scale = query.shape[1], scale or query.shape[-1] ** -0.5
         real = real_tokens(mask, query.shape[0])
         query, key = (split_heads(part, heads) for part in self.transform(merge_heads(query), merge_heads(key), real))

@@ -164,7 +164,8 @@ class TokenNorm(nn.Module):
             self.mean, self.var = mean.to(self.mean.device), var.to(self.var.device)
         return self
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        state, prefix = args[:2]
         # The stored statistics have the image size of their training, which a fresh model does not know.
         if self.layout.grid and all(prefix + name in state for name in ("mean", "var", "grid")):
             rows, columns = state[prefix + "grid"].tolist()
@@ -172,4 +173,4 @@ class TokenNorm(nn.Module):
             if state[prefix + "mean"].shape == shape:
                 self.mean, self.var = self.mean.new_empty(shape), self.var.new_empty(shape)
                 self._set_grid((rows, columns))
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+        super()._load_from_state_dict(*args, **kwargs)

@@ -15,13 +15,17 @@ def list_entries() -> None:
     from fairattn.training.cache import entries, features_folder
 
     found = entries()
-    rows = [[e["key"], str(e["title"]), f"{e['rows']:,}", f"{e['bytes'] / 1e9:.2f}", f"{e['filled']:.0%}"] for e in found]
+    rows = [
+        [e["key"], str(e["title"]), f"{e['rows']:,}", f"{e['bytes'] / 1e9:.2f}", f"{e['filled']:.0%}"] for e in found
+    ]
     tables = [Table(["Key", "Model, split", "Rows", "GB", "Filled"], rows, text_columns=2)] if found else []
     show(*tables, f"{len(found)} entries in {features_folder()}")
 
 
 @cache.command()
-def clear(keys: Annotated[list[str] | None, typer.Argument(help="Keys from `cache list`.  [default: all]")] = None) -> None:
+def clear(
+    keys: Annotated[list[str] | None, typer.Argument(help="Keys from `cache list`.  [default: all]")] = None,
+) -> None:
     """Delete cached features. Runs that need them encode them again."""
     from fairattn.training import cache as store
 

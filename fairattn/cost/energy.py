@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fairattn.errors import FairattnError
 
 SECONDS_BETWEEN_READINGS = 1.0
+_SHORTEST_READING = 0.05
 _COUNTER_MODES = {"intel_rapl", "intel_power_gadget", "windows_emi", "apple_powermetrics"}
 
 
@@ -34,7 +35,6 @@ class EnergyTracker:
         logging.getLogger("codecarbon").setLevel(logging.CRITICAL)  # it logs before it reads `log_level`
         handler = BaseOutput()
         handler.out = handler.live_out = self._record
-        self._latest = _Reading(time.perf_counter(), 0.0, 0.0, 0.0)
         self._highest_wh = 0.0
         # Every output is named and off, because a config file or a variable could otherwise switch on a network call.
         self._tracker = OfflineEmissionsTracker(
@@ -50,7 +50,10 @@ class EnergyTracker:
             allow_multiple_runs=True,
             log_level="critical",
         )
+        self._latest = _Reading(time.perf_counter(), 0.0, 0.0, 0.0)
         self._tracker.start()
+        time.sleep(_SHORTEST_READING)  # a first reading of the power, without which a budget sees nothing for a second
+        self._tracker.flush()
 
     def _record(self, total: Any, delta: Any) -> None:
         now, before = time.perf_counter(), self._latest

@@ -46,7 +46,8 @@ def _metadata(path: Path, pictures: list[Path], config: DataConfig) -> dict[str,
         key = tidy(str(file)).replace("\\", "/").removeprefix("./")
         if rows.setdefault(key, cells) != cells:
             raise FairattnError(f"{path} lists {key!r} twice with different values, which is ambiguous. Keep one row.")
-    matched, owners = [], {}
+    matched = []
+    owners: dict[str, Path] = {}
     for picture in pictures:
         parts = tidy(picture.relative_to(path.parent).as_posix()).split("/")
         key = next((key for start in range(len(parts)) if (key := "/".join(parts[start:])) in rows), "")

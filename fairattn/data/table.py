@@ -113,7 +113,9 @@ class Table:
         found = [len(self._expected & {column_key(cell) for cell in row}) for row in rows]
         usual = max(Counter(count for count in filled if count).items(), key=lambda item: (item[1], item[0]))[0]
         # A title has fewer cells than the rows below it; a header may lack one, above an index.
-        is_wide = [count >= usual or (1 < count == usual - 1 < len(row)) for count, row in zip(filled, rows, strict=True)]
+        is_wide = [
+            count >= usual or (1 < count == usual - 1 < len(row)) for count, row in zip(filled, rows, strict=True)
+        ]
         first_wide = is_wide.index(True)
         place = found.index(max(found)) if max(found) else first_wide
         alike = sum(len(row) == len(rows[place]) for row in rows[place:]) if filled[place] > 1 else 0

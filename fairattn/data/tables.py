@@ -33,7 +33,8 @@ def split_files(root: Path) -> dict[str, list[Path]]:
     for split, paths in found.items():
         if len(paths) > 1 and not all(re.search(r"\d-of-\d", path.name) for path in paths):
             raise FairattnError(
-                f"{root} is ambiguous: {listing(path.name for path in paths)} could each be the {split} split. Keep one."
+                f"{root} is ambiguous: {listing(path.name for path in paths)} could each be the {split} split. "
+                "Keep one."
             )
     return {split: found[split] for split in SPLITS if split in found}
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from fairattn.methods.head import ENCODER_BUDGET_SHARE, head_inputs, head_of, set_head
+from fairattn.methods.head import ENCODER_BUDGET_SHARE, head_inputs, head_of, minimize, set_head
 from fairattn.models.classifier import Classifier
 from fairattn.training.method import Method, register_method
 from fairattn.training.stages import Stages
@@ -22,16 +22,12 @@ def refit(
     features, start = features.double(), [part.double() for part in head]
     weights = example_weights(F.linear(features, start[0], start[1]), labels, gamma)
     weight, bias = (part.clone().requires_grad_() for part in start)
-    optimizer = torch.optim.LBFGS([weight, bias], max_iter=200, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
-        optimizer.zero_grad()
         losses = F.cross_entropy(F.linear(features, weight, bias), labels, reduction="none")
-        loss = weights @ losses + pull * ((weight - start[0]).square().sum() + (bias - start[1]).square().sum())
-        loss.backward()
-        return loss
+        return weights @ losses + pull * ((weight - start[0]).square().sum() + (bias - start[1]).square().sum())
 
-    optimizer.step(objective)
+    minimize(objective, weight, bias)
     return {"weight": weight.float(), "bias": bias.float()}
 
 

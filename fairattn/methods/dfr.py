@@ -34,7 +34,7 @@ class DFR(Method):
     def _refit(self, stages: Stages, model: Classifier) -> dict[str, Tensor]:
         groups = stages.true_groups("validation")
         rows = torch.nonzero(groups >= 0).squeeze(1)
-        features, labels = head_inputs(stages, model, "validation", rows), stages.labels("validation")[rows]
+        features, labels = head_inputs(stages, model, "validation", rows).double(), stages.labels("validation")[rows]
         mean, deviation = features.mean(0), features.std(0, correction=0).clamp_min(1e-6)
         generator, fits = stages.generator("samples"), []
         for _ in range(self.config.refits):

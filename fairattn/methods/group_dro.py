@@ -1,8 +1,6 @@
 """GroupDRO (Sagawa et al. 2020) on the true groups: an upper reference."""
 
-from typing import Literal
-
-from fairattn.methods.groups import GroupTraining
+from fairattn.methods.groups import GroupTraining, Use
 from fairattn.training.method import register_method
 from fairattn.training.stages import Stages
 
@@ -10,7 +8,7 @@ from fairattn.training.stages import Stages
 @register_method("group_dro")
 class GroupDRO(GroupTraining):
     class Config(GroupTraining.Config):
-        use: Literal["sampling", "weights", "group_dro"] = "group_dro"
+        use: Use = "group_dro"
 
     group_labels = "train"
 

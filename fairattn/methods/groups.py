@@ -8,9 +8,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fairattn.errors import warn
-from fairattn.models.classifier import Output
+from fairattn.methods.head import head_inputs, ridge_regression, set_head
+from fairattn.models.classifier import Classifier, Output
 from fairattn.training.method import Batch, Method
 from fairattn.training.stages import Stages
+
+Use = Literal["sampling", "weights", "group_dro", "head"]
+MOST_HEAD_ROWS = 40_000  # the head is fitted in memory
 
 
 def equalizing_weights(groups: Tensor) -> Tensor:
@@ -54,7 +58,8 @@ class GroupTraining(Method):
     """Trains so that groups count equally, once a subclass has called `use_groups`."""
 
     class Config(Method.Config):
-        use: Literal["sampling", "weights", "group_dro"] = "sampling"
+        use: Use = "sampling"
+        head_c: float = Field(5e-4, gt=0)  # the inverse strength of the head's L2 penalty
         step_size: float = Field(0.01, gt=0)
         adjustment: float = Field(0.0, ge=0)
 
@@ -76,3 +81,19 @@ class GroupTraining(Method):
         if self.config.use == "group_dro":
             return self.worst_group(losses, self.groups[batch.index])
         return (losses * self.weights[batch.index]).mean() if self.config.use == "weights" else losses.mean()
+
+    def run(self, stages: Stages) -> Classifier:
+        if self.config.use != "head":
+            return super().run(stages)
+        self.prepare(stages)
+        model = stages.new_model()
+        return set_head(model, **stages.compute("head", lambda: self._fit_head(stages, model)))
+
+    def _fit_head(self, stages: Stages, model: Classifier) -> dict[str, Tensor]:
+        """Only the last linear layer, on the untrained encoder. Where rows must be left out, small groups keep theirs."""
+        usable = int((self.groups >= 0).sum())
+        waits = torch.empty(len(self.weights)).exponential_(generator=stages.generator("head rows")) / self.weights
+        rows = waits.topk(min(usable, MOST_HEAD_ROWS), largest=False).indices.sort().values
+        features, labels = head_inputs(stages, model, "train", rows), stages.labels()[rows]
+        weights = equalizing_weights(self.groups[rows]).float()
+        return ridge_regression(features, labels, weights, stages.class_count, self.config.head_c)

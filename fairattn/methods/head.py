@@ -1,5 +1,7 @@
 """Refitting a trained model's last linear layer."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -27,6 +29,35 @@ def head_inputs(stages: Stages, model: Classifier, split: SplitName, rows: Tenso
             "This method needs a model whose logits come from one linear layer. Choose another of either."
         )
     return features
+
+
+def minimize(objective: Callable[[], Tensor], *parameters: Tensor) -> None:
+    optimizer = torch.optim.LBFGS(parameters, max_iter=200, line_search_fn="strong_wolfe")
+
+    def evaluate() -> Tensor:
+        optimizer.zero_grad()
+        loss = objective()
+        loss.backward()
+        return loss
+
+    optimizer.step(evaluate)
+
+
+def ridge_regression(
+    features: Tensor, labels: Tensor, weights: Tensor, class_count: int, c: float
+) -> dict[str, Tensor]:
+    """The head that minimises c x weighted summed cross-entropy + |weight|^2 / 2 on standardised features."""
+    mean, deviation = features.mean(0), features.std(0, correction=0).clamp_min(1e-6)
+    standardised = (features - mean) / deviation
+    weight = features.new_zeros(class_count, features.shape[1], requires_grad=True)
+    bias = features.new_zeros(class_count, requires_grad=True)
+
+    def objective() -> Tensor:
+        losses = F.cross_entropy(F.linear(standardised, weight, bias), labels, reduction="none")
+        return (weights @ losses + weight.square().sum() / (2 * c)) / len(labels)
+
+    minimize(objective, weight, bias)
+    return {"weight": weight / deviation, "bias": bias - (weight / deviation) @ mean}
 
 
 @torch.no_grad()

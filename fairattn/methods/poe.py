@@ -1,4 +1,4 @@
-"""Product of experts (Clark et al. 2019): the model learns only what a weak, shortcut-prone expert leaves unexplained."""
+"""Product of experts (Clark et al. 2019): the model learns what a weak, shortcut-prone expert leaves unexplained."""
 
 from collections.abc import Callable
 
@@ -29,7 +29,9 @@ def word_cues(stages: Stages, rows: Tensor, most: int) -> Cues:
 
     def cues(split: SplitName, chosen: Tensor) -> Tensor:
         columns = zip(counters, zip(*stages.texts(split, chosen), strict=True), strict=True)
-        return torch.cat([torch.tensor(counter.transform(texts).toarray()).float() for counter, texts in columns], dim=1)
+        return torch.cat(
+            [torch.tensor(counter.transform(texts).toarray()).float() for counter, texts in columns], dim=1
+        )
 
     return cues
 
@@ -64,7 +66,9 @@ class ProductOfExperts(Method):
         labels, config = stages.labels(), self.config
         rows = torch.randperm(len(labels), generator=stages.generator("expert rows"))[: config.expert_rows]
         cues = word_cues(stages, rows, config.words) if stages.is_text else stages.summaries
-        weight, bias = sparse_regression(cues("train", rows), labels[rows], stages.class_count, 1 / (config.penalty * len(rows)))
+        weight, bias = sparse_regression(
+            cues("train", rows), labels[rows], stages.class_count, 1 / (config.penalty * len(rows))
+        )
 
         def log_chances(split: SplitName) -> Tensor:
             blocks = torch.arange(len(stages.labels(split))).split(_BLOCK)

@@ -29,7 +29,12 @@ class Difference:
 
 
 def weighted_figures(
-    weights: np.ndarray, labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, classes: int, positive: int | None
+    weights: np.ndarray,
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    groups: np.ndarray,
+    classes: int,
+    positive: int | None,
 ) -> np.ndarray:
     """FIGURES for each row of `weights`, which says how often each test row counts. NaN where undefined."""
     group_count = max(1, int(groups.max()) + 1)
@@ -70,7 +75,9 @@ def paired_differences(
     kinds, counts = np.unique(table, axis=0, return_counts=True)
 
     def figures(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        runs = np.stack([weighted_figures(weights, kinds[:, 0], p, kinds[:, 1], classes, positive) for p in kinds.T[2:]])
+        runs = np.stack(
+            [weighted_figures(weights, kinds[:, 0], p, kinds[:, 1], classes, positive) for p in kinds.T[2:]]
+        )
         return runs[: len(method)], runs[len(method) :]
 
     random, draws = np.random.default_rng(0), []

@@ -153,7 +153,7 @@ class Classifier(nn.Module):
         state = hashlib.sha256()
         for parameter in self.parameters():
             if not parameter.requires_grad:
-                state.update(parameter.detach().cpu().flatten().view(torch.uint8).numpy())
+                state.update(parameter.detach().cpu().flatten().view(torch.uint8).numpy().data)
         return state.hexdigest()
 
     def fresh_copy(self) -> Self:

@@ -33,5 +33,5 @@ class ModelConfig(DebiasConfig):
         if self.debias:
             return DebiasConfig(**options)
         if self.placement == "append":
-            return DebiasConfig(**options | {"normalize": False, "absolute": False, "alignment_weight": 0.0})
+            return DebiasConfig.model_validate(options | {"normalize": False, "absolute": False, "alignment_weight": 0})
         return None

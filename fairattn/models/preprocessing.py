@@ -47,7 +47,8 @@ class ImagePreprocessing:
         return image.resize((self.size, self.size), Image.Resampling.BICUBIC, box)
 
     def __call__(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> ModelInputs:
-        pixels = np.stack([self.square(image, randoms and randoms[n]) for n, image in enumerate(images)])
+        squares = map(self.square, images, randoms or [None] * len(images))
+        pixels = np.stack([np.asarray(square) for square in squares])
         mean, std = (np.array(values, dtype=np.float32) for values in (self.mean, self.std))
         standardised = (pixels.astype(np.float32) / 255 - mean) / std
         return {"pixel_values": torch.from_numpy(np.ascontiguousarray(standardised.transpose(0, 3, 1, 2)))}

@@ -45,13 +45,15 @@ def collect(folder: Path) -> list[dict[str, Any]]:
         except FairattnError as error:
             warn(f"Left out: {error}")
     if not results:
-        raise FairattnError(f"{folder} holds no finished run. Run `fairattn train` or `fairattn compare` into it first.")
+        raise FairattnError(
+            f"{folder} holds no finished run. Run `fairattn train` or `fairattn compare` into it first."
+        )
     notes = [
         f"{path.parent.relative_to(folder)} is not finished."
         for path in sorted(folder.rglob("recipe.yaml"))
         if not RunFolder(path.parent).result.exists()
     ]
-    entries = {}
+    entries: dict[Path, tuple[str, str, dict[str, Any]]] = {}
     for path in sorted(folder.rglob("comparison.json")):
         for name, entry in read_comparison(path.parent).items():
             notes += [f"{run} failed: {message}" for run, message in entry["failures"].items()]
@@ -159,7 +161,9 @@ def _row(runs: _Runs, reference: _Runs | None) -> dict[str, Any]:
         "group_labels": outcomes[0]["group_labels"],
         "seeds": [_seed(result) for result in runs.results],
         "figures": {name: _summary([test[name] for test in tests]) for name in (*FIGURES, "worst_class_accuracy")},
-        "worst_group_interval": [statistics.fmean(ends) for ends in zip(*intervals, strict=True)] if all(intervals) else None,
+        "worst_group_interval": [statistics.fmean(ends) for ends in zip(*intervals, strict=True)]
+        if all(intervals)
+        else None,
         "cost": {
             part: {
                 unit: statistics.fmean(result.cost[part][unit] for result in runs.results)

@@ -56,9 +56,13 @@ def results_table(board: Board) -> Table:
     return Table(header, rows, text_columns=2)
 
 
-def differences_table(board: Board, figures: tuple[str, ...] = ("accuracy", "worst_group_accuracy", "equalized_odds")) -> Table | None:
+def differences_table(
+    board: Board, figures: tuple[str, ...] = ("accuracy", "worst_group_accuracy", "equalized_odds")
+) -> Table | None:
     names = figures if has_groups(board) else ("accuracy",)
-    rows = [[*_label(row), *(_change(row["differences"][n]) for n in names)] for row in board["rows"] if row["differences"]]
+    rows = [
+        [*_label(row), *(_change(row["differences"][n]) for n in names)] for row in board["rows"] if row["differences"]
+    ]
     header = [f"Minus {board['reference']}", "Group labels", *(SHORT[name] for name in names)]
     return Table(header, rows, text_columns=2) if rows else None
 
@@ -72,20 +76,24 @@ def cost_note(board: Board) -> str:
     note = f"Costs are each run's own, and energy is {board['energy_source']}."
     if "Shared Wh" in results_table(board).header or not shared["seconds"]:
         return note
-    amounts = ", ".join(f"{significant(shared[unit] / scale)} {title.replace('Sec', 'sec')}" for unit, title, scale in _COSTS)
+    amounts = ", ".join(
+        f"{significant(shared[unit] / scale)} {title.replace('Sec', 'sec')}" for unit, title, scale in _COSTS
+    )
     return f"{note} The feature cache that all share adds {amounts}."
 
 
 def explanations(board: Board) -> list[str]:
     lines = [
-        "Figures are percent: mean ± standard deviation over seeds. Worst group has a run's mean 95% interval beside it. "
-        "DP, EOp and EOd are gaps between groups, so lower is fairer.",
+        "Figures are percent: mean ± standard deviation over seeds. Worst group has a run's mean 95% interval beside "
+        "it. DP, EOp and EOd are gaps between groups, so lower is fairer.",
         cost_note(board),
     ]
     if board["reference"] is None:
         lines.append("There is no plain ERM run here to take differences from.")
     else:
-        lines.append('Differences have paired 95% intervals over test rows and seeds. "noise" marks one that includes 0.')
+        lines.append(
+            'Differences have paired 95% intervals over test rows and seeds. "noise" marks one that includes 0.'
+        )
     if any(len(row["seeds"]) == 1 for row in board["rows"]):
         lines.append("Rows with one seed say nothing of the spread between seeds, so their intervals are too narrow.")
     return lines + board["notes"]

@@ -13,7 +13,11 @@ from fairattn.reports.board_tables import Board, has_groups
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
-_BY_LABELS = {"none": (BLUE, "o", "no group labels"), "validation": (ORANGE, "s", "validation"), "train": (GREEN, "D", "training")}
+_BY_LABELS = {
+    "none": (BLUE, "o", "no group labels"),
+    "validation": (ORANGE, "s", "validation"),
+    "train": (GREEN, "D", "training"),
+}
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "fairattn", "text.parse_math": False, "font.size": 10}
 _SCORES = {
     "accuracy": "accuracy",
@@ -52,11 +56,15 @@ def trade_off(board: Board, against: str) -> str:
     """Worst-group accuracy against "accuracy" or "energy". The front is of the methods that use no group labels."""
     figure_name = "worst_group_accuracy" if has_groups(board) else "worst_class_accuracy"
     rows, is_energy = board["rows"], against == "energy"
-    xs = [max(r["cost"]["own"]["energy_wh"], 1e-6) if is_energy else 100 * r["figures"]["accuracy"]["mean"] for r in rows]
+    xs = [
+        max(r["cost"]["own"]["energy_wh"], 1e-6) if is_energy else 100 * r["figures"]["accuracy"]["mean"] for r in rows
+    ]
     ys = [100 * row["figures"][figure_name]["mean"] for row in rows]
     x_label = f"Own energy, Wh ({board['energy_source']})" if is_energy else "Accuracy, %"
     with matplotlib.rc_context(_STYLE):
-        figure, axes = _axes(x_label, figure_name.replace("_", "-", 1).replace("_", " ").capitalize() + ", %", (5.4, 4.6))
+        figure, axes = _axes(
+            x_label, figure_name.replace("_", "-", 1).replace("_", " ").capitalize() + ", %", (5.4, 4.6)
+        )
         if is_energy and max(xs) > 5 * min(xs):
             axes.set_xscale("log")
             axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
@@ -64,7 +72,9 @@ def trade_off(board: Board, against: str) -> str:
         axes.margins(0.12)
         free = [place for place, row in enumerate(rows) if row["group_labels"] == "none"]
         front = [free[n] for n in pareto_front([(-xs[place] if is_energy else xs[place], ys[place]) for place in free])]
-        axes.plot([xs[n] for n in front], [ys[n] for n in front], "--", color=BLUE, alpha=0.6, label="their Pareto front")
+        axes.plot(
+            [xs[n] for n in front], [ys[n] for n in front], "--", color=BLUE, alpha=0.6, label="their Pareto front"
+        )
         for labels, (colour, marker, title) in _BY_LABELS.items():
             if chosen := [place for place, row in enumerate(rows) if row["group_labels"] == labels]:
                 spread = [100 * (rows[place]["figures"][figure_name]["deviation"] or 0) for place in chosen]
@@ -73,8 +83,14 @@ def trade_off(board: Board, against: str) -> str:
         handles, titles = axes.get_legend_handles_labels()
         order = [1, 0, *range(2, len(handles))]
         figure.legend(
-            [handles[n] for n in order], [titles[n] for n in order], loc="outside upper center", ncols=4, frameon=False,
-            fontsize=8.5, columnspacing=1, handletextpad=0.4,
+            [handles[n] for n in order],
+            [titles[n] for n in order],
+            loc="outside upper center",
+            ncols=4,
+            frameon=False,
+            fontsize=8.5,
+            columnspacing=1,
+            handletextpad=0.4,
         )
         _name_points(figure, axes, [(row["name"][:22], _BY_LABELS[row["group_labels"]][0]) for row in rows], xs, ys)
         return _svg(figure)
@@ -92,7 +108,13 @@ def _name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: l
     for (name, colour), x, y, (left, bottom) in zip(names, xs, ys, centres, strict=True):
         width = 4.7 * len(name) * scale
         boxes = [
-            (side * dx, dy, Bbox.from_bounds(left + side * dx * scale - width * (side < 0), bottom + (dy - 4.5) * scale, width, 9 * scale))
+            (
+                side * dx,
+                dy,
+                Bbox.from_bounds(
+                    left + side * dx * scale - width * (side < 0), bottom + (dy - 4.5) * scale, width, 9 * scale
+                ),
+            )
             for dx, dy in offsets
             for side in (1, -1)
         ]
@@ -101,8 +123,15 @@ def _name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: l
         taken.append(box)
         line = {"arrowstyle": "-", "color": colour, "linewidth": 0.4, "shrinkA": 0} if abs(dx) + abs(dy) > 12 else None
         axes.annotate(
-            name, (x, y), (dx, dy), textcoords="offset points", ha="left" if dx > 0 else "right", va="center",
-            fontsize=8, color=colour, arrowprops=line,
+            name,
+            (x, y),
+            (dx, dy),
+            textcoords="offset points",
+            ha="left" if dx > 0 else "right",
+            va="center",
+            fontsize=8,
+            color=colour,
+            arrowprops=line,
         ).set_in_layout(False)
 
 
@@ -127,7 +156,9 @@ def validation_curves(history: list[dict[str, Any]], selected_step: int | None) 
         steps = [entry["step"] for entry in entries]
         for (name, title), colour in zip(_SCORES.items(), (GREY, BLUE, GREEN, ORANGE), strict=True):
             if name in entries[0]["validation"]:
-                axes.plot(steps, [100 * entry["validation"][name] for entry in entries], ".-", color=colour, label=title)
+                axes.plot(
+                    steps, [100 * entry["validation"][name] for entry in entries], ".-", color=colour, label=title
+                )
         if selected_step is not None:
             axes.axvline(selected_step, color="black", linewidth=0.8, linestyle=":", label="selected")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))

@@ -29,23 +29,25 @@ def summary(result: Result) -> list[str]:
     group, worst = min(cells_of(test), key=lambda item: item[1]["accuracy"])
     figure = "worst_group_accuracy" if has_groups else "worst_class_accuracy"
     sentences = [
-        f"On {test['n']:,} test rows that played no part in training, the model is right {percent(test['accuracy'])}% of "
-        f"the time. It does worst on {_cell_name(group, worst, has_groups)}: {percent(worst['accuracy'])}% of "
+        f"On {test['n']:,} test rows that played no part in training, the model is right {percent(test['accuracy'])}% "
+        f"of the time. It does worst on {_cell_name(group, worst, has_groups)}: {percent(worst['accuracy'])}% of "
         f"{worst['n']:,} rows. Allowing for chance, its lowest accuracy lies in the range {span(intervals[figure])}%."
     ]
     if not has_groups:
         sentences.append(NO_GROUPS)
     elif test["equalized_odds"] is not None:
         is_real = intervals["equalized_odds"][0] > 0
-        verdict = "That is more than chance explains." if is_real else "These rows can neither show nor rule out a real gap."
+        verdict = (
+            "That is more than chance explains." if is_real else "These rows can neither show nor rule out a real gap."
+        )
         sentences.append(
             f"Its rates of error differ between groups by {percent(test['equalized_odds'])} points on average "
             f"(range {span(intervals['equalized_odds'])}). {verdict}"
         )
     if (inferred := result.record["selection"]["validation"].get("worst_inferred_group")) is not None:
         sentences.append(
-            f"The method inferred groups of its own. On the worst of them the model is right {percent(inferred)}% of the "
-            "time, measured on the validation rows that chose it, so somewhat flattered."
+            f"The method inferred groups of its own. On the worst of them the model is right {percent(inferred)}% of "
+            "the time, measured on the validation rows that chose it, so somewhat flattered."
         )
     sentences.append(
         f"{_LABELS_USED[result.group_labels]} Making it took {significant(cost['seconds'])} seconds and "
@@ -62,7 +64,10 @@ def write_report(result: Result, path: Path) -> None:
     is_final = bool(history) and history[-1]["stage"] == "train"
     curves = [
         ("Training loss by step", plots.loss_curves(history) if history else None),
-        ("Validation scores by step", plots.validation_curves(history, record["selection"]["step"] if is_final else None)),
+        (
+            "Validation scores by step",
+            plots.validation_curves(history, record["selection"]["step"] if is_final else None),
+        ),
     ]
     warnings = [*test["warnings"], *(f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items())]
     if repeated := data["test_rows_also_in_train"]:

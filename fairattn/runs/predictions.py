@@ -73,5 +73,7 @@ def read_predictions(path: Path, classes: Sequence[str]) -> tuple[np.ndarray, np
             f"Cannot read {path}: {first_line(error)}. Delete result.json beside it and run the same command again."
         ) from error
     first = 3 + len(classes)
-    sensitive = {name: np.array(column, dtype=object) for name, column in zip(header[first:], columns[first:], strict=True)}
+    sensitive = {
+        name: np.array(column, dtype=object) for name, column in zip(header[first:], columns[first:], strict=True)
+    }
     return labels, predictions, sensitive

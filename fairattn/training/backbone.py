@@ -77,7 +77,7 @@ class Backbone:
         return self.map(name, lambda inputs: model(inputs).features, "model", rows)
 
     def summaries(self, name: str, rows: np.ndarray | None = None) -> Tensor:
-        """The first token beside the mean of the others, after the frozen layers or else the whole untrained encoder."""
+        """The first token beside the mean of the others, after the frozen layers or else the whole encoder."""
         model = self.template
         if model.anatomy is None:
             return self.features(model, name, rows)

@@ -33,7 +33,7 @@ class Checkpoint:
 def _checksum(tensors: dict[str, Tensor], record: str) -> str:
     total = zlib.crc32(record.encode())
     for name in sorted(tensors):
-        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy(), zlib.crc32(name.encode(), total))
+        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, zlib.crc32(name.encode(), total))
     return str(total)
 
 

@@ -63,9 +63,8 @@ class Feed:
         precision = "" if accelerator.mixed_precision == "no" else accelerator.mixed_precision
         # Tensors from the user's data set may be augmented there, so only pictures and texts are cached.
         if self.augment or self.inputs.kind == "tensor":
-            note(
-                f"{title}: encoding on the fly, because {'augmentation is' if self.augment else 'tensors may be'} random"
-            )
+            reason = "augmentation is random" if self.augment else "the data set's tensors may be random"
+            note(f"{title}: encoding on the fly, because {reason}")
             return
         first = {name: tensor.to(session.device) for name, tensor in self.prepare(np.arange(1)).items()}
         _, count, width = model.encode(first).shape

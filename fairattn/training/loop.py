@@ -68,7 +68,7 @@ class Loop:
     def __init__(
         self, session: Session, name: str, job: Job, config: TrainConfig, criteria: list[str], budget_share: float = 1.0
     ) -> None:
-        """With no `criteria` nothing is validated. The stage ends when the run has spent `budget_share` of its budget."""
+        """Without `criteria` nothing is validated. The stage ends once the run has spent `budget_share` of a budget."""
         self.session, self.name, self.job, self.config = session, name, job, config
         self.criteria, self.budget_share = criteria, budget_share
         self.steps_per_epoch = math.ceil(job.batches_per_epoch / config.gradient_accumulation)

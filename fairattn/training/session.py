@@ -33,7 +33,10 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
     ]
     try:
         accelerator = Accelerator(
-            mixed_precision=precision, kwargs_handlers=handlers, log_with=list(config.trackers) or None, project_dir=str(folder)
+            mixed_precision=precision,
+            kwargs_handlers=handlers,
+            log_with=list(config.trackers) or None,
+            project_dir=str(folder),
         )
     except ValueError as error:
         raise FairattnError(f"accelerate cannot start: {first_line(error)}. Check its config and `train`.") from error

@@ -56,8 +56,8 @@ class Stages:
         """A number for each row's (group, class), or -1 where it has no group. For reference methods only."""
         if split not in self._declared:
             raise FairattnError(
-                f'This method asks for the groups of the {split} split without declaring it. Set group_labels = "{split}" '
-                "on its class, so that its results say so."
+                f"This method asks for the groups of the {split} split without declaring it. "
+                f'Set group_labels = "{split}" on its class, so that its results say so.'
             )
         return torch.from_numpy(self._declared[split])
 

@@ -42,7 +42,9 @@ def entries_from(recipes: Sequence[str], overrides: Sequence[str], grid: Sequenc
     for line in grid:
         match = re.fullmatch(r"(?:([^=:]+):)?([^=]+)=(.+)", line)
         if match is None:
-            raise FairattnError(f"Cannot read the grid {line!r}. Write KEY=A,B for all recipes or NAME:KEY=A,B for one.")
+            raise FairattnError(
+                f"Cannot read the grid {line!r}. Write KEY=A,B for all recipes or NAME:KEY=A,B for one."
+            )
         only, key, values = match.groups()
         if only and only not in axes:
             raise FairattnError(f"The grid {line!r} names no recipe of this comparison. {suggestion(only, names)}")
@@ -52,7 +54,9 @@ def entries_from(recipes: Sequence[str], overrides: Sequence[str], grid: Sequenc
     return [Entry(name, recipe, overrides, list(itertools.product(*axes[name]))) for name, recipe in pairs]
 
 
-def compare(entries: Sequence[Entry], seeds: Sequence[int], out: Path, trust_remote_code: bool = False) -> dict[str, str]:
+def compare(
+    entries: Sequence[Entry], seeds: Sequence[int], out: Path, trust_remote_code: bool = False
+) -> dict[str, str]:
     """Run what is not yet finished, and give the failures by run folder.
 
     Every trial runs with the first seed. The best on validation then runs with the others.
@@ -107,7 +111,7 @@ def _run_entry(entry: Entry, seeds: Sequence[int], out: Path, trust_remote_code:
     tried = {folder: result.record for folder in trials if (result := run(folder, seeds[0]))}
     on_groups = {folder: record["group_selected"] for folder, record in tried.items() if record["group_selected"]}
     chosen, group_chosen = (
-        max(records, key=lambda folder: _validation_rank(records[folder]["selection"]), default=None)  # noqa: B023
+        max(records, key=lambda folder: _validation_rank(records[folder]["selection"]), default=None)
         for records in (tried, on_groups)
     )
     chosen = chosen or (next(iter(trials)) if len(trials) == 1 else None)

@@ -120,7 +120,8 @@ def load_plugin(path: Path) -> None:
         raise
     except Exception as error:
         raise FairattnError(
-            f"The plugin {path} fails with {type(error).__name__}: {first_line(error)}. Run it with python to see where."
+            f"The plugin {path} fails with {type(error).__name__}: {first_line(error)}. "
+            "Run it with python to see where."
         ) from error
 
 

@@ -1,2 +1,4 @@
-# Provisional
-extends: xrm
+# Our best without group labels: a product of experts, in which a sparse model of single words takes the shortcuts.
+extends: erm
+method:
+  name: poe

@@ -25,7 +25,9 @@ CLOSE = {"atol": 1e-5, "rtol": 1e-5}
 def reference(module, x, real, top_k, **options):
     layout = module.debiaser.layout
     v = module.value(x)
-    output, weights = dense.attention(module.query(x), module.key(x), v, 2, real, per_position=bool(layout.grid), **options)
+    output, weights = dense.attention(
+        module.query(x), module.key(x), v, 2, real, per_position=bool(layout.grid), **options
+    )
     registers = range(layout.class_token, layout.prefix)
     project = module.debiaser.alignment and module.debiaser.alignment.project
     term = project and dense.alignment(
@@ -64,7 +66,9 @@ def test_class_token_path_equals_the_dense_block(grid, real, steps, frozen):
         torch.nn.init.normal_(parameter)
     x = torch.randn(6, 7, 8, requires_grad=not frozen)
     output, term = block.forward_class_token(x, real)[:, 0], alignment_loss(block, LABELS)
-    attended, wanted_term = reference(block.attention, block.attention_norm(x), real, 2, normalize=steps, absolute=steps)
+    attended, wanted_term = reference(
+        block.attention, block.attention_norm(x), real, 2, normalize=steps, absolute=steps
+    )
     wanted = (x + attended + block.mlp(block.mlp_norm(x + attended)))[:, 0]
     torch.testing.assert_close((output, term), (wanted, wanted_term), **CLOSE)
     extra = [] if frozen else [x]
@@ -118,7 +122,9 @@ def test_statistics_are_resampled_for_another_image_size():
         module(torch.randn(6, 10, 8))
 
 
-@given(st.lists(st.integers(0, 3), min_size=5, max_size=16).filter(lambda labels: len(set(labels)) > 1), st.integers(0, 99))
+@given(
+    st.lists(st.integers(0, 3), min_size=5, max_size=16).filter(lambda labels: len(set(labels)) > 1), st.integers(0, 99)
+)
 def test_contrastive_loss_equals_pytorch_metric_learning(labels, seed):
     labels = torch.tensor(labels)
     embeddings = F.normalize(torch.randn(len(labels), 5, generator=torch.Generator().manual_seed(seed)).double(), dim=1)

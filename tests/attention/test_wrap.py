@@ -54,7 +54,10 @@ def test_padding_changes_nothing_in_training(family, implementation, placement):
     model.set_attn_implementation(implementation)
     debias(model, placement=placement, top_k=4)
     inputs = tiny.inputs(family)
-    longer = {"input_ids": F.pad(inputs["input_ids"], (0, 5), value=7), "attention_mask": F.pad(inputs["attention_mask"], (0, 5))}
+    longer = {
+        "input_ids": F.pad(inputs["input_ids"], (0, 5), value=7),
+        "attention_mask": F.pad(inputs["attention_mask"], (0, 5)),
+    }
     short, long = (model(**batch, labels=tiny.labels()) for batch in (inputs, longer))
     torch.testing.assert_close((short.logits, short.loss), (long.logits, long.loss), atol=1e-5, rtol=1e-5)
 

@@ -7,20 +7,27 @@ import pytest
 from fairattn.runs.result import read_result
 from tests import tiny
 
-ROWS = [["y", "guess", "sex", "age"], *([n % 2, int(n % 3 > 0), "fm"[n // 2 % 2], "[red]\x1b[2Jold" if n < 40 else "young"] for n in range(80))]
+ROWS = [
+    ["y", "guess", "sex", "age"],
+    *([n % 2, int(n % 3 > 0), "fm"[n // 2 % 2], "[red]\x1b[2Jold" if n < 40 else "young"] for n in range(80)),
+]
 AUDIT = ["--label", "y", "--prediction", "guess", "--sensitive", "sex"]
 
 
 def test_help_and_audit_do_not_import_torch(tmp_path):
     path = tiny.write_csv(tmp_path / "rows.csv", ROWS)
-    script = "import sys, atexit, fairattn.cli; atexit.register(lambda: print('torch' in sys.modules)); fairattn.cli.main()"
+    script = (
+        "import sys, atexit, fairattn.cli; atexit.register(lambda: print('torch' in sys.modules)); fairattn.cli.main()"
+    )
     for arguments in (["--help"], ["audit", path, *AUDIT], ["cache", "list"], ["recipes"]):
         done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True)
         assert done.stdout.split()[-1] == "False"
 
 
 def test_audit_prints_json_alone_on_stdout(cli, tmp_path):
-    status, output, errors = cli("audit", tiny.write_csv(tmp_path / "rows.csv", ROWS), *AUDIT, "--sensitive", "age", "--json")
+    status, output, errors = cli(
+        "audit", tiny.write_csv(tmp_path / "rows.csv", ROWS), *AUDIT, "--sensitive", "age", "--json"
+    )
     result = json.loads(output)
     assert (status, result["n"], result["positive"], len(result["groups"])) == (0, 80, 1, 4)
     assert result["accuracy"] == sum(row[0] == row[1] for row in ROWS[1:]) / 80
@@ -29,7 +36,10 @@ def test_audit_prints_json_alone_on_stdout(cli, tmp_path):
 
 def test_a_messy_file_audits_like_a_clean_one(cli, tmp_path):
     wanted = cli("audit", tiny.write_csv(tmp_path / "rows.csv", ROWS), *AUDIT, "--json")[1]
-    rows = [[["FALSE", "TRUE"][y], f"{p},0", f" {sex.upper()}" if n < 9 else sex] for n, (y, p, sex, _) in enumerate(ROWS[1:])]
+    rows = [
+        [["FALSE", "TRUE"][y], f"{p},0", f" {sex.upper()}" if n < 9 else sex]
+        for n, (y, p, sex, _) in enumerate(ROWS[1:])
+    ]
     messy = "\r\n".join(map(";".join, [["Results"], [], [" Y", "Guess", "SEX"], *rows]))
     (tmp_path / "messy.csv").write_bytes(messy.encode("utf-16"))
     assert cli("audit", tmp_path / "messy.csv", *AUDIT, "--json")[1] == wanted

@@ -24,7 +24,9 @@ def picture(number):
 
 def publisher(root, packed=True):
     root.mkdir(exist_ok=True)
-    rows = [f"{name} " + " ".join(f"{2 * v - 1:2d}" for v in values) for name, values in zip(NAMES, VALUES, strict=True)]
+    rows = [
+        f"{name} " + " ".join(f"{2 * v - 1:2d}" for v in values) for name, values in zip(NAMES, VALUES, strict=True)
+    ]
     (root / "list_attr_celeba.txt").write_text("\r\n".join(["24", " ".join(ATTRIBUTES) + " ", *rows]))
     (root / "list_eval_partition.txt").write_text("".join(f"{n} {p}\n" for n, p in zip(NAMES, PARTS, strict=True)))
     with zipfile.ZipFile(root / "img_align_celeba.zip", "w") as archive:
@@ -44,7 +46,9 @@ def kaggle(root):
         (folder / name).write_bytes(picture(number))
     rows = [",".join([name, *map(str, 2 * values - 1)]) for name, values in zip(NAMES, VALUES, strict=True)]
     (root / "list_attr_celeba.csv").write_text("\n".join([",".join(["image_id", *ATTRIBUTES]), *rows]))
-    (root / "list_eval_partition.csv").write_text("image_id,partition\n" + "".join(f"{n},{p}\n" for n, p in zip(NAMES, PARTS, strict=True)))
+    (root / "list_eval_partition.csv").write_text(
+        "image_id,partition\n" + "".join(f"{n},{p}\n" for n, p in zip(NAMES, PARTS, strict=True))
+    )
     return root
 
 
@@ -59,7 +63,9 @@ def hub_files(root):
 
 
 def read(root, **options):
-    return load_splits(DataConfig(**{"name": "celeba", "root": root, "target": "Young", "sensitive": ["male"]} | options))
+    return load_splits(
+        DataConfig(**{"name": "celeba", "root": root, "target": "Young", "sensitive": ["male"]} | options)
+    )
 
 
 def test_every_layout_gives_the_same_splits(tmp_path, monkeypatch):
@@ -67,12 +73,18 @@ def test_every_layout_gives_the_same_splits(tmp_path, monkeypatch):
     assert wanted.test.labels.tolist() == VALUES[16:, 2].tolist()
     assert wanted.test.sensitive["male"].tolist() == [str(value) for value in VALUES[16:, 1]]
     assert wanted.test.inputs.get(1).getpixel((5, 5))[0] == pytest.approx(170, abs=3)
-    for root in (publisher(tmp_path / "folder", packed=False), kaggle(tmp_path / "kaggle"), hub_files(tmp_path / "hub")):
+    for root in (
+        publisher(tmp_path / "folder", packed=False),
+        kaggle(tmp_path / "kaggle"),
+        hub_files(tmp_path / "hub"),
+    ):
         assert read(root).fingerprint() == wanted.fingerprint()
 
     def from_hub(name, subset):
         assert (name, subset) == ("flwrlabs/celeba", "img_align+identity+attr")
-        return {p.name.split("-")[0]: datasets.Dataset.from_parquet(str(p)) for p in (tmp_path / "hub" / subset).iterdir()}
+        return {
+            p.name.split("-")[0]: datasets.Dataset.from_parquet(str(p)) for p in (tmp_path / "hub" / subset).iterdir()
+        }
 
     monkeypatch.setattr(datasets, "load_dataset", from_hub)
     assert read(None).fingerprint() == wanted.fingerprint()
@@ -91,7 +103,11 @@ def test_a_limit_takes_the_same_rows_for_every_target(tmp_path):
         (lambda root: None, {"root": "nowhere"}, "nowhere, which does not exist"),
         (lambda root: None, {"target": "Blonde"}, "Did you mean 'Blond_Hair'"),
         (lambda root: None, {"target": "Male"}, "also the target"),
-        (lambda root: (root / "img_align_celeba.zip").write_text("<!DOCTYPE html>Quota exceeded"), {}, "zip is a web page"),
+        (
+            lambda root: (root / "img_align_celeba.zip").write_text("<!DOCTYPE html>Quota exceeded"),
+            {},
+            "zip is a web page",
+        ),
         (lambda root: (root / "img_align_celeba.zip").write_bytes(b"PK\3\4cut"), {}, "not a whole zip"),
         (lambda root: (root / "img_align_celeba.zip").unlink(), {}, "neither img_align_celeba.zip"),
         (lambda root: (root / "list_eval_partition.txt").unlink(), {}, "no list_eval_partition"),

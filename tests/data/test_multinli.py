@@ -15,7 +15,9 @@ LABELS = ["entailment", "neutral", "contradiction", "-"]
 
 
 def rows(file):
-    return [(f'"A lone quote in {file} {n}', f"It {'never' if n % 3 else 'often'} rains.", LABELS[n % 4]) for n in range(40)]
+    return [
+        (f'"A lone quote in {file} {n}', f"It {'never' if n % 3 else 'often'} rains.", LABELS[n % 4]) for n in range(40)
+    ]
 
 
 def publisher(root):
@@ -37,7 +39,11 @@ def glue(root):
 def hub_files(root, names):
     for file, split in FILES.items():
         premises, hypotheses, labels = zip(*rows(file), strict=True)
-        columns = {"premise": premises, "hypothesis": hypotheses, "label": [-1 if y == "-" else names.index(y) for y in labels]}
+        columns = {
+            "premise": premises,
+            "hypothesis": hypotheses,
+            "label": [-1 if y == "-" else names.index(y) for y in labels],
+        }
         dataset = datasets.Dataset.from_dict(columns).cast_column("label", datasets.ClassLabel(names=names))
         dataset.to_parquet(root / "data" / f"{split}-00000-of-00001.parquet")
     return root
@@ -53,7 +59,11 @@ def test_every_layout_gives_the_same_splits_with_labels_matched_by_name(tmp_path
     assert wanted.test.inputs.get(0) == ('"A lone quote in dev_matched 0', "It often rains.")
     assert wanted.test.sensitive["negation"][:3].tolist() == ["0", "1", "1"]
     assert wanted.dropped["train rows without a label"] == 10
-    for root in (glue(tmp_path / "glue"), hub_files(tmp_path / "a", LABELS[:3]), hub_files(tmp_path / "b", LABELS[2::-1])):
+    for root in (
+        glue(tmp_path / "glue"),
+        hub_files(tmp_path / "a", LABELS[:3]),
+        hub_files(tmp_path / "b", LABELS[2::-1]),
+    ):
         found = read(root)
         assert (found.fingerprint(), found.dropped) == (wanted.fingerprint(), wanted.dropped)
 
@@ -66,7 +76,12 @@ def test_the_literatures_split_pools_the_files(tmp_path):
 
 
 def test_negation_is_a_whole_word():
-    assert [has_negation(text) for text in ("No, sir.", "NOTHING!", "Not now, nobody's", "no-one knows")] == [True, True, False, False]
+    assert [has_negation(text) for text in ("No, sir.", "NOTHING!", "Not now, nobody's", "no-one knows")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
 
 
 def test_a_missing_file_or_a_hub_out_of_reach_is_named(tmp_path, monkeypatch):
@@ -84,4 +99,11 @@ def test_a_missing_file_or_a_hub_out_of_reach_is_named(tmp_path, monkeypatch):
 
 def test_the_real_subset_has_its_documented_cells(real_data):
     test = read(real_data / "multinli").test
-    assert np.bincount(2 * test.labels + test.sensitive["negation"].astype(int)).tolist() == [2709, 504, 3388, 91, 3036, 87]
+    assert np.bincount(2 * test.labels + test.sensitive["negation"].astype(int)).tolist() == [
+        2709,
+        504,
+        3388,
+        91,
+        3036,
+        87,
+    ]

@@ -18,7 +18,12 @@ ROWS = list(tiny.review_rows(100, 0.8, 0))
 
 
 def table(root, data=None, **options):
-    return load_splits(DataConfig(**{"name": "table", "root": root, "text": "text", "target": "liked", "sensitive": "region"} | options), data)
+    return load_splits(
+        DataConfig(
+            **{"name": "table", "root": root, "text": "text", "target": "liked", "sensitive": "region"} | options
+        ),
+        data,
+    )
 
 
 def folder(root, **options):
@@ -36,12 +41,17 @@ def test_one_file_is_split_by_class_and_seed(tmp_path):
 def test_other_spellings_and_python_objects_give_the_same_splits(tmp_path, monkeypatch):
     wanted = table(tiny.write_csv(tmp_path / "clean.csv", [HEADER, *ROWS])).fingerprint()
     spellings = [["0", "0.0", "FALSE", " 0,0"], ["1", "1.0", "TRUE", "1 "]]
-    messy = [[text, spellings[y][n % 4], region.upper() if n % 5 == 0 else region] for n, (text, y, region) in enumerate(ROWS)]
+    messy = [
+        [text, spellings[y][n % 4], region.upper() if n % 5 == 0 else region]
+        for n, (text, y, region) in enumerate(ROWS)
+    ]
     assert table(tiny.write_csv(tmp_path / "messy.csv", [HEADER, *messy], delimiter=";")).fingerprint() == wanted
     dataset = datasets.Dataset.from_list([dict(zip(HEADER, row, strict=True)) for row in ROWS])
     assert table(None, dataset).fingerprint() == wanted
     assert table(None, [tuple(row) for row in ROWS]).fingerprint() == wanted
-    monkeypatch.setattr(datasets, "load_dataset", lambda name, subset: {"train": dataset} if name == "some/reviews" else {})
+    monkeypatch.setattr(
+        datasets, "load_dataset", lambda name, subset: {"train": dataset} if name == "some/reviews" else {}
+    )
     assert table(None, name="some/reviews").fingerprint() == wanted
 
 

@@ -107,12 +107,23 @@ def test_what_cannot_be_read_says_why(content, message, tmp_path):
 
 def test_one_value_has_one_name():
     assert {canonical(value) for value in (1, 1.0, True, "1", " 1.0 ", "1,0", "TRUE", "true", "+1")} == {"1"}
-    assert [canonical(value) for value in ("NA", "None", "null", "007", "1,000", "0,5", "10")] == ["NA", "None", "null", "007", "1,000", "0.5", "10"]
+    assert [canonical(value) for value in ("NA", "None", "null", "007", "1,000", "0,5", "10")] == [
+        "NA",
+        "None",
+        "null",
+        "007",
+        "1,000",
+        "0.5",
+        "10",
+    ]
     assert {canonical(value) for value in ("", "  ", None, float("nan"))} == {None}
-    assert [column.tolist() for column in unify(["Cat", "cat ", "dog"], ["cat", "", "CAT"])] == [["cat", "cat", "dog"], ["cat", None, "cat"]]
+    assert [column.tolist() for column in unify(["Cat", "cat ", "dog"], ["cat", "", "CAT"])] == [
+        ["cat", "cat", "dog"],
+        ["cat", None, "cat"],
+    ]
 
 
-CELL = st.text(st.sampled_from('ab1 ,;\t"\n|é\''), max_size=8).map(lambda text: f"x{text}")
+CELL = st.text(st.sampled_from("ab1 ,;\t\"\n|é'"), max_size=8).map(lambda text: f"x{text}")
 
 
 @pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")

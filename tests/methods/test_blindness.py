@@ -50,7 +50,9 @@ def test_a_method_gets_no_groups_that_it_did_not_declare(text_recipe, tmp_path, 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_method_runs_on_cached_images_and_pays_for_each_stage(name, tmp_path):
     recipe = tiny.image_recipe(tiny.write_pictures(tmp_path / "pictures", 40))
-    result = train(changed(recipe, f"method.name={name}", "model.freeze=true", *SHORT.get(name, [])), out=tmp_path / "run")
+    result = train(
+        changed(recipe, f"method.name={name}", "model.freeze=true", *SHORT.get(name, [])), out=tmp_path / "run"
+    )
     assert all(stage["flops"] > 0 for stage in result.cost["stages"])
     assert result.test["n"] == 6
 

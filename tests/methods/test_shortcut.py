@@ -70,7 +70,9 @@ def watch(monkeypatch):
 
         def record(module, args, output):
             plain = output.logits.detach().softmax(1) - F.one_hot(batch.label, 2)
-            output.logits.register_hook(lambda found: seen.append((batch.index, found[:, 0] / plain[:, 0] * len(plain))))
+            output.logits.register_hook(
+                lambda found: seen.append((batch.index, found[:, 0] / plain[:, 0] * len(plain)))
+            )
 
         with self.model.register_forward_hook(record):
             return forward(self, loaded)
@@ -81,7 +83,12 @@ def watch(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "settings", "ratio"),
-    [("lff", {}, 1.3), ("arl", {"warmup_batches": 5, "adversary_lr": 0.1}, 1.3), ("dro", {"alpha": 0.5}, 2), ("cvar", {"alpha": 0.3}, 2)],
+    [
+        ("lff", {}, 1.3),
+        ("arl", {"warmup_batches": 5, "adversary_lr": 0.1}, 1.3),
+        ("dro", {"alpha": 0.5}, 2),
+        ("cvar", {"alpha": 0.3}, 2),
+    ],
 )
 def test_it_weights_the_minority_up(name, settings, ratio, tmp_path, monkeypatch):
     seen = watch(monkeypatch)
@@ -93,7 +100,9 @@ def test_it_weights_the_minority_up(name, settings, ratio, tmp_path, monkeypatch
 def test_balanced_shows_both_classes_equally_often(tmp_path, monkeypatch):
     seen = watch(monkeypatch)
     run(tmp_path, "balanced")
-    assert DATA["train"].tensors[1][torch.cat([index for index, _ in seen])].float().mean() == pytest.approx(0.5, abs=0.02)
+    assert DATA["train"].tensors[1][torch.cat([index for index, _ in seen])].float().mean() == pytest.approx(
+        0.5, abs=0.02
+    )
 
 
 def test_kd_softens_the_labels_that_the_teacher_doubts(tmp_path, monkeypatch):

@@ -76,7 +76,9 @@ def test_lff_weights_by_smoothed_relative_difficulty():
     weights = biased / (biased + mine)
     torch.testing.assert_close(loss, (weights * LOSSES).mean() + ((1 - biased_chances**0.7) / 0.7).mean())
     (gradient,) = torch.autograd.grad(loss, second.logits)
-    torch.testing.assert_close(gradient[torch.arange(4), LABELS], weights * (CHANCES - 1) / 4)  # the weights are constants
+    torch.testing.assert_close(
+        gradient[torch.arange(4), LABELS], weights * (CHANCES - 1) / 4
+    )  # the weights are constants
 
 
 def test_arl_lowers_for_the_learner_and_raises_for_the_adversary():
@@ -101,7 +103,15 @@ def test_dro_equals_the_minimum_over_eta(losses, alpha):
     assert dro.worst_case_weights(torch.tensor(losses), alpha).numpy() @ losses == pytest.approx(wanted, abs=1e-4)
 
 
-@pytest.mark.parametrize(("name", "alpha", "shares"), [("dro", 0.1, [0, 0, 0, 1]), ("dro", 1, [0.25] * 4), ("cvar", 0.375, [0, 0, 1 / 3, 2 / 3]), ("cvar", 1, [0.25] * 4)])
+@pytest.mark.parametrize(
+    ("name", "alpha", "shares"),
+    [
+        ("dro", 0.1, [0, 0, 0, 1]),
+        ("dro", 1, [0.25] * 4),
+        ("cvar", 0.375, [0, 0, 1 / 3, 2 / 3]),
+        ("cvar", 1, [0.25] * 4),
+    ],
+)
 def test_robust_losses_and_their_gradients(name, alpha, shares):
     given_output, shares = output(), torch.tensor(shares).float()
     loss = prepared(name, alpha=alpha).loss(BATCH, given_output)
@@ -114,7 +124,9 @@ def test_kd_mixes_the_softened_teacher_with_the_label():
     method = prepared("kd", temperature=2, soft_share=0.4)
     assert method.targets[0].tolist() == pytest.approx([0.4 * 0.75 + 0.6, 0.4 * 0.25])  # sqrt(0.9) : sqrt(0.1) is 3 : 1
     first = Batch(torch.arange(1), {}, LABELS[:1])
-    assert method.loss(first, Output(output().logits[:1], None)).item() == pytest.approx(-0.9 * math.log(0.9) - 0.1 * math.log(0.1))
+    assert method.loss(first, Output(output().logits[:1], None)).item() == pytest.approx(
+        -0.9 * math.log(0.9) - 0.1 * math.log(0.1)
+    )
 
 
 def test_group_dro_moves_weight_to_the_worst_group():
@@ -143,15 +155,21 @@ def test_dfr_equals_scikit_learns_l1_regression_on_balanced_samples():
     features = torch.randn(120, 6)
     labels = (features[:, :3] + torch.randn(120, 3)).argmax(1)
     weight, bias = sparse_regression(features, labels, 3, 0.1)
-    wanted = LogisticRegression(C=0.1, l1_ratio=1, solver="saga", tol=1e-8, max_iter=20_000).fit(features.double(), labels)
-    assert F.linear(features, weight, bias).softmax(1).numpy() == pytest.approx(wanted.predict_proba(features.double()), abs=1e-3)
+    wanted = LogisticRegression(C=0.1, l1_ratio=1, solver="saga", tol=1e-8, max_iter=20_000).fit(
+        features.double(), labels
+    )
+    assert F.linear(features, weight, bias).softmax(1).numpy() == pytest.approx(
+        wanted.predict_proba(features.double()), abs=1e-3
+    )
     assert (weight == 0).any()
     groups = torch.tensor([0] * 9 + [2] * 3 + [5] * 4)
     assert groups[dfr.balanced_sample(groups, torch.Generator())].tolist() == [0] * 3 + [2] * 3 + [5] * 3
 
 
 def test_xrms_twins_take_a_class_balanced_step_on_their_own_halves():
-    assert xrm.flip_chance(torch.tensor([[0.5, 0.3, 0.2], [1 / 3] * 3, [0, 1, 0]])).tolist() == pytest.approx([0.25, 0, 1])
+    assert xrm.flip_chance(torch.tensor([[0.5, 0.3, 0.2], [1 / 3] * 3, [0, 1, 0]])).tolist() == pytest.approx(
+        [0.25, 0, 1]
+    )
     features, labels = torch.randn(30, 3), (torch.arange(30) < 9).long()
     twins = xrm.train_twins(features, labels, 2, 0.5, 1, torch.Generator().manual_seed(0))
     owner = torch.randperm(30, generator=torch.Generator().manual_seed(0)) % 2

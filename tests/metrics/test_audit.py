@@ -18,7 +18,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
 def sample(seed, classes, groups, rows=400):
     random = np.random.default_rng(seed)
     y = random.integers(classes, size=rows)
-    return y, np.where(random.random(rows) < 0.6, y, random.integers(classes, size=rows)), random.integers(groups, size=rows)
+    return (
+        y,
+        np.where(random.random(rows) < 0.6, y, random.integers(classes, size=rows)),
+        random.integers(groups, size=rows),
+    )
 
 
 @pytest.mark.parametrize(("seed", "classes", "groups"), [(0, 2, 2), (1, 2, 5), (2, 3, 2), (3, 4, 3), (4, 2, 3)])
@@ -32,7 +36,9 @@ def test_it_equals_fairlearn(seed, classes, groups):
         positives = [1] if classes == 2 else range(classes)
         return max(function(1 * (y == c), 1 * (p == c), sensitive_features=s, **options) for c in positives)
 
-    cells = fairlearn.MetricFrame(metrics=accuracy_score, y_true=y, y_pred=p, sensitive_features=pd.DataFrame(s).rename(columns=str).assign(y=y))
+    cells = fairlearn.MetricFrame(
+        metrics=accuracy_score, y_true=y, y_pred=p, sensitive_features=pd.DataFrame(s).rename(columns=str).assign(y=y)
+    )
     assert result.accuracy == accuracy_score(y, p)
     assert result.worst_group_accuracy == pytest.approx(cells.group_min())
     assert result.worst_class_accuracy == pytest.approx(min((p[y == c] == c).mean() for c in range(classes)))
@@ -76,12 +82,17 @@ def test_intervals_cover_the_truth_and_are_of_use(shares, true_rates, false_rate
 def test_the_accuracys_interval_covers_every_true_rate():
     """Summed over all outcomes, because its coverage is so near 95% that a simulation could not tell."""
     outcomes = np.arange(61)
-    low, high = np.array([audit(np.ones(60), np.arange(60) < hits, sensitive=None).intervals["accuracy"] for hits in outcomes]).T
+    low, high = np.array(
+        [audit(np.ones(60), np.arange(60) < hits, sensitive=None).intervals["accuracy"] for hits in outcomes]
+    ).T
     for rate in np.linspace(0.005, 0.995, 199):
         assert binom.pmf(outcomes, 60, rate)[(low <= rate) & (rate <= high)].sum() >= 0.95
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2), st.sampled_from("abc")), min_size=1, max_size=40), st.randoms())
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2), st.sampled_from("abc")), min_size=1, max_size=40),
+    st.randoms(),
+)
 def test_figures_lie_in_their_intervals_and_ignore_the_order_of_rows(rows, random):
     rows = [*rows, (0, 0, "a"), (1, 1, "a")]
     y, p, s = zip(*rows, strict=True)

@@ -29,12 +29,16 @@ def classifier(family, placement, frozen):
     return made.train()
 
 
-@pytest.mark.parametrize(("placement", "frozen"), [("last", None), ("last", 1), ("append", 2), ("append", 0), (None, 1), (None, 2)])
+@pytest.mark.parametrize(
+    ("placement", "frozen"), [("last", None), ("last", 1), ("append", 2), ("append", 0), (None, 1), (None, 2)]
+)
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_cut_and_shortcut_equal_the_librarys_own_forward_pass(family, placement, frozen):
     fast, inputs, labels = classifier(family, placement, frozen), tiny.inputs(family), tiny.labels()
     plain = copy.deepcopy(fast.model)
-    cached = inputs if frozen is None else {"tokens": fast.encode(inputs)} | {k: v for k, v in inputs.items() if "mask" in k}
+    cached = (
+        inputs if frozen is None else {"tokens": fast.encode(inputs)} | {k: v for k, v in inputs.items() if "mask" in k}
+    )
     found = []
     for model, logits in ((fast.model, fast(cached).logits), (plain, call(plain, inputs))):
         loss = F.cross_entropy(logits, labels) + (alignment_loss(model, labels) if placement else 0)
@@ -61,7 +65,11 @@ def test_the_shortcut_is_taken(family, placement):
 def test_pictures_are_prepared_as_torchvision_does(size):
     image = Image.fromarray(torch.randint(0, 256, (*size[::-1], 3), dtype=torch.uint8).numpy())
     mean, std = (0.4, 0.5, 0.6), (0.2, 0.3, 0.4)
-    steps = [transforms.Resize(98, transforms.InterpolationMode.BICUBIC), transforms.CenterCrop(98), transforms.ToTensor()]
+    steps = [
+        transforms.Resize(98, transforms.InterpolationMode.BICUBIC),
+        transforms.CenterCrop(98),
+        transforms.ToTensor(),
+    ]
     wanted = transforms.Compose([*steps, transforms.Normalize(mean, std)])(image)
     found = ImagePreprocessing(98, mean, std)([image])["pixel_values"][0]
     torch.testing.assert_close(found, wanted, atol=2.1 / 255 / 0.2, rtol=0)

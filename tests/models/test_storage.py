@@ -104,7 +104,11 @@ def test_opening_a_folder_runs_none_of_its_code(tmp_path):
     save(used("bert"), tmp_path / "model")
     (tmp_path / "model" / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     path = tmp_path / "model" / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"auto_map": {"AutoConfig": "custom.Config", "AutoModel": "custom.M"}}))
+    path.write_text(
+        json.dumps(
+            json.loads(path.read_text()) | {"auto_map": {"AutoConfig": "custom.Config", "AutoModel": "custom.M"}}
+        )
+    )
     assert type(load(tmp_path / "model")).__module__.startswith("transformers.")
     assert not (tmp_path / "ran").exists()
     (tmp_path / "model" / "fairattn.safetensors").write_bytes(b"cut")

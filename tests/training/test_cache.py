@@ -28,7 +28,9 @@ def fill(encoded, stop_at=None, pause=0.0):
             encoded.append(int(rows[0]))
             yield TOKENS[rows]
 
-    return cache.open_or_fill(KEY, "toy", LAYOUT, np.split(np.arange(4), 4), encode, lambda: Cost(flops=10 * len(encoded)))
+    return cache.open_or_fill(
+        KEY, "toy", LAYOUT, np.split(np.arange(4), 4), encode, lambda: Cost(flops=10 * len(encoded))
+    )
 
 
 def test_a_fill_that_is_cut_off_goes_on_with_its_cost(monkeypatch):

@@ -24,12 +24,25 @@ def runs(tmp_path_factory, bert_folder):
     text = tiny.text_recipe(tiny.write_reviews(folder / "reviews"), bert_folder)
     text = changed(text, *plain, "model.options.hidden_dropout_prob=0")
     recipes = {name: changed(text, f"method.name={name}", *EXTRA.get(name, [])) for name in BUILT_IN}
-    recipes["cached"] = changed(text, "model.placement=append", "model.freeze=1", "train.gradient_accumulation=2", "model.queue_size=9")
-    recipes["images"] = changed(tiny.image_recipe(tiny.write_pictures(folder / "pictures", 60)), *plain, "data.augment=true")
+    recipes["cached"] = changed(
+        text, "model.placement=append", "model.freeze=1", "train.gradient_accumulation=2", "model.queue_size=9"
+    )
+    recipes["images"] = changed(
+        tiny.image_recipe(tiny.write_pictures(folder / "pictures", 60)), *plain, "data.augment=true"
+    )
     for name, recipe in recipes.items():
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(recipe))
     command, environment = tiny.two_processes()
-    command += ["-m", "fairattn", "compare", *(folder / f"{name}.yaml" for name in recipes), "--seeds", "0", "--out", folder / "two"]
+    command += [
+        "-m",
+        "fairattn",
+        "compare",
+        *(folder / f"{name}.yaml" for name in recipes),
+        "--seeds",
+        "0",
+        "--out",
+        folder / "two",
+    ]
     command += ["--plugin", Path(__file__).with_name("reporting_plugin.py")]
     environment |= {"FAIRATTN_CACHE": str(folder / "cache"), "REPORT_TO": str(folder)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)

@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -63,7 +64,11 @@ def interrupt(recipe, out, monkeypatch, stage, step):
 
 @pytest.mark.parametrize(("method", "stage"), [("arl", "train"), ("xrm", "train"), ("kd", "teacher"), ("afr", "erm")])
 def test_ctrl_c_in_any_stage_loses_no_step(method, stage, recipe, tmp_path, monkeypatch):
-    recipe = changed(recipe, f"method.name={method}", *{"arl": ["method.warmup_batches=3"], "kd": ["method.teacher_epochs=2"]}.get(method, []))
+    recipe = changed(
+        recipe,
+        f"method.name={method}",
+        *{"arl": ["method.warmup_batches=3"], "kd": ["method.teacher_epochs=2"]}.get(method, []),
+    )
     interrupt(recipe, tmp_path / "run", monkeypatch, stage, 7)
     resumed = train(recipe, out=tmp_path / "run")
     assert resumed.record["resumed_from_step"] == 7
@@ -86,8 +91,8 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(recipe, tmp_path, monkeypa
     rename, written, attempts = Path.replace, set(), 0
 
     def full_once_for_each_file(source, target):
-        if target not in written:
-            written.add(target)
+        if (name := re.sub(r"\.partial-\w+-", "", str(target))) not in written:
+            written.add(name)
             raise OSError(errno.ENOSPC, "No space left on device")
         return rename(source, target)
 

@@ -22,7 +22,11 @@ def recipe_file(folder, name, recipe):
 
 
 def test_a_grid_is_chosen_on_validation_and_a_failure_stops_nothing(text_recipe, tmp_path, cli):
-    recipes = {"broken": changed(text_recipe, "data.target=nothing"), "erm": text_recipe, "cvar": changed(text_recipe, "method.name=cvar")}
+    recipes = {
+        "broken": changed(text_recipe, "data.target=nothing"),
+        "erm": text_recipe,
+        "cvar": changed(text_recipe, "method.name=cvar"),
+    }
     command = ["compare", *(recipe_file(tmp_path, name, recipe) for name, recipe in recipes.items()), "train.epochs=4"]
     command += ["--seeds", "0,1", "--grid", "train.lr=1e-7,1e-2", "--out", tmp_path / "board"]
     status, output, errors = cli(*command)
@@ -38,7 +42,9 @@ def test_a_grid_is_chosen_on_validation_and_a_failure_stops_nothing(text_recipe,
     assert len(list((tmp_path / "board").rglob("result.json"))) == 6
     scores = [read_result(path).test["accuracy"] for path in (tmp_path / "board" / "cvar" / cvar["trial"]).iterdir()]
     assert cvar["figures"]["accuracy"] == pytest.approx({"mean": np.mean(scores), "deviation": np.std(scores, ddof=1)})
-    assert cvar["differences"]["accuracy"]["value"] == pytest.approx(np.mean(scores) - erm["figures"]["accuracy"]["mean"])
+    assert cvar["differences"]["accuracy"]["value"] == pytest.approx(
+        np.mean(scores) - erm["figures"]["accuracy"]["mean"]
+    )
     rows = list(csv.DictReader((tmp_path / "board" / "leaderboard.csv").read_text().splitlines()))
     assert float(rows[1]["accuracy"]) == pytest.approx(np.mean(scores))
 
@@ -49,7 +55,12 @@ def test_a_grid_is_chosen_on_validation_and_a_failure_stops_nothing(text_recipe,
 
 @pytest.mark.parametrize(
     ("grid", "message"),
-    [(["jtt:method.upweight=5,20"], "same number of trials"), (["data.limit=9,99"], "cannot vary data"), (["lff:train.lr=1,2"], "names no recipe"), (["train.rate=1,2"], "Unknown key")],
+    [
+        (["jtt:method.upweight=5,20"], "same number of trials"),
+        (["data.limit=9,99"], "cannot vary data"),
+        (["lff:train.lr=1,2"], "names no recipe"),
+        (["train.rate=1,2"], "Unknown key"),
+    ],
 )
 def test_a_bad_grid_is_refused_before_any_run(grid, message, tmp_path):
     with pytest.raises(FairattnError, match=message):
@@ -65,13 +76,18 @@ def test_boards_keep_apart_what_does_not_compare(text_recipe, tmp_path, cli):
     train(changed(text_recipe, *both), out=runs / "both")
     train(changed(text_recipe, "data.limit=40"), out=runs / "other data")
     record = train(changed(text_recipe, "train.seed=1"), out=runs / "measured").record
-    record["cost"]["energy_source"] = {"measured": "estimated", "estimated": "measured"}[record["cost"]["energy_source"]]
+    record["cost"]["energy_source"] = {"measured": "estimated", "estimated": "measured"}[
+        record["cost"]["energy_source"]
+    ]
     (runs / "measured" / "result.json").write_text(json.dumps(record))
 
     boards = sorted(collect(runs), key=lambda board: -len(board["rows"]))
     assert [len(board["rows"]) for board in boards] == [4, 1, 1]
     rows = boards[0]["rows"]
-    assert [(row["name"], row["group_labels"]) for row in rows[:2]] == [("balanced", "none"), ("balanced", "validation")]
+    assert [(row["name"], row["group_labels"]) for row in rows[:2]] == [
+        ("balanced", "none"),
+        ("balanced", "validation"),
+    ]
     assert rows[3]["name"] == "erm train.momentum=0.5"
     assert rows[3]["differences"]["accuracy"] == {"value": 0, "low": 0, "high": 0, "within_noise": True}
     status, output, _ = cli("leaderboard", runs)

@@ -30,7 +30,9 @@ def test_each_method_has_a_recipe_and_fair_needs_no_groups(data):
 
 def test_overrides_and_extends(tmp_path):
     (tmp_path / "mine.yaml").write_text("extends: celeba/jtt\ntrain: {epochs: 9}\n")
-    recipe = load_recipe(tmp_path / "mine.yaml", ["data.sensitive=[Male, Young]", "data.root=a #1: b", "model.freeze=1"])
+    recipe = load_recipe(
+        tmp_path / "mine.yaml", ["data.sensitive=[Male, Young]", "data.root=a #1: b", "model.freeze=1"]
+    )
     assert (recipe.train.epochs, recipe.method.upweight, recipe.data.sensitive) == (9, 50, ("Male", "Young"))
     assert recipe.data.root.endswith("a #1: b")
     assert recipe.model.freeze == 1
@@ -52,7 +54,12 @@ def test_overrides_and_extends(tmp_path):
 def test_ordinary_files_read_like_clean_ones(content, tmp_path):
     (tmp_path / "recipe.yaml").write_bytes(content)
     recipe = load_recipe(tmp_path / "recipe.yaml")
-    assert (recipe.train.lr, recipe.data.target, recipe.data.positive, recipe.method_name) == (0.001, "größe", "no", "jtt")
+    assert (recipe.train.lr, recipe.data.target, recipe.data.positive, recipe.method_name) == (
+        0.001,
+        "größe",
+        "no",
+        "jtt",
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,7 +105,11 @@ def test_a_hostile_recipe_is_refused(text, message, tmp_path):
 
 
 BASE = load_recipe("celeba/xrm").to_dict()
-KEYS = [*((section, key) for section, part in BASE.items() if isinstance(part, dict) for key in part), *((key,) for key in BASE), ("extends",)]
+KEYS = [
+    *((section, key) for section, part in BASE.items() if isinstance(part, dict) for key in part),
+    *((key,) for key in BASE),
+    ("extends",),
+]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=6),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3) | st.integers(), inner, max_size=2),

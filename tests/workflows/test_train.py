@@ -18,18 +18,28 @@ pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
 
 
 def test_a_run_learns_and_its_folder_agrees_with_itself(text_recipe, tmp_path):
-    recipe = changed(text_recipe, "model.debias=true", "train.epochs=20", "train.validations_per_epoch=0.5", "train.lr=1e-2")
+    recipe = changed(
+        text_recipe, "model.debias=true", "train.epochs=20", "train.validations_per_epoch=0.5", "train.lr=1e-2"
+    )
     result = train(recipe, out=tmp_path / "run")
     names = {path.name for path in result.path.iterdir()}
     assert names >= {"recipe.yaml", "model", "checkpoints", "predictions.csv", "result.json", "report.html"}
     stored = json.loads((result.path / "result.json").read_text())
-    assert [stored[key] for key in ("format", "task", "group_labels", "resumed_from_step")] == [1, "classification", "none", None]
+    assert [stored[key] for key in ("format", "task", "group_labels", "resumed_from_step")] == [
+        1,
+        "classification",
+        "none",
+        None,
+    ]
     assert result.test["accuracy"] > 0.9
     assert load_recipe(result.path / "recipe.yaml") == load_recipe(recipe)
 
     table = pd.read_csv(result.path / "predictions.csv")
     assert list(table) == ["id", "label", "prediction", "probability_0", "probability_1", "region"]
-    assert json.loads(json.dumps(fairattn.audit(table.label, table.prediction, sensitive=table[["region"]]).to_dict())) == result.test
+    assert (
+        json.loads(json.dumps(fairattn.audit(table.label, table.prediction, sensitive=table[["region"]]).to_dict()))
+        == result.test
+    )
     model, texts = fairattn.load(result.path), pd.read_csv(tmp_path / "reviews" / "test.csv").text
     logits = call(model, model.fairattn_usage.preprocessing([(text,) for text in texts]))
     assert logits.softmax(1)[:, 1].tolist() == pytest.approx(table.probability_1.tolist(), abs=1e-5)
@@ -53,13 +63,17 @@ def test_selection_on_groups_is_declared_and_can_be_had_from_the_same_training(t
     both = train(changed(recipe, "train.also_select_on_groups=true"), out=tmp_path / "both")
     on_groups = train(changed(recipe, "train.selection=worst_group"), out=tmp_path / "groups")
     assert (both.group_labels, on_groups.group_labels) == ("none", "validation")
-    assert both.record["group_selected"] == {key: on_groups.record[key] for key in ("group_labels", "selection", "test")}
+    assert both.record["group_selected"] == {
+        key: on_groups.record[key] for key in ("group_labels", "selection", "test")
+    }
     assert both.record["selection"]["step"] == 18
     tiny.assert_same_weights(both.path, train(recipe, out=tmp_path / "free").path)
 
 
 def test_accumulation_equals_one_large_batch(text_recipe, tmp_path):
-    recipe = changed(text_recipe, "train.optimizer=sgd", "train.group_by_length=false", "model.options.hidden_dropout_prob=0")
+    recipe = changed(
+        text_recipe, "train.optimizer=sgd", "train.group_by_length=false", "model.options.hidden_dropout_prob=0"
+    )
     large = train(changed(recipe, "train.batch_size=32", "train.selection=last"), out=tmp_path / "large")
     small = train(changed(recipe, "train.gradient_accumulation=2", "train.selection=last"), out=tmp_path / "small")
     tiny.assert_same_weights(large.path, small.path, 1e-6)
@@ -68,7 +82,9 @@ def test_accumulation_equals_one_large_batch(text_recipe, tmp_path):
 def test_mixed_precision_stays_near_full_precision(text_recipe, tmp_path):
     recipe = changed(text_recipe, "model.debias=true", "model.placement=append", "model.freeze=1")
     half, full = (train(changed(recipe, f"train.mixed_precision={p}"), out=tmp_path / p).record for p in ("bf16", "no"))
-    assert half["history"][0]["loss"] != full["history"][0]["loss"] == pytest.approx(half["history"][0]["loss"], rel=0.03)
+    assert (
+        half["history"][0]["loss"] != full["history"][0]["loss"] == pytest.approx(half["history"][0]["loss"], rel=0.03)
+    )
 
 
 @pytest.mark.parametrize("method", ["erm", "jtt", "kd", "afr"])

@@ -1,0 +1,1 @@
+"""Measurements behind the figures in docs/. Run them through the Makefile."""

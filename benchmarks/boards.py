@@ -1,0 +1,95 @@
+"""The leaderboards in docs/results.md: python -m benchmarks.boards TARGET. The same command resumes."""
+
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+
+from benchmarks.record import root_override, runs_folder, store, stored
+from fairattn.cli.output import show
+from fairattn.errors import FairattnError
+from fairattn.reports.board import collect
+from fairattn.reports.board_tables import board_parts
+from fairattn.reports.leaderboard import write_leaderboard
+from fairattn.workflows.compare import Entry, compare
+
+SEEDS = (0, 1, 2)
+LABEL_FREE = ("erm", "debiased", "balanced", "jtt", "lff", "arl", "dro", "cvar", "kd", "afr", "poe", "xrm", "fair")
+EVERY_METHOD = (*LABEL_FREE, "dfr", "group_dro")
+BOTH_SELECTIONS = "train.also_select_on_groups=true"
+OTHER_TASKS = {"Wavy_Hair": "Male", "Bags_Under_Eyes": "Young"}
+# Four of the six layers are frozen and cached, which makes a run about five times as quick as the recipes' own.
+SMALLER_MULTINLI = ("model.placement=last", "model.freeze=4", "train.lr=3e-4")
+ABLATIONS = {
+    "no normalising": ["model.normalize=false"],
+    "no absolute value": ["model.absolute=false"],
+    "no alignment": ["model.alignment_weight=0"],
+    "k = 5": ["model.top_k=5"],
+    "debiased in place": ["model.placement=last"],
+    "plain in place": ["model.placement=last", "model.debias=false"],
+}
+
+Plan = tuple[list[Entry], Sequence[int]]  # a board's entries and seeds
+
+
+def entries(data: str, names: Sequence[str], *overrides: str) -> list[Entry]:
+    return [Entry(name, f"{data}/{name}", [*root_override(data), *overrides]) for name in names]
+
+
+def main_results() -> dict[str, Plan]:
+    return {data: (entries(data, ("erm", "debiased")), (0,)) for data in ("celeba", "multinli")}
+
+
+def celeba() -> dict[str, Plan]:
+    boards = {"Blond_Hair": (entries("celeba", EVERY_METHOD, BOTH_SELECTIONS), SEEDS)}
+    for target, attribute in OTHER_TASKS.items():
+        task = (f"data.target={target}", f"data.sensitive={attribute}", BOTH_SELECTIONS)
+        boards[target] = (entries("celeba", ("erm", "debiased", "jtt", "fair", "group_dro"), *task), SEEDS)
+    return boards
+
+
+def multinli() -> dict[str, Plan]:
+    names = ("erm", "fair", "debiased", "group_dro", "jtt", "lff", "arl", "dro")
+    return {"multinli": (entries("multinli", names, *SMALLER_MULTINLI, BOTH_SELECTIONS), (0,))}
+
+
+def budget() -> dict[str, Plan]:
+    """Every method may train on until it has spent the mean of what all of them spend unbounded."""
+    rows = stored("leaderboard-celeba")["boards"]["Blond_Hair"]["rows"]
+    energy = statistics.fmean({row["name"]: row["cost"]["own"]["energy_wh"] for row in rows}.values())
+    limits = (f"train.energy_budget_wh={energy:.3g}", "train.epochs=100")
+    return {"Blond_Hair": (entries("celeba", EVERY_METHOD, *limits), (0,))}
+
+
+def ablation() -> dict[str, Plan]:
+    root = root_override("celeba")
+    variants = [Entry(name, "celeba/debiased", [*root, *changes]) for name, changes in ABLATIONS.items()]
+    with_jtt = Entry("jtt + debiased", "celeba/jtt", [*root, "model.debias=true"])
+    return {"Blond_Hair": ([*entries("celeba", ("erm", "debiased", "jtt")), with_jtt, *variants], SEEDS)}
+
+
+def run(target: str, plans: dict[str, Plan]) -> None:
+    boards, failures = {}, {}
+    for name, (chosen, seeds) in plans.items():
+        folder = runs_folder(target) / name
+        failures |= compare(chosen, seeds, folder)
+        (boards[name],) = collect(folder)
+        write_leaderboard([boards[name]], folder)
+        show(*board_parts(boards[name]))
+    if failures:
+        raise FairattnError(f"Nothing is stored, because these runs failed: {', '.join(failures)}.")
+    store(target, {"boards": boards})
+
+
+TARGETS: dict[str, Callable[[], dict[str, Plan]]] = {
+    "main-results": main_results,
+    "leaderboard-celeba": celeba,
+    "leaderboard-multinli": multinli,
+    "leaderboard-budget": budget,
+    "ablation": ablation,
+}
+
+if __name__ == "__main__":
+    try:
+        run(sys.argv[1], TARGETS[sys.argv[1]]())
+    except FairattnError as error:
+        sys.exit(f"Error: {error}")

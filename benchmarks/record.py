@@ -1,0 +1,45 @@
+"""Where benchmarks find data, put runs, and keep the small result files that the docs are made from."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from fairattn.errors import FairattnError
+from fairattn.files import read_json, write_json
+
+RESULTS = Path(__file__).with_name("results")
+
+
+def data_folder(name: str) -> Path | None:
+    """The data set's folder below DATA. None leaves it to the hub."""
+    if not os.environ.get("DATA"):
+        return None
+    folder = Path(os.environ["DATA"]).expanduser().absolute() / name
+    if not folder.is_dir():
+        raise FairattnError(f"{folder} does not exist. Set DATA= to a folder that holds {name}/.")
+    return folder
+
+
+def root_override(name: str) -> list[str]:
+    folder = data_folder(name)
+    return [] if folder is None else [f"data.root={folder}"]
+
+
+def runs_folder(name: str) -> Path:
+    return Path(os.environ.get("RUNS") or "runs") / name
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(item) for item in value]
+    return float(f"{value:.6g}") if isinstance(value, float) else value
+
+
+def store(name: str, content: dict[str, Any]) -> None:
+    write_json(RESULTS / f"{name}.json", _rounded(content))
+
+
+def stored(name: str) -> dict[str, Any]:
+    return read_json(RESULTS / f"{name}.json")
