@@ -49,7 +49,13 @@ def celeba() -> dict[str, Plan]:
 
 def multinli() -> dict[str, Plan]:
     names = ("erm", "fair", "debiased", "group_dro", "jtt", "lff", "arl", "dro")
-    return {"multinli": (entries("multinli", names, *SMALLER_MULTINLI, BOTH_SELECTIONS), (0,))}
+    chosen = entries("multinli", names, *SMALLER_MULTINLI, BOTH_SELECTIONS)
+    mixed = Entry(
+        "erm, mixed lengths",
+        "multinli/erm",
+        [*root_override("multinli"), *SMALLER_MULTINLI, "train.group_by_length=false"],
+    )
+    return {"multinli": ([*chosen, mixed], (0,))}
 
 
 def budget() -> dict[str, Plan]:

@@ -4,19 +4,24 @@ import os
 import signal
 import sys
 import warnings
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
-from fairattn.cli import audit, cache, compare, demo, leaderboard, recipes, train
+from fairattn.cli.cache import cache
 from fairattn.console import note, printable
 from fairattn.errors import FairattnError, FairattnWarning, first_line
 from fairattn.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo.demo, train.train, compare.compare, leaderboard.leaderboard, audit.audit, recipes.recipes):
-    app.command()(command)
-app.add_typer(cache.cache, name="cache")
+COMMANDS = (
+    *("demo", "init", "train", "compare", "leaderboard", "report", "audit"),
+    *("predict", "evaluate", "explain", "diagnose", "recalibrate", "export", "recipes"),
+)
+for name in COMMANDS:
+    app.command()(getattr(import_module(f"fairattn.cli.{name}"), name))
+app.add_typer(cache, name="cache")
 
 
 def _show_version(asked: bool) -> None:

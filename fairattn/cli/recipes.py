@@ -9,6 +9,12 @@ def recipes(name: Annotated[str | None, typer.Argument(help="A recipe to print, 
     """List the packaged recipes, or print one with what it extends filled in."""
     import yaml
 
-    from fairattn.workflows.recipe_files import packaged_recipes, read_recipe
+    from fairattn.workflows.recipe_files import packaged_files, packaged_recipes, read_recipe
 
-    show("\n".join(packaged_recipes()) if name is None else yaml.safe_dump(read_recipe(name), sort_keys=False).strip())
+    files = packaged_files()
+    if name is None:
+        show("\n".join(files))
+    elif name in files and name not in packaged_recipes():
+        show(files[name].read_text().strip())
+    else:
+        show(yaml.safe_dump(read_recipe(name), sort_keys=False).strip())

@@ -18,7 +18,7 @@ class BrokenImageError(FairattnError):
     def __init__(self, name: str, reason: str) -> None:
         super().__init__(
             f"Cannot read the image {name}: {reason}. Replace it, or leave broken images out with "
-            "data.skip_broken_images=true (in predict and evaluate, --skip-broken)."
+            "data.skip_broken_images=true (outside `train`, --skip-broken)."
         )
 
 

@@ -1,11 +1,15 @@
 """Self-contained HTML pages. Every value is escaped, and a page loads nothing and runs no script."""
 
 import base64
+import io
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from fairattn.reports.tables import percent, span
+
+LARGEST_PICTURE = 224
 
 
 def data_url(content: bytes | str, kind: str = "image/svg+xml") -> str:
@@ -13,9 +17,17 @@ def data_url(content: bytes | str, kind: str = "image/svg+xml") -> str:
     return f"data:{kind};base64,{base64.b64encode(raw).decode()}"
 
 
+def picture_url(picture: Image.Image) -> str:
+    content, shown = io.BytesIO(), picture.copy()
+    shown.thumbnail((LARGEST_PICTURE, LARGEST_PICTURE))
+    shown.info.clear()  # a camera's notes, such as where it was
+    shown.save(content, "PNG")
+    return data_url(content.getvalue(), "image/png")
+
+
 def render(template: str, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("fairattn.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"data_url": data_url, "percent": percent, "span": span}
+    environment.filters |= {"data_url": data_url, "picture_url": picture_url, "percent": percent, "span": span}
     return environment.get_template(template).render(values)

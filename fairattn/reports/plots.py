@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
@@ -163,4 +164,18 @@ def validation_curves(history: list[dict[str, Any]], selected_step: int | None) 
             axes.axvline(selected_step, color="black", linewidth=0.8, linestyle=":", label="selected")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5)
+        return _svg(figure)
+
+
+def attention_spread(stages: dict[str, list[float]]) -> str:
+    """Weights as multiples of an even share. The end bins also hold what lies beyond them."""
+    bins = np.logspace(-3, 2, 41)
+    with matplotlib.rc_context(_STYLE):
+        figure, axes = _axes("Attention weight, as a multiple of an even share", "Weights, %", (4.6, 3.2))
+        for (name, values), colour in zip(stages.items(), (GREY, ORANGE, BLUE), strict=False):
+            counts, _ = np.histogram(np.clip(values, bins[0], bins[-1]), bins)
+            axes.stairs(100 * counts / len(values), bins, color=colour, linewidth=1.5, label=name)
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.legend(frameon=False, fontsize=8.5, loc="upper left")
         return _svg(figure)

@@ -1,4 +1,4 @@
-"""report.html: one run, in words that a non-specialist can read. It shows no example from the data."""
+"""report.html: one run, in words that a non-specialist can read."""
 
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ def summary(result: Result) -> list[str]:
     if (inferred := result.record["selection"]["validation"].get("worst_inferred_group")) is not None:
         sentences.append(
             f"The method inferred groups of its own. On the worst of them the model is right {percent(inferred)}% of "
-            "the time, measured on the validation rows that chose it, so somewhat flattered."
+            "the time, measured on the validation rows, which may have helped to choose it."
         )
     sentences.append(
         f"{_LABELS_USED[result.group_labels]} Making it took {significant(cost['seconds'])} seconds and "
@@ -56,7 +56,7 @@ def summary(result: Result) -> list[str]:
     return sentences
 
 
-def write_report(result: Result, path: Path) -> None:
+def write_report(result: Result, path: Path, examples: dict[str, list[tuple[str, Any]]] | None = None) -> None:
     record, test = result.record, result.test
     has_groups, cells = bool(test["groups"]), cells_of(test)
     shown = cells if len(cells) <= MOST_BARS else sorted(cells, key=lambda item: item[1]["accuracy"])[:MOST_BARS]
@@ -79,6 +79,7 @@ def write_report(result: Result, path: Path) -> None:
         title=f"{recipe['data']['target'] or recipe['data']['name']}: {recipe['method']['name']}{attention}",
         summary=summary(result),
         warnings=warnings,
+        examples=examples,
         has_groups=has_groups,
         cells=[(_cell_name(group, cell, has_groups), cell) for group, cell in shown],
         lowest=min(cell["accuracy"] for _, cell in cells),

@@ -92,12 +92,9 @@ def run_summary(result: "Result") -> list[Table | str]:
     inferred = selection["validation"].get("worst_inferred_group")
     return [
         *audit_summary(result.test),
-        *(
-            []
-            if inferred is None
-            else [f"Worst inferred group on validation, which selection used: {percent(inferred)}%."]
-        ),
+        *([] if inferred is None else [f"Worst inferred group on validation: {percent(inferred)}%."]),
         cost_table(result.cost),
-        f"Selected step {selection['step']:,} by {selection['criterion']}. Group labels used: {result.group_labels}.",
+        f"Selected step {selection['step']:,} by {selection['criterion']}. " * bool(selection["step"])
+        + f"Group labels used: {result.group_labels}.",
         f"The run is in {result.path}; open report.html there.",
     ]

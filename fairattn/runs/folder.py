@@ -43,6 +43,10 @@ class RunFolder:
         return self.path / "predictions-group-selected.csv"
 
     @property
+    def inferred_groups(self) -> Path:
+        return self.path / "inferred-groups.csv"
+
+    @property
     def result(self) -> Path:
         return self.path / "result.json"
 
@@ -53,6 +57,10 @@ class RunFolder:
     @property
     def has_progress(self) -> bool:
         return self.result.exists() or self.model.exists() or any(self.checkpoints.glob("[!.]*.safetensors"))
+
+    def owns(self, path: Path) -> bool:
+        ours = [*(self.path / name for name in _OURS), self.group_selected_predictions, self.inferred_groups]
+        return any(path.resolve().is_relative_to(own.resolve()) for own in ours)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

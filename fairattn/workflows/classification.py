@@ -16,6 +16,7 @@ from fairattn.models.build import build
 from fairattn.models.classifier import Classifier, call
 from fairattn.models.storage import Usage, write_model
 from fairattn.runs.folder import RunFolder
+from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.predictions import write_predictions
 from fairattn.training import selection
 from fairattn.training.backbone import Backbone
@@ -93,6 +94,7 @@ class ClassificationRun:
         if session.accelerator.is_main_process:
             write_model(model.model, folder.model, Usage(splits.classes, backbone.preprocessing))
             self._write(folder.predictions, probabilities)
+            self._write_inferred_groups(folder)
         for criterion, other in others:  # for comparison only, so not part of the run's cost
             if other.step != chosen.step:
                 restore_state(model, other.state)
@@ -113,6 +115,13 @@ class ClassificationRun:
     def _write(self, path: Path, probabilities: np.ndarray) -> None:
         test = self.splits.test
         write_predictions(path, test.ids, test.labels, probabilities, self.splits.classes, test.sensitive)
+
+    def _write_inferred_groups(self, folder: RunFolder) -> None:
+        if self.method.inferred_groups is not None:
+            classes, found = np.array(self.splits.classes, dtype=object), self.method.inferred_groups._asdict()
+            splits = {name: split for name, split in self.splits.items() if name in found}
+            columns = {name: (split.ids, classes[split.labels], found[name].numpy()) for name, split in splits.items()}
+            write_inferred_groups(folder.inferred_groups, columns)
 
     def _model_facts(self, model: Classifier, backbone: Backbone) -> dict[str, Any]:
         feed = backbone.feeds["validation"]

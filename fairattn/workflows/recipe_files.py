@@ -96,11 +96,15 @@ def _with_plain_keys(content: Mapping[Any, Any]) -> dict[str, Any]:
     }
 
 
-def packaged_recipes() -> dict[str, Path]:
+def packaged_files() -> dict[str, Path]:
+    """The recipes, and accelerate's configs."""
     package = Path(__file__).parents[1]
     folder = package / "recipes" if (package / "recipes").is_dir() else package.parent / "recipes"  # wheel, or checkout
-    names = {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
-    return {name: path for name, path in names.items() if not name.startswith("accelerate/")}
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
+
+
+def packaged_recipes() -> dict[str, Path]:
+    return {name: path for name, path in packaged_files().items() if not name.startswith("accelerate/")}
 
 
 def find_recipe(name: str, beside: Path = Path()) -> Path:

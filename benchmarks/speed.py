@@ -1,0 +1,78 @@
+"""The table in docs/performance.md: python -m benchmarks.speed [PART ...]. Nothing else may run meanwhile."""
+
+import subprocess
+import sys
+import warnings
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from fairlearn import metrics
+from sklearn.metrics import accuracy_score
+
+import fairattn
+from benchmarks.record import RESULTS, store, stored
+from benchmarks.speed_drop_in import drop_in
+from benchmarks.speed_images import block_step, celeba
+from benchmarks.speed_scale import scale
+from benchmarks.speed_text import multinli
+from benchmarks.timing import Timing, side_by_side
+from fairattn.training.memory import keep_freed_memory
+from fairattn.workflows.environment import hardware
+
+
+def audit() -> dict[str, dict[str, Timing]]:
+    truth, guess, group = np.random.default_rng(0).integers(2, size=(3, 1_000_000))
+
+    def ours(rows: int) -> None:
+        fairattn.audit(truth[:rows], guess[:rows], sensitive=group[:rows])
+
+    def bootstrap() -> None:
+        rates = [accuracy_score, metrics.selection_rate, metrics.true_positive_rate, metrics.false_positive_rate]
+        frame = metrics.MetricFrame(
+            metrics={rate.__name__: rate for rate in rates},
+            y_true=truth[:10_000],
+            y_pred=guess[:10_000],
+            sensitive_features=group[:10_000],
+            n_boot=100,
+            ci_quantiles=[0.025, 0.975],
+        )
+        frame.difference_ci()
+
+    return {
+        "audit": side_by_side({"fairattn": lambda: ours(len(truth))}, 5),
+        "audit_fairlearn": side_by_side({"fairattn": lambda: ours(10_000), "other": bootstrap}, 3),
+    }
+
+
+def start() -> dict[str, dict[str, Timing]]:
+    def show_help() -> None:
+        subprocess.run([sys.executable, "-m", "fairattn", "--help"], check=True, capture_output=True)
+
+    return {"help": {"fairattn": Timing(side_by_side({"help": show_help}, 9)["help"].seconds, None)}}
+
+
+PARTS = {
+    "start": start,
+    "audit": audit,
+    "block": lambda: {"block": block_step()},
+    "drop-in": drop_in,
+    "multinli": multinli,
+    "scale": scale,
+    "celeba": celeba,
+}
+
+
+def main(parts: list[str]) -> None:
+    warnings.simplefilter("ignore", fairattn.FairattnWarning)
+    keep_freed_memory()  # the trainer does this for the whole process, so every contender gets it
+    rows = stored("speed")["rows"] if (RESULTS / "speed.json").exists() else {}
+    for part in parts or PARTS:
+        for name, sides in PARTS[part]().items():
+            rows[name] = {side: asdict(timing) for side, timing in sides.items()}
+            print(name, rows[name], flush=True)
+        store("speed", {"hardware": hardware(torch.device("cpu"), 1), "rows": rows})
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,111 @@
+"""Unlabelled inputs, one at a time, from whatever the user names: pictures, folders, tables, text files or typed text."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from fairattn.data import delimited
+from fairattn.data.folders import FILE_COLUMNS, pictures_in
+from fairattn.data.images import BrokenImageError, is_image_name
+from fairattn.data.inputs import ImageFiles
+from fairattn.data.table import Table, is_table
+from fairattn.data.tables import image_path
+from fairattn.data.values import is_empty
+from fairattn.errors import FairattnError, listing, warn
+
+Named = tuple[str, Any]
+_OTHER_NAMES = {("premise", "hypothesis"): ("sentence1", "sentence2")}
+
+
+def _exists(name: str) -> bool:
+    return os.path.exists(name)  # noqa: PTH110  (a typed text may be too long for a path, at which Path raises)
+
+
+def _looks_like_path(name: str) -> bool:
+    return len(name.split()) == 1 and (
+        is_table(Path(name)) or is_image_name(name) or name.startswith(("./", "../", "/"))
+    )
+
+
+def _table_rows(path: Path, columns: Sequence[str], id_column: str | None) -> Iterator[tuple[str, list[str]]]:
+    other = _OTHER_NAMES.get(tuple(columns), ())
+    table = Table(path, [*columns, *other])
+    if other and all(map(table.has, other)):
+        columns = other
+    if missing := [name for name in columns if not table.has(name)]:
+        raise FairattnError(
+            f"{path} has no column {listing(missing)}. Name the input with --column; it has {listing(table.columns, 40)}."
+        )
+    for number, row in enumerate(table.rows([*columns, *filter(None, [id_column])]), start=1):
+        cells = ["" if is_empty(cell) else str(cell).strip() for cell in row]
+        yield cells[-1] if id_column else f"{path.name}:{number}", cells[: len(columns)]
+
+
+def _clean(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(text.encode(errors="replace").decode() for text in texts)  # a tokenizer refuses lone surrogates
+
+
+def _text_file(path: Path, columns: Sequence[str], id_column: str | None) -> Iterator[Named]:
+    if is_image_name(path.name):
+        raise FairattnError(f"{path} is a picture, and this model reads text. Give it a table or a text.")
+    if path.suffix.casefold() == ".txt" and len(columns) == 1 and not Table(path, columns).has(columns[0]):
+        lines = enumerate(delimited.read_lines(path, delimited.encoding_of(path)), start=1)
+        return ((f"{path.name}:{number}", (line.strip(),)) for number, line in lines if line.strip())
+    return ((name, _clean(cells)) for name, cells in _table_rows(path, columns, id_column))
+
+
+def texts(given: Sequence[str], columns: Sequence[str], id_column: str | None = None) -> Iterator[Named]:
+    """Typed texts come as many to an example as there are `columns`. A .txt file without a header has one a line."""
+    files, typed = [], []
+    for name in given:
+        if not _exists(name):
+            if _looks_like_path(name):
+                raise FairattnError(f"{name} does not exist. Check the path.")
+            typed.append(name)
+        elif Path(name).is_dir():
+            if not (found := sorted(path for path in Path(name).iterdir() if path.is_file() and is_table(path))):
+                raise FairattnError(f"{name} holds no table or text file, and this model reads text. Name one.")
+            files += found
+        else:
+            files.append(Path(name))
+    if len(typed) % len(columns):
+        raise FairattnError(f"This model reads pairs of {' and '.join(columns)}. Type two texts, each in quotes.")
+    for start in range(0, len(typed), len(columns)):
+        yield f"text:{start // len(columns) + 1}", _clean(typed[start : start + len(columns)])
+    for path in files:
+        yield from _text_file(path, columns, id_column)
+
+
+def _picture_paths(name: str, column: str | None, id_column: str | None) -> Iterator[Named]:
+    path = Path(name)
+    if not _exists(name):
+        raise FairattnError(f"{name[:200]} does not exist. This model reads pictures: name one, a folder or a table.")
+    if path.is_dir():
+        if not (found := pictures_in(path)):
+            raise FairattnError(f"{path} holds no pictures. Check the path.")
+        yield from ((str(picture), str(picture)) for picture in found)
+    elif is_table(path):
+        column = column or next(filter(Table(path, FILE_COLUMNS).has, FILE_COLUMNS), FILE_COLUMNS[0])
+        for row_name, (cell,) in _table_rows(path, [column], id_column):
+            yield row_name if id_column else cell, image_path(cell, path)
+    else:
+        yield name, name
+
+
+def pictures(
+    given: Sequence[str], size: int, column: str | None = None, id_column: str | None = None, skip_broken: bool = False
+) -> Iterator[Named]:
+    broken = []
+    for source in given:
+        for name, path in _picture_paths(source, column, id_column):
+            try:
+                picture = ImageFiles([path]).get(0, size)
+            except BrokenImageError:
+                if not skip_broken:
+                    raise
+                broken.append(name)
+            else:
+                yield name, picture
+    if broken:
+        warn(f"{len(broken):,} broken images are left out: {listing(broken)}.")

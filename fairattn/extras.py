@@ -1,0 +1,14 @@
+"""Libraries that only some commands need."""
+
+from importlib.util import find_spec
+
+from fairattn.errors import FairattnError
+
+_MODULES = {"onnx": ("onnx", "onnxscript", "onnxruntime"), "diffusion": ("diffusers",)}
+
+
+def require(extra: str, purpose: str) -> None:
+    if missing := [name for name in _MODULES[extra] if find_spec(name) is None]:
+        raise FairattnError(
+            f"{purpose} needs fairattn's `{extra}` extra, which is not installed. Run: pip install {' '.join(missing)}"
+        )

@@ -1,0 +1,61 @@
+"""A stored model with its preprocessing, run on pictures or texts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from fairattn.errors import FairattnError
+from fairattn.models.classifier import call
+from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, TextPreprocessing
+from fairattn.models.storage import load
+
+BATCH_SIZE = 32
+T = TypeVar("T")
+
+
+def blocks(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while block := list(islice(remaining, size)):
+        yield block
+
+
+class Predictor:
+    def __init__(self, path: Path) -> None:
+        self.path, self.model = path, load(path)
+        usage = getattr(self.model, "fairattn_usage", None)
+        if usage is None or not isinstance(usage.preprocessing, ImagePreprocessing | TextPreprocessing):
+            raise FairattnError(
+                f"The model in {path} does not record how to read pictures or texts into classes. Name a folder from "
+                "`fairattn train` on those, or open it in Python with fairattn.load."
+            )
+        self.classes: list[str] = list(usage.classes)
+        self.preprocessing: ImagePreprocessing | TextPreprocessing = usage.preprocessing
+        self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        self.model.to(self.device)
+
+    @property
+    def image_size(self) -> int | None:
+        return self.preprocessing.size if isinstance(self.preprocessing, ImagePreprocessing) else None
+
+    def inputs(self, items: Sequence[Any]) -> ModelInputs:
+        return {name: tensor.to(self.device) for name, tensor in self.preprocessing(items).items()}
+
+    @torch.no_grad()
+    def run(self, inputs: ModelInputs) -> np.ndarray:
+        probabilities = call(self.model, inputs).float().softmax(1).cpu().numpy()
+        if not np.isfinite(probabilities).all():
+            raise FairattnError(f"The model in {self.path} gives NaN. Restore it from a copy, or train it again.")
+        return probabilities
+
+    def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
+        """A row for each item, in order. Only a block of items is held at a time, and texts go by length within it."""
+        for block in blocks(items, BATCH_SIZE if self.image_size else 32 * BATCH_SIZE):
+            order = list(range(len(block)))
+            if isinstance(self.preprocessing, TextPreprocessing):
+                order.sort(key=self.preprocessing.lengths(block).__getitem__)
+            found = np.concatenate([self.run(self.inputs([block[n] for n in places])) for places in blocks(order)])
+            yield from found[np.argsort(order)]

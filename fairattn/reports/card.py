@@ -1,0 +1,76 @@
+"""A model card, in Markdown."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fairattn.reports.run_report import summary
+from fairattn.reports.tables import Table, cost_table, figures_table, groups_table, markdown_text
+from fairattn.runs.result import Result
+
+_LIMITS = (
+    "The figures hold for data like the test rows. Audit again on the data where the model will be used.",
+    "Groups that the test rows do not record, and combinations of groups, may fare worse than any shown here.",
+    "The intervals cover the draw of the test rows. They do not cover another seed, or errors in the labels.",
+    "Equal error rates do not make a use fair. Whether this task should be automated is a separate question.",
+)
+
+
+def _usage(interface: dict[str, Any]) -> str:
+    steps = interface["preprocessing"]
+    if steps["kind"] == "text":
+        prepare = (
+            f"Tokenise {markdown_text(' and '.join(steps['columns']))} with tokenizer.json, cut to "
+            f"{steps['max_length']} tokens, and pad on the right"
+        )
+    else:
+        prepare = (
+            f"Resize the shorter side of an RGB picture to {steps['size']} (bicubic), cut out the central square, divide "
+            f"by 255, subtract {steps['mean']}, divide by {steps['std']}, and put the channels first"
+        )
+    inputs = ", ".join(f"`{name}`" for name in interface["inputs"])
+    return (
+        f"{prepare}. model.onnx takes {inputs} and gives `logits` for the classes "
+        f"{markdown_text(', '.join(interface['classes']))}, in that order. At export its logits were within "
+        f"{interface['largest_difference']:.1e} of the torch model's. interface.json has the same facts for programs."
+    )
+
+
+def _training(result: Result) -> Sequence[str | Table]:
+    record = result.record
+    recipe, data = record["recipe"], record["data"]
+    sizes = ", ".join(f"{counts['rows']:,} {name}" for name, counts in data["splits"].items())
+    attention = "with" if recipe["model"]["debias"] else "without"
+    model = record["model"]["name"]
+    return [
+        *map(markdown_text, summary(result)),
+        "## Data",
+        markdown_text(
+            f"Source: {recipe['data']['name']}. Target: {recipe['data']['target'] or 'the label'}. Rows: {sizes}. "
+            f"Audited by: {', '.join(data['sensitive']) or 'nothing'}. Fingerprint: {data['fingerprint']}."
+        ),
+        "## Method",
+        markdown_text(
+            f"{'A local model' if model.startswith(('/', '.', '~')) else model} {attention} debiased attention, trained "
+            f"by the method {recipe['method']['name']} with seed {recipe['train']['seed']}. Group labels used: "
+            f"{result.group_labels}. Made with fairattn {record['versions']['fairattn']}."
+        ),
+        "## Results on the test rows",
+        figures_table(result.test),
+        groups_table(result.test),
+        "## Cost",
+        cost_table(result.cost | {"stages": []}),
+    ]
+
+
+def model_card(result: Result | None, interface: dict[str, Any]) -> str:
+    about = _training(result) if result else ["This model came without its run folder, so it has no audit."]
+    limits = [*_LIMITS, *map(markdown_text, result.test["warnings"] if result else [])]
+    parts = [
+        "# Model card",
+        *about,
+        "## Use",
+        _usage(interface),
+        "## Limits",
+        "\n".join(f"- {line}" for line in limits),
+    ]
+    return "\n\n".join(part if isinstance(part, str) else part.to_markdown() for part in parts) + "\n"

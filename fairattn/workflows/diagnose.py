@@ -1,0 +1,96 @@
+"""`diagnose` and `recalibrate`: drift of the debiasing statistics, the gap in attention, and the inferred groups."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairattn.attention import drift
+from fairattn.attention.inspection import looking
+from fairattn.errors import FairattnError, warn
+from fairattn.metrics.attention_gap import attention_gap, text_profile
+from fairattn.metrics.columns import encode_groups
+from fairattn.models.classifier import known_anatomy
+from fairattn.models.predictor import Predictor, blocks
+from fairattn.models.storage import save
+from fairattn.workflows.stored import StoredRun
+from fairattn.workflows.typical import inferred_groups
+
+FEWEST_ROWS = 50
+TYPICAL = 3
+
+
+def _read_all(predictor: Predictor, items: Iterable[Any]) -> int:
+    return sum(1 for _ in predictor.probabilities(items))
+
+
+def _drift(predictor: Predictor, items: Iterable[Any]) -> list[dict[str, Any]]:
+    norms = {name: norm for layer in drift.normalizers(predictor.model) for name, norm in layer.items()}
+    if not norms:
+        return []
+    with drift.measuring(norms) as moments:
+        if not _read_all(predictor, items):
+            raise FairattnError("The data have no rows, so there is nothing to measure. Check them.")
+    found = [drift.Drift.of(name, part) for name, part in moments.items()]
+    if (shift := max(part.shift for part in found)) > drift.LARGE_SHIFT:
+        warn(
+            f"These data shift the normalised queries or keys by {shift:.2f} standard deviations, so the stored "
+            "statistics do not fit them. `fairattn recalibrate` estimates new ones, and needs no labels."
+        )
+    return [asdict(part) for part in found]
+
+
+def _gap(predictor: Predictor, items: Iterable[Any], groups: np.ndarray) -> dict[str, float] | None:
+    if known_anatomy(predictor.model) is None or len(np.unique(groups[groups >= 0])) < 2:
+        return None
+    profiles = []
+    with looking(predictor.model) as looks:
+        for block in blocks(items):
+            predictor.run(predictor.inputs(block))
+            look = looks.pop()
+            rows = [weights[real].numpy() for weights, real in zip(look.weights, look.real, strict=True)]
+            profiles += rows if predictor.image_size else map(text_profile, rows)
+    return attention_gap(np.stack(profiles), groups)
+
+
+def diagnose(
+    run: StoredRun, data: Path | None, overrides: Sequence[str], most: int, unlabelled: bool, columns: Sequence[str]
+) -> dict[str, Any]:
+    """On at most `most` rows of `data`, or of the run's validation split, which alone has inferred groups."""
+    predictor = run.predictor
+    if unlabelled:
+        if data is None:
+            raise FairattnError("--unlabelled describes DATA, and none is given. Name a table or a folder.")
+        items = (item for _, item in islice(run.inputs([str(data)], columns), most))
+        return {"drift": _drift(predictor, items), "attention_gap": None, "inferred_groups": []}
+    split = run.validation_rows(overrides) if data is None else run.labelled_rows(data, overrides)
+    rows = np.sort(np.random.default_rng(0).permutation(len(split))[:most])
+    inferred = inferred_groups(run, split, TYPICAL) if data is None else []
+    shown = [
+        vars(group) | {"typical": [name if predictor.image_size else " | ".join(item) for name, item in group.typical]}
+        for group in inferred
+    ]
+    return {
+        "drift": _drift(predictor, run.items(split, rows)),
+        "attention_gap": _gap(predictor, run.items(split, rows), encode_groups(split.sensitive, len(split))[0][rows]),
+        "inferred_groups": shown,
+    }
+
+
+def recalibrate(run: StoredRun, given: Sequence[str], columns: Sequence[str], skip_broken: bool, out: Path) -> None:
+    predictor = run.predictor
+    if not drift.normalizers(predictor.model):
+        raise FairattnError(f"The model in {predictor.path} has no debiasing statistics, so it needs no recalibration.")
+    if out.exists():
+        raise FairattnError(f"{out} exists already. Choose another --out, or delete it.")
+
+    def read_all() -> None:
+        count = _read_all(predictor, (item for _, item in run.inputs(given, columns, None, skip_broken)))
+        if count < FEWEST_ROWS:
+            raise FairattnError(f"Statistics from {count} rows would be noise. Give at least {FEWEST_ROWS}.")
+
+    drift.reestimate(predictor.model, read_all)
+    save(predictor.model, out)

@@ -1,0 +1,67 @@
+"""`explain`: where one or two models look, as a page."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from fairattn.attention.inspection import Look, looking
+from fairattn.errors import FairattnError, warn
+from fairattn.files import write_text
+from fairattn.models.classifier import known_anatomy
+from fairattn.models.predictor import Predictor
+from fairattn.models.preprocessing import ImagePreprocessing
+from fairattn.reports.explanation import Panel, explanation_page
+from fairattn.workflows.stored import StoredRun
+
+SHOWN_SIZE = 224
+
+
+def _panel(predictor: Predictor, item: Any) -> tuple[Panel, Look]:
+    inputs, steps = predictor.inputs([item]), predictor.preprocessing
+    with looking(predictor.model) as looks:
+        (probabilities,) = predictor.run(inputs)
+    verdict = (predictor.classes[probabilities.argmax()], float(probabilities.max()))
+    weights, top = looks[0].weights[0].tolist(), looks[0].top(0)
+    if isinstance(steps, ImagePreprocessing):
+        picture = ImagePreprocessing(max(SHOWN_SIZE, steps.size), steps.mean, steps.std).square(item)
+        return Panel(*verdict, weights, top, picture=picture, prefix=looks[0].layout.prefix), looks[0]
+    tokens = steps.tokenizer.convert_ids_to_tokens(inputs["input_ids"][0].tolist())
+    words = [token if token.startswith("##") else steps.tokenizer.convert_tokens_to_string([token]) for token in tokens]
+    return Panel(*verdict, weights, top, tokens=words), looks[0]
+
+
+def explain(runs: Sequence[StoredRun], given: Sequence[str], columns: Sequence[str], most: int, out: Path) -> None:
+    for run in runs:
+        run.check_output(out, given)
+        if known_anatomy(run.predictor.model) is None:
+            raise FairattnError(
+                f"The attention of a {type(run.predictor.model).__name__} cannot be read. `explain` takes the "
+                "architectures that fairattn.debias does."
+            )
+    if (
+        len(
+            {
+                (run.predictor.image_size is None, len(getattr(run.predictor.preprocessing, "columns", "")))
+                for run in runs
+            }
+        )
+        > 1
+    ):
+        raise FairattnError("The two models read different kinds of input. Give --against a run on the same task.")
+    examples = list(islice(runs[0].inputs(given, columns), most + 1))
+    if not examples:
+        raise FairattnError("The input has no rows, so there is nothing to explain. Check it.")
+    if len(examples) > most:
+        warn(f"Only the first {most} inputs are shown. Raise --limit for more.")
+    panels, spreads = {}, {}
+    for number, run in enumerate(runs):
+        title = str(run.predictor.path) + " (again)" * (number > 0 and run.predictor.path == runs[0].predictor.path)
+        found = [_panel(run.predictor, item) for _, item in examples[:most]]
+        panels[title] = [panel for panel, _ in found]
+        # Relative to even attention, so that inputs of any length compare.
+        spreads[title] = {
+            stage: [value for _, look in found for value in (look.by_stage[stage] * look.real.sum()).flatten().tolist()]
+            for stage in found[0][1].by_stage
+        }
+    write_text(out, explanation_page([name for name, _ in examples[:most]], panels, spreads))

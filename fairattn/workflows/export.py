@@ -1,0 +1,29 @@
+"""`export`: a folder with the ONNX model, its preprocessing and its model card."""
+
+from pathlib import Path
+
+from fairattn.errors import FairattnError
+from fairattn.extras import require
+from fairattn.files import replacing, write_json, write_text
+from fairattn.models.onnx_export import write_onnx
+from fairattn.reports.card import model_card
+from fairattn.workflows.stored import StoredRun
+
+FORMAT = 1
+
+
+def export(path: Path, out: Path) -> float:
+    """Gives the largest difference from torch that the check found."""
+    require("onnx", "Export")
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise FairattnError(f"{out} exists and is not an empty folder. Choose another --out, or delete it.")
+    run = StoredRun(path)
+    steps = run.predictor.preprocessing
+    with replacing(out.absolute()) as folder:
+        folder.mkdir()
+        interface = {"format": FORMAT, "classes": run.predictor.classes, "preprocessing": steps.describe()}
+        checked = write_onnx(run.predictor.model, steps, folder / "model.onnx")
+        steps.save(folder)
+        write_json(folder / "interface.json", interface | checked)
+        write_text(folder / "README.md", model_card(run.result, interface | checked))
+    return checked["largest_difference"]

@@ -1,0 +1,49 @@
+"""`predict` and `evaluate`: a stored model on new inputs, without labels or with them."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairattn.console import progress
+from fairattn.errors import FairattnError, warn
+from fairattn.runs.predictions import prediction_cells, probability_columns, write_predictions
+from fairattn.workflows.scoring import audit_split
+from fairattn.workflows.stored import StoredRun
+
+
+def predict(
+    run: StoredRun, given: Sequence[str], columns: Sequence[str], id_column: str | None, skip_broken: bool
+) -> Iterator[list[str]]:
+    """A header, then a row for each input as it is read."""
+    classes = run.predictor.classes
+    names, items = itertools.tee(run.inputs(given, columns, id_column, skip_broken))
+    is_first = True
+    for probabilities, (name, _) in zip(run.predictor.probabilities(item for _, item in items), names, strict=True):
+        if is_first:
+            is_first = False
+            yield ["id", "prediction", *probability_columns(classes)]
+        yield [name, *next(prediction_cells(probabilities[None], classes))]
+    if is_first:
+        raise FairattnError("The input has no rows, so there is nothing to predict. Check it.")
+
+
+def evaluate(
+    run: StoredRun, data: Path, overrides: Sequence[str], out: Path | None, skip_broken: bool
+) -> dict[str, Any]:
+    """The audit, as in a run's `test`."""
+    split, classes = run.labelled_rows(data, overrides, skip_broken), run.predictor.classes
+    probabilities = np.empty((len(split), len(classes)), dtype=np.float32)
+    with progress("evaluating", len(split)) as advance:
+        for row, found in enumerate(run.predictor.probabilities(run.items(split))):
+            probabilities[row] = found
+            advance(row + 1)
+    positive = run.result.record["data"]["positive"] if run.result else classes[1] if len(classes) == 2 else None
+    audit = audit_split(split, probabilities.argmax(1), classes, positive)
+    for message in audit["warnings"]:
+        warn(message)
+    if out is not None:
+        write_predictions(out, split.ids, split.labels, probabilities, classes, split.sensitive)
+    return audit

@@ -1,0 +1,41 @@
+"""`report`: write a run's page again, with examples from its data if the user asks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fairattn.errors import FairattnError
+from fairattn.reports.diagnosis import describe_group
+from fairattn.reports.run_report import write_report
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.result import read_result
+
+MOST_ROWS_SEARCHED = 1000
+Examples = dict[str, list[tuple[str, Any]]]
+
+
+def _examples(path: Path, count: int, overrides: Sequence[str]) -> Examples:
+    import numpy as np
+
+    from fairattn.workflows.stored import StoredRun
+    from fairattn.workflows.typical import inferred_groups
+
+    run = StoredRun(path)
+    split, classes = run.validation_rows(overrides), run.predictor.classes
+    found = {describe_group(vars(group)): group.typical for group in inferred_groups(run, split, count)}
+    rows = np.random.default_rng(0).permutation(len(split))[:MOST_ROWS_SEARCHED]
+    probabilities = np.stack(list(run.predictor.probabilities(run.items(split, rows))))
+    guesses, labels = probabilities.argmax(1), split.labels[rows]
+    worst = [n for n in np.argsort(probabilities[np.arange(len(rows)), labels])[:count] if guesses[n] != labels[n]]
+    captions = [f"{split.ids[rows[n]]}: {classes[labels[n]]}, taken for {classes[guesses[n]]}" for n in worst]
+    mistakes = list(zip(captions, run.items(split, rows[worst]), strict=True))
+    return found | ({"The model's most confident mistakes on validation rows.": mistakes} if mistakes else {})
+
+
+def report(path: Path, examples: int, overrides: Sequence[str], out: Path | None) -> Path:
+    result, folder = read_result(path), RunFolder(path)
+    out = out or folder.report
+    if out.suffix.casefold() not in (".html", ".htm"):
+        raise FairattnError(f"The report is a web page. Give --out a name that ends in .html, not {out.name!r}.")
+    write_report(result, out, _examples(path, examples, overrides) if examples else None)
+    return out

@@ -1,0 +1,93 @@
+"""What the rows of each inferred group look like, so that a person can name the shortcut."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from fairattn.data.splits import Split
+from fairattn.metrics.columns import encode_groups
+from fairattn.models.predictor import blocks
+from fairattn.runs.inferred_groups import read_inferred_groups
+from fairattn.workflows.stored import StoredRun
+
+MOST_GROUPS, MOST_ROWS_READ, TELLING_WORDS = 24, 200, 6
+
+
+@dataclass(frozen=True)
+class InferredGroup:
+    number: int
+    label: str
+    rows: int
+    share_of_class: float
+    true_groups: dict[str, float]  # the largest shares, where the rows have a sensitive column
+    words: list[str]
+    typical: list[tuple[str, Any]]  # id, and a picture or texts
+
+
+def _head_inputs(run: StoredRun, split: Split, rows: np.ndarray) -> np.ndarray:
+    predictor, seen, found = run.predictor, [], []
+    heads = [
+        m for m in predictor.model.modules() if isinstance(m, nn.Linear) and m.out_features == len(predictor.classes)
+    ]
+    hooks = [head.register_forward_pre_hook(lambda _, args: seen.append(args[0])) for head in heads]
+    for block in blocks(run.items(split, rows)):
+        predictor.run(predictor.inputs(block))
+        found.append(seen[-1].flatten(1).cpu())
+        seen.clear()
+    for hook in hooks:
+        hook.remove()
+    return torch.cat(found).numpy()
+
+
+def telling_words(inside: list[tuple[str, ...]], outside: list[tuple[str, ...]]) -> list[str]:
+    """The words whose share of rows is most surely higher inside, by a two-proportion z-score above 3."""
+    if not inside or not outside:
+        return []
+    mine, theirs = (
+        Counter(word for texts in rows for word in set(re.findall(r"\w+", " ".join(texts).casefold())))
+        for rows in (inside, outside)
+    )
+
+    def score(word: str) -> float:
+        pooled = (mine[word] + theirs[word]) / (len(inside) + len(outside))
+        spread = (pooled * (1 - pooled) * (1 / len(inside) + 1 / len(outside))) ** 0.5
+        return (mine[word] / len(inside) - theirs[word] / len(outside)) / (spread or 1)
+
+    return sorted((word for word in sorted(mine) if mine[word] > 2 and score(word) > 3), key=score, reverse=True)[
+        :TELLING_WORDS
+    ]
+
+
+def inferred_groups(run: StoredRun, split: Split, examples: int) -> list[InferredGroup]:
+    """For the run's validation rows. Typical ones are nearest their group's mean in what the model's head reads."""
+    if run.result is None or not run.folder.inferred_groups.is_file():
+        return []
+    groups = read_inferred_groups(run.folder.inferred_groups, "validation", split.ids)
+    true, names = encode_groups(split.sensitive, len(split))
+    random, described = np.random.default_rng(0), []
+    for number in np.unique(groups)[:MOST_GROUPS]:
+        members = np.flatnonzero(groups == number)
+        label = np.bincount(split.labels[members]).argmax()
+        sample = random.permutation(members)[:MOST_ROWS_READ]
+        features = _head_inputs(run, split, sample)
+        nearest = sample[np.argsort(np.linalg.norm(features - features.mean(0), axis=1), kind="stable")[:examples]]
+        others = np.flatnonzero((split.labels == label) & (groups != number))
+        is_text = split.inputs.kind == "text"
+        known = Counter(true[members][true[members] >= 0].tolist())
+        described.append(
+            InferredGroup(
+                int(number),
+                run.predictor.classes[label],
+                len(members),
+                len(members) / (len(members) + len(others)),
+                {names[code]: count / known.total() for code, count in known.most_common(3)},
+                telling_words(list(run.items(split, members)), list(run.items(split, others))) if is_text else [],
+                list(zip(map(str, split.ids[nearest]), run.items(split, nearest), strict=True)),
+            )
+        )
+    return described
