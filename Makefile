@@ -1,11 +1,12 @@
-# Every target sets up .venv itself. The boards take DATA=, a folder that holds celeba/ and multinli/.
+# Every target sets up .venv itself. The measurements take DATA=, a folder with celeba/, multinli/ and hatexplain/.
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 RUNS ?= runs
+BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget ablation hatexplain
 export DATA RUNS
 
-.PHONY: install demo test lint leaderboard-celeba leaderboard-multinli leaderboard-budget ablation main-results
+.PHONY: install demo test lint $(BOARDS) ideas benchmark tables
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -26,5 +27,14 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-main-results leaderboard-celeba leaderboard-multinli leaderboard-budget ablation: $(READY)
+$(BOARDS): $(READY)
 	$(BIN)/python -m benchmarks.boards $@
+
+ideas: $(READY)
+	$(BIN)/python -m benchmarks.ideas
+
+benchmark: $(READY)
+	$(BIN)/python -m benchmarks.speed
+
+tables: $(READY)
+	$(BIN)/python -m benchmarks.tables

@@ -4,13 +4,14 @@ import statistics
 import sys
 from collections.abc import Callable, Sequence
 
-from benchmarks.record import root_override, runs_folder, store, stored
+from benchmarks.record import data_folder, root_override, runs_folder, store, stored
 from fairattn.cli.output import show
 from fairattn.errors import FairattnError
 from fairattn.reports.board import collect
 from fairattn.reports.board_tables import board_parts
 from fairattn.reports.leaderboard import write_leaderboard
 from fairattn.workflows.compare import Entry, compare
+from fairattn.workflows.init import write_recipe
 
 SEEDS = (0, 1, 2)
 LABEL_FREE = ("erm", "debiased", "balanced", "jtt", "lff", "arl", "dro", "cvar", "kd", "afr", "poe", "xrm", "fair")
@@ -73,6 +74,16 @@ def ablation() -> dict[str, Plan]:
     return {"Blond_Hair": ([*entries("celeba", ("erm", "debiased", "jtt")), with_jtt, *variants], SEEDS)}
 
 
+def hatexplain() -> dict[str, Plan]:
+    """The steps of docs/own-data.md: the recipe that `init` writes, and the same with plain training."""
+    recipe, data = runs_folder("hatexplain") / "recipe.yaml", data_folder("hatexplain")
+    if data is None:
+        raise FairattnError("Set DATA= to a folder that holds hatexplain/ with train.csv, val.csv and test.csv.")
+    if not recipe.exists():
+        write_recipe(str(data), recipe, None, [], [], False)
+    return {"hatexplain": ([Entry("erm", recipe, ["method.name=erm"]), Entry("fair", recipe)], (0,))}
+
+
 def run(target: str, plans: dict[str, Plan]) -> None:
     boards, failures = {}, {}
     for name, (chosen, seeds) in plans.items():
@@ -83,6 +94,9 @@ def run(target: str, plans: dict[str, Plan]) -> None:
         show(*board_parts(boards[name]))
     if failures:
         raise FairattnError(f"Nothing is stored, because these runs failed: {', '.join(failures)}.")
+    if target == "ablation":  # it keeps only what repeats exactly, so it may share the machine
+        for row in (row for board in boards.values() for row in board["rows"]):
+            row["cost"] = {part: {"flops": cost["flops"]} for part, cost in row["cost"].items()}
     store(target, {"boards": boards})
 
 
@@ -92,6 +106,7 @@ TARGETS: dict[str, Callable[[], dict[str, Plan]]] = {
     "leaderboard-multinli": multinli,
     "leaderboard-budget": budget,
     "ablation": ablation,
+    "hatexplain": hatexplain,
 }
 
 if __name__ == "__main__":

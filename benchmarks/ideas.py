@@ -157,9 +157,7 @@ def main() -> None:
             trials = [trial(task, idea, seed) for seed in SEEDS]
             rows[name][target] = {key: statistics.fmean(found[key] for found in trials) for key in trials[0]}
         for name, row in rows.items():
-            print(
-                f"{target}, {name}: accuracy {row[target]['accuracy']:.3f}, worst group {row[target]['worst_group']:.3f}"
-            )
+            print(f"{target}, {name}: accuracy {row[target]['accuracy']:.3f}, worst {row[target]['worst_group']:.3f}")
     store("ideas", {"rows": rows})
 
 

@@ -18,7 +18,8 @@ def warn(message: str) -> None:
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
-    shown = [repr(str(name)[:60]) for name in names]
+    # A long name loses its middle, because the end of a path tells most.
+    shown = [repr(name if len(name) <= 80 else f"{name[:30]}...{name[-47:]}") for name in map(str, names)]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
 

@@ -1,10 +1,13 @@
 import os
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from hypothesis import settings
 
+import fairattn
 from tests import tiny
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -35,6 +38,25 @@ def text_recipe(tmp_path, bert_folder):
     return tiny.text_recipe(tiny.write_reviews(tmp_path / "reviews"), bert_folder)
 
 
+@pytest.fixture(scope="session")
+def runs(tmp_path_factory, bert_folder):
+    """A folder with reviews/, pictures/, and runs on them that tests must not change."""
+    folder = tmp_path_factory.mktemp("runs")
+    text = tiny.text_recipe(tiny.write_reviews(folder / "reviews", (200, 80, 53)), bert_folder)
+    image = tiny.image_recipe(tiny.write_pictures(folder / "pictures", 80))
+    dino = ["model.options={}", f"model.name={tiny.save_dinov2(folder / 'dinov2')}", "model.pretrained=true"]
+    recipes = {
+        "text": tiny.changed(text, "model.debias=true", "method.name=poe", "train.epochs=4"),
+        "plain-text": text,
+        "timm": tiny.changed(image, "method.name=xrm", "train.epochs=8", "train.selection=last"),
+        "dino": tiny.changed(image, *dino, "model.placement=append", "model.freeze=true", "data.image_size=32"),
+    }
+    with mock.patch.dict(os.environ, FAIRATTN_CACHE=str(folder / "cache")):
+        for name, recipe in recipes.items():
+            fairattn.train(recipe, out=folder / name)
+    return folder
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs the command in this process, and gives its exit status, stdout and stderr."""
@@ -42,7 +64,8 @@ def cli(capsys):
 
     def run(*arguments):
         capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
+        with pytest.raises(SystemExit) as stop, warnings.catch_warnings():
+            warnings.simplefilter("always", fairattn.FairattnWarning)
             main([str(argument) for argument in arguments])
         return stop.value.code, *capsys.readouterr()
 

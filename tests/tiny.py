@@ -12,7 +12,7 @@ import transformers
 from PIL import Image
 from safetensors.torch import load_file
 
-from fairattn.workflows.recipe_files import merged, parse_overrides
+from fairattn.workflows.recipe_files import merged, packaged_files, parse_overrides
 
 WORDS = ["good", "fine", "great", "bad", "poor", "awful", "the", "film", "plot", "was", "very", "so", "north", "south"]
 TIMM = {
@@ -73,6 +73,13 @@ def save_bert(folder, **options):
     vocabulary = {word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS])}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
     model("bert", **{"hidden_dropout_prob": 0.1} | options).bert.save_pretrained(folder)
+    return folder
+
+
+def save_dinov2(folder):
+    torch.manual_seed(0)
+    model("dinov2", image_size=56, patch_size=14).dinov2.save_pretrained(folder)
+    transformers.BitImageProcessor().save_pretrained(folder)
     return folder
 
 
@@ -148,6 +155,6 @@ def two_processes():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
-    command += ["--num_machines", "1", "--main_process_ip", "127.0.0.1", "--main_process_port", str(port)]
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--main_process_port", str(port)]
+    command += ["--config_file", packaged_files()["accelerate/cpu"]]
     return command, os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}

@@ -47,8 +47,11 @@ class Drift:
 
     @classmethod
     def of(cls, name: str, moments: Moments) -> "Drift":
-        count, mean, var = moments.result()
         old_mean, old_var = (part.cpu().double() for part in moments.norm.running_statistics())
+        # Where the head reads only the class token, training computes no other query and leaves their statistics be.
+        is_class_token_only = bool(moments.norm.mean[0].any()) and not moments.norm.mean[1:].any()
+        slots = slice(1 if is_class_token_only else None)
+        count, mean, var, old_mean, old_var = (part[slots] for part in (*moments.result(), old_mean, old_var))
         old, new = (old_var + EPSILON).sqrt(), (var + EPSILON).sqrt()
         change = ((mean - old_mean) ** 2 + (new - old) ** 2) / old**2 - 1.5 / count
 

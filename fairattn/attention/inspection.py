@@ -55,20 +55,13 @@ def looking(model: nn.Module) -> Iterator[list[Look]]:
 
     def record(debiaser: Debiaser, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         query, key, _, mask = args
-        heads, scale, real = (
-            query.shape[1],
-            kwargs.get("scale") or query.shape[-1] ** -0.5,
-            real_tokens(mask, len(query)),
-        )
+        heads, real = query.shape[1], real_tokens(mask, len(query))
+        scale = kwargs.get("scale") or query.shape[-1] ** -0.5
         rows = slice(1 if debiaser.layout.class_token else None)
-        by_stage = {}
+        by_stage, mask = {}, None if mask is None else mask[:, :, rows]
         for name, parts in _stages(debiaser, merge_heads(query), merge_heads(key), real).items():
             query, key = (split_heads(part, heads) for part in parts)
-            by_stage[name] = (
-                attention_weights(query[:, :, rows], key, None if mask is None else mask[:, :, rows], scale)
-                .mean(2)
-                .cpu()
-            )
+            by_stage[name] = attention_weights(query[:, :, rows], key, mask, scale).mean(2).cpu()
         real = torch.ones(len(key), key.shape[2], dtype=torch.bool) if real is None else real.cpu()
         looks.append(Look(by_stage, real, debiaser.layout, top_k))
 

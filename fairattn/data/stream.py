@@ -1,4 +1,4 @@
-"""Unlabelled inputs, one at a time, from whatever the user names: pictures, folders, tables, text files or typed text."""
+"""Unlabelled inputs, one at a time, from pictures, folders, tables, text files or typed text."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ def _table_rows(path: Path, columns: Sequence[str], id_column: str | None) -> It
         columns = other
     if missing := [name for name in columns if not table.has(name)]:
         raise FairattnError(
-            f"{path} has no column {listing(missing)}. Name the input with --column; it has {listing(table.columns, 40)}."
+            f"{path} has no column {listing(missing)}. Choose with --column from {listing(table.columns, 40)}."
         )
     for number, row in enumerate(table.rows([*columns, *filter(None, [id_column])]), start=1):
         cells = ["" if is_empty(cell) else str(cell).strip() for cell in row]

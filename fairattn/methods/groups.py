@@ -90,7 +90,7 @@ class GroupTraining(Method):
         return set_head(model, **stages.compute("head", lambda: self._fit_head(stages, model)))
 
     def _fit_head(self, stages: Stages, model: Classifier) -> dict[str, Tensor]:
-        """Only the last linear layer, on the untrained encoder. Where rows must be left out, small groups keep theirs."""
+        """Only the last linear layer, on the untrained encoder. If rows are left out, small groups keep theirs."""
         usable = int((self.groups >= 0).sum())
         waits = torch.empty(len(self.weights)).exponential_(generator=stages.generator("head rows")) / self.weights
         rows = waits.topk(min(usable, MOST_HEAD_ROWS), largest=False).indices.sort().values

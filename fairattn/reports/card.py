@@ -24,8 +24,8 @@ def _usage(interface: dict[str, Any]) -> str:
         )
     else:
         prepare = (
-            f"Resize the shorter side of an RGB picture to {steps['size']} (bicubic), cut out the central square, divide "
-            f"by 255, subtract {steps['mean']}, divide by {steps['std']}, and put the channels first"
+            f"Resize the shorter side of an RGB picture to {steps['size']} (bicubic), cut out the central square, "
+            f"divide by 255, subtract {steps['mean']}, divide by {steps['std']}, and put the channels first"
         )
     inputs = ", ".join(f"`{name}`" for name in interface["inputs"])
     return (
@@ -50,8 +50,8 @@ def _training(result: Result) -> Sequence[str | Table]:
         ),
         "## Method",
         markdown_text(
-            f"{'A local model' if model.startswith(('/', '.', '~')) else model} {attention} debiased attention, trained "
-            f"by the method {recipe['method']['name']} with seed {recipe['train']['seed']}. Group labels used: "
+            f"{'A local model' if model.startswith(('/', '.', '~')) else model} {attention} debiased attention, "
+            f"trained by the method {recipe['method']['name']} with seed {recipe['train']['seed']}. Group labels used: "
             f"{result.group_labels}. Made with fairattn {record['versions']['fairattn']}."
         ),
         "## Results on the test rows",

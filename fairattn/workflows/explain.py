@@ -39,15 +39,7 @@ def explain(runs: Sequence[StoredRun], given: Sequence[str], columns: Sequence[s
                 f"The attention of a {type(run.predictor.model).__name__} cannot be read. `explain` takes the "
                 "architectures that fairattn.debias does."
             )
-    if (
-        len(
-            {
-                (run.predictor.image_size is None, len(getattr(run.predictor.preprocessing, "columns", "")))
-                for run in runs
-            }
-        )
-        > 1
-    ):
+    if len({len(getattr(run.predictor.preprocessing, "columns", ())) for run in runs}) > 1:  # pictures have none
         raise FairattnError("The two models read different kinds of input. Give --against a run on the same task.")
     examples = list(islice(runs[0].inputs(given, columns), most + 1))
     if not examples:

@@ -12,7 +12,7 @@ from fairattn.data.assemble import as_split, unify_parts, usable_rows, without_b
 from fairattn.data.config import DataConfig
 from fairattn.data.sources import load_splits, reader_for
 from fairattn.data.splits import Part, Split
-from fairattn.data.survey import holds_tables, survey
+from fairattn.data.survey import survey
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import TextPreprocessing
@@ -22,7 +22,11 @@ from fairattn.runs.result import Result, read_result
 from fairattn.settings import checked
 from fairattn.workflows.recipe_files import parse_overrides
 
-_PUBLISHED = ("celeba", "multinli", "waterbirds", "colored_mnist")
+# By these files a folder is known to hold the published data set, and not the user's own rows.
+_PUBLISHED = {
+    "celeba": ("list_attr_celeba.*", "test-*-of-*.parquet", "dataset_dict.json"),
+    "multinli": ("*dev_matched.*", "validation_matched*"),
+}
 
 
 class StoredRun:
@@ -89,24 +93,28 @@ class StoredRun:
         if not data.exists():
             raise FairattnError(f"{data} does not exist. Name a table, or a folder of pictures by class.")
         section = self.trained_on | {"root": str(data), "limit": None}
-        is_published = section.get("name") in _PUBLISHED and data.is_dir() and any(data.rglob("*.*"))
-        if not (is_published and (section["name"] != "celeba" or any(data.rglob("list_attr_celeba.*")))):
-            found, steps = survey(str(data)), self.predictor.preprocessing
-            section["name"] = "table" if holds_tables(data) else "folder"
-            if isinstance(steps, TextPreprocessing):
-                section["text"] = steps.columns
-            elif found.source == "table" and not found.column(section.get("image") or ""):
-                section["image"] = next((column.name for column in found.columns if column.is_image), None)
-            if not found.column(section.get("target") or ""):
-                section["target"] = None if found.source == "folder" else section.get("target") or "label"
-            absent = [name for name in section.get("sensitive", ()) if not found.column(name)]
-            if absent and "sensitive" not in changes:
-                warn(
-                    f"{data} has no column {listing(absent)}. Name its groups with data.sensitive=COLUMN, if it has any."
-                )
-                section["sensitive"] = [name for name in section["sensitive"] if name not in absent]
-            section["id"] = section.get("id") if found.column(section.get("id") or "") else None
+        marks = _PUBLISHED.get(section.get("name", ""), ())
+        if not any(any(data.glob(depth + mark)) for mark in marks for depth in ("", "*/")):
+            section |= self._own_layout(data, warns="sensitive" not in changes)
         return checked(DataConfig, section | changes, "data")
+
+    def _own_layout(self, data: Path, warns: bool) -> dict[str, Any]:
+        """The source that reads `data`, with each of the run's columns that is there."""
+        found, steps, known = survey(str(data)), self.predictor.preprocessing, self.trained_on
+
+        def kept(key: str) -> str | None:
+            return known[key] if known.get(key) and found.column(known[key]) else None
+
+        layout: dict[str, Any] = {"name": found.source, "id": kept("id"), "image": kept("image"), "text": ()}
+        if isinstance(steps, TextPreprocessing):
+            layout["text"] = steps.columns
+        elif found.source == "table" and layout["image"] is None:
+            layout["image"] = next((column.name for column in found.columns if column.is_image), None)
+        layout["target"] = kept("target") or (None if found.source == "folder" else known.get("target") or "label")
+        absent = [name for name in known.get("sensitive", ()) if not found.column(name)]
+        if absent and warns:
+            warn(f"{data} has no column {listing(absent)}. If it has groups, name them with data.sensitive=COLUMN.")
+        return layout | {"sensitive": [name for name in known.get("sensitive", ()) if name not in absent]}
 
 
 def _data_changes(overrides: Sequence[str]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from fairattn.data.config import DataConfig
 from fairattn.data.multinli import has_negation
 from fairattn.data.sources import load_splits
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
 FILES = {"train": "train", "dev_mismatched": "validation_mismatched", "dev_matched": "validation_matched"}
 LABELS = ["entailment", "neutral", "contradiction", "-"]
 

@@ -12,7 +12,6 @@ from fairattn.data.config import DataConfig
 from fairattn.data.sources import load_splits
 from tests import tiny
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
 HEADER = ["text", "liked", "region"]
 ROWS = list(tiny.review_rows(100, 0.8, 0))
 

@@ -7,7 +7,6 @@ from fairattn.training.method import METHODS
 from tests import tiny
 from tests.tiny import changed
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
 BUILT_IN = {name: method for name, method in METHODS.items() if method.__module__.startswith("fairattn.methods")}
 SHORT = {"kd": ["method.teacher_epochs=1"]}
 
@@ -27,6 +26,13 @@ def test_the_sensitive_column_has_no_effect_on_the_weights(name, text_recipe, tm
     for how in ("shuffled", "deleted"):
         rewrite_groups(tmp_path / "reviews", how)
         tiny.assert_same_weights(wanted.path, train(recipe, out=tmp_path / how).path)
+
+
+def test_nor_on_a_head_that_is_fitted_to_inferred_groups(text_recipe, tmp_path):
+    recipe = changed(text_recipe, "method.name=xrm", "method.use=head", "model.freeze=all")
+    wanted = train(recipe, out=tmp_path / "intact")
+    rewrite_groups(tmp_path / "reviews", "deleted")
+    tiny.assert_same_weights(wanted.path, train(recipe, out=tmp_path / "deleted").path)
 
 
 def test_the_same_check_catches_a_method_that_does_read_groups(text_recipe, tmp_path):

@@ -8,7 +8,6 @@ from fairattn import train
 from fairattn.training.classification import Objective
 from fairattn.training.method import METHODS
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
 ROWS = 1500
 
 
@@ -49,6 +48,7 @@ def test_erm_takes_the_shortcut(erm):
         ("xrm", {}),
         ("xrm", {"use": "weights"}),
         ("xrm", {"use": "group_dro"}),
+        ("xrm", {"use": "head", "head_c": 0.1}),
         ("afr", {"gamma": 4, "pull": 0.001}),
         ("poe", {"penalty": 0.2}),
         ("group_dro", {}),

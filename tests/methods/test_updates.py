@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fairattn.methods import afr, dfr, dro, poe, xrm
 from fairattn.methods.groups import WorstGroupLoss
+from fairattn.methods.head import ridge_regression
 from fairattn.methods.sparse import sparse_regression
 from fairattn.models.classifier import Output
 from fairattn.training.method import METHODS, Batch
@@ -200,3 +201,12 @@ def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
     product = output().logits.exp() * method.expert[:4].exp()
     wanted = -(product[torch.arange(4), LABELS] / product.sum(1)).log().mean()
     torch.testing.assert_close(method.loss(BATCH, output()), wanted)
+
+
+def test_the_weighted_head_equals_scikit_learns_on_standardised_features():
+    features, weights = 3 * torch.randn(200, 5).double() + 1, torch.rand(200).double()
+    labels = (features[:, :3] + torch.randn(200, 3)).argmax(1)
+    standardised = (features - features.mean(0)) / features.std(0, correction=0)
+    oracle = LogisticRegression(C=0.05, tol=1e-10).fit(standardised, labels, weights)
+    found = F.linear(features, **ridge_regression(features, labels, weights, 3, 0.05)).softmax(1)
+    np.testing.assert_allclose(found.detach(), oracle.predict_proba(standardised), atol=1e-3)

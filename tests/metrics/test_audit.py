@@ -12,8 +12,6 @@ from sklearn.metrics import accuracy_score
 
 from fairattn import FairattnError, FairattnWarning, audit
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
-
 
 def sample(seed, classes, groups, rows=400):
     random = np.random.default_rng(seed)

@@ -13,7 +13,6 @@ from fairattn.training import cache
 from tests import tiny
 from tests.tiny import changed
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
 LAYOUT = cache.Layout(np.array([3, 1, 2, 3]), 2)
 TOKENS = np.arange(24, dtype=np.float16).reshape(4, 3, 2)
 KEY = "0" * 24

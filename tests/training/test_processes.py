@@ -11,13 +11,12 @@ from fairattn.training.method import METHODS
 from tests import tiny
 from tests.tiny import changed
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
 BUILT_IN = [name for name, method in METHODS.items() if method.__module__.startswith("fairattn.methods")]
 EXTRA = {"arl": ["method.warmup_batches=1"], "kd": ["method.teacher_epochs=1"], "dro": ["method.alpha=0.6"]}
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory, bert_folder):
+def two_runs(tmp_path_factory, bert_folder):
     """Each recipe, and the folder in which two processes ran them all."""
     folder = tmp_path_factory.mktemp("processes")
     plain = ["train.optimizer=sgd", "train.lr=0.01", "train.batch_size=15", "train.selection=last", "model.debias=true"]
@@ -51,8 +50,8 @@ def runs(tmp_path_factory, bert_folder):
 
 
 @pytest.mark.parametrize("name", [*BUILT_IN, "cached", "images"])
-def test_two_processes_give_the_weights_of_one(name, runs, tmp_path):
-    recipes, folder = runs
+def test_two_processes_give_the_weights_of_one(name, two_runs, tmp_path):
+    recipes, folder = two_runs
     two, one = read_result(folder / "two" / name / "default" / "seed-0"), train(recipes[name], out=tmp_path / "one")
     assert (two.record["hardware"]["processes"], one.record["hardware"]["processes"]) == (2, 1)
     tiny.assert_same_weights(two.path, one.path, 1e-4)
@@ -61,8 +60,8 @@ def test_two_processes_give_the_weights_of_one(name, runs, tmp_path):
     assert 0.8 < two.cost["flops"] / one.cost["flops"] < 2
 
 
-def test_one_process_tracks_energy_and_writes(runs):
-    first, second = (json.loads((runs[1] / f"rank{rank}.json").read_text()) for rank in (0, 1))
-    assert first["trackers"] == len(runs[0])
+def test_one_process_tracks_energy_and_writes(two_runs):
+    first, second = (json.loads((two_runs[1] / f"rank{rank}.json").read_text()) for rank in (0, 1))
+    assert first["trackers"] == len(two_runs[0])
     assert first["files"] > 0
     assert second == {"trackers": 0, "files": 0}

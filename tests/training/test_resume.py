@@ -14,8 +14,6 @@ from fairattn.training.loop import Loop
 from tests import tiny
 from tests.tiny import changed
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
-
 
 @pytest.fixture
 def recipe(text_recipe):

@@ -13,8 +13,6 @@ from fairattn.workflows.compare import compare, entries_from
 from tests import tiny
 from tests.tiny import changed
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
-
 
 def recipe_file(folder, name, recipe):
     (folder / f"{name}.yaml").write_text(yaml.safe_dump(recipe))

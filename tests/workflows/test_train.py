@@ -14,13 +14,10 @@ from fairattn.workflows.recipe import load_recipe
 from tests import tiny
 from tests.tiny import changed
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
-
 
 def test_a_run_learns_and_its_folder_agrees_with_itself(text_recipe, tmp_path):
-    recipe = changed(
-        text_recipe, "model.debias=true", "train.epochs=20", "train.validations_per_epoch=0.5", "train.lr=1e-2"
-    )
+    tiny.write_reviews(tmp_path / "reviews", (400, 47, 53))
+    recipe = changed(text_recipe, "model.debias=true", "train.epochs=10", "train.max_grad_norm=1")
     result = train(recipe, out=tmp_path / "run")
     names = {path.name for path in result.path.iterdir()}
     assert names >= {"recipe.yaml", "model", "checkpoints", "predictions.csv", "result.json", "report.html"}

@@ -1,0 +1,138 @@
+"""Fill the docs' tables and plots from benchmarks/results: python -m benchmarks.tables."""
+
+import re
+import statistics
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks.record import stored
+from benchmarks.speed_table import speed_table
+from fairattn.files import write_text
+from fairattn.reports import plots
+from fairattn.reports.board_tables import Board, cost_note, differences_table, mean_and_spread, results_table
+from fairattn.reports.tables import Table, percent, significant, span
+
+ROOT = Path(__file__).parents[1]
+_PLACE = re.compile(r"<!-- table: ([\w -]+) -->\n.*?<!-- end -->", re.DOTALL)
+_HEADLINE = ("erm", "debiased", "fair", "group_dro")
+
+Parts = list[Table | str | None]
+
+
+def board(target: str, name: str) -> Board:
+    return stored(target)["boards"][name]
+
+
+def own_row(found: Board, name: str) -> dict[str, Any]:
+    """The row that is selected as its recipe says, which comes before one selected on groups."""
+    return next(row for row in found["rows"] if row["name"] == name)
+
+
+def _figures(row: dict[str, Any]) -> list[str]:
+    accuracy, worst, odds = (row["figures"][name] for name in ("accuracy", "worst_group_accuracy", "equalized_odds"))
+    return [
+        mean_and_spread(accuracy),
+        f"{mean_and_spread(worst)} ({span(row['worst_group_interval'])})",
+        mean_and_spread(odds),
+    ]
+
+
+def machine(hardware: dict[str, Any]) -> str:
+    return f"Measured on {hardware['cores']} cores of an {hardware['cpu']}, without a GPU."
+
+
+def leaderboard(target: str, name: str) -> Parts:
+    found = board(target, name)
+    return [results_table(found), f"{cost_note(found)} {machine(found['hardware'][0])}", differences_table(found)]
+
+
+def headline() -> Parts:
+    boards = {
+        "CelebA, blond hair by sex": board("leaderboard-celeba", "Blond_Hair"),
+        "MultiNLI by negation": board("leaderboard-multinli", "multinli"),
+    }
+    rows = [
+        [
+            title * (name == "erm"),
+            name,
+            row["group_labels"],
+            *_figures(row),
+            significant(row["cost"]["own"]["flops"] / 1e12),
+        ]
+        for title, found in boards.items()
+        for name in _HEADLINE
+        if (row := own_row(found, name))
+    ]
+    return [Table(["Task", "Recipe", "Group labels", "Accuracy", "Worst group", "EOd", "Own TFLOPs"], rows, 3)]
+
+
+def main_results() -> Parts:
+    boards, rows = stored("main-results")["boards"], []
+    for title, found in boards.items():
+        for row in found["rows"]:
+            own, shared = row["cost"]["own"], row["cost"]["shared"]
+            costs = [own["seconds"], shared["seconds"], (own["flops"] + shared["flops"]) / 1e12]
+            costs.append(own["energy_wh"] + shared["energy_wh"])
+            rows.append([f"{title}/{row['name']}", *_figures(row), *map(significant, costs)])
+    header = ["Recipe", "Accuracy", "Worst group", "EOd", "Own seconds", "Cache seconds", "All TFLOPs", "All Wh"]
+    return [Table(header, rows), f"Energy is {found['energy_source']}. {machine(found['hardware'][0])}"]
+
+
+def three_tasks() -> Parts:
+    boards, rows = stored("leaderboard-celeba")["boards"], []
+    for name in ("erm", "debiased", "jtt", "fair", "group_dro"):
+        worst = [own_row(found, name)["figures"]["worst_group_accuracy"]["mean"] for found in boards.values()]
+        rows.append([name, percent(statistics.fmean(worst))])
+    return [Table(["Recipe", "Worst group, mean of the three tasks"], rows)]
+
+
+def ablation() -> Parts:
+    found = board("ablation", "Blond_Hair")
+    rows = [[row["name"], *_figures(row), significant(row["cost"]["own"]["flops"] / 1e12)] for row in found["rows"]]
+    return [Table(["Variant", "Accuracy", "Worst group", "EOd", "TFLOPs"], rows), differences_table(found)]
+
+
+def ideas() -> Parts:
+    found, rows = stored("ideas")["rows"], []
+    for name, tasks in found.items():
+        pairs = [(scores["accuracy"], scores["worst_group"]) for scores in tasks.values()]
+        pairs.append(tuple(map(statistics.fmean, zip(*pairs, strict=True))))
+        rows.append([name, *(" / ".join(map(percent, pair)) for pair in pairs)])
+    return [Table(["Accuracy / worst group, on validation", *tasks, "Mean"], rows)]
+
+
+def speed() -> Parts:
+    found = stored("speed")
+    return [speed_table(found["rows"]), machine(found["hardware"])]
+
+
+TABLES: dict[str, Callable[[], Parts]] = {
+    "headline": headline,
+    "main-results": main_results,
+    "three-tasks": three_tasks,
+    "ablation": ablation,
+    "ideas": ideas,
+    "speed": speed,
+}
+
+
+def _markdown(place: re.Match[str]) -> str:
+    """A place names one of TABLES, or a target and one of its boards."""
+    make = TABLES.get(place[1]) or partial(leaderboard, *place[1].split())
+    parts = [part if isinstance(part, str) else part.to_markdown() for part in make() if part]
+    return "\n\n".join([f"<!-- table: {place[1]} -->", *parts, "<!-- end -->"])
+
+
+def filled_pages() -> dict[Path, str]:
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    return {page: _PLACE.sub(_markdown, page.read_text(encoding="utf-8")) for page in pages}
+
+
+if __name__ == "__main__":
+    for path, text in filled_pages().items():
+        write_text(path, text)
+    for against in ("accuracy", "energy"):
+        plot = plots.trade_off(board("leaderboard-celeba", "Blond_Hair"), against)
+        write_text(ROOT / "docs" / "images" / f"blond-hair-{against}.svg", plot)

@@ -1,0 +1,92 @@
+"""The manual's samples run, on tiny stand-ins for its models and data, and its tables are the stored results."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import torch
+
+import fairattn
+from benchmarks.tables import ROOT, filled_pages
+from fairattn.data.config import DataConfig
+from fairattn.models.config import ModelConfig
+from fairattn.training.config import TrainConfig
+from fairattn.training.method import METHODS
+from fairattn.workflows.recipe import load_recipe
+from tests import tiny
+from tests.data.test_celeba import publisher
+
+PAGES = {str(page.relative_to(ROOT)): page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+SAMPLE = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def stand_ins(tmp_path, monkeypatch):
+    """A folder named like a hub model is found before the hub's."""
+    monkeypatch.chdir(tmp_path)
+    tiny.save_bert(Path("sentence-transformers/all-MiniLM-L6-v2"), num_hidden_layers=4)
+    tiny.save_dinov2(Path("facebook/dinov2-small"))
+    rows, labels = list(tiny.review_rows(60, 0.8, 0)), ["entailment", "neutral", "contradiction"] * 20
+    tiny.write_csv(Path("reviews.csv"), [["text", "label", "region"], *rows])
+    tiny.write_csv(
+        Path("predictions.csv"), [["label", "prediction", "sex", "age"], *([y, 1, s, 9] for _, y, s in rows)]
+    )
+    pairs = [[text, f"{text} no"[: 20 + 40 * y], label, s] for (text, y, s), label in zip(rows, labels, strict=True)]
+    tiny.write_csv(Path("pairs.csv"), [["premise", "hypothesis", "label", "region"], *pairs])
+    for seed, (name, width) in enumerate((("train", 2), ("val", 3), ("test", 3))):
+        table = [["text", "toxic", "targets_women"], *tiny.review_rows(60, 0.8, seed)]
+        tiny.write_csv(Path(f"data/hatexplain/{name}.csv"), [row[:width] for row in table])
+    publisher(Path("data/celeba"))
+    Path("data/multinli").mkdir()
+    lines = [json.dumps(dict(zip(("sentence1", "sentence2", "gold_label"), pair, strict=False))) for pair in pairs]
+    for name in ("train", "dev_matched", "dev_mismatched"):
+        Path(f"data/multinli/multinli_1.0_{name}.jsonl").write_text("\n".join(lines))
+    known = dict(METHODS)
+    yield
+    for name in set(METHODS) - set(known):
+        del METHODS[name]
+
+
+@pytest.mark.parametrize("page", sorted(page for page, text in PAGES.items() if SAMPLE.search(text)))
+def test_the_samples_run(page, stand_ins, cli):
+    names = {"fairattn": fairattn, "F": torch.nn.functional, "model": tiny.model("timm-vit"), "y": tiny.labels()}
+    names = names | {"x": tiny.inputs("timm-vit")["pixel_values"]} if page == "README.md" else {}
+    for language, code in SAMPLE.findall(PAGES[page]):
+        if language == "yaml":
+            Path("sample.yaml").write_text(code)
+            load_recipe("sample.yaml")
+        elif file := re.match(r"# (\w+\.py)\n", code):
+            Path(file[1]).write_text(code)
+        elif language == "python":
+            exec(code, names)
+        else:
+            for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
+                status, _, errors = cli(*arguments)
+                assert (program, status) == ("fairattn", 0), errors
+
+
+def test_the_tables_are_the_stored_results():
+    assert [page.name for page, text in filled_pages().items() if text != page.read_text()] == [], "run `make tables`"
+
+
+def test_links_and_make_targets_exist():
+    for page, text in PAGES.items():
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            target = (ROOT / page).parent / path if path else ROOT / page
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles], (page, anchor)
+        for name in re.findall(r"(?:`|\$ )make ([\w-]+)", text):
+            assert name in re.split(r"[\s:]+", (ROOT / "Makefile").read_text()), (page, name)
+
+
+def test_every_recipe_key_and_method_is_described():
+    keys = {*DataConfig.model_fields, *ModelConfig.model_fields, *TrainConfig.model_fields}
+    assert [key for key in keys if f"`{key}`" not in PAGES["docs/recipes.md"] + PAGES["docs/wrapping.md"]] == []
+    for name, method in METHODS.items():
+        if method.__module__.startswith("fairattn.methods"):
+            assert f"(methods/{name}.md)" in PAGES["docs/methods.md"]
+            assert set(method.Config.model_fields) == set(
+                re.findall(r"\| `(\w+)` \|", PAGES[f"docs/methods/{name}.md"])
+            )

@@ -1,0 +1,63 @@
+"""What format 1 wrote must open in every later version. Never write these samples again: add new ones beside them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import fairattn
+from fairattn.models.classifier import call
+from fairattn.reports.board import collect
+from fairattn.runs.result import read_result
+from tests import tiny
+
+FINISHED = Path("comparison/jtt/default/seed-0")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("stored") / "format-1", tmp_path / "copy"))
+
+
+@pytest.mark.parametrize("name", ["timm-model", "save-pretrained"])
+def test_a_model_gives_the_logits_it_gave(name):
+    stored = load_file(f"{name}.safetensors")
+    wanted = stored.pop("logits")
+    torch.testing.assert_close(call(fairattn.load(name), stored), wanted, atol=1e-5, rtol=0)
+
+
+def test_a_run_predicts_reports_and_compares(cli):
+    assert cli("predict", FINISHED, "reviews/test.csv", "--out", "again.csv")[0] == 0
+    found, wanted = (pd.read_csv(path).probability_1 for path in ("again.csv", FINISHED / "predictions.csv"))
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+    assert cli("report", FINISHED, "--examples", 1)[0] == 0
+    ((row,),) = (board["rows"] for board in collect(Path("comparison")))
+    assert (row["name"], row["figures"]["accuracy"]["mean"]) == ("jtt", read_result(FINISHED).test["accuracy"])
+    assert "already finished" in cli("train", "jtt.yaml", "--out", FINISHED)[2]
+
+
+def test_an_unfinished_run_resumes_to_the_finished_ones_weights():
+    result = fairattn.train("unfinished/recipe.yaml", out="unfinished")
+    assert result.record["resumed_from_step"] == 5
+    tiny.assert_same_weights(result.path, FINISHED, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("file", "arguments"),
+    [
+        (FINISHED / "result.json", ["report", FINISHED]),
+        (FINISHED / "model" / "fairattn.json", ["predict", FINISHED, "good"]),
+        ("comparison/comparison.json", ["leaderboard", "comparison"]),
+        ("unfinished/checkpoints/identity.json", ["train", "jtt.yaml", "--out", "unfinished"]),
+    ],
+)
+def test_a_newer_format_is_refused_by_name(file, arguments, cli):
+    Path(file).write_text(json.dumps(json.loads(Path(file).read_text()) | {"format": 99}))
+    status, _, errors = cli(*arguments)
+    assert status == 2
+    assert f"{Path(file).name} has format 99" in errors
