@@ -14,6 +14,8 @@ from fairattn.attention.debiaser import Debiaser, attention_weights, debiasers, 
 from fairattn.attention.normalization import TokenLayout
 from fairattn.attention.wrap import apply_config, config_of
 
+_BOTH_STEPS_OFF = DebiasConfig.model_validate({"normalize": False, "absolute": False, "alignment_weight": 0})
+
 
 @dataclass(frozen=True)
 class Look:
@@ -48,10 +50,10 @@ def _stages(debiaser: Debiaser, query: Tensor, key: Tensor, real: Tensor | None)
 def looking(model: nn.Module) -> Iterator[list[Look]]:
     """Each forward pass adds a Look. A plain model gets a layer with both steps off, which computes the same."""
     if not debiasers(model):
-        apply_config(model, DebiasConfig(normalize=False, absolute=False, alignment_weight=0))
+        apply_config(model, _BOTH_STEPS_OFF)
     found, looks = debiasers(model), []
     watched = next((debiaser for debiaser in found if debiaser.alignment is not None), found[-1])
-    top_k = (config_of(model) or DebiasConfig()).top_k
+    top_k = (config_of(model) or _BOTH_STEPS_OFF).top_k
 
     def record(debiaser: Debiaser, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         query, key, _, mask = args

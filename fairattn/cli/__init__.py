@@ -1,5 +1,6 @@
 """The command line: arguments in, tables out. Each command imports its work only when it runs."""
 
+import io
 import os
 import signal
 import sys
@@ -46,6 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
         else:
             show_others(message, category, *args, **kwargs)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a label's letters must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are cleaned up
     try:
         with warnings.catch_warnings():

@@ -24,7 +24,7 @@ def diagnose(
     from fairattn.workflows.stored import StoredRun
 
     if data is not None and "=" in data and not os.path.exists(data):  # noqa: PTH110  (never raises)
-        data, changes = None, [data, *(changes or [])]
+        changes, data = [data, *(changes or [])], None
     found = workflow.diagnose(
         StoredRun(run), Path(data) if data else None, changes or [], rows, unlabelled, column or []
     )

@@ -17,4 +17,4 @@ def recipes(name: Annotated[str | None, typer.Argument(help="A recipe to print, 
     elif name in files and name not in packaged_recipes():
         show(files[name].read_text().strip())
     else:
-        show(yaml.safe_dump(read_recipe(name), sort_keys=False).strip())
+        show(yaml.safe_dump(read_recipe(name), sort_keys=False, allow_unicode=True).strip())

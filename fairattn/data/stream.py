@@ -15,7 +15,7 @@ from fairattn.data.values import is_empty
 from fairattn.errors import FairattnError, listing, warn
 
 Named = tuple[str, Any]
-_OTHER_NAMES = {("premise", "hypothesis"): ("sentence1", "sentence2")}
+_OTHER_NAMES: dict[tuple[str, ...], tuple[str, ...]] = {("premise", "hypothesis"): ("sentence1", "sentence2")}
 
 
 def _exists(name: str) -> bool:

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-# A leading zero marks a code, and "1,000" could be one or a thousand: both stay text.
-_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,30}|,(\d{1,2}|\d{4,30})|(?<=\b0),\d{3})?", re.ASCII)
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
+# "007" and "1e3" may be codes, and "1,000" could be one or a thousand: all stay text. Programs write 1.0e+03.
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,30}|,(\d{1,2}|\d{4,30})|(?<=\b0),\d{3})?([eE][+-]\d\d)?", re.ASCII)
+# Invisible marks go, and the full-width letters of East Asian keyboards become plain ones.
+_PLAIN = dict.fromkeys(map(ord, "\ufeff\u200b")) | {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+    return " ".join(unicodedata.normalize("NFC", text.translate(_PLAIN)).split())
 
 
 def column_key(name: object) -> str:
@@ -59,7 +60,7 @@ def as_number(text: str | None) -> int | float | str | None:
     """Canonical text as the number it spells, if any."""
     if text is None or not _NUMBER.fullmatch(text):
         return text
-    return float(text) if "." in text else int(text)
+    return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -103,7 +103,10 @@ def audit_quietly(y_true: Any, y_pred: Any, *, sensitive: Any, positive: Any = N
         intervals={name: figure and figure.interval for name, figure in figures.items()},
         n_without_label=without_label,
         n_without_group=without_group,
-        warnings=tuple(_warnings(described, int((overall.cases > 0).sum()), without_label, without_group)),
+        warnings=(
+            *_stray_classes(overall, classes),
+            *_warnings(described, int((overall.cases > 0).sum()), without_label, without_group),
+        ),
     )
 
 
@@ -176,6 +179,19 @@ def _group(counts: Counts, row: int, name: str, classes: list[Any], positive: in
         rates = [hits / total if total else None for hits, total in pairs]
     accuracy = float(counts.correct[row].sum() / size)
     return Group(name, size, accuracy, rates[0], rates[1], rates[2], _cells(counts, row, classes))
+
+
+def _stray_classes(overall: Counts, classes: list[Any]) -> list[str]:
+    """One such cell makes two classes three, and so changes what every gap means."""
+    rows = np.maximum(overall.cases[0], overall.predicted[0])
+    is_word = np.array([isinstance(name, str) for name in classes])
+    is_odd = is_word if rows[is_word].sum() < rows[~is_word].sum() else (rows == 1) & (np.median(rows) >= 10)
+    if len(classes) <= 2 or not (stray := [classes[place] for place in np.flatnonzero(is_odd & (rows > 0))]):
+        return []
+    return [
+        f"{listing(stray, 6)} is unlike the other labels, and counts as a class of its own. If it is a typing error, "
+        "a total or a mark for a missing value, correct or empty those cells."
+    ]
 
 
 def _warnings(groups: tuple[Group, ...], classes: int, without_label: int, without_group: int) -> list[str]:

@@ -46,7 +46,7 @@ def _drift(predictor: Predictor, items: Iterable[Any]) -> list[dict[str, Any]]:
 def _gap(predictor: Predictor, items: Iterable[Any], groups: np.ndarray) -> dict[str, float] | None:
     if known_anatomy(predictor.model) is None or len(np.unique(groups[groups >= 0])) < 2:
         return None
-    profiles = []
+    profiles: list[np.ndarray] = []
     with looking(predictor.model) as looks:
         for block in blocks(items):
             predictor.run(predictor.inputs(block))

@@ -93,7 +93,7 @@ class StoredRun:
         if not data.exists():
             raise FairattnError(f"{data} does not exist. Name a table, or a folder of pictures by class.")
         section = self.trained_on | {"root": str(data), "limit": None}
-        marks = _PUBLISHED.get(section.get("name", ""), ())
+        marks = _PUBLISHED.get(self.trained_on.get("name", ""), ())
         if not any(any(data.glob(depth + mark)) for mark in marks for depth in ("", "*/")):
             section |= self._own_layout(data, warns="sensitive" not in changes)
         return checked(DataConfig, section | changes, "data")

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -43,6 +44,28 @@ def test_a_messy_file_audits_like_a_clean_one(cli, tmp_path):
     messy = "\r\n".join(map(";".join, [["Results"], [], [" Y", "Guess", "SEX"], *rows]))
     (tmp_path / "messy.csv").write_bytes(messy.encode("utf-16"))
     assert cli("audit", tmp_path / "messy.csv", *AUDIT, "--json")[1] == wanted
+
+
+def test_numbers_from_numpy_and_full_width_letters_audit_like_plain_ones(cli, tmp_path):
+    wanted = cli("audit", tiny.write_csv(tmp_path / "rows.csv", ROWS), *AUDIT, "--json")[1]
+    rows = [[f"{y:.18e}", "０１"[p], {"f": "ｆ"}.get(sex, sex)] for y, p, sex, _ in ROWS[1:]]
+    assert cli("audit", tiny.write_csv(tmp_path / "other.csv", [ROWS[0][:3], *rows]), *AUDIT, "--json")[1] == wanted
+
+
+@pytest.mark.parametrize(("names", "stray"), [("01", ["n/a"] * 9), (["no", "yes"], ["Total"])])
+def test_a_stray_label_is_not_made_a_class_silently(names, stray, cli, tmp_path):
+    rows = [ROWS[0][:3], *([names[y], names[p], sex] for y, p, sex, _ in ROWS[1:])]
+    options = [*AUDIT, "--positive", names[1]]
+    assert "unlike" not in cli("audit", tiny.write_csv(tmp_path / "rows.csv", rows), *options)[2]
+    rows += [[label, names[0], "f"] for label in stray]
+    assert f"'{stray[0]}' is unlike" in cli("audit", tiny.write_csv(tmp_path / "rows.csv", rows), *options)[2]
+
+
+def test_a_terminal_without_a_labels_letters_still_gets_the_table(tmp_path):
+    path = tiny.write_csv(tmp_path / "rows.csv", [ROWS[0][:3], *([y, p, f"{sex}é"] for y, p, sex, _ in ROWS[1:])])
+    command = [sys.executable, "-m", "fairattn", "audit", path, *AUDIT]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True)
+    assert rb"f\xe9" in done.stdout
 
 
 def test_users_text_is_neither_markup_nor_terminal_codes(cli, tmp_path):
