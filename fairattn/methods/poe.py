@@ -47,6 +47,7 @@ def against_the_expert(chances: Tensor, labels: Tensor) -> Tensor:
 class ProductOfExperts(Method):
     class Config(Method.Config):
         penalty: float = Field(0.002, gt=0)  # L1, on the mean loss; more leaves the expert fewer cues
+        strength: float = Field(1, gt=0)  # above 1, it makes up for how the penalty shrinks the cues that are left
         words: int = Field(500, ge=1, le=10_000)
         expert_rows: int = Field(20_000, ge=4)  # the expert trains in memory, on at most so many rows
 
@@ -54,7 +55,7 @@ class ProductOfExperts(Method):
 
     def prepare(self, stages: Stages) -> None:
         found = stages.compute("expert", lambda: self._fit_expert(stages))
-        self.register_buffer("expert", found["train"], persistent=False)
+        self.register_buffer("expert", self.config.strength * found["train"], persistent=False)
         labels = {"train": stages.labels("train"), "validation": stages.labels("validation")}
         self.inferred_groups = Groups(*(error_groups(y, against_the_expert(found[s], y)) for s, y in labels.items()))
         record_sizes(stages, *self.inferred_groups)

@@ -2,3 +2,5 @@
 extends: erm
 method:
   name: poe
+  penalty: 0.004 # leaves the expert about 20 words
+  strength: 1.75

@@ -201,6 +201,9 @@ def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
     product = output().logits.exp() * method.expert[:4].exp()
     wanted = -(product[torch.arange(4), LABELS] / product.sum(1)).log().mean()
     torch.testing.assert_close(method.loss(BATCH, output()), wanted)
+    stronger = poe.ProductOfExperts(poe.ProductOfExperts.Config(penalty=1e-5, strength=2))
+    stronger.prepare(stages)
+    torch.testing.assert_close(stronger.expert.exp(), method.expert.exp() ** 2, atol=1e-3, rtol=0)
 
 
 def test_the_weighted_head_equals_scikit_learns_on_standardised_features():
