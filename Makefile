@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 RUNS ?= runs
-BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget ablation hatexplain
+BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget ablation length-batching hatexplain
 export DATA RUNS
 
 .PHONY: install demo test lint $(BOARDS) ideas benchmark tables

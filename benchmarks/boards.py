@@ -28,6 +28,7 @@ ABLATIONS = {
     "debiased in place": ["model.placement=last"],
     "plain in place": ["model.placement=last", "model.debias=false"],
 }
+UNTIMED = ("ablation", "length-batching")  # they keep FLOPs as their only cost, so they may share the machine
 
 Plan = tuple[list[Entry], Sequence[int]]  # a board's entries and seeds
 
@@ -50,13 +51,13 @@ def celeba() -> dict[str, Plan]:
 
 def multinli() -> dict[str, Plan]:
     names = ("erm", "fair", "debiased", "group_dro", "jtt", "lff", "arl", "dro")
-    chosen = entries("multinli", names, *SMALLER_MULTINLI, BOTH_SELECTIONS)
-    mixed = Entry(
-        "erm, mixed lengths",
-        "multinli/erm",
-        [*root_override("multinli"), *SMALLER_MULTINLI, "train.group_by_length=false"],
-    )
-    return {"multinli": ([*chosen, mixed], (0,))}
+    return {"multinli": (entries("multinli", names, *SMALLER_MULTINLI, BOTH_SELECTIONS), (0,))}
+
+
+def length_batching() -> dict[str, Plan]:
+    (plain,) = entries("multinli", ["erm"], *SMALLER_MULTINLI, BOTH_SELECTIONS)
+    mixed = Entry("mixed lengths", plain.recipe, [*plain.overrides, "train.group_by_length=false"])
+    return {"multinli": ([plain, mixed], (0,))}
 
 
 def budget() -> dict[str, Plan]:
@@ -94,7 +95,7 @@ def run(target: str, plans: dict[str, Plan]) -> None:
         show(*board_parts(boards[name]))
     if failures:
         raise FairattnError(f"Nothing is stored, because these runs failed: {', '.join(failures)}.")
-    if target == "ablation":  # it keeps only what repeats exactly, so it may share the machine
+    if target in UNTIMED:
         for row in (row for board in boards.values() for row in board["rows"]):
             row["cost"] = {part: {"flops": cost["flops"]} for part, cost in row["cost"].items()}
     store(target, {"boards": boards})
@@ -106,6 +107,7 @@ TARGETS: dict[str, Callable[[], dict[str, Plan]]] = {
     "leaderboard-multinli": multinli,
     "leaderboard-budget": budget,
     "ablation": ablation,
+    "length-batching": length_batching,
     "hatexplain": hatexplain,
 }
 

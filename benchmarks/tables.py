@@ -88,8 +88,9 @@ def three_tasks() -> Parts:
     return [Table(["Recipe", "Worst group, mean of the three tasks"], rows)]
 
 
-def ablation() -> Parts:
-    found = board("ablation", "Blond_Hair")
+def variants(target: str) -> Parts:
+    (found,) = stored(target)["boards"].values()
+    found["rows"] = [row for row in found["rows"] if row["group_labels"] == "none"]
     rows = [[row["name"], *_figures(row), significant(row["cost"]["own"]["flops"] / 1e12)] for row in found["rows"]]
     return [Table(["Variant", "Accuracy", "Worst group", "EOd", "TFLOPs"], rows), differences_table(found)]
 
@@ -112,7 +113,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "headline": headline,
     "main-results": main_results,
     "three-tasks": three_tasks,
-    "ablation": ablation,
+    **{target: partial(variants, target) for target in ("ablation", "length-batching")},
     "ideas": ideas,
     "speed": speed,
 }

@@ -1,7 +1,8 @@
 """`save` and `load`."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -16,7 +17,7 @@ from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config, config_of
 from fairattn.errors import FairattnError, first_line, listing, warn
-from fairattn.files import check_format, read_json, replacing, write_json
+from fairattn.files import check_format, read_json, remove, write_json
 from fairattn.models import timm_arguments
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.pretrained import tokenizer_of
@@ -26,6 +27,7 @@ from fairattn.version import __version__
 FORMAT = 1
 DESCRIPTION = "fairattn.json"
 WEIGHTS = "weights.safetensors"
+_UNFINISHED = ".unfinished"
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,6 @@ def save(model: nn.Module, path: str | PathLike[str]) -> None:
 def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
     while isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel) or hasattr(model, "_orig_mod"):
         model = getattr(model, "_orig_mod", None) or model.module
-    if folder.exists() and not (folder.is_dir() and ((folder / DESCRIPTION).is_file() or not any(folder.iterdir()))):
-        raise FairattnError(f"{folder} exists and holds no fairattn model. Save to a new folder.")
     options = config_of(model)
     description: dict[str, Any] = {
         "format": FORMAT,
@@ -56,25 +56,41 @@ def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
         "classes": usage and list(usage.classes),
         "preprocessing": usage and usage.preprocessing.describe(),
     }
-    with replacing(folder.absolute() / DESCRIPTION) as placeholder:
-        # Files move in one by one with the description last, so whatever else the folder holds stays.
-        with replacing(folder.absolute() / ".new") as staged:
-            staged.mkdir()
-            can_rebuild = _write_weights(model, staged, description)
-            if usage:
-                usage.preprocessing.save(staged)
-            for stale in folder.glob("model*.safetensors*"):
-                if not (staged / stale.name).exists():
-                    stale.unlink()
-            for file in staged.iterdir():
-                file.replace(folder / file.name)
-        (folder / ".new").rmdir()
-        write_json(placeholder, description)
+    with _staging(folder) as staged:
+        can_rebuild = _write_weights(model, staged, description)
+        if usage:
+            usage.preprocessing.save(staged)
+        write_json(staged / DESCRIPTION, description)
     if not can_rebuild:
         warn(
             f"This {type(model).__name__} cannot be rebuilt from its name and arguments. Its weights are saved: open "
             "them with fairattn.load(path, base=a_fresh_model)."
         )
+
+
+@contextmanager
+def _staging(folder: Path) -> Iterator[Path]:
+    """Files move in one by one with the description last, so whatever else the folder holds stays."""
+    marker = folder / _UNFINISHED  # it lets the next save know a folder whose first one was cut off
+    is_ours = (folder / DESCRIPTION).is_file() or marker.is_dir()
+    if folder.exists() and not is_ours and (not folder.is_dir() or any(folder.iterdir())):
+        raise FairattnError(f"{folder} exists and holds no fairattn model. Save to a new folder.")
+    if marker.is_symlink():
+        marker.unlink()
+    staged = marker / "files"
+    remove(staged)
+    staged.mkdir(parents=True)
+    try:
+        yield staged
+        new = sorted(staged.iterdir(), key=lambda file: file.name == DESCRIPTION)
+        stale = [file for file in folder.glob("model*.safetensors*") if not (staged / file.name).exists()]
+        for file in new:
+            file.replace(folder / file.name)
+        for file in stale:
+            file.unlink()
+    finally:
+        remove(staged)
+    remove(marker)
 
 
 def _write_weights(model: Any, folder: Path, description: dict[str, Any]) -> bool:

@@ -104,5 +104,5 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(recipe, tmp_path, monkeypa
             except FairattnError as error:
                 assert "make room" in str(error)
     assert 15 < attempts < 40
-    assert not list(resumed.path.rglob(".partial*"))
+    assert not list(resumed.path.rglob(".partial*")) + list(resumed.path.rglob(".unfinished"))
     assert_same_run(resumed, train(recipe, out=tmp_path / "unbroken"))
