@@ -49,23 +49,12 @@ def leaderboard(target: str, name: str) -> Parts:
 
 
 def headline() -> Parts:
-    boards = {
-        "CelebA, blond hair by sex": board("leaderboard-celeba", "Blond_Hair"),
-        "MultiNLI by negation": board("leaderboard-multinli", "multinli"),
-    }
+    found = board("leaderboard-celeba", "Blond_Hair")
     rows = [
-        [
-            title * (name == "erm"),
-            name,
-            row["group_labels"],
-            *_figures(row),
-            significant(row["cost"]["own"]["flops"] / 1e12),
-        ]
-        for title, found in boards.items()
-        for name in _HEADLINE
-        if (row := own_row(found, name))
+        [row["name"], row["group_labels"], *_figures(row), significant(row["cost"]["own"]["flops"] / 1e12)]
+        for row in (own_row(found, name) for name in _HEADLINE)
     ]
-    return [Table(["Task", "Recipe", "Group labels", "Accuracy", "Worst group", "EOd", "Own TFLOPs"], rows, 3)]
+    return [Table(["Recipe", "Group labels", "Accuracy", "Worst group", "EOd", "Own TFLOPs"], rows, text_columns=2)]
 
 
 def main_results() -> Parts:
