@@ -27,7 +27,7 @@ model:
   debias: false # true gives the last layer debiased attention
   freeze: 3 # the lower layers run once, into a cache; false trains them all
 method:
-  name: poe # needs no group labels; train with method.name=erm too, to see what it gains and costs
+  name: poe # discounts single words, which may be real evidence; always compare with method.name=erm
 train:
   epochs: {epochs}
   batch_size: {batch_size}
