@@ -66,12 +66,14 @@ PARTS = {
 def main(parts: list[str]) -> None:
     warnings.simplefilter("ignore", fairattn.FairattnWarning)
     keep_freed_memory()  # the trainer does this for the whole process, so every contender gets it
-    rows = stored("speed")["rows"] if (RESULTS / "speed.json").exists() else {}
+    machine = hardware(torch.device("cpu"), 1)
+    earlier = stored("speed") if parts and (RESULTS / "speed.json").exists() else {}
+    rows = earlier["rows"] if earlier.get("hardware") == machine else {}  # one table, one machine
     for part in parts or PARTS:
         for name, sides in PARTS[part]().items():
             rows[name] = {side: asdict(timing) for side, timing in sides.items()}
             print(name, rows[name], flush=True)
-        store("speed", {"hardware": hardware(torch.device("cpu"), 1), "rows": rows})
+        store("speed", {"hardware": machine, "rows": rows})
 
 
 if __name__ == "__main__":
