@@ -17,11 +17,12 @@ SMALL = 20_000
 WORDS = [f"w{number}" for number in range(1000)]
 # The child reports on itself, to leave the imports out of its time. Its memory is all that it ever held.
 _CHILD = """
-import json, resource, sys, time
+import json, sys, time
+from benchmarks.timing import status_mb
 import fairattn.workflows.train, transformers.models.bert.modeling_bert
 began = time.perf_counter()
 fairattn.train(json.loads(sys.argv[1]), out=sys.argv[2])
-print(json.dumps([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+print(json.dumps([time.perf_counter() - began, status_mb("VmHWM")]))
 """
 
 

@@ -18,7 +18,8 @@ class Timing:
     peak_mb: float | None  # above what the process held before; known on Linux only
 
 
-def _status_mb(name: str) -> float:
+def status_mb(name: str) -> float:
+    """VmHWM is the peak. getrusage would not do for a child process, which starts with its parent's."""
     return int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
@@ -35,8 +36,8 @@ def once(work: Work) -> Timing:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     except (AttributeError, OSError):
         return Timing(_seconds(work), None)
-    before = _status_mb("VmRSS")
-    return Timing(_seconds(work), _status_mb("VmHWM") - before)
+    before = status_mb("VmRSS")
+    return Timing(_seconds(work), status_mb("VmHWM") - before)
 
 
 def side_by_side(contenders: dict[str, Work], repeats: int) -> dict[str, Timing]:
