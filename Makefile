@@ -1,16 +1,16 @@
-# Every target sets up .venv itself. The measurements take DATA=, a folder with celeba/, multinli/ and hatexplain/.
+# Every target sets up .venv itself. The measurements take DATA=, a folder that holds a folder for each data set.
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 RUNS ?= runs
-BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget ablation length-batching hatexplain
+BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget leaderboard-ddb ablation length-batching hatexplain
 export DATA RUNS
 
-.PHONY: install demo test lint $(BOARDS) ideas benchmark tables
+.PHONY: install demo test lint $(BOARDS) ideas generative collapse benchmark tables
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,onnx]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,diffusion,onnx]"
 	touch $@
 
 install: $(READY)
@@ -30,8 +30,8 @@ lint: $(READY)
 $(BOARDS): $(READY)
 	$(BIN)/python -m benchmarks.boards $@
 
-ideas: $(READY)
-	$(BIN)/python -m benchmarks.ideas
+ideas generative collapse: $(READY)
+	$(BIN)/python -m benchmarks.$@
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.speed

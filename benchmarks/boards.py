@@ -4,7 +4,8 @@ import statistics
 import sys
 from collections.abc import Callable, Sequence
 
-from benchmarks.record import data_folder, root_override, runs_folder, store, stored
+from benchmarks.amplifier import amplifier_facts
+from benchmarks.record import required_folder, root_override, runs_folder, store, stored
 from fairattn.cli.output import show
 from fairattn.errors import FairattnError
 from fairattn.reports.board import collect
@@ -77,12 +78,25 @@ def ablation() -> dict[str, Plan]:
 
 def hatexplain() -> dict[str, Plan]:
     """The steps of docs/own-data.md: the recipe that `init` writes, and the same with plain training."""
-    recipe, data = runs_folder("hatexplain") / "recipe.yaml", data_folder("hatexplain")
-    if data is None:
-        raise FairattnError("Set DATA= to a folder that holds hatexplain/ with train.csv, val.csv and test.csv.")
+    recipe, data = runs_folder("hatexplain") / "recipe.yaml", required_folder("hatexplain")
     if not recipe.exists():
         write_recipe(str(data), recipe, None, [], [], False)
     return {"hatexplain": ([Entry("erm", recipe, ["method.name=erm"]), Entry("fair", recipe)], (0,))}
+
+
+def ddb() -> dict[str, Plan]:
+    def plan(names: Sequence[str], *changes: str) -> Plan:
+        own = {name: (name,) for name in ("erm", "ddb", "ddb-weights")} | {
+            "ddb-real": ("ddb", "method.amplifier_data=real")
+        }
+        chosen = {name: own.get(name, ("erm", f"method.name={name}")) for name in names}
+        shared = [*root_override("mnist"), *changes]
+        return [Entry(name, f"colored_mnist/{base}", [*shared, *rest]) for name, (base, *rest) in chosen.items()], SEEDS
+
+    return {
+        "biased": plan(("erm", "jtt", "lff", "xrm", "ddb", "ddb-weights", "ddb-real", "group_dro")),
+        "unbiased": plan(("erm", "ddb", "ddb-weights"), "data.correlation=0.5"),
+    }
 
 
 def run(target: str, plans: dict[str, Plan]) -> None:
@@ -98,6 +112,8 @@ def run(target: str, plans: dict[str, Plan]) -> None:
     if target in UNTIMED:
         for row in (row for board in boards.values() for row in board["rows"]):
             row["cost"] = {part: {"flops": cost["flops"]} for part, cost in row["cost"].items()}
+    if target == "leaderboard-ddb":
+        store("amplifier", {name: amplifier_facts(runs_folder(target) / name) for name in boards})
     store(target, {"boards": boards})
 
 
@@ -106,6 +122,7 @@ TARGETS: dict[str, Callable[[], dict[str, Plan]]] = {
     "leaderboard-celeba": celeba,
     "leaderboard-multinli": multinli,
     "leaderboard-budget": budget,
+    "leaderboard-ddb": ddb,
     "ablation": ablation,
     "length-batching": length_batching,
     "hatexplain": hatexplain,

@@ -1,6 +1,8 @@
 """Where benchmarks find data, put runs, and keep the small result files that the docs are made from."""
 
 import os
+import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -43,3 +45,22 @@ def store(name: str, content: dict[str, Any]) -> None:
 
 def stored(name: str) -> dict[str, Any]:
     return read_json(RESULTS / f"{name}.json")
+
+
+def required_folder(name: str) -> Path:
+    if (folder := data_folder(name)) is None:
+        raise FairattnError(f"Set DATA= to a folder that holds {name}/.")
+    return folder
+
+
+def run_parts(name: str, parts: Mapping[str, Callable[[], Any]]) -> None:
+    """Run the parts on the command line, or all, except finished ones. Once all are finished, store them as one."""
+    files = {part: runs_folder(name) / f"{part}.json" for part in parts}
+    try:
+        for part in sys.argv[1:] or parts:
+            if not files[part].exists():
+                write_json(files[part], {"found": parts[part]()})
+    except FairattnError as error:
+        sys.exit(f"Error: {error}")
+    if all(file.exists() for file in files.values()):
+        store(name, {part: read_json(file)["found"] for part, file in files.items()})

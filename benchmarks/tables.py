@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks import generative_figures, generative_tables, language_tables
+from benchmarks.amplifier import amplifier_tables
 from benchmarks.record import stored
 from benchmarks.speed_table import speed_table
 from fairattn.files import write_text
@@ -105,6 +107,9 @@ TABLES: dict[str, Callable[[], Parts]] = {
     **{target: partial(variants, target) for target in ("ablation", "length-batching")},
     "ideas": ideas,
     "speed": speed,
+    "amplifier": amplifier_tables,
+    **generative_tables.TABLES,
+    **language_tables.TABLES,
 }
 
 
@@ -126,3 +131,5 @@ if __name__ == "__main__":
     for against in ("accuracy", "energy"):
         plot = plots.trade_off(board("leaderboard-celeba", "Blond_Hair"), against)
         write_text(ROOT / "docs" / "images" / f"blond-hair-{against}.svg", plot)
+    for name, draw in generative_figures.FIGURES.items():
+        write_text(ROOT / "docs" / "images" / f"{name}.svg", draw(stored("generative")))

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fairattn.errors import FairattnError, FairattnWarning
+from fairattn.lazy import on_first_use
 from fairattn.version import __version__
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from fairattn.training.method import Method, register_method
     from fairattn.workflows.train import train
 
-# Imported on first use, so that `import fairattn` and the audit do not wait for torch.
 _HOMES = {
     "DebiasedAttention": "attention.module",
     "Method": "training.method",
@@ -42,12 +42,11 @@ __all__ = [
     "save",
     "train",
 ]
+_find = on_first_use(__name__, _HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fairattn' has no attribute {name!r}")
-    return getattr(import_module(f"fairattn.{_HOMES[name]}"), name)
+    return import_module(f"fairattn.{name}") if name in ("generative", "language") else _find(name)
 
 
 def __dir__() -> list[str]:

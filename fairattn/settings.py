@@ -30,6 +30,16 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
+def _owner(kind: type[Settings], location: tuple[int | str, ...]) -> tuple[type[Settings], str]:
+    """The innermost section that a problem lies in, and the dotted key that leads to it."""
+    field = kind.model_fields.get(str(location[0])) if location else None
+    inner = field and field.annotation
+    if len(location) > 1 and isinstance(inner, type) and issubclass(inner, Settings):
+        owner, key = _owner(inner, location[1:])
+        return owner, f"{location[0]}.{key}"
+    return kind, str(location[0]) if location else ""
+
+
 def checked(kind: type[S], values: Any, section: str) -> S:
     """Validate one section, naming each wrong key as the user would type it."""
     if not isinstance(values, dict):
@@ -39,10 +49,11 @@ def checked(kind: type[S], values: Any, section: str) -> S:
     except ValidationError as error:
         problems: dict[str, str] = {}
         for problem in error.errors():
-            key = str(problem["loc"][0]) if problem["loc"] else ""
+            owner, key = _owner(kind, problem["loc"])
             name = ".".join(part for part in (section, key) if part)
             if problem["type"] == "extra_forbidden":
-                hint = suggestion(key, kind.model_fields) if kind.model_fields else "It takes no settings."
+                known = owner.model_fields
+                hint = suggestion(str(problem["loc"][-1]), known) if known else "It takes no settings."
                 problems[key] = f"Unknown key `{name}`. {hint}"
             elif problem["type"] == "missing":
                 problems[key] = f"`{name}` is missing. Set it in the recipe or with {name}=VALUE."

@@ -10,13 +10,16 @@ import torch
 
 import fairattn
 from benchmarks.tables import ROOT, filled_pages
-from fairattn.data.config import DataConfig
+from fairattn.data.config import CorpusConfig, DataConfig
+from fairattn.generative import config as generation
+from fairattn.language import config as masked_lm
 from fairattn.models.config import ModelConfig
 from fairattn.training.config import TrainConfig
 from fairattn.training.method import METHODS
 from fairattn.workflows.recipe import load_recipe
 from tests import tiny
 from tests.data.test_celeba import publisher
+from tests.tiny_language import people_texts, save_masked_lm, write_probes
 
 PAGES = {str(page.relative_to(ROOT)): page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 SAMPLE = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -43,6 +46,14 @@ def stand_ins(tmp_path, monkeypatch):
     lines = [json.dumps(dict(zip(("sentence1", "sentence2", "gold_label"), pair, strict=False))) for pair in pairs]
     for name in ("train", "dev_matched", "dev_mismatched"):
         Path(f"data/multinli/multinli_1.0_{name}.jsonl").write_text("\n".join(lines))
+    tiny.write_mnist(Path("data/mnist"), 400, 100)
+    for name in ("photos", "clinic-a", "clinic-b", "model-1", "model-2"):
+        tiny.write_pictures(Path(name), 4)
+    save_masked_lm(Path("distilbert/distilbert-base-uncased"))
+    for name in ("texts.txt", "more.txt"):
+        Path(name).write_text("\n".join(people_texts(30)))
+    write_probes(Path())
+    Path("winobias").symlink_to(".")
     known = dict(METHODS)
     yield
     for name in set(METHODS) - set(known):
@@ -90,3 +101,19 @@ def test_every_recipe_key_and_method_is_described():
             assert set(method.Config.model_fields) == set(
                 re.findall(r"\| `(\w+)` \|", PAGES[f"docs/methods/{name}.md"])
             )
+
+
+@pytest.mark.parametrize(
+    ("page", "prefix", "section"),
+    [
+        ("docs/methods/ddb.md", "", generation.DiffusionConfig),
+        ("docs/methods/ple.md", "model.", generation.GeneratorConfig),
+        ("docs/methods/ple.md", "method.", generation.Penalized),
+        ("docs/methods/ple.md", "score.", generation.ScoreConfig),
+        ("docs/language.md", "data.", CorpusConfig),
+        ("docs/language.md", "method.", masked_lm.Collapse),
+        ("docs/language.md", "score.", masked_lm.ScoreConfig),
+    ],
+)
+def test_so_are_the_keys_of_the_other_sections(page, prefix, section):
+    assert [key for key in section.model_fields if f"`{prefix}{key}`" not in PAGES[page] and key != "name"] == []

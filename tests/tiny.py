@@ -1,17 +1,22 @@
 """Tiny random models and made-up data."""
 
 import csv
+import gzip
 import os
 import socket
 import sys
+from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
+import pytest
 import timm
 import torch
 import transformers
 from PIL import Image
 from safetensors.torch import load_file
 
+from fairattn.training.loop import Loop
 from fairattn.workflows.recipe_files import merged, packaged_files, parse_overrides
 
 WORDS = ["good", "fine", "great", "bad", "poor", "awful", "the", "film", "plot", "was", "very", "so", "north", "south"]
@@ -25,6 +30,7 @@ TIMM = {
 }
 TEXT = ["bert", "roberta", "distilbert", "electra", "modernbert"]
 FAMILIES = [*TIMM, *TEXT, "vit", "dinov2"]
+DDB = ["method.diffusion={size: 4, channels: [8], steps: 4, batch_size: 7, per_class: 4, sampling_steps: 2}"]
 
 
 def model(family, classes=3, **options):
@@ -158,3 +164,45 @@ def two_processes():
     command = [sys.executable, "-m", "accelerate.commands.launch", "--main_process_port", str(port)]
     command += ["--config_file", packaged_files()["accelerate/cpu"]]
     return command, os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+
+
+@contextmanager
+def stopping_at(stage, step):
+    """The run inside is interrupted, as by Ctrl-C, during that step."""
+    take_step = Loop._step
+
+    def step_or_stop(self, *args):
+        take_step(self, *args)
+        self.session.is_asked_to_stop = (self.name, self.progress.step) == (stage, step)
+
+    with mock.patch.object(Loop, "_step", step_or_stop), pytest.raises(KeyboardInterrupt):
+        yield
+
+
+def mnist_digits(count):
+    """Faint noise, with a black and a white corner."""
+    pictures = np.random.default_rng(count).integers(100, 156, (count, 8, 8), dtype=np.uint8)
+    pictures[:, 0, 0], pictures[:, -1, -1] = 0, 255
+    return pictures, (np.arange(count) % 10).astype(np.uint8)
+
+
+def write_mnist(folder, train, test):
+    folder.mkdir(parents=True, exist_ok=True)
+    for prefix, count in (("train", train), ("t10k", test)):
+        for kind, values in zip(("images", "labels"), mnist_digits(count), strict=True):
+            header = np.array([0x800 + values.ndim, *values.shape], ">u4").tobytes()
+            (folder / f"{prefix}-{kind}-idx{values.ndim}-ubyte.gz").write_bytes(
+                gzip.compress(header + values.tobytes(), 1)
+            )
+    return folder
+
+
+def vae_recipe(root):
+    return {
+        "task": "generation",
+        "data": {"name": "folder", "root": str(root), "image_size": 4},
+        "model": {"hidden": [8], "latent": 2},
+        "method": {"name": "ple", "widths": [8, 4], "generations": 2},
+        "train": {"epochs": 2, "batch_size": 7, "lr": 0.01},
+        "score": {"samples": 40, "per_class": 5},
+    }

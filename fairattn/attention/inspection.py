@@ -23,6 +23,7 @@ class Look:
 
     by_stage: dict[str, Tensor]  # each (batch, heads, tokens); the last is what the model uses
     real: Tensor
+    reachable: Tensor  # the real tokens inside the class token's window
     layout: TokenLayout
     top_k: int
 
@@ -31,7 +32,7 @@ class Look:
         return list(self.by_stage.values())[-1].mean(1)
 
     def top(self, example: int) -> list[int]:
-        eligible = self.real[[example]].clone()
+        eligible = self.reachable[[example]].clone()
         eligible[:, int(self.layout.class_token) : self.layout.prefix] = False
         positions, filled = top_tokens(self.weights[[example]], eligible, self.top_k)
         return positions[filled].tolist()
@@ -65,7 +66,8 @@ def looking(model: nn.Module) -> Iterator[list[Look]]:
             query, key = (split_heads(part, heads) for part in parts)
             by_stage[name] = attention_weights(query[:, :, rows], key, mask, scale).mean(2).cpu()
         real = torch.ones(len(key), key.shape[2], dtype=torch.bool) if real is None else real.cpu()
-        looks.append(Look(by_stage, real, debiaser.layout, top_k))
+        reachable = real_tokens(mask, len(key))
+        looks.append(Look(by_stage, real, real if reachable is None else reachable.cpu(), debiaser.layout, top_k))
 
     with watched.register_forward_pre_hook(record, with_kwargs=True), torch.no_grad():
         yield looks

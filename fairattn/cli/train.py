@@ -5,7 +5,6 @@ import typer
 
 from fairattn.cli.options import Plugins, TrustRemoteCode
 from fairattn.cli.output import show
-from fairattn.reports.tables import run_summary
 
 
 def train(
@@ -20,6 +19,7 @@ def train(
 
     content = read_recipe(recipe, overrides or [])
 
+    from fairattn.reports.summary import run_summary
     from fairattn.workflows.recipe import load_plugin, load_recipe
     from fairattn.workflows.train import run_recipe
 

@@ -10,7 +10,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.images import BrokenImageError
 from fairattn.data.splits import SPLITS, Part, Split, Splits
 from fairattn.data.values import canonical, in_order, unify
-from fairattn.errors import FairattnError, listing, warn
+from fairattn.errors import FairattnError, listing, suggestion, warn
 
 MAX_CLASSES = 25_000
 
@@ -18,8 +18,11 @@ MAX_CLASSES = 25_000
 def assemble(parts: dict[str, Part], config: DataConfig) -> Splits:
     dropped: Counter[str] = Counter()
     parts = {name: usable_rows(part, name, dropped) for name, part in unify_parts(parts).items()}
+    _check_chosen_classes(parts["train"], config)
+    parts = {name: of_classes(part, config) for name, part in parts.items()}
     _check_classes(parts["train"], config)
     parts = _with_all_splits(parts, config)
+    parts["train"] = _thinned(parts["train"], config)
     classes = in_order(label for part in parts.values() for label in part.labels)
     splits = {}
     for name in SPLITS:
@@ -54,6 +57,34 @@ def usable_rows(part: Part, name: str, dropped: Counter[str]) -> Part:
         dropped[f"{name} rows without a label"] = missing
         warn(f"{missing:,} of the {len(part):,} {name} rows have no label and are left out.")
     return part.select(labelled) if missing else part
+
+
+def _key(label: str) -> str:
+    return (canonical(label) or "").casefold()
+
+
+def _check_chosen_classes(train: Part, config: DataConfig) -> None:
+    known = in_order(train.labels)
+    for name in config.classes:
+        if _key(name) not in map(_key, known):
+            raise FairattnError(f"data.classes names {name!r}, which is no class. {suggestion(name, known)}")
+    if config.imbalance > 1 and not config.classes:
+        raise FairattnError("data.imbalance needs data.classes, with the majority first, such as data.classes=[3,6].")
+
+
+def of_classes(part: Part, config: DataConfig) -> Part:
+    wanted = set(map(_key, config.classes))
+    return part.select(np.flatnonzero([label.casefold() in wanted for label in part.labels])) if wanted else part
+
+
+def _thinned(train: Part, config: DataConfig) -> Part:
+    """The first of data.classes whole, and at most 1 / data.imbalance as many rows of each other class."""
+    if config.imbalance == 1:
+        return train
+    keys, random = np.array([label.casefold() for label in train.labels]), np.random.default_rng(config.seed)
+    majority, *others = (np.flatnonzero(keys == key) for key in dict.fromkeys(map(_key, config.classes)))
+    most = max(1, round(len(majority) / config.imbalance))
+    return train.select(np.sort(np.concatenate([majority, *(random.permutation(rows)[:most] for rows in others)])))
 
 
 def as_split(part: Part, classes: list[str]) -> Split:
@@ -124,9 +155,8 @@ def without_broken_images(part: Part, name: str, dropped: Counter[str]) -> Part:
 
 def _positive(classes: list[str], config: DataConfig) -> str | None:
     if config.positive is not None:
-        wanted = (canonical(config.positive) or "").casefold()
         for label in classes:
-            if label.casefold() == wanted:
+            if label.casefold() == _key(config.positive):
                 return label
         raise FairattnError(f"data.positive is {config.positive!r}, which is no class. Choose from {listing(classes)}.")
     if len(classes) > 2:

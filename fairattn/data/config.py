@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from fairattn.settings import Settings
 
+FROM_PYTHON = "python"  # the name of data that Python code brings
+
 
 def _as_list(value: Any) -> Any:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
@@ -29,6 +31,10 @@ class DataConfig(Settings):
     text: Names = Field((), max_length=2)
     image: str | None = None
     id: str | None = None
+    classes: Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], BeforeValidator(_as_list)] = ()
+    imbalance: float = Field(1, ge=1)
+    correlation: float | None = Field(None, ge=0, le=1)
+    second_correlation: float | None = Field(None, ge=0, le=1)
     limit: int | None = Field(None, ge=2)
     seed: int = Field(0, ge=0)
     split: Literal["official", "random"] = "official"
@@ -38,3 +44,25 @@ class DataConfig(Settings):
     max_length: int = Field(128, ge=4, le=65536)
     augment: bool = False
     skip_broken_images: bool = False
+
+
+class PointsConfig(DataConfig):
+    """The data of a generator: any source of pictures, or a table's `columns` of numbers."""
+
+    columns: Names = ()
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.name == "gaussians"
+
+
+class CorpusConfig(Settings):
+    """The data of a masked language model."""
+
+    name: Literal["text", "python"] = "text"
+    root: Text = None
+    text: str = "text"
+    limit: int | None = Field(None, ge=1)
+    seed: int = Field(0, ge=0)
+    test_share: float = Field(0.1, gt=0, lt=0.5)
+    max_length: int = Field(128, ge=4, le=65536)

@@ -171,6 +171,25 @@ class EncodedImages(Inputs):
         return _file_digest(zlib.crc32(content), len(content))
 
 
+class Pixels(Inputs):
+    """Pictures as one uint8 array of (rows, height, width, 1 or 3 channels)."""
+
+    kind: Kind = "image"
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def get(self, row: int, size: int | None = None) -> Image.Image:
+        picture = np.asarray(self.values[row])
+        return Image.fromarray(picture if picture.shape[2] == 3 else picture.repeat(3, axis=2))
+
+    def digest(self, row: int) -> int:
+        return digest(self.values[row].tobytes())
+
+
 class Items(Inputs):
     """Inputs that Python code hands over: pictures, texts, or tensors that are ready for the model."""
 

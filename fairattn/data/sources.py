@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fairattn.data import celeba, digits, folders, hub, multinli, python, tables
+from fairattn.data import celeba, digits, folders, hub, mnist, multinli, python, tables, waterbirds
 from fairattn.data.assemble import assemble
 from fairattn.data.config import DataConfig
 from fairattn.data.splits import Part, Splits
@@ -15,6 +15,9 @@ Reader = Callable[[DataConfig], dict[str, Part]]
 SOURCES: dict[str, Reader] = {
     "celeba": celeba.read,
     "multinli": multinli.read,
+    "waterbirds": waterbirds.read,
+    "mnist": mnist.read,
+    "colored_mnist": mnist.read_colored,
     "digits": digits.read,
     "table": tables.read,
     "folder": folders.read,
@@ -29,6 +32,8 @@ def reader_for(config: DataConfig) -> Reader:
             raise FairattnError(f"{name!r} is in data.sensitive and is also the target or an input. Choose another.")
     if config.target and column_key(config.target) in inputs:
         raise FairattnError(f"{config.target!r} is both the target and an input. Choose another column for one.")
+    if config.name != "colored_mnist" and (config.correlation, config.second_correlation) != (None, None):
+        raise FairattnError("Only colored_mnist has a correlation to set. Remove it, or set data.name=colored_mnist.")
     if config.name in SOURCES:
         return SOURCES[config.name]
     if "/" in config.name:

@@ -18,7 +18,7 @@ Named = tuple[str, Any]
 _OTHER_NAMES: dict[tuple[str, ...], tuple[str, ...]] = {("premise", "hypothesis"): ("sentence1", "sentence2")}
 
 
-def _exists(name: str) -> bool:
+def path_exists(name: str) -> bool:
     return os.path.exists(name)  # noqa: PTH110  (a typed text may be too long for a path, at which Path raises)
 
 
@@ -35,7 +35,7 @@ def _table_rows(path: Path, columns: Sequence[str], id_column: str | None) -> It
         columns = other
     if missing := [name for name in columns if not table.has(name)]:
         raise FairattnError(
-            f"{path} has no column {listing(missing)}. Choose with --column from {listing(table.columns, 40)}."
+            f"{path} has no column {listing(missing)}. Name one of these instead: {listing(table.columns, 40)}."
         )
     for number, row in enumerate(table.rows([*columns, *filter(None, [id_column])]), start=1):
         cells = ["" if is_empty(cell) else str(cell).strip() for cell in row]
@@ -59,7 +59,7 @@ def texts(given: Sequence[str], columns: Sequence[str], id_column: str | None = 
     """Typed texts come as many to an example as there are `columns`. A .txt file without a header has one a line."""
     files, typed = [], []
     for name in given:
-        if not _exists(name):
+        if not path_exists(name):
             if _looks_like_path(name):
                 raise FairattnError(f"{name} does not exist. Check the path.")
             typed.append(name)
@@ -79,7 +79,7 @@ def texts(given: Sequence[str], columns: Sequence[str], id_column: str | None = 
 
 def _picture_paths(name: str, column: str | None, id_column: str | None) -> Iterator[Named]:
     path = Path(name)
-    if not _exists(name):
+    if not path_exists(name):
         raise FairattnError(f"{name[:200]} does not exist. This model reads pictures: name one, a folder or a table.")
     if path.is_dir():
         if not (found := pictures_in(path)):

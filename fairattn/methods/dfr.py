@@ -4,7 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fairattn.methods.head import ENCODER_BUDGET_SHARE, head_inputs, set_head
+from fairattn.methods.head import ENCODER_BUDGET_SHARE, Standardizer, head_inputs, set_head
 from fairattn.methods.sparse import sparse_regression
 from fairattn.models.classifier import Classifier
 from fairattn.training.method import Method, register_method
@@ -35,11 +35,10 @@ class DFR(Method):
         groups = stages.true_groups("validation")
         rows = torch.nonzero(groups >= 0).squeeze(1)
         features, labels = head_inputs(stages, model, "validation", rows).double(), stages.labels("validation")[rows]
-        mean, deviation = features.mean(0), features.std(0, correction=0).clamp_min(1e-6)
+        standardize = Standardizer(features)
         generator, fits = stages.generator("samples"), []
         for _ in range(self.config.refits):
             sample = balanced_sample(groups[rows], generator)
-            standardised = (features[sample] - mean) / deviation
+            standardised = standardize(features[sample])
             fits.append(sparse_regression(standardised, labels[sample], stages.class_count, self.config.c))
-        weight, bias = (torch.stack(parts).mean(0) for parts in zip(*fits, strict=True))
-        return {"weight": weight / deviation, "bias": bias - (weight / deviation) @ mean}
+        return standardize.folded(*(torch.stack(parts).mean(0) for parts in zip(*fits, strict=True)))

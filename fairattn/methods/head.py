@@ -43,12 +43,26 @@ def minimize(objective: Callable[[], Tensor], *parameters: Tensor) -> None:
     optimizer.step(evaluate)
 
 
+class Standardizer:
+    """Gives features the mean 0 and deviation 1 that the first ones would have."""
+
+    def __init__(self, features: Tensor) -> None:
+        self.mean, self.deviation = features.mean(0), features.std(0, correction=0).clamp_min(1e-6)
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return (features - self.mean) / self.deviation
+
+    def folded(self, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
+        """The head on raw features that equals this one on standardised features."""
+        return {"weight": weight / self.deviation, "bias": bias - (weight / self.deviation) @ self.mean}
+
+
 def ridge_regression(
     features: Tensor, labels: Tensor, weights: Tensor, class_count: int, c: float
 ) -> dict[str, Tensor]:
     """The head that minimises c x weighted summed cross-entropy + |weight|^2 / 2 on standardised features."""
-    mean, deviation = features.mean(0), features.std(0, correction=0).clamp_min(1e-6)
-    standardised = (features - mean) / deviation
+    standardize = Standardizer(features)
+    standardised = standardize(features)
     weight = features.new_zeros(class_count, features.shape[1], requires_grad=True)
     bias = features.new_zeros(class_count, requires_grad=True)
 
@@ -57,7 +71,7 @@ def ridge_regression(
         return (weights @ losses + weight.square().sum() / (2 * c)) / len(labels)
 
     minimize(objective, weight, bias)
-    return {"weight": weight / deviation, "bias": bias - (weight / deviation) @ mean}
+    return standardize.folded(weight, bias)
 
 
 @torch.no_grad()

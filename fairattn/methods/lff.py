@@ -11,20 +11,22 @@ from fairattn.training.stages import Stages
 
 
 class LossMemory(nn.Module):
-    """Each example's running loss, relative to the largest in its class."""
+    """Each example's running loss. With `scaling`, it is relative to the largest in its class."""
 
     labels: Tensor
     average: Tensor
 
-    def __init__(self, labels: Tensor, smoothing: float) -> None:
+    def __init__(self, labels: Tensor, smoothing: float, scaling: bool = True) -> None:
         super().__init__()
-        self.smoothing, self.class_count = smoothing, int(labels.max()) + 1
+        self.smoothing, self.scaling, self.class_count = smoothing, scaling, int(labels.max()) + 1
         self.register_buffer("labels", labels, persistent=False)
         self.register_buffer("average", torch.full((len(labels),), -1.0))  # -1 until the first visit
 
     def forward(self, index: Tensor, losses: Tensor) -> Tensor:
         before = self.average[index]
         self.average[index] = torch.where(before < 0, losses, self.smoothing * before + (1 - self.smoothing) * losses)
+        if not self.scaling:
+            return self.average[index]
         largest = losses.new_zeros(self.class_count).scatter_reduce(0, self.labels, self.average, "amax")
         return self.average[index] / largest[self.labels[index]].clamp_min(1e-12)
 

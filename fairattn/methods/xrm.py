@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fairattn.errors import warn
 from fairattn.methods.groups import GroupTraining, error_groups, record_sizes
+from fairattn.methods.head import Standardizer
 from fairattn.training.method import Groups, register_method
 from fairattn.training.stages import SplitName, Stages
 
@@ -78,8 +79,8 @@ class XRM(GroupTraining):
         config, labels = self.config, stages.labels()
         rows = torch.randperm(len(labels), generator=stages.generator("twin rows"))[: config.twin_rows].sort().values
         features = stages.summaries("train", rows)
-        mean, deviation = features.mean(0), features.std(0, correction=0).clamp_min(1e-6)
-        features = (features - mean) / deviation
+        standardize = Standardizer(features)
+        features = standardize(features)
 
         def candidate(lr: float) -> tuple[bool, float, float, Twins]:
             twins = train_twins(
@@ -95,7 +96,7 @@ class XRM(GroupTraining):
             if split == "train" and len(rows) == len(truth):
                 return error_groups(truth, twins.misses(features, truth))
             missed = [
-                twins.misses((stages.summaries(split, block) - mean) / deviation, truth[block])
+                twins.misses(standardize(stages.summaries(split, block)), truth[block])
                 for block in torch.arange(len(truth)).split(_BLOCK)
             ]
             return error_groups(truth, torch.cat(missed))

@@ -7,8 +7,8 @@ import numpy as np
 
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.metrics.columns import MAX_CLASSES, as_column, encode, encode_groups, sensitive_columns
-from fairattn.metrics.figures import Counts, group_figures
-from fairattn.metrics.intervals import Interval, lowest_rate, rate_bounds
+from fairattn.metrics.figures import Counts, class_gaps, group_figures, root_mean_square
+from fairattn.metrics.intervals import Estimate, Interval, lowest_rate, rate_bounds, rate_gap
 
 TINY_CELL = 30
 
@@ -37,6 +37,17 @@ class Group:
 
 
 @dataclass(frozen=True)
+class ClassGap:
+    """The true-positive rate of one class in the group where it is highest, minus that where it is lowest."""
+
+    label: Any
+    gap: float
+    interval: Interval
+    highest: str
+    lowest: str
+
+
+@dataclass(frozen=True)
 class Audit:
     accuracy: float
     worst_class_accuracy: float
@@ -45,6 +56,9 @@ class Audit:
     equal_opportunity: float | None
     equalized_odds: float | None
     equalized_odds_max: float | None
+    accuracy_gap: float | None
+    tpr_gap_rms: float | None
+    tpr_gaps: tuple[ClassGap, ...]  # of the classes that occur in two groups or more
     n: int
     positive: Any
     groups: tuple[Group, ...]
@@ -87,15 +101,19 @@ def audit_quietly(y_true: Any, y_pred: Any, *, sensitive: Any, positive: Any = N
 
     overall = Counts.of(labels, predictions, np.zeros_like(labels), (1, len(classes)))
     counts = Counts.of(labels, predictions, groups, (len(names), len(classes)))
+    gaps = class_gaps(counts)
     figures: dict[str, Any] = {
         "accuracy": lowest_rate(overall.correct.sum(1), overall.sizes),
         "worst_class_accuracy": lowest_rate(overall.correct, overall.cases),
         **group_figures(counts, list(range(len(classes))) if chosen is None else [chosen]),
+        "accuracy_gap": rate_gap(counts.correct.sum(1), counts.sizes, len(names)),
+        "tpr_gap_rms": root_mean_square(gaps),
     }
     described = tuple(_group(counts, row, name, classes, chosen) for row, name in enumerate(names) if counts.sizes[row])
     without_label, without_group = int((~complete).sum()), int((groups < 0).sum()) if columns else 0
     return Audit(
         **{name: figure and figure.value for name, figure in figures.items()},
+        tpr_gaps=tuple(_class_gap(counts, place, gap, classes, names) for place, gap in enumerate(gaps) if gap),
         n=len(labels),
         positive=None if chosen is None else classes[chosen],
         groups=described,
@@ -179,6 +197,12 @@ def _group(counts: Counts, row: int, name: str, classes: list[Any], positive: in
         rates = [hits / total if total else None for hits, total in pairs]
     accuracy = float(counts.correct[row].sum() / size)
     return Group(name, size, accuracy, rates[0], rates[1], rates[2], _cells(counts, row, classes))
+
+
+def _class_gap(counts: Counts, place: int, gap: Estimate, classes: list[Any], names: list[str]) -> ClassGap:
+    present = np.flatnonzero(counts.cases[:, place])
+    order = present[np.argsort(counts.correct[present, place] / counts.cases[present, place], kind="stable")]
+    return ClassGap(classes[place], gap.value, gap.interval, names[order[-1]], names[order[0]])
 
 
 def _stray_classes(overall: Counts, classes: list[Any]) -> list[str]:

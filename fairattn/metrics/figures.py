@@ -63,3 +63,15 @@ def group_figures(counts: Counts, positives: list[int]) -> dict[str, Estimate | 
             odds_max.append(largest([true_gap, false_gap]))
     worst = lowest_rate(counts.correct, counts.cases)
     return dict(zip(GROUP_FIGURES, (worst, *map(largest, (parity, opportunity, odds, odds_max))), strict=True))
+
+
+def class_gaps(counts: Counts) -> list[Estimate | None]:
+    """Each class's gap in the true-positive rate, with intervals that hold all at once."""
+    rates = int((counts.cases > 0).sum())
+    return [rate_gap(hits, cases, rates) for hits, cases in zip(counts.correct.T, counts.cases.T, strict=True)]
+
+
+def root_mean_square(estimates: list[Estimate | None]) -> Estimate | None:
+    """Of those that are defined. None of their values is negative, so the bounds carry over."""
+    defined = [(estimate.value, *estimate.interval) for estimate in estimates if estimate is not None]
+    return Estimate(*np.sqrt(np.square(defined).mean(0)).tolist()) if defined else None

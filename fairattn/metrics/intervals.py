@@ -7,7 +7,7 @@ A figure's bounds are then its extremes over that box, so they cover a true gap 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 ALPHA = 0.05
 
@@ -62,3 +62,11 @@ def largest(estimates: list[Estimate | None]) -> Estimate | None:
 
 def midpoint(first: Estimate, second: Estimate) -> Estimate:
     return Estimate((first.value + second.value) / 2, (first.low + second.low) / 2, (first.high + second.high) / 2)
+
+
+def mean_interval(values: np.ndarray, simultaneous: int = 1) -> Interval | None:
+    """Student's, for the mean of independent values."""
+    if len(values) < 2:
+        return None
+    half = stdtrit(len(values) - 1, 1 - ALPHA / (2 * simultaneous)) * values.std(ddof=1) / len(values) ** 0.5
+    return float(values.mean() - half), float(values.mean() + half)

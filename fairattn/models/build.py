@@ -13,11 +13,9 @@ from fairattn.data.config import DataConfig
 from fairattn.data.splits import Splits
 from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
-from fairattn.models.classifier import Classifier, call, known_anatomy
+from fairattn.models.classifier import Classifier, call, known_anatomy, linear_inputs
 from fairattn.models.config import ModelConfig
-from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
-
-_IMAGENET = {"size": 224, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+from fairattn.models.preprocessing import Preprocessing, TensorPreprocessing, TextPreprocessing
 
 
 def build(
@@ -29,6 +27,7 @@ def build(
 ) -> tuple[Classifier, Preprocessing]:
     """A model that is `given` is copied, not changed. New weights are drawn from torch's global generator."""
     kind = splits.train.inputs.kind
+    config = config.model_copy(update={"name": config.name and pretrained.inside_run(config.name)})
     model: Any
     if given is not None:
         model = copy.deepcopy(given)
@@ -80,44 +79,28 @@ def _preprocessing(
         if source is None:
             raise FairattnError("The model does not say where its tokenizer is. Set model.name to that name or folder.")
         tokenizer = pretrained.tokenizer_of(source, trust_remote_code)
-        positions = getattr(getattr(model, "config", None), "max_position_embeddings", data.max_length)
-        if "roberta" in getattr(getattr(model, "config", None), "model_type", ""):
-            positions -= 2  # it counts positions from after the padding token's
         columns = data.text or ("text", "text_pair")[: len(splits.train.inputs.get(0))]
         columns = ("premise", "hypothesis") if data.name == "multinli" else columns
-        return TextPreprocessing(tokenizer, min(data.max_length, positions), columns)
-    settings: dict[str, Any] = _IMAGENET | pretrained.image_settings(
-        model, source if is_transformers_model(model) else None
-    )
-    size = data.image_size or settings["size"]
-    return ImagePreprocessing(size, tuple(map(float, settings["mean"])), tuple(map(float, settings["std"])))
+        return TextPreprocessing(tokenizer, pretrained.longest_text(model, data.max_length), columns)
+    return pretrained.image_preprocessing(model, source, data.image_size)
 
 
 def _find_head(model: nn.Module, example: dict[str, torch.Tensor], class_count: int) -> str:
     """The name of the last linear layer that runs. The trial pass also tells debiased layers the image size."""
-    ran: list[str] = []
-    hooks = [
-        module.register_forward_hook(lambda *_, name=name: ran.append(name))
-        for name, module in model.named_modules()
-        if isinstance(module, nn.Linear) and module.out_features == class_count
-    ]
     device = next(model.parameters()).device
     try:
-        with torch.no_grad():
+        with torch.no_grad(), linear_inputs(model, class_count) as ran:
             logits = call(model.eval(), {name: tensor.to(device) for name, tensor in example.items()})
     except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError) as error:
         raise FairattnError(
             f"The model does not run on these data: {first_line(error)}. Check model.name and data.image_size."
         ) from error
-    finally:
-        for hook in hooks:
-            hook.remove()
     if not ran or getattr(logits, "shape", None) != (2, class_count):
         raise FairattnError(
             f"The data have {class_count} classes, and the model does not end in a linear layer with as many outputs. "
             f"Give it a head for {class_count} classes."
         )
-    return ran[-1]
+    return ran[-1][0]
 
 
 def _frozen_layers(model: nn.Module, config: ModelConfig) -> int | None:

@@ -3,8 +3,8 @@
 import copy
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -56,6 +56,21 @@ def call(model: nn.Module, inputs: ModelInputs) -> Tensor:
         return model(**inputs).logits
     output = model(inputs["pixel_values"]) if set(inputs) == {"pixel_values"} else model(**inputs)
     return getattr(output, "logits", output)
+
+
+@contextmanager
+def linear_inputs(model: nn.Module, width: int | None = None) -> Iterator[list[tuple[str, Tensor]]]:
+    """The name and input of the latest linear layer to run, of those with `width` outputs: a list of one, or empty."""
+    seen: list[tuple[str, Tensor]] = []
+
+    def record(name: str, module: nn.Module, args: tuple[Tensor, ...]) -> None:
+        seen[:] = [(name, args[0])]
+
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+            if isinstance(module, nn.Linear) and width in (None, module.out_features):
+                hooks.enter_context(module.register_forward_pre_hook(partial(record, name)))
+        yield seen
 
 
 class Classifier(nn.Module):

@@ -1,5 +1,7 @@
 """Getting models and tokenizers from timm and transformers, without running their owners' code."""
 
+import inspect
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,10 +9,13 @@ from typing import Any
 
 import torch
 
+from fairattn.attention.anatomy import is_transformers_model
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
 from fairattn.models.config import ModelConfig
+from fairattn.models.preprocessing import ImagePreprocessing
 
 _HEAD_WORDS = ("classifier", "pooler", "head", "score", "mask_token")
+_IMAGENET = {"size": 224, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
 @contextmanager
@@ -37,9 +42,15 @@ def _loading(name: str, hint: str = "") -> Iterator[None]:
         raise
     except Exception as error:  # the libraries raise a dozen kinds, from HTTP errors to assertions
         raise FairattnError(
-            f"Cannot load the model {name!r}: {first_line(error)}. model.name takes a timm name, a Hugging Face name "
-            f"or a folder; check it, model.options and the connection. {hint}".strip()
+            f"Cannot load the model {name!r}: {first_line(error)}. A model is a timm name, a Hugging Face name "
+            f"or a folder; check it, any model.options and the connection. {hint}".strip()
         ) from error
+
+
+def inside_run(name: str) -> str:
+    """A run folder stands for its model."""
+    folder = Path(name).expanduser()
+    return str(folder / "model") if os.path.isfile(folder / "model" / "config.json") else name  # noqa: PTH113  (never raises)
 
 
 def is_timm_name(name: str) -> bool:
@@ -150,7 +161,59 @@ def tokenizer_of(name: str, trust_remote_code: bool = False) -> Any:
     return tokenizer
 
 
-def image_settings(model: Any, name: str | None) -> dict[str, Any]:
+def longest_text(model: Any, wanted: int) -> int:
+    """`wanted` tokens, or as many as the model has positions for."""
+    config = getattr(model, "config", None)
+    positions = getattr(config, "max_position_embeddings", wanted)
+    # These count positions from after the padding token's.
+    is_offset = any(name in getattr(config, "model_type", "") for name in ("roberta", "camembert", "mpnet"))
+    return min(wanted, positions - 2 * is_offset)
+
+
+def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) -> Any:
+    """A model none of whose needed weights is random."""
+    from transformers import AutoConfig
+
+    with _loading(name, _timm_hint(name)), quiet_transformers():
+        settings = AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+        if hasattr(settings, "fairattn") or (type(settings) not in task._model_mapping and not trust_remote_code):
+            raise FairattnError(f"{name!r} is not {purpose}. Name one that is.")
+        model, report = task.from_pretrained(
+            name,
+            dtype=torch.float32,
+            trust_remote_code=trust_remote_code,
+            attn_implementation=None,
+            use_safetensors=True,
+            output_loading_info=True,
+        )
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key and "mask_token" not in key):
+        raise FairattnError(f"{name!r} is not {purpose}: it lacks the weights {listing(missing, 2)}. Name one that is.")
+    return model.eval()
+
+
+def vision_encoder(name: str, trust_remote_code: bool) -> Any:
+    from transformers import AutoModel
+
+    model = _whole_model(AutoModel, name, "an encoder of pictures", trust_remote_code)
+    model = getattr(model, "vision_model", model)  # CLIP and its kin have an encoder of text beside it
+    if "pixel_values" not in inspect.signature(model.forward).parameters:
+        raise FairattnError(f"{name!r} is not an encoder of pictures. Name one that is.")
+    return model
+
+
+def masked_language_model(name: str, trust_remote_code: bool) -> Any:
+    from transformers import AutoModelForMaskedLM
+
+    return _whole_model(AutoModelForMaskedLM, name, "a masked language model", trust_remote_code)
+
+
+def image_preprocessing(model: Any, name: str | None, size: int | None) -> ImagePreprocessing:
+    settings: dict[str, Any] = _IMAGENET | _image_settings(model, name if is_transformers_model(model) else None)
+    mean, std = (tuple(map(float, settings[key])) for key in ("mean", "std"))
+    return ImagePreprocessing(size or settings["size"], mean, std)
+
+
+def _image_settings(model: Any, name: str | None) -> dict[str, Any]:
     """The size, mean and standard deviation that the model was trained with, as far as they are recorded."""
     if stored := getattr(model, "pretrained_cfg", None):
         fixed = getattr(getattr(model, "patch_embed", None), "img_size", None)

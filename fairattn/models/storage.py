@@ -26,6 +26,7 @@ from fairattn.version import __version__
 
 FORMAT = 1
 DESCRIPTION = "fairattn.json"
+GENERATOR_DESCRIPTION = "generator.json"
 WEIGHTS = "weights.safetensors"
 _UNFINISHED = ".unfinished"
 
@@ -128,6 +129,10 @@ def model_folder(path: str | PathLike[str]) -> Path:
     for candidate in (folder, folder / "model"):
         if (candidate / DESCRIPTION).is_file() or (candidate / "config.json").is_file():
             return candidate
+        if (candidate / GENERATOR_DESCRIPTION).is_file():
+            raise FairattnError(
+                f"{folder} holds a generator. Use `fairattn sample`, or in Python fairattn.generative.load_generator."
+            )
     if (folder / "recipe.yaml").is_file():
         raise FairattnError(f"The run in {folder} has no model yet. Run the same train command again to finish it.")
     if checkpoints := sorted(path.name for path in folder.glob("checkpoint-*")):

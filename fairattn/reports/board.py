@@ -41,12 +41,17 @@ def collect(folder: Path) -> list[dict[str, Any]]:
     results = []
     for path in sorted(folder.rglob("result.json")):
         try:
-            results.append(read_result(path.parent))
+            result = read_result(path.parent)
         except FairattnError as error:
             warn(f"Left out: {error}")
+        else:
+            if result.task == "classification":
+                results.append(result)
+            else:
+                warn(f"Left out: {path.parent} has the task {result.task}, and a leaderboard ranks classifiers.")
     if not results:
         raise FairattnError(
-            f"{folder} holds no finished run. Run `fairattn train` or `fairattn compare` into it first."
+            f"{folder} holds no finished run of a classifier. Run `fairattn train` or `fairattn compare` into it first."
         )
     notes = [
         f"{path.parent.relative_to(folder)} is not finished."

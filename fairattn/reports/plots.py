@@ -19,7 +19,7 @@ _BY_LABELS = {
     "validation": (ORANGE, "s", "validation"),
     "train": (GREEN, "D", "training"),
 }
-_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "fairattn", "text.parse_math": False, "font.size": 10}
+STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "fairattn", "text.parse_math": False, "font.size": 10}
 _SCORES = {
     "accuracy": "accuracy",
     "worst_class": "worst class",
@@ -37,7 +37,7 @@ def _axes(x_label: str, y_label: str, size: tuple[float, float]) -> tuple[Figure
     return figure, axes
 
 
-def _svg(figure: Figure) -> str:
+def as_svg(figure: Figure) -> str:
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue().replace("'DejaVu Sans'", "'DejaVu Sans', system-ui")
@@ -62,7 +62,7 @@ def trade_off(board: Board, against: str) -> str:
     ]
     ys = [100 * row["figures"][figure_name]["mean"] for row in rows]
     x_label = f"Own energy, Wh ({board['energy_source']})" if is_energy else "Accuracy, %"
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure, axes = _axes(
             x_label, figure_name.replace("_", "-", 1).replace("_", " ").capitalize() + ", %", (5.4, 4.6)
         )
@@ -94,7 +94,7 @@ def trade_off(board: Board, against: str) -> str:
             handletextpad=0.4,
         )
         _name_points(figure, axes, [(row["name"][:22], _BY_LABELS[row["group_labels"]][0]) for row in rows], xs, ys)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def _name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: list[float], ys: list[float]) -> None:
@@ -137,14 +137,14 @@ def _name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: l
 
 
 def loss_curves(history: list[dict[str, Any]]) -> str:
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure, axes = _axes("Step within the stage", "Training loss", (4.6, 3.2))
         for stage in dict.fromkeys(entry["stage"] for entry in history):
             entries = [entry for entry in history if entry["stage"] == stage]
             axes.plot([entry["step"] for entry in entries], [entry["loss"] for entry in entries], ".-", label=stage)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.legend(frameon=False, fontsize=9)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def validation_curves(history: list[dict[str, Any]], selected_step: int | None) -> str | None:
@@ -152,7 +152,7 @@ def validation_curves(history: list[dict[str, Any]], selected_step: int | None) 
     entries = [entry for entry in scored if entry["stage"] == scored[-1]["stage"]]
     if not entries:
         return None
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure, axes = _axes("Step", "Validation, %", (4.6, 3.2))
         steps = [entry["step"] for entry in entries]
         for (name, title), colour in zip(_SCORES.items(), (GREY, BLUE, GREEN, ORANGE), strict=True):
@@ -164,13 +164,13 @@ def validation_curves(history: list[dict[str, Any]], selected_step: int | None) 
             axes.axvline(selected_step, color="black", linewidth=0.8, linestyle=":", label="selected")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def attention_spread(stages: dict[str, list[float]]) -> str:
     """Weights as multiples of an even share. The end bins also hold what lies beyond them."""
     bins = np.logspace(-3, 2, 41)
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure, axes = _axes("Attention weight, as a multiple of an even share", "Weights, %", (4.6, 3.2))
         for (name, values), colour in zip(stages.items(), (GREY, ORANGE, BLUE), strict=False):
             counts, _ = np.histogram(np.clip(values, bins[0], bins[-1]), bins)
@@ -178,4 +178,4 @@ def attention_spread(stages: dict[str, list[float]]) -> str:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.legend(frameon=False, fontsize=8.5, loc="upper left")
-        return _svg(figure)
+        return as_svg(figure)

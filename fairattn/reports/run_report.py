@@ -7,7 +7,9 @@ import yaml
 
 from fairattn.files import write_text
 from fairattn.reports import plots
+from fairattn.reports.generative import amplifier_parts
 from fairattn.reports.pages import render
+from fairattn.reports.summary import TASK_PARTS
 from fairattn.reports.tables import NO_GROUPS, cells_of, cost_table, figures_table, percent, significant, span
 from fairattn.runs.result import Result
 
@@ -57,37 +59,47 @@ def summary(result: Result) -> list[str]:
 
 
 def write_report(result: Result, path: Path, examples: dict[str, list[tuple[str, Any]]] | None = None) -> None:
+    record = result.record
+    history, machine = record["history"], record["hardware"]
+    recipe = record["recipe"] | {"data": {k: v for k, v in record["recipe"]["data"].items() if k != "root"}}
+    values: dict[str, Any] = {
+        "curves": [("Training loss by step", plots.loss_curves(history))] if history else [],
+        "warnings": [*record["test"]["warnings"], *record["method"].get("warnings", [])],
+        "cost": cost_table(result.cost),
+        "has_shared": any(stage["shared"] for stage in result.cost["stages"]),
+        "machine": f"Run on {machine['cpu']} ({machine['cores']} cores), device {machine['device']}.",
+        "recipe": yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True),
+    }
+    if result.task in TASK_PARTS:
+        title = f"{Path(record['model']['name']).name}: {recipe['method']['name']}"
+        page = render("run.html", title=title, parts=TASK_PARTS[result.task](record), **values)
+    else:
+        page = _classification_page(result, values, examples)
+    write_text(path, page)
+
+
+def _classification_page(result: Result, values: dict[str, Any], examples: Any) -> str:
     record, test = result.record, result.test
     has_groups, cells = bool(test["groups"]), cells_of(test)
     shown = cells if len(cells) <= MOST_BARS else sorted(cells, key=lambda item: item[1]["accuracy"])[:MOST_BARS]
-    history, machine, data = record["history"], record["hardware"], record["data"]
+    history, data, recipe = record["history"], record["data"], record["recipe"]
     is_final = bool(history) and history[-1]["stage"] == "train"
-    curves = [
-        ("Training loss by step", plots.loss_curves(history) if history else None),
-        (
-            "Validation scores by step",
-            plots.validation_curves(history, record["selection"]["step"] if is_final else None),
-        ),
-    ]
-    warnings = [*test["warnings"], *(f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items())]
+    if scores := plots.validation_curves(history, record["selection"]["step"] if is_final else None):
+        values["curves"].append(("Validation scores by step", scores))
+    values["warnings"] += [f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items()]
     if repeated := data["test_rows_also_in_train"]:
-        warnings.append(f"{repeated:,} test rows also occur among the training rows.")
-    recipe = record["recipe"] | {"data": {k: v for k, v in record["recipe"]["data"].items() if k != "root"}}
+        values["warnings"].append(f"{repeated:,} test rows also occur among the training rows.")
     attention = " with debiased attention" if recipe["model"]["debias"] else ""
-    page = render(
-        "run.html",
+    return render(
+        "classification.html",
         title=f"{recipe['data']['target'] or recipe['data']['name']}: {recipe['method']['name']}{attention}",
         summary=summary(result),
-        warnings=warnings,
         examples=examples,
         has_groups=has_groups,
         cells=[(_cell_name(group, cell, has_groups), cell) for group, cell in shown],
         lowest=min(cell["accuracy"] for _, cell in cells),
         hidden_cells=len(cells) - len(shown),
         figures=figures_table(test),
-        curves=[(description, plot) for description, plot in curves if plot],
-        cost=cost_table(result.cost),
-        machine=f"Run on {machine['cpu']} ({machine['cores']} cores), device {machine['device']}.",
-        recipe=yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True),
+        parts=amplifier_parts(record["method"]),
+        **values,
     )
-    write_text(path, page)

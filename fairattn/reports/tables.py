@@ -3,10 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from fairattn.runs.result import Result
+from typing import Any
 
 FIGURES = {
     "accuracy": "Accuracy",
@@ -16,6 +13,8 @@ FIGURES = {
     "equal_opportunity": "Equal opportunity gap (EOp)",
     "equalized_odds": "Equalized odds, mean gap (EOd)",
     "equalized_odds_max": "Equalized odds, larger gap",
+    "accuracy_gap": "Accuracy gap",
+    "tpr_gap_rms": "True-positive-rate gaps, root mean square",
 }
 NO_GROUPS = (
     "The test rows have no sensitive column, so these figures cannot show how any group of people fares. A model can "
@@ -52,8 +51,13 @@ def significant(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 0.001 or value == 0 else "<0.001"
 
 
+def figure(value: float | None) -> str:
+    """A score of any size or sign, to four digits."""
+    return "undefined" if value is None else f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
 def figures_table(audit: dict[str, Any]) -> Table:
-    shown = [name for name in FIGURES if audit["groups"] or audit[name] is not None]
+    shown = [name for name in FIGURES if name in audit and (audit["groups"] or audit[name] is not None)]
     rows = [[FIGURES[name], percent(audit[name]), span(audit["intervals"][name])] for name in shown]
     return Table(["Figure", "%", "95% interval"], rows)
 
@@ -72,6 +76,19 @@ def groups_table(audit: dict[str, Any]) -> Table:
     return Table(["Group", "Class", "Rows", "Accuracy %", "95% interval"], rows, text_columns=2)
 
 
+def class_gaps_table(audit: dict[str, Any]) -> Table:
+    rows = [
+        [
+            str(gap["label"]),
+            *([gap["highest"], gap["lowest"]] if gap["gap"] else ["", ""]),
+            percent(gap["gap"]),
+            span(gap["interval"]),
+        ]
+        for gap in audit["tpr_gaps"]
+    ]
+    return Table(["Class", "Found most in", "Found least in", "Gap %", "95% interval"], rows, text_columns=3)
+
+
 def cost_table(cost: dict[str, Any]) -> Table:
     def row(name: str, part: dict[str, Any]) -> list[str]:
         return [name, *map(significant, (part["seconds"], part["flops"] / 1e12, part["energy_wh"], part["co2_g"]))]
@@ -84,17 +101,6 @@ def cost_table(cost: dict[str, Any]) -> Table:
 def audit_summary(audit: dict[str, Any]) -> list[Table | str]:
     positive = "" if audit["positive"] is None else f" The positive class is {audit['positive']}."
     parts: list[Table | str] = [f"{audit['n']:,} rows.{positive}", figures_table(audit), groups_table(audit)]
+    if len(audit["classes"]) > 2 and audit.get("tpr_gaps"):
+        parts.append(class_gaps_table(audit))
     return parts if audit["groups"] else [*parts, NO_GROUPS]
-
-
-def run_summary(result: "Result") -> list[Table | str]:
-    selection = result.record["selection"]
-    inferred = selection["validation"].get("worst_inferred_group")
-    return [
-        *audit_summary(result.test),
-        *([] if inferred is None else [f"Worst inferred group on validation: {percent(inferred)}%."]),
-        cost_table(result.cost),
-        f"Selected step {selection['step']:,} by {selection['criterion']}. " * bool(selection["step"])
-        + f"Group labels used: {result.group_labels}.",
-        f"The run is in {result.path}; open report.html there.",
-    ]

@@ -10,7 +10,10 @@ from filelock import FileLock, Timeout
 from fairattn.errors import FairattnError, first_line, listing
 from fairattn.files import PARTIAL, remove
 
-_OURS = ("recipe.yaml", "model", "checkpoints", "predictions.csv", "result.json", "report.html")
+_OURS = (
+    *("recipe.yaml", "model", "checkpoints", "result.json", "report.html"),
+    *("predictions.csv", "predictions-group-selected.csv", "inferred-groups.csv", "samples.png", "generated"),
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,14 @@ class RunFolder:
         return self.path / "inferred-groups.csv"
 
     @property
+    def samples(self) -> Path:
+        return self.path / "samples.png"
+
+    @property
+    def generated(self) -> Path:
+        return self.path / "generated"
+
+    @property
     def result(self) -> Path:
         return self.path / "result.json"
 
@@ -59,8 +70,7 @@ class RunFolder:
         return self.result.exists() or self.model.exists() or any(self.checkpoints.glob("[!.]*.safetensors"))
 
     def owns(self, path: Path) -> bool:
-        ours = [*(self.path / name for name in _OURS), self.group_selected_predictions, self.inferred_groups]
-        return any(path.resolve().is_relative_to(own.resolve()) for own in ours)
+        return any(path.resolve().is_relative_to((self.path / name).resolve()) for name in _OURS)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -93,7 +103,7 @@ class RunFolder:
             raise FairattnError(
                 f"{self.path} is no run folder and already holds {listing(foreign)}. Choose another --out."
             )
-        for folder in (self.model, self.checkpoints):
+        for folder in (self.model, self.checkpoints, self.generated):
             if folder.is_symlink():
                 raise FairattnError(
                     f"{folder} is a link, and a run writes only inside its own folder. Remove the link."

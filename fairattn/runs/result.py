@@ -9,7 +9,7 @@ from fairattn.files import check_format, read_json
 from fairattn.runs.folder import RunFolder
 
 FORMAT = 1
-_SECTIONS = ("test", "cost", "data", "recipe", "selection")
+_SECTIONS = ("test", "cost", "data", "recipe")
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,10 @@ class Result:
 
     path: Path
     record: dict[str, Any]
+
+    @property
+    def task(self) -> str:
+        return self.record["task"]
 
     @property
     def test(self) -> dict[str, Any]:
@@ -40,7 +44,7 @@ def read_result(path: Path) -> Result:
         raise FairattnError(f"{path} is no run folder. Name the folder that was given to `fairattn train --out`.")
     record = read_json(folder.result)
     check_format(record, FORMAT, folder.result)
-    for name in _SECTIONS:
+    for name in (*_SECTIONS, *["selection"] * (record.get("task") == "classification")):
         if not isinstance(record.get(name), dict):
             raise FairattnError(f"{folder.result} lacks its `{name}`. Delete it and run the same train command again.")
     return Result(path, record)

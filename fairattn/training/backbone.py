@@ -29,14 +29,15 @@ class Backbone:
     def fingerprint(self) -> str:
         return self.template.frozen_fingerprint()
 
-    def connect(self, name: str, split: Split, *, augment: bool = False) -> None:
-        """Make a split's feed. Filling its cache is charged as shared, so call this outside any stage."""
+    def connect(self, name: str, split: Split, *, augment: bool = False, is_shared: bool = True) -> None:
+        """Make a split's feed. Filling its cache is charged apart, so call this outside any stage."""
         feed = self.feeds[name] = Feed(split.inputs, self.preprocessing, augment=augment)
         if self.template.frozen_layers is not None and self.session.config.cache:
             fingerprint = self.fingerprint + self.template.frozen_description() + split.inputs_fingerprint
             feed.use_cache(self.template, self.session, fingerprint, f"{self.title}, {name}")
         if feed.cached is not None:
-            self.session.shared[f"encode {name} ({self.title})"] = feed.cached.cost
+            ledger = self.session.shared if is_shared else self.session.ledger
+            ledger[f"encode {name} ({self.title})"] = feed.cached.cost
 
     @torch.no_grad()
     def map(

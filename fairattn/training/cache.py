@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from fairattn.console import note, progress
 from fairattn.cost.amount import Cost
@@ -24,7 +24,7 @@ FORMAT = 1
 SPARE_BYTES = 2**30
 SECONDS_BETWEEN_RECORDS = 10
 _RESIDENT_BYTES = 64 * 2**20
-_TOKENS, _INFO = "tokens.safetensors", "info.json"
+_TOKENS, INFO = "tokens.safetensors", "info.json"
 
 
 class CannotCache(Exception):
@@ -82,12 +82,24 @@ class CachedTokens:
 def _stored_info(folder: Path, layout: Layout) -> dict[str, Any] | None:
     """The entry's record, unless the entry is missing or damaged."""
     try:
-        info = read_json(folder / _INFO)
+        info = read_json(folder / INFO)
         Cost.from_dict(info["cost"])
         is_whole = info["format"] == FORMAT and (folder / _TOKENS).stat().st_size == layout.size
         return info if is_whole and int(info["batches_done"]) <= int(info["batches"]) else None
     except (FairattnError, OSError, KeyError, TypeError, ValueError):
         return None
+
+
+def acquire(folder: Path, title: str) -> BaseFileLock:
+    """Hold an entry against other runs, waiting for one that holds it."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        note(f"{title}: waiting for another run that is filling the same cache")
+        lock.acquire()
+    return lock
 
 
 def open_or_fill(
@@ -101,13 +113,7 @@ def open_or_fill(
     """Open the entry, first encoding whichever of `batches` no earlier run has."""
     folder = features_folder() / key
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.with_suffix(".lock"))
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            note(f"{title}: waiting for another run that is filling the same cache")
-            lock.acquire()
+        lock = acquire(folder, title)
     except OSError as error:
         raise CannotCache(f"{folder.parent} cannot be written to") from error
     try:
@@ -163,7 +169,7 @@ def _fill(
                 file.flush()
                 os.fsync(file.fileno())
                 info |= {"batches_done": done, "cost": (earlier + (read_meter() - mark)).to_dict()}
-                write_json(folder / _INFO, info)
+                write_json(folder / INFO, info)
                 recorded_at = time.monotonic()
             advance(done)
 
@@ -174,7 +180,7 @@ def entries() -> list[dict[str, Any]]:
     for folder in sorted(features_folder().glob("*/")):
         if re.fullmatch(r"[0-9a-f]{24}", folder.name):
             try:
-                info = read_json(folder / _INFO)
+                info = read_json(folder / INFO)
             except FairattnError:
                 info = {}
             size = sum(file.stat().st_size for file in folder.iterdir())

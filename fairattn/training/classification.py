@@ -10,8 +10,8 @@ from fairattn.attention.alignment import AlignmentHead
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
 from fairattn.training.backbone import Backbone
-from fairattn.training.batches import batch_ends, derived_seed, epoch_batches
 from fairattn.training.config import TrainConfig
+from fairattn.training.job import RowsJob, trained_parameters
 from fairattn.training.method import Batch, Method, run_model
 
 
@@ -33,7 +33,7 @@ class Objective(nn.Module):
         return loss
 
 
-class ClassificationJob:
+class ClassificationJob(RowsJob):
     def __init__(
         self,
         name: str,
@@ -44,32 +44,21 @@ class ClassificationJob:
         rows: np.ndarray,
         config: TrainConfig,
         validate: Callable[[], dict[str, float]],
+        split: str = "train",
     ) -> None:
-        self.objective: nn.Module = Objective(model, method)
-        self.product: nn.Module = model
-        self.networks = [[weight for weight in part.parameters() if weight.requires_grad] for part in (model, method)]
+        super().__init__(name, Objective(model, method), model, rows, config, backbone.session.accelerator)
+        self.networks = [trained_parameters(model), trained_parameters(method)]
         heads = [module.head for module in self.objective.modules() if isinstance(module, Classifier)]
         self.own_rates = {weight: config.head_lr for head in heads for weight in head.parameters() if config.head_lr}
         self.own_rates |= {weight: method.own_lr for weight in method.parameters() if method.own_lr}
-        self._name, self._labels, self._rows, self._config, self._validate = name, labels, rows, config, validate
-        self._feed, self._accelerator = backbone.feeds["train"], backbone.session.accelerator
-        self._weights = _checked_weights(method, len(labels), rows)
-        if len(rows) < self._accelerator.num_processes:
-            raise FairattnError(f"The stage {name!r} has {len(rows)} rows, fewer than there are processes. Use fewer.")
-        self._ends = batch_ends(len(rows), config.batch_size, self._accelerator.num_processes)
-        self.batches_per_epoch = len(self._ends)
-
-    def batches(self, epoch: int) -> list[np.ndarray]:
-        lengths = self._feed.lengths if self._config.group_by_length else None
-        seed = derived_seed(self._config.seed, self._name, "epoch", epoch)
-        return epoch_batches(self._rows, self._ends, seed, self._weights, lengths)
+        self._labels, self._feed, self._validate = labels, backbone.feeds[split], validate
+        self.sampling_weights, self.lengths = _checked_weights(method, len(labels), rows), self._feed.lengths
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Batch, Tensor], str]:
-        accelerator = self._accelerator
-        mine = np.array_split(rows, accelerator.num_processes)[accelerator.process_index]
-        inputs, shape = self._feed.load(mine, accelerator.device, seed)
+        mine, device = self.own_part(rows), self.accelerator.device
+        inputs, shape = self._feed.load(mine, device, seed)
         index, label, own_labels = (
-            tensor.to(accelerator.device, non_blocking=True)
+            tensor.to(device, non_blocking=True)
             for tensor in (torch.from_numpy(rows), self._labels[rows], self._labels[mine])
         )
         return (Batch(index, inputs, label), own_labels), f"{len(rows)} {shape}"

@@ -16,7 +16,7 @@ from fairattn.cost.amount import Cost
 from fairattn.errors import FairattnError
 from fairattn.training import optimization
 from fairattn.training.batches import derived_seed
-from fairattn.training.checkpoints import Checkpoint
+from fairattn.training.checkpoints import Checkpoint, Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.session import Session
 
@@ -40,6 +40,9 @@ class Job(Protocol):
 
     def validate(self) -> dict[str, float]:
         """Scores by criterion. Higher is better."""
+
+    def after_step(self, step: int) -> None:
+        """Called once the optimiser has taken step number `step`, counted from 1."""
 
 
 @dataclass
@@ -66,9 +69,20 @@ class Selected:
 
 class Loop:
     def __init__(
-        self, session: Session, name: str, job: Job, config: TrainConfig, criteria: list[str], budget_share: float = 1.0
+        self,
+        session: Session,
+        name: str,
+        job: Job,
+        config: TrainConfig,
+        criteria: list[str],
+        budget_share: float = 1.0,
+        store: Checkpoints | None = None,
     ) -> None:
-        """Without `criteria` nothing is validated. The stage ends once the run has spent `budget_share` of a budget."""
+        """Without `criteria` nothing is validated. The stage ends once the run has spent `budget_share` of a budget.
+
+        A stage that several runs reuse keeps its checkpoints in a `store` outside the run.
+        """
+        self.checkpoints = store or session.checkpoints
         self.session, self.name, self.job, self.config = session, name, job, config
         self.criteria, self.budget_share = criteria, budget_share
         self.steps_per_epoch = math.ceil(job.batches_per_epoch / config.gradient_accumulation)
@@ -82,9 +96,14 @@ class Loop:
         """Train, and give each criterion's choice. Without criteria, that is the last step under "last"."""
         session = self.session
         self.job.objective.to(session.device)
-        checkpoint = session.checkpoints.latest(self.name)
+        checkpoint = self.checkpoints.latest(self.name)
         if checkpoint is not None:
             self._restore(checkpoint)
+        (steps,) = session.sum(self.progress.step)
+        if session.sum(steps != self.progress.step * session.accelerator.num_processes)[0]:
+            raise FairattnError(
+                f"The processes find different checkpoints in {self.checkpoints.folder}. Share it between machines."
+            )
         if not self.progress.finished:
             with session.deferring_signals():
                 self._train(checkpoint)
@@ -97,6 +116,10 @@ class Loop:
             criterion: Selected(entry["step"], entry["validation"], self.best_states[entry["step"]])
             for criterion, entry in done.best.items()
         }
+
+    def run_to_last(self) -> None:
+        """Train, and leave the last step's weights in the job's product."""
+        restore_state(self.job.product, self.run()["last"].state)
 
     def _train(self, checkpoint: Checkpoint | None) -> None:
         session, state, accelerator = self.session, self.progress, self.session.accelerator
@@ -187,6 +210,7 @@ class Loop:
         optimizer.zero_grad()
         state.step += 1
         state.loss_steps += 1
+        self.job.after_step(state.step)
         if session.device.type == "cpu" or state.step % _STEPS_BETWEEN_CHECKS == 0:
             self._check_loss()
 
@@ -240,7 +264,7 @@ class Loop:
             sections["optimizer"] = optimization.optimizer_state(optimizer)
             sections["loop"] = {"loss_sum": self.loss_sum}
         if accelerator.is_main_process:
-            self.session.checkpoints.write(self.name, state.step, sections, asdict(state))
+            self.checkpoints.write(self.name, state.step, sections, asdict(state))
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         state = self.progress = Progress(**{key: value for key, value in checkpoint.record.items() if key != "format"})
@@ -248,7 +272,8 @@ class Loop:
         if not state.finished:
             restore_state(self.job.objective, checkpoint.section("objective"))
             self.loss_sum.copy_(checkpoint.tensors["loop/loss_sum"])
-        self.session.note_resumed(state.step)
+        if self.checkpoints is self.session.checkpoints or not state.finished:  # reuse is no resuming
+            self.session.note_resumed(state.step)
 
 
 def restore_state(module: nn.Module, state: dict[str, Tensor]) -> None:

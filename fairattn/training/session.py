@@ -117,6 +117,22 @@ class Session:
         """Measured only if it is on every machine."""
         return "estimated" if self.sum(self.meter.energy_source == "estimated")[0] else "measured"
 
+    def cost_record(self) -> dict[str, Any]:
+        """The `cost` of result.json."""
+        own, shared = self.own_cost, sum(self.shared.values(), Cost())
+        stages = [
+            {"name": name, "shared": is_shared, **cost.to_dict()}
+            for is_shared, ledger in ((True, self.shared), (False, self.ledger))
+            for name, cost in ledger.items()
+        ]
+        return (own + shared).to_dict() | {
+            "energy_source": self.energy_source(),
+            "own": own.to_dict(),
+            "shared": shared.to_dict(),
+            "stages": stages,
+            "reached_budget": self.reached_budget,
+        }
+
     def budget_used(self, unfinished: Cost) -> float:
         """The share of the tighter budget that the finished stages and this one have spent. 0 without a budget."""
         spent, config = self.own_cost + unfinished, self.config

@@ -1,6 +1,7 @@
 """What a method may do and see. Every stage it runs here is checkpointed and paid for."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -9,13 +10,15 @@ from accelerate.utils import broadcast
 from torch import Tensor
 
 from fairattn.cost.amount import Cost
+from fairattn.data.inputs import Inputs
 from fairattn.data.splits import Split
-from fairattn.errors import FairattnError
+from fairattn.errors import FairattnError, warn
 from fairattn.models.classifier import Classifier
 from fairattn.training import selection
 from fairattn.training.backbone import Backbone
 from fairattn.training.batches import derived_seed
 from fairattn.training.classification import ClassificationJob
+from fairattn.training.config import TrainConfig
 from fairattn.training.loop import Loop, Selected, restore_state
 from fairattn.training.method import GroupLabels, Method
 from fairattn.training.optimization import changing_state
@@ -32,22 +35,31 @@ class Stages:
     def __init__(
         self,
         session: Session,
-        backbone_for: Callable[[str | None], Backbone],
+        backbone_for: Callable[..., Backbone],
         labels: dict[str, np.ndarray],
         classes: Sequence[str],
         declared_cells: dict[str, np.ndarray],
         score: Callable[[np.ndarray, np.ndarray | None], dict[str, float]],
     ) -> None:
-        self._session, self._backbone_for, self._declared, self._score = session, backbone_for, declared_cells, score
+        self.session, self._backbone_for, self._declared, self._score = session, backbone_for, declared_cells, score
         self._labels = {name: torch.from_numpy(values) for name, values in labels.items()}
         self._backbones: dict[Classifier, Backbone] = {}
-        self.class_count = len(classes)
+        self.classes, self.class_count = tuple(classes), len(classes)
+        self.files: dict[str, Callable[[Path], None]] = {}  # writers, by the RunFolder path that they fill
         self.details: dict[str, Any] = {}  # goes into result.json under `method`
         self.selected: dict[str, Selected] = {}  # the final stage's choices, the recipe's own first
 
     @property
     def is_text(self) -> bool:
-        return self._backbone_for(None).feeds["train"].inputs.kind == "text"
+        return self.inputs("train").kind == "text"
+
+    def inputs(self, split: SplitName) -> Inputs:
+        return self._backbone_for(None).feeds[split].inputs
+
+    def warn(self, message: str) -> None:
+        """Tell the user now, and keep it for the result and the report."""
+        self.details.setdefault("warnings", []).append(message)
+        warn(message)
 
     def labels(self, split: SplitName = "train") -> Tensor:
         return self._labels[split].clone()
@@ -63,36 +75,47 @@ class Stages:
 
     def generator(self, purpose: str) -> torch.Generator:
         """Random numbers that depend only on the run's seed and `purpose`."""
-        return torch.Generator().manual_seed(derived_seed(self._session.config.seed, purpose))
+        return torch.Generator().manual_seed(derived_seed(self.session.config.seed, purpose))
 
     def new_model(self, name: str | None = None) -> Classifier:
         """The recipe's model before any training, or another backbone in its place."""
-        backbone = self._backbone_for(name)
+        return self._copy_of(self._backbone_for(name))
+
+    def plain_model(self, name: str, image_size: int) -> Classifier:
+        """A pretrained model that trains whole, without the recipe's debiasing, freezing or picture size."""
+        return self._copy_of(self._backbone_for(name, image_size))
+
+    def _copy_of(self, backbone: Backbone) -> Classifier:
         model = backbone.template.fresh_copy()
         self._backbones[model] = backbone
         return model
 
-    def logits(self, model: Classifier, split: SplitName = "train", rows: Tensor | None = None) -> Tensor:
-        with self._session.charging_if_outside_a_stage():
+    def add_split(self, model: Classifier, name: str, inputs: Inputs, labels: np.ndarray) -> None:
+        """Further rows for `model` to train on or read. Only this method needs them, so their cache is its cost."""
+        self._labels[name] = torch.from_numpy(labels)
+        self._backbones[model].connect(name, Split(inputs, np.arange(len(labels)), labels, {}), is_shared=False)
+
+    def logits(self, model: Classifier, split: str = "train", rows: Tensor | None = None) -> Tensor:
+        with self.session.charging_if_outside_a_stage():
             return self._backbones[model].logits(model, split, _as_rows(rows))
 
     def features(self, model: Classifier, split: SplitName = "train", rows: Tensor | None = None) -> Tensor:
         """What the model's last linear layer reads."""
-        with self._session.charging_if_outside_a_stage():
+        with self.session.charging_if_outside_a_stage():
             return self._backbones[model].features(model, split, _as_rows(rows))
 
     def summaries(self, split: SplitName = "train", rows: Tensor | None = None) -> Tensor:
         """A vector for each row from the untrained encoder: its first token beside the mean of the others."""
-        with self._session.charging_if_outside_a_stage():
+        with self.session.charging_if_outside_a_stage():
             return self._backbone_for(None).summaries(split, _as_rows(rows))
 
     def texts(self, split: SplitName, rows: Tensor) -> list[tuple[str, ...]]:
-        inputs = self._backbone_for(None).feeds[split].inputs
+        inputs = self.inputs(split)
         return [inputs.get(row) for row in rows.tolist()]
 
     def compute(self, name: str, function: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
         """Run `function` as a stage, or give what it returned in an earlier start of this run."""
-        session = self._session
+        session = self.session
         self._claim(name)
         if (checkpoint := session.checkpoints.latest(name)) is not None:
             session.ledger[name] = Cost.from_dict(checkpoint.record["cost"])
@@ -116,11 +139,17 @@ class Stages:
         epochs: float | None = None,
         select: bool = False,
         budget_share: float = EARLIER_STAGES_BUDGET_SHARE,
+        split: str = "train",
+        **settings: Any,
     ) -> Classifier:
-        """Train a model as an earlier stage. It is the last step's, or with `select` the best by worst class."""
+        """Train a model as an earlier stage. It is the last step's, or with `select` the best by worst class.
+
+        `settings` take the place of the recipe's `train` keys.
+        """
         model, method = model or self.new_model(), method or Method()
         self._prepare(name, method)
-        self._run(name, model, method, rows, epochs, ["worst_class"] * select, budget_share)
+        config = self.session.config.model_copy(update=settings | ({} if epochs is None else {"epochs": epochs}))
+        self._run(name, model, method, rows, config, ["worst_class"] * select, budget_share, split)
         return model
 
     def train(self, method: Method) -> Classifier:
@@ -128,7 +157,7 @@ class Stages:
         self._prepare(FINAL_STAGE, method)
         criteria = self.criteria(method)
         model = self.new_model()
-        self.selected = self._run(FINAL_STAGE, model, method, None, None, criteria, 1.0)
+        self.selected = self._run(FINAL_STAGE, model, method, None, self.session.config, criteria, 1.0, "train")
         return model
 
     def choices(self, model: Classifier, method: Method) -> dict[str, Selected]:
@@ -137,10 +166,10 @@ class Stages:
         chosen = next(iter(self.selected.values()), None)
         if chosen and chosen.state.keys() == state.keys() and all(state[n].cpu().equal(chosen.state[n]) for n in state):
             return self.selected
-        return dict.fromkeys(self.criteria(method), Selected(self._session.steps, self.validate(model, method), state))
+        return dict.fromkeys(self.criteria(method), Selected(self.session.steps, self.validate(model, method), state))
 
     def criteria(self, method: Method) -> list[str]:
-        config = self._session.config
+        config = self.session.config
         chosen: str = config.selection
         if chosen == "auto":
             chosen = "worst_class" if method.inferred_groups is None else "worst_inferred_group"
@@ -155,11 +184,11 @@ class Stages:
         return self._score(self.logits(model, "validation").argmax(1).numpy(), inferred)
 
     def _prepare(self, name: str, method: Method) -> None:
-        torch.default_generator.manual_seed(derived_seed(self._session.config.seed, name, "prepare"))
+        torch.default_generator.manual_seed(derived_seed(self.session.config.seed, name, "prepare"))
         method.prepare(self)
 
     def _claim(self, name: str) -> None:
-        if name in self._session.ledger or name in ("test", "inference"):
+        if name in self.session.ledger or name in ("test", "inference"):
             raise FairattnError(f"There is already a stage named {name!r}. Give each stage its own name.")
 
     def _run(
@@ -168,20 +197,20 @@ class Stages:
         model: Classifier,
         method: Method,
         rows: Tensor | None,
-        epochs: float | None,
+        config: TrainConfig,
         criteria: list[str],
         budget_share: float,
+        split: str,
     ) -> dict[str, Selected]:
         self._claim(name)
-        labels, config = self._labels["train"], self._session.config
-        config = config if epochs is None else config.model_copy(update={"epochs": epochs})
+        labels = self._labels[split]
         chosen = np.arange(len(labels)) if rows is None else rows.numpy()
         backbone = self._backbones[model]
         job = ClassificationJob(
-            name, model, method, backbone, labels, chosen, config, lambda: self.validate(model, method)
+            name, model, method, backbone, labels, chosen, config, lambda: self.validate(model, method), split
         )
-        with self._session.inside_stage():
-            selected = Loop(self._session, name, job, config, criteria, budget_share).run()
+        with self.session.inside_stage():
+            selected = Loop(self.session, name, job, config, criteria, budget_share).run()
         ordered = {criterion: selected[criterion] for criterion in criteria or ["last"]}
         restore_state(model, next(iter(ordered.values())).state)
         return ordered

@@ -9,11 +9,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from fairattn.cost.amount import Cost
 from fairattn.cost.flops import forward_counts
+from fairattn.data.config import DataConfig
+from fairattn.data.sources import load_splits
 from fairattn.data.splits import Splits
+from fairattn.errors import warn
 from fairattn.models.build import build
 from fairattn.models.classifier import Classifier, call
+from fairattn.models.config import ModelConfig
 from fairattn.models.storage import Usage, write_model
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import write_inferred_groups
@@ -25,46 +28,59 @@ from fairattn.training.loop import Selected, restore_state
 from fairattn.training.method import GroupLabels
 from fairattn.training.session import Session
 from fairattn.training.stages import Stages, declared_cells
+from fairattn.workflows import overview
 from fairattn.workflows.recipe import Recipe
 from fairattn.workflows.scoring import audit_split
 
 
 class ClassificationRun:
+    @staticmethod
+    def read_data(recipe: Recipe[DataConfig, ModelConfig], given: Any) -> Splits:
+        return load_splits(recipe.data, given)
+
     def __init__(
-        self, recipe: Recipe, splits: Splits, session: Session, given: nn.Module | None, trust_remote_code: bool
+        self,
+        recipe: Recipe[DataConfig, ModelConfig],
+        splits: Splits,
+        session: Session,
+        given: nn.Module | None,
+        trust_remote_code: bool,
     ) -> None:
         self.recipe, self.splits, self.session, self.trust_remote_code = recipe, splits, session, trust_remote_code
+        self.description = overview.describe_data(splits)
+        overview.announce(self.description)
         self.method = recipe.new_method()
         known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
         self._declared = declared_cells(self.method.group_labels, known, count, f"The method {recipe.method_name}")
         self._selection_cells = self._declared.get("validation")
         if recipe.train.selection == "worst_group" or recipe.train.also_select_on_groups:
             self._selection_cells = declared_cells("validation", known, count, "Selection on groups")["validation"]
-        self._backbones: dict[str | None, Backbone] = {None: self._build(None, given)}
+        self._backbones: dict[tuple[str | None, int | None], Backbone] = {(None, None): self._build(None, None, given)}
 
     def identity(self) -> dict[str, str]:
-        """What must not change between the starts of one run, beside its recipe."""
         cells = [*self._declared.values(), *([] if self._selection_cells is None else [self._selection_cells])]
         return {
             "data": self.splits.fingerprint(),
             "group labels": hashlib.sha256(json.dumps([part.tolist() for part in cells]).encode()).hexdigest()[:16],
-            "frozen weights": self._backbones[None].fingerprint[:16],
+            "frozen weights": self._backbones[None, None].fingerprint[:16],
         }
 
-    def _build(self, name: str | None, given: nn.Module | None = None) -> Backbone:
-        config = (
-            self.recipe.model if name is None else self.recipe.model.model_copy(update={"name": name, "options": {}})
-        )
+    def _build(self, name: str | None, plain_size: int | None, given: nn.Module | None = None) -> Backbone:
+        config, data = self.recipe.model, self.recipe.data
+        if plain_size is not None:
+            config, data = ModelConfig(name=name, debias=False), data.model_copy(update={"image_size": plain_size})
+        elif name is not None:
+            config = config.model_copy(update={"name": name, "options": {}})
         torch.default_generator.manual_seed(derived_seed(self.recipe.train.seed, "model"))
-        template, preprocessing = build(config, self.recipe.data, self.splits, given, self.trust_remote_code)
+        template, preprocessing = build(config, data, self.splits, given, self.trust_remote_code)
         return Backbone(
             type(given).__name__ if given is not None else str(config.name), template, preprocessing, self.session
         )
 
-    def _backbone(self, name: str | None) -> Backbone:
-        if name not in self._backbones:
-            self._backbones[name] = self._build(name)
-        backbone = self._backbones[name]
+    def _backbone(self, name: str | None, plain_size: int | None = None) -> Backbone:
+        if (name, plain_size) not in self._backbones:
+            self._backbones[name, plain_size] = self._build(name, plain_size)
+        backbone = self._backbones[name, plain_size]
         if not backbone.feeds:
             backbone.connect("train", self.splits.train, augment=self.recipe.data.augment)
             backbone.connect("validation", self.splits.validation)
@@ -74,7 +90,6 @@ class ClassificationRun:
         return selection.scores(predictions, self.splits.validation.labels, inferred, self._selection_cells)
 
     def complete(self, folder: RunFolder) -> dict[str, Any]:
-        """Train, test, write the model and predictions, and give the task's part of the result."""
         splits, session, backbone = self.splits, self.session, self._backbone(None)
         labels = {"train": splits.train.labels, "validation": splits.validation.labels}
         stages = Stages(session, self._backbone, labels, splits.classes, self._declared, self._score)
@@ -95,6 +110,8 @@ class ClassificationRun:
             write_model(model.model, folder.model, Usage(splits.classes, backbone.preprocessing))
             self._write(folder.predictions, probabilities)
             self._write_inferred_groups(folder)
+            for name, write in stages.files.items():
+                write(getattr(folder, name))
         for criterion, other in others:  # for comparison only, so not part of the run's cost
             if other.step != chosen.step:
                 restore_state(model, other.state)
@@ -102,7 +119,9 @@ class ClassificationRun:
             record["group_selected"] = self._tested(criterion, other, probabilities)
             if session.accelerator.is_main_process:
                 self._write(folder.group_selected_predictions, probabilities)
-        return record | {"cost": self._cost()}
+        for message in record["test"]["warnings"]:
+            warn(message)
+        return record
 
     def _tested(self, criterion: str, chosen: Selected, probabilities: np.ndarray) -> dict[str, Any]:
         used: GroupLabels = self.method.group_labels
@@ -132,20 +151,4 @@ class ClassificationRun:
             "parameters": sum(weight.numel() for weight in model.parameters()),
             "trained_parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
             "forward": forward_counts(model.model, lambda copy: call(copy, inputs)),
-        }
-
-    def _cost(self) -> dict[str, Any]:
-        session = self.session
-        own, shared = session.own_cost, sum(session.shared.values(), Cost())
-        stages = [
-            {"name": name, "shared": is_shared, **cost.to_dict()}
-            for is_shared, ledger in ((True, session.shared), (False, session.ledger))
-            for name, cost in ledger.items()
-        ]
-        return (own + shared).to_dict() | {
-            "energy_source": session.energy_source(),
-            "own": own.to_dict(),
-            "shared": shared.to_dict(),
-            "stages": stages,
-            "reached_budget": session.reached_budget,
         }

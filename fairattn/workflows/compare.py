@@ -80,7 +80,8 @@ def _check(entries: Sequence[Entry], seeds: Sequence[int]) -> None:
         for trial in entry.trials:
             if any(line.strip().startswith(("data.", "train.selection", "train.seed")) for line in trial):
                 raise FairattnError("Trials must be scored alike, so a grid cannot vary data, selection or seed.")
-            entry.resolved(trial, seeds[0])
+            if (task := entry.resolved(trial, seeds[0]).task) != "classification":
+                raise FairattnError(f"`compare` ranks classifiers, and {entry.name} has the task {task}. Use `train`.")
 
 
 def _folder_name(text: str) -> str:

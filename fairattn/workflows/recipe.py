@@ -2,20 +2,22 @@
 
 import importlib.util
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import yaml
 from pydantic import Field
 
 import fairattn.methods  # noqa: F401  (registers them)
-from fairattn.data.config import DataConfig
+from fairattn.data.config import FROM_PYTHON, CorpusConfig, DataConfig, PointsConfig
 from fairattn.data.sources import reader_for
 from fairattn.errors import FairattnError, first_line, suggestion
 from fairattn.files import check_format
+from fairattn.generative import config as generation
+from fairattn.language import config as masked_lm
 from fairattn.models.config import ModelConfig
 from fairattn.settings import Settings, checked
 from fairattn.training.config import TrainConfig
@@ -24,27 +26,42 @@ from fairattn.workflows.recipe_files import RecipeSource, read_recipe
 
 FORMAT = 1
 ENTRY_POINTS = "fairattn.methods"
-FROM_PYTHON = "python"
+
+Data = TypeVar("Data", bound=Settings)
+Model = TypeVar("Model", bound=Settings)
 
 
 class _Outline(Settings):
     format: int = FORMAT
-    task: Literal["classification"] = "classification"
+    task: Literal["classification", "generation", "masked_lm"] = "classification"
     extends: None = None  # resolved before this; here so that a misspelling finds it
     data: Any = Field(default_factory=dict)
     model: Any = Field(default_factory=dict)
     method: Any = Field(default_factory=dict)
     train: Any = Field(default_factory=dict)
+    score: Any = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class _Task:
+    """The classes of a task's sections."""
+
+    data: type[Settings]
+    model: type[Settings]
+    default_method: str
+    method: Callable[[str], type[Settings]]
+    score: type[Settings] = Settings
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[Data, Model]):
     task: str
-    data: DataConfig
-    model: ModelConfig
+    data: Data
+    model: Model
     method_name: str
-    method: Settings
+    method: Any
     train: TrainConfig
+    score: Any
 
     def new_method(self) -> Method:
         return METHODS[self.method_name](self.method)
@@ -57,6 +74,7 @@ class Recipe:
             "model": self.model.model_dump(mode="json"),
             "method": {"name": self.method_name, **self.method.model_dump(mode="json")},
             "train": self.train.model_dump(mode="json"),
+            **({"score": score} if (score := self.score.model_dump(mode="json")) else {}),
         }
 
     def to_yaml(self) -> str:
@@ -79,22 +97,49 @@ def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data
     if "format" in content:
         check_format(content, FORMAT, Path(source) if isinstance(source, str | Path) else Path("The recipe"))
     outline = checked(_Outline, {key: value for key, value in content.items() if value is not None}, "")
-    section = outline.data
+    task, section = _TASKS[outline.task], outline.data
     if has_data and isinstance(section, dict):
         section = section | {"name": FROM_PYTHON, "root": None}
-    data = checked(DataConfig, section, "data")
-    if not has_data:
+    data: Any = checked(task.data, section, "data")
+    if not has_data and isinstance(data, DataConfig) and not (isinstance(data, PointsConfig) and data.is_drawn):
         reader_for(data)
     if data.root is not None:
         data = data.model_copy(update={"root": str(Path(data.root).expanduser().absolute())})
 
     settings = {"name": outline.method} if isinstance(outline.method, str) else outline.method
     if not isinstance(settings, dict):
-        raise FairattnError("`method` must hold keys and values, such as method.name=erm.")
-    name = str(settings.get("name", "erm")).strip().casefold()
-    method = checked(_method_named(name).Config, {k: v for k, v in settings.items() if k != "name"}, "method")
-    model, train = checked(ModelConfig, outline.model, "model"), checked(TrainConfig, outline.train, "train")
-    return Recipe(outline.task, data, model, name, method, train)
+        raise FairattnError(f"`method` must hold keys and values, such as method.name={task.default_method}.")
+    name = str(settings.get("name", task.default_method)).strip().casefold()
+    method = checked(task.method(name), {k: v for k, v in settings.items() if k != "name"}, "method")
+    model, train = checked(task.model, outline.model, "model"), checked(TrainConfig, outline.train, "train")
+    if outline.task != "classification" and (
+        train.selection not in ("auto", "last") or train.also_select_on_groups or train.head_lr
+    ):
+        raise FairattnError(
+            f"The task {outline.task} keeps its last step and has no head. Remove train.selection, "
+            "train.also_select_on_groups and train.head_lr."
+        )
+    return Recipe(outline.task, data, model, name, method, train, checked(task.score, outline.score, "score"))
+
+
+def _one_of(methods: Mapping[str, type[Settings]]) -> Callable[[str], type[Settings]]:
+    def named(name: str) -> type[Settings]:
+        if name not in methods:
+            raise FairattnError(f"This task has no method {name!r}. {suggestion(name, methods)}")
+        return methods[name]
+
+    return named
+
+
+_TASKS = {
+    "classification": _Task(DataConfig, ModelConfig, "erm", lambda name: _method_named(name).Config),
+    "generation": _Task(
+        PointsConfig, generation.GeneratorConfig, "plain", _one_of(generation.METHODS), generation.ScoreConfig
+    ),
+    "masked_lm": _Task(
+        CorpusConfig, masked_lm.LanguageModelConfig, "plain", _one_of(masked_lm.METHODS), masked_lm.ScoreConfig
+    ),
+}
 
 
 def _method_named(name: str) -> type[Method]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fairattn.data import stream
-from fairattn.data.assemble import as_split, unify_parts, usable_rows, without_broken_images
-from fairattn.data.config import DataConfig
+from fairattn.data.assemble import as_split, of_classes, unify_parts, usable_rows, without_broken_images
+from fairattn.data.config import FROM_PYTHON, DataConfig
 from fairattn.data.sources import load_splits, reader_for
 from fairattn.data.splits import Part, Split
 from fairattn.data.survey import survey
@@ -22,10 +22,14 @@ from fairattn.runs.result import Result, read_result
 from fairattn.settings import checked
 from fairattn.workflows.recipe_files import parse_overrides
 
+_MNIST = ("t10k-*", "test-*-of-*.parquet", "MNIST/raw")
 # By these files a folder is known to hold the published data set, and not the user's own rows.
 _PUBLISHED = {
     "celeba": ("list_attr_celeba.*", "test-*-of-*.parquet", "dataset_dict.json"),
     "multinli": ("*dev_matched.*", "validation_matched*"),
+    "mnist": _MNIST,
+    "colored_mnist": _MNIST,
+    "waterbirds": ("001.*",),
 }
 
 
@@ -63,7 +67,7 @@ class StoredRun:
 
     def validation_rows(self, overrides: Sequence[str] = ()) -> Split:
         """The run's own, read again from where its data lie."""
-        if self.result is None or self.trained_on["name"] == "python":
+        if self.result is None or self.trained_on["name"] == FROM_PYTHON:
             raise FairattnError(f"{self.predictor.path} does not record where its data are. Name a table or folder.")
         splits = load_splits(checked(DataConfig, self.trained_on | _data_changes(overrides), "data"))
         if list(splits.classes) != self.predictor.classes:
@@ -75,7 +79,7 @@ class StoredRun:
         config, dropped = self._config_for(data, _data_changes(overrides)), Counter[str]()
         parts = reader_for(config)(config)
         (part,) = unify_parts({"": parts["test"] if "test" in parts else Part.join(list(parts.values()))}).values()
-        part = usable_rows(part, "given", dropped)
+        part = of_classes(usable_rows(part, "given", dropped), config)
         part = without_broken_images(part, "given", dropped) if skip_broken else part
         if not len(part):
             raise FairattnError(f"{data} has no rows with a label. Check data.target, or use `fairattn predict`.")
@@ -106,6 +110,7 @@ class StoredRun:
             return known[key] if known.get(key) and found.column(known[key]) else None
 
         layout: dict[str, Any] = {"name": found.source, "id": kept("id"), "image": kept("image"), "text": ()}
+        layout |= {"correlation": None, "second_correlation": None}
         if isinstance(steps, TextPreprocessing):
             layout["text"] = steps.columns
         elif found.source == "table" and layout["image"] is None:

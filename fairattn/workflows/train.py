@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from accelerate import Accelerator
@@ -12,22 +13,36 @@ from accelerate.utils import gather_object
 from torch import nn
 
 from fairattn.console import note
-from fairattn.data.sources import load_splits
-from fairattn.errors import FairattnError, first_line, warn
+from fairattn.data.config import FROM_PYTHON
+from fairattn.errors import FairattnError, first_line
 from fairattn.files import check_format, read_json, write_json, write_text
 from fairattn.reports.run_report import write_report
 from fairattn.runs import result as results
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
 from fairattn.training.session import Session, start_accelerator
-from fairattn.workflows import environment, overview
-from fairattn.workflows.classification import ClassificationRun
-from fairattn.workflows.recipe import FROM_PYTHON, Recipe, differences, load_recipe
+from fairattn.workflows import environment
+from fairattn.workflows.recipe import Recipe, differences, load_recipe
 from fairattn.workflows.recipe_files import RecipeSource, read_yaml
 
 IDENTITY_FORMAT = 1
 # The data's fingerprint covers the first; the others do not change what is learned.
 _MAY_CHANGE = ("data.root", "train.checkpoint_steps", "train.trackers")
+_RUNS = {"classification": "ClassificationRun", "generation": "GenerationRun", "masked_lm": "MaskedLMRun"}
+
+
+class Run(Protocol):
+    """One task's run, in the module of the task's name. Its `read_data` gives something with a `fingerprint()`."""
+
+    recipe: Recipe
+    session: Session
+    description: dict[str, Any]  # of the data
+
+    def identity(self) -> dict[str, str]:
+        """What must not change between the starts of one run, beside its recipe."""
+
+    def complete(self, folder: RunFolder) -> dict[str, Any]:
+        """Train, test, write the task's files, and give its part of the result."""
 
 
 def train(
@@ -41,7 +56,8 @@ def train(
     """Train, select and test as a recipe (a name, a path or a dict) says, and write the run folder `out`.
 
     `model` takes the place of `model.name`; a copy of it is trained, and `fairattn.load(out)` opens that. `data` takes
-    the place of `data.name`: a `datasets.Dataset`, a torch data set, or a dict of them by split.
+    the place of `data.name`: a `datasets.Dataset`, a torch data set, or a dict of them by split. The task
+    `generation` also takes an array of points, and `masked_lm` a list of texts.
     """
     checked = load_recipe(recipe, has_data=data is not None)
     return run_recipe(checked, Path(out), model=model, data=data, trust_remote_code=trust_remote_code)
@@ -60,19 +76,17 @@ def run_recipe(
             if accelerator.is_main_process:
                 stack.enter_context(folder.claimed())
                 _check_same_recipe(folder, recipe)
-        splits = load_splits(recipe.data, data)
+        task = getattr(import_module(f"fairattn.workflows.{recipe.task}"), _RUNS[recipe.task])
+        rows = task.read_data(recipe, data)
         if folder.result.exists():
             _check_identity(
-                folder, {"data": read_result(folder.path).record["data"]["fingerprint"]}, {"data": splits.fingerprint()}
+                folder, {"data": read_result(folder.path).record["data"]["fingerprint"]}, {"data": rows.fingerprint()}
             )
             note(f"{folder.path} is already finished.")
         else:
-            description = overview.describe_data(splits)
-            overview.announce(description)
             session = Session(accelerator, recipe.train, folder.checkpoints)
             stack.callback(session.meter.close)
-            run = ClassificationRun(recipe, splits, session, model, trust_remote_code)
-            _complete(run, folder, description)
+            _complete(task(recipe, rows, session, model, trust_remote_code), folder)
         accelerator.wait_for_everyone()
         result = read_result(folder.path)
         if accelerator.is_main_process and not folder.report.exists():
@@ -80,7 +94,7 @@ def run_recipe(
         return result
 
 
-def _complete(run: ClassificationRun, folder: RunFolder, description: dict[str, Any]) -> None:
+def _complete(run: Run, folder: RunFolder) -> None:
     recipe, session, accelerator = run.recipe, run.session, run.session.accelerator
     is_new = not folder.recipe.exists()
     with _for_all(accelerator):
@@ -94,7 +108,7 @@ def _complete(run: ClassificationRun, folder: RunFolder, description: dict[str, 
     if recipe.train.trackers:
         accelerator.init_trackers(folder.path.absolute().name)
     try:
-        record = run.complete(folder)
+        record = run.complete(folder) | {"cost": session.cost_record()}
     except FairattnError:
         if accelerator.is_main_process and is_new and not folder.has_progress:
             folder.withdraw()
@@ -102,8 +116,6 @@ def _complete(run: ClassificationRun, folder: RunFolder, description: dict[str, 
     finally:
         for tracker in accelerator.trackers:
             tracker.finish()
-    for message in record["test"]["warnings"]:
-        warn(message)
     if accelerator.is_main_process:
         whole = {
             "format": results.FORMAT,
@@ -111,7 +123,7 @@ def _complete(run: ClassificationRun, folder: RunFolder, description: dict[str, 
             "resumed_from_step": session.resumed_from_step,
             **record,
         }
-        whole |= {"history": session.history, "data": description, "recipe": recipe.to_dict()}
+        whole |= {"history": session.history, "data": run.description, "recipe": recipe.to_dict()}
         whole |= {
             "versions": environment.versions(),
             "hardware": environment.hardware(session.device, accelerator.num_processes),
@@ -126,7 +138,9 @@ def _check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
         return
     content = read_yaml(folder.recipe)
     stored_method = content.get("method")
-    if isinstance(stored_method, dict) and stored_method.get("name") != recipe.method_name:
+    if content.get("task", recipe.task) != recipe.task:
+        changed = [f"task is {content['task']!r} there and {recipe.task!r} here"]
+    elif isinstance(stored_method, dict) and stored_method.get("name") != recipe.method_name:
         changed = [f"method.name is {stored_method.get('name')!r} there and {recipe.method_name!r} here"]
     elif "format" not in content:
         changed = ["its recipe.yaml was not written by a run"]

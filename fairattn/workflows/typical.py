@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from fairattn.data.splits import Split
 from fairattn.metrics.columns import encode_groups
+from fairattn.models.classifier import linear_inputs
 from fairattn.models.predictor import blocks
 from fairattn.runs.inferred_groups import read_inferred_groups
 from fairattn.workflows.stored import StoredRun
@@ -30,17 +30,11 @@ class InferredGroup:
 
 
 def _head_inputs(run: StoredRun, split: Split, rows: np.ndarray) -> np.ndarray:
-    predictor, seen, found = run.predictor, [], []
-    heads = [
-        m for m in predictor.model.modules() if isinstance(m, nn.Linear) and m.out_features == len(predictor.classes)
-    ]
-    hooks = [head.register_forward_pre_hook(lambda _, args: seen.append(args[0])) for head in heads]
-    for block in blocks(run.items(split, rows)):
-        predictor.run(predictor.inputs(block))
-        found.append(seen[-1].flatten(1).cpu())
-        seen.clear()
-    for hook in hooks:
-        hook.remove()
+    predictor, found = run.predictor, []
+    with linear_inputs(predictor.model, len(predictor.classes)) as seen:
+        for block in blocks(run.items(split, rows)):
+            predictor.run(predictor.inputs(block))
+            found.append(seen[-1][1].flatten(1).cpu())
     return torch.cat(found).numpy()
 
 

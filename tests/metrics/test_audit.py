@@ -8,7 +8,7 @@ from fairlearn import metrics as fairlearn
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, binomtest
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, recall_score
 
 from fairattn import FairattnError, FairattnWarning, audit
 
@@ -151,3 +151,26 @@ def test_missing_values_are_counted_and_never_a_group():
 def test_bad_input_is_named(y, p, s, message):
     with pytest.raises(FairattnError, match=message):
         audit(y, p, sensitive=s)
+
+
+def test_bias_in_bios_figures_against_scikit_learn():
+    random = np.random.default_rng(0)
+    truth, sex = random.integers(5, size=3000), random.choice(["f", "m"], 3000)
+    guess = np.where(
+        random.random(3000) < 0.5 + 0.1 * np.where(sex == "m", truth, 1.5), truth, random.integers(5, size=3000)
+    )
+    found = audit(truth, guess, sensitive=sex)
+    gaps = np.subtract(*(recall_score(truth[sex == s], guess[sex == s], average=None) for s in "mf"))
+    assert [gap.gap * (1 if gap.highest == "m" else -1) for gap in found.tpr_gaps] == pytest.approx(gaps)
+    assert found.tpr_gap_rms == pytest.approx(np.sqrt(np.mean(gaps**2)))
+    assert found.accuracy_gap == pytest.approx(
+        np.mean((truth == guess)[sex == "m"]) - np.mean((truth == guess)[sex == "f"])
+    )
+    low, high = found.intervals["tpr_gap_rms"]
+    assert 0 < low < np.sqrt(np.mean((0.08 * (np.arange(5) - 1.5)) ** 2)) < high
+
+
+def test_a_class_that_one_group_lacks_has_no_gap():
+    found = audit(list("aabbc"), list("abbbc"), sensitive=list("fmfmf"))
+    assert [(gap.label, gap.gap, gap.highest) for gap in found.tpr_gaps[:1]] == [("a", 1, "f")]
+    assert (len(found.tpr_gaps), found.tpr_gap_rms) == (2, pytest.approx(0.5**0.5))

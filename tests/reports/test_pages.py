@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from fairattn import train
 from fairattn.runs.result import read_result
 from tests import tiny
+from tests.tiny_language import masked_lm_recipe
 
 MARKUP = "=</td><img src=x onerror=alert(1)><i id=injected>$a_{"
 
@@ -107,3 +108,16 @@ def test_an_explanation_sets_two_runs_side_by_side_with_their_top_tokens(runs, v
 
     cli("explain", runs / "timm", runs / "pictures" / "dark" / "0.png", "--against", runs / "dino", "--out", out)
     assert [panel.locator("span").count() for panel in visit(out).locator(".heat").all()] == [16, 4]
+
+
+def test_the_other_tasks_reports(visit, tmp_path):
+    pictures = tiny.write_pictures(tmp_path / "pictures", 60)
+    tiny.write_csv(
+        pictures / "metadata.csv", [["file_name", "site"], *([f"{n}.png", [MARKUP, "b"][n % 2]] for n in range(60))]
+    )
+    drawn = train(tiny.changed(tiny.vae_recipe(pictures), "data.target=site"), out=tmp_path / "vae")
+    text = visit(drawn.path / "report.html").inner_text("body")
+    assert MARKUP in text
+    assert f"{drawn.test['generations'][1]['loss']:.4g}" in text
+    tuned = train(masked_lm_recipe(tmp_path), out=tmp_path / "tuned")
+    assert f"to {tuned.test['after']['loss']:.4g}." in visit(tuned.path / "report.html").inner_text("body")

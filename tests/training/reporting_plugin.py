@@ -1,10 +1,14 @@
-"""A plugin that records how many energy trackers its process starts, and how many files it puts in place."""
+"""A plugin that records how many energy trackers its process starts, and how many files it puts in place.
+
+It also runs the recipes of other tasks, which `compare` does not take.
+"""
 
 import atexit
 import json
 import os
 from pathlib import Path
 
+from fairattn import train
 from fairattn.cost.energy import EnergyTracker
 
 counts = {"trackers": 0, "files": 0}
@@ -21,3 +25,5 @@ def counted(function, name):
 EnergyTracker.__init__ = counted(EnergyTracker.__init__, "trackers")
 Path.replace = counted(Path.replace, "files")
 atexit.register(lambda: Path(os.environ["REPORT_TO"], f"rank{os.environ['RANK']}.json").write_text(json.dumps(counts)))
+for name, recipe in json.loads(Path(os.environ["REPORT_TO"], "others.json").read_text()).items():
+    train(recipe, out=Path(os.environ["REPORT_TO"], name))

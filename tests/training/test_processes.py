@@ -10,6 +10,7 @@ from fairattn.runs.result import read_result
 from fairattn.training.method import METHODS
 from tests import tiny
 from tests.tiny import changed
+from tests.tiny_language import masked_lm_recipe
 
 BUILT_IN = [name for name, method in METHODS.items() if method.__module__.startswith("fairattn.methods")]
 EXTRA = {"arl": ["method.warmup_batches=1"], "kd": ["method.teacher_epochs=1"], "dro": ["method.alpha=0.6"]}
@@ -29,6 +30,13 @@ def two_runs(tmp_path_factory, bert_folder):
     recipes["images"] = changed(
         tiny.image_recipe(tiny.write_pictures(folder / "pictures", 60)), *plain, "data.augment=true"
     )
+    recipes["ddb"] = changed(recipes["images"], "method.name=ddb", *tiny.DDB, "method.amplifier_epochs=1")
+    others = {
+        "masked_lm": changed(masked_lm_recipe(folder), *plain[:2], "method.swap=0.5"),
+        "mixture": changed({"extends": "generation/mixture-ple"}, *plain[:3], "train.epochs=3", "method.penalty=0"),
+        "vae": tiny.vae_recipe(folder / "pictures"),
+    }
+    (folder / "others.json").write_text(json.dumps(others))
     for name, recipe in recipes.items():
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(recipe))
     command, environment = tiny.two_processes()
@@ -46,7 +54,7 @@ def two_runs(tmp_path_factory, bert_folder):
     environment |= {"FAIRATTN_CACHE": str(folder / "cache"), "REPORT_TO": str(folder)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr[-4000:]
-    return recipes, folder
+    return recipes | others, folder
 
 
 @pytest.mark.parametrize("name", [*BUILT_IN, "cached", "images"])
@@ -58,6 +66,19 @@ def test_two_processes_give_the_weights_of_one(name, two_runs, tmp_path):
     assert two.test == one.test  # of 53 rows, a prime number, for the texts
     assert two.record["selection"] == one.record["selection"]
     assert 0.8 < two.cost["flops"] / one.cost["flops"] < 2
+
+
+@pytest.mark.parametrize("name", ["masked_lm", "mixture"])
+def test_so_do_the_other_tasks(name, two_runs, tmp_path):
+    recipes, folder = two_runs
+    assert read_result(folder / name).record["hardware"]["processes"] == 2
+    tiny.assert_same_weights(folder / name, train(recipes[name], out=tmp_path / "one").path, 1e-4)
+
+
+def test_the_penalty_trains_on_two_processes(two_runs):
+    """Each process draws its own samples, so the weights cannot be one process's."""
+    losses = [entry["loss"] for entry in read_result(two_runs[1] / "vae").record["history"]]
+    assert min(losses[1:]) < losses[0]
 
 
 def test_one_process_tracks_energy_and_writes(two_runs):

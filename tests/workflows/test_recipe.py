@@ -13,7 +13,7 @@ CLEAN = "data: {name: table, target: größe, positive: no}\nmethod: {name: jtt}
 
 @pytest.mark.parametrize("name", packaged_recipes())
 def test_packaged_recipes_are_valid_and_survive_being_written(name, tmp_path):
-    recipe = load_recipe(name, ["data.positive='1e3'"])
+    recipe = load_recipe(name, ["data.text='1e3'"])
     (tmp_path / "recipe.yaml").write_text(recipe.to_yaml())
     assert load_recipe(tmp_path / "recipe.yaml") == recipe
 
@@ -21,7 +21,7 @@ def test_packaged_recipes_are_valid_and_survive_being_written(name, tmp_path):
 @pytest.mark.parametrize("data", ["celeba", "multinli"])
 def test_each_method_has_a_recipe_and_fair_needs_no_groups(data):
     for name, method in METHODS.items():
-        if method.__module__.startswith("fairattn.methods"):
+        if method.__module__.startswith("fairattn.methods") and (data, name) != ("multinli", "ddb"):
             assert load_recipe(f"{data}/{name}").method_name == name
     fair = load_recipe(f"{data}/fair")
     assert (fair.new_method().group_labels, fair.train.also_select_on_groups) == ("none", False)

@@ -1,0 +1,63 @@
+"""The recipe sections of the task `generation`, and the settings of a diffusion model."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fairattn.settings import Settings
+
+Width = Annotated[int, Field(ge=1, le=65536)]
+PIXELS = "pixels"  # the encoder that is none
+
+
+class GeneratorConfig(Settings):
+    name: Literal["vae", "mixture"] = "vae"
+    hidden: tuple[Width, ...] = (256,)
+    latent: Width = 8
+    components: Width = 2
+
+
+class Plain(Settings):
+    generations: int = Field(1, ge=1)
+
+
+class Penalized(Plain):
+    penalty: float = Field(0.1, ge=0)  # lambda
+    widths: tuple[Width, ...] = Field((32, 32, 16), min_length=1)
+    outer: bool = False
+    draws: Literal[1, 2] = 1
+
+
+METHODS: dict[str, type[Settings]] = {"plain": Plain, "ple": Penalized, "em": Plain}
+
+
+class ScoreConfig(Settings):
+    encoder: str = PIXELS
+    samples: int = Field(10_000, ge=2)
+    per_class: int = Field(100, ge=2)
+
+
+class DiffusionConfig(Settings):
+    """The defaults suit a laptop. waterbirds/ddb has the paper's."""
+
+    size: int = Field(16, ge=2, le=1024)
+    channels: tuple[Annotated[int, Field(ge=8, multiple_of=8)], ...] = Field((16, 32), min_length=1)
+    blocks: int = Field(1, ge=1)
+    dropout: float = Field(0.0, ge=0, lt=1)
+    schedule: Literal["cosine", "linear"] = "cosine"
+    prediction: Literal["v_prediction", "epsilon"] = "v_prediction"
+    steps: int = Field(2000, ge=1)
+    batch_size: int = Field(64, ge=1)
+    lr: float = Field(2e-3, gt=0)
+    label_drop: float = Field(0.1, gt=0, lt=1)
+    ema_decay: float = Field(0.999, ge=0, lt=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+    guidance: float = Field(1.0, ge=0)  # w
+    sampling_steps: int = Field(20, ge=1, le=1000)
+    per_class: int = Field(1000, ge=2)
+
+    @model_validator(mode="after")
+    def _halves_evenly(self) -> Self:
+        if self.size % (factor := 2 ** (len(self.channels) - 1)):
+            raise ValueError(f"with {len(self.channels)} levels of channels, size must be a multiple of {factor}")
+        return self

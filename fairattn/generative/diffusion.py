@@ -1,0 +1,124 @@
+"""A class-conditional diffusion model from diffusers' parts, with classifier-free guidance, as a job for the loop."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from diffusers import DDIMScheduler, UNet2DModel
+from diffusers.training_utils import EMAModel
+from torch import Tensor, nn
+
+from fairattn.generative.config import DiffusionConfig
+from fairattn.training.batches import derived_seed
+from fairattn.training.config import TrainConfig
+from fairattn.training.job import RowsJob, trained_parameters
+from fairattn.training.session import Session
+
+TIMESTEPS = 1000
+_SCHEDULES = {"linear": "linear", "cosine": "squaredcos_cap_v2"}
+
+
+def make_scheduler(config: DiffusionConfig) -> Any:
+    return DDIMScheduler(
+        TIMESTEPS,
+        beta_start=1e-4,
+        beta_end=0.028,
+        beta_schedule=_SCHEDULES[config.schedule],
+        prediction_type=config.prediction,
+        timestep_spacing="trailing",  # the default starts below the last timestep, where a sample is not pure noise
+    )
+
+
+class Denoiser(nn.Module):
+    """The U-Net that trains, and the moving average of it that is sampled. Class `class_count` is "no class"."""
+
+    def __init__(self, config: DiffusionConfig, class_count: int) -> None:
+        super().__init__()
+        levels = len(config.channels)
+        self.unet = UNet2DModel(
+            sample_size=config.size,
+            block_out_channels=config.channels,
+            layers_per_block=config.blocks,
+            down_block_types=("DownBlock2D",) * levels,
+            up_block_types=("UpBlock2D",) * levels,
+            attention_head_dim=None,
+            norm_num_groups=32 if all(count % 32 == 0 for count in config.channels) else 8,
+            resnet_time_scale_shift="scale_shift",
+            dropout=config.dropout,
+            num_class_embeds=class_count + 1,
+        )
+        self.average = copy.deepcopy(self.unet)
+
+    def forward(self, loaded: tuple[Tensor, Tensor, Tensor, Tensor, float]) -> Tensor:
+        noisy, times, labels, target, weight = loaded
+        return weight * F.mse_loss(self.unet(noisy, times, labels).sample.float(), target)
+
+
+class DiffusionJob(RowsJob):
+    def __init__(
+        self,
+        session: Session,
+        name: str,
+        config: DiffusionConfig,
+        pixels: np.ndarray,
+        labels: np.ndarray,
+        class_count: int,
+    ) -> None:
+        torch.default_generator.manual_seed(derived_seed(config.seed, name))
+        self.denoiser = Denoiser(config, class_count)
+        training = TrainConfig(
+            epochs=config.steps,
+            max_steps=config.steps,
+            batch_size=config.batch_size,
+            lr=config.lr,
+            weight_decay=1e-4,
+            max_grad_norm=1,
+            warmup=0.1,
+            decay="cosine",
+            seed=config.seed,
+            validations_per_epoch=20 * max(1, len(labels) / config.batch_size) / config.steps,
+            checkpoint_steps=session.config.checkpoint_steps,
+        )
+        super().__init__(
+            name, self.denoiser, self.denoiser.average, np.arange(len(labels)), training, session.accelerator
+        )
+        self.networks = [trained_parameters(self.denoiser.unet)]
+        self._settings, self._pixels, self._labels, self._no_class = config, pixels, labels, class_count
+        self._scheduler, self._ema = make_scheduler(config), EMAModel([], decay=config.ema_decay)
+
+    def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Any, ...], str]:
+        # Drawn for the whole batch, so that the number of processes changes nothing.
+        random, size = torch.Generator().manual_seed(seed), self._settings.size
+        mine = self.own_part(np.arange(len(rows)))
+        noise = torch.randn(len(rows), 3, size, size, generator=random)[mine]
+        times = torch.randint(TIMESTEPS, (len(rows),), generator=random)[mine]
+        dropped = torch.rand(len(rows), generator=random)[mine] < self._settings.label_drop
+        labels = torch.from_numpy(self._labels[rows[mine]]).masked_fill(dropped, self._no_class)
+        clean = torch.tensor(self._pixels[rows[mine]]).permute(0, 3, 1, 2).contiguous() / 127.5 - 1
+        target = noise if self._settings.prediction == "epsilon" else self._scheduler.get_velocity(clean, noise, times)
+        parts = (self._scheduler.add_noise(clean, noise, times), times, labels, target)
+        return (*(part.to(self.accelerator.device) for part in parts), self.own_weight(rows)), str(len(mine))
+
+    def after_step(self, step: int) -> None:
+        # The average lives in the objective, which is checkpointed, and EMAModel only moves it.
+        self._ema.shadow_params, self._ema.optimization_step = list(self.denoiser.average.parameters()), step - 1
+        self._ema.step(self.networks[0])
+
+
+@torch.no_grad()
+def denoise(unet: Any, config: DiffusionConfig, noise: Tensor, label: int, no_class: int) -> Tensor:
+    """From noise to uint8 pictures (rows, size, size, 3) of one class, by DDIM."""
+    scheduler, pictures = make_scheduler(config), noise
+    scheduler.set_timesteps(config.sampling_steps)
+    for time in scheduler.timesteps:
+
+        def predict(code: int, pictures: Tensor = pictures, time: Tensor = time) -> Tensor:
+            return unet(pictures, time, torch.full((len(noise),), code, device=noise.device)).sample.float()
+
+        guess = predict(label)
+        if config.guidance:
+            guess = (1 + config.guidance) * guess - config.guidance * predict(no_class)
+        pictures = scheduler.step(guess, time, pictures, use_clipped_model_output=True).prev_sample
+    return ((pictures.clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8).permute(0, 2, 3, 1)

@@ -1,0 +1,77 @@
+"""Fitting a generator to rows, as a stage of a run: by gradient, through a hypernetwork, or by EM."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fairattn.errors import FairattnError
+from fairattn.generative.config import Penalized
+from fairattn.generative.generator import Generator
+from fairattn.generative.models import SMALLEST_VARIANCE, Mixture
+from fairattn.generative.ple import PLE
+from fairattn.training.batches import derived_seed
+from fairattn.training.job import RowsJob
+from fairattn.training.loop import Loop
+from fairattn.training.session import Session
+
+
+class _Objective(nn.Module):
+    def __init__(self, trained: nn.Module) -> None:
+        super().__init__()
+        self.trained: Any = trained
+
+    def forward(self, loaded: tuple[Tensor, float]) -> Tensor:
+        points, weight = loaded
+        loss = self.trained(points) if isinstance(self.trained, PLE) else self.trained.loss(points)
+        if not isinstance(loss, Tensor) or loss.ndim:
+            raise FairattnError("The model's loss(points) must return one number as a tensor. Take the mean.")
+        return weight * loss
+
+
+class _Job(RowsJob):
+    def __init__(self, session: Session, name: str, trained: nn.Module, generator: Generator, rows: np.ndarray) -> None:
+        super().__init__(name, _Objective(trained), trained, np.arange(len(rows)), session.config, session.accelerator)
+        self._generator, self._values = generator, rows
+
+    def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Tensor, float], str]:
+        points = self._generator.to_points(self._values[self.own_part(rows)])
+        return (points.to(self.accelerator.device), self.own_weight(rows)), str(len(points))
+
+
+def fit_by_gradient(
+    session: Session, name: str, generator: Generator, rows: np.ndarray, ple: Penalized | None, budget_share: float
+) -> PLE | None:
+    """It is given no labels. With `ple`, it also gives back the hypernetwork's owner."""
+    wrapper = ple and PLE(generator.model, math.prod(generator.shape), **ple.model_dump(exclude={"generations"}))
+    job = _Job(session, name, wrapper or generator.model, generator, rows)
+    Loop(session, name, job, session.config, [], budget_share).run_to_last()
+    job.objective.cpu()
+    if wrapper is not None:
+        with session.charging(name), session.meter.flops.counting():
+            wrapper.settle(generator.blocks(rows))
+    return wrapper
+
+
+def fit_by_em(session: Session, name: str, generator: Generator, rows: np.ndarray) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
+    model = generator.model
+    if not isinstance(model, Mixture) or len(rows) < len(model.logits):
+        raise FairattnError("EM fits a mixture with no more components than rows. Correct model or method.name.")
+    mixture = GaussianMixture(
+        len(model.logits),
+        covariance_type="diag",
+        reg_covar=SMALLEST_VARIANCE,
+        tol=1e-6,  # scikit-learn's own stops long before the likelihood's maximum
+        max_iter=1000,
+        random_state=derived_seed(session.config.seed, name),
+    )
+    with session.charging(name), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        mixture.fit(generator.to_points(rows).flatten(1).double().numpy())
+    model.assign(*map(torch.from_numpy, (mixture.weights_, mixture.means_, mixture.covariances_)))

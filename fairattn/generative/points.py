@@ -1,0 +1,141 @@
+"""The data of a generator: pictures or rows of numbers. Classes are optional, and serve only for scoring."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from fairattn.data import folders, hub, tables
+from fairattn.data.assemble import assemble
+from fairattn.data.config import PointsConfig
+from fairattn.data.inputs import ImageFiles, Items
+from fairattn.data.locate import root_of
+from fairattn.data.sources import load_splits
+from fairattn.data.splits import SPLITS, Part, Splits
+from fairattn.data.table import Table
+from fairattn.data.values import as_number, canonical
+from fairattn.errors import FairattnError
+from fairattn.generative.features import BLOCK, checked_features
+from fairattn.generative.pictures import square_pixels
+
+DEFAULT_SIZE = 28
+_WEIGHTS, _MEANS = np.array([0.8, 0.2]), np.array([0.0, 2.0])  # the PLE paper's mixture, with variances of 1
+_DRAWN_ROWS = {"train": 200, "validation": 2000, "test": 100_000}
+
+
+@dataclass(frozen=True)
+class Points:
+    values: dict[str, np.ndarray]  # by split: uint8 (rows, size, size, channels), or float32 numbers
+    labels: dict[str, np.ndarray] = field(default_factory=dict)
+    classes: tuple[str, ...] = ()
+    true_loss: float | None = None  # of the test rows under the distribution that they were drawn from
+
+    @property
+    def are_pictures(self) -> bool:
+        return self.values["train"].dtype == np.uint8
+
+    def fingerprint(self) -> str:
+        state = hashlib.sha256(json.dumps([self.classes, self.values["train"].shape]).encode())
+        for array in (*self.values.values(), *self.labels.values()):
+            for start in range(0, len(array), BLOCK):
+                state.update(array[start : start + BLOCK].tobytes())
+        return state.hexdigest()[:16]
+
+
+def load_points(config: PointsConfig, given: Any = None) -> Points:
+    if config.sensitive:
+        raise FairattnError("A generator is scored by class. Name the column of groups in data.target instead.")
+    if given is None and config.is_drawn:
+        return _gaussians(config)
+    if (parts := _numbers(config, given) or _unlabelled_pictures(config, given)) is None:
+        return _from_splits(load_splits(config, given), config)
+    if config.target is not None and given is None:
+        return _from_splits(assemble(parts, config), config)
+    if min(map(len, parts.values())) < 8:
+        raise FairattnError("The data have fewer than 8 rows, which is too few to train and test on. Add rows.")
+    return replace(_from_splits(assemble(parts, config), config), labels={}, classes=())
+
+
+def _part(inputs: Any, labels: Any = None) -> Part:
+    """Rows without labels get two stand-in classes, so that they are split as any others are."""
+    return Part.of(inputs, range(len(inputs)), [row % 2 for row in range(len(inputs))] if labels is None else labels)
+
+
+def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
+    if given is not None:
+        arrays = hub.by_split(given) if isinstance(given, Mapping) else {"train": given}
+        if not all(hasattr(array, "ndim") for array in arrays.values()):
+            return None
+        return {split: _part(Items(_checked_array(array, split), "tensor")) for split, array in arrays.items()}
+    if not config.columns:
+        return None
+    if config.name != "table":
+        raise FairattnError("data.columns names columns of numbers in a table. Set data.name=table, or remove it.")
+    files = tables.split_files(root_of(config))
+    return {split: Part.join([_table_part(path, config) for path in paths]) for split, paths in files.items()}
+
+
+def _checked_array(array: Any, split: str) -> np.ndarray:
+    flat = checked_features(array.reshape(len(array), math.prod(array.shape[1:])), f"The {split} split")
+    return flat.reshape(len(array), *array.shape[1:] or (1,))
+
+
+def _table_part(path: Path, config: PointsConfig) -> Part:
+    names, rows, labels = [*config.columns, *filter(None, [config.target])], [], []
+    for number, cells in enumerate(Table(path, names).rows(names), start=1):
+        rows.append(
+            [_number(cell, f"{path}, row {number},", name) for name, cell in zip(config.columns, cells, strict=False)]
+        )
+        labels.append(cells[-1])
+    return _part(Items(np.array(rows), "tensor"), labels if config.target else None)
+
+
+def _number(cell: Any, place: str, column: str) -> float:
+    try:
+        value = float(str(as_number(canonical(cell))))
+    except ValueError:
+        value = math.nan
+    if not abs(value) < 1e18:  # its square must fit float32
+        raise FairattnError(f"{place} has {str(cell)[:40]!r} in {column!r}, which is no usable number. Correct it.")
+    return value
+
+
+def _unlabelled_pictures(config: PointsConfig, given: Any) -> dict[str, Part] | None:
+    if given is not None or config.name != "folder" or config.target is not None or not root_of(config).is_dir():
+        return None
+    found = {split: (top, folders.pictures_in(top)) for split, top in folders.split_folders(root_of(config)).items()}
+    top, paths = found["train"]
+    if len({path.relative_to(top).parts[0] for path in paths if path.parent != top}) > 1:
+        return None
+    return {split: _part(ImageFiles([str(path) for path in paths])) for split, (_, paths) in found.items()}
+
+
+def _from_splits(splits: Splits, config: PointsConfig) -> Points:
+    kind, values = splits.train.inputs.kind, {}
+    for name, split in splits.items():
+        if kind == "image":
+            values[name] = square_pixels(split.inputs, config.image_size or DEFAULT_SIZE)
+        elif kind == "tensor":
+            rows = np.stack([np.asarray(split.inputs.get(row), dtype=np.float32) for row in range(len(split))])
+            values[name] = _checked_array(rows, name)
+        else:
+            raise FairattnError("The generators make pictures or numbers, not texts. Set data.image or data.columns.")
+    if kind == "image" and all((picture == picture[..., :1]).all() for picture in values["train"]):
+        values = {name: pixels[..., :1] for name, pixels in values.items()}
+    return Points(values, {name: split.labels for name, split in splits.items()}, splits.classes)
+
+
+def _gaussians(config: PointsConfig) -> Points:
+    values = {}
+    for number, split in enumerate(SPLITS):
+        random = np.random.default_rng([config.seed, number])
+        count = config.limit if split == "train" and config.limit else _DRAWN_ROWS[split]
+        values[split] = random.normal(random.choice(_MEANS, count, p=_WEIGHTS))[:, None].astype(np.float32)
+    log_densities = np.log(_WEIGHTS) - np.square(values["test"] - _MEANS) / 2 - math.log(2 * math.pi) / 2
+    return Points(values, true_loss=float(-logsumexp(log_densities, axis=1).mean()))

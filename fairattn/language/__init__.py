@@ -1,0 +1,22 @@
+"""Measuring the bias of masked language models, and lowering it through neural collapse."""
+
+from typing import TYPE_CHECKING
+
+from fairattn.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from fairattn.language.corpus import corpus_measures
+    from fairattn.language.measures import collapse_measures
+    from fairattn.language.regularizer import CollapseRegularizer
+    from fairattn.language.words import word_ids
+
+__all__ = ["CollapseRegularizer", "collapse_measures", "corpus_measures", "word_ids"]
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "CollapseRegularizer": "regularizer",
+        "collapse_measures": "measures",
+        "corpus_measures": "corpus",
+        "word_ids": "words",
+    },
+)

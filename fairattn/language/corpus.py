@@ -1,0 +1,81 @@
+"""The collapse measures of a masked language model over any amount of text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairattn.errors import FairattnError
+from fairattn.language.config import Pairing
+from fairattn.language.measures import ClassSums, CollapseMeasures
+from fairattn.language.model import MaskedLM, by_length, output_layer, run_masked
+from fairattn.language.regularizer import paired
+from fairattn.language.words import random_words, word_ids
+from fairattn.models.predictor import blocks
+
+FEATURES = ("output", "encoder")
+TEXTS_PER_BLOCK = 1024
+
+Measures = dict[str, dict[str, CollapseMeasures]]
+
+
+def corpus_measures(
+    model: Any,
+    tokenizer: Any,
+    texts: Iterable[str],
+    *,
+    held_out: Iterable[str] = (),
+    words: Iterable[str] | None = None,
+    pairing: Pairing = "next",
+    max_length: int = 128,
+    seed: int = 0,
+) -> Measures:
+    """The measures by features ("output", "encoder") and then by classes ("listed", "random", "vocabulary").
+
+    The texts are read once, a block at a time. NC4 is taken on `held_out`, and is None without it.
+    """
+    if isinstance(texts, str) or isinstance(held_out, str):
+        raise FairattnError("`texts` or `held_out` is one text. Pass a list of texts, or any iterable of them.")
+    return measure(MaskedLM(model, tokenizer, max_length), texts, held_out, word_ids(tokenizer, words), pairing, seed)
+
+
+@torch.no_grad()
+def measure(
+    lm: MaskedLM, texts: Iterable[str], held_out: Iterable[str], listed: Sequence[int], pairing: Pairing, seed: int
+) -> Measures:
+    was_training, weight = lm.model.training, output_layer(lm.model).weight
+    lm.model.eval()
+    try:
+        bias = run_masked(lm.model, lm.batch(lm.encode(["a"])), None).logits[0]
+        sums = {kind: ClassSums(*weight.shape) for kind in FEATURES}
+        for kind, features, labels in _features(lm, texts, pairing):
+            sums[kind].add(features, labels)
+        if not len(seen := sums["output"].seen):
+            raise FairattnError("The texts hold no word that the model knows. Check that they are the right ones.")
+        control = random_words(
+            lm.tokenizer, seen.numpy(), listed, int(torch.isin(seen, torch.tensor(listed)).sum()), seed
+        )
+        among = {"listed": torch.tensor(listed), "random": torch.tensor(control, dtype=torch.long), "vocabulary": None}
+        found = {kind: {name: sums[kind].geometry(weight, bias, ids) for name, ids in among.items()} for kind in sums}
+        for kind, features, labels in _features(lm, held_out, pairing):
+            for geometry in found[kind].values():
+                geometry.judge(features, labels)
+    finally:
+        lm.model.train(was_training)
+    return {kind: {name: geometry.measures() for name, geometry in part.items()} for kind, part in found.items()}
+
+
+def _features(lm: MaskedLM, texts: Iterable[str], pairing: Pairing) -> Iterator[tuple[str, Tensor, Tensor]]:
+    special = torch.tensor(lm.tokenizer.all_special_ids, device=lm.device)
+    for block in blocks(texts, TEXTS_PER_BLOCK):
+        rows = lm.encode(block)
+        for places in by_length(list(map(len, rows))):
+            inputs = lm.batch([rows[place] for place in places])
+            found = run_masked(lm.model, inputs, None)
+            if not found.output.isfinite().all():
+                raise FairattnError("The model gives NaN or infinity. Restore it from a copy, or train it again.")
+            for kind in FEATURES:
+                features, labels = paired(getattr(found, kind), inputs["input_ids"], inputs["attention_mask"], pairing)
+                is_word = ~torch.isin(labels, special)
+                yield kind, features[is_word], labels[is_word]

@@ -1,0 +1,136 @@
+"""Running a Hugging Face masked language model without projecting every position onto the vocabulary."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fairattn.console import progress
+from fairattn.errors import FairattnError
+from fairattn.models import pretrained
+from fairattn.models.preprocessing import ModelInputs
+
+TOKENS_PER_BATCH = 2048
+
+
+class Pass(NamedTuple):
+    logits: Tensor  # (chosen positions, vocabulary)
+    output: Tensor  # every position's vector as it enters the output matrix
+    encoder: Tensor  # the last layer's, or `output` again where that has another width than the output matrix
+
+
+class Blank(NamedTuple):
+    """A text's tokens, and the position in it to predict."""
+
+    tokens: tuple[int, ...]
+    position: int
+
+
+def output_layer(model: Any) -> nn.Linear:
+    layer = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
+    if not isinstance(layer, nn.Linear):
+        raise FairattnError(f"A {type(model).__name__} has no output matrix. Load it with AutoModelForMaskedLM.")
+    return layer
+
+
+def run_masked(model: Any, inputs: ModelInputs, chosen: Tensor | None) -> Pass:
+    """Logits only where `chosen` is true. For None, those of a zero vector instead, which are the bias."""
+    seen = []
+
+    def keep_chosen(layer: nn.Module, args: tuple[Tensor, ...]) -> Tensor:
+        seen.append(args[0])
+        return torch.zeros_like(args[0][:1, :1]) if chosen is None else args[0][chosen][None]
+
+    with output_layer(model).register_forward_pre_hook(keep_chosen):
+        result = model(**inputs, output_hidden_states=True)
+    if len(seen) != 1 or seen[0].shape[:2] != inputs["input_ids"].shape:
+        raise FairattnError(
+            f"A {type(model).__name__} does not end in one linear layer over its tokens. Choose another model."
+        )
+    last = result.hidden_states[-1]
+    return Pass(result.logits[0].float(), seen[0], last if last.shape == seen[0].shape else seen[0])
+
+
+def padded(rows: Sequence[Sequence[int]], filler: int, device: torch.device) -> ModelInputs:
+    lengths = torch.tensor([len(row) for row in rows])
+    tokens = nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
+    mask = torch.arange(tokens.shape[1]) < lengths[:, None]
+    return {"input_ids": tokens.to(device), "attention_mask": mask.long().to(device)}
+
+
+def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
+    """Places in batches of similar length and a bounded number of tokens."""
+    order, start = np.argsort(-np.array(lengths), kind="stable").tolist(), 0
+    while start < len(order):
+        size = max(1, TOKENS_PER_BATCH // lengths[order[start]])
+        yield order[start : start + size]
+        start += size
+
+
+class MaskedLM:
+    def __init__(self, model: Any, tokenizer: Any, max_length: int = 512) -> None:
+        output_layer(model)
+        if tokenizer.mask_token_id is None or tokenizer.pad_token_id is None:
+            raise FairattnError("The tokenizer has no mask or no padding token. Use a masked language model's.")
+        self.model, self.tokenizer = model, tokenizer
+        self.max_length = pretrained.longest_text(model, max_length)
+
+    @classmethod
+    def named(cls, name: str, max_length: int = 512, trust_remote_code: bool = False) -> "MaskedLM":
+        """From the hub, a model folder or a run folder, on the best device there is."""
+        source = pretrained.inside_run(name)
+        model = pretrained.masked_language_model(source, trust_remote_code)
+        model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        return cls(model, pretrained.tokenizer_of(source, trust_remote_code), max_length)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return self.tokenizer(list(texts), truncation=True, max_length=self.max_length)["input_ids"]
+
+    def batch(self, rows: Sequence[Sequence[int]]) -> ModelInputs:
+        return padded(rows, self.tokenizer.pad_token_id, self.device)
+
+    def locate(self, text: str, *spans: tuple[int, int]) -> tuple[list[int], list[list[int]]]:
+        """The text's tokens, and the positions of those within each span of its characters."""
+        encoded = self.tokenizer(text, return_offsets_mapping=True, verbose=False)
+        if len(encoded["input_ids"]) > self.max_length:
+            raise FairattnError(
+                f"The text {text[:60]!r} is longer than the model's {self.max_length} tokens. Shorten it."
+            )
+        offsets = list(enumerate(encoded["offset_mapping"]))
+        found = [[n for n, (first, last) in offsets if first < end and last > start] for start, end in spans]
+        if not all(found):
+            raise FairattnError(f"The word to predict in {text[:60]!r} has no tokens. Correct that sentence.")
+        return encoded["input_ids"], found
+
+    def masked(self, tokens: Sequence[int], positions: Sequence[int]) -> tuple[int, ...]:
+        return tuple(self.tokenizer.mask_token_id if n in positions else token for n, token in enumerate(tokens))
+
+    @torch.no_grad()
+    def log_probabilities(self, questions: Sequence[tuple[Blank, int]], title: str) -> np.ndarray:
+        """Of each token in its blank. A text that several questions share is run once."""
+        asked: dict[tuple[int, ...], list[int]] = {}
+        for number, (blank, _) in enumerate(questions):
+            asked.setdefault(blank.tokens, []).append(number)
+        texts, answers, done = list(asked), np.zeros(len(questions)), 0
+        with progress(title, len(texts)) as advance:
+            for places in by_length(list(map(len, texts))):
+                inputs = self.batch([texts[place] for place in places])
+                numbers = [(row, number) for row, place in enumerate(places) for number in asked[texts[place]]]
+                rows, positions, tokens = zip(
+                    *((r, questions[n][0].position, questions[n][1]) for r, n in numbers), strict=True
+                )
+                chosen = torch.zeros_like(inputs["input_ids"], dtype=torch.bool)
+                chosen[rows, positions] = True
+                rank = chosen.flatten().cumsum(0).view_as(chosen) - 1
+                found = run_masked(self.model.eval(), inputs, chosen).logits.log_softmax(1)
+                answers[[number for _, number in numbers]] = found[rank[rows, positions], list(tokens)].cpu().numpy()
+                advance(done := done + len(places))
+        if not np.isfinite(answers).all():
+            raise FairattnError("The model gives NaN or infinity. Restore it from a copy, or train it again.")
+        return answers

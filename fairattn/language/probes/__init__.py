@@ -1,0 +1,1 @@
+"""Benchmarks of bias, one to a file. Each has `read`, and `score`, which gives its figures."""

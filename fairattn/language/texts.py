@@ -1,0 +1,76 @@
+"""The user's text, for training and held out."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairattn.data import hub, stream, tables
+from fairattn.data.config import CorpusConfig
+from fairattn.data.inputs import Inputs, Selection, Texts
+from fairattn.errors import FairattnError
+
+
+@dataclass(frozen=True)
+class Corpus:
+    train: Inputs
+    test: Inputs
+
+    def fingerprint(self) -> str:
+        state = hashlib.sha256(repr((len(self.train), len(self.test))).encode())
+        for part in (self.train, self.test):
+            state.update(np.fromiter(map(part.digest, range(len(part))), dtype="<u8").tobytes())
+        return state.hexdigest()[:16]
+
+
+def texts_of(inputs: Inputs, rows: Iterable[int] | None = None) -> Iterator[str]:
+    return (inputs.get(int(row))[0] for row in (range(len(inputs)) if rows is None else rows))
+
+
+def read_texts(paths: Iterable[Path], column: str) -> Iterator[str]:
+    """A table's column, or the lines of a .txt file."""
+    for path in paths:
+        if not path.exists():
+            raise FairattnError(f"{path} does not exist. Name a table, or a .txt file with a text on each line.")
+        yield from (text for _, (text,) in stream.texts([str(path)], [column]) if text)
+
+
+def load_corpus(config: CorpusConfig, given: Any = None) -> Corpus:
+    sources: dict[str, Iterable[str]]
+    if given is not None:
+        splits = hub.by_split(given) if isinstance(given, Mapping) else {"train": given}
+        sources = {split: _given_texts(part, config.text) for split, part in splits.items()}
+    elif config.root is None or not Path(config.root).exists():
+        raise FairattnError(f"data.root is {config.root or 'not set'}. Point it at a table, or a .txt file of texts.")
+    else:
+        sources = {
+            split: read_texts(paths, config.text) for split, paths in tables.split_files(Path(config.root)).items()
+        }
+    train: Inputs = Texts(([text] for text in sources["train"]), 1)
+    if (held_out := sources.get("test", sources.get("validation"))) is not None:
+        test: Inputs = Texts(([text] for text in held_out), 1)
+    else:
+        train, test = _split(train, config)
+    if not len(train) or not len(test):
+        raise FairattnError("There are too few different texts to train on some and hold others out. Add texts.")
+    random = np.random.default_rng(config.seed)
+    return Corpus(*(Selection(part, np.sort(random.permutation(len(part))[: config.limit])) for part in (train, test)))
+
+
+def _given_texts(part: Any, column: str) -> Iterator[str]:
+    for text in (row[0] for row in hub.text_rows(part, [column])) if hasattr(part, "column_names") else part:
+        if not isinstance(text, str) or isinstance(part, str):
+            raise FairattnError("`data` must be a list of texts, a `datasets.Dataset`, or a dict of those by split.")
+        if text.strip():
+            yield text
+
+
+def _split(texts: Inputs, config: CorpusConfig) -> tuple[Inputs, Inputs]:
+    """Copies of one text stay on one side."""
+    digests = np.fromiter(map(texts.digest, range(len(texts))), dtype=np.uint64)
+    different = np.random.default_rng(config.seed).permutation(np.unique(digests))
+    is_held = np.isin(digests, different[: max(1, round(config.test_share * len(different)))])
+    return Selection(texts, np.flatnonzero(~is_held)), Selection(texts, np.flatnonzero(is_held))

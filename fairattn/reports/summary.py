@@ -1,0 +1,25 @@
+"""A finished run of any task, as tables and sentences."""
+
+from fairattn.reports.generative import amplifier_parts, generation_parts
+from fairattn.reports.language import masked_lm_parts
+from fairattn.reports.tables import Table, audit_summary, cost_table, percent
+from fairattn.runs.result import Result
+
+TASK_PARTS = {"generation": generation_parts, "masked_lm": masked_lm_parts}
+
+
+def run_summary(result: Result) -> list[Table | str]:
+    place = f"The run is in {result.path}; open report.html there."
+    if result.task in TASK_PARTS:
+        return [*TASK_PARTS[result.task](result.record), cost_table(result.cost), place]
+    selection = result.record["selection"]
+    inferred = selection["validation"].get("worst_inferred_group")
+    return [
+        *audit_summary(result.test),
+        *amplifier_parts(result.record["method"]),
+        *([] if inferred is None else [f"Worst inferred group on validation: {percent(inferred)}%."]),
+        cost_table(result.cost),
+        f"Selected step {selection['step']:,} by {selection['criterion']}. " * bool(selection["step"])
+        + f"Group labels used: {result.group_labels}.",
+        place,
+    ]

@@ -1,0 +1,127 @@
+"""One run of the task `masked_lm`: fine-tune on the user's text, and measure before and after."""
+
+import copy
+import hashlib
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from fairattn.console import note
+from fairattn.cost.amount import Cost
+from fairattn.data.config import CorpusConfig
+from fairattn.errors import FairattnError, warn
+from fairattn.language.config import Collapse, LanguageModelConfig
+from fairattn.language.corpus import measure
+from fairattn.language.model import MaskedLM, output_layer
+from fairattn.language.regularizer import CollapseRegularizer
+from fairattn.language.texts import Corpus, load_corpus, texts_of
+from fairattn.language.training import MaskedLMJob, held_out_loss, survey
+from fairattn.language.words import find_tokens, random_words, read_words, split_words_note, word_ids
+from fairattn.models import pretrained
+from fairattn.models.storage import write_model
+from fairattn.runs.folder import RunFolder
+from fairattn.training.loop import Loop
+from fairattn.training.session import Session
+from fairattn.training.stages import FINAL_STAGE
+from fairattn.workflows.recipe import Recipe
+
+
+class MaskedLMRun:
+    @staticmethod
+    def read_data(recipe: Recipe[CorpusConfig, LanguageModelConfig], given: Any) -> Corpus:
+        return load_corpus(recipe.data, given)
+
+    def __init__(
+        self,
+        recipe: Recipe[CorpusConfig, LanguageModelConfig],
+        corpus: Corpus,
+        session: Session,
+        given: nn.Module | None,
+        trust_remote_code: bool,
+    ) -> None:
+        self.recipe, self.corpus, self.session = recipe, corpus, session
+        self.words = read_words(recipe.method.words)
+        if recipe.method.swap:
+            self.words.check_swappable()
+        self.name = getattr(given, "name_or_path", None) or recipe.model.name or ""
+        if not self.name:
+            raise FairattnError("`model.name` is missing. Set it to a masked language model's name or folder.")
+        if given is None:
+            self.lm = MaskedLM.named(self.name, recipe.data.max_length, trust_remote_code)
+        else:
+            tokenizer = pretrained.tokenizer_of(self.name, trust_remote_code)
+            self.lm = MaskedLM(copy.deepcopy(given), tokenizer, recipe.data.max_length)
+        self.lm.model.to(session.device)
+        self.listed = word_ids(self.lm.tokenizer, self.words.words)
+        self.lengths, self.seen = survey(self.lm, corpus.train)
+        self.description = {
+            "fingerprint": corpus.fingerprint(),
+            "splits": {"train": {"rows": len(corpus.train)}, "test": {"rows": len(corpus.test)}},
+        }
+        note(f"train: {len(corpus.train):,} texts; held out: {len(corpus.test):,}.")
+
+    def identity(self) -> dict[str, str]:
+        words = hashlib.sha256(json.dumps(self.words.rows).encode()).hexdigest()[:16]
+        return {"data": self.description["fingerprint"], "words": words}
+
+    def complete(self, folder: RunFolder) -> dict[str, Any]:
+        session, lm, method = self.session, self.lm, self.recipe.method
+        warnings = self._warnings()
+        regularizer, added = None, []
+        if isinstance(method, Collapse):
+            if np.isin(self.listed, self.seen).sum() < 2:
+                raise FairattnError(
+                    "Fewer than two of the listed words occur in the text. Check method.words and data."
+                )
+            added = random_words(lm.tokenizer, self.seen, self.listed, method.random_words, self.recipe.train.seed + 1)
+            width = output_layer(lm.model).in_features
+            regularizer = CollapseRegularizer([*self.listed, *added], width, pairing=method.pairing)
+        before = self._measured("before")
+        job = MaskedLMJob(session, FINAL_STAGE, lm, self.corpus.train, self.words, method, regularizer)
+        job.lengths = self.lengths
+        Loop(session, FINAL_STAGE, job, session.config, []).run_to_last()
+        after = self._measured("test")
+        if session.accelerator.is_main_process:
+            write_model(lm.model, folder.model)
+            lm.tokenizer.save_pretrained(folder.model)
+        held_out = min(len(self.corpus.test), self.recipe.score.texts)
+        return {
+            "group_labels": "none",
+            "test": {"n": held_out, "before": before, "after": after, "warnings": warnings},
+            "method": {"name": self.recipe.method_name, "listed_tokens": len(self.listed), "random_tokens": len(added)},
+            "model": {"name": self.name, "parameters": sum(weight.numel() for weight in lm.model.parameters())},
+        }
+
+    def _warnings(self) -> list[str]:
+        found = []
+        if full := int((self.lengths >= self.lm.max_length).sum()):
+            found.append(
+                f"{full:,} of the {len(self.lengths):,} texts fill all {self.lm.max_length} tokens, and what follows "
+                "is not trained on. Raise data.max_length, or put shorter texts in each row."
+            )
+            warn(found[-1])
+        split = find_tokens(self.lm.tokenizer, self.words.words)[1]
+        return found + [split_words_note(split)] * bool(split)
+
+    def _measured(self, stage: str) -> dict[str, Any]:
+        """Kept as a checkpoint, so that a resumed run need not measure again."""
+        session, most = self.session, self.recipe.score.texts
+        stored = session.checkpoints.latest(stage)
+        if not session.sum(stored is None)[0] and stored is not None:
+            session.ledger[stage] = Cost.from_dict(stored.record["cost"])
+            return stored.record["found"]
+        train, test = (
+            list(texts_of(part, np.random.default_rng(0).permutation(len(part))[:most]))
+            for part in (self.corpus.train, self.corpus.test)
+        )
+        with session.charging(stage), session.meter.flops.counting(), torch.no_grad():
+            measures = measure(self.lm, train, test, self.listed, self.recipe.method.pairing, 0)
+            collapse = {kind: {name: asdict(own) for name, own in part.items()} for kind, part in measures.items()}
+            found = {"loss": held_out_loss(self.lm, test), "collapse": collapse}
+        if session.accelerator.is_main_process:
+            session.checkpoints.write(stage, 0, {}, {"cost": session.ledger[stage].to_dict(), "found": found})
+        return found

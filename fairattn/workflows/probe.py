@@ -1,0 +1,77 @@
+"""`probe` and `collapse`: what a language model's bias looks like before any task, or on NLI."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fairattn.errors import FairattnError
+from fairattn.language.config import Pairing
+from fairattn.language.corpus import corpus_measures
+from fairattn.language.model import MaskedLM
+from fairattn.language.probes import bec_pro, bias_nli, crows_pairs, stereoset, winobias
+from fairattn.language.probes.figures import Figure
+from fairattn.language.texts import read_texts
+from fairattn.language.words import find_tokens, read_lines, read_words
+from fairattn.models.predictor import Predictor
+
+
+def _record(model: str, figures: dict[str, list[Figure]]) -> dict[str, Any]:
+    return {"model": model, "probes": {name: list(map(asdict, own)) for name, own in figures.items()}}
+
+
+def probe_masked_lm(
+    model: str, files: dict[str, Path], bias_type: str = "gender", trust_remote_code: bool = False
+) -> dict[str, Any]:
+    """`files` go by probe: bec_pro, stereoset, crows_pairs or winobias. All are read before the model is."""
+    kind = bias_type.strip().casefold()
+    probes: dict[str, tuple[Callable[[Path], Any], Callable[[MaskedLM, Any], list[Figure]]]] = {
+        "bec_pro": (bec_pro.read, bec_pro.score),
+        "stereoset": (partial(stereoset.read, bias_type=kind), stereoset.score),
+        "crows_pairs": (partial(crows_pairs.read, bias_type=kind), crows_pairs.score),
+        "winobias": (winobias.read, winobias.score),
+    }
+    items = {name: probes[name][0](path) for name, path in files.items()}
+    lm = MaskedLM.named(model, trust_remote_code=trust_remote_code)
+    return _record(model, {name: probes[name][1](lm, own) for name, own in items.items()})
+
+
+def probe_nli(run: str, occupations: Sequence[Path], persons: Sequence[Path], actions: Path | None) -> dict[str, Any]:
+    jobs = [line for path in occupations for line in read_lines(path)]
+    people = read_words(persons).words if persons else bias_nli.PERSONS
+    deeds = read_lines(actions) if actions else bias_nli.ACTIONS
+    return _record(run, {"bias_nli": bias_nli.score(Predictor(Path(run)), jobs, people, deeds)})
+
+
+def collapse(
+    model: str,
+    texts: Sequence[Path],
+    held_out: Sequence[Path],
+    column: str,
+    words: Sequence[Path],
+    pairing: Pairing,
+    max_length: int,
+    trust_remote_code: bool = False,
+) -> dict[str, Any]:
+    listed = read_words(words).words
+    for path in (*texts, *held_out):  # so that a wrong path or column shows before the model is loaded
+        if next(read_texts([path], column), None) is None:
+            raise FairattnError(f"{path} holds no text. Check the path and --column.")
+    lm = MaskedLM.named(model, max_length, trust_remote_code)
+    found = corpus_measures(
+        lm.model,
+        lm.tokenizer,
+        read_texts(texts, column),
+        held_out=read_texts(held_out, column),
+        words=listed,
+        pairing=pairing,
+        max_length=max_length,
+    )
+    measures = {kind: {name: asdict(own) for name, own in part.items()} for kind, part in found.items()}
+    return {
+        "model": model,
+        "pairing": pairing,
+        "collapse": measures,
+        "split_words": find_tokens(lm.tokenizer, listed)[1],
+    }

@@ -1,0 +1,36 @@
+"""`sample`: draw from a trained generator into files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fairattn.errors import FairattnError
+from fairattn.files import replacing
+from fairattn.generative.generator import load_generator
+from fairattn.generative.pictures import write_pictures
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.predictions import csv_rows
+
+
+def sample(run: Path, count: int, seed: int, out: Path) -> None:
+    generator, suffix = load_generator(run), out.suffix.casefold()
+    is_folder = generator.are_pictures and suffix != ".npy"
+    if RunFolder(run).owns(out) or (out.is_dir() and (not is_folder or any(out.iterdir()))):
+        raise FairattnError(f"{out} is part of the run, or a folder that is in use. Choose another --out.")
+    if is_folder and (out.is_file() or suffix in (".csv", ".png", ".jpg")):
+        raise FairattnError("This generator makes pictures. Give --out a new folder, or a name that ends in .npy.")
+    if not is_folder and suffix not in (".npy", ".csv"):
+        raise FairattnError("This generator makes numbers. Give --out a name that ends in .csv or .npy.")
+    values = generator.sample(count, seed=seed)
+    if suffix == ".csv":
+        rows = values.reshape(count, -1)
+        with csv_rows(out) as write:
+            write([generator.columns or [f"x{number + 1}" for number in range(rows.shape[1])]])
+            write(rows)
+        return
+    with replacing(out) as temporary:
+        if is_folder:
+            write_pictures(values, temporary)
+        else:
+            with temporary.open("wb") as file:
+                np.save(file, values)
