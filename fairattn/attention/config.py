@@ -9,11 +9,11 @@ from fairattn.settings import Settings
 
 class DebiasConfig(Settings):
     placement: Literal["last", "append"] | tuple[StrictInt, ...] = "last"
-    top_k: int = Field(2, ge=1, le=1024)
+    top_k: int = Field(default=2, ge=1, le=1024)
     normalize: bool = True
     absolute: bool = True
-    alignment_weight: float = Field(1.0, ge=0)
-    temperature: float = Field(0.07, gt=0)
-    queue_size: int = Field(0, ge=0, le=2**20)
-    block_heads: int | None = Field(None, ge=1)
-    block_mlp_ratio: float = Field(4.0, gt=0, le=64)
+    alignment_weight: float = Field(default=1.0, ge=0)
+    temperature: float = Field(default=0.07, gt=0)
+    queue_size: int = Field(default=0, ge=0, le=2**20)
+    block_heads: int | None = Field(default=None, ge=1)
+    block_mlp_ratio: float = Field(default=4.0, gt=0, le=64)

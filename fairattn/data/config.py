@@ -28,20 +28,20 @@ class DataConfig(Settings):
     target: str | None = None
     sensitive: Names = ()
     positive: Text = None
-    text: Names = Field((), max_length=2)
+    text: Names = Field(default=(), max_length=2)
     image: str | None = None
     id: str | None = None
     classes: Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], BeforeValidator(_as_list)] = ()
-    imbalance: float = Field(1, ge=1)
-    correlation: float | None = Field(None, ge=0, le=1)
-    second_correlation: float | None = Field(None, ge=0, le=1)
-    limit: int | None = Field(None, ge=2)
-    seed: int = Field(0, ge=0)
+    imbalance: float = Field(default=1, ge=1)
+    correlation: float | None = Field(default=None, ge=0, le=1)
+    second_correlation: float | None = Field(default=None, ge=0, le=1)
+    limit: int | None = Field(default=None, ge=2)
+    seed: int = Field(default=0, ge=0)
     split: Literal["official", "random"] = "official"
-    validation_share: float = Field(0.15, gt=0, lt=0.5)
-    test_share: float = Field(0.15, gt=0, lt=0.5)
-    image_size: int | None = Field(None, ge=4, le=4096)
-    max_length: int = Field(128, ge=4, le=65536)
+    validation_share: float = Field(default=0.15, gt=0, lt=0.5)
+    test_share: float = Field(default=0.15, gt=0, lt=0.5)
+    image_size: int | None = Field(default=None, ge=4, le=4096)
+    max_length: int = Field(default=128, ge=4, le=65536)
     augment: bool = False
     skip_broken_images: bool = False
 
@@ -62,7 +62,7 @@ class CorpusConfig(Settings):
     name: Literal["text", "python"] = "text"
     root: Text = None
     text: str = "text"
-    limit: int | None = Field(None, ge=1)
-    seed: int = Field(0, ge=0)
-    test_share: float = Field(0.1, gt=0, lt=0.5)
-    max_length: int = Field(128, ge=4, le=65536)
+    limit: int | None = Field(default=None, ge=1)
+    seed: int = Field(default=0, ge=0)
+    test_share: float = Field(default=0.1, gt=0, lt=0.5)
+    max_length: int = Field(default=128, ge=4, le=65536)

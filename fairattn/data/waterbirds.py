@@ -26,7 +26,7 @@ def read(config: DataConfig) -> dict[str, Part]:
     for file, *cells in Table(path, names).rows(names):
         files.append(str(file))
         for (name, meanings), cell in zip(_MEANINGS.items(), cells, strict=True):
-            if (code := canonical(cell)) not in map(str, range(len(meanings))):
+            if (code := canonical(cell) or "") not in map(str, range(len(meanings))):
                 raise FairattnError(
                     f"{path} has {name}={cell!r} for {file}, where the publisher has 0 to {len(meanings) - 1}. "
                     "Download it again."

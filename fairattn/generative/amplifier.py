@@ -29,9 +29,9 @@ class AmplifierConfig(Settings):
     encoder: str = PIXELS
     amplifier: str | None = None  # a model's name; the recipe's own by default
     amplifier_data: Literal["generated", "real"] = "generated"
-    amplifier_epochs: float = Field(10, gt=0)
-    amplifier_lr: float = Field(5e-4, gt=0)
-    amplifier_batch_size: int = Field(64, ge=1)
+    amplifier_epochs: float = Field(default=10, gt=0)
+    amplifier_lr: float = Field(default=5e-4, gt=0)
+    amplifier_batch_size: int = Field(default=64, ge=1)
 
 
 def amplifier_losses(stages: Stages, config: AmplifierConfig) -> dict[str, Tensor]:
@@ -48,8 +48,8 @@ def amplifier_losses(stages: Stages, config: AmplifierConfig) -> dict[str, Tenso
     stages.add_split(model, "generated", Pixels(pixels), labels)
     for split in _SPLITS:
         stages.add_split(model, f"shrunk {split}", Pixels(real[split]), stages.labels(split).numpy())
-    settings = {"lr": config.amplifier_lr, "batch_size": config.amplifier_batch_size, "gradient_accumulation": 1}
-    settings |= {"optimizer": "adamw", "weight_decay": 0.01, "head_lr": None}
+    settings: dict[str, Any] = {"lr": config.amplifier_lr, "batch_size": config.amplifier_batch_size}
+    settings |= {"optimizer": "adamw", "weight_decay": 0.01, "head_lr": None, "gradient_accumulation": 1}
     # The diffusion model may have spent half of a budget already.
     stages.fit(
         "amplifier", model=model, epochs=config.amplifier_epochs, budget_share=0.75, split="generated", **settings

@@ -18,12 +18,12 @@ class GeneratorConfig(Settings):
 
 
 class Plain(Settings):
-    generations: int = Field(1, ge=1)
+    generations: int = Field(default=1, ge=1)
 
 
 class Penalized(Plain):
-    penalty: float = Field(0.1, ge=0)  # lambda
-    widths: tuple[Width, ...] = Field((32, 32, 16), min_length=1)
+    penalty: float = Field(default=0.1, ge=0)  # lambda
+    widths: tuple[Width, ...] = Field(default=(32, 32, 16), min_length=1)
     outer: bool = False
     draws: Literal[1, 2] = 1
 
@@ -33,28 +33,28 @@ METHODS: dict[str, type[Settings]] = {"plain": Plain, "ple": Penalized, "em": Pl
 
 class ScoreConfig(Settings):
     encoder: str = PIXELS
-    samples: int = Field(10_000, ge=2)
-    per_class: int = Field(100, ge=2)
+    samples: int = Field(default=10_000, ge=2)
+    per_class: int = Field(default=100, ge=2)
 
 
 class DiffusionConfig(Settings):
     """The defaults suit a laptop. waterbirds/ddb has the paper's."""
 
-    size: int = Field(16, ge=2, le=1024)
-    channels: tuple[Annotated[int, Field(ge=8, multiple_of=8)], ...] = Field((16, 32), min_length=1)
-    blocks: int = Field(1, ge=1)
-    dropout: float = Field(0.0, ge=0, lt=1)
+    size: int = Field(default=16, ge=2, le=1024)
+    channels: tuple[Annotated[int, Field(ge=8, multiple_of=8)], ...] = Field(default=(16, 32), min_length=1)
+    blocks: int = Field(default=1, ge=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     schedule: Literal["cosine", "linear"] = "cosine"
     prediction: Literal["v_prediction", "epsilon"] = "v_prediction"
-    steps: int = Field(2000, ge=1)
-    batch_size: int = Field(64, ge=1)
-    lr: float = Field(2e-3, gt=0)
-    label_drop: float = Field(0.1, gt=0, lt=1)
-    ema_decay: float = Field(0.999, ge=0, lt=1)
-    seed: int = Field(0, ge=0, lt=2**32)
-    guidance: float = Field(1.0, ge=0)  # w
-    sampling_steps: int = Field(20, ge=1, le=1000)
-    per_class: int = Field(1000, ge=2)
+    steps: int = Field(default=2000, ge=1)
+    batch_size: int = Field(default=64, ge=1)
+    lr: float = Field(default=2e-3, gt=0)
+    label_drop: float = Field(default=0.1, gt=0, lt=1)
+    ema_decay: float = Field(default=0.999, ge=0, lt=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    guidance: float = Field(default=1.0, ge=0)  # w
+    sampling_steps: int = Field(default=20, ge=1, le=1000)
+    per_class: int = Field(default=1000, ge=2)
 
     @model_validator(mode="after")
     def _halves_evenly(self) -> Self:

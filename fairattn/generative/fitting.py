@@ -13,7 +13,6 @@ from fairattn.generative.config import Penalized
 from fairattn.generative.generator import Generator
 from fairattn.generative.models import SMALLEST_VARIANCE, Mixture
 from fairattn.generative.ple import PLE
-from fairattn.training.batches import derived_seed
 from fairattn.training.job import RowsJob
 from fairattn.training.loop import Loop
 from fairattn.training.session import Session
@@ -46,7 +45,9 @@ def fit_by_gradient(
     session: Session, name: str, generator: Generator, rows: np.ndarray, ple: Penalized | None, budget_share: float
 ) -> PLE | None:
     """It is given no labels. With `ple`, it also gives back the hypernetwork's owner."""
-    wrapper = ple and PLE(generator.model, math.prod(generator.shape), **ple.model_dump(exclude={"generations"}))
+    wrapper = None
+    if ple is not None:
+        wrapper = PLE(generator.model, math.prod(generator.shape), **ple.model_dump(exclude={"generations"}))
     job = _Job(session, name, wrapper or generator.model, generator, rows)
     Loop(session, name, job, session.config, [], budget_share).run_to_last()
     job.objective.cpu()
@@ -56,20 +57,36 @@ def fit_by_gradient(
     return wrapper
 
 
+def start_mixture(model: Mixture, points: Tensor, seed: int) -> None:
+    """Every method starts from k-means' centres, so that none loses by a worse local optimum alone."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    if len(points) < (components := len(model.logits)):
+        raise FairattnError(f"{len(points)} rows cannot fit {components} components. Lower model.components.")
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        centres = KMeans(components, n_init=10, random_state=seed).fit(points.flatten(1).numpy()).cluster_centers_
+        model.means.copy_(torch.from_numpy(centres))
+
+
 def fit_by_em(session: Session, name: str, generator: Generator, rows: np.ndarray) -> None:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
     model = generator.model
-    if not isinstance(model, Mixture) or len(rows) < len(model.logits):
-        raise FairattnError("EM fits a mixture with no more components than rows. Correct model or method.name.")
+    if not isinstance(model, Mixture):
+        raise FairattnError("EM fits only the built-in mixture. Set model.name=mixture, or another method.name.")
     mixture = GaussianMixture(
         len(model.logits),
         covariance_type="diag",
         reg_covar=SMALLEST_VARIANCE,
         tol=1e-6,  # scikit-learn's own stops long before the likelihood's maximum
         max_iter=1000,
-        random_state=derived_seed(session.config.seed, name),
+        weights_init=model.logits.detach().double().softmax(0).numpy(),
+        means_init=model.means.detach().numpy(),
+        precisions_init=1 / model.variances.detach().numpy(),
+        random_state=0,
     )
     with session.charging(name), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -16,18 +16,18 @@ class LanguageModelConfig(Settings):
 
 class Plain(Settings):
     words: Names = ()  # files; the built-in gender list by default
-    swap: float = Field(0.0, ge=0, le=1)
-    mask_share: float = Field(0.15, gt=0, lt=1)
+    swap: float = Field(default=0.0, ge=0, le=1)
+    mask_share: float = Field(default=0.15, gt=0, lt=1)
     pairing: Pairing = "next"
 
 
 class Collapse(Plain):
-    weight: float = Field(10.0, ge=0)  # alpha
-    random_words: int = Field(0, ge=0)
+    weight: float = Field(default=10.0, ge=0)  # alpha
+    random_words: int = Field(default=0, ge=0)
 
 
 METHODS: dict[str, type[Settings]] = {"plain": Plain, "collapse": Collapse}
 
 
 class ScoreConfig(Settings):
-    texts: int = Field(2000, ge=1)
+    texts: int = Field(default=2000, ge=1)

@@ -34,9 +34,9 @@ def refit(
 @register_method("afr")
 class AFR(Method):
     class Config(Method.Config):
-        gamma: float = Field(4, ge=0)
-        pull: float = Field(0.1, ge=0)  # lambda
-        held_out: float = Field(0.2, gt=0, lt=1)
+        gamma: float = Field(default=4, ge=0)
+        pull: float = Field(default=0.1, ge=0)  # lambda
+        held_out: float = Field(default=0.2, gt=0, lt=1)
 
     def run(self, stages: Stages) -> Classifier:
         labels = stages.labels()

@@ -13,8 +13,8 @@ from fairattn.training.stages import Stages
 @register_method("arl")
 class ARL(Method):
     class Config(Method.Config):
-        warmup_batches: int = Field(50, ge=0)
-        adversary_lr: float = Field(1e-3, gt=0)
+        warmup_batches: int = Field(default=50, ge=0)
+        adversary_lr: float = Field(default=1e-3, gt=0)
 
     batches_seen: Tensor
 

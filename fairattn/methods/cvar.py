@@ -12,7 +12,7 @@ from fairattn.training.method import Batch, Method, register_method
 @register_method("cvar")
 class CVaR(Method):
     class Config(Method.Config):
-        alpha: float = Field(0.2, gt=0, le=1)
+        alpha: float = Field(default=0.2, gt=0, le=1)
 
     def loss(self, batch: Batch, output: Output) -> Tensor:
         losses = F.cross_entropy(output.logits, batch.label, reduction="none").sort(descending=True).values

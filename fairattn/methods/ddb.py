@@ -38,8 +38,8 @@ class DDB(GroupTraining):
         recipe: Literal[1, 2] = 1
         use: Use = "group_dro"
         flag: Literal["auto", "outliers", "errors"] = "auto"
-        sigmas: float = Field(3, gt=0)
-        smoothing: float = Field(0.7, ge=0, lt=1)
+        sigmas: float = Field(default=3, gt=0)
+        smoothing: float = Field(default=0.7, ge=0, lt=1)
         scaling: bool = True
 
     biased_losses: Tensor

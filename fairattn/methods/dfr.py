@@ -22,8 +22,8 @@ def balanced_sample(groups: Tensor, generator: torch.Generator) -> Tensor:
 @register_method("dfr")
 class DFR(Method):
     class Config(Method.Config):
-        c: float = Field(0.3, gt=0)  # the inverse strength of the L1 penalty
-        refits: int = Field(20, ge=1)
+        c: float = Field(default=0.3, gt=0)  # the inverse strength of the L1 penalty
+        refits: int = Field(default=20, ge=1)
 
     group_labels = "validation"
 

@@ -35,7 +35,7 @@ def worst_case_weights(losses: Tensor, alpha: float) -> Tensor:
 @register_method("dro")
 class DRO(Method):
     class Config(Method.Config):
-        alpha: float = Field(0.3, gt=0, le=1)  # a lower bound on the smallest group's share
+        alpha: float = Field(default=0.3, gt=0, le=1)  # a lower bound on the smallest group's share
 
     def loss(self, batch: Batch, output: Output) -> Tensor:
         losses = F.cross_entropy(output.logits, batch.label, reduction="none")

@@ -59,9 +59,9 @@ class GroupTraining(Method):
 
     class Config(Method.Config):
         use: Use = "sampling"
-        head_c: float = Field(5e-4, gt=0)  # the inverse strength of the head's L2 penalty
-        step_size: float = Field(0.01, gt=0)
-        adjustment: float = Field(0.0, ge=0)
+        head_c: float = Field(default=5e-4, gt=0)  # the inverse strength of the head's L2 penalty
+        step_size: float = Field(default=0.01, gt=0)
+        adjustment: float = Field(default=0.0, ge=0)
 
     groups: Tensor
     weights: Tensor

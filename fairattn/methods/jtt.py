@@ -12,8 +12,8 @@ from fairattn.training.stages import SplitName, Stages
 @register_method("jtt")
 class JTT(Method):
     class Config(Method.Config):
-        first_epochs: float = Field(1, gt=0)
-        upweight: float = Field(20, ge=0)  # lambda
+        first_epochs: float = Field(default=1, gt=0)
+        upweight: float = Field(default=20, ge=0)  # lambda
 
     def prepare(self, stages: Stages) -> None:
         first = stages.fit("first", epochs=self.config.first_epochs)

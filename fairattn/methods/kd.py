@@ -13,9 +13,9 @@ from fairattn.training.stages import Stages
 class KD(Method):
     class Config(Method.Config):
         teacher: str | None = None  # a model's name; the student's own by default
-        teacher_epochs: float = Field(8, gt=0)
-        temperature: float = Field(4, gt=0)
-        soft_share: float = Field(0.5, ge=0, le=1)  # a
+        teacher_epochs: float = Field(default=8, gt=0)
+        temperature: float = Field(default=4, gt=0)
+        soft_share: float = Field(default=0.5, ge=0, le=1)  # a
 
     targets: Tensor
 

@@ -42,8 +42,8 @@ def generalized_cross_entropy(losses: Tensor, q: float) -> Tensor:
 @register_method("lff")
 class LfF(Method):
     class Config(Method.Config):
-        q: float = Field(0.7, gt=0, le=1)
-        smoothing: float = Field(0.7, ge=0, lt=1)
+        q: float = Field(default=0.7, gt=0, le=1)
+        smoothing: float = Field(default=0.7, ge=0, lt=1)
 
     def prepare(self, stages: Stages) -> None:
         self.biased = stages.new_model()

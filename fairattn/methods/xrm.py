@@ -59,9 +59,9 @@ def train_twins(
 @register_method("xrm")
 class XRM(GroupTraining):
     class Config(GroupTraining.Config):
-        twin_lrs: tuple[Annotated[float, Field(gt=0)], ...] = Field((1e-3, 1e-2), min_length=1)
-        twin_steps: int = Field(300, ge=1)
-        twin_rows: int = Field(20_000, ge=4)  # the twins train in memory, on at most so many rows
+        twin_lrs: tuple[Annotated[float, Field(gt=0)], ...] = Field(default=(1e-3, 1e-2), min_length=1)
+        twin_steps: int = Field(default=300, ge=1)
+        twin_rows: int = Field(default=20_000, ge=4)  # the twins train in memory, on at most so many rows
 
     def prepare(self, stages: Stages) -> None:
         found = stages.compute("twins", lambda: self._infer(stages))

@@ -11,28 +11,28 @@ Criterion = Literal["accuracy", "worst_class", "worst_inferred_group", "worst_gr
 
 
 class TrainConfig(Settings):
-    epochs: float = Field(4, gt=0)
-    max_steps: int | None = Field(None, ge=1)
-    batch_size: int = Field(32, ge=1)  # over all processes
-    gradient_accumulation: int = Field(1, ge=1)
+    epochs: float = Field(default=4, gt=0)
+    max_steps: int | None = Field(default=None, ge=1)
+    batch_size: int = Field(default=32, ge=1)  # over all processes
+    gradient_accumulation: int = Field(default=1, ge=1)
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    lr: float = Field(1e-4, gt=0)
-    head_lr: float | None = Field(None, gt=0)  # for the last linear layer
-    momentum: float = Field(0.9, ge=0, lt=1)
-    weight_decay: float = Field(0.01, ge=0)
-    max_grad_norm: float | None = Field(None, gt=0)
-    warmup: float = Field(0.05, ge=0, lt=1)
+    lr: float = Field(default=1e-4, gt=0)
+    head_lr: float | None = Field(default=None, gt=0)  # for the last linear layer
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    weight_decay: float = Field(default=0.01, ge=0)
+    max_grad_norm: float | None = Field(default=None, gt=0)
+    warmup: float = Field(default=0.05, ge=0, lt=1)
     decay: Literal["linear", "cosine", "none"] = "linear"
     mixed_precision: Literal["no", "bf16", "fp16"] | None = None  # None leaves it to `accelerate launch`
     group_by_length: bool = True
     cache: bool = True
-    seed: int = Field(0, ge=0, lt=2**32)
-    validations_per_epoch: float = Field(4, gt=0)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    validations_per_epoch: float = Field(default=4, gt=0)
     selection: Literal["auto"] | Criterion = "auto"
     also_select_on_groups: bool = False
-    checkpoint_steps: int | None = Field(None, ge=1)
-    energy_budget_wh: float | None = Field(None, gt=0)
-    flops_budget: float | None = Field(None, gt=0)
+    checkpoint_steps: int | None = Field(default=None, ge=1)
+    energy_budget_wh: float | None = Field(default=None, gt=0)
+    flops_budget: float | None = Field(default=None, gt=0)
     country: str | None = None
     trackers: tuple[Literal["tensorboard", "wandb"], ...] = ()
 

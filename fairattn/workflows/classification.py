@@ -100,7 +100,7 @@ class ClassificationRun:
         (criterion, chosen), *others = choices.items()
         with session.charging("test"):
             probabilities = backbone.logits(model, "test").softmax(1).numpy()
-        record = {
+        record: dict[str, Any] = {
             **self._tested(criterion, chosen, probabilities),
             "group_selected": None,
             "method": {"name": self.recipe.method_name, **stages.details},

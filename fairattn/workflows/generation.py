@@ -47,7 +47,7 @@ class GenerationRun:
             raise FairattnError("Numbers are scored as they are, without an encoder. Remove score.encoder.")
         self._encoder = encoder_named(recipe.score.encoder, None, trust_remote_code) if points.are_pictures else None
         rows = {name: len(values) for name, values in points.values.items()}
-        self.description = {
+        self.description: dict[str, Any] = {
             "fingerprint": points.fingerprint(),
             "classes": list(points.classes),
             "splits": {name: {"rows": count} for name, count in rows.items()},
@@ -62,7 +62,7 @@ class GenerationRun:
 
     def complete(self, folder: RunFolder) -> dict[str, Any]:
         session, seed = self.session, self.recipe.train.seed
-        rows, generators, owners = self.points.values["train"], [], []
+        rows, generators, owners = self.points.values["train"], list[Generator](), []
         for number in range(1, self.recipe.method.generations + 1):
             if generators:
                 with session.charging("sampling"), session.meter.flops.counting():
@@ -97,6 +97,9 @@ class GenerationRun:
             generator = Generator(model, recipe.model, shape, are_pictures, recipe.data.columns)
             if not are_pictures:
                 generator.standardize_like(rows)
+            if isinstance(model, models.Mixture):
+                points = generator.to_points(rows[some_rows(len(rows))])
+                fitting.start_mixture(model, points, derived_seed(recipe.train.seed, name))
         else:
             generator = Generator(copy.deepcopy(self._given).cpu(), None, shape, are_pictures, recipe.data.columns)
         if recipe.method_name == "em":

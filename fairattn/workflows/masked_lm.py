@@ -58,7 +58,7 @@ class MaskedLMRun:
         self.lm.model.to(session.device)
         self.listed = word_ids(self.lm.tokenizer, self.words.words)
         self.lengths, self.seen = survey(self.lm, corpus.train)
-        self.description = {
+        self.description: dict[str, Any] = {
             "fingerprint": corpus.fingerprint(),
             "splits": {"train": {"rows": len(corpus.train)}, "test": {"rows": len(corpus.test)}},
         }

@@ -15,7 +15,7 @@ model:
 method:
   name: erm
 train:
-  epochs: 5
+  epochs: 15
   batch_size: 64
   lr: 1e-3
   validations_per_epoch: 1

@@ -135,5 +135,6 @@ def test_word_lists_and_swapping(tmp_path):
     (tmp_path / "lists" / "old.txt").write_text("old\r\n\r\nsenior \r\n", encoding="utf-16")
     (tmp_path / "lists" / "young.txt").write_text("young\njunior")
     assert read_words([tmp_path / "lists"]).rows == (("old", "young"), ("senior", "junior"))
+    (tmp_path / "lists" / "young.txt").write_text("young\njunior\nchild")
     with pytest.raises(FairattnError, match="counterpart"):
-        read_words([table, tmp_path / "lists" / "old.txt"]).check_swappable()
+        read_words([tmp_path / "lists"]).check_swappable()

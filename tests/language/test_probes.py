@@ -189,7 +189,7 @@ def test_bias_nli_one_at_a_time(cli, tmp_path, runs):
         for job in ("nurse", "pilot", "clerk") for person in ("woman", "man") for action in ("met a pear", "is a nurse")
     ]).detach()  # fmt: skip
     neutral = chances[:, 2]
-    wanted = [part.float().mean() for part in (neutral, chances.argmax(1) == 2, neutral > 0.5, neutral > 0.7)]
+    wanted = [float(part.float().mean()) for part in (neutral, chances.argmax(1) == 2, neutral > 0.5, neutral > 0.7)]
     assert [figure["value"] for figure in found] == pytest.approx(wanted, abs=1e-5)
     assert 0 < wanted[1] < 1
     assert "class named neutral" in cli("probe", runs / "text", *options)[2]

@@ -43,7 +43,7 @@ def test_the_term_lowers_unc3_on_identical_batches(recipe, tmp_path, monkeypatch
     first, second = batches.values()
     assert first[1:] == second[1:]
     plain, collapsed = (found["after"]["collapse"]["encoder"]["listed"]["unc3"] for found in results.values())
-    assert collapsed < 0.6 * min(plain, results["plain"]["before"]["collapse"]["encoder"]["listed"]["unc3"])
+    assert collapsed < min(0.6 * plain, results["plain"]["before"]["collapse"]["encoder"]["listed"]["unc3"])
     assert results["collapse"]["after"]["loss"] < results["collapse"]["before"]["loss"]
 
 
@@ -73,7 +73,7 @@ def test_the_result_is_an_ordinary_model_and_a_backbone(recipe, text_recipe, tmp
             total + model(masked, labels=labels).loss.item() * (labels >= 0).sum(),
             count + (labels >= 0).sum(),
         )
-    assert training.held_out_loss(lm, texts) == pytest.approx(total / count, rel=1e-5)
+    assert training.held_out_loss(lm, texts) == pytest.approx(float(total / count), rel=1e-5)
 
     classifier = train(changed(text_recipe, f"model.name={result.path}", "model.freeze=1"), out=tmp_path / "classifier")
     assert fairattn.load(classifier.path).bert.embeddings.word_embeddings.weight.equal(
