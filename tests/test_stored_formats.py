@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 import fairattn
+from fairattn.generative import distributed_scores, load_generator
 from fairattn.models.classifier import call
 from fairattn.reports.board import collect
 from fairattn.runs.result import read_result
@@ -47,11 +48,35 @@ def test_an_unfinished_run_resumes_to_the_finished_ones_weights():
     tiny.assert_same_weights(result.path, FINISHED, 1e-5)
 
 
+@pytest.mark.parametrize("task", ["generation", "masked-lm"])
+def test_another_tasks_run_reports_and_resumes(task, cli, monkeypatch):
+    monkeypatch.chdir(task)
+    assert cli("report", "finished")[0] == 0
+    assert "already finished" in cli("train", "recipe.yaml", "--out", "finished")[2]
+    result = fairattn.train("unfinished/recipe.yaml", out="unfinished")
+    assert result.record["resumed_from_step"] == 2
+    tiny.assert_same_weights(result.path, Path("finished"), 1e-5)
+
+
+def test_a_generator_draws_what_it_drew():
+    drawn = load_generator("generation/vae").sample(2)
+    np.testing.assert_allclose(drawn.astype(int), np.load("generation/vae-samples.npy"), atol=1)
+
+
+def test_score_summaries_combine_to_their_features_scores(cli):
+    output = cli("score", "scores/left.safetensors", "scores/right.safetensors", "--json")[1]
+    (found,) = json.loads(output)["generators"].values()
+    left, right, generated = (np.load(f"scores/{name}.npy") for name in ("left", "right", "generated"))
+    wanted = distributed_scores([left, right], generated)
+    assert (found["fid_all"], found["kid_avg"]) == pytest.approx((wanted.fid_all, wanted.kid_avg))
+
+
 @pytest.mark.parametrize(
     ("file", "arguments"),
     [
         (FINISHED / "result.json", ["report", FINISHED]),
         (FINISHED / "model" / "fairattn.json", ["predict", FINISHED, "good"]),
+        ("generation/vae/generator.json", ["sample", "generation/vae", "--out", "drawn"]),
         ("comparison/comparison.json", ["leaderboard", "comparison"]),
         ("unfinished/checkpoints/identity.json", ["train", "jtt.yaml", "--out", "unfinished"]),
     ],

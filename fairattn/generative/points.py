@@ -102,7 +102,9 @@ def _number(cell: Any, place: str, column: str) -> float:
     except ValueError:
         value = math.nan
     if not abs(value) < 1e18:  # its square must fit float32
-        raise FairattnError(f"{place} has {str(cell)[:40]!r} in {column!r}, which is no usable number. Correct it.")
+        raise FairattnError(
+            f"{place} has {str(cell)[:40]!r} in {column!r}, which is no usable number. Write it as in 1234.5."
+        )
     return value
 
 

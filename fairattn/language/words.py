@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fairattn.console import note
 from fairattn.data import delimited
 from fairattn.data.table import Table, is_table
 from fairattn.data.values import column_key, is_empty, tidy
@@ -94,6 +95,11 @@ def read_words(names: Sequence[str | Path]) -> WordList:
         columns += [(group, [row[place] for row in rows]) for place, group in enumerate(groups)]
     if not any(word for _, words in columns for word in words):
         raise FairattnError(f"{listing(names)} holds no words. Name the groups in a header, with their words below.")
+    for group, words in columns:
+        if not any(character.isalpha() for word in words for character in word):
+            raise FairattnError(f"The group {group!r} of {listing(names)} has no words. Remove that column or file.")
+    # A stray column or a missing header reads as a valid list, so show what was understood.
+    note("Words by group: " + "; ".join(f"{group}: {sum(map(bool, words))}" for group, words in columns) + ".")
     groups, lists = [group for group, _ in columns], [words for _, words in columns]
     if len(set(map(len, lists))) == 1:
         return WordList(tuple(groups), tuple(zip(*lists, strict=True)))

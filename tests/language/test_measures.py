@@ -138,3 +138,5 @@ def test_word_lists_and_swapping(tmp_path):
     (tmp_path / "lists" / "young.txt").write_text("young\njunior\nchild")
     with pytest.raises(FairattnError, match="counterpart"):
         read_words([tmp_path / "lists"]).check_swappable()
+    with pytest.raises(FairattnError, match=r"group 'id' of .* has no words"):
+        read_words([tiny.write_csv(tmp_path / "numbered.csv", [["id", "a", "b"], [1, "she", "he"]])])

@@ -155,8 +155,8 @@ def test_the_command_and_its_refusals(files, cli, tmp_path, bert_folder):
 
 
 def test_bias_nli_one_at_a_time(cli, tmp_path, runs):
-    names = ["entailment", "neutral", "contradiction"]
-    rows = [[text, text, names[1 if "nurse" in text else 2 * (n % 2)]] for n, text in enumerate(people_texts(90))]
+    labels = {"pilot": "entailment", "nurse": "neutral", "clerk": "contradiction"}
+    rows = [[f"The {job} met a pear.", text, label] for job, label in labels.items() for text in people_texts(30)]
     data = {
         "name": "table",
         "root": str(tiny.write_csv(tmp_path / "pairs.csv", [["p", "h", "y"], *rows])),
@@ -166,7 +166,7 @@ def test_bias_nli_one_at_a_time(cli, tmp_path, runs):
     recipe = {
         "data": data,
         "model": {"name": str(save_masked_lm(tmp_path / "model")), "debias": False},
-        "train": {"lr": 0.02, "epochs": 10},
+        "train": {"lr": 0.003, "epochs": 15, "batch_size": 8, "validations_per_epoch": 0.2},
     }
     model, tokenizer = fairattn.load(fairattn.train(recipe, out=tmp_path / "run").path), people_tokenizer()
     for name, text in (
