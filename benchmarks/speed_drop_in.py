@@ -13,7 +13,7 @@ from benchmarks.plain import descend
 from benchmarks.timing import Timing, Work, side_by_side
 from fairattn.models.classifier import call
 
-BATCH, REPEATS = 16, 15
+BATCH, REPEATS = 16, 50  # the difference is near the noise of a shared machine
 
 
 def _compare(plain: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> tuple[dict[str, Timing], dict[str, Timing]]:
@@ -40,7 +40,7 @@ def _compare(plain: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> tuple[d
     def timed(kind: Callable[[torch.nn.Module], Work], repeats: int) -> dict[str, Timing]:
         return side_by_side({name: kind(model) for name, model in models.items()}, repeats)
 
-    return timed(step, REPEATS), timed(inference, 3 * REPEATS)
+    return timed(step, REPEATS), timed(inference, 2 * REPEATS)
 
 
 def drop_in() -> dict[str, dict[str, Timing]]:
