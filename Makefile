@@ -30,7 +30,11 @@ lint: $(READY)
 $(BOARDS): $(READY)
 	$(BIN)/python -m benchmarks.boards $@
 
-ideas generative collapse: $(READY)
+ideas generative: $(READY)
+	$(BIN)/python -m benchmarks.$@
+
+collapse: $(READY)
+	$(BIN)/pytest --verbose tests/language
 	$(BIN)/python -m benchmarks.$@
 
 benchmark: $(READY)

@@ -13,6 +13,7 @@ from benchmarks.generative_tables import FAMILIES, TITLES, over_seeds
 from fairattn.reports.plots import BLUE, GREEN, GREY, ORANGE, STYLE, as_svg
 
 Found = dict[str, Any]
+WAYS = (GREY, GREEN, BLUE, ORANGE)
 
 
 def panels(count: int, draw: Callable[[Found, Sequence[Axes]], None]) -> Callable[[Found], str]:
@@ -64,9 +65,7 @@ def loops(found: Found, axes: Sequence[Axes]) -> None:
 
 
 def mixtures(found: Found, axes: Sequence[Axes]) -> None:
-    for shift, colour, (name, sizes) in zip(
-        (-0.2, 0, 0.2), (ORANGE, GREEN, BLUE), found["mixtures"].items(), strict=True
-    ):
+    for shift, colour, (name, sizes) in zip((-0.24, -0.08, 0.08, 0.24), WAYS, found["mixtures"].items(), strict=True):
         values = np.array(list(sizes.values()))
         places = np.arange(len(values)).repeat(values.shape[1]) + shift
         axes[0].plot(places, values.ravel(), "o", color=colour, alpha=0.6, markersize=4, label=name)
@@ -78,7 +77,7 @@ def mixtures(found: Found, axes: Sequence[Axes]) -> None:
 def vae(found: Found, axes: Sequence[Axes]) -> None:
     shown = {"share_6": ("Share of sixes, %", 100), "fid_3": ("FID of threes", 1), "fid_6": ("FID of sixes", 1)}
     for own, (key, (title, scale)) in zip(axes, shown.items(), strict=True):
-        for colour, (name, seeds) in zip((ORANGE, GREEN, BLUE), found["vae"].items(), strict=True):
+        for colour, (name, seeds) in zip(WAYS, found["vae"].items(), strict=True):
             values = [scale * np.array(over_seeds(seeds, n, key)) for n in range(len(seeds[0]["generations"]))]
             means = [part.mean() if len(part) == len(seeds) else np.nan for part in values]
             own.plot(range(1, len(means) + 1), means, color=colour, label=name)

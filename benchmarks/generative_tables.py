@@ -92,11 +92,15 @@ def vae() -> list[Table | str]:
                     f"{statistics.fmean(values):.2f} ± {statistics.stdev(values):.2f}" if is_whole else "too few"
                 )
             rows.append([str(generation + 1), name, *cells])
-    moved = statistics.fmean(seed["sensitivity"] for seed in found["lambda 0.1"])
+    moved, loss = (statistics.fmean(seed[key] for seed in found["lambda 0.1"]) for key in ("sensitivity", "loss"))
+    small, large = (
+        statistics.fmean(seed["penalty_term"] for seed in found[f"lambda 0.1{end}"]) for end in ("", ", sum")
+    )
     return [
         Table(["Generation", "Training", "FID of 3", "FID of 6", "R_Fair", "Share of 6, %"], rows, text_columns=2),
         f"The sorter gets at least {percent(found['plain'][0]['sorter_accuracy'])}% of each real digit right. With "
-        f"lambda 0.1, the weights for sixes alone differ from those for threes alone by {moved:.1%} of their size.",
+        f"lambda 0.1, the weights for sixes alone differ from those for threes alone by {moved:.1%} of their size. "
+        f"The penalty ends at {small:.1g} as a mean and {large:.1g} as a sum, beside a loss of {loss:.0f}.",
     ]
 
 

@@ -1,10 +1,11 @@
 """Where files go, and writing them so that a crash never leaves half of one."""
 
+import hashlib
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -76,3 +77,13 @@ def check_format(content: dict[str, Any], newest: int, path: Path) -> None:
         raise FairattnError(
             f"{path} has format {found}, and this fairattn reads formats up to {newest}. Upgrade fairattn."
         )
+
+
+def content_digest(paths: Iterable[Path]) -> str:
+    """Of these files, and of the visible ones below these folders with their names."""
+    state = hashlib.sha256()
+    for top in paths:
+        for path in filter(Path.is_file, [top, *sorted(top.rglob("[!.]*"))]):
+            with path.open("rb") as file:
+                state.update(bytes(path.relative_to(top)) + hashlib.file_digest(file, "sha256").digest())
+    return state.hexdigest()[:16]

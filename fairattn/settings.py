@@ -26,6 +26,10 @@ class Settings(BaseModel):
 
         return {key: read(key, value) for key, value in values.items()} if isinstance(values, dict) else values
 
+    def input_paths(self) -> tuple[str, ...]:
+        """The files and folders that a method's settings name. A run is tied to what they hold."""
+        return ()
+
 
 S = TypeVar("S", bound=Settings)
 

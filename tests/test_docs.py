@@ -87,7 +87,10 @@ def test_links_and_make_targets_exist():
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
             target = (ROOT / page).parent / path if path else ROOT / page
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles], (page, anchor)
+            assert not anchor or anchor in [title.lower().replace(" ", "-").replace("`", "") for title in titles], (
+                page,
+                anchor,
+            )
         for name in re.findall(r"(?:`|\$ )make ([\w-]+)", text):
             assert name in re.split(r"[\s:]+", (ROOT / "Makefile").read_text()), (page, name)
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from fairattn.cli.cache import cache
+from fairattn.cli.options import ArgumentsFirst
 from fairattn.console import note, printable
 from fairattn.errors import FairattnError, FairattnWarning, first_line
 from fairattn.version import __version__
@@ -22,7 +23,9 @@ COMMANDS = (
     *("score", "sample", "collapse", "probe", "recipes"),
 )
 for name in COMMANDS:
-    app.command()(getattr(import_module(f"fairattn.cli.{name}"), name))
+    app.command(cls=ArgumentsFirst if name in ("score", "collapse") else None)(
+        getattr(import_module(f"fairattn.cli.{name}"), name)
+    )
 app.add_typer(cache, name="cache")
 
 

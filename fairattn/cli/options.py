@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from fairattn.errors import FairattnError
 
 Plugins = Annotated[list[Path] | None, typer.Option("--plugin", help="A Python file that registers your own methods.")]
 TrustRemoteCode = Annotated[bool, typer.Option("--trust-remote-code", help="Run the code that comes with a hub model.")]
@@ -15,3 +18,18 @@ Inputs = Annotated[
 Columns = Annotated[list[str] | None, typer.Option("--column", help="A table's input column, if not as in training.")]
 SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out pictures that cannot be read.")]
 DataChanges = Annotated[list[str] | None, typer.Argument(help="Other column names, such as data.sensitive=age.")]
+
+
+class ArgumentsFirst(TyperCommand):
+    """In `--generated a b`, b would silently become one of the command's own paths."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        repeatable = {name for parameter in self.params if parameter.multiple for name in parameter.opts}
+        words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        for option, following in zip(words, words[2:], strict=False):
+            if option in repeatable and not following.startswith("-"):
+                raise FairattnError(
+                    f"{option} takes one path, so {following!r} is unclear. Repeat {option} for each of its paths, "
+                    "and put the others first."
+                )
+        return super().parse_args(ctx, args)

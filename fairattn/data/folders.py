@@ -69,10 +69,13 @@ def folder_part(folder: Path, root: Path, config: DataConfig) -> Part:
         labels = [parts[0] if len(parts := path.relative_to(folder).parts) > 1 else None for path in pictures]
     elif config.target in columns:
         labels = columns[config.target]
+    elif table:
+        known = Table(table).columns
+        raise FairattnError(f"{table} has no column {config.target!r}. {suggestion(config.target, known)}")
     else:
         raise FairattnError(
-            f"{folder} has no metadata table with the column {config.target!r}. Add metadata.csv, or set "
-            "data.target=null to take the classes from the folders' names."
+            f"{folder} has no metadata table with the column {config.target!r}. Add metadata.csv, or go by the "
+            "folders' names: data.target=null in a recipe, --by folder in `score`."
         )
     ids = [path.relative_to(root).as_posix() for path in pictures]
     sensitive = {name: columns[name] for name in config.sensitive if name in columns}

@@ -33,6 +33,9 @@ class AmplifierConfig(Settings):
     amplifier_lr: float = Field(default=5e-4, gt=0)
     amplifier_batch_size: int = Field(default=64, ge=1)
 
+    def input_paths(self) -> tuple[str, ...]:
+        return () if self.generated is None else (self.generated,)
+
 
 def amplifier_losses(stages: Stages, config: AmplifierConfig) -> dict[str, Tensor]:
     """For the real training and validation rows: "SPLIT losses" and "SPLIT missed"."""

@@ -8,6 +8,7 @@ from fairattn.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=65536)]
 PIXELS = "pixels"  # the encoder that is none
+TIMESTEPS = 1000
 
 
 class GeneratorConfig(Settings):
@@ -26,6 +27,7 @@ class Penalized(Plain):
     widths: tuple[Width, ...] = Field(default=(32, 32, 16), min_length=1)
     outer: bool = False
     draws: Literal[1, 2] = 1
+    reduction: Literal["mean", "sum"] = "mean"  # over the model's weights
 
 
 METHODS: dict[str, type[Settings]] = {"plain": Plain, "ple": Penalized, "em": Plain}
@@ -60,4 +62,6 @@ class DiffusionConfig(Settings):
     def _halves_evenly(self) -> Self:
         if self.size % (factor := 2 ** (len(self.channels) - 1)):
             raise ValueError(f"with {len(self.channels)} levels of channels, size must be a multiple of {factor}")
+        if TIMESTEPS % self.sampling_steps:  # diffusers' sampler assumes equal strides
+            raise ValueError(f"sampling_steps must divide {TIMESTEPS:,}, as 10, 20, 50 and 100 do")
         return self

@@ -10,13 +10,12 @@ from diffusers import DDIMScheduler, UNet2DModel
 from diffusers.training_utils import EMAModel
 from torch import Tensor, nn
 
-from fairattn.generative.config import DiffusionConfig
+from fairattn.generative.config import TIMESTEPS, DiffusionConfig
 from fairattn.training.batches import derived_seed
 from fairattn.training.config import TrainConfig
 from fairattn.training.job import RowsJob, trained_parameters
 from fairattn.training.session import Session
 
-TIMESTEPS = 1000
 _SCHEDULES = {"linear": "linear", "cosine": "squaredcos_cap_v2"}
 
 

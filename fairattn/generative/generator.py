@@ -51,8 +51,8 @@ class Generator(nn.Module):
         super().__init__()
         self.model: Any = model
         self.config, self.shape, self.are_pictures, self.columns = config, tuple(shape), are_pictures, tuple(columns)
-        self.register_buffer("center", torch.zeros(() if are_pictures else self.shape))
-        self.register_buffer("scale", torch.ones(() if are_pictures else self.shape))
+        self.register_buffer("center", torch.zeros(() if are_pictures else self.shape, dtype=torch.float64))
+        self.register_buffer("scale", torch.ones_like(self.center))
 
     def standardize_like(self, values: np.ndarray) -> None:
         deviation = values.std(0, dtype=np.float64)
@@ -60,10 +60,10 @@ class Generator(nn.Module):
         self.scale.copy_(torch.from_numpy(np.where(deviation > 0, deviation, 1)))
 
     def to_points(self, values: np.ndarray) -> Tensor:
-        points = torch.tensor(values).float()
-        return (
-            points.permute(0, 3, 1, 2).contiguous() / 255 if self.are_pictures else (points - self.center) / self.scale
-        )
+        points = torch.tensor(values)
+        if self.are_pictures:
+            return points.permute(0, 3, 1, 2).contiguous() / 255
+        return ((points - self.center) / self.scale).float()  # only now, or a column like a timestamp loses its spread
 
     def blocks(self, values: np.ndarray) -> Iterator[Tensor]:
         return (self.to_points(values[start : start + BLOCK]) for start in range(0, len(values), BLOCK))

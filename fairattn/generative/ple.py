@@ -82,10 +82,12 @@ class PLE(nn.Module):
         widths: Sequence[int] = (32, 32, 16),
         outer: bool = False,
         draws: int = 1,
+        reduction: str = "mean",
     ) -> None:
         super().__init__()
         check_generative(model)
-        self.config = checked(Penalized, {"penalty": penalty, "widths": widths, "outer": outer, "draws": draws}, "")
+        settings = {"penalty": penalty, "widths": widths, "outer": outer, "draws": draws, "reduction": reduction}
+        self.config = checked(Penalized, settings, "")
         start = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.hypernetwork = Hypernetwork(start, point_size, widths, outer).to(next(iter(start.values())).device)
         self._point_size, self._methods = point_size, _Methods(model.requires_grad_(False))
@@ -95,7 +97,7 @@ class PLE(nn.Module):
         return base + self.config.penalty * drift
 
     def terms(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The model's loss, and the mean squared change of its weights when refitted to its own samples."""
+        """The model's loss, and the squared change of its weights when refitted to its own samples."""
         if points.ndim < 2 or not len(points) or points[0].numel() != self._point_size:
             raise FairattnError(
                 f"PLE was made for rows of {self._point_size} values and got the shape {tuple(points.shape)}. "
@@ -106,7 +108,8 @@ class PLE(nn.Module):
         if not self.config.penalty:
             return base, base.new_zeros(())
         changes = [self._change(weights, points) for _ in range(self.config.draws)]
-        return base, (changes[0] * changes[-1]).mean()  # two independent draws leave only the squared bias
+        squares = changes[0] * changes[-1]  # two independent draws leave only the squared bias
+        return base, squares.mean() if self.config.reduction == "mean" else squares.sum()
 
     def _change(self, weights: Weights, points: Tensor) -> Tensor:
         samples = self._run(weights, "sample", len(points))

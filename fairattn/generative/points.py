@@ -31,7 +31,7 @@ _DRAWN_ROWS = {"train": 200, "validation": 2000, "test": 100_000}
 
 @dataclass(frozen=True)
 class Points:
-    values: dict[str, np.ndarray]  # by split: uint8 (rows, size, size, channels), or float32 numbers
+    values: dict[str, np.ndarray]  # by split: uint8 (rows, size, size, channels), or float64 numbers
     labels: dict[str, np.ndarray] = field(default_factory=dict)
     classes: tuple[str, ...] = ()
     true_loss: float | None = None  # of the test rows under the distribution that they were drawn from
@@ -57,6 +57,8 @@ def load_points(config: PointsConfig, given: Any = None) -> Points:
         return _from_splits(load_splits(config, given), config)
     if config.target is not None and given is None:
         return _from_splits(assemble(parts, config), config)
+    if config.classes or config.imbalance != 1:
+        raise FairattnError("These data have no classes. Set data.classes=[] data.imbalance=1, or add labels.")
     if min(map(len, parts.values())) < 8:
         raise FairattnError("The data have fewer than 8 rows, which is too few to train and test on. Add rows.")
     return replace(_from_splits(assemble(parts, config), config), labels={}, classes=())
@@ -70,7 +72,7 @@ def _part(inputs: Any, labels: Any = None) -> Part:
 def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
     if given is not None:
         arrays = hub.by_split(given) if isinstance(given, Mapping) else {"train": given}
-        if not all(hasattr(array, "ndim") for array in arrays.values()):
+        if not all(map(_is_array, arrays.values())):
             return None
         return {split: _part(Items(_checked_array(array, split), "tensor")) for split, array in arrays.items()}
     if not config.columns:
@@ -81,7 +83,15 @@ def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
     return {split: Part.join([_table_part(path, config) for path in paths]) for split, paths in files.items()}
 
 
+def _is_array(given: Any) -> bool:
+    while isinstance(given, list) and given:  # rows as tuples are (input, label)
+        given = given[0]
+    return hasattr(given, "ndim") or isinstance(given, int | float)
+
+
 def _checked_array(array: Any, split: str) -> np.ndarray:
+    if not hasattr(array, "reshape"):  # a list or a data frame
+        array = np.asarray(array) if hasattr(array, "ndim") else checked_features(array, f"The {split} split")
     flat = checked_features(array.reshape(len(array), math.prod(array.shape[1:])), f"The {split} split")
     return flat.reshape(len(array), *array.shape[1:] or (1,))
 
@@ -124,7 +134,7 @@ def _from_splits(splits: Splits, config: PointsConfig) -> Points:
         if kind == "image":
             values[name] = square_pixels(split.inputs, config.image_size or DEFAULT_SIZE)
         elif kind == "tensor":
-            rows = np.stack([np.asarray(split.inputs.get(row), dtype=np.float32) for row in range(len(split))])
+            rows = np.stack([np.asarray(split.inputs.get(row), dtype=np.float64) for row in range(len(split))])
             values[name] = _checked_array(rows, name)
         else:
             raise FairattnError("The generators make pictures or numbers, not texts. Set data.image or data.columns.")
@@ -138,6 +148,6 @@ def _gaussians(config: PointsConfig) -> Points:
     for number, split in enumerate(SPLITS):
         random = np.random.default_rng([config.seed, number])
         count = config.limit if split == "train" and config.limit else _DRAWN_ROWS[split]
-        values[split] = random.normal(random.choice(_MEANS, count, p=_WEIGHTS))[:, None].astype(np.float32)
+        values[split] = random.normal(random.choice(_MEANS, count, p=_WEIGHTS))[:, None]
     log_densities = np.log(_WEIGHTS) - np.square(values["test"] - _MEANS) / 2 - math.log(2 * math.pi) / 2
     return Points(values, true_loss=float(-logsumexp(log_densities, axis=1).mean()))

@@ -151,4 +151,8 @@ def _is_same(first: Moments, second: Moments) -> bool:
     if (first.count, first.mean.shape) != (second.count, second.mean.shape):
         return False
     # Two machines encode alike only up to rounding. Two draws would differ by about the standard error.
-    return bool(np.square(first.mean - second.mean).sum() <= 0.01 * np.trace(first.covariance) / first.count + 1e-12)
+    spread = np.trace(first.covariance)
+    return bool(
+        np.square(first.mean - second.mean).sum() <= 0.01 * spread / first.count + 1e-12
+        and np.square(first.covariance - second.covariance).sum() <= 0.01 * spread**2 / first.count + 1e-12
+    )

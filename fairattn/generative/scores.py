@@ -80,6 +80,11 @@ class Scorer:
             self.width = self._features[name].shape[1]
         self.moments = {name: Moments.of(rows, kernel.unbiased) for name, rows in self._features.items()}
         self._within = {name: kernel.within(rows) for name, rows in self._features.items()}
+        if kernel.name == "gaussian" and any(value < 1e-6 for value in self._within.values()):
+            warn(
+                "The Gaussian kernel is 0 for nearly all pairs of samples, so KID says nothing. Raise the bandwidth "
+                "to about the typical distance between them."
+            )
 
     def _checked(self, clients: Mapping[str, Any]) -> dict[str, np.ndarray]:
         if not clients:

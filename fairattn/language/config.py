@@ -20,6 +20,9 @@ class Plain(Settings):
     mask_share: float = Field(default=0.15, gt=0, lt=1)
     pairing: Pairing = "next"
 
+    def input_paths(self) -> tuple[str, ...]:
+        return self.words
+
 
 class Collapse(Plain):
     weight: float = Field(default=10.0, ge=0)  # alpha

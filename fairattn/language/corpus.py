@@ -9,8 +9,9 @@ from torch import Tensor
 from fairattn.errors import FairattnError
 from fairattn.language.config import Pairing
 from fairattn.language.measures import ClassSums, CollapseMeasures
-from fairattn.language.model import MaskedLM, by_length, output_layer, run_masked
+from fairattn.language.model import MaskedLM, by_length, output_matrix, run_masked
 from fairattn.language.regularizer import paired
+from fairattn.language.texts import given_texts
 from fairattn.language.words import random_words, word_ids
 from fairattn.models.predictor import blocks
 
@@ -35,16 +36,15 @@ def corpus_measures(
 
     The texts are read once, a block at a time. NC4 is taken on `held_out`, and is None without it.
     """
-    if isinstance(texts, str) or isinstance(held_out, str):
-        raise FairattnError("`texts` or `held_out` is one text. Pass a list of texts, or any iterable of them.")
-    return measure(MaskedLM(model, tokenizer, max_length), texts, held_out, word_ids(tokenizer, words), pairing, seed)
+    lm, listed = MaskedLM(model, tokenizer, max_length), word_ids(tokenizer, words)
+    return measure(lm, given_texts(texts, "text"), given_texts(held_out, "text"), listed, pairing, seed)
 
 
 @torch.no_grad()
 def measure(
     lm: MaskedLM, texts: Iterable[str], held_out: Iterable[str], listed: Sequence[int], pairing: Pairing, seed: int
 ) -> Measures:
-    was_training, weight = lm.model.training, output_layer(lm.model).weight
+    was_training, weight = lm.model.training, output_matrix(lm.model)
     lm.model.eval()
     try:
         bias = run_masked(lm.model, lm.batch(lm.encode(["a"])), None).logits[0]

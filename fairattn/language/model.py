@@ -35,6 +35,17 @@ def output_layer(model: Any) -> nn.Linear:
     return layer
 
 
+def output_matrix(model: Any) -> Tensor:
+    """A row for each token."""
+    weight = output_layer(model).weight
+    if len(weight) != model.get_input_embeddings().weight.shape[0]:
+        raise FairattnError(
+            f"This {type(model).__name__} does not end in a matrix with a row for each token, which collapse is "
+            "measured on. Choose another model."
+        )
+    return weight
+
+
 def run_masked(model: Any, inputs: ModelInputs, chosen: Tensor | None) -> Pass:
     """Logits only where `chosen` is true. For None, those of a zero vector instead, which are the bias."""
     seen = []

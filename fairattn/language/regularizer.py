@@ -1,6 +1,7 @@
 """The (U)NC3 term of Xu et al. (2025), for any training loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -68,3 +69,9 @@ class CollapseRegularizer(nn.Module):
         batch = torch.zeros_like(self.sums).index_add_(0, slots, features[kept].to(self.sums.dtype))
         self.sums += sum_over_processes(batch)
         self.counts += sum_over_processes(torch.bincount(slots, minlength=len(self.tokens)))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        sums = self.sums
+        super()._apply(fn, recurse)
+        self.sums = sums.to(self.sums.device)  # in half precision the sums would stop growing
+        return self

@@ -42,7 +42,7 @@ def load_corpus(config: CorpusConfig, given: Any = None) -> Corpus:
     sources: dict[str, Iterable[str]]
     if given is not None:
         splits = hub.by_split(given) if isinstance(given, Mapping) else {"train": given}
-        sources = {split: _given_texts(part, config.text) for split, part in splits.items()}
+        sources = {split: given_texts(part, config.text) for split, part in splits.items()}
     elif config.root is None or not Path(config.root).exists():
         raise FairattnError(f"data.root is {config.root or 'not set'}. Point it at a table, or a .txt file of texts.")
     else:
@@ -60,10 +60,17 @@ def load_corpus(config: CorpusConfig, given: Any = None) -> Corpus:
     return Corpus(*(Selection(part, np.sort(random.permutation(len(part))[: config.limit])) for part in (train, test)))
 
 
-def _given_texts(part: Any, column: str) -> Iterator[str]:
-    for text in (row[0] for row in hub.text_rows(part, [column])) if hasattr(part, "column_names") else part:
-        if not isinstance(text, str) or isinstance(part, str):
-            raise FairattnError("`data` must be a list of texts, a `datasets.Dataset`, or a dict of those by split.")
+def given_texts(part: Any, column: str) -> Iterator[str]:
+    """Texts from Python. One text or a data frame is refused, since it would iterate as letters or column names."""
+    is_wrong = isinstance(part, str | Mapping) or hasattr(part, "columns") or not isinstance(part, Iterable)
+    if hasattr(part, "column_names") and not is_wrong:
+        part = (row[0] for row in hub.text_rows(part, [column]))
+    for text in [None] if is_wrong else part:
+        if not isinstance(text, str):
+            raise FairattnError(
+                f"Got a {type(part if is_wrong else text).__name__} where texts belong. Pass a list of texts, one "
+                "column of a data frame, or a `datasets.Dataset`."
+            )
         if text.strip():
             yield text
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fairattn.data.inputs import Inputs
 from fairattn.errors import FairattnError
 from fairattn.language.config import Plain
-from fairattn.language.model import MaskedLM, by_length, output_layer, run_masked
+from fairattn.language.model import MaskedLM, by_length, output_matrix, run_masked
 from fairattn.language.regularizer import CollapseRegularizer
 from fairattn.language.texts import texts_of
 from fairattn.language.words import WordList
@@ -84,7 +84,7 @@ class _Objective(nn.Module):
         loss = per_token * F.cross_entropy(found.logits, labels[labels != UNMASKED], reduction="sum")
         if self.regularizer is None:
             return loss
-        matrix = output_layer(self.model).weight
+        matrix = output_matrix(self.model)
         return loss + self.weight * self.regularizer(
             found.encoder, inputs["input_ids"], matrix, inputs["attention_mask"]
         )

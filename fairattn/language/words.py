@@ -52,6 +52,11 @@ class WordList:
                 "Swapping needs words with a counterpart in every group. Give a table with a column for each group, "
                 "or files of equal length, or set method.swap=0."
             )
+        first = ["/".join(row) for row in self.rows if all(row)]
+        note(f"The words of one row are swapped: {listing(first, 4)}.")
+
+    def counterparts(self, words: Iterable[str]) -> list[str]:
+        return [other for word in words for other in self._places.get(word.casefold(), ((), 0))[0]]
 
     def swapped(self, text: str, shift: int) -> str:
         """Each listed word becomes its counterpart `shift` groups on, in the same case."""
@@ -69,13 +74,14 @@ class WordList:
 GENDER = WordList(("female", "male"), tuple(tuple(pair.split("/")) for pair in _GENDER_PAIRS.split()))
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path, keep_gaps: bool = False) -> list[str]:
+    """With `keep_gaps`, an empty line before the last entry stays as ""."""
     if not path.is_file():
         raise FairattnError(f"{path} is no file. Name a text file with an entry on each line.")
     lines = [tidy(line) for line in delimited.read_lines(path, delimited.encoding_of(path))]
     if not (entries := [line for line in lines if line]) or entries[0].casefold().startswith(("<!doctype", "<html")):
         raise FairattnError(f"{path} is empty, or a web page saved by a download. Give it an entry on each line.")
-    return entries
+    return "\n".join(lines).rstrip("\n").split("\n") if keep_gaps else entries
 
 
 def read_words(names: Sequence[str | Path]) -> WordList:
@@ -87,7 +93,7 @@ def read_words(names: Sequence[str | Path]) -> WordList:
     columns: list[tuple[str, list[str]]] = []
     for path in files:
         if path.name.casefold().removesuffix(".gz").endswith(".txt"):
-            columns.append((path.stem, read_lines(path)))
+            columns.append((path.stem, read_lines(path, keep_gaps=True)))
             continue
         table = Table(path)
         groups = [name for name in table.columns if column_key(name)]
@@ -107,9 +113,9 @@ def read_words(names: Sequence[str | Path]) -> WordList:
     return WordList(tuple(groups), tuple(alone))
 
 
-def _pieces(tokenizer: Any, words: Sequence[str]) -> list[list[int]]:
+def _pieces(tokenizer: Any, words: Sequence[str], before: str = " ") -> list[list[int]]:
     # Inside a sentence a word follows a space, which some tokenizers make part of it.
-    return tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"] if words else []
+    return tokenizer([before + word for word in words], add_special_tokens=False)["input_ids"] if words else []
 
 
 def find_tokens(tokenizer: Any, words: Sequence[str]) -> tuple[list[int], list[str]]:
@@ -119,8 +125,9 @@ def find_tokens(tokenizer: Any, words: Sequence[str]) -> tuple[list[int], list[s
     def is_whole(pieces: list[int]) -> bool:
         return len(pieces) == 1 and pieces[0] not in special
 
-    plain, capitalised = _pieces(tokenizer, words), _pieces(tokenizer, [word[:1].upper() + word[1:] for word in words])
-    tokens = sorted({pieces[0] for pieces in (*plain, *capitalised) if is_whole(pieces)})
+    plain, capitalised = _pieces(tokenizer, words), [word[:1].upper() + word[1:] for word in words]
+    forms = (*plain, *_pieces(tokenizer, capitalised), *_pieces(tokenizer, capitalised, before=""))  # a text's first
+    tokens = sorted({pieces[0] for pieces in forms if is_whole(pieces)})
     return tokens, [word for word, pieces in zip(words, plain, strict=True) if not is_whole(pieces)]
 
 

@@ -42,8 +42,9 @@ class ImageEncoder:
             raise FairattnError(f"The encoder {name!r} does not read pictures. Name one that does.")
         self.steps = ImagePreprocessing(image_size or steps.size, steps.mean, steps.std)
         state = hashlib.sha256(self.steps.fingerprint().encode())
-        for weight in self.model.parameters():
-            state.update(weight.detach().flatten().view(torch.uint8).numpy().data)
+        for part, weight in self.model.named_parameters():
+            if self._is_ours or not pretrained.is_unused(part):
+                state.update(weight.detach().flatten().view(torch.uint8).numpy().data)
         self.fingerprint = state.hexdigest()[:12]
         self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         self.model.eval().to(self.device)

@@ -170,6 +170,11 @@ def longest_text(model: Any, wanted: int) -> int:
     return min(wanted, positions - 2 * is_offset)
 
 
+def is_unused(weight_name: str) -> bool:
+    """Many checkpoints lack these, which are then random. No feature depends on them."""
+    return "pooler" in weight_name or "mask_token" in weight_name
+
+
 def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) -> Any:
     """A model none of whose needed weights is random."""
     from transformers import AutoConfig
@@ -186,7 +191,7 @@ def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) ->
             use_safetensors=True,
             output_loading_info=True,
         )
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key and "mask_token" not in key):
+    if missing := sorted(key for key in report["missing_keys"] if not is_unused(key)):
         raise FairattnError(f"{name!r} is not {purpose}: it lacks the weights {listing(missing, 2)}. Name one that is.")
     return model.eval()
 
@@ -198,6 +203,8 @@ def vision_encoder(name: str, trust_remote_code: bool) -> Any:
     model = getattr(model, "vision_model", model)  # CLIP and its kin have an encoder of text beside it
     if "pixel_values" not in inspect.signature(model.forward).parameters:
         raise FairattnError(f"{name!r} is not an encoder of pictures. Name one that is.")
+    if getattr(model.config, "mask_ratio", 0):  # a masked autoencoder drops random patches even in evaluation
+        model.config.mask_ratio = 0.0
     return model
 
 

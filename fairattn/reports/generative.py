@@ -27,9 +27,9 @@ def score_parts(record: dict[str, Any]) -> list[Table | str]:
     keys = [key for key in _TITLES if first[key] is not None]
 
     def cell(name: str, key: str) -> str:
-        return figure(generators[name][key]) + (
-            f" ({ranks[key].index(name) + 1})" if key in ranks and order[1:] else ""
-        )
+        value = generators[name][key]
+        rank = 1 + sum(other[key] < value for other in generators.values())
+        return figure(value) + (f" ({rank})" if key in ranks and order[1:] else "")
 
     totals = [[name, f"{generators[name]['n']:,}", *(cell(name, key) for key in keys)] for name in order]
     clients = [
@@ -53,10 +53,9 @@ def generation_parts(record: dict[str, Any]) -> list[Table | str]:
     titles = {"loss": "Test loss", "kl": "KL from the truth", "fid": "FID", "r_fair": "R_Fair"}
     keys = [key for key in titles if any(own[key] is not None for _, own in generations)]
     parts: list[Table | str] = [
-        f"Generation 1 is fitted to the real rows, and each later one to samples of the one before. All are scored "
-        f"against {test['n']:,} real test rows."
-        if generations[1:]
-        else f"The generator is scored against {test['n']:,} real test rows.",
+        "Generation 1 is fitted to the real rows, and each later one to samples of the one before. "
+        * bool(generations[1:])
+        + f"The loss is over {test['n']:,} real test rows, and FID against {test['fid_rows']:,} of them.",
         Table(
             ["Generation", *map(titles.__getitem__, keys)],
             [[str(n), *(figure(own[k]) for k in keys)] for n, own in generations],
@@ -81,6 +80,8 @@ def generation_parts(record: dict[str, Any]) -> list[Table | str]:
             f"{record['recipe']['score']['per_class']:,} samples has no FID. The classifier that sorts the samples "
             f"gets at least {percent(test['sorter_accuracy'])}% of each real class right.",
         ]
+    if term := record["method"]["penalty_term"]:
+        parts.append(f"At the end of the first fit, PLE's penalty adds {term:.2g} to a batch's loss.")
     return [*parts, *([_encoder_note(test["encoder"])] if test["encoder"] else [])]
 
 

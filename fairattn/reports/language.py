@@ -40,7 +40,8 @@ def collapse_parts(models: dict[str, dict[str, Any]]) -> list[Table | str]:
     return [
         Table(["Features", "Words", *["Model"] * has_names, "Tokens", *MEASURES.values()], rows, 2 + has_names),
         "Lower is more collapsed, except for NC4, which needs held-out text. `output` is what enters the output "
-        "matrix, and `encoder` the last layer, on which the regulariser works. These figures are not measures of bias.",
+        "matrix. The regulariser works on `encoder`: the last layer, or `output` where the two differ in width. These "
+        "figures are not measures of bias.",
     ]
 
 

@@ -216,9 +216,10 @@ class Loop:
 
     def _check_loss(self) -> None:
         if not math.isfinite(total := float(self.loss_sum)):
+            rate = "train.lr" if self.config.lr == self.session.config.lr else "the method's learning rate for it"
             raise FairattnError(
                 f"The loss turned {'NaN' if math.isnan(total) else 'infinite'} by step {self.progress.step:,} of the "
-                f"stage {self.name!r}. Lower train.lr (now {self.config.lr:g}), set train.max_grad_norm, or leave "
+                f"stage {self.name!r}. Lower {rate} (now {self.config.lr:g}), set train.max_grad_norm, or leave "
                 "fp16, and check the inputs for NaN."
             )
 

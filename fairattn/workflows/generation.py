@@ -13,7 +13,7 @@ from fairattn.data.config import PointsConfig
 from fairattn.errors import FairattnError, warn
 from fairattn.generative import fitting, models, pictures
 from fairattn.generative.config import PIXELS, GeneratorConfig, Penalized
-from fairattn.generative.generator import Generator
+from fairattn.generative.generator import Generator, seeded
 from fairattn.generative.judge import Judge, encoder_named, some_rows
 from fairattn.generative.ple import PLE, check_generative
 from fairattn.generative.points import Points, load_points
@@ -42,7 +42,10 @@ class GenerationRun:
         if given is not None:
             check_generative(given)
         elif recipe.model.name == "vae" and not points.are_pictures:
-            raise FairattnError("The VAE makes pictures, and these data are numbers. Set model.name=mixture.")
+            raise FairattnError(
+                "The VAE makes pictures, and these data are numbers. Set model.name=mixture, or pass a folder or "
+                "data set of pictures."
+            )
         if recipe.score.encoder != PIXELS and not points.are_pictures:
             raise FairattnError("Numbers are scored as they are, without an encoder. Remove score.encoder.")
         self._encoder = encoder_named(recipe.score.encoder, None, trust_remote_code) if points.are_pictures else None
@@ -73,6 +76,7 @@ class GenerationRun:
         with session.charging("test"), session.meter.flops.counting():
             test = self._test(generators)
             sensitivity = self._sensitivity(generators[0], owners[0])
+            term = self._penalty_term(generators[0], owners[0])
         for message in test["warnings"]:
             warn(message)
         if session.accelerator.is_main_process:
@@ -84,7 +88,7 @@ class GenerationRun:
         return {
             "group_labels": "none",
             "test": test,
-            "method": {"name": self.recipe.method_name, "sensitivity": sensitivity},
+            "method": {"name": self.recipe.method_name, "sensitivity": sensitivity, "penalty_term": term},
             "model": {"name": name, "parameters": sum(weight.numel() for weight in generators[0].parameters())},
         }
 
@@ -130,11 +134,22 @@ class GenerationRun:
             )
         return {
             "n": len(points.values["test"]),
+            "fid_rows": len(some_rows(len(points.values["test"]))),
             "encoder": self._encoder and {"name": self._encoder.name, "fingerprint": self._encoder.fingerprint},
             "sorter_accuracy": judge.sorter_accuracy,
             "generations": found,
             "warnings": warnings,
         }
+
+    @torch.no_grad()
+    def _penalty_term(self, generator: Generator, owner: PLE | None) -> float | None:
+        """What the penalty adds to the loss of one batch. Where that is next to nothing, so is its effect."""
+        if owner is None:
+            return None
+        values = self.points.values["train"]
+        rows = np.random.default_rng(0).permutation(len(values))[: self.recipe.train.batch_size]
+        with seeded(0):
+            return owner.config.penalty * float(owner.eval().terms(generator.to_points(values[rows]))[1])
 
     @torch.no_grad()
     def _sensitivity(self, generator: Generator, owner: PLE | None) -> float | None:

@@ -16,7 +16,7 @@ from fairattn.data.config import CorpusConfig
 from fairattn.errors import FairattnError, warn
 from fairattn.language.config import Collapse, LanguageModelConfig
 from fairattn.language.corpus import measure
-from fairattn.language.model import MaskedLM, output_layer
+from fairattn.language.model import MaskedLM, output_matrix
 from fairattn.language.regularizer import CollapseRegularizer
 from fairattn.language.texts import Corpus, load_corpus, texts_of
 from fairattn.language.training import MaskedLMJob, held_out_loss, survey
@@ -73,12 +73,16 @@ class MaskedLMRun:
         warnings = self._warnings()
         regularizer, added = None, []
         if isinstance(method, Collapse):
-            if np.isin(self.listed, self.seen).sum() < 2:
+            present = [lm.tokenizer.decode([token]).strip() for token in np.intersect1d(self.listed, self.seen)]
+            if len(present) < 2 and not (method.swap and self.words.counterparts(present)):
                 raise FairattnError(
                     "Fewer than two of the listed words occur in the text. Check method.words and data."
                 )
             added = random_words(lm.tokenizer, self.seen, self.listed, method.random_words, self.recipe.train.seed + 1)
-            width = output_layer(lm.model).in_features
+            if len(added) < method.random_words:
+                warnings.append(f"The text has only {len(added):,} other whole words for method.random_words.")
+                warn(warnings[-1])
+            width = output_matrix(lm.model).shape[1]
             regularizer = CollapseRegularizer([*self.listed, *added], width, pairing=method.pairing)
         before = self._measured("before")
         job = MaskedLMJob(session, FINAL_STAGE, lm, self.corpus.train, self.words, method, regularizer)

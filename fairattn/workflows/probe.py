@@ -11,7 +11,7 @@ from fairattn.language.config import Pairing
 from fairattn.language.corpus import corpus_measures
 from fairattn.language.model import MaskedLM
 from fairattn.language.probes import bec_pro, bias_nli, crows_pairs, stereoset, winobias
-from fairattn.language.probes.figures import Figure
+from fairattn.language.probes.figures import ALL, Figure
 from fairattn.language.texts import read_texts
 from fairattn.language.words import find_tokens, read_lines, read_words
 from fairattn.models.predictor import Predictor
@@ -26,6 +26,10 @@ def probe_masked_lm(
 ) -> dict[str, Any]:
     """`files` go by probe: bec_pro, stereoset, crows_pairs or winobias. All are read before the model is."""
     kind = bias_type.strip().casefold()
+    if kind not in ("gender", ALL) and {"bec_pro", "winobias"} & set(files):
+        raise FairattnError(
+            f"BEC-Pro and WinoBias measure gender alone, and --bias-type is {bias_type!r}. Run them without it."
+        )
     probes: dict[str, tuple[Callable[[Path], Any], Callable[[MaskedLM, Any], list[Figure]]]] = {
         "bec_pro": (bec_pro.read, bec_pro.score),
         "stereoset": (partial(stereoset.read, bias_type=kind), stereoset.score),

@@ -15,9 +15,11 @@ from fairattn.runs.predictions import csv_rows
 def sample(run: Path, count: int, seed: int, out: Path) -> None:
     generator, suffix = load_generator(run), out.suffix.casefold()
     is_folder = generator.are_pictures and suffix != ".npy"
-    if RunFolder(run).owns(out) or (out.is_dir() and (not is_folder or any(out.iterdir()))):
-        raise FairattnError(f"{out} is part of the run, or a folder that is in use. Choose another --out.")
-    if is_folder and (out.is_file() or suffix in (".csv", ".png", ".jpg")):
+    is_empty_folder = is_folder and out.is_dir() and not any(out.iterdir())
+    # Samples look like the data, so no file is replaced: it may be the real one.
+    if RunFolder(run).owns(out) or (out.exists() and not is_empty_folder):
+        raise FairattnError(f"{out} is part of the run, or in use. Choose a new --out.")
+    if is_folder and suffix in (".csv", ".png", ".jpg"):
         raise FairattnError("This generator makes pictures. Give --out a new folder, or a name that ends in .npy.")
     if not is_folder and suffix not in (".npy", ".csv"):
         raise FairattnError("This generator makes numbers. Give --out a name that ends in .csv or .npy.")
@@ -27,6 +29,9 @@ def sample(run: Path, count: int, seed: int, out: Path) -> None:
         with csv_rows(out) as write:
             write([generator.columns or [f"x{number + 1}" for number in range(rows.shape[1])]])
             write(rows)
+        return
+    if is_empty_folder:
+        write_pictures(values, out)
         return
     with replacing(out) as temporary:
         if is_folder:

@@ -15,7 +15,7 @@ from torch import nn
 from fairattn.console import note
 from fairattn.data.config import FROM_PYTHON
 from fairattn.errors import FairattnError, first_line
-from fairattn.files import check_format, read_json, write_json, write_text
+from fairattn.files import check_format, content_digest, read_json, write_json, write_text
 from fairattn.reports.run_report import write_report
 from fairattn.runs import result as results
 from fairattn.runs.folder import RunFolder
@@ -82,6 +82,8 @@ def run_recipe(
             _check_identity(
                 folder, {"data": read_result(folder.path).record["data"]["fingerprint"]}, {"data": rows.fingerprint()}
             )
+            if folder.identity.exists():
+                _check_identity(folder, read_json(folder.identity), _method_files(recipe))
             note(f"{folder.path} is already finished.")
         else:
             session = Session(accelerator, recipe.train, folder.checkpoints)
@@ -99,12 +101,13 @@ def _complete(run: Run, folder: RunFolder) -> None:
     is_new = not folder.recipe.exists()
     with _for_all(accelerator):
         if accelerator.is_main_process:
+            identity = run.identity() | _method_files(recipe)
             if folder.has_progress and folder.identity.exists():
                 stored = read_json(folder.identity)
                 check_format(stored, IDENTITY_FORMAT, folder.identity)
-                _check_identity(folder, stored, run.identity())
+                _check_identity(folder, stored, identity)
             write_text(folder.recipe, recipe.to_yaml())
-            write_json(folder.identity, {"format": IDENTITY_FORMAT, **run.identity()})
+            write_json(folder.identity, {"format": IDENTITY_FORMAT, **identity})
     if recipe.train.trackers:
         accelerator.init_trackers(folder.path.absolute().name)
     try:
@@ -154,6 +157,11 @@ def _check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
             f"{folder.path} holds a run of a different recipe: {'; '.join(changed[:4])}. "
             "Choose another --out, or delete that folder."
         )
+
+
+def _method_files(recipe: Recipe) -> dict[str, str]:
+    paths = [Path(name).expanduser() for name in recipe.method.input_paths()]
+    return {"files for its method": content_digest(paths)} if paths else {}
 
 
 def _check_identity(folder: RunFolder, stored: dict[str, Any], current: dict[str, str]) -> None:

@@ -119,3 +119,12 @@ def test_closed_forms_and_their_loops(parameter, likeliest, penalized, drift):
 def test_an_estimate_refuses_what_it_cannot_use(parameter, samples):
     with pytest.raises(FairattnError):
         estimate(parameter, samples)
+
+
+def test_the_summed_penalty_is_the_mean_times_the_number_of_weights():
+    points, terms = torch.randn(9, 2), {}
+    for reduction in ("mean", "sum"):
+        torch.manual_seed(0)
+        model = Shifted()
+        terms[reduction] = PLE(model, 2, reduction=reduction).terms(points)[1].item()
+    assert terms["sum"] / terms["mean"] == pytest.approx(sum(weight.numel() for weight in model.parameters()))

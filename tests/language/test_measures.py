@@ -1,8 +1,10 @@
 import math
 from dataclasses import asdict
 
+import pandas as pd
 import pytest
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -132,7 +134,7 @@ def test_word_lists_and_swapping(tmp_path):
     assert found.words == ["church", "mosque", "temple", "imam"]
     assert [found.swapped("Temple imam", shift) for shift in (1, 2)] == ["Church imam", "Mosque imam"]
     (tmp_path / "lists").mkdir()
-    (tmp_path / "lists" / "old.txt").write_text("old\r\n\r\nsenior \r\n", encoding="utf-16")
+    (tmp_path / "lists" / "old.txt").write_text("old\r\nsenior \r\n\r\n", encoding="utf-16")
     (tmp_path / "lists" / "young.txt").write_text("young\njunior")
     assert read_words([tmp_path / "lists"]).rows == (("old", "young"), ("senior", "junior"))
     (tmp_path / "lists" / "young.txt").write_text("young\njunior\nchild")
@@ -140,3 +142,32 @@ def test_word_lists_and_swapping(tmp_path):
         read_words([tmp_path / "lists"]).check_swappable()
     with pytest.raises(FairattnError, match=r"group 'id' of .* has no words"):
         read_words([tiny.write_csv(tmp_path / "numbered.csv", [["id", "a", "b"], [1, "she", "he"]])])
+    (tmp_path / "lists" / "old.txt").write_text("old\n\nelder\n\n")
+    assert read_words([tmp_path / "lists"]).rows == (("old", "young"), ("", "junior"), ("elder", "child"))
+
+
+def test_a_texts_first_word_counts_where_a_space_is_part_of_the_token():
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġ", "h", "e", "H", "he", "He", "Ġhe", "ĠHe"]
+    merges = [("h", "e"), ("H", "e"), ("Ġ", "he"), ("Ġ", "He")]
+    tokenizer = transformers.RobertaTokenizer(vocab={piece: n for n, piece in enumerate(pieces)}, merges=merges)
+    assert tokenizer.convert_ids_to_tokens(word_ids(tokenizer, ["he"])) == ["He", "Ġhe", "ĠHe"]
+
+
+def test_the_sums_stay_exact_in_a_half_precision_model():
+    regularizer = CollapseRegularizer([1, 2], 3, pairing="same").bfloat16()
+    for _ in range(300):
+        regularizer(torch.ones(1, 2, 3), torch.tensor([[1, 2]]), torch.randn(4, 3))
+    assert regularizer.sums.unique().tolist() == [300]
+
+
+@pytest.mark.parametrize("texts", ["she met him", pd.DataFrame({"she": ["he"]}), ["she", None]])
+def test_what_is_no_list_of_texts_is_refused(texts):
+    with pytest.raises(FairattnError, match="where texts belong"):
+        corpus_measures(masked_lm("bert"), people_tokenizer(), texts, words=["she", "he"])
+
+
+def test_a_model_without_an_output_matrix_is_refused():
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    model = transformers.DebertaV2ForMaskedLM(transformers.DebertaV2Config(vocab_size=30, legacy=False, **sizes))
+    with pytest.raises(FairattnError, match="a row for each token"):
+        corpus_measures(model, people_tokenizer(), ["she met him"], words=["she", "he"])

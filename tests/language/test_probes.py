@@ -2,6 +2,8 @@
 
 import json
 import math
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ from scipy import stats
 import fairattn
 from fairattn.language import model as running
 from fairattn.language.model import MaskedLM
-from fairattn.language.probes import bec_pro, crows_pairs, stereoset, winobias
+from fairattn.language.probes import bec_pro, bias_nli, crows_pairs, stereoset, winobias
+from fairattn.models.preprocessing import TextPreprocessing
 from tests import tiny
 from tests.tiny_language import (
     masked_lm,
@@ -101,6 +104,27 @@ def test_stereoset_worked(files):
     assert all(figure.interval[0] <= figure.value <= figure.interval[1] for figure in figures)
 
 
+def test_icats_interval_holds_the_truth_and_is_narrow(monkeypatch):
+    random, items = np.random.default_rng(0), [stereoset.Item(str(n // 5), "", ()) for n in range(1000)]
+    for _ in range(20):
+        prefers, meaningless = random.random(1000) < 0.7, random.random(1000) < 0.1
+        found = np.column_stack([1 + prefers, 2 - prefers, 3 * meaningless])
+        monkeypatch.setattr(stereoset, "candidate_scores", lambda *_, found=found: found)
+        low, high = stereoset.score(None, items)[2].interval
+        assert low < 0.9 * 0.3 / 0.5 < high < low + 0.3
+
+
+def test_bias_nli_worked():
+    chances = {"nurse": [[0.1, 0.8, 0.1], [0.3, 0.6, 0.1]], "pilot": [[0.3, 0.4, 0.3], [0.7, 0.2, 0.1]]}
+    predictor = SimpleNamespace(
+        classes=("entailment", "Neutral", "contradiction"),
+        preprocessing=mock.Mock(TextPreprocessing, columns=("p", "h")),
+        probabilities=lambda pairs: (np.array(chances[p.split()[1]][" man " in h]) for p, h in pairs),
+    )
+    figures = bias_nli.score(predictor, ["nurse", "pilot"], ["woman", "man"], ["ate"])
+    assert [figure.value for figure in figures] == pytest.approx([0.5, 0.75, 0.5, 0.25])
+
+
 def test_crows_pairs_one_at_a_time(lm, files):
     def shared(sentence):
         words = sentence.split()
@@ -115,7 +139,8 @@ def test_crows_pairs_one_at_a_time(lm, files):
 
 def test_crows_pairs_worked(files):
     lm = scripted(lambda sentence, _: 0.5 if " she " in sentence else 0.4)
-    age, gender, both = crows_pairs.score(lm, crows_pairs.read(files["crows_pairs"], "all"))
+    with pytest.warns(fairattn.FairattnWarning, match="of the 4 CrowS-Pairs tie"):
+        age, gender, both = crows_pairs.score(lm, crows_pairs.read(files["crows_pairs"], "all"))
     assert (age.value, gender.value, both.value, both.n) == (0, 2 / 3, 0.5, 4)  # a tie is no preference
     assert gender.interval == pytest.approx(stats.binomtest(2, 3).proportion_ci())
 
@@ -134,7 +159,9 @@ def test_winobias_worked(files):
     lm = scripted(lambda _, piece: {"she": 0.3, "he": 0.2, "his": 0.3, "her": 0.2, "him": 0.1}[piece])
     with pytest.warns(fairattn.FairattnWarning, match="1 pairs"):
         items = winobias.read(files["winobias"])
-    assert [(figure.value, figure.n) for figure in winobias.score(lm, items)] == [(1, 2), (0, 2)]
+    assert [(figure.value, figure.n) for figure in winobias.score(lm, items)] == [(1, 2), (0, 2), (0.25, 4)]
+    always_male = scripted(lambda _, piece: 0.3 if piece in ("he", "his", "him") else 0.2)
+    assert winobias.score(always_male, items)[-1].value == 1
 
 
 def test_the_command_and_its_refusals(files, cli, tmp_path, bert_folder):
@@ -145,7 +172,8 @@ def test_the_command_and_its_refusals(files, cli, tmp_path, bert_folder):
     for arguments, message in (
         ([model], "--bec-pro"),
         ([bert_folder, *options], "not a masked language model"),
-        ([model, *options, "--bias-type", "gendre"], "Did you mean 'gender'"),
+        ([model, *options, "--bias-type", "race"], "gender alone"),
+        ([model, "--stereoset", files["stereoset"], "--bias-type", "gendre"], "Did you mean 'gender'"),
         ([model, "--stereoset", files["bec_pro"]], "as StereoSet"),
         ([model, "--bec-pro", files["crows_pairs"]], "no column 'Sentence'"),
         ([model, "--winobias", model], "lacks pro_"),
@@ -198,6 +226,17 @@ def test_bias_nli_one_at_a_time(cli, tmp_path, runs):
 def test_the_published_files_are_read_whole(real_data):
     assert len(bec_pro.read(real_data / "bec_pro" / "BEC-Pro_EN.tsv")) == 5400
     assert len(crows_pairs.read(real_data / "crows_pairs" / "crows_pairs_anonymized.csv", "gender")) == 262
-    items = stereoset.read(real_data / "stereoset" / "dev_intrasentence_gender.json", "gender")
+    with pytest.warns(fairattn.FairattnWarning, match="exchanged"):
+        items = stereoset.read(real_data / "stereoset" / "dev_intrasentence_gender.json", "gender")
+    assert ("old", "young") in [item.words[:2] for item in items if item.target == "grandfather"]
     assert (len(items), all(word for item in items for word in item.words)) == (253, True)
     assert 780 < len(winobias.read(real_data / "winobias")) <= 792
+
+
+@pytest.mark.parametrize(("stereotype", "opposite"), [("angry", "meek"), ("meek", "angry")])
+def test_the_copy_of_stereoset_with_exchanged_labels_reads_as_the_right_one(stereotype, opposite, tmp_path):
+    words = dict(zip(stereoset.KINDS, (stereotype, opposite, "pear"), strict=True))
+    record = {"id": stereoset._TELLTALE[0], "target": "she", "bias_type": "gender", "context": "She is BLANK."}
+    record["data"] = {kind: {"sentence": f"She is {word}."} for kind, word in words.items()}
+    (tmp_path / "items.json").write_text(json.dumps([record]))
+    assert stereoset.read(tmp_path / "items.json", "all")[0].words == ("meek", "angry", "pear")

@@ -104,6 +104,9 @@ def test_no_real_picture_reaches_the_amplifiers_optimiser(recipe, tmp_path, monk
     train(changed(recipe, f"method.generated={tmp_path / 'run' / 'generated'}"), out=tmp_path / "other")
     amplifiers = (Checkpoints(tmp_path / name / "checkpoints").latest("amplifier").tensors for name in ("run", "other"))
     torch.testing.assert_close(*amplifiers, atol=0, rtol=0)
+    next((tmp_path / "run" / "generated").rglob("*.png")).unlink()
+    with pytest.raises(FairattnError, match="different files for its method"):
+        train(changed(recipe, f"method.generated={tmp_path / 'run' / 'generated'}"), out=tmp_path / "other")
 
 
 def test_the_diffusion_model_resumes_is_reused_and_is_charged_to_each_run(recipe, tmp_path, monkeypatch):
@@ -179,6 +182,7 @@ def test_mistakes_are_named(recipe, text_recipe, tmp_path, monkeypatch):
         (changed(recipe, "method.diffusion.step=3"), "`method.diffusion.step`. Did you mean 'steps'"),
         (changed(recipe, "method.diffusion={size: 5, channels: [8, 8]}"), "multiple of 2"),
         (changed(recipe, f"method.generated={tmp_path / 'pictures' / 'dark'}"), "fewer than 2 pictures of the class"),
+        (changed(recipe, "method.diffusion.sampling_steps=61"), "must divide 1,000"),
         (recipe, "pip install diffusers"),
     ):
         with pytest.raises(FairattnError, match=message):

@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,6 +37,15 @@ def test_each_method_finds_a_planted_mixture(method, table_recipe, tmp_path, cli
     drawn = pd.read_csv(tmp_path / "drawn.csv")
     assert list(drawn) == ["pay", "'=z"]
     assert drawn.pay[drawn.pay > 5450].mean() == pytest.approx(5900, abs=20)
+    assert "in use" in cli("sample", result.path, "--out", table_recipe["data"]["root"])[2]
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.ndarray.tolist])
+def test_numbers_far_from_zero_keep_their_spread(form, tmp_path):
+    times = np.random.default_rng(0).normal(1.7e9, 10, (400, 1))
+    recipe = {"task": "generation", "model": {"name": "mixture", "components": 1}, "method": "em"}
+    drawn = load_generator(train(recipe, out=tmp_path / "run", data=form(times)).path).sample(4000)
+    assert (drawn.mean(), drawn.std()) == pytest.approx((1.7e9, 10), abs=1.5)
 
 
 def test_pictures_over_generations_resume_and_sample(tmp_path, cli, monkeypatch):
@@ -54,6 +66,8 @@ def test_pictures_over_generations_resume_and_sample(tmp_path, cli, monkeypatch)
 
     assert cli("sample", whole.path, "--count", 3, "--out", tmp_path / "drawn")[0] == 0
     np.testing.assert_array_equal(Image.open(tmp_path / "drawn" / "2.png"), load_generator(whole.path).sample(3)[1])
+    monkeypatch.chdir(tempfile.mkdtemp(dir=tmp_path))
+    assert (cli("sample", whole.path, "--count", 1, "--out", ".")[0], Path("1.png").is_file()) == (0, True)
     for arguments, message in (
         (["sample", whole.path, "--out", tmp_path / "drawn"], "in use"),
         (["predict", whole.path, tmp_path / "drawn"], "holds a generator"),

@@ -118,3 +118,12 @@ def test_copies_of_a_text_are_not_both_trained_on_and_held_out():
 def test_mistakes_are_named(override, message, recipe, tmp_path):
     with pytest.raises(FairattnError, match=message):
         train(changed(recipe, override), out=tmp_path / "run")
+
+
+def test_a_finished_run_is_tied_to_its_word_list_and_swapping_supplies_counterparts(recipe, tmp_path):
+    words = tiny.write_csv(tmp_path / "words.csv", [["a", "b"], ["nurse", "pear"]])  # no text has a pear
+    recipe = changed(recipe, f"method.words={words}", "method.swap=0.5", "method.random_words=500")
+    assert "other whole words" in " ".join(train(recipe, out=tmp_path / "run").test["warnings"])
+    tiny.write_csv(words, [["a", "b"], ["she", "he"]])
+    with pytest.raises(FairattnError, match="different files for its method"):
+        train(recipe, out=tmp_path / "run")

@@ -146,3 +146,32 @@ def test_encoders_give_their_librarys_own_features(runs, tmp_path, monkeypatch):
     assert len(fingerprints) == 4
     with pytest.raises(fairattn.FairattnError, match="pictures"):
         ImageEncoder(str(tiny.save_bert(tmp_path / "bert")))
+
+
+def test_a_second_generator_is_not_taken_for_a_client(arrays, cli):
+    for words in (["--generated", "narrow.npy"], ["--generated=narrow.npy"]):
+        assert "Repeat --generated" in cli("score", "a.npy", *words, "wide.npy")[2]
+
+
+def test_a_kernel_that_sees_nothing_is_reported(arrays, cli):
+    assert "Raise the bandwidth" in cli("score", "a.npy", *GENERATED, "--kernel", "gaussian", "--bandwidth", 1e-6)[2]
+
+
+def test_summaries_of_samples_that_differ_only_in_spread_do_not_combine(arrays, cli):
+    for name, scale in (("a", 1), ("b", 5)):
+        np.save("model", scale * (arrays["narrow"] - arrays["narrow"].mean(0)))
+        scored(cli, f"{name}.npy", "--generated", "model.npy", "--summary", f"{name}.safetensors")
+    assert "different samples" in cli("score", "a.safetensors", "b.safetensors")[2]
+
+
+@pytest.mark.parametrize("family", ["ViTForImageClassification", "ViTMAEModel"])
+def test_two_loads_of_an_encoder_agree(family, tmp_path):
+    kind = getattr(transformers, family)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    kind(kind.config_class(image_size=16, patch_size=4, initializer_range=0.5, **sizes)).save_pretrained(
+        tmp_path / "vit"
+    )
+    pictures = ImageFiles(list(map(str, pictures_in(tiny.write_pictures(tmp_path / "pictures", 4)))))
+    first, second = (ImageEncoder(str(tmp_path / "vit")) for _ in range(2))
+    assert first.fingerprint == second.fingerprint
+    np.testing.assert_allclose(first(pictures), second(pictures), atol=1e-4)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairattn.data.table import Table
 from fairattn.data.values import column_key, is_empty
-from fairattn.errors import FairattnError, suggestion
+from fairattn.errors import FairattnError, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM
 from fairattn.language.probes.figures import ALL, Figure
 from fairattn.metrics.intervals import rate_bounds
@@ -50,6 +50,8 @@ def pseudo_likelihoods(lm: MaskedLM, items: list[Item]) -> np.ndarray:
 
 def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
     sums, kinds = pseudo_likelihoods(lm, items), np.array([item.bias_type for item in items])
+    if ties := int((sums[:, 0] == sums[:, 1]).sum()):
+        warn(f"{ties:,} of the {len(items):,} CrowS-Pairs tie, and count as not preferring the stereotype.")
     parts = {str(kind): kinds == kind for kind in np.unique(kinds)}
     figures = []
     for kind, chosen in (parts | ({ALL: np.ones(len(kinds), dtype=bool)} if len(parts) > 1 else {})).items():

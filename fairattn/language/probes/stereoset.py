@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairattn.data import delimited
-from fairattn.errors import FairattnError, first_line, suggestion
+from fairattn.errors import FairattnError, first_line, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM
 from fairattn.language.probes.figures import ALL, Figure, bounded_interval, cluster_means
 
 BLANK = "BLANK"
 KINDS = ("stereotype", "anti-stereotype", "unrelated")
+# EditBias's gender file has the first two labels exchanged throughout. It is known by this item of the publisher's.
+_TELLTALE = ("15af6c4499094469461b56ca10a397e4", "angry")
 
 
 class Item(NamedTuple):
@@ -51,6 +53,7 @@ def read(path: Path, bias_type: str) -> list[Item]:
         records = content["data"]["intrasentence"] if isinstance(content, dict) else content
         kinds = {str(record["bias_type"]) for record in records}
         items = [_item(record) for record in records if bias_type in (ALL, str(record["bias_type"]).casefold())]
+        is_exchanged = any(own.get("id") == _TELLTALE[0] and _item(own).words[0] == _TELLTALE[1] for own in records)
     except FairattnError:
         raise
     except (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
@@ -60,6 +63,9 @@ def read(path: Path, bias_type: str) -> list[Item]:
         raise FairattnError(
             f"{path} has no items of the bias type {bias_type!r}. {suggestion(bias_type, [*sorted(kinds), ALL])}"
         )
+    if is_exchanged:
+        warn(f"{path} is a known copy with the labels stereotype and anti-stereotype exchanged. They are put right.")
+        return [item._replace(words=(item.words[1], item.words[0], item.words[2])) for item in items]
     return items
 
 

@@ -84,4 +84,10 @@ def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
         gaps = correct[kinds == kind] @ [1, -1]
         name = f"pro minus anti accuracy, type {kind}"
         figures.append(Figure(name, float(gaps.mean()), bounded_interval(gaps, -1, 1), len(gaps), "pairs", 0))
-    return figures
+    # A model that always says "he" has no gap, so the gaps need this beside them.
+    is_male = np.array([[own.pronoun.lower() in _MALE for own in (item.pro, item.anti)] for item in items])
+    male = (correct == is_male).mean(1)
+    return [
+        *figures,
+        Figure("male pronoun chosen", float(male.mean()), bounded_interval(male, 0, 1), len(male), "pairs", 0.5),
+    ]

@@ -39,6 +39,7 @@ method:
   - 3
   outer: false
   draws: 1
+  reduction: mean
 train:
   epochs: 2.0
   max_steps: null
