@@ -13,6 +13,7 @@ def measures() -> list[Table]:
     rows = [["held-out masked-LM loss", *(figure(own["loss"]) for own in models.values())]]
     shown = [("encoder", "listed", key) for key in MEASURES]
     shown += [("encoder", "random", "unc3"), ("encoder", "vocabulary", "unc3"), ("output", "listed", "unc3")]
+    shown += [("output", "listed", "nc4")]
     rows += [
         [f"{MEASURES[key]}, {kind}, {words}", *(figure(own["collapse"][kind][words][key]) for own in models.values())]
         for kind, words, key in shown

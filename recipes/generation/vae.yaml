@@ -11,8 +11,8 @@ model:
 method:
   name: plain
 train:
-  epochs: 15
+  epochs: 30
   batch_size: 128
-  lr: 3e-3
+  lr: 0.03
   weight_decay: 0
   validations_per_epoch: 1
