@@ -39,8 +39,8 @@ def collapse_parts(models: dict[str, dict[str, Any]]) -> list[Table | str]:
     ]
     return [
         Table(["Features", "Words", *["Model"] * has_names, "Tokens", *MEASURES.values()], rows, 2 + has_names),
-        "Lower is more collapsed, except for NC4, which needs held-out text. `output` is what enters the output "
-        "matrix. The regulariser works on `encoder`: the last layer, or `output` where the two differ in width. These "
+        'Lower is more collapsed, except for NC4, which needs held-out text. "output" is what enters the output '
+        'matrix. The regulariser works on "encoder": the last layer, or "output" where the two differ in width. These '
         "figures are not measures of bias.",
     ]
 
@@ -51,7 +51,7 @@ def masked_lm_parts(record: dict[str, Any]) -> list[Table | str]:
         f"On {test['n']:,} held-out texts, the masked-LM loss went from {figure(test['before']['loss'])} to "
         f"{figure(test['after']['loss'])}.",
         *collapse_parts({name: test[name]["collapse"] for name in ("before", "after")}),
-        "`fairattn probe` measures the bias of the trained model.",
+        "The command fairattn probe measures the bias of the trained model.",
     ]
 
 
