@@ -58,10 +58,12 @@ class EnergyTracker:
     def _record(self, total: Any, delta: Any) -> None:
         now, before = time.perf_counter(), self._latest
         energy_wh = total.energy_consumed * 1000
+        if energy_wh <= before.energy_wh:  # codecarbon does not measure again within 50 ms, and repeats its total
+            return
         elapsed = now - before.time
         watts = (energy_wh - before.energy_wh) * 3600 / elapsed if elapsed > 0.04 else before.watts
-        grams_per_wh = total.emissions / total.energy_consumed if total.energy_consumed else 0.0
-        self._latest = _Reading(now, energy_wh, max(watts, 0.0), grams_per_wh)
+        grams_per_wh = total.emissions / total.energy_consumed
+        self._latest = _Reading(now, energy_wh, watts, grams_per_wh)
 
     def read(self, *, fresh: bool = False) -> tuple[float, float]:
         """Watt-hours and grams of CO2 so far. Between readings, the latest power is taken to hold."""

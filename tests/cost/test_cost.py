@@ -1,5 +1,6 @@
 import socket
 import time
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from fairattn import FairattnError
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
-from fairattn.cost.energy import check_country
+from fairattn.cost.energy import EnergyTracker, check_country
 from fairattn.cost.flops import FlopTally, forward_counts
 from fairattn.cost.meter import Meter
 
@@ -74,3 +75,11 @@ def test_energy_is_tracked_without_network_or_files(monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(FairattnError, match="three-letter"):
         check_country("France")
+
+
+def test_a_repeated_total_is_not_taken_for_no_power():
+    tracker = EnergyTracker()
+    tracker.stop()
+    tracker._latest = tracker._latest._replace(time=time.perf_counter() - 10, energy_wh=1000.0, watts=360.0)
+    tracker._record(SimpleNamespace(energy_consumed=1.0, emissions=0.5), None)
+    assert tracker.read()[0] >= 1001
