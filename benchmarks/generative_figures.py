@@ -25,7 +25,9 @@ def panels(count: int, draw: Callable[[Found, Sequence[Axes]], None]) -> Callabl
             for own in axes:
                 own.spines[["top", "right"]].set_visible(False)
                 own.grid(alpha=0.2)
-            figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+            handles, labels = axes[0].get_legend_handles_labels()
+            columns = 2 if len(labels) > count + 1 else 4
+            figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
             return as_svg(figure)
 
     return plot
