@@ -116,7 +116,7 @@ def _trainer_overhead(recipe: Recipe, folder: Path) -> dict[str, Timing]:
             descend(optimizer, F.cross_entropy(logits, labels[rows]) + alignment_loss(work.product, labels[rows]))
         return time.perf_counter() - began
 
-    return side_by_side({"fairattn": trainer, "other": bare}, 4)
+    return side_by_side({"fairattn": trainer, "other": bare}, 10)
 
 
 def celeba() -> dict[str, Any]:

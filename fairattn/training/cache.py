@@ -1,12 +1,12 @@
-"""The feature cache: a frozen encoder's tokens, computed once and memory-mapped by every run that needs them."""
+"""The feature cache: a frozen encoder's tokens, computed once and read a batch at a time by every run that needs them."""
 
 import json
-import mmap
 import os
 import re
 import shutil
 import struct
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,6 @@ from fairattn.files import cache_root, read_json, remove, write_json
 FORMAT = 1
 SPARE_BYTES = 2**30
 SECONDS_BETWEEN_RECORDS = 10
-_RESIDENT_BYTES = 64 * 2**20
 _TOKENS, INFO = "tokens.safetensors", "info.json"
 
 
@@ -50,8 +49,9 @@ class Layout:
         return struct.pack("<Q", len(text)) + text
 
     @property
-    def starts(self) -> np.ndarray:
-        return np.cumsum(self.lengths) - self.lengths
+    def offsets(self) -> np.ndarray:
+        """Each row's first byte."""
+        return len(self.header) + (np.cumsum(self.lengths) - self.lengths) * self.width * 2
 
     @property
     def size(self) -> int:
@@ -61,22 +61,20 @@ class Layout:
 class CachedTokens:
     def __init__(self, folder: Path, layout: Layout, cost: Cost) -> None:
         self.cost = cost
-        self._lengths, self._starts = layout.lengths, layout.starts
-        with (folder / _TOKENS).open("rb") as file:
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._tokens = np.frombuffer(self._map, np.float16, offset=len(layout.header)).reshape(-1, layout.width)
-        self._touched = 0
+        self._lengths, self._offsets, self._width = layout.lengths, layout.offsets, layout.width
+        # Plain reads, because a memory map also takes in the pages around each row, and so grows with the file.
+        self._file = (folder / _TOKENS).open("rb", buffering=0)
+        weakref.finalize(self, self._file.close)
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Float16 tokens padded to the longest row, and which of them are real."""
-        lengths = self._lengths[rows, None]
-        positions = np.arange(lengths.max())
-        tokens = self._tokens.take(self._starts[rows, None] + np.minimum(positions, lengths - 1), axis=0)
-        self._touched += tokens.nbytes
-        if self._touched > _RESIDENT_BYTES and hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)  # the system's file cache keeps the pages; this process need not
-            self._touched = 0
-        return tokens, positions < lengths
+        lengths = self._lengths[rows]
+        tokens = np.zeros((len(rows), lengths.max(), self._width), np.float16)
+        for own, offset, length in zip(tokens, self._offsets[rows].tolist(), lengths.tolist(), strict=True):
+            self._file.seek(offset)
+            if self._file.readinto(own[:length].data) != own[:length].nbytes:
+                raise FairattnError(f"{self._file.name} was cut short while in use. Run the same command again.")
+        return tokens, np.arange(tokens.shape[1]) < lengths[:, None]
 
 
 def _stored_info(folder: Path, layout: Layout) -> dict[str, Any] | None:
@@ -157,7 +155,7 @@ def _fill(
     read_meter: Callable[[], Cost],
 ) -> None:
     first, earlier, mark = info["batches_done"], Cost.from_dict(info["cost"]), read_meter()
-    offsets, recorded_at = len(layout.header) + layout.starts * layout.width * 2, time.monotonic()
+    offsets, recorded_at = layout.offsets, time.monotonic()
     note(f"{info['title']}: encoding {info['rows']:,} rows into the cache ({layout.size / 1e9:.2f} GB)")
     # Plain writes, because a full disk under a memory map kills the process without a word.
     with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(batches), first) as advance:
