@@ -1,4 +1,4 @@
-"""The feature cache: a frozen encoder's tokens, computed once and read a batch at a time by every run that needs them."""
+"""The feature cache: a frozen encoder's tokens, computed once and read a batch at a time by every run."""
 
 import json
 import os
