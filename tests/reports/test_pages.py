@@ -97,8 +97,8 @@ def test_the_leaderboard_has_a_row_for_each_recipe_and_two_plots(runs, visit, cl
 
 
 def test_an_explanation_sets_two_runs_side_by_side_with_their_top_tokens(runs, visit, cli, tmp_path):
-    out = tmp_path / "page.html"
-    cli("explain", runs / "text", "the film was good", "--against", runs / "plain-text", "--out", out)
+    out, plain = tmp_path / "page.html", shutil.copytree(runs / "plain-text", tmp_path / ("a name that wraps " * 8))
+    cli("explain", runs / "text", "the film was good", "--against", plain, "--out", out)
     panels = visit(out).locator(".tokens").all()
     assert [panel.locator("span").count() for panel in panels] == [6, 6]
     assert panels[0].bounding_box()["y"] == panels[1].bounding_box()["y"]

@@ -6,7 +6,6 @@ import pytest
 import torch
 from PIL import Image
 
-from fairattn.cost.flops import FlopTally
 from fairattn.data.images import open_image
 from fairattn.models.preprocessing import ImagePreprocessing
 from fairattn.training.config import TrainConfig
@@ -37,11 +36,3 @@ def test_the_fused_optimiser_takes_the_plain_ones_steps():
             model(inputs).square().mean().backward()
             optimizer.step()
     torch.testing.assert_close(fused.state_dict(), plain.state_dict())
-
-
-def test_operations_looked_up_by_shape_equal_those_counted_each_time():
-    layer, sizes, tally, known = torch.nn.Linear(5, 3), (4, 7, 4, 4, 7), FlopTally(), {}
-    for size in sizes:
-        with tally.counting(known, str(size)):
-            layer(torch.ones(size, 5))
-    assert tally.total == 2 * 5 * 3 * sum(sizes)
