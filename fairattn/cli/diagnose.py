@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +18,12 @@ def diagnose(
     as_json: AsJson = False,
 ) -> None:
     """Measure drift and the gap in attention, and describe the inferred groups."""
+    from fairattn.data.stream import path_exists
     from fairattn.reports.diagnosis import diagnosis_parts
     from fairattn.workflows import diagnose as workflow
     from fairattn.workflows.stored import StoredRun
 
-    if data is not None and "=" in data and not os.path.exists(data):  # noqa: PTH110  (never raises)
+    if data is not None and "=" in data and not path_exists(data):
         changes, data = [data, *(changes or [])], None
     found = workflow.diagnose(
         StoredRun(run), Path(data) if data else None, changes or [], rows, unlabelled, column or []

@@ -9,7 +9,7 @@ from fairattn.console import progress
 from fairattn.data.config import DataConfig
 from fairattn.data.images import BrokenImageError
 from fairattn.data.splits import SPLITS, Part, Split, Splits
-from fairattn.data.values import canonical, in_order, unify
+from fairattn.data.values import class_key, in_order, unify
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
 MAX_CLASSES = 25_000
@@ -59,21 +59,17 @@ def usable_rows(part: Part, name: str, dropped: Counter[str]) -> Part:
     return part.select(labelled) if missing else part
 
 
-def _key(label: str) -> str:
-    return (canonical(label) or "").casefold()
-
-
 def _check_chosen_classes(train: Part, config: DataConfig) -> None:
     known = in_order(train.labels)
     for name in config.classes:
-        if _key(name) not in map(_key, known):
+        if class_key(name) not in map(class_key, known):
             raise FairattnError(f"data.classes names {name!r}, which is no class. {suggestion(name, known)}")
     if config.imbalance > 1 and not config.classes:
         raise FairattnError("data.imbalance needs data.classes, with the majority first, such as data.classes=[3,6].")
 
 
 def of_classes(part: Part, config: DataConfig) -> Part:
-    wanted = set(map(_key, config.classes))
+    wanted = set(map(class_key, config.classes))
     return part.select(np.flatnonzero([label.casefold() in wanted for label in part.labels])) if wanted else part
 
 
@@ -82,7 +78,7 @@ def _thinned(train: Part, config: DataConfig) -> Part:
     if config.imbalance == 1:
         return train
     keys, random = np.array([label.casefold() for label in train.labels]), np.random.default_rng(config.seed)
-    majority, *others = (np.flatnonzero(keys == key) for key in dict.fromkeys(map(_key, config.classes)))
+    majority, *others = (np.flatnonzero(keys == key) for key in dict.fromkeys(map(class_key, config.classes)))
     most = max(1, round(len(majority) / config.imbalance))
     return train.select(np.sort(np.concatenate([majority, *(random.permutation(rows)[:most] for rows in others)])))
 
@@ -156,7 +152,7 @@ def without_broken_images(part: Part, name: str, dropped: Counter[str]) -> Part:
 def _positive(classes: list[str], config: DataConfig) -> str | None:
     if config.positive is not None:
         for label in classes:
-            if label.casefold() == _key(config.positive):
+            if label.casefold() == class_key(config.positive):
                 return label
         raise FairattnError(f"data.positive is {config.positive!r}, which is no class. Choose from {listing(classes)}.")
     if len(classes) > 2:

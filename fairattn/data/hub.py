@@ -102,7 +102,10 @@ def dataset_part(dataset: Any, split: str, config: DataConfig) -> Part:
     return Part.of(inputs, ids, named_values(dataset, config.target), {n: named_values(dataset, n) for n in present})
 
 
-def by_split(datasets: Mapping[str, Any]) -> dict[str, Any]:
+def by_split(datasets: Any) -> dict[str, Any]:
+    """Data that are no mapping of splits are the training split."""
+    if not isinstance(datasets, Mapping):
+        return {"train": datasets}
     found = {split: dataset for name, dataset in datasets.items() if (split := split_named(str(name)))}
     if "train" not in found:
         raise FairattnError(f"The data have the splits {listing(datasets)} and none named train. Name one so.")

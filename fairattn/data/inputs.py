@@ -46,6 +46,9 @@ class Inputs(ABC):
     def digest(self, row: int) -> int:
         """64 bits that stand for the row's content."""
 
+    def digests(self) -> np.ndarray:
+        return np.fromiter(map(self.digest, range(len(self))), dtype="<u8", count=len(self))
+
 
 class Texts(Inputs):
     """One or two texts a row, in a memory-mapped Arrow file that goes away with the process."""

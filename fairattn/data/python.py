@@ -1,6 +1,5 @@
 """Data that Python code hands over: `datasets` objects, torch data sets, or a dict of them by split."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from PIL import Image
@@ -13,7 +12,7 @@ from fairattn.errors import FairattnError
 
 
 def read(data: Any, config: DataConfig) -> dict[str, Part]:
-    splits = hub.by_split(data) if isinstance(data, Mapping) else {"train": data}
+    splits = hub.by_split(data)
     return {split: part_of(dataset, split, config) for split, dataset in splits.items()}
 
 

@@ -63,7 +63,7 @@ class Split:
 
     @cached_property
     def digests(self) -> np.ndarray:
-        return np.fromiter(map(self.inputs.digest, range(len(self))), dtype=np.uint64, count=len(self))
+        return self.inputs.digests()
 
     @property
     def inputs_fingerprint(self) -> str:

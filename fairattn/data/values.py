@@ -71,3 +71,8 @@ def in_order(names: Iterable[str]) -> list[str]:
         return (0, number, "") if isinstance(number, int | float) else (1, 0, name.casefold())
 
     return sorted(set(names), key=key)
+
+
+def class_key(typed: str) -> str:
+    """What a class's name, as the user typed it, has in common with the casefolded label."""
+    return (canonical(typed) or "").casefold()

@@ -11,7 +11,7 @@ from PIL import Image
 from fairattn.console import progress
 from fairattn.data.folders import pictures_in
 from fairattn.data.inputs import ImageFiles, Inputs, Pixels
-from fairattn.data.values import canonical
+from fairattn.data.values import class_key
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.files import cache_root, replacing
 from fairattn.models.preprocessing import ImagePreprocessing
@@ -79,7 +79,7 @@ def read_by_class(folder: Path, classes: Sequence[str]) -> tuple[Inputs, np.ndar
     strays = set()
     for path in pictures_in(folder):
         top = path.relative_to(folder).parts[0]
-        keys = [(canonical(name) or "").casefold() for name in (top, unquote(top))]
+        keys = [class_key(name) for name in (top, unquote(top))]
         if (code := next((code_of[key] for key in keys if key in code_of), None)) is None:
             strays.add(top)
         else:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -71,7 +70,7 @@ def _part(inputs: Any, labels: Any = None) -> Part:
 
 def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
     if given is not None:
-        arrays = hub.by_split(given) if isinstance(given, Mapping) else {"train": given}
+        arrays = hub.by_split(given)
         if not all(map(_is_array, arrays.values())):
             return None
         return {split: _part(Items(_checked_array(array, split), "tensor")) for split, array in arrays.items()}

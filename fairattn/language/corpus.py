@@ -1,6 +1,7 @@
 """The collapse measures of a masked language model over any amount of text."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -64,6 +65,10 @@ def measure(
     finally:
         lm.model.train(was_training)
     return {kind: {name: geometry.measures() for name, geometry in part.items()} for kind, part in found.items()}
+
+
+def as_record(measures: Measures) -> dict[str, dict[str, dict[str, Any]]]:
+    return {kind: {name: asdict(own) for name, own in part.items()} for kind, part in measures.items()}
 
 
 def _features(lm: MaskedLM, texts: Iterable[str], pairing: Pairing) -> Iterator[tuple[str, Tensor, Tensor]]:

@@ -22,7 +22,7 @@ class Corpus:
     def fingerprint(self) -> str:
         state = hashlib.sha256(repr((len(self.train), len(self.test))).encode())
         for part in (self.train, self.test):
-            state.update(np.fromiter(map(part.digest, range(len(part))), dtype="<u8").tobytes())
+            state.update(part.digests().tobytes())
         return state.hexdigest()[:16]
 
 
@@ -41,7 +41,7 @@ def read_texts(paths: Iterable[Path], column: str) -> Iterator[str]:
 def load_corpus(config: CorpusConfig, given: Any = None) -> Corpus:
     sources: dict[str, Iterable[str]]
     if given is not None:
-        splits = hub.by_split(given) if isinstance(given, Mapping) else {"train": given}
+        splits = hub.by_split(given)
         sources = {split: given_texts(part, config.text) for split, part in splits.items()}
     elif config.root is None or not Path(config.root).exists():
         raise FairattnError(f"data.root is {config.root or 'not set'}. Point it at a table, or a .txt file of texts.")
@@ -77,7 +77,7 @@ def given_texts(part: Any, column: str) -> Iterator[str]:
 
 def _split(texts: Inputs, config: CorpusConfig) -> tuple[Inputs, Inputs]:
     """Copies of one text stay on one side."""
-    digests = np.fromiter(map(texts.digest, range(len(texts))), dtype=np.uint64)
+    digests = texts.digests()
     different = np.random.default_rng(config.seed).permutation(np.unique(digests))
     is_held = np.isin(digests, different[: max(1, round(config.test_share * len(different)))])
     return Selection(texts, np.flatnonzero(~is_held)), Selection(texts, np.flatnonzero(is_held))

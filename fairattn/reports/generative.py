@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fairattn.generative.score_files import EncoderName
 from fairattn.reports.tables import Table, figure, percent, span
 
 _TITLES = {
@@ -15,10 +16,7 @@ _TITLES = {
 
 
 def _encoder_note(encoder: dict[str, Any]) -> str:
-    name = (encoder["name"] or "an unnamed encoder") + (
-        f" ({encoder['fingerprint']})" if encoder["fingerprint"] else ""
-    )
-    return f"The features are from {name}. Scores from another encoder do not compare with these."
+    return f"The features are from {EncoderName(**encoder)}. Scores from another encoder do not compare with these."
 
 
 def score_parts(record: dict[str, Any]) -> list[Table | str]:

@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from fairattn.cost.amount import Cost
 from fairattn.data.config import CorpusConfig
 from fairattn.errors import FairattnError, warn
 from fairattn.language.config import Collapse, LanguageModelConfig
-from fairattn.language.corpus import measure
+from fairattn.language.corpus import as_record, measure
 from fairattn.language.model import MaskedLM, output_matrix
 from fairattn.language.regularizer import CollapseRegularizer
 from fairattn.language.texts import Corpus, load_corpus, texts_of
@@ -124,8 +123,7 @@ class MaskedLMRun:
         )
         with session.charging(stage), session.meter.flops.counting(), torch.no_grad():
             measures = measure(self.lm, train, test, self.listed, self.recipe.method.pairing, 0)
-            collapse = {kind: {name: asdict(own) for name, own in part.items()} for kind, part in measures.items()}
-            found = {"loss": held_out_loss(self.lm, test), "collapse": collapse}
+            found = {"loss": held_out_loss(self.lm, test), "collapse": as_record(measures)}
         if session.accelerator.is_main_process:
             session.checkpoints.write(stage, 0, {}, {"cost": session.ledger[stage].to_dict(), "found": found})
         return found

@@ -8,7 +8,7 @@ from typing import Any
 
 from fairattn.errors import FairattnError
 from fairattn.language.config import Pairing
-from fairattn.language.corpus import corpus_measures
+from fairattn.language.corpus import as_record, corpus_measures
 from fairattn.language.model import MaskedLM
 from fairattn.language.probes import bec_pro, bias_nli, crows_pairs, stereoset, winobias
 from fairattn.language.probes.figures import ALL, Figure
@@ -72,10 +72,9 @@ def collapse(
         pairing=pairing,
         max_length=max_length,
     )
-    measures = {kind: {name: asdict(own) for name, own in part.items()} for kind, part in found.items()}
     return {
         "model": model,
         "pairing": pairing,
-        "collapse": measures,
+        "collapse": as_record(found),
         "split_words": find_tokens(lm.tokenizer, listed)[1],
     }
