@@ -31,7 +31,7 @@ def read(config: DataConfig) -> dict[str, Part]:
                     f"{path} has {name}={cell!r} for {file}, where the publisher has 0 to {len(meanings) - 1}. "
                     "Download it again."
                 )
-            columns[name].append(meanings[int(str(code))])
+            columns[name].append(meanings[int(code)])
     pictures = ImageFiles([image_path(file, path) for file in files])
     whole = Part.of(pictures, files, columns["y"], dict.fromkeys(config.sensitive, columns["place"]))
     return {split: whole.select(np.flatnonzero(np.array(columns["split"]) == split)) for split in SPLITS}

@@ -88,20 +88,20 @@ class DDB(GroupTraining):
     def _check_groups(self, stages: Stages, flagged: Tensor) -> None:
         shares = torch.bincount(stages.labels(), flagged.double()) / torch.bincount(stages.labels())
         by_class = stages.details["flagged"] = dict(zip(stages.classes, shares.tolist(), strict=True))
-        is_generated = self.config.amplifier_data == "generated"
         if many := [name for name, share in by_class.items() if share > MOST_PLAUSIBLE_SHARE]:
+            fix = "Raise method.amplifier_epochs."
+            if self.config.amplifier_data == "generated":
+                fix += " If the finished run's samples.png is noise, mend the generator first."
             stages.warn(
-                f"Most training rows of the class {listing(many)} are flagged, which no shortcut explains. Raise "
-                "method.amplifier_epochs."
-                + " If the finished run's samples.png is noise, mend the generator first."
-                * is_generated
+                f"Most training rows of the class {listing(many)} are flagged, which no shortcut explains. {fix}"
             )
         if empty := [name for name, share in by_class.items() if not share]:
-            stages.warn(
+            message = (
                 f"No training row of the class {listing(empty)} is flagged, so that group is empty and is dropped."
-                + (
+            )
+            if not many:
+                message += (
                     " Either the class has no shortcut, or the amplifier has learned the real task: lower "
                     "method.amplifier_epochs."
                 )
-                * (not many)
-            )
+            stages.warn(message)

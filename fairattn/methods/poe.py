@@ -47,9 +47,7 @@ def against_the_expert(chances: Tensor, labels: Tensor) -> Tensor:
 class ProductOfExperts(Method):
     class Config(Method.Config):
         penalty: float = Field(default=0.002, gt=0)  # L1, on the mean loss; more leaves the expert fewer cues
-        strength: float = Field(
-            default=1, gt=0
-        )  # above 1, it makes up for how the penalty shrinks the cues that are left
+        strength: float = Field(default=1, gt=0)  # above 1, it makes up for how the penalty shrinks the cues
         words: int = Field(default=500, ge=1, le=10_000)
         expert_rows: int = Field(default=20_000, ge=4)  # the expert trains in memory, on at most so many rows
 

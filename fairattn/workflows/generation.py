@@ -65,22 +65,21 @@ class GenerationRun:
 
     def complete(self, folder: RunFolder) -> dict[str, Any]:
         session, seed = self.session, self.recipe.train.seed
-        rows, generators, owners = self.points.values["train"], list[Generator](), []
-        for number in range(1, self.recipe.method.generations + 1):
-            if generators:
-                with session.charging("sampling"), session.meter.flops.counting():
-                    rows = generators[-1].sample(len(rows), seed=derived_seed(seed, "rows", number))
-            generator, owner = self._fit(number, rows)
-            generators.append(generator)
-            owners += [owner] * (number == 1)
+        rows = self.points.values["train"]
+        first, owner = self._fit(1, rows)
+        generators = [first]
+        for number in range(2, self.recipe.method.generations + 1):
+            with session.charging("sampling"), session.meter.flops.counting():
+                rows = generators[-1].sample(len(rows), seed=derived_seed(seed, "rows", number))
+            generators.append(self._fit(number, rows)[0])
         with session.charging("test"), session.meter.flops.counting():
             test = self._test(generators)
-            sensitivity = self._sensitivity(generators[0], owners[0])
-            term = self._penalty_term(generators[0], owners[0])
+            sensitivity = self._sensitivity(first, owner)
+            term = self._penalty_term(first, owner)
         for message in test["warnings"]:
             warn(message)
         if session.accelerator.is_main_process:
-            generators[0].save(folder.model)
+            first.save(folder.model)
             if self.points.are_pictures:
                 shown = [generator.sample(pictures.GRID_COLUMNS) for generator in generators]
                 pictures.write_picture(pictures.grid(shown), folder.samples)
@@ -89,7 +88,7 @@ class GenerationRun:
             "group_labels": "none",
             "test": test,
             "method": {"name": self.recipe.method_name, "sensitivity": sensitivity, "penalty_term": term},
-            "model": {"name": name, "parameters": sum(weight.numel() for weight in generators[0].parameters())},
+            "model": {"name": name, "parameters": sum(weight.numel() for weight in first.parameters())},
         }
 
     def _fit(self, number: int, rows: np.ndarray) -> tuple[Generator, PLE | None]:
