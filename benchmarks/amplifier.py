@@ -14,7 +14,7 @@ from fairattn.reports.tables import Table, figure, percent, significant
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import read_inferred_groups
 from fairattn.runs.result import read_result
-from fairattn.workflows.recipe import load_recipe
+from fairattn.tasks.recipe import load_recipe
 
 FLAGGERS = ("ddb", "ddb-real", "jtt", "xrm")
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.record import required_folder, run_parts, runs_folder
+from fairattn.tasks.recipe import load_recipe
 from fairattn.workflows.probe import probe_masked_lm
-from fairattn.workflows.recipe import load_recipe
 from fairattn.workflows.train import run_recipe
 
 REFERENCE = "google-bert/bert-base-uncased"

@@ -19,7 +19,7 @@ from fairattn.data.sources import load_splits
 from fairattn.generative import distributed_scores, refit_chains
 from fairattn.generative.estimators import FAMILIES
 from fairattn.models.encoder import ImageEncoder
-from fairattn.workflows.recipe import load_recipe
+from fairattn.tasks.recipe import load_recipe
 from fairattn.workflows.train import run_recipe
 
 SCORES = ("fid_all", "fid_avg", "kid_all", "kid_avg")

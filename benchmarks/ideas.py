@@ -18,14 +18,14 @@ from fairattn.attention.config import DebiasConfig
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
 from fairattn.data.sources import load_splits
-from fairattn.methods.groups import equalizing_weights
+from fairattn.methods.group_uses import equalizing_weights
 from fairattn.methods.xrm import XRM
 from fairattn.models.build import build
+from fairattn.tasks.recipe import load_recipe
 from fairattn.training import selection
 from fairattn.training.backbone import Backbone
 from fairattn.training.session import Session, start_accelerator
 from fairattn.training.stages import Stages
-from fairattn.workflows.recipe import load_recipe
 
 STEPS, BATCH, VALIDATIONS, SEEDS = 90, 128, 3, (0,)
 GRID = (7, 7)  # patches at 98 pixels
@@ -69,7 +69,7 @@ class Task:
             labels = {name: split.labels for name, split in known.items()}
             stages = Stages(session, lambda _: self.backbone, labels, splits.classes, {}, lambda *_: {})
             method = XRM(recipe.method)
-            method.prepare(stages)
+            method.find_groups(stages)
             summaries = {name: stages.summaries(name) for name in known}
             session.meter.close()
         self.labels, self.groups = labels, method.inferred_groups

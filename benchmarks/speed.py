@@ -17,8 +17,8 @@ from benchmarks.speed_images import block_step, celeba
 from benchmarks.speed_scale import scale
 from benchmarks.speed_text import multinli
 from benchmarks.timing import Timing, side_by_side
+from fairattn.tasks.environment import hardware
 from fairattn.training.memory import keep_freed_memory
-from fairattn.workflows.environment import hardware
 
 
 def audit() -> dict[str, dict[str, Timing]]:

@@ -24,6 +24,7 @@ from fairattn.attention.normalization import TokenLayout
 from fairattn.data.sources import load_splits
 from fairattn.models.build import build
 from fairattn.runs.result import read_result
+from fairattn.tasks.recipe import Recipe, load_recipe
 from fairattn.training.backbone import Backbone
 from fairattn.training.classification import ClassificationJob
 from fairattn.training.feed import Feed
@@ -31,7 +32,6 @@ from fairattn.training.loop import Loop
 from fairattn.training.method import Method
 from fairattn.training.optimization import make_optimizer
 from fairattn.training.session import Session, start_accelerator
-from fairattn.workflows.recipe import Recipe, load_recipe
 from fairattn.workflows.train import run_recipe
 
 EPOCHS, WIDTH, HEADS = 12, 384, 6

@@ -15,7 +15,7 @@ from benchmarks.record import root_override
 from benchmarks.timing import Timing, side_by_side
 from fairattn.data.sources import load_splits
 from fairattn.models.pretrained import quiet_transformers
-from fairattn.workflows.recipe import load_recipe
+from fairattn.tasks.recipe import load_recipe
 
 ROWS, BATCH, PADDED_BATCHES = 800, 32, 2
 

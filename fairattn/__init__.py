@@ -8,7 +8,7 @@ from fairattn.lazy import on_first_use
 from fairattn.version import __version__
 
 if TYPE_CHECKING:
-    from fairattn.attention.alignment import alignment_loss
+    from fairattn.attention.debiaser import alignment_loss
     from fairattn.attention.module import DebiasedAttention
     from fairattn.attention.wrap import debias
     from fairattn.metrics.audit import audit
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "DebiasedAttention": "attention.module",
     "Method": "training.method",
-    "alignment_loss": "attention.alignment",
+    "alignment_loss": "attention.debiaser",
     "audit": "metrics.audit",
     "debias": "attention.wrap",
     "load": "models.storage",

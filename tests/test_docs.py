@@ -14,9 +14,9 @@ from fairattn.data.config import CorpusConfig, DataConfig
 from fairattn.generative import config as generation
 from fairattn.language import config as masked_lm
 from fairattn.models.config import ModelConfig
+from fairattn.tasks.recipe import load_recipe
 from fairattn.training.config import TrainConfig
 from fairattn.training.method import METHODS
-from fairattn.workflows.recipe import load_recipe
 from tests import tiny
 from tests.data.test_celeba import publisher
 from tests.tiny_language import people_texts, save_masked_lm, write_probes

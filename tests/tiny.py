@@ -16,8 +16,8 @@ import transformers
 from PIL import Image
 from safetensors.torch import load_file
 
+from fairattn.tasks.recipe_files import merged, packaged_files, parse_overrides
 from fairattn.training.loop import Loop
-from fairattn.workflows.recipe_files import merged, packaged_files, parse_overrides
 
 WORDS = ["good", "fine", "great", "bad", "poor", "awful", "the", "film", "plot", "was", "very", "so", "north", "south"]
 TIMM = {

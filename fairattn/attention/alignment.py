@@ -133,16 +133,3 @@ def _class_labels(labels: Any, batch_size: int) -> Tensor:
             "labels on tokens, debias with alignment_weight=0."
         )
     return labels.reshape(-1).long()
-
-
-def alignment_loss(model: nn.Module, labels: Tensor) -> Tensor:
-    """The weighted alignment term for the model's latest forward pass. `labels` are the batch's classes."""
-    from fairattn.attention.debiaser import debiasers
-
-    found = debiasers(model)
-    if not found:
-        raise FairattnError(
-            f"This {type(model).__name__} has no debiased attention. Call fairattn.debias(model) first."
-        )
-    terms = [debiaser.alignment(labels) for debiaser in found if debiaser.alignment is not None]
-    return torch.stack(terms).sum() if terms else torch.zeros((), device=torch.as_tensor(labels).device)

@@ -116,3 +116,14 @@ class Debiaser(nn.Module):
 
 def debiasers(model: nn.Module) -> list[Debiaser]:
     return [module for module in model.modules() if isinstance(module, Debiaser)]
+
+
+def alignment_loss(model: nn.Module, labels: Tensor) -> Tensor:
+    """The weighted alignment term for the model's latest forward pass. `labels` are the batch's classes."""
+    found = debiasers(model)
+    if not found:
+        raise FairattnError(
+            f"This {type(model).__name__} has no debiased attention. Call fairattn.debias(model) first."
+        )
+    terms = [debiaser.alignment(labels) for debiaser in found if debiaser.alignment is not None]
+    return torch.stack(terms).sum() if terms else torch.zeros((), device=torch.as_tensor(labels).device)

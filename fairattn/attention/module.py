@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
+from fairattn.attention.class_token import attend_from_class_token, fold_layer_norm, projections
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.debiaser import Debiaser, merge_heads, split_heads
 from fairattn.attention.normalization import Grid, TokenLayout
-from fairattn.attention.shortcut import attend_from_class_token, fold_layer_norm, projections
 from fairattn.errors import FairattnError
 from fairattn.settings import checked
 

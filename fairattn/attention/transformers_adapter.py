@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
-from fairattn.attention.alignment import alignment_loss
 from fairattn.attention.config import DebiasConfig
+from fairattn.attention.debiaser import alignment_loss
 from fairattn.errors import FairattnError, warn
 from fairattn.files import replacing
 

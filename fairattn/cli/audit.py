@@ -18,7 +18,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Measure the fairness of any model's predictions, with 95% intervals."""
-    from fairattn.workflows.audit_file import audit_file
+    from fairattn.workflows.audit import audit_file
 
     result = audit_file(file, label, prediction, sensitive, positive).to_dict()
     if as_json:

@@ -19,8 +19,8 @@ def compare(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Train recipes over seeds and make their leaderboard. Finished runs are skipped."""
+    from fairattn.tasks.plugins import load_plugin
     from fairattn.workflows import compare as workflow
-    from fairattn.workflows.recipe import load_plugin
 
     if not re.fullmatch(r"\s*\d{1,9}(\s*,\s*\d{1,9})*\s*", seeds):
         raise FairattnError(f"Cannot read --seeds {seeds!r}. Write whole numbers with commas between, as in 0,1,2.")

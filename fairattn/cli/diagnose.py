@@ -20,13 +20,13 @@ def diagnose(
     """Measure drift and the gap in attention, and describe the inferred groups."""
     from fairattn.data.stream import path_exists
     from fairattn.reports.diagnosis import diagnosis_parts
+    from fairattn.tasks.trained_run import TrainedRun
     from fairattn.workflows import diagnose as workflow
-    from fairattn.workflows.stored import StoredRun
 
     if data is not None and "=" in data and not path_exists(data):
         changes, data = [data, *(changes or [])], None
     found = workflow.diagnose(
-        StoredRun(run), Path(data) if data else None, changes or [], rows, unlabelled, column or []
+        TrainedRun(run), Path(data) if data else None, changes or [], rows, unlabelled, column or []
     )
     if as_json:
         print(json.dumps(found, indent=1))

@@ -18,10 +18,10 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Audit a trained model on new labelled data."""
+    from fairattn.tasks.trained_run import TrainedRun
     from fairattn.workflows import predict as workflow
-    from fairattn.workflows.stored import StoredRun
 
-    stored = StoredRun(run)
+    stored = TrainedRun(run)
     if out is not None:
         stored.check_output(out, [str(data)])
     audit = workflow.evaluate(stored, data, changes or [], out, skip_broken)

@@ -16,8 +16,8 @@ def explain(
     limit: Annotated[int, typer.Option(min=1, max=1000, help="The most inputs to show.")] = 12,
 ) -> None:
     """Show a model's attention over pictures or sentences."""
+    from fairattn.tasks.trained_run import TrainedRun
     from fairattn.workflows import explain as workflow
-    from fairattn.workflows.stored import StoredRun
 
-    workflow.explain([StoredRun(path) for path in (run, against) if path], inputs, column or [], limit, out)
+    workflow.explain([TrainedRun(path) for path in (run, against) if path], inputs, column or [], limit, out)
     show(f"Written: {out}")

@@ -19,10 +19,10 @@ def predict(
 ) -> None:
     """Classify new inputs, with each class's probability."""
     from fairattn.runs.predictions import csv_rows, inert
+    from fairattn.tasks.trained_run import TrainedRun
     from fairattn.workflows import predict as workflow
-    from fairattn.workflows.stored import StoredRun
 
-    stored = StoredRun(run)
+    stored = TrainedRun(run)
     rows = workflow.predict(stored, inputs, column or [], id_column, skip_broken)
     if out is None:
         csv.writer(sys.stdout, lineterminator="\n").writerows([inert(printable(cell)) for cell in row] for row in rows)

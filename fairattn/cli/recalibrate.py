@@ -15,8 +15,8 @@ def recalibrate(
     skip_broken: SkipBroken = False,
 ) -> None:
     """Estimate a model's debiasing statistics again, on unlabelled data."""
+    from fairattn.tasks.trained_run import TrainedRun
     from fairattn.workflows import diagnose as workflow
-    from fairattn.workflows.stored import StoredRun
 
-    workflow.recalibrate(StoredRun(run), inputs, column or [], skip_broken, out)
+    workflow.recalibrate(TrainedRun(run), inputs, column or [], skip_broken, out)
     show(f"Written: {out}. The run's audit does not hold for this model; `fairattn evaluate` makes a new one.")

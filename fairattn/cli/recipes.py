@@ -9,7 +9,7 @@ def recipes(name: Annotated[str | None, typer.Argument(help="A recipe to print, 
     """List the packaged recipes, or print one with what it extends filled in."""
     import yaml
 
-    from fairattn.workflows.recipe_files import packaged_files, packaged_recipes, read_recipe
+    from fairattn.tasks.recipe_files import packaged_files, packaged_recipes, read_recipe
 
     files = packaged_files()
     if name is None:

@@ -15,12 +15,13 @@ def train(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Train, select and test a model. The same command resumes it."""
-    from fairattn.workflows.recipe_files import default_folder, read_recipe
+    from fairattn.tasks.recipe_files import default_folder, read_recipe
 
     content = read_recipe(recipe, overrides or [])
 
     from fairattn.reports.summary import run_summary
-    from fairattn.workflows.recipe import load_plugin, load_recipe
+    from fairattn.tasks.plugins import load_plugin
+    from fairattn.tasks.recipe import load_recipe
     from fairattn.workflows.train import run_recipe
 
     for path in plugin or []:

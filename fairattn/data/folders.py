@@ -9,7 +9,7 @@ from fairattn.data.images import is_image_name
 from fairattn.data.inputs import ImageFiles
 from fairattn.data.locate import root_of
 from fairattn.data.splits import SPLITS, Part
-from fairattn.data.table import Table, is_table
+from fairattn.data.table_reader import Table, is_table
 from fairattn.data.values import column_key, tidy
 from fairattn.errors import FairattnError, listing, suggestion, warn
 

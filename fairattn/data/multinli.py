@@ -10,7 +10,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Texts
 from fairattn.data.locate import find, root_of
 from fairattn.data.splits import Part
-from fairattn.data.table import Table
+from fairattn.data.table_reader import Table
 from fairattn.data.values import column_key, is_empty
 from fairattn.errors import FairattnError, suggestion
 

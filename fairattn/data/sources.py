@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fairattn.data import celeba, digits, folders, hub, mnist, multinli, python, tables, waterbirds
+from fairattn.data import celeba, digits, folders, hub, mnist, multinli, python, table_source, waterbirds
 from fairattn.data.assemble import assemble
 from fairattn.data.config import DataConfig
 from fairattn.data.splits import Part, Splits
@@ -19,7 +19,7 @@ SOURCES: dict[str, Reader] = {
     "mnist": mnist.read,
     "colored_mnist": mnist.read_colored,
     "digits": digits.read,
-    "table": tables.read,
+    "table": table_source.read,
     "folder": folders.read,
 }
 

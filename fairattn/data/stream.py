@@ -9,8 +9,8 @@ from fairattn.data import delimited
 from fairattn.data.folders import FILE_COLUMNS, pictures_in
 from fairattn.data.images import BrokenImageError, is_image_name
 from fairattn.data.inputs import ImageFiles
-from fairattn.data.table import Table, is_table
-from fairattn.data.tables import image_path
+from fairattn.data.table_reader import Table, is_table
+from fairattn.data.table_source import image_path
 from fairattn.data.values import is_empty
 from fairattn.errors import FairattnError, listing, warn
 

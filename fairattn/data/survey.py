@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fairattn.data import folders, hub, tables
+from fairattn.data import folders, hub, table_source
 from fairattn.data.images import is_image_name
-from fairattn.data.table import Table, is_table
+from fairattn.data.table_reader import Table, is_table
 from fairattn.data.values import column_key, in_order, unify
 from fairattn.errors import FairattnError
 
@@ -97,7 +97,7 @@ def survey(data: str) -> Survey:
             raise FairattnError(f"{root} does not exist. Name a table, a folder, or a hub data set as OWNER/NAME.")
         return _hub_survey(data)
     if holds_tables(root):
-        for split, paths in tables.split_files(root).items():
+        for split, paths in table_source.split_files(root).items():
             _add_table(columns, split, paths[0])
         return Survey("table", root, list(columns.values()))
     for split, folder in folders.split_folders(root).items():

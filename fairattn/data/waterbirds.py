@@ -6,8 +6,8 @@ from fairattn.data.config import DataConfig
 from fairattn.data.inputs import ImageFiles
 from fairattn.data.locate import find, root_of
 from fairattn.data.splits import SPLITS, Part
-from fairattn.data.table import Table
-from fairattn.data.tables import image_path
+from fairattn.data.table_reader import Table
+from fairattn.data.table_source import image_path
 from fairattn.data.values import canonical, column_key
 from fairattn.errors import FairattnError
 

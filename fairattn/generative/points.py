@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from fairattn.data import folders, hub, tables
+from fairattn.data import folders, hub, table_source
 from fairattn.data.assemble import assemble
 from fairattn.data.config import PointsConfig
 from fairattn.data.inputs import ImageFiles, Items
 from fairattn.data.locate import root_of
 from fairattn.data.sources import load_splits
 from fairattn.data.splits import SPLITS, Part, Splits
-from fairattn.data.table import Table
+from fairattn.data.table_reader import Table
 from fairattn.data.values import as_number, canonical
 from fairattn.errors import FairattnError
 from fairattn.generative.features import BLOCK, checked_features
@@ -78,7 +78,7 @@ def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
         return None
     if config.name != "table":
         raise FairattnError("data.columns names columns of numbers in a table. Set data.name=table, or remove it.")
-    files = tables.split_files(root_of(config))
+    files = table_source.split_files(root_of(config))
     return {split: Part.join([_table_part(path, config) for path in paths]) for split, paths in files.items()}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data import hub, stream, tables
+from fairattn.data import hub, stream, table_source
 from fairattn.data.config import CorpusConfig
 from fairattn.data.inputs import Inputs, Selection, Texts
 from fairattn.errors import FairattnError
@@ -47,7 +47,8 @@ def load_corpus(config: CorpusConfig, given: Any = None) -> Corpus:
         raise FairattnError(f"data.root is {config.root or 'not set'}. Point it at a table, or a .txt file of texts.")
     else:
         sources = {
-            split: read_texts(paths, config.text) for split, paths in tables.split_files(Path(config.root)).items()
+            split: read_texts(paths, config.text)
+            for split, paths in table_source.split_files(Path(config.root)).items()
         }
     train: Inputs = Texts(([text] for text in sources["train"]), 1)
     if (held_out := sources.get("test", sources.get("validation"))) is not None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairattn.console import note
 from fairattn.data import delimited
-from fairattn.data.table import Table, is_table
+from fairattn.data.table_reader import Table, is_table
 from fairattn.data.values import column_key, is_empty, tidy
 from fairattn.errors import FairattnError, listing, warn
 

@@ -6,7 +6,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fairattn.models.classifier import Output
-from fairattn.training.method import Batch, Method, register_method
+from fairattn.training.learner import Batch
+from fairattn.training.method import Method, register_method
 from fairattn.training.stages import Stages
 
 

@@ -1,6 +1,6 @@
 """Classes sampled equally often."""
 
-from fairattn.methods.groups import equalizing_weights
+from fairattn.methods.group_uses import equalizing_weights
 from fairattn.training.method import Method, register_method
 from fairattn.training.stages import Stages
 

@@ -1,16 +1,17 @@
 """GroupDRO (Sagawa et al. 2020) on the true groups: an upper reference."""
 
-from fairattn.methods.groups import GroupTraining, Use
-from fairattn.training.method import register_method
+from fairattn.methods.group_uses import Use, UseConfig, use_groups
+from fairattn.models.classifier import Classifier
+from fairattn.training.method import Method, register_method
 from fairattn.training.stages import Stages
 
 
 @register_method("group_dro")
-class GroupDRO(GroupTraining):
-    class Config(GroupTraining.Config):
+class GroupDRO(Method):
+    class Config(UseConfig):
         use: Use = "group_dro"
 
     group_labels = "train"
 
-    def prepare(self, stages: Stages) -> None:
-        self.use_groups(stages.true_groups("train"))
+    def run(self, stages: Stages) -> Classifier:
+        return use_groups(stages, self, stages.true_groups("train"))

@@ -57,9 +57,7 @@ class Standardizer:
         return {"weight": weight / self.deviation, "bias": bias - (weight / self.deviation) @ self.mean}
 
 
-def ridge_regression(
-    features: Tensor, labels: Tensor, weights: Tensor, class_count: int, c: float
-) -> dict[str, Tensor]:
+def logistic_head(features: Tensor, labels: Tensor, weights: Tensor, class_count: int, c: float) -> dict[str, Tensor]:
     """The head that minimises c x weighted summed cross-entropy + |weight|^2 / 2 on standardised features."""
     standardize = Standardizer(features)
     standardised = standardize(features)

@@ -4,8 +4,9 @@ from pydantic import Field
 from torch import Tensor
 
 from fairattn.errors import warn
-from fairattn.methods.groups import error_groups, record_sizes
-from fairattn.training.method import Groups, Method, register_method
+from fairattn.methods.group_uses import error_groups, record_sizes
+from fairattn.training.learner import Groups
+from fairattn.training.method import Method, register_method
 from fairattn.training.stages import SplitName, Stages
 
 

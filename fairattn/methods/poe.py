@@ -7,10 +7,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from fairattn.methods.groups import error_groups, record_sizes
+from fairattn.methods.group_uses import error_groups, record_sizes
 from fairattn.methods.sparse import sparse_regression
 from fairattn.models.classifier import Output
-from fairattn.training.method import Batch, Groups, Method, register_method
+from fairattn.training.learner import Batch, Groups
+from fairattn.training.method import Method, register_method
 from fairattn.training.stages import SplitName, Stages
 
 Cues = Callable[[SplitName, Tensor], Tensor]

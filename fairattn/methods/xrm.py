@@ -8,9 +8,11 @@ from pydantic import Field
 from torch import Tensor
 
 from fairattn.errors import warn
-from fairattn.methods.groups import GroupTraining, error_groups, record_sizes
+from fairattn.methods.group_uses import UseConfig, error_groups, record_sizes, use_groups
 from fairattn.methods.head import Standardizer
-from fairattn.training.method import Groups, register_method
+from fairattn.models.classifier import Classifier
+from fairattn.training.learner import Groups
+from fairattn.training.method import Method, register_method
 from fairattn.training.stages import SplitName, Stages
 
 MOMENTUM = 0.9
@@ -57,13 +59,16 @@ def train_twins(
 
 
 @register_method("xrm")
-class XRM(GroupTraining):
-    class Config(GroupTraining.Config):
+class XRM(Method):
+    class Config(UseConfig):
         twin_lrs: tuple[Annotated[float, Field(gt=0)], ...] = Field(default=(1e-3, 1e-2), min_length=1)
         twin_steps: int = Field(default=300, ge=1)
         twin_rows: int = Field(default=20_000, ge=4)  # the twins train in memory, on at most so many rows
 
-    def prepare(self, stages: Stages) -> None:
+    def run(self, stages: Stages) -> Classifier:
+        return use_groups(stages, self, self.find_groups(stages).train)
+
+    def find_groups(self, stages: Stages) -> Groups:
         found = stages.compute("twins", lambda: self._infer(stages))
         self.inferred_groups = Groups(found["train"], found["validation"])
         stages.details |= {"twin_lr": float(found["lr"]), "flipped_share": float(found["flipped_share"])}
@@ -73,7 +78,7 @@ class XRM(GroupTraining):
                 "XRM found no shortcut for some class: the twins get all of it right or all of it wrong. "
                 "Such a class is only balanced against the others. Try other method.twin_lrs."
             )
-        self.use_groups(found["train"])
+        return self.inferred_groups
 
     def _infer(self, stages: Stages) -> dict[str, Tensor]:
         config, labels = self.config, stages.labels()

@@ -88,7 +88,7 @@ class Classifier(nn.Module):
         self.head_name = head
         self.frozen_layers = frozen_layers
         self.head_width = head_width  # DINOv2's head reads the class token, then the mean patch; this keeps the first
-        self.use_shortcut = True
+        self.class_token_only = True
 
     @property
     def head(self) -> nn.Linear:
@@ -107,7 +107,7 @@ class Classifier(nn.Module):
             seen.append(features[..., : self.head_width])
             return F.linear(seen[-1], head.weight[:, : self.head_width], head.bias)
 
-        patches: list[Patch] = [(head, "forward", run_head), *self._shortcut()]
+        patches: list[Patch] = [(head, "forward", run_head), *self._class_token_patches()]
         if self.frozen_layers is not None:
             tokens = inputs["tokens"] if "tokens" in inputs else self.encode(inputs)
             if self._is_text:
@@ -196,9 +196,9 @@ class Classifier(nn.Module):
         is_stock = type(model).__module__.startswith("transformers.")
         return is_stock and getattr(model.config, "classifier_pooling", "cls") == "cls"
 
-    def _shortcut(self) -> list[Patch]:
+    def _class_token_patches(self) -> list[Patch]:
         anatomy = self.anatomy
-        if not self.use_shortcut or anatomy is None or not self._reads_only_class_token(anatomy):
+        if not self.class_token_only or anatomy is None or not self._reads_only_class_token(anatomy):
             return []
         if (appended := getattr(anatomy.encoder, "fairattn_appended", None)) is not None:
             return [(appended.block, "forward", appended.block.forward_class_token)]

@@ -12,11 +12,11 @@ from fairattn.models.classifier import Classifier
 from fairattn.training.backbone import Backbone
 from fairattn.training.config import TrainConfig
 from fairattn.training.job import RowsJob, trained_parameters
-from fairattn.training.method import Batch, Method, run_model
+from fairattn.training.learner import Batch, Learner, run_model
 
 
 class Objective(nn.Module):
-    def __init__(self, model: Classifier, method: Method) -> None:
+    def __init__(self, model: Classifier, method: Learner) -> None:
         super().__init__()
         self.model, self.method = model, method
         # A side model's alignment term counts too.
@@ -38,7 +38,7 @@ class ClassificationJob(RowsJob):
         self,
         name: str,
         model: Classifier,
-        method: Method,
+        method: Learner,
         backbone: Backbone,
         labels: Tensor,
         rows: np.ndarray,
@@ -67,7 +67,7 @@ class ClassificationJob(RowsJob):
         return self._validate()
 
 
-def _checked_weights(method: Method, size: int, rows: np.ndarray) -> np.ndarray | None:
+def _checked_weights(method: Learner, size: int, rows: np.ndarray) -> np.ndarray | None:
     if method.sampling_weights is None:
         return None
     weights = torch.as_tensor(method.sampling_weights).double().cpu().numpy()

@@ -2,46 +2,16 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import torch.nn.functional as F
-from torch import Tensor, nn
-
-from fairattn.attention.collective import gather_rows
 from fairattn.errors import FairattnError
-from fairattn.models.classifier import Classifier, Output
-from fairattn.models.preprocessing import ModelInputs
+from fairattn.models.classifier import Classifier
 from fairattn.settings import Settings
-
-if TYPE_CHECKING:
-    from fairattn.training.stages import Stages
-
-GroupLabels = Literal["none", "validation", "train"]
+from fairattn.training.learner import Learner
+from fairattn.training.stages import Stages
 
 
-@dataclass(frozen=True)
-class Batch:
-    """`index` (rows of the training split) and `label` span all processes. `inputs` are this process's share."""
-
-    index: Tensor
-    inputs: ModelInputs
-    label: Tensor
-
-
-class Groups(NamedTuple):
-    """A group number for each row. Inferred groups keep the classes apart."""
-
-    train: Tensor
-    validation: Tensor
-
-
-def run_model(model: Classifier, batch: Batch) -> Output:
-    """The model's output for the whole batch, so that a method is the same on one process and on many."""
-    return Output(*map(gather_rows, model(batch.inputs)))
-
-
-class Method(nn.Module):
+class Method(Learner):
     """Plain training. A subclass changes `loss`, or sets things up in `prepare`.
 
     Its buffers and submodules are checkpointed, and its parameters are trained. `prepare` runs again on resuming, and
@@ -51,23 +21,11 @@ class Method(nn.Module):
     class Config(Settings):
         """The method's keys in a recipe."""
 
-    group_labels: ClassVar[GroupLabels] = "none"
-
     def __init__(self, config: Any = None) -> None:
         super().__init__()
         self.config: Any = config or self.Config()
-        self.sampling_weights: Tensor | None = None  # rows are drawn in proportion, instead of shuffled
-        self.inferred_groups: Groups | None = None  # selection goes by the worst of them
-        self.own_lr: float | None = None  # for the method's own parameters
 
-    def prepare(self, stages: "Stages") -> None:
-        """Run earlier stages, and set up whatever `loss` needs."""
-
-    def loss(self, batch: Batch, output: Output) -> Tensor:
-        """The batch's loss. The alignment term of debiased attention is added to it."""
-        return F.cross_entropy(output.logits, batch.label)
-
-    def run(self, stages: "Stages") -> Classifier:
+    def run(self, stages: Stages) -> Classifier:
         """All the method's stages, ending in the model to test."""
         return stages.train(self)
 

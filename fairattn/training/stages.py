@@ -19,8 +19,8 @@ from fairattn.training.backbone import Backbone
 from fairattn.training.batches import derived_seed
 from fairattn.training.classification import ClassificationJob
 from fairattn.training.config import TrainConfig
+from fairattn.training.learner import GroupLabels, Learner
 from fairattn.training.loop import Loop, Selected, restore_state
-from fairattn.training.method import GroupLabels, Method
 from fairattn.training.optimization import changing_state
 from fairattn.training.session import Session
 
@@ -132,7 +132,7 @@ class Stages:
     def fit(
         self,
         name: str,
-        method: Method | None = None,
+        method: Learner | None = None,
         *,
         model: Classifier | None = None,
         rows: Tensor | None = None,
@@ -146,21 +146,23 @@ class Stages:
 
         `settings` take the place of the recipe's `train` keys.
         """
-        model, method = model or self.new_model(), method or Method()
+        model, method = model or self.new_model(), method or Learner()
         self._prepare(name, method)
         config = self.session.config.model_copy(update=settings | ({} if epochs is None else {"epochs": epochs}))
         self._run(name, model, method, rows, config, ["worst_class"] * select, budget_share, split)
         return model
 
-    def train(self, method: Method) -> Classifier:
-        """The final stage: prepare the method, train a new model with it, and select as the recipe says."""
-        self._prepare(FINAL_STAGE, method)
+    def train(self, method: Learner, learner: Learner | None = None) -> Classifier:
+        """The final stage: train a new model with the method, or its `learner`, and select as the recipe says."""
+        learner = learner or method
+        self._prepare(FINAL_STAGE, learner)
+        learner.inferred_groups = method.inferred_groups
         criteria = self.criteria(method)
         model = self.new_model()
-        self.selected = self._run(FINAL_STAGE, model, method, None, self.session.config, criteria, 1.0, "train")
+        self.selected = self._run(FINAL_STAGE, model, learner, None, self.session.config, criteria, 1.0, "train")
         return model
 
-    def choices(self, model: Classifier, method: Method) -> dict[str, Selected]:
+    def choices(self, model: Classifier, method: Learner) -> dict[str, Selected]:
         """What was selected by each criterion. A model that was changed after training is its own only choice."""
         state = changing_state(model)
         chosen = next(iter(self.selected.values()), None)
@@ -168,7 +170,7 @@ class Stages:
             return self.selected
         return dict.fromkeys(self.criteria(method), Selected(self.session.steps, self.validate(model, method), state))
 
-    def criteria(self, method: Method) -> list[str]:
+    def criteria(self, method: Learner) -> list[str]:
         config = self.session.config
         chosen: str = config.selection
         if chosen == "auto":
@@ -179,11 +181,11 @@ class Stages:
             raise FairattnError("This method infers no groups to select on. Use train.selection=auto.")
         return list(dict.fromkeys([chosen, *["worst_group"] * config.also_select_on_groups]))
 
-    def validate(self, model: Classifier, method: Method) -> dict[str, float]:
+    def validate(self, model: Classifier, method: Learner) -> dict[str, float]:
         inferred = method.inferred_groups and method.inferred_groups.validation.numpy()
         return self._score(self.logits(model, "validation").argmax(1).numpy(), inferred)
 
-    def _prepare(self, name: str, method: Method) -> None:
+    def _prepare(self, name: str, method: Learner) -> None:
         torch.default_generator.manual_seed(derived_seed(self.session.config.seed, name, "prepare"))
         method.prepare(self)
 
@@ -195,7 +197,7 @@ class Stages:
         self,
         name: str,
         model: Classifier,
-        method: Method,
+        method: Learner,
         rows: Tensor | None,
         config: TrainConfig,
         criteria: list[str],

@@ -15,8 +15,8 @@ from fairattn.console import note
 from fairattn.errors import FairattnError, first_line, listing, suggestion
 from fairattn.runs.comparison import record_entry
 from fairattn.runs.result import Result
-from fairattn.workflows.recipe import Recipe, load_recipe
-from fairattn.workflows.recipe_files import RecipeSource
+from fairattn.tasks.recipe import Recipe, load_recipe
+from fairattn.tasks.recipe_files import RecipeSource
 from fairattn.workflows.train import run_recipe
 
 Trial = tuple[str, ...]

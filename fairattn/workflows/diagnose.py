@@ -16,8 +16,8 @@ from fairattn.metrics.columns import encode_groups
 from fairattn.models.classifier import known_anatomy
 from fairattn.models.predictor import Predictor, blocks
 from fairattn.models.storage import save
-from fairattn.workflows.stored import StoredRun
-from fairattn.workflows.typical import inferred_groups
+from fairattn.tasks.group_examples import inferred_groups
+from fairattn.tasks.trained_run import TrainedRun
 
 FEWEST_ROWS = 50
 TYPICAL = 3
@@ -57,7 +57,7 @@ def _gap(predictor: Predictor, items: Iterable[Any], groups: np.ndarray) -> dict
 
 
 def diagnose(
-    run: StoredRun, data: Path | None, overrides: Sequence[str], most: int, unlabelled: bool, columns: Sequence[str]
+    run: TrainedRun, data: Path | None, overrides: Sequence[str], most: int, unlabelled: bool, columns: Sequence[str]
 ) -> dict[str, Any]:
     """On at most `most` rows of `data`, or of the run's validation split, which alone has inferred groups."""
     predictor = run.predictor
@@ -80,7 +80,7 @@ def diagnose(
     }
 
 
-def recalibrate(run: StoredRun, given: Sequence[str], columns: Sequence[str], skip_broken: bool, out: Path) -> None:
+def recalibrate(run: TrainedRun, given: Sequence[str], columns: Sequence[str], skip_broken: bool, out: Path) -> None:
     predictor = run.predictor
     if not drift.normalizers(predictor.model):
         raise FairattnError(f"The model in {predictor.path} has no debiasing statistics, so it needs no recalibration.")

@@ -12,7 +12,7 @@ from fairattn.models.classifier import known_anatomy
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import ImagePreprocessing
 from fairattn.reports.explanation import Panel, explanation_page
-from fairattn.workflows.stored import StoredRun
+from fairattn.tasks.trained_run import TrainedRun
 
 SHOWN_SIZE = 224
 
@@ -31,7 +31,7 @@ def _panel(predictor: Predictor, item: Any) -> tuple[Panel, Look]:
     return Panel(*verdict, weights, top, tokens=words), looks[0]
 
 
-def explain(runs: Sequence[StoredRun], given: Sequence[str], columns: Sequence[str], most: int, out: Path) -> None:
+def explain(runs: Sequence[TrainedRun], given: Sequence[str], columns: Sequence[str], most: int, out: Path) -> None:
     for run in runs:
         run.check_output(out, given)
         if known_anatomy(run.predictor.model) is None:

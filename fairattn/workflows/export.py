@@ -7,7 +7,7 @@ from fairattn.extras import require
 from fairattn.files import replacing, write_json, write_text
 from fairattn.models.onnx_export import write_onnx
 from fairattn.reports.card import model_card
-from fairattn.workflows.stored import StoredRun
+from fairattn.tasks.trained_run import TrainedRun
 
 FORMAT = 1
 
@@ -17,7 +17,7 @@ def export(path: Path, out: Path) -> float:
     require("onnx", "Export")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise FairattnError(f"{out} exists and is not an empty folder. Choose another --out, or delete it.")
-    run = StoredRun(path)
+    run = TrainedRun(path)
     steps = run.predictor.preprocessing
     with replacing(out.absolute()) as folder:
         folder.mkdir()

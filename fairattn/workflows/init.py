@@ -14,7 +14,7 @@ from fairattn.data.splits import Splits
 from fairattn.data.survey import Column, Survey, survey
 from fairattn.errors import FairattnError, listing, suggestion
 from fairattn.files import write_text
-from fairattn.workflows import overview
+from fairattn.tasks.data_description import announce, describe_data
 
 TARGET_WORDS = {"label", "labels", "target", "class", "y", "category", "outcome"}
 SENSITIVE_WORDS = {"gender", "sex", "male", "female", "women", "race", "ethnicity", "religion", "age", "nationality"}
@@ -150,6 +150,6 @@ def write_recipe(
     if "text" not in section:
         section["skip_broken_images"] = skip_broken
     splits = load_splits(DataConfig.model_validate(section))
-    overview.announce(overview.describe_data(splits))
+    announce(describe_data(splits))
     write_text(out, _recipe_text(section, others, splits, out))
     return section

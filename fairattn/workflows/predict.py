@@ -10,12 +10,12 @@ import numpy as np
 from fairattn.console import progress
 from fairattn.errors import FairattnError, warn
 from fairattn.runs.predictions import prediction_cells, probability_columns, write_predictions
-from fairattn.workflows.scoring import audit_split
-from fairattn.workflows.stored import StoredRun
+from fairattn.tasks.split_audit import audit_split
+from fairattn.tasks.trained_run import TrainedRun
 
 
 def predict(
-    run: StoredRun, given: Sequence[str], columns: Sequence[str], id_column: str | None, skip_broken: bool
+    run: TrainedRun, given: Sequence[str], columns: Sequence[str], id_column: str | None, skip_broken: bool
 ) -> Iterator[list[str]]:
     """A header, then a row for each input as it is read."""
     classes = run.predictor.classes
@@ -31,7 +31,7 @@ def predict(
 
 
 def evaluate(
-    run: StoredRun, data: Path, overrides: Sequence[str], out: Path | None, skip_broken: bool
+    run: TrainedRun, data: Path, overrides: Sequence[str], out: Path | None, skip_broken: bool
 ) -> dict[str, Any]:
     """The audit, as in a run's `test`."""
     split, classes = run.labelled_rows(data, overrides, skip_broken), run.predictor.classes

@@ -17,10 +17,10 @@ Examples = dict[str, list[tuple[str, Any]]]
 def _examples(path: Path, count: int, overrides: Sequence[str]) -> Examples:
     import numpy as np
 
-    from fairattn.workflows.stored import StoredRun
-    from fairattn.workflows.typical import inferred_groups
+    from fairattn.tasks.group_examples import inferred_groups
+    from fairattn.tasks.trained_run import TrainedRun
 
-    run = StoredRun(path)
+    run = TrainedRun(path)
     split, classes = run.validation_rows(overrides), run.predictor.classes
     found = {describe_group(vars(group)): group.typical for group in inferred_groups(run, split, count)}
     rows = np.random.default_rng(0).permutation(len(split))[:MOST_ROWS_SEARCHED]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,19 +19,19 @@ from fairattn.reports.run_report import write_report
 from fairattn.runs import result as results
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
+from fairattn.tasks import environment
+from fairattn.tasks.recipe import Recipe, differences, load_recipe
+from fairattn.tasks.recipe_files import RecipeSource, read_yaml
+from fairattn.tasks.registry import task_named
 from fairattn.training.session import Session, start_accelerator
-from fairattn.workflows import environment
-from fairattn.workflows.recipe import Recipe, differences, load_recipe
-from fairattn.workflows.recipe_files import RecipeSource, read_yaml
 
 IDENTITY_FORMAT = 1
 # The data's fingerprint covers the first; the others do not change what is learned.
 _MAY_CHANGE = ("data.root", "train.checkpoint_steps", "train.trackers")
-_RUNS = {"classification": "ClassificationRun", "generation": "GenerationRun", "masked_lm": "MaskedLMRun"}
 
 
 class Run(Protocol):
-    """One task's run, in the module of the task's name. Its `read_data` gives something with a `fingerprint()`."""
+    """One task's run. Its `read_data` gives something with a `fingerprint()`."""
 
     recipe: Recipe
     session: Session
@@ -76,7 +75,7 @@ def run_recipe(
             if accelerator.is_main_process:
                 stack.enter_context(folder.claimed())
                 _check_same_recipe(folder, recipe)
-        task = getattr(import_module(f"fairattn.workflows.{recipe.task}"), _RUNS[recipe.task])
+        task = task_named(recipe.task).runner
         rows = task.read_data(recipe, data)
         if folder.result.exists():
             _check_identity(

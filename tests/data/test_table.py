@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairattn import FairattnError, FairattnWarning
-from fairattn.data.table import Table
+from fairattn.data.table_reader import Table
 from fairattn.data.values import canonical, unify
 
 HEADER = ["text", "label", "group"]

@@ -12,13 +12,13 @@ from fairattn import FairattnError, extras, train
 from fairattn.data.sources import load_splits
 from fairattn.generative import diffusion, pictures
 from fairattn.generative.config import DiffusionConfig
-from fairattn.methods import ddb
+from fairattn.methods.ddb import method as ddb
 from fairattn.models.classifier import Output
+from fairattn.tasks.recipe import load_recipe
 from fairattn.training import cache
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.classification import Objective
-from fairattn.training.method import Batch
-from fairattn.workflows.recipe import load_recipe
+from fairattn.training.learner import Batch
 from tests import tiny
 from tests.tiny import changed
 
@@ -41,7 +41,8 @@ def prepared(monkeypatch, losses, missed, **settings):
         labels=lambda *_: torch.arange(len(losses)) % 2, details={}, class_count=2, classes="ab", warn=warnings.append
     )
     method = ddb.DDB(ddb.DDB.Config(**settings))
-    method.prepare(stages)
+    stages.train = lambda _, learner: learner
+    method.learner = method.run(stages)
     return method, " ".join(warnings)
 
 
@@ -76,7 +77,10 @@ def test_recipe_two_weights_by_the_ratio_of_losses(scaling, monkeypatch):
     logits, labels = torch.randn(4, 2, requires_grad=True), torch.arange(4) % 2
     own = F.cross_entropy(logits, labels, reduction="none")
     b, d = (part / (part.view(2, 2).amax(0).repeat(2) if scaling else 1) for part in (biased, own.detach()))
-    found, wanted = method.loss(Batch(torch.arange(4), {}, labels), Output(logits, logits)), (b / (b + d) * own).mean()
+    found, wanted = (
+        method.learner.loss(Batch(torch.arange(4), {}, labels), Output(logits, logits)),
+        (b / (b + d) * own).mean(),
+    )
     torch.testing.assert_close(
         [found, *torch.autograd.grad(found, logits)], [wanted, *torch.autograd.grad(wanted, logits)]
     )
@@ -86,7 +90,7 @@ def test_no_real_picture_reaches_the_amplifiers_optimiser(recipe, tmp_path, monk
     forward, seen = Objective.forward, {}
 
     def watch(self, loaded):
-        stage = "final" if isinstance(self.method, ddb.DDB) else "amplifier"
+        stage = "final" if isinstance(self.method, ddb.LossRatio) else "amplifier"
         seen.setdefault(stage, set()).update(row.numpy().tobytes() for row in loaded[0].inputs["pixel_values"])
         return forward(self, loaded)
 

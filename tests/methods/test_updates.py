@@ -13,11 +13,12 @@ from scipy.optimize import minimize_scalar
 from sklearn.linear_model import LogisticRegression
 
 from fairattn.methods import afr, dfr, dro, poe, xrm
-from fairattn.methods.groups import WorstGroupLoss
-from fairattn.methods.head import ridge_regression
+from fairattn.methods.group_uses import GroupLearner, WorstGroupLoss
+from fairattn.methods.head import logistic_head
 from fairattn.methods.sparse import sparse_regression
 from fairattn.models.classifier import Output
-from fairattn.training.method import METHODS, Batch
+from fairattn.training.learner import Batch
+from fairattn.training.method import METHODS
 
 LABELS = torch.tensor([0, 0, 0, 1])
 CHANCES = torch.tensor([0.9, 0.8, 0.4, 0.1])  # of each row's own label
@@ -41,7 +42,6 @@ def prepared(name, other=None, **settings):
         class_count=2,
         details={},
         labels=lambda split="train": LABELS,
-        true_groups=lambda split: torch.tensor([0, 0, 1, 3]),
         new_model=lambda name=None: model,
         fit=lambda *args, **kwargs: model,
         logits=lambda *args: output().logits.detach(),
@@ -131,7 +131,7 @@ def test_kd_mixes_the_softened_teacher_with_the_label():
 
 
 def test_group_dro_moves_weight_to_the_worst_group():
-    method = prepared("group_dro", step_size=0.5, adjustment=2)
+    method = GroupLearner(torch.tensor([0, 0, 1, 3]), METHODS["group_dro"].Config(step_size=0.5, adjustment=2))
     assert method.sampling_weights.tolist() == pytest.approx([2 / 3, 2 / 3, 4 / 3, 4 / 3])
     means = torch.stack([LOSSES[:2].mean(), LOSSES[2], LOSSES[3]])
     shares = torch.exp(0.5 * (means + 2 / torch.tensor([2, 1, 1]).sqrt()))
@@ -211,5 +211,5 @@ def test_the_weighted_head_equals_scikit_learns_on_standardised_features():
     labels = (features[:, :3] + torch.randn(200, 3)).argmax(1)
     standardised = (features - features.mean(0)) / features.std(0, correction=0)
     oracle = LogisticRegression(C=0.05, tol=1e-10).fit(standardised, labels, weights)
-    found = F.linear(features, **ridge_regression(features, labels, weights, 3, 0.05)).softmax(1)
+    found = F.linear(features, **logistic_head(features, labels, weights, 3, 0.05)).softmax(1)
     np.testing.assert_allclose(found.detach(), oracle.predict_proba(standardised), atol=1e-3)

@@ -54,7 +54,7 @@ def test_cut_and_shortcut_equal_the_librarys_own_forward_pass(family, placement,
 def test_the_shortcut_is_taken(family, placement):
     model, counts = classifier(family, placement, 1 if placement == "last" else 2), []
     inputs = {"tokens": model.encode(tiny.inputs(family))}
-    for model.use_shortcut in (True, False):
+    for model.class_token_only in (True, False):
         with flop_counter() as counter:
             model(inputs)
         counts.append(counter.get_total_flops())

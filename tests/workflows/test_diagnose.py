@@ -9,9 +9,9 @@ from PIL import Image
 import fairattn
 from fairattn.attention import drift
 from fairattn.attention.inspection import looking
+from fairattn.groups.description import telling_words
 from fairattn.metrics.attention_gap import attention_gap, text_profile
 from fairattn.models.classifier import call
-from fairattn.workflows.typical import telling_words
 from tests import tiny
 
 

@@ -4,8 +4,8 @@ import datasets
 import pytest
 
 from fairattn import train
-from fairattn.workflows.recipe import load_recipe
-from fairattn.workflows.recipe_files import read_recipe
+from fairattn.tasks.recipe import load_recipe
+from fairattn.tasks.recipe_files import read_recipe
 from tests import tiny
 
 

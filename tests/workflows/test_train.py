@@ -9,8 +9,8 @@ from filelock import FileLock
 import fairattn
 from fairattn import FairattnError, FairattnWarning, train
 from fairattn.models.classifier import call
+from fairattn.tasks.recipe import load_recipe
 from fairattn.training.backbone import Backbone
-from fairattn.workflows.recipe import load_recipe
 from tests import tiny
 from tests.tiny import changed
 

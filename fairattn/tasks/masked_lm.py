@@ -23,10 +23,10 @@ from fairattn.language.words import find_tokens, random_words, read_words, split
 from fairattn.models import pretrained
 from fairattn.models.storage import write_model
 from fairattn.runs.folder import RunFolder
+from fairattn.tasks.recipe import Recipe
 from fairattn.training.loop import Loop
 from fairattn.training.session import Session
 from fairattn.training.stages import FINAL_STAGE
-from fairattn.workflows.recipe import Recipe
 
 
 class MaskedLMRun:

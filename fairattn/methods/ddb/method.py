@@ -8,11 +8,12 @@ from pydantic import Field
 from torch import Tensor
 
 from fairattn.errors import FairattnError, listing
-from fairattn.generative.amplifier import AmplifierConfig, amplifier_losses
-from fairattn.methods.groups import GroupTraining, Use, error_groups, record_sizes
+from fairattn.methods.ddb.amplifier import AmplifierConfig, amplifier_losses
+from fairattn.methods.group_uses import Use, UseConfig, error_groups, record_sizes, use_groups
 from fairattn.methods.lff import LossMemory, relative_difficulty
-from fairattn.models.classifier import Output
-from fairattn.training.method import Batch, Groups, register_method
+from fairattn.models.classifier import Classifier, Output
+from fairattn.training.learner import Batch, Groups, Learner
+from fairattn.training.method import Method, register_method
 from fairattn.training.stages import Stages
 
 MOST_PLAUSIBLE_SHARE = 0.5
@@ -32,9 +33,26 @@ def outlier_problem(losses: Tensor, missed: Tensor, labels: Tensor, sigmas: floa
     return None
 
 
+class LossRatio(Learner):
+    """Recipe II: a row counts as much as the amplifier finds it harder than the model does."""
+
+    biased_losses: Tensor
+
+    def __init__(self, biased_losses: Tensor, labels: Tensor, smoothing: float, scaling: bool) -> None:
+        super().__init__()
+        scaled = LossMemory(labels, 0, scaling)(torch.arange(len(labels)), biased_losses)
+        self.register_buffer("biased_losses", scaled, persistent=False)
+        self.memory = LossMemory(labels, smoothing, scaling)
+
+    def loss(self, batch: Batch, output: Output) -> Tensor:
+        losses = F.cross_entropy(output.logits, batch.label, reduction="none")
+        weights = relative_difficulty(self.biased_losses[batch.index], self.memory(batch.index, losses.detach()))
+        return (weights * losses).mean()
+
+
 @register_method("ddb")
-class DDB(GroupTraining):
-    class Config(GroupTraining.Config, AmplifierConfig):
+class DDB(Method):
+    class Config(UseConfig, AmplifierConfig):
         recipe: Literal[1, 2] = 1
         use: Use = "group_dro"
         flag: Literal["auto", "outliers", "errors"] = "auto"
@@ -42,9 +60,7 @@ class DDB(GroupTraining):
         smoothing: float = Field(default=0.7, ge=0, lt=1)
         scaling: bool = True
 
-    biased_losses: Tensor
-
-    def prepare(self, stages: Stages) -> None:
+    def run(self, stages: Stages) -> Classifier:
         config, labels = self.config, stages.labels()
         if config.recipe == 2 and config.use != "group_dro":
             raise FairattnError(
@@ -58,18 +74,8 @@ class DDB(GroupTraining):
         record_sizes(stages, *self.inferred_groups)
         self._check_groups(stages, flagged["train"])
         if config.recipe == 1:
-            self.use_groups(self.inferred_groups.train)
-        else:
-            scaled = LossMemory(labels, 0, config.scaling)(torch.arange(len(labels)), found["train losses"])
-            self.register_buffer("biased_losses", scaled, persistent=False)
-            self.memory = LossMemory(labels, config.smoothing, config.scaling)
-
-    def loss(self, batch: Batch, output: Output) -> Tensor:
-        if self.config.recipe == 1:
-            return super().loss(batch, output)
-        losses = F.cross_entropy(output.logits, batch.label, reduction="none")
-        weights = relative_difficulty(self.biased_losses[batch.index], self.memory(batch.index, losses.detach()))
-        return (weights * losses).mean()
+            return use_groups(stages, self, self.inferred_groups.train)
+        return stages.train(self, LossRatio(found["train losses"], labels, config.smoothing, config.scaling))
 
     def _flag(self, stages: Stages, found: dict[str, Tensor]) -> dict[str, Tensor]:
         rule, sigmas = self.config.flag, self.config.sigmas

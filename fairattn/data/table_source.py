@@ -10,7 +10,7 @@ from fairattn.data.hub import split_named
 from fairattn.data.inputs import ImageFiles, Inputs, Texts
 from fairattn.data.locate import root_of
 from fairattn.data.splits import SPLITS, Part
-from fairattn.data.table import Table, is_table
+from fairattn.data.table_reader import Table, is_table
 from fairattn.data.values import is_empty
 from fairattn.errors import FairattnError, listing, suggestion, warn
 

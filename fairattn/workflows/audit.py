@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data.table import Table
+from fairattn.data.table_reader import Table
 from fairattn.data.values import as_number, canonical, unify
 from fairattn.errors import FairattnError
 from fairattn.metrics.audit import Audit, audit

@@ -18,9 +18,9 @@ from fairattn.generative.judge import Judge, encoder_named, some_rows
 from fairattn.generative.ple import PLE, check_generative
 from fairattn.generative.points import Points, load_points
 from fairattn.runs.folder import RunFolder
+from fairattn.tasks.recipe import Recipe
 from fairattn.training.batches import derived_seed
 from fairattn.training.session import Session
-from fairattn.workflows.recipe import Recipe
 
 RELIABLE_SORTER = 0.9
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairattn import FairattnError
+from fairattn.tasks.recipe import load_recipe
+from fairattn.tasks.recipe_files import packaged_recipes
 from fairattn.training.method import METHODS
-from fairattn.workflows.recipe import load_recipe
-from fairattn.workflows.recipe_files import packaged_recipes
 
 CLEAN = "data: {name: table, target: größe, positive: no}\nmethod: {name: jtt}\ntrain:\n  lr: 1e-3\n"
 

@@ -8,9 +8,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fairattn.errors import warn
-from fairattn.methods.head import head_inputs, ridge_regression, set_head
+from fairattn.methods.head import head_inputs, logistic_head, set_head
 from fairattn.models.classifier import Classifier, Output
-from fairattn.training.method import Batch, Method
+from fairattn.training.learner import Batch, Learner
+from fairattn.training.method import Method
 from fairattn.training.stages import Stages
 
 Use = Literal["sampling", "weights", "group_dro", "head"]
@@ -34,6 +35,13 @@ def record_sizes(stages: Stages, train: Tensor, validation: Tensor) -> None:
     stages.details["inferred_group_sizes"] = dict(zip(("train", "validation"), sizes, strict=True))
 
 
+class UseConfig(Method.Config):
+    use: Use = "sampling"
+    head_c: float = Field(default=5e-4, gt=0)  # the inverse strength of the head's L2 penalty
+    step_size: float = Field(default=0.01, gt=0)
+    adjustment: float = Field(default=0.0, ge=0)
+
+
 class WorstGroupLoss(nn.Module):
     """GroupDRO's online update (Sagawa et al. 2020). Groups without rows are dropped."""
 
@@ -54,46 +62,44 @@ class WorstGroupLoss(nn.Module):
         return self.shares @ means
 
 
-class GroupTraining(Method):
-    """Trains so that groups count equally, once a subclass has called `use_groups`."""
-
-    class Config(Method.Config):
-        use: Use = "sampling"
-        head_c: float = Field(default=5e-4, gt=0)  # the inverse strength of the head's L2 penalty
-        step_size: float = Field(default=0.01, gt=0)
-        adjustment: float = Field(default=0.0, ge=0)
+class GroupLearner(Learner):
+    """Trains so that the given groups of the training rows count equally."""
 
     groups: Tensor
     weights: Tensor
 
-    def use_groups(self, groups: Tensor) -> None:
-        if unknown := int((groups < 0).sum()):
-            warn(f"{unknown:,} training rows have no group, and this method does not train on them.")
+    def __init__(self, groups: Tensor, config: UseConfig) -> None:
+        super().__init__()
+        self.use = config.use
         self.register_buffer("groups", groups, persistent=False)
         self.register_buffer("weights", equalizing_weights(groups).float(), persistent=False)
-        if self.config.use != "weights":
+        if self.use != "weights":
             self.sampling_weights = equalizing_weights(groups)
-        if self.config.use == "group_dro":
-            self.worst_group = WorstGroupLoss(groups, self.config.step_size, self.config.adjustment)
+        if self.use == "group_dro":
+            self.worst_group = WorstGroupLoss(groups, config.step_size, config.adjustment)
 
     def loss(self, batch: Batch, output: Output) -> Tensor:
         losses = F.cross_entropy(output.logits, batch.label, reduction="none")
-        if self.config.use == "group_dro":
+        if self.use == "group_dro":
             return self.worst_group(losses, self.groups[batch.index])
-        return (losses * self.weights[batch.index]).mean() if self.config.use == "weights" else losses.mean()
+        return (losses * self.weights[batch.index]).mean() if self.use == "weights" else losses.mean()
 
-    def run(self, stages: Stages) -> Classifier:
-        if self.config.use != "head":
-            return super().run(stages)
-        self.prepare(stages)
-        model = stages.new_model()
-        return set_head(model, **stages.compute("head", lambda: self._fit_head(stages, model)))
 
-    def _fit_head(self, stages: Stages, model: Classifier) -> dict[str, Tensor]:
-        """Only the last linear layer, on the untrained encoder. If rows are left out, small groups keep theirs."""
-        usable = int((self.groups >= 0).sum())
-        waits = torch.empty(len(self.weights)).exponential_(generator=stages.generator("head rows")) / self.weights
-        rows = waits.topk(min(usable, MOST_HEAD_ROWS), largest=False).indices.sort().values
-        features, labels = head_inputs(stages, model, "train", rows), stages.labels()[rows]
-        weights = equalizing_weights(self.groups[rows]).float()
-        return ridge_regression(features, labels, weights, stages.class_count, self.config.head_c)
+def use_groups(stages: Stages, method: Method, groups: Tensor) -> Classifier:
+    """The model that `method.config.use` makes of any source's groups of the training rows."""
+    config: UseConfig = method.config
+    if unknown := int((groups < 0).sum()):
+        warn(f"{unknown:,} training rows have no group, and this method does not train on them.")
+    if config.use != "head":
+        return stages.train(method, GroupLearner(groups, config))
+    model = stages.new_model()
+    return set_head(model, **stages.compute("head", lambda: _fit_head(stages, model, groups, config.head_c)))
+
+
+def _fit_head(stages: Stages, model: Classifier, groups: Tensor, c: float) -> dict[str, Tensor]:
+    """Only the last linear layer, on the untrained encoder. If rows are left out, small groups keep theirs."""
+    waits = torch.empty(len(groups)).exponential_(generator=stages.generator("head rows"))
+    waits /= equalizing_weights(groups).float()
+    rows = waits.topk(min(int((groups >= 0).sum()), MOST_HEAD_ROWS), largest=False).indices.sort().values
+    features, labels = head_inputs(stages, model, "train", rows), stages.labels()[rows]
+    return logistic_head(features, labels, equalizing_weights(groups[rows]).float(), stages.class_count, c)

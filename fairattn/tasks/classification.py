@@ -21,16 +21,16 @@ from fairattn.models.storage import Usage, write_model
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.predictions import write_predictions
+from fairattn.tasks.data_description import announce, describe_data
+from fairattn.tasks.recipe import Recipe
+from fairattn.tasks.split_audit import audit_split
 from fairattn.training import selection
 from fairattn.training.backbone import Backbone
 from fairattn.training.batches import derived_seed
+from fairattn.training.learner import GroupLabels
 from fairattn.training.loop import Selected, restore_state
-from fairattn.training.method import GroupLabels
 from fairattn.training.session import Session
 from fairattn.training.stages import Stages, declared_cells
-from fairattn.workflows import overview
-from fairattn.workflows.recipe import Recipe
-from fairattn.workflows.scoring import audit_split
 
 
 class ClassificationRun:
@@ -47,8 +47,8 @@ class ClassificationRun:
         trust_remote_code: bool,
     ) -> None:
         self.recipe, self.splits, self.session, self.trust_remote_code = recipe, splits, session, trust_remote_code
-        self.description = overview.describe_data(splits)
-        overview.announce(self.description)
+        self.description = describe_data(splits)
+        announce(self.description)
         self.method = recipe.new_method()
         known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
         self._declared = declared_cells(self.method.group_labels, known, count, f"The method {recipe.method_name}")

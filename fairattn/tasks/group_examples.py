@@ -1,6 +1,5 @@
 """What the rows of each inferred group look like, so that a person can name the shortcut."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +8,14 @@ import numpy as np
 import torch
 
 from fairattn.data.splits import Split
+from fairattn.groups.description import telling_words
 from fairattn.metrics.columns import encode_groups
 from fairattn.models.classifier import linear_inputs
 from fairattn.models.predictor import blocks
 from fairattn.runs.inferred_groups import read_inferred_groups
-from fairattn.workflows.stored import StoredRun
+from fairattn.tasks.trained_run import TrainedRun
 
-MOST_GROUPS, MOST_ROWS_READ, TELLING_WORDS = 24, 200, 6
+MOST_GROUPS, MOST_ROWS_READ = 24, 200
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class InferredGroup:
     typical: list[tuple[str, Any]]  # id, and a picture or texts
 
 
-def _head_inputs(run: StoredRun, split: Split, rows: np.ndarray) -> np.ndarray:
+def _head_inputs(run: TrainedRun, split: Split, rows: np.ndarray) -> np.ndarray:
     predictor, found = run.predictor, []
     with linear_inputs(predictor.model, len(predictor.classes)) as seen:
         for block in blocks(run.items(split, rows)):
@@ -38,26 +38,7 @@ def _head_inputs(run: StoredRun, split: Split, rows: np.ndarray) -> np.ndarray:
     return torch.cat(found).numpy()
 
 
-def telling_words(inside: list[tuple[str, ...]], outside: list[tuple[str, ...]]) -> list[str]:
-    """The words whose share of rows is most surely higher inside, by a two-proportion z-score above 3."""
-    if not inside or not outside:
-        return []
-    mine, theirs = (
-        Counter(word for texts in rows for word in set(re.findall(r"\w+", " ".join(texts).casefold())))
-        for rows in (inside, outside)
-    )
-
-    def score(word: str) -> float:
-        pooled = (mine[word] + theirs[word]) / (len(inside) + len(outside))
-        spread = (pooled * (1 - pooled) * (1 / len(inside) + 1 / len(outside))) ** 0.5
-        return (mine[word] / len(inside) - theirs[word] / len(outside)) / (spread or 1)
-
-    return sorted((word for word in sorted(mine) if mine[word] > 2 and score(word) > 3), key=score, reverse=True)[
-        :TELLING_WORDS
-    ]
-
-
-def inferred_groups(run: StoredRun, split: Split, examples: int) -> list[InferredGroup]:
+def inferred_groups(run: TrainedRun, split: Split, examples: int) -> list[InferredGroup]:
     """For the run's validation rows. Typical ones are nearest their group's mean in what the model's head reads."""
     if run.result is None or not run.folder.inferred_groups.is_file():
         return []

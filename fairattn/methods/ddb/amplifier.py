@@ -85,7 +85,7 @@ def _generated(
     size, session = config.diffusion.size, stages.session
     encoder = encoder_named(config.encoder, min(size, PIXELS_SIDE) if config.encoder == PIXELS else None)
     if config.generated is None:
-        from fairattn.generative.stored_diffusion import generated_pictures
+        from fairattn.methods.ddb.generated import generated_pictures
 
         pixels, labels = generated_pictures(session, config.diffusion, real, real_labels, stages.class_count)
         stages.files["generated"] = lambda path: pictures.write_by_class(pixels, labels, stages.classes, path)

@@ -1,31 +1,24 @@
 """A checked recipe."""
 
-import importlib.util
-import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 import yaml
 from pydantic import Field
 
-import fairattn.methods  # noqa: F401  (registers them)
-from fairattn.data.config import FROM_PYTHON, CorpusConfig, DataConfig, PointsConfig
+from fairattn.data.config import FROM_PYTHON, DataConfig, PointsConfig
 from fairattn.data.sources import reader_for
-from fairattn.errors import FairattnError, first_line, suggestion
+from fairattn.errors import FairattnError
 from fairattn.files import check_format
-from fairattn.generative import config as generation
-from fairattn.language import config as masked_lm
-from fairattn.models.config import ModelConfig
 from fairattn.settings import Settings, checked
+from fairattn.tasks.recipe_files import RecipeSource, read_recipe
+from fairattn.tasks.registry import task_named
 from fairattn.training.config import TrainConfig
 from fairattn.training.method import METHODS, Method
-from fairattn.workflows.recipe_files import RecipeSource, read_recipe
 
 FORMAT = 1
-ENTRY_POINTS = "fairattn.methods"
 
 Data = TypeVar("Data", bound=Settings)
 Model = TypeVar("Model", bound=Settings)
@@ -33,24 +26,13 @@ Model = TypeVar("Model", bound=Settings)
 
 class _Outline(Settings):
     format: int = FORMAT
-    task: Literal["classification", "generation", "masked_lm"] = "classification"
+    task: str = "classification"
     extends: None = None  # resolved before this; here so that a misspelling finds it
     data: Any = Field(default_factory=dict)
     model: Any = Field(default_factory=dict)
     method: Any = Field(default_factory=dict)
     train: Any = Field(default_factory=dict)
     score: Any = Field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class _Task:
-    """The classes of a task's sections."""
-
-    data: type[Settings]
-    model: type[Settings]
-    default_method: str
-    method: Callable[[str], type[Settings]]
-    score: type[Settings] = Settings
 
 
 @dataclass(frozen=True)
@@ -97,7 +79,7 @@ def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data
     if "format" in content:
         check_format(content, FORMAT, Path(source) if isinstance(source, str | Path) else Path("The recipe"))
     outline = checked(_Outline, {key: value for key, value in content.items() if value is not None}, "")
-    task, section = _TASKS[outline.task], outline.data
+    task, section = task_named(outline.task), outline.data
     if has_data and isinstance(section, dict):
         section = section | {"name": FROM_PYTHON, "root": None}
     data: Any = checked(task.data, section, "data")
@@ -120,54 +102,6 @@ def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data
             "train.also_select_on_groups and train.head_lr."
         )
     return Recipe(outline.task, data, model, name, method, train, checked(task.score, outline.score, "score"))
-
-
-def _one_of(methods: Mapping[str, type[Settings]]) -> Callable[[str], type[Settings]]:
-    def named(name: str) -> type[Settings]:
-        if name not in methods:
-            raise FairattnError(f"This task has no method {name!r}. {suggestion(name, methods)}")
-        return methods[name]
-
-    return named
-
-
-_TASKS = {
-    "classification": _Task(DataConfig, ModelConfig, "erm", lambda name: _method_named(name).Config),
-    "generation": _Task(
-        PointsConfig, generation.GeneratorConfig, "plain", _one_of(generation.METHODS), generation.ScoreConfig
-    ),
-    "masked_lm": _Task(
-        CorpusConfig, masked_lm.LanguageModelConfig, "plain", _one_of(masked_lm.METHODS), masked_lm.ScoreConfig
-    ),
-}
-
-
-def _method_named(name: str) -> type[Method]:
-    installed = entry_points(group=ENTRY_POINTS) if name not in METHODS else []
-    for entry in installed:
-        if entry.name == name:
-            entry.load()
-    if name not in METHODS:
-        known = [*METHODS, *(entry.name for entry in installed)]
-        raise FairattnError(f"Unknown method {name!r}. {suggestion(name, known)} Load your own with --plugin FILE.")
-    return METHODS[name]
-
-
-def load_plugin(path: Path) -> None:
-    """Run a file that registers methods. Only the user's own command does this, never a recipe."""
-    spec = importlib.util.spec_from_file_location(f"fairattn_plugin_{path.stem}", path)
-    if spec is None or spec.loader is None or not path.is_file():
-        raise FairattnError(f"The plugin {path} is not a Python file. Give the path of one that ends in .py.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except FairattnError:
-        raise
-    except Exception as error:
-        raise FairattnError(
-            f"The plugin {path} fails with {type(error).__name__}: {first_line(error)}. "
-            "Run it with python to see where."
-        ) from error
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> list[str]:

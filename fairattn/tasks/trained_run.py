@@ -20,7 +20,7 @@ from fairattn.models.storage import model_folder
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
 from fairattn.settings import checked
-from fairattn.workflows.recipe_files import parse_overrides
+from fairattn.tasks.recipe_files import parse_overrides
 
 _MNIST = ("t10k-*", "test-*-of-*.parquet", "MNIST/raw")
 # By these files a folder is known to hold the published data set, and not the user's own rows.
@@ -33,7 +33,7 @@ _PUBLISHED = {
 }
 
 
-class StoredRun:
+class TrainedRun:
     def __init__(self, path: Path) -> None:
         self.predictor = Predictor(path)
         model = model_folder(path).absolute()

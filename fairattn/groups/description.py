@@ -1,0 +1,25 @@
+"""What sets a group's rows apart, so that a person can name the shortcut."""
+
+import re
+from collections import Counter
+
+TELLING_WORDS = 6
+
+
+def telling_words(inside: list[tuple[str, ...]], outside: list[tuple[str, ...]]) -> list[str]:
+    """The words whose share of rows is most surely higher inside, by a two-proportion z-score above 3."""
+    if not inside or not outside:
+        return []
+    mine, theirs = (
+        Counter(word for texts in rows for word in set(re.findall(r"\w+", " ".join(texts).casefold())))
+        for rows in (inside, outside)
+    )
+
+    def score(word: str) -> float:
+        pooled = (mine[word] + theirs[word]) / (len(inside) + len(outside))
+        spread = (pooled * (1 - pooled) * (1 / len(inside) + 1 / len(outside))) ** 0.5
+        return (mine[word] / len(inside) - theirs[word] / len(outside)) / (spread or 1)
+
+    return sorted((word for word in sorted(mine) if mine[word] > 2 and score(word) > 3), key=score, reverse=True)[
+        :TELLING_WORDS
+    ]

@@ -1,0 +1,1 @@
+"""The recipe's schema and files, and each task's runner."""
