@@ -47,8 +47,9 @@ class Debiaser(nn.Module):
         super().__init__()
         self.layout = layout
         self.absolute = config.absolute
-        self.query_norm = TokenNorm(width, layout) if config.normalize else None
-        self.key_norm = TokenNorm(width, layout) if config.normalize else None
+        shared = config.statistics == "shared"
+        self.query_norm = TokenNorm(width, layout, shared=shared) if config.normalize else None
+        self.key_norm = TokenNorm(width, layout, shared=shared) if config.normalize else None
         self.alignment = AlignmentHead(width, config) if aligns and config.alignment_weight > 0 else None
 
     @property
@@ -57,7 +58,7 @@ class Debiaser(nn.Module):
 
     def expect_grid(self, grid: Grid) -> None:
         for norm in (self.query_norm, self.key_norm):
-            if norm is not None:
+            if norm is not None and norm.layout.grid is not None:
                 norm.input_grid = grid
 
     def transform(

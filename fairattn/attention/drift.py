@@ -25,10 +25,7 @@ class Moments:
         values, real = args[0].cpu().double(), args[1]
         weight = torch.ones_like(values) if real is None else real.cpu()[..., None].expand_as(values)
         sums = torch.stack([(weight * values**power).sum(0) for power in range(3)])
-        if self.norm.layout.grid is None:
-            first = int(self.norm.layout.class_token)
-            sums = torch.cat([sums[:, :first], sums[:, first:].sum(1, keepdim=True)], dim=1)
-        self._sums = self._sums + sums
+        self._sums = self._sums + (self.norm.pool(sums) if self.norm.layout.grid is None else sums)
 
     def result(self) -> tuple[Tensor, Tensor, Tensor]:
         """Count, mean and variance."""

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from fairattn.attention.class_token import attend_from_class_token, fold_layer_norm, projections
-from fairattn.attention.config import DebiasConfig
+from fairattn.attention.config import DebiasConfig, Statistics
 from fairattn.attention.debiaser import Debiaser, merge_heads, split_heads
 from fairattn.attention.normalization import Grid, TokenLayout
 from fairattn.errors import FairattnError
@@ -13,8 +13,33 @@ from fairattn.settings import checked
 class DebiasedAttention(nn.Module):
     """Multi-head self-attention on (batch, tokens, dim) with both debiasing steps.
 
-    With `grid=(rows, columns)` the tokens are image patches and each position has its own statistics. Without it they
-    are text of any length. The class token, if any, comes first, then `registers`.
+    The class token, if any, comes first, then the registers.
+
+    Parameters
+    ----------
+    dim : int
+        The tokens' width.
+    num_heads : int
+        Attention heads.
+    head_size : int, optional
+        The width of each head's queries, keys and values. By default the heads divide `dim`.
+    grid : (int, int), optional
+        Rows and columns of image patches. Without it the tokens are text of any length.
+    class_token : bool
+        Whether the first token is a class token.
+    registers : int
+        Further tokens before the patches.
+    dropout : float
+        On the attention weights.
+    top_k, normalize, statistics, absolute, alignment_weight, temperature, queue_size
+        As for `fairattn.debias`.
+
+    Examples
+    --------
+    >>> import torch, fairattn
+    >>> attention = fairattn.DebiasedAttention(16, 2, grid=(2, 2), statistics="shared")
+    >>> attention(torch.randn(8, 5, 16)).shape
+    torch.Size([8, 5, 16])
     """
 
     def __init__(
@@ -22,23 +47,28 @@ class DebiasedAttention(nn.Module):
         dim: int,
         num_heads: int,
         *,
+        head_size: int | None = None,
         grid: Grid | None = None,
         class_token: bool = True,
         registers: int = 0,
         dropout: float = 0.0,
         top_k: int = 2,
         normalize: bool = True,
+        statistics: Statistics = "position",
         absolute: bool = True,
         alignment_weight: float = 1.0,
         temperature: float = 0.07,
         queue_size: int = 0,
     ) -> None:
         super().__init__()
-        if num_heads < 1 or dim % num_heads:
+        if head_size is not None and head_size < 1:
+            raise FairattnError(f"head_size cannot be {head_size}. Use a positive number, or leave it out.")
+        if num_heads < 1 or (head_size is None and dim % num_heads):
             raise FairattnError(f"A width of {dim} cannot be split into {num_heads} heads. Use a divisor of {dim}.")
         options = {
             "top_k": top_k,
             "normalize": normalize,
+            "statistics": statistics,
             "absolute": absolute,
             "alignment_weight": alignment_weight,
             "temperature": temperature,
@@ -46,8 +76,10 @@ class DebiasedAttention(nn.Module):
         }
         layout = TokenLayout(grid and (grid[0], grid[1]), class_token, registers)
         self.num_heads, self.dropout = num_heads, dropout
-        self.query, self.key, self.value, self.output = (nn.Linear(dim, dim) for _ in range(4))
-        self.debiaser = Debiaser(dim, layout, checked(DebiasConfig, options, ""))
+        inner = dim if head_size is None else num_heads * head_size
+        self.query, self.key, self.value = (nn.Linear(dim, inner) for _ in range(3))
+        self.output = nn.Linear(inner, dim)
+        self.debiaser = Debiaser(inner, layout, checked(DebiasConfig, options, ""))
 
     def forward(self, tokens: Tensor, attention_mask: Tensor | None = None, *, grid: Grid | None = None) -> Tensor:
         """`attention_mask` is (batch, tokens), true or 1 at real tokens. `grid` holds until another is given."""
@@ -70,21 +102,25 @@ class EncoderBlock(nn.Module):
     def __init__(self, width: int, heads: int, layout: TokenLayout, config: DebiasConfig) -> None:
         super().__init__()
         hidden = round(width * config.block_mlp_ratio)
-        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attention_norm = nn.LayerNorm(width)
+        self.mlp_norm = nn.LayerNorm(width) if hidden else None
         # The contrastive head is drawn last, so a seed gives the debiased block and its control the same weights.
-        self.mlp = nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))
+        self.mlp = nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width)) if hidden else None
         self.attention = DebiasedAttention(
             width,
             heads,
+            head_size=config.block_head_size,
             grid=layout.grid,
             class_token=layout.class_token,
             registers=layout.registers,
-            **config.model_dump(exclude={"placement", "block_heads", "block_mlp_ratio"}),
+            **config.model_dump(exclude={"placement", "block_heads", "block_head_size", "block_mlp_ratio"}),
         )
 
     def forward(self, tokens: Tensor, real: Tensor | None = None) -> Tensor:
-        tokens = tokens + self.attention(self.attention_norm(tokens), real)
-        return tokens + self.mlp(self.mlp_norm(tokens))
+        return self._feed_forward(tokens + self.attention(self.attention_norm(tokens), real))
+
+    def _feed_forward(self, tokens: Tensor) -> Tensor:
+        return tokens if self.mlp is None or self.mlp_norm is None else tokens + self.mlp(self.mlp_norm(tokens))
 
     def forward_class_token(self, tokens: Tensor, real: Tensor | None = None) -> Tensor:
         """The first row of `forward`, (batch, 1, width), without computing the others."""
@@ -92,5 +128,4 @@ class EncoderBlock(nn.Module):
         qkv = projections(attention.query, attention.key, attention.value)
         normalized, qkv = fold_layer_norm(tokens, self.attention_norm, qkv)
         attended = attend_from_class_token(normalized, qkv, attention.num_heads, real, attention.debiaser)
-        first = tokens[:, :1] + attention.output(attended)
-        return first + self.mlp(self.mlp_norm(first))
+        return self._feed_forward(tokens[:, :1] + attention.output(attended))

@@ -1,7 +1,7 @@
 """Standardising queries or keys with batch statistics in training and running ones in evaluation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -44,18 +44,21 @@ def at_least_float32(values: Tensor) -> Tensor:
 class TokenNorm(nn.Module):
     """Standardises (batch, tokens, channels).
 
-    Images have one statistic for each position. Text has two: the class token's, and one for all other real tokens.
+    Images have one statistic for each position, unless `shared`. Then, as always for text, each prefix token has its
+    own, and all other real tokens have one together.
     """
 
     mean: Tensor
     var: Tensor
     grid: Tensor
 
-    def __init__(self, channels: int, layout: TokenLayout) -> None:
+    def __init__(self, channels: int, layout: TokenLayout, *, shared: bool = False) -> None:
         super().__init__()
-        self.layout = layout
+        # Registers are far larger than patches, and would swamp a statistic that they shared with them.
+        self.own_slots = layout.prefix if layout.grid else int(layout.class_token)
+        self.layout = layout = replace(layout, grid=None) if shared else layout
         self.input_grid = self._stored_grid = layout.grid
-        slots = layout.prefix + layout.grid[0] * layout.grid[1] if layout.grid else 1 + layout.class_token
+        slots = self.own_slots + (layout.grid[0] * layout.grid[1] if layout.grid else 1)
         self.register_buffer("mean", torch.zeros(slots, channels))
         self.register_buffer("var", torch.ones(slots, channels))
         self.register_buffer("grid", torch.tensor(layout.grid or (0, 0)))
@@ -127,16 +130,19 @@ class TokenNorm(nn.Module):
 
     def _total(self, values: Tensor, weight: Tensor | None, pooled: bool) -> Tensor:
         total = (values if weight is None else values * weight).sum(0)
-        if pooled:
-            first = int(self.layout.class_token)
-            total = torch.cat([total[:first], total[first:].sum(0, keepdim=True)])
-        return sum_over_processes(total)
+        return sum_over_processes(self.pool(total) if pooled else total)
+
+    def pool(self, sums: Tensor) -> Tensor:
+        """From (..., positions, channels) to the slots of shared statistics."""
+        return torch.cat([sums[..., : self.own_slots, :], sums[..., self.own_slots :, :].sum(-2, keepdim=True)], -2)
 
     def _spread(self, statistic: Tensor, values: Tensor, pooled: bool) -> Tensor:
-        if not (pooled and self.layout.class_token):
+        if not (pooled and self.own_slots):
             return statistic
-        is_first = torch.arange(values.shape[1], device=values.device)[:, None] == 0
-        return torch.where(is_first, statistic[0], statistic[1])
+        position, spread = torch.arange(values.shape[1], device=values.device)[:, None], statistic[-1]
+        for slot in range(self.own_slots):  # indexing would add up its gradient in no fixed order on a GPU
+            spread = torch.where(position == slot, statistic[slot], spread)
+        return spread
 
     def _count_small_batch(self, size: int) -> None:
         self._small_batches = self._small_batches + 1 if size < FEWEST_SAMPLES else 0

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from torch import Tensor, nn
 
 from fairattn.attention.anatomy import Anatomy, anatomy_of
-from fairattn.attention.config import DebiasConfig
+from fairattn.attention.config import DebiasConfig, Statistics
 from fairattn.attention.debiaser import Debiaser, debiasers, real_tokens
 from fairattn.attention.module import EncoderBlock
 from fairattn.errors import FairattnError
@@ -21,28 +21,64 @@ def debias(
     placement: Literal["last", "append"] | Sequence[int] = "last",
     top_k: int = 2,
     normalize: bool = True,
+    statistics: Statistics = "position",
     absolute: bool = True,
     alignment_weight: float = 1.0,
     temperature: float = 0.07,
     queue_size: int = 0,
     block_heads: int | None = None,
+    block_head_size: int | None = None,
     block_mlp_ratio: float = 4.0,
 ) -> Model:
     """Give the model debiased attention and return it. Create the optimiser afterwards: this adds parameters.
 
-    `placement` is "last" (the last layer, in place), a list of layer numbers (in place; the list's last feeds the
-    alignment) or "append" (a new block before the head, shaped by `block_heads` and `block_mlp_ratio`).
-    `queue_size` past embeddings give small batches more pairs to contrast.
+    Parameters
+    ----------
+    model : torch.nn.Module
+        A timm or Hugging Face model. It is changed in place.
+    placement : "last", "append" or list of int
+        "last" changes the last layer, and a list changes those layers, of which the last listed feeds the alignment.
+        "append" puts a new block before the head.
+    top_k : int
+        How many of the most attended tokens have their values aligned.
+    normalize : bool
+        Standardise queries and keys.
+    statistics : "position" or "shared"
+        For pictures: a mean and variance for each patch's position, or one for all patches, as text has for words.
+    absolute : bool
+        Take the absolute value of queries and keys.
+    alignment_weight : float
+        The weight of the contrastive term. 0 removes it.
+    temperature : float
+        Of the contrastive term.
+    queue_size : int
+        Past embeddings that give small batches more pairs to contrast.
+    block_heads : int, optional
+        Heads of an appended block. By default, as many as the model's layers have.
+    block_head_size : int, optional
+        The width of each of those heads. By default they divide the model's width.
+    block_mlp_ratio : float
+        The width of an appended block's MLP, as a multiple of the model's. 0 leaves it out.
+
+    Examples
+    --------
+    >>> import timm, torch, fairattn
+    >>> model = timm.create_model("vit_tiny_patch16_224", img_size=32, depth=1, num_classes=2)
+    >>> model = fairattn.debias(model, statistics="shared")
+    >>> model(torch.randn(8, 3, 32, 32)).shape
+    torch.Size([8, 2])
     """
     options = {
         "placement": placement,
         "top_k": top_k,
         "normalize": normalize,
+        "statistics": statistics,
         "absolute": absolute,
         "alignment_weight": alignment_weight,
         "temperature": temperature,
         "queue_size": queue_size,
         "block_heads": block_heads,
+        "block_head_size": block_head_size,
         "block_mlp_ratio": block_mlp_ratio,
     }
     return apply_config(model, checked(DebiasConfig, options, ""))

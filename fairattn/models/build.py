@@ -59,9 +59,7 @@ def build(
     classifier = Classifier(model, head, frozen_layers=_frozen_layers(model, config))
     anatomy = classifier.anatomy
     if anatomy and anatomy.family == "dinov2" and config.pool == "class_token" and given is None:
-        classifier.head_width = anatomy.width
-        with torch.no_grad():
-            classifier.head.weight[:, anatomy.width :] = 0
+        classifier.read_class_token_only()
     _freeze(classifier, config)
     return classifier, preprocessing
 

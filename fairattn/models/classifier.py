@@ -187,8 +187,17 @@ class Classifier(nn.Module):
     def _is_text(self) -> bool:
         return self.anatomy is not None and self.anatomy.layout.grid is None
 
-    def _reads_only_class_token(self, anatomy: Anatomy) -> bool:
+    @torch.no_grad()
+    def read_class_token_only(self) -> None:
+        """Hold DINOv2's weights for the mean patch at 0."""
+        self.head_width = self.head.in_features // 2
+        self.head.weight[:, self.head_width :] = 0
+
+    @property
+    def reads_only_class_token(self) -> bool:
         model: Any = self.model
+        if (anatomy := self.anatomy) is None:
+            return False
         if anatomy.family == "timm":
             return type(model).__name__ == "VisionTransformer" and model.global_pool == "token"
         if anatomy.family == "dinov2":
@@ -198,7 +207,7 @@ class Classifier(nn.Module):
 
     def _class_token_patches(self) -> list[Patch]:
         anatomy = self.anatomy
-        if not self.class_token_only or anatomy is None or not self._reads_only_class_token(anatomy):
+        if not self.class_token_only or anatomy is None or not self.reads_only_class_token:
             return []
         if (appended := getattr(anatomy.encoder, "fairattn_appended", None)) is not None:
             return [(appended.block, "forward", appended.block.forward_class_token)]

@@ -4,21 +4,21 @@ import torch
 import torch.nn.functional as F
 
 
-def standardise(x, real, per_position):
+def standardise(x, real, per_position, prefix):
     def over(samples):
         return samples.mean(0), (samples.var(0, unbiased=False) + 1e-5).sqrt()
 
     if per_position:
         mean, deviation = over(x)
         return (x - mean) / deviation
-    (first_mean, first_deviation), (mean, deviation) = over(x[:, 0]), over(x[:, 1:][real[:, 1:]])
-    return torch.cat([((x[:, 0] - first_mean) / first_deviation)[:, None], (x[:, 1:] - mean) / deviation], dim=1)
+    (first_mean, first_deviation), (mean, deviation) = over(x[:, :prefix]), over(x[:, prefix:][real[:, prefix:]])
+    return torch.cat([(x[:, :prefix] - first_mean) / first_deviation, (x[:, prefix:] - mean) / deviation], dim=1)
 
 
-def attention(q, k, v, heads, real, *, per_position, normalize=True, absolute=True):
+def attention(q, k, v, heads, real, *, per_position, prefix=1, normalize=True, absolute=True):
     """The output and the weights, from projections of shape (batch, tokens, width)."""
     if normalize:
-        q, k = standardise(q, real, per_position), standardise(k, real, per_position)
+        q, k = standardise(q, real, per_position, prefix), standardise(k, real, per_position, prefix)
     if absolute:
         q, k = q.abs(), k.abs()
     q, k, v = (part.reshape(*part.shape[:2], heads, -1) for part in (q, k, v))

@@ -22,12 +22,11 @@ FULL = torch.ones(6, 7, dtype=torch.bool)
 CLOSE = {"atol": 1e-5, "rtol": 1e-5}
 
 
-def reference(module, x, real, top_k, **options):
+def reference(module, x, real, top_k, statistics="position", **options):
     layout = module.debiaser.layout
     v = module.value(x)
-    output, weights = dense.attention(
-        module.query(x), module.key(x), v, 2, real, per_position=bool(layout.grid), **options
-    )
+    options |= {"per_position": bool(layout.grid) and statistics == "position", "prefix": layout.prefix}
+    output, weights = dense.attention(module.query(x), module.key(x), v, 2, real, **options)
     registers = range(layout.class_token, layout.prefix)
     project = module.debiaser.alignment and module.debiaser.alignment.project
     term = project and dense.alignment(
@@ -36,7 +35,7 @@ def reference(module, x, real, top_k, **options):
     return module.output(output), term
 
 
-@pytest.mark.parametrize("options", [{}, {"normalize": False}, {"absolute": False}])
+@pytest.mark.parametrize("options", [{}, {"normalize": False}, {"absolute": False}, {"statistics": "shared"}])
 @pytest.mark.parametrize(
     ("layout", "real", "top_k"),
     [
@@ -78,13 +77,34 @@ def test_class_token_path_equals_the_dense_block(grid, real, steps, frozen):
     torch.testing.assert_close(block.forward_class_token(x, real), block(x, real)[:, :1], **CLOSE)
 
 
-@pytest.mark.parametrize("grid", [None, (2, 3)])
-def test_running_statistics_follow_the_batch_and_serve_in_evaluation(grid):
-    module, x = DebiasedAttention(8, 2, grid=grid), torch.randn(6, 7, 8)
+@pytest.mark.parametrize("options", [{"normalize": False, "absolute": False}, {"statistics": "shared"}])
+def test_a_light_block_equals_the_dense_one(options):
+    config = DebiasConfig(block_head_size=3, block_mlp_ratio=0, **options)
+    block, x = EncoderBlock(8, 2, TokenLayout((2, 3)), config), torch.randn(6, 7, 8)
+    output, term = block.forward_class_token(x)[:, 0], alignment_loss(block, LABELS)
+    attended, wanted_term = reference(block.attention, block.attention_norm(x), FULL, 2, **options)
+    assert block.attention.key.weight.shape == (6, 8)
+    torch.testing.assert_close((output, term), ((x + attended)[:, 0], wanted_term), **CLOSE)
+    torch.testing.assert_close(block.eval().forward_class_token(x), block(x)[:, :1], **CLOSE)
+
+
+def test_shared_statistics_serve_any_image_size_unchanged():
+    module = DebiasedAttention(8, 2, grid=(2, 3), statistics="shared")
+    module(torch.randn(6, 7, 8) * 3)
+    x = torch.randn(6, 13, 8)
+    norm, order = module.eval().debiaser.key_norm, torch.cat([torch.zeros(1, dtype=int), 1 + torch.randperm(12)])
+    torch.testing.assert_close(module(x, grid=(3, 4))[:, order], module(x[:, order]), **CLOSE)
+    assert norm.mean.shape == (2, 8)
+
+
+@pytest.mark.parametrize(("grid", "statistics"), [(None, "position"), ((2, 3), "position"), ((2, 3), "shared")])
+def test_running_statistics_follow_the_batch_and_serve_in_evaluation(grid, statistics):
+    module, x = DebiasedAttention(8, 2, grid=grid, statistics=statistics), torch.randn(6, 7, 8)
     real = FULL if grid else PADDED
     trained = module(x, real)
     keys, norm = module.key(x).detach(), module.debiaser.key_norm
-    samples = list(keys.transpose(0, 1)) if grid else [keys[:, 0], keys[:, 1:][real[:, 1:]]]
+    by_position = grid and statistics == "position"
+    samples = list(keys.transpose(0, 1)) if by_position else [keys[:, 0], keys[:, 1:][real[:, 1:]]]
     torch.testing.assert_close(norm.mean, 0.1 * torch.stack([part.mean(0) for part in samples]))
     torch.testing.assert_close(norm.var, 0.9 + 0.1 * torch.stack([part.var(0, unbiased=False) for part in samples]))
     for _ in range(200):
