@@ -24,14 +24,22 @@ class Counts:
     predicted: np.ndarray
 
     @classmethod
-    def of(cls, labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape: tuple[int, int]) -> "Counts":
+    def of(
+        cls,
+        labels: np.ndarray,
+        predictions: np.ndarray,
+        groups: np.ndarray,
+        shape: tuple[int, int],
+        repeats: np.ndarray | None = None,
+    ) -> "Counts":
+        """`repeats` says how many rows each one stands for."""
         known = groups >= 0
-        labels, predictions, offset = labels[known], predictions[known], groups[known] * shape[1]
 
-        def count(cells: np.ndarray) -> np.ndarray:
-            return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+        def count(columns: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+            cells, weights = groups[chosen] * shape[1] + columns[chosen], None if repeats is None else repeats[chosen]
+            return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(np.int64)
 
-        return cls(count(offset + labels), count((offset + labels)[labels == predictions]), count(offset + predictions))
+        return cls(count(labels, known), count(labels, known & (labels == predictions)), count(predictions, known))
 
     @property
     def sizes(self) -> np.ndarray:

@@ -1,20 +1,27 @@
 """A 95% interval for the difference between two methods that were tested on the same rows.
 
-Two things vary: which rows were drawn for the test, measured by resampling the same rows for both methods, and the
-seed. Their variances add, and Student's t allows for how few seeds there are.
+Two things vary: which rows were drawn for the test, which `extremes` bounds, and the seed. Their variances add, and
+Student's t allows for how few seeds there are.
 """
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 
 import numpy as np
-from scipy import sparse
-from scipy.special import stdtrit
+import pandas as pd
+from scipy.special import ndtri, stdtrit
 
-RESAMPLES = 1000
-_BLOCK = 50
+from fairattn.metrics import extremes
+from fairattn.metrics.extremes import SELECTION, TRUE_POSITIVE, Contrasts, Rates
+from fairattn.metrics.figures import Counts, group_figures
+from fairattn.metrics.intervals import ALPHA
+
 FIGURES = ("accuracy", "worst_group_accuracy", "demographic_parity", "equal_opportunity", "equalized_odds")
+ALL_FIGURES = ("accuracy", "worst_class_accuracy", *FIGURES[1:], "equalized_odds_max", "accuracy_gap")
+_TAILS = (0.5, ALPHA / 2)  # the first bound holds the bias, and the step to the second the noise
+_Z = ndtri(1 - ALPHA / 2)
 
 
 @dataclass(frozen=True)
@@ -28,38 +35,6 @@ class Difference:
         return self.low <= 0 <= self.high
 
 
-def weighted_figures(
-    weights: np.ndarray,
-    labels: np.ndarray,
-    predictions: np.ndarray,
-    groups: np.ndarray,
-    classes: int,
-    positive: int | None,
-) -> np.ndarray:
-    """FIGURES for each row of `weights`, which says how often each test row counts. NaN where undefined."""
-    group_count = max(1, int(groups.max()) + 1)
-
-    def count(columns: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(chosen & (groups >= 0))
-        places = (rows, groups[rows] * classes + columns[rows])
-        members = sparse.csr_array((np.ones(len(rows)), places), shape=(len(labels), group_count * classes))
-        return (weights @ members).reshape(len(weights), group_count, classes)
-
-    is_correct, every = labels == predictions, np.ones(len(labels), dtype=bool)
-    cases, correct, predicted = count(labels, every), count(labels, is_correct), count(predictions, every)
-    sizes, wanted = cases.sum(2, keepdims=True), slice(None) if positive is None else [positive]
-
-    def gap(hits: np.ndarray, total: np.ndarray) -> np.ndarray:
-        rates = (hits / total)[:, :, wanted]
-        return np.where(np.isfinite(rates).sum(1) > 1, np.nanmax(rates, 1) - np.nanmin(rates, 1), np.nan)
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # 0 / 0 is the NaN that is wanted
-        true_gap, false_gap = gap(correct, cases), gap(predicted - correct, sizes - cases)
-        gaps = [np.nanmax(part, 1) for part in (gap(predicted, sizes), true_gap, (true_gap + false_gap) / 2)]
-        return np.stack([weights @ is_correct / weights.sum(1), np.nanmin(correct / cases, (1, 2)), *gaps], axis=1)
-
-
 def paired_differences(
     labels: np.ndarray,
     groups: np.ndarray,
@@ -67,36 +42,127 @@ def paired_differences(
     reference: Mapping[int, np.ndarray],
     classes: int,
     positive: int | None,
-    resamples: int = RESAMPLES,
+    resamples: int | None = None,
+    *,
+    figures: Sequence[str] = FIGURES,
 ) -> dict[str, Difference | None]:
-    """`method` minus `reference`, each a mean over its seeds' predictions."""
-    # Rows that agree in everything are interchangeable, so resampling the kinds of row is the same and far quicker.
-    table = np.stack([labels, groups, *method.values(), *reference.values()], axis=1)
-    kinds, counts = np.unique(table, axis=0, return_counts=True)
+    """`method` minus `reference`, each a mean over its seeds. None where a figure is undefined.
 
-    def figures(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        runs = np.stack(
-            [weighted_figures(weights, kinds[:, 0], p, kinds[:, 1], classes, positive) for p in kinds.T[2:]]
-        )
-        return runs[: len(method)], runs[len(method) :]
+    Parameters
+    ----------
+    labels, groups
+        A code for each row. A row without a group has -1.
+    method, reference
+        Each seed's predicted codes.
+    classes, positive
+        How many classes there are, and the positive one's code. With None, a gap is the largest over the classes.
+    resamples
+        Has no effect, because the interval is in closed form.
+    figures
+        Any of `ALL_FIGURES`.
 
-    random, draws = np.random.default_rng(0), []
-    for _ in range(max(1, resamples // _BLOCK)):
-        mine, theirs = figures(random.multinomial(len(labels), counts / len(labels), _BLOCK).astype(float))
-        draws.append(mine.mean(0) - theirs.mean(0))
-    mine, theirs = (runs[:, 0] for runs in figures(counts[None].astype(float)))
-    samples = [mine - theirs] if list(method) == list(reference) else [mine, theirs]
+    Examples
+    --------
+    >>> labels, groups = np.tile([0, 1, 0, 1], 50), np.tile([0, 0, 1, 1], 50)
+    >>> paired_differences(labels, groups, {0: labels}, {0: groups}, 2, 1)["worst_group_accuracy"].within_noise
+    False
+    """
+    # Rows that agree in everything are interchangeable, so each kind of row is worked on once.
+    kinds = pd.DataFrame(dict(enumerate([labels, groups, *method.values(), *reference.values()]))).value_counts(
+        sort=False
+    )
+    (labels, groups, *runs), repeats = kinds.index.to_frame().to_numpy(np.int64).T, kinds.to_numpy()
+    sides = _Sides(len(method), len(reference), list(method) == list(reference))
+    errors = [(run != labels).astype(np.int64) for run in runs]
+    positives, nothing = list(range(classes)) if positive is None else [positive], np.zeros_like(labels)
+    compare = partial(_compare, sides, repeats)
+    found = compare([name for name in figures if name in _CONTRASTS], labels, groups, runs, classes, positives)
+    if "accuracy" in figures:
+        found["accuracy"] = _accuracy(sides, repeats, 1 - np.array(errors))
+    if "worst_class_accuracy" in figures:  # the worst cell, with every row in one group
+        (found["worst_class_accuracy"],) = compare(
+            ["worst_group_accuracy"], labels, nothing, runs, classes, [0]
+        ).values()
+    if "accuracy_gap" in figures:  # the gap in how often an error is "selected"
+        (found["accuracy_gap"],) = compare(["demographic_parity"], nothing, groups, errors, 2, [1]).values()
+    if all(np.array_equal(runs[mine], runs[theirs]) for mine, theirs in sides.pairs()):  # one model, given twice
+        return {name: found[name] and Difference(0.0, 0.0, 0.0) for name in figures}
+    return {name: found[name] for name in figures}
 
-    differences: dict[str, Difference | None] = {}
-    for place, name in enumerate(FIGURES):
-        value, resampled = mine[:, place].mean() - theirs[:, place].mean(), np.concatenate(draws)[:, place]
-        if np.isnan(value):
-            differences[name] = None
-            continue
-        by_seed = [(part[:, place].var(ddof=1) / len(part), len(part) - 1) for part in samples if len(part) > 1]
-        variance = np.nanvar(resampled) + sum(part for part, _ in by_seed)
+
+@dataclass(frozen=True)
+class _Sides:
+    """The runs are the method's seeds, then the reference's."""
+
+    method: int
+    reference: int
+    same_seeds: bool
+
+    def pairs(self) -> list[tuple[int, int]]:
+        mine, theirs = range(self.method), range(self.method, self.method + self.reference)
+        return list(zip(mine, theirs, strict=True) if self.same_seeds else product(mine, theirs))
+
+    def difference(self, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Difference:
+        """From each run's figure, and the bounds at _TAILS that allow for the test rows alone."""
+        mine, theirs = values[: self.method], values[self.method :]
+        samples = [mine - theirs] if self.same_seeds else [mine, theirs]
+        by_seed = [(part.var(ddof=1) / len(part), len(part) - 1) for part in samples if len(part) > 1]
         uncertainty = sum(part**2 / freedom for part, freedom in by_seed)
-        freedom = min(variance**2 / uncertainty, 1e6) if uncertainty > 0 else 1e6  # Welch and Satterthwaite
-        margin = stdtrit(freedom, 0.975) * np.sqrt(variance)
-        differences[name] = Difference(float(value), max(-1.0, float(value - margin)), min(1.0, float(value + margin)))
-    return differences
+
+        def margin(bounds: np.ndarray) -> float:
+            variance = ((bounds[0] - bounds[1]) / _Z) ** 2 + sum(part for part, _ in by_seed)
+            freedom = min(variance**2 / uncertainty, 1e9) if uncertainty > 0 else 1e9  # Welch and Satterthwaite
+            return stdtrit(freedom, 1 - ALPHA / 2) * np.sqrt(variance)
+
+        value = mine.mean() - theirs.mean()
+        low, high = np.clip(lower[0] - margin(lower), -1, value), np.clip(upper[0] + margin(upper), value, 1)
+        return Difference(float(value), float(low), float(high))
+
+
+def _accuracy(sides: _Sides, repeats: np.ndarray, correct: np.ndarray) -> Difference:
+    gains = correct[: sides.method].mean(0) - correct[sides.method :].mean(0)
+    # One more disagreement each way keeps the interval honest when the rows show few (Bonett and Price).
+    rows = repeats.sum() + 2
+    centre = gains @ repeats / rows
+    margin = np.array([0, _Z * np.sqrt(((gains**2 @ repeats + 2) / rows - centre**2) / rows)])
+    return sides.difference(correct @ repeats / repeats.sum(), centre - margin, centre + margin)
+
+
+_CONTRASTS: dict[str, Callable[..., Contrasts]] = {
+    "worst_group_accuracy": lambda rates, at_most, classes: extremes.lowest_cells(rates, at_most),
+    "demographic_parity": partial(extremes.widest_gaps, kinds=(SELECTION,)),
+    "equal_opportunity": partial(extremes.widest_gaps, kinds=(TRUE_POSITIVE,)),
+    "equalized_odds": extremes.widest_odds,
+    "equalized_odds_max": extremes.widest_larger_odds,
+}
+
+
+def _compare(
+    sides: _Sides,
+    repeats: np.ndarray,
+    figures: list[str],
+    labels: np.ndarray,
+    groups: np.ndarray,
+    runs: list[np.ndarray],
+    classes: int,
+    positives: list[int],
+) -> dict[str, Difference | None]:
+    shape = (max(1, int(groups.max()) + 1), classes)
+    counts = [Counts.of(labels, run, groups, shape, repeats) for run in runs]
+    estimates = [group_figures(part, positives) for part in counts]
+    rates = [Rates(labels, run, groups, repeats, part) for run, part in zip(runs, counts, strict=True)]
+
+    def lower(name: str, first: int, second: int) -> np.ndarray:
+        contrasts = partial(_CONTRASTS[name], classes=positives)
+        sure, possible = contrasts(rates[first], False), contrasts(rates[second], True)
+        return extremes.lower_bounds(rates[first], sure, rates[second], possible, _TAILS)
+
+    found: dict[str, Difference | None] = dict.fromkeys(figures)
+    for name in figures:
+        if values := [estimate.value for run in estimates if (estimate := run[name])]:
+            ahead = np.mean([lower(name, mine, theirs) for mine, theirs in sides.pairs()], axis=0)
+            behind = np.mean([lower(name, theirs, mine) for mine, theirs in sides.pairs()], axis=0)
+            if name == "worst_group_accuracy":  # its contrasts are negated
+                ahead, behind = behind, ahead
+            found[name] = sides.difference(np.array(values), ahead, -behind)
+    return found
