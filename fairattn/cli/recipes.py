@@ -7,9 +7,7 @@ from fairattn.cli.output import show
 
 def recipes(name: Annotated[str | None, typer.Argument(help="A recipe to print, to copy and edit.")] = None) -> None:
     """List the packaged recipes, or print one with what it extends filled in."""
-    import yaml
-
-    from fairattn.tasks.recipe_files import packaged_files, packaged_recipes, read_recipe
+    from fairattn.tasks.recipe_files import dump_yaml, packaged_files, packaged_recipes, read_recipe
 
     files = packaged_files()
     if name is None:
@@ -17,4 +15,4 @@ def recipes(name: Annotated[str | None, typer.Argument(help="A recipe to print, 
     elif name in files and name not in packaged_recipes():
         show(files[name].read_text().strip())
     else:
-        show(yaml.safe_dump(read_recipe(name), sort_keys=False, allow_unicode=True).strip())
+        show(dump_yaml(read_recipe(name)).strip())

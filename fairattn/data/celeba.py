@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data import delimited, hub
+from fairattn.data import hub, text_files
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import ImageFiles, Inputs, ZippedImages
 from fairattn.data.locate import find, root_of
@@ -42,7 +42,7 @@ def read(config: DataConfig) -> dict[str, Part]:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(delimited.read_lines(path, delimited.encoding_of(path)), start=1):
+    for number, line in enumerate(text_files.read_lines(path), start=1):
         if line.lstrip().startswith("<"):
             raise FairattnError(f"{path} is a web page, perhaps an error page saved by a download. Download it again.")
         if fields := line.replace(",", " ").replace(";", " ").replace('"', " ").split():

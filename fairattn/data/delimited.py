@@ -1,139 +1,122 @@
-"""Text files as people save them: finding the encoding, and splitting CSV or TSV into records."""
+"""The records of a CSV or TSV file, read by the csv module."""
 
-import codecs
 import csv
-import gzip
 import io
-from collections import deque
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any
 
+from fairattn.data.header import find_header
+from fairattn.data.text_files import MAX_LINE_CHARACTERS, read_lines
 from fairattn.errors import FairattnError, warn
 
 MAX_FIELD_CHARACTERS = 1_000_000
-MAX_LINE_CHARACTERS = 8_000_000
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_DELIMITERS = ",;\t|"
+_SAMPLED_LINES = 1000
+
+Records = Iterator[tuple[int, list[str]]]
 
 
-def open_bytes(path: Path) -> BinaryIO:
-    with path.open("rb") as file:
-        is_gzip = file.read(2) == b"\x1f\x8b"
-    return cast(BinaryIO, gzip.open(path)) if is_gzip else path.open("rb")
+def _numbered(reader: Any, line: int = 1) -> Records:
+    first = line
+    for record in reader:
+        yield line, record
+        line = first + reader.line_num
 
 
-def encoding_of(path: Path) -> str:
-    with open_bytes(path) as file:
-        block = file.read(2**20)
-        for mark, encoding in _MARKS:
-            if block.startswith(mark):
-                return encoding
-        even, odd = block[0:400:2].count(0), block[1:400:2].count(0)
-        if max(even, odd) > len(block[:400]) / 8 and min(even, odd) < max(even, odd) / 4:
-            return "utf-16-le" if odd > even else "utf-16-be"
-        if b"\0" in block[:400]:
-            raise FairattnError(f"{path} is not a text file. Save it as CSV, TSV, JSONL, Parquet or xlsx.")
-        decoder, saw_utf8 = codecs.getincrementaldecoder("utf-8")(), False
-        try:
-            while block:
-                saw_utf8 |= not decoder.decode(block).isascii()
-                block = file.read(2**20)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            if saw_utf8 or not error.object[: error.start].isascii():
-                raise FairattnError(
-                    f"{path} starts as UTF-8 and goes on in another encoding, so its letters are ambiguous. "
-                    "Save all of it as UTF-8."
-                ) from None
-            return "cp1252"
-    return "utf-8"
-
-
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    with io.TextIOWrapper(open_bytes(path), encoding) as file:
-        try:
-            while line := file.readline(MAX_LINE_CHARACTERS + 1):
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise FairattnError(
-                        f"{path} has a line of more than {MAX_LINE_CHARACTERS:,} characters. Put one row on each line."
-                    )
-                yield line
-        except UnicodeError:
-            raise FairattnError(f"{path} is not UTF-8, UTF-16 or Windows-1252 throughout. Save it as UTF-8.") from None
-
-
-def split_line(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        return line.rstrip("\n").split(delimiter)
-
-
-def records(
-    lines: Iterator[str], delimiter: str, width: int, path: Path, line_number: int, *, quoted: bool = True
-) -> Iterator[tuple[int, list[str]]]:
-    """Each record with its line number. A quote that does not enclose a whole field is text."""
+def read(
+    path: Path, encoding: str, start: str, expected: set[str], quoted: bool
+) -> tuple[list[list[str]], Callable[[], Records]]:
+    """The rows down to the header, and a way to read those below it, each with the line on which it begins."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
-    put_back: deque[str] = deque()
-    used: list[str] = []
-    warned = False
+    sample = list(islice(io.StringIO(start[:MAX_FIELD_CHARACTERS]), _SAMPLED_LINES))
 
-    def take() -> str | None:
-        return put_back.popleft() if put_back else next(lines, None)
+    def trial(delimiter: str) -> tuple[tuple[int, int, int], dict[str, Any], list[list[str]], int]:
+        is_spaced = re.search(rf'[{delimiter}] +"[^"\n{delimiter}]', start[:MAX_FIELD_CHARACTERS]) is not None
+        dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": is_spaced}
+        lines, rows = zip(*_numbered(csv.reader(sample, **dialect)), strict=True)
+        header, ends = find_header(rows, expected), [*lines[1:], len(sample) + 1]
+        # By lines and not by rows, or the commas inside a few long texts would outvote the separator.
+        below = range(header.place, len(rows)) if header.names > 1 else ()
+        alike = sum(ends[n] - lines[n] for n in below if len(rows[n]) == len(rows[header.place]) or n == len(rows) - 1)
+        return (header.expected_names, alike, header.names), dialect, list(rows[: header.place + 1]), ends[header.place]
 
-    def continuing() -> Iterator[str]:
-        yield used[0]
-        while (line := take()) is not None:
-            used.append(line)
-            yield line
+    _, dialect, top, first = max(map(trial, _DELIMITERS), key=lambda tried: tried[0])
+    if len(top[-1]) == 1:
+        _, dialect, top, first = trial("\t")  # one column: its commas are text
+    body = _Body(path, encoding, dialect if quoted else dialect | {"quoting": csv.QUOTE_NONE}, first, len(top[-1]))
+    problem = cache(body.problem)
+    return top, lambda: body.line_by_line(found) if quoted and (found := problem()) else body.records()
 
-    while (first := take()) is not None:
-        used[:] = [first]
-        fields = first.rstrip("\n").split(delimiter)
-        if quoted and '"' in first:
+
+class _Body:
+    def __init__(self, path: Path, encoding: str, dialect: dict[str, Any], first_line: int, width: int) -> None:
+        self.path, self.encoding, self.dialect, self.first_line, self.width = path, encoding, dialect, first_line, width
+
+    def _lines(self) -> Iterator[str]:
+        return islice(read_lines(self.path, self.encoding), self.first_line - 1, None)
+
+    def records(self) -> Records:
+        return _numbered(csv.reader(self._lines(), **self.dialect), self.first_line)
+
+    def problem(self) -> str | None:
+        """Why the file is not quoted as the standard says, if it is not."""
+        begins, row, size, doubtful = self.first_line, list[str](), 0, ""
+        mark = self.dialect["delimiter"]
+
+        def lines() -> Iterator[str]:
+            nonlocal size
+            for line in self._lines():
+                row.append(line)
+                if (size := size + len(line)) > MAX_LINE_CHARACTERS:
+                    raise csv.Error("row larger than its limit")
+                yield line
+
+        try:
+            for _ in csv.reader(lines(), strict=True, **self.dialect):
+                if (
+                    min(len(row), self.width) > 1
+                    and not doubtful
+                    and {line.count(mark) for line in row} == {self.width - 1}
+                ):
+                    doubtful = f"lines {begins} to {begins + len(row) - 1}"
+                begins, size = begins + len(row), 0
+                row.clear()
+        except csv.Error as error:
+            problem = (
+                f"{self.path}, line {begins}, has a field of more than {MAX_FIELD_CHARACTERS:,} characters, a row of "
+                f"more than {MAX_LINE_CHARACTERS:,}, or a quote that is never closed. Shorten it, or close the quote."
+            )
+            if "limit" in str(error):
+                raise FairattnError(problem) from None
+            return (
+                f"{self.path}, line {begins}, opens a quote that does not end with its field, so the rows are "
+                'ambiguous. Put the whole field in quotes, and write each quote inside it as "".'
+            )
+        if doubtful:
+            warn(
+                f"{self.path}, {doubtful}, are read as one row with a quoted text, but each could be a row with a "
+                'lone quote. If so, write those quotes as "" inside a quoted field.'
+            )
+        return None
+
+    def _alone(self, line: str) -> list[str] | None:
+        """The line as a whole row, if it is one, with or without heed to its quotes."""
+        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
             try:
-                parsed = next(csv.reader(continuing(), delimiter=delimiter, skipinitialspace=True, strict=True))
+                fields = next(csv.reader([line], strict=True, quoting=quoting, **self.dialect))
             except csv.Error:
-                parsed = None
-            if parsed is not None and len(used) > 1:
-                rows_alone = all(line.count(delimiter) == width - 1 for line in used) and width > 1
-                if rows_alone and (delimiter == "\t" or len(parsed) != width):
-                    parsed = None
-                elif rows_alone and not warned:
-                    warned = True
-                    warn(
-                        f"{path}, lines {line_number} to {line_number + len(used) - 1}, are read as one row with a "
-                        'quoted text, but each could be a row with a lone quote. If so, write those quotes as "" '
-                        "inside a quoted field."
-                    )
-            if parsed is None:
-                put_back.extendleft(reversed(used[1:]))
-                del used[1:]
-                fields = fields if len(fields) == width else _with_lone_quotes(first, delimiter, width) or fields
-            else:
-                fields = parsed
-        yield line_number, fields
-        line_number += len(used)
+                continue
+            if len(fields) == self.width or not line.strip():
+                return fields
+        return None
 
-
-def _with_lone_quotes(line: str, delimiter: str, width: int) -> list[str] | None:
-    """Split a line whose quoted field holds both delimiters and quotes that were not doubled."""
-    fields: list[str] = []
-    is_open = False
-    for piece in line.rstrip("\n").split(delimiter):
-        if is_open:
-            fields[-1] += delimiter + piece
-        else:
-            fields.append(piece)
-        field = fields[-1].strip()
-        is_enclosed = len(field) > 1 and field[0] == field[-1] == '"'
-        is_open = field.startswith('"') and not is_enclosed
-        if is_enclosed:
-            fields[-1] = field[1:-1].replace('""', '"')
-    return fields if len(fields) == width and not is_open else None
+    def line_by_line(self, problem: str) -> Records:
+        """Programs that join cells without quoting leave lone quotes. Only if every line is a row is that plain."""
+        for number, line in enumerate(self._lines(), self.first_line):
+            if (fields := self._alone(line)) is None:
+                raise FairattnError(problem)
+            yield number, fields

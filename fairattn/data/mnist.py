@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data import delimited, hub
+from fairattn.data import hub, text_files
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Pixels
 from fairattn.data.locate import find, root_of
@@ -127,7 +127,7 @@ def _read_idx(root: Path, start: str, dimensions: int) -> np.ndarray:
     if path is None:
         raise FairattnError(f"{root} has no {start}-idx{dimensions}-ubyte. Point data.root at MNIST's four files.")
     try:
-        with delimited.open_bytes(path) as file:
+        with text_files.open_bytes(path) as file:
             magic, *shape = struct.unpack(f">{1 + dimensions}I", file.read(4 + 4 * dimensions))
             if magic != 0x800 + dimensions or not 0 < math.prod(shape) <= MOST_BYTES:
                 raise ValueError("it is no IDX file of that kind")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairattn.data import delimited
+from fairattn.data import text_files
 from fairattn.data.folders import FILE_COLUMNS, pictures_in
 from fairattn.data.images import BrokenImageError, is_image_name
 from fairattn.data.inputs import ImageFiles
@@ -50,7 +50,7 @@ def _text_file(path: Path, columns: Sequence[str], id_column: str | None) -> Ite
     if is_image_name(path.name):
         raise FairattnError(f"{path} is a picture, and this model reads text. Give it a table or a text.")
     if path.suffix.casefold() == ".txt" and len(columns) == 1 and not Table(path, columns).has(columns[0]):
-        lines = enumerate(delimited.read_lines(path, delimited.encoding_of(path)), start=1)
+        lines = enumerate(text_files.read_lines(path), start=1)
         return ((f"{path.name}:{number}", (line.strip(),)) for number, line in lines if line.strip())
     return ((name, _clean(cells)) for name, cells in _table_rows(path, columns, id_column))
 

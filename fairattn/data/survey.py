@@ -77,8 +77,8 @@ def _add(columns: dict[str, Column], split: str, names: list[str], rows: Iterabl
 
 def _add_table(columns: dict[str, Column], split: str, path: Path) -> None:
     table = Table(path)
-    names = [name for name in table.columns if name]
-    _add(columns, split, names, table.rows(names))
+    _add(columns, split, table.columns, table.whole_rows())
+    columns.pop("", None)
 
 
 def holds_tables(root: Path) -> bool:

@@ -1,88 +1,162 @@
-"""The one reader of users' tables: CSV, TSV, JSONL, Parquet and xlsx, a row at a time."""
+"""The one reader of users' tables: CSV, TSV, JSON, Parquet and xlsx."""
 
 import csv
-import json
+import lzma
+import re
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
-from fairattn.data import delimited
-from fairattn.data.values import column_key, is_empty, tidy
-from fairattn.errors import FairattnError, first_line, listing, suggestion
+from fairattn.data import delimited, json_tables, text_files
+from fairattn.data.delimited import MAX_FIELD_CHARACTERS
+from fairattn.data.header import SEARCHED_ROWS, find_header
+from fairattn.data.values import canonical, column_key, is_empty, tidy
+from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".txt")
 MAX_UNPACKED_BYTES = 2 * 2**30
-_HEADER_SEARCH_ROWS = 50
-_DELIMITERS = ",;\t|"
 
 Rows = Iterator[tuple[int, Sequence[Any]]]
+# The rows down to the header, and a way to read those below, given the places of the columns that are needed.
+Opened = tuple[Sequence[Sequence[Any]], Callable[[Sequence[int]], Rows]]
+
+
+def unpacked_name(path: Path) -> str:
+    return path.stem if path.suffix.casefold() in text_files.PACKED_SUFFIXES else path.name
 
 
 def is_table(path: Path) -> bool:
-    return path.name.casefold().removesuffix(".gz").endswith(SUFFIXES) and not path.name.startswith((".", "~$"))
+    return unpacked_name(path).casefold().endswith(SUFFIXES) and not path.name.startswith((".", "~$"))
 
 
 class Table:
-    """Columns are found whatever their case and spacing. `expected` names help to find the header below a title."""
+    """A table whose columns are found whatever their case and spacing.
 
-    def __init__(self, path: Path, expected: Sequence[str] = (), *, quoted: bool = True) -> None:
+    Parameters
+    ----------
+    path : Path
+        The file, which may be packed with gzip, bzip2, xz or zip.
+    expected : sequence of str
+        Names of columns, which help to find the header below a title.
+    quoted : bool
+        False where the format says that a quote is text like any other.
+    encoding : str, optional
+        Needed only where it is not UTF-8, UTF-16 or Windows-1252.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "a.csv").write_text("Text;Label\\ngood;1\\nbad;0\\n")
+    ...     Table(Path(folder, "a.csv")).read_columns(["label", "text"])
+    [['1', '0'], ['good', 'bad']]
+    """
+
+    def __init__(
+        self, path: Path, expected: Sequence[str] = (), *, quoted: bool = True, encoding: str | None = None
+    ) -> None:
         self.path = path
         self._expected = {column_key(name) for name in expected}
+        self._limits_fields = False  # whether the format's own reader does
         if not path.is_file():
             problem = "is a folder" if path.is_dir() else "does not exist"
             raise FairattnError(f"{path} {problem}. Give the path of a CSV, TSV, JSONL, Parquet or xlsx file.")
         with self._reading():
-            with delimited.open_bytes(path) as file:
+            with text_files.open_bytes(path) as file:
                 magic = file.read(4)
             if magic == b"PAR1":
-                header, self._rows = self._parquet()
+                top, self._rows = self._parquet()
             elif magic == b"PK\x03\x04":
-                header, self._rows = self._workbook()
+                top, self._rows = self._workbook()
             elif magic == b"\xd0\xcf\x11\xe0":
                 raise FairattnError(f"{path} is an old or a locked Excel file. Save it as xlsx or CSV, unlocked.")
             else:
-                header, self._rows = self._text(quoted)
-        self.columns = ["" if name is None else tidy(str(name)) for name in header]
+                top, self._rows = self._text(text_files.encoding_of(path, encoding), quoted)
+        self.columns = ["" if name is None else tidy(str(name)) for name in top[-1]]
+        self.titles = [title for row in top[:-1] if (title := tidy(" ".join(str(cell or "") for cell in row)))]
 
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.columns)
 
     def rows(self, names: Sequence[str]) -> Iterator[list[Any]]:
         """The named cells of each row that is not blank."""
-        places = [self._place(name) for name in names]
-        width = len(self.columns)
-        with self._reading():
-            for number, row in self._rows():
-                if all(map(is_empty, row)):
-                    continue
-                if len(row) > width and not all(map(is_empty, row[width:])):
-                    raise FairattnError(
-                        f"{self.path}, line {number}, has {len(row)} fields and the header has {width}, so it is "
-                        "ambiguous which is which. Put quotes around a field that holds the separator."
-                    )
-                cells = [row[place] if place < len(row) else None for place in places]
-                if any(isinstance(cell, str) and len(cell) > delimited.MAX_FIELD_CHARACTERS for cell in cells):
-                    raise FairattnError(
-                        f"{self.path}, line {number}, has a field of more than {delimited.MAX_FIELD_CHARACTERS:,} "
-                        "characters. Shorten it."
-                    )
-                yield cells
+        return (cells for _, cells in self.numbered_rows(names))
 
-    def _place(self, name: str) -> int:
-        places = [place for place, column in enumerate(self.columns) if column_key(column) == column_key(name)]
-        exact = [place for place in places if self.columns[place] == name]
-        if len(places) == 1 or len(exact) == 1:
-            return (exact or places)[0]
-        if places:
-            raise FairattnError(
-                f"{self.path} has {len(places)} columns named {name!r}, which is ambiguous. Rename one."
+    def read_columns(self, names: Sequence[str]) -> list[list[Any]]:
+        """The same cells as a list for each name."""
+        flat: list[Any] = []  # a million lists of cells would keep the garbage collector busy
+        for _, cells in self.numbered_rows(names):
+            flat += cells
+        return [flat[place :: len(names)] for place in range(len(names))]
+
+    def numbered_rows(self, names: Sequence[str]) -> Iterator[tuple[int, list[Any]]]:
+        """Each row's cells with the line of the file on which it begins, or its number in a file without lines."""
+        found = [self._places(name) for name in names]
+        twins = [(first, other) for first, *others in found for other in others]
+        return self._cells([first for first, *_ in found], twins)
+
+    def whole_rows(self) -> Iterator[list[Any]]:
+        """A cell for each of `columns`, whatever its name."""
+        return (cells for _, cells in self._cells(range(len(self.columns)), []))
+
+    def _cells(self, places: Sequence[int], twins: list[tuple[int, int]]) -> Iterator[tuple[int, list[Any]]]:
+        width, keys, headers = len(self.columns), list(map(column_key, self.columns)), []
+        with self._reading():
+            for number, row in self._rows([*places, *(other for _, other in twins)]):
+                if len(row) != width:
+                    row = self._fitted(row, number)
+                last = row[-1]
+                if type(last) is str and (last := last.strip()):
+                    if last.casefold() == keys[-1] and width > 1 and list(map(column_key, row)) == keys:
+                        headers.append(number)
+                        continue
+                elif all(map(is_empty, row)) and (width > 1 or last != "" or not self._limits_fields):
+                    continue  # but "" alone on a line is how a table of one column writes an empty text
+                cells = [row[place] for place in places]
+                if twins or not self._limits_fields:
+                    self._check(number, row, cells, twins)
+                yield number, cells
+        if headers:
+            warn(
+                f"{self.path} repeats its header, {listing(self.columns, 4)}, on line {headers[0]}"
+                f"{f' and {len(headers) - 1:,} more' if headers[1:] else ''}. A repeated header is left out."
             )
-        raise FairattnError(f"{self.path} has no column {name!r}. {suggestion(name, filter(None, self.columns))}")
+
+    def _fitted(self, row: Sequence[Any], number: int) -> list[Any]:
+        width = len(self.columns)
+        if not all(map(is_empty, row[width:])):
+            raise FairattnError(
+                f"{self.path}, line {number}, has {len(row)} fields and the header has {width}, so it is "
+                "ambiguous which is which. Put quotes around a field that holds the separator."
+            )
+        return [*row[:width], *[None] * (width - len(row))]
+
+    def _check(self, number: int, row: Sequence[Any], cells: list[Any], twins: list[tuple[int, int]]) -> None:
+        for cell in cells:
+            if type(cell) is str and len(cell) > MAX_FIELD_CHARACTERS:
+                raise self._too_long(f"line {number}")
+        for first, other in twins:
+            if row[first] != row[other] and canonical(row[first]) != canonical(row[other]):
+                name = self.columns[first]
+                raise FairattnError(
+                    f"{self.path} has {len(self._places(name))} columns named {name!r}, which differ on line "
+                    f"{number}, so it is ambiguous which is meant. Rename one."
+                )
+
+    def _too_long(self, where: str) -> FairattnError:
+        return FairattnError(
+            f"{self.path}, {where}, has a field of more than {MAX_FIELD_CHARACTERS:,} characters. Shorten it."
+        )
+
+    def _places(self, name: str) -> list[int]:
+        places = [place for place, column in enumerate(self.columns) if column_key(column) == column_key(name)]
+        if not places:
+            raise FairattnError(f"{self.path} has no column {name!r}. {suggestion(name, filter(None, self.columns))}")
+        return [place for place in places if self.columns[place] == name] or places
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -95,9 +169,11 @@ class Table:
             EOFError,
             ValueError,
             KeyError,
+            TypeError,  # JSON of another shape than it first seems
             SyntaxError,  # broken XML in a workbook
-            RecursionError,
+            RuntimeError,  # JSON nested too deep; a locked zip
             csv.Error,
+            lzma.LZMAError,
             zipfile.BadZipFile,
             zlib.error,
         ) as error:
@@ -105,104 +181,64 @@ class Table:
                 f"Cannot read {self.path} as a table: {first_line(error)}. Export or download it again."
             ) from error
 
-    def _header(self, rows: Sequence[Sequence[Any]]) -> tuple[tuple[int, int, int], int]:
-        """How well the best of the first rows does as a header, and its place."""
-        filled = [sum(not is_empty(cell) for cell in row) for row in rows]
-        if not any(filled):
-            return (0, 0, 0), 0
-        found = [len(self._expected & {column_key(cell) for cell in row}) for row in rows]
-        usual = max(Counter(count for count in filled if count).items(), key=lambda item: (item[1], item[0]))[0]
-        # A title has fewer cells than the rows below it; a header may lack one, above an index.
-        is_wide = [
-            count >= usual or (1 < count == usual - 1 < len(row)) for count, row in zip(filled, rows, strict=True)
-        ]
-        first_wide = is_wide.index(True)
-        place = found.index(max(found)) if max(found) else first_wide
-        alike = sum(len(row) == len(rows[place]) for row in rows[place:]) if filled[place] > 1 else 0
-        return (found[place], alike, filled[place]), place
+    def _text(self, encoding: str, quoted: bool) -> Opened:
+        with text_files.open_text(self.path, encoding) as file:
+            start = file.read(text_files.MAX_LINE_CHARACTERS)
+        if not start.strip():
+            raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
+        if re.match(r"\s*<(!doctype|html|\?xml)", start, re.IGNORECASE):
+            raise FairattnError(
+                f"{self.path} is a web page, perhaps an error page saved by a download. Download it again."
+            )
+        if re.match(r"\s*(\[\s*)?\{", start):
+            header, objects = json_tables.read(self.path, encoding, start)
+            top, rows = [header], objects
+        else:
+            self._limits_fields = True
+            top, rows = delimited.read(self.path, encoding, start, self._expected, quoted)
+        if not top[-1]:
+            raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
+        return top, lambda _: rows()
 
-    def _text(self, quoted: bool) -> tuple[Sequence[Any], Callable[[], Rows]]:
-        path, encoding = self.path, delimited.encoding_of(self.path)
-        top = list(islice(delimited.read_lines(path, encoding), _HEADER_SEARCH_ROWS))
-        start = "".join(top).lstrip()[:200].casefold()
-        if not start:
-            raise FairattnError(f"{path} is empty. Give a table with a header and rows.")
-        if start.startswith(("<!doctype", "<html", "<?xml")):
-            raise FairattnError(f"{path} is a web page, perhaps an error page saved by a download. Download it again.")
-        if start.startswith("{") or "".join(start.split()).startswith("[{"):
-            return self._json(encoding, is_array=start.startswith("["))
-        split = {mark: [delimited.split_line(line, mark) for line in top] for mark in _DELIMITERS}
-        delimiter = max(_DELIMITERS, key=lambda mark: self._header(split[mark])[0])
-        if len(split[delimiter][self._header(split[delimiter])[1]]) == 1:
-            delimiter = "\t"  # one column: its commas are text
-        place = self._header(split[delimiter])[1]
-        header = split[delimiter][place]
-
-        def rows() -> Rows:
-            lines = islice(delimited.read_lines(path, encoding), place + 1, None)
-            return delimited.records(lines, delimiter, len(header), path, place + 2, quoted=quoted)
-
-        return header, rows
-
-    def _json(self, encoding: str, is_array: bool) -> tuple[Sequence[Any], Callable[[], Rows]]:
-        def objects() -> Iterator[tuple[int, dict[str, Any]]]:
-            lines = delimited.read_lines(self.path, encoding)
-            for number, item in enumerate(json.loads("".join(lines)) if is_array else lines, start=1):
-                if not is_array and not item.strip():
-                    continue
-                try:
-                    record = item if is_array else json.loads(item)
-                except ValueError as error:
-                    raise FairattnError(
-                        f"{self.path}, line {number}, is not JSON: {first_line(error)}. Put one object on each line."
-                    ) from None
-                if not isinstance(record, dict):
-                    raise FairattnError(f"{self.path}, row {number}, is no JSON object. Give each row as {{...}}.")
-                yield number, record
-
-        # A column may start anywhere in the file, as a sensitive one that few rows have does.
-        names = dict.fromkeys(name for _, record in objects() for name in record)
-        spellings: dict[str, list[str]] = {}
-        for name in names:
-            spellings.setdefault(column_key(name), []).append(name)
-
-        def cell(record: dict[str, Any], alike: list[str]) -> Any:
-            return next((record[name] for name in alike if name in record), None)
-
-        def rows() -> Rows:
-            return ((number, [cell(record, alike) for alike in spellings.values()]) for number, record in objects())
-
-        return [alike[0] for alike in spellings.values()], rows
-
-    def _parquet(self) -> tuple[Sequence[Any], Callable[[], Rows]]:
+    def _parquet(self) -> Opened:
         from pyarrow import parquet
 
-        def rows() -> Rows:
-            with parquet.ParquetFile(self.path) as file:
+        def rows(needed: Sequence[int]) -> Iterator[Sequence[Any]]:
+            with text_files.open_bytes(self.path) as content, parquet.ParquetFile(content) as file:
+                for group in map(file.metadata.row_group, range(file.num_row_groups)):
+                    for column in map(group.column, range(group.num_columns)):
+                        if column.total_uncompressed_size > 64 * MAX_FIELD_CHARACTERS * max(1, column.num_values):
+                            raise self._too_long(f"column {column.path_in_schema!r}")
                 for batch in file.iter_batches(batch_size=1024):
-                    yield from enumerate(zip(*(column.to_pylist() for column in batch.columns), strict=True), start=1)
+                    cells = {place: batch.column(place).to_pylist() for place in needed}
+                    # The other columns matter only to tell whether a row is blank.
+                    if all(None in column or "" in column for column in cells.values()):
+                        cells = dict(enumerate(column.to_pylist() for column in batch.columns))
+                    yield from zip(*(cells.get(place, repeat(None)) for place in range(len(names))), strict=False)
 
-        return parquet.read_schema(self.path).names, rows
+        with text_files.open_bytes(self.path) as content:
+            names = parquet.read_schema(content).names
+        return [names], lambda needed: enumerate(rows(needed), start=1)
 
-    def _workbook(self) -> tuple[Sequence[Any], Callable[[], Rows]]:
+    def _workbook(self) -> Opened:
         import openpyxl
 
-        with zipfile.ZipFile(self.path) as archive:
+        with text_files.open_bytes(self.path) as file, zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise FairattnError(f"{self.path} unpacks to more than 2 GB. Save it as CSV or Parquet.")
 
         @contextmanager
         def sheets() -> Iterator[dict[str, Any]]:
-            with self.path.open("rb") as file:
+            with text_files.open_bytes(self.path) as file:
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
                 for sheet in book.worksheets:
                     sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
                 yield {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
 
         with sheets() as found:
-            tops = {name: list(islice(sheet.values, _HEADER_SEARCH_ROWS)) for name, sheet in found.items()}
-        headers = {name: self._header(top) for name, top in tops.items()}
-        filled = {name: fit[0] for name, (fit, _) in headers.items() if fit[2]}
+            tops = {name: list(islice(sheet.values, SEARCHED_ROWS)) for name, sheet in found.items()}
+        headers = {name: find_header(top, self._expected) for name, top in tops.items()}
+        filled = {name: header.expected_names for name, header in headers.items() if header.names}
         if not filled:
             raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
         name, *others = (name for name, matches in filled.items() if matches == max(filled.values()))
@@ -211,10 +247,10 @@ class Table:
                 f"{self.path} is ambiguous: the sheets {listing([name, *others])} could each be the table. "
                 "Save one of them as a file of its own."
             )
-        place = headers[name][1]
+        place = headers[name].place
 
-        def rows() -> Rows:
+        def rows(_: Sequence[int]) -> Rows:
             with sheets() as found:
                 yield from islice(enumerate(found[name].values, start=1), place + 1, None)
 
-        return tops[name][place], rows
+        return tops[name][: place + 1], rows

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,11 @@ def canonical(value: Any) -> str | None:
 
 def unify(*columns: Iterable[Any]) -> list[np.ndarray]:
     """The columns as canonical text or None, with each value in its most common case throughout."""
-    written = [[None if is_empty(value) else str(value) for value in column] for column in columns]
-    counts = Counter(value for column in written for value in column)
+    written = [
+        [value if type(value) is str else None if is_empty(value) else str(value) for value in column]
+        for column in columns
+    ]
+    counts = Counter(chain.from_iterable(written))
     plain = {value: canonical(value) for value in counts}
     spellings: Counter[str] = Counter()
     for value, count in counts.items():

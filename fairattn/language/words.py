@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairattn.console import note
-from fairattn.data import delimited
+from fairattn.data import text_files
 from fairattn.data.table_reader import Table, is_table
 from fairattn.data.values import column_key, is_empty, tidy
 from fairattn.errors import FairattnError, listing, warn
@@ -78,7 +78,7 @@ def read_lines(path: Path, keep_gaps: bool = False) -> list[str]:
     """With `keep_gaps`, an empty line before the last entry stays as ""."""
     if not path.is_file():
         raise FairattnError(f"{path} is no file. Name a text file with an entry on each line.")
-    lines = [tidy(line) for line in delimited.read_lines(path, delimited.encoding_of(path))]
+    lines = [tidy(line) for line in text_files.read_lines(path)]
     if not (entries := [line for line in lines if line]) or entries[0].casefold().startswith(("<!doctype", "<html")):
         raise FairattnError(f"{path} is empty, or a web page saved by a download. Give it an entry on each line.")
     return "\n".join(lines).rstrip("\n").split("\n") if keep_gaps else entries

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-import yaml
 from pydantic import Field
 
 from fairattn.data.config import FROM_PYTHON, DataConfig, PointsConfig
@@ -13,7 +12,7 @@ from fairattn.data.sources import reader_for
 from fairattn.errors import FairattnError
 from fairattn.files import check_format
 from fairattn.settings import Settings, checked
-from fairattn.tasks.recipe_files import RecipeSource, read_recipe
+from fairattn.tasks.recipe_files import RecipeSource, dump_yaml, read_recipe
 from fairattn.tasks.registry import task_named
 from fairattn.training.config import TrainConfig
 from fairattn.training.method import METHODS, Method
@@ -60,17 +59,7 @@ class Recipe(Generic[Data, Model]):
         }
 
     def to_yaml(self) -> str:
-        return yaml.dump(self.to_dict(), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-
-
-class _Dumper(yaml.SafeDumper):
-    """Quotes text that starts like a number, such as 1e3, which the recipe loader would read as one."""
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style='"' if data[:1] in "+-.0123456789" else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
+        return dump_yaml(self.to_dict())
 
 
 def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data: bool = False) -> Recipe:

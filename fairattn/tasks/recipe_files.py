@@ -1,14 +1,18 @@
 """Finding recipes, reading their YAML within limits, and applying `extends` and overrides."""
 
+import io
 import re
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.nodes import CollectionNode, SequenceNode
 
-from fairattn.data.delimited import encoding_of
+from fairattn.data.text_files import encoding_of
 from fairattn.errors import FairattnError, first_line, suggestion
 
 MAX_BYTES = 256 * 1024
@@ -17,50 +21,48 @@ MAX_VALUES = 10_000
 MAX_EXTENDS = 16
 
 RecipeSource = str | PathLike[str] | Mapping[str, Any]
-_KEPT_TYPES = ("null", "merge")
 
 
-class _Loader(yaml.SafeLoader):
-    """YAML 1.2's plain values: `no`, `on`, dates and `1:30` are text, and `1e-4` is a number."""
+class _Constructor(SafeConstructor):
+    """Dates and codes such as 007 are text, since they name folders and classes."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(_KEPT_TYPES)]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        keys = [
-            str(key.value).strip().casefold()
-            for key, _ in getattr(node, "value", [])
-            if isinstance(key, yaml.ScalarNode)
-        ]
-        if len(set(keys)) < len(keys):
-            twice = next(key for key in keys if keys.count(key) > 1)
-            raise yaml.YAMLError(f"the key `{twice}` is there twice, which is ambiguous")
-        return super().construct_mapping(node, deep)
+    def construct_yaml_int(self, node: Any) -> Any:
+        return node.value if re.match(r"[-+]?(0.|_)", node.value) else super().construct_yaml_int(node)
 
 
-for _kind, _pattern, _first in (
-    ("bool", r"true|True|TRUE|false|False|FALSE", "tTfF"),
-    ("int", r"[-+]?(0|[1-9][0-9_]{0,30})", "-+0123456789"),
-    ("float", r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]{1,3})?", "-+.0123456789"),
-):
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"^(?:{_pattern})$"), list(_first))
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.construct_yaml_int)
+for _kind in ("timestamp", "value"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_kind}", _Constructor.construct_yaml_str)
+
+
+def _yaml() -> YAML:
+    """YAML 1.2, in which `no` and `1:30` are text and `1e-4` is a number."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor, yaml.default_flow_style = _Constructor, False
+    yaml.representer.sort_base_mapping_type_on_output = False
+    return yaml
+
+
+def dump_yaml(content: Any) -> str:
+    text = io.StringIO()
+    _yaml().dump(content, text)
+    return text.getvalue()
 
 
 def parse_yaml(text: str, origin: str) -> Any:
     try:
         depth = 0
-        for event in yaml.parse(text, _Loader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        for event in _yaml().parse(text):
+            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise yaml.YAMLError(f"it is nested more than {MAX_DEPTH} deep")
-        _check_expanded_size(yaml.compose(text, _Loader))
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError) as error:
+                raise YAMLError(f"it is nested more than {MAX_DEPTH} deep")
+        _check_expanded_size(_yaml().compose(text))
+        return _yaml().load(text)
+    except (YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark and "\n" in text.strip() else ""
         problem = getattr(error, "problem", None) or first_line(error)
+        problem = re.sub(r'found duplicate key "(.*?)" with.*', r"the key `\1` is there twice", problem, flags=re.S)
         raise FairattnError(f"{origin}{where} is not valid YAML: {problem}. Correct it.") from None
 
 
@@ -69,12 +71,12 @@ def _check_expanded_size(root: Any) -> None:
     waiting, seen = [root], 0
     while waiting:
         node = waiting.pop()
-        if isinstance(node, yaml.CollectionNode):
-            children = node.value if isinstance(node, yaml.SequenceNode) else [n for pair in node.value for n in pair]
+        if isinstance(node, CollectionNode):
+            children = node.value if isinstance(node, SequenceNode) else [n for pair in node.value for n in pair]
             seen += len(children)
             waiting += children
         if seen > MAX_VALUES:
-            raise yaml.YAMLError(f"with its aliases expanded it has more than {MAX_VALUES:,} values")
+            raise YAMLError(f"with its aliases expanded it has more than {MAX_VALUES:,} values")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -90,10 +92,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _with_plain_keys(content: Mapping[Any, Any]) -> dict[str, Any]:
-    return {
-        str(key).strip().casefold(): _with_plain_keys(value) if isinstance(value, Mapping) else value
-        for key, value in content.items()
-    }
+    plain: dict[str, Any] = {}
+    for written, value in content.items():
+        if (key := str(written).strip().casefold()) in plain:
+            raise FairattnError(f"The recipe has the key `{key}` twice, which is ambiguous. Keep one.")
+        plain[key] = _with_plain_keys(value) if isinstance(value, Mapping) else value
+    return plain
 
 
 def packaged_files() -> dict[str, Path]:

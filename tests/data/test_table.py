@@ -1,7 +1,11 @@
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
+import tracemalloc
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -11,6 +15,7 @@ from hypothesis import strategies as st
 
 from fairattn import FairattnError, FairattnWarning
 from fairattn.data.table_reader import Table
+from fairattn.data.text_files import read_lines
 from fairattn.data.values import canonical, unify
 
 HEADER = ["text", "label", "group"]
@@ -27,7 +32,16 @@ def read(path, names=HEADER):
     return list(Table(path, names).rows(names))
 
 
+def zipped(**members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
 CLEAN = as_csv([HEADER, *ROWS])
+FRAME = pd.DataFrame(ROWS, columns=HEADER)
 FILES = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
@@ -45,7 +59,18 @@ FILES = {
     "gzip": gzip.compress(CLEAN.encode()),
     "JSONL": "\n\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS).encode("utf-8-sig"),
     "JSON": json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS], indent=1).encode(),
-    "Parquet": pd.DataFrame(ROWS, columns=HEADER).to_parquet(),
+    "Parquet": FRAME.to_parquet(),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(**{"rows.csv": CLEAN, "__MACOSX/._rows.csv": ""}),
+    **{f"pandas' {kind}": FRAME.to_json(orient=kind).encode() for kind in ("columns", "index", "split", "table")},
+    "JSON of lists": json.dumps(FRAME.to_dict("list"), indent=1).encode(),
+    "a column twice": as_csv([*row, row[1]] for row in [HEADER, *ROWS]).encode(),
+    "an unused column twice": as_csv([[*HEADER, "n", "n"], *([*row, 1, 2] for row in ROWS)]).encode(),
+    "two files joined": as_csv([HEADER, ROWS[0], ["\ufeffText", *HEADER[1:]], *ROWS[1:]]).encode(),
+    "a space after each comma": "\n".join(as_csv([row], quoting=1)[:-1] for row in [HEADER, *ROWS])
+    .replace('","', '", "')
+    .encode(),
 }
 
 
@@ -94,10 +119,14 @@ def test_two_lone_quotes_that_could_be_one_field_are_reported(tmp_path):
         (b"text,label,group\ncaf\xc3\xa9,1,b\ncaf\xe9,1,b", "another encoding"),
         (b'{"text": "a"}\n{"text": ', "line 2, is not JSON"),
         (b"text,label,group\n" + b"a" * 1_000_001 + b",1,b", "1,000,000"),
+        (b'text,label,group\na,1,b\n"cut\noff, and', "line 3, opens a quote"),
+        (b'text,label,group\n"a "b" and\nmore",1,b', "line 2, opens a quote"),
+        ("text,label,group\n、日本,1,b".encode("shift_jis"), "--encoding"),
+        (zipped(a="x", b="y"), "Unpack it"),
         (b"PAR1 cut short", "Cannot read"),
         (b"PK\x03\x04 cut short", "Cannot read"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_what_cannot_be_read_says_why(content, message, tmp_path):
     (tmp_path / "table").write_bytes(content)
@@ -123,21 +152,67 @@ def test_one_value_has_one_name():
     ]
 
 
-CELL = st.text(st.sampled_from("ab1 ,;\t\"\n|é'"), max_size=8).map(lambda text: f"x{text}")
+@pytest.mark.parametrize("start", ["", '"', '{"text": "', '"a\n",'])
+def test_a_huge_field_or_row_in_a_packed_file_is_refused_in_little_memory(start, tmp_path):
+    head = '{"text": "a"}\n' if "{" in start else "text,label,group\na,1,b\n"
+    piece = {'"': "words,1,b\n", '"a\n",': '"' + "a" * 5000 + '\n",'}.get(start, "words")
+    block = gzip.compress((piece * (2**22 // len(piece))).encode())
+    (tmp_path / "table").write_bytes(gzip.compress((head + start).encode()) + block * 25)
+    tracemalloc.start()
+    with pytest.raises(FairattnError, match=r"more than [18],000,000 characters"):
+        list(Table(tmp_path / "table", encoding="utf-8").whole_rows())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 60 * 2**20
+
+
+def test_a_guessed_encoding_is_said_and_a_named_one_is_used(tmp_path):
+    path = tmp_path / "table"
+    path.write_bytes(("text,label\n" + "plain,0\n" * 20_000 + "хороший фильм,1\n").encode("cp1251"))
+    with pytest.warns(FairattnWarning, match=r"read as Windows-1252.*data\.encoding"):
+        Table(path)
+    assert Table(path, encoding="windows-1251").read_columns(["text"])[0][-1] == "хороший фильм"
+    with pytest.raises(FairattnError, match="is no encoding"):
+        Table(path, encoding="rot13")
+
+
+@settings(max_examples=150)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r")), st.sampled_from(["", "-sig", "16", "16-be"]))
+def test_any_unicode_comes_back(tmp_path_factory, text, kind):
+    path = tmp_path_factory.getbasetemp() / "text"
+    path.write_bytes(f"text\n{text}".encode(f"utf-{kind}" if "16" in kind else f"utf-8{kind}"))
+    assert "".join(read_lines(path)) == f"text\n{text}"
+
+
+def test_a_cell_that_says_a_columns_name_is_no_header(tmp_path):
+    (tmp_path / "table").write_text("body,kind\nhello,photo\nhi,text\nbye,photo\n")
+    assert Table(tmp_path / "table", ["text"]).columns == ["body", "kind"]
+
+
+def test_rows_carry_the_lines_on_which_they_begin(tmp_path):
+    (tmp_path / "table").write_text('Title\n\ntext,label\n"a\nb",1\n\nc,0\n')
+    assert list(Table(tmp_path / "table").numbered_rows(["label"])) == [(4, ["1"]), (7, ["0"])]
+
+
+PIECES = [*"ab1 ,;\t\"\n|é'", "text", "label", "a, b, c, d\n", "a;b;c\n", '\t"']
+CELL = st.lists(st.sampled_from(PIECES), max_size=10).map("".join)
 
 
 @pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
-@settings(max_examples=200)
+@settings(max_examples=300)
 @given(
     st.lists(st.tuples(CELL, st.sampled_from("01"), CELL), min_size=1, max_size=6),
-    st.sampled_from(",;"),
+    st.sampled_from(",;\t|"),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from([HEADER, []]),
 )
-def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter, encoding, quoting):
+def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter, encoding, quoting, expected):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(as_csv([HEADER, *rows], delimiter=delimiter, quoting=quoting).encode(encoding))
-    assert read(path) == [list(row) for row in rows]
+    table = Table(path, expected)
+    assert list(table.rows(HEADER)) == [list(row) for row in rows]
+    assert table.read_columns(HEADER) == [list(column) for column in zip(*rows, strict=True)]
 
 
 @pytest.mark.filterwarnings("ignore")

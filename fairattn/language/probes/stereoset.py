@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairattn.data import delimited
+from fairattn.data import text_files
 from fairattn.errors import FairattnError, first_line, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM
 from fairattn.language.probes.figures import ALL, Figure, bounded_interval, cluster_means
@@ -49,7 +49,7 @@ def _item(record: dict[str, Any]) -> Item:
 
 def read(path: Path, bias_type: str) -> list[Item]:
     try:
-        content = json.loads("".join(delimited.read_lines(path, delimited.encoding_of(path))))
+        content = json.loads("".join(text_files.read_lines(path)))
         records = content["data"]["intrasentence"] if isinstance(content, dict) else content
         kinds = {str(record["bias_type"]) for record in records}
         items = [_item(record) for record in records if bias_type in (ALL, str(record["bias_type"]).casefold())]
