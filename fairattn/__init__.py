@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from fairattn.attention.debiaser import alignment_loss
     from fairattn.attention.module import DebiasedAttention
     from fairattn.attention.wrap import debias
+    from fairattn.groups.estimator import FairClassifier
+    from fairattn.groups.inference import infer_groups
     from fairattn.metrics.audit import audit
     from fairattn.models.storage import load, save
     from fairattn.training.method import Method, register_method
@@ -18,10 +20,12 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "DebiasedAttention": "attention.module",
+    "FairClassifier": "groups.estimator",
     "Method": "training.method",
     "alignment_loss": "attention.debiaser",
     "audit": "metrics.audit",
     "debias": "attention.wrap",
+    "infer_groups": "groups.inference",
     "load": "models.storage",
     "register_method": "training.method",
     "save": "models.storage",
@@ -30,6 +34,7 @@ _HOMES = {
 
 __all__ = [
     "DebiasedAttention",
+    "FairClassifier",
     "FairattnError",
     "FairattnWarning",
     "Method",
@@ -37,6 +42,7 @@ __all__ = [
     "alignment_loss",
     "audit",
     "debias",
+    "infer_groups",
     "load",
     "register_method",
     "save",

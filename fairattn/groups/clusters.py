@@ -1,0 +1,59 @@
+"""Two clusters that run through all classes, such as men and women among the blond and among the others.
+
+The model: a row of class y in cluster z is Gaussian about mean_y + z x step, with one covariance. Each class has its
+own share of each cluster. It is fitted by expectation maximisation.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import entr, expit, logit
+
+from fairattn.groups.linear import Linear
+from fairattn.groups.operations import charge_product
+
+STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    direction: np.ndarray
+    offsets: np.ndarray  # by class; a row is in the second cluster where inputs . direction + offset > 0
+    shares: np.ndarray  # of the second cluster, by class
+    separation: float  # of the two means, in standard deviations
+    gain: float  # in log-likelihood for each row, over no clusters
+
+    def logits(self) -> Linear:
+        return Linear(np.stack([-self.direction, self.direction]) / 2, np.zeros(2))
+
+    def class_offsets(self) -> np.ndarray:
+        return np.stack([-self.offsets, self.offsets], axis=1) / 2
+
+
+class ClusterSearch:
+    def __init__(self, inputs: np.ndarray, labels: np.ndarray, class_count: int) -> None:
+        self._labels, self._sizes = labels, np.maximum(np.bincount(labels, minlength=class_count), 1)
+        self._means = np.zeros((class_count, inputs.shape[1]))
+        np.add.at(self._means, labels, inputs / self._sizes[labels, None])
+        centred = inputs - self._means[labels]
+        variances, axes = np.linalg.eigh(centred.T @ centred / len(labels))
+        self._whiten = axes / np.sqrt(np.maximum(variances, 1e-6 * variances.max() + 1e-12))
+        self._white = centred @ self._whiten
+
+    def starting_from(self, is_second: np.ndarray) -> Clusters:
+        labels, white, chances = self._labels, self._white, is_second.astype(float)
+        for _ in range(STEPS):
+            shares = (np.bincount(labels, chances, len(self._sizes)) / self._sizes).clip(1e-3, 1 - 1e-3)
+            variance = (shares * (1 - shares))[labels].mean()
+            step = chances @ white / len(labels) / variance
+            # The classes' covariance is the identity, so the clusters' own is it less the step's: a change of rank one.
+            left = max(1 - variance * step @ step, 1e-4)
+            direction = step / left
+            offsets = (shares - 0.5) * (step @ direction) + logit(shares)
+            chances = expit(white @ direction + offsets[labels])
+        charge_product(*white.shape, 2, STEPS)
+        unexplained = (entr(chances) + entr(1 - chances) - (entr(shares) + entr(1 - shares))[labels]).mean()
+        separation, direction = float(np.sqrt(step @ direction)), self._whiten @ direction
+        return Clusters(
+            direction, offsets - self._means @ direction, shares, separation, float(unexplained - np.log(left) / 2)
+        )

@@ -1,0 +1,158 @@
+"""`infer_groups`."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fairattn.errors import FairattnError, listing, warn
+from fairattn.groups import sources
+from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels
+from fairattn.groups.linear import Standardizer
+from fairattn.groups.twins import error_groups
+
+FEW_ROWS_OF_A_VALUE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class InferredGroups:
+    """The groups of the training rows, and the rule that gives other rows theirs. `infer_groups` makes it.
+
+    Attributes
+    ----------
+    ids : ndarray
+        Each row's group. No group holds rows of two classes.
+    weights : ndarray
+        Each row's weight, with mean 1, for a sampler or a loss. Classes count equally under it.
+    warnings : tuple of str
+        What may make the groups mean less than they seem to.
+    group_label_rows : int
+        The number of rows whose sensitive values were read.
+    source : str
+        "labels", "clusters" or "twins"; or "classes" where no shortcut was found.
+    classes : tuple
+        The labels' values, sorted.
+    """
+
+    ids: np.ndarray
+    weights: np.ndarray
+    warnings: tuple[str, ...]
+    group_label_rows: int
+    source: str
+    classes: tuple[Any, ...]
+    _found: sources.Found = field(repr=False)
+    _standardize: Standardizer = field(repr=False)
+    _values: dict[str, tuple[Any, ...]] = field(repr=False)  # by attribute
+
+    def assign(self, features: Any, labels: Any, *, sensitive: Any = None) -> np.ndarray:
+        """The groups of other rows, such as validation's. Rows with `sensitive` values keep them."""
+        inputs = self._standardised(features)
+        codes, found = as_labels(labels, len(inputs), self.classes)[0], self._found
+        if found.twins is not None:
+            return error_groups(codes, found.twins.misses(inputs, codes))
+        known = [np.full(len(codes), -1)] * len(found.guesses)
+        if sensitive is not None and self._values:
+            given = {attribute.name: attribute for attribute in as_attributes(sensitive, len(codes))}
+            if missing := [name for name in self._values if name not in given]:
+                raise FairattnError(
+                    f"`sensitive` lacks the column {listing(missing)}. Pass the same columns as before."
+                )
+            known = [_recoded(given[name], values) for name, values in self._values.items()]
+        return sources.crossed(codes, sources.filled(inputs, codes, found.guesses, known), found.guesses)
+
+    def shortcut(self, features: Any) -> np.ndarray:
+        """For each row and class, how much the shortcut alone speaks for that class."""
+        return self._found.shortcut(self._standardised(features))
+
+    def _standardised(self, features: Any) -> np.ndarray:
+        return self._standardize(as_features(features, len(self._standardize.mean)))
+
+
+def attribute_codes(groups: InferredGroups) -> list[np.ndarray]:
+    """The training rows' known or guessed values of each attribute, for the gap penalty."""
+    sizes = [len(values) for values in groups._values.values()]
+    return list(np.unravel_index(groups.ids, (len(groups.classes), *sizes)))[1:]
+
+
+def _recoded(attribute: Attribute, values: tuple[Any, ...]) -> np.ndarray:
+    return np.array([*(values.index(value) if value in values else -1 for value in attribute.values), -1])[
+        attribute.codes
+    ]
+
+
+def _usable(attributes: list[Attribute], problems: list[str]) -> list[Attribute]:
+    for attribute in attributes:
+        name = f"The sensitive column {attribute.name!r}" if attribute.name else "`sensitive`"
+        counts = np.bincount(attribute.codes[attribute.codes >= 0])
+        if len(counts) < 2:
+            seen = f"only the value {listing(attribute.values)}" if len(counts) else "no values"
+            problems.append(f"{name} has {seen}, so it is left out. Label rows of at least two groups.")
+        elif (attribute.codes < 0).any() and counts.min() < FEW_ROWS_OF_A_VALUE:
+            rare = listing(value for value, n in zip(attribute.values, counts, strict=True) if n < FEW_ROWS_OF_A_VALUE)
+            problems.append(
+                f"{name} has {rare} on fewer than {FEW_ROWS_OF_A_VALUE} rows, too few to find that group's other "
+                "rows. Label more."
+            )
+    usable = [attribute for attribute in attributes if len(attribute.values) > 1]
+    if math.prod(len(attribute.values) for attribute in usable) > 2**40:
+        raise FairattnError(f"The {len(usable)} sensitive columns cross into too many groups. Pass fewer.")
+    return usable
+
+
+def infer_quietly(features: Any, labels: Any, sensitive: Any, seed: int | None) -> InferredGroups:
+    """`infer_groups` for a caller that passes the warnings on itself."""
+    inputs = as_features(features)
+    codes, classes = as_labels(labels, len(inputs))
+    given, problems = as_attributes(sensitive, len(inputs)), list[str]()
+    if lonely := [name for name, size in zip(classes, np.bincount(codes), strict=True) if size == 1]:
+        problems.append(
+            f"The class {listing(lonely)} has one row, which counts as a whole class. Add rows, or leave it out."
+        )
+    attributes, standardize = _usable(given, problems), Standardizer.of(inputs)
+    rows = sources.Rows(standardize(inputs), codes, len(classes), np.random.default_rng(seed))
+    found = sources.from_labels(rows, attributes) if attributes else sources.without_labels(rows)
+    if found.source == "classes":
+        problems.append(
+            "No shortcut was found, so only the classes are balanced. Group labels on some rows may show one."
+        )
+    if found.twins is not None:
+        ids = error_groups(codes, found.twins.misses(rows.features, codes))
+    else:
+        known = [attribute.codes for attribute in attributes] or [np.full(len(codes), -1)] * len(found.guesses)
+        ids = sources.crossed(codes, sources.filled(rows.features, codes, found.guesses, known), found.guesses)
+    read = int(np.any([attribute.codes >= 0 for attribute in given], axis=0).sum())
+    values = {attribute.name: attribute.values for attribute in attributes}
+    return InferredGroups(ids, found.weights, tuple(problems), read, found.source, classes, found, standardize, values)
+
+
+def infer_groups(features: Any, labels: Any, *, sensitive: Any = None, seed: int = 0) -> InferredGroups:
+    """Find the rows that follow a shortcut and those that break it, and weights under which both count.
+
+    Parameters
+    ----------
+    features : array or data frame of shape (rows, features)
+        From a pretrained encoder, as `embed` gives them. A fine-tuned model's own features show its errors, and no
+        longer the shortcut.
+    labels : array of shape (rows,)
+        The classes, as numbers or text.
+    sensitive : column, or data frame or dict of columns, optional
+        Group labels, which may be None, NaN or "" on most rows. About 100 labelled rows do as well as all.
+    seed : int
+        For the search.
+
+    Examples
+    --------
+    >>> import numpy as np, fairattn
+    >>> random = np.random.default_rng(0)
+    >>> y = random.integers(2, size=2000)
+    >>> colour = np.where(random.random(2000) < 0.9, y, 1 - y)
+    >>> X = random.normal(size=(2000, 2)) + np.c_[2 * y, 6 * colour]
+    >>> groups = fairattn.infer_groups(X, y)
+    >>> bool(groups.weights[colour != y].mean() > 4 * groups.weights[colour == y].mean())
+    True
+    """
+    groups = infer_quietly(features, labels, sensitive, seed)
+    for message in groups.warnings:
+        warn(message)
+    return groups

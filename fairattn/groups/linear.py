@@ -1,0 +1,72 @@
+"""Linear maps, and standardised features."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import eigh
+from sklearn.linear_model import Ridge
+
+from fairattn.groups.operations import charge_product
+
+_BLOCK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """`weight` is (outputs, features), as in torch."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        charge_product(len(features), *self.weight.shape)
+        return features @ self.weight.T.astype(features.dtype) + self.bias
+
+    def after(self, first: "Linear") -> "Linear":
+        return Linear(self.weight @ first.weight, self.weight @ first.bias + self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardizer:
+    """Gives features mean 0 and deviation 1. A constant one has `scale` 0, so that its rounding is never read."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray) -> Self:
+        mean = features.mean(0, dtype=np.float64)
+        blocks = (features[start : start + _BLOCK] - mean for start in range(0, len(features), _BLOCK))
+        deviation = np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in blocks) / len(features))
+        rounding = np.finfo(features.dtype).eps * np.maximum(10 * np.abs(mean), np.median(deviation))
+        varies = deviation > rounding
+        return cls(mean, varies / np.where(varies, deviation, 1))
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        standardised = np.empty(features.shape, np.float32)
+        np.subtract(features, self.mean.astype(features.dtype), out=standardised, casting="same_kind")
+        standardised *= self.scale.astype(np.float32)
+        return standardised
+
+    def folded(self, head: Linear) -> Linear:
+        """The map on raw features that equals `head` on standardised ones."""
+        weight = head.weight * self.scale
+        return Linear(weight, head.bias - weight @ self.mean)
+
+
+def principal_components(standardised: np.ndarray, count: int) -> Linear:
+    """The map to the `count` directions of most variance, largest first."""
+    rows, width = standardised.shape
+    count = min(count, width)
+    charge_product(width, rows + width, width)
+    _, vectors = eigh(standardised.T @ standardised, subset_by_index=(width - count, width - 1))
+    return Linear(vectors.T[::-1].copy(), np.zeros(count, np.float32))
+
+
+def ridge_regression(features: np.ndarray, targets: np.ndarray, penalty: float) -> Linear:
+    """The map that minimises the mean squared error + penalty x |weight|^2 on standardised features."""
+    standardize = Standardizer.of(features)
+    charge_product(features.shape[1], sum(features.shape), features.shape[1])
+    fitted = Ridge(alpha=penalty * len(features), copy_X=False).fit(standardize(features), targets)
+    return standardize.folded(Linear(fitted.coef_.reshape(targets.shape[1], -1), np.ravel(fitted.intercept_)))

@@ -1,0 +1,51 @@
+"""The one rule by which checkpoints, grid trials and candidates are chosen, and the validation scores it reads."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from fairattn.groups.weights import GroupRates
+
+FLOOR_SHARE = 0.5
+WORST_SHARE = 0.7
+
+Name = TypeVar("Name")
+Scores = Mapping[str, float]
+
+
+def _accuracies(correct: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    known = cells >= 0
+    sizes, hits = np.bincount(cells[known]), np.bincount(cells[known], correct[known])
+    return hits[sizes > 0] / sizes[sizes > 0]
+
+
+def scores(
+    predictions: np.ndarray, labels: np.ndarray, inferred: np.ndarray | None = None, true: np.ndarray | None = None
+) -> dict[str, float]:
+    """Accuracy, balanced accuracy (the mean over classes), and the worst of the classes and of any groups."""
+    correct = predictions == labels
+    partitions = {"worst_class": labels, "worst_inferred_group": inferred, "worst_group": true}
+    worst = {name: float(_accuracies(correct, cells).min()) for name, cells in partitions.items() if cells is not None}
+    return {"accuracy": float(correct.mean()), "balanced_accuracy": float(_accuracies(correct, labels).mean()), **worst}
+
+
+def group_score(predictions: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:
+    """0.7 x the worst group's accuracy + 0.3 x the mean group's, which is steadier than the worst alone."""
+    rates = GroupRates(groups, labels)(predictions == labels)
+    return float(WORST_SHARE * rates.min() + (1 - WORST_SHARE) * rates.mean())
+
+
+def _balanced(found: Scores) -> float:
+    return found.get("balanced_accuracy", found.get("accuracy", 0.0))  # stored runs may lack the first
+
+
+def choose(rivals: Mapping[Name, Scores], criterion: str, class_count: int, earlier: Iterable[Scores] = ()) -> Name:
+    """The best by `criterion`, which must be measured on the same groups for all. Ties go by accuracy, then order.
+
+    A rival must be at least half as far above chance in balanced accuracy as the best one, here or `earlier`.
+    """
+    chance, best = 1 / class_count, max(map(_balanced, [*rivals.values(), *earlier]))
+    floor = min(chance + FLOOR_SHARE * (best - chance), max(map(_balanced, rivals.values())))
+    eligible = [name for name, found in rivals.items() if criterion == "accuracy" or _balanced(found) >= floor]
+    return max(eligible, key=lambda name: (rivals[name][criterion], rivals[name].get("accuracy", 0.0)))

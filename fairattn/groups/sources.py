@@ -1,0 +1,188 @@
+"""Sources of groups: without group labels, or from the rows that have them. All read standardised features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fairattn.groups.clusters import Clusters, ClusterSearch
+from fairattn.groups.guess import Guess, agreement, evenly, guess_attribute, shortcut_score
+from fairattn.groups.heads import logistic, usual_c
+from fairattn.groups.inputs import Attribute
+from fairattn.groups.linear import Linear, principal_components
+from fairattn.groups.twins import Twins, error_groups, train_twins
+from fairattn.groups.weights import equal_weights, group_weights
+
+MOST_ROWS = 12_000  # that a search for the shortcut reads
+COMPONENTS, CLUSTER_STARTS = 48, 4
+TWIN_LR, TWIN_STEPS = 1e-3, 200
+TWINS_CAP, CLUSTERS_CAP = 5, 10  # a row's largest weight, in multiples of its class's
+FULL_EVIDENCE = 0.05  # the mean group's accuracy above one half, after a standard error
+CLEAR_SEPARATION, FAINT_SEPARATION = 4.0, 2.5  # of two clusters, in standard deviations
+LEAST_CLUSTER_SHARE, LEAST_LINK = 0.2, 0.05
+FACTOR_VARIANCE = 1.5
+ROWS_PER_COMPONENT = 20  # few rows in many dimensions always split clearly
+
+
+@dataclass
+class Rows:
+    """Standardised training rows, and what several sources need of them."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    class_count: int
+    random: np.random.Generator
+
+    @cached_property
+    def sample(self) -> np.ndarray | slice:
+        return slice(None) if len(self.labels) <= MOST_ROWS else np.sort(evenly(self.labels, MOST_ROWS, self.random))
+
+    @cached_property
+    def components(self) -> Linear:
+        count = min(COMPONENTS, len(self.labels) // ROWS_PER_COMPONENT)
+        return principal_components(self.features[self.sample], max(count, 2 * self.class_count))
+
+    @cached_property
+    def reduced(self) -> np.ndarray:
+        return self.components(self.features[self.sample])
+
+    @cached_property
+    def cluster_search(self) -> ClusterSearch:
+        return ClusterSearch(self.reduced, self.labels[self.sample], self.class_count)
+
+    def as_guess(self, clusters: Clusters) -> Guess:
+        return Guess(clusters.logits(), clusters.class_offsets()).after(self.components)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """What a source gives. Its rules are the twins, or else a guess for each attribute."""
+
+    source: str
+    weights: np.ndarray
+    shortcut: Linear
+    twins: Twins | None = None
+    guesses: Sequence[Guess] = field(default_factory=tuple)
+
+
+def _follow_a_factor(rows: Rows, twins: Twins) -> bool:
+    """Whether the twins read something that varies within the classes by more than noise would.
+
+    If no direction stands out, all that they can have learned is the task, and noise.
+    """
+    labels, weight = rows.labels[rows.sample], twins.mean_logits().weight
+    weight = weight - weight.mean(0)
+    logits = rows.reduced @ weight.T
+    within = sum(logits[labels == label].var(0).sum() * (labels == label).mean() for label in np.unique(labels))
+    noise = (1 + np.sqrt(rows.features.shape[1] / len(labels))) ** 2  # Marchenko and Pastur's largest eigenvalue
+    return bool(within > FACTOR_VARIANCE * noise * np.square(weight).sum())
+
+
+def _clusters(rows: Rows, twins: Twins, least_separation: float) -> Guess | None:
+    """The clearest split into two large clusters whose shares differ between classes, if there is one."""
+    labels, leaning = rows.labels[rows.sample], twins.mean_logits()(rows.reduced)
+    leaning -= leaning.mean(0)
+    starts = [leaning @ principal_components(leaning, 1).weight[0], *rows.reduced.T[:CLUSTER_STARTS]]
+    usable = [
+        clusters
+        for clusters in (rows.cluster_search.starting_from(start > 0) for start in starts)
+        if clusters.separation >= least_separation
+        and clusters.gain * len(labels) > rows.reduced.shape[1] + 10  # noise gives about half a unit for each dimension
+        and abs(clusters.shares[labels].mean() - 0.5) <= 0.5 - LEAST_CLUSTER_SHARE
+        and np.ptp(clusters.shares) >= LEAST_LINK
+    ]
+    if not usable or len(labels) < ROWS_PER_COMPONENT * rows.reduced.shape[1]:
+        return None
+    return rows.as_guess(max(usable, key=lambda clusters: clusters.gain))
+
+
+def _evidence(rows: Rows, groups: np.ndarray) -> float:
+    """From 0 to 1: how surely a head can be right in all the groups at once.
+
+    Where there is no shortcut the twins learn the task, and nothing gets right both what they hit and what they miss.
+    """
+    features, labels, groups = rows.features[rows.sample], rows.labels[rows.sample], groups[rows.sample]
+    order = rows.random.permutation(len(labels))
+    order = order[np.argsort(groups[order], kind="stable")]
+    correct, c = np.zeros(len(labels)), usual_c(features.shape[1])
+    for known, held_out in ((order[::2], order[1::2]), (order[1::2], order[::2])):
+        if len(np.unique(labels[known])) < 2:
+            return 0.0
+        weights = group_weights(groups[known], labels[known])
+        head = logistic(features[known], labels[known], weights, rows.class_count, c, tolerance=3e-3)
+        correct[held_out] = head(features[held_out]).argmax(1) == labels[held_out]
+    shares = equal_weights(groups) / len(labels)
+    margin = shares @ correct - 0.5 - np.sqrt(shares @ shares) / 2
+    return float(np.clip(margin / FULL_EVIDENCE, 0, 1))
+
+
+def without_labels(rows: Rows) -> Found:
+    labels, balanced = rows.labels, equal_weights(rows.labels)
+    twins = train_twins(rows.reduced, labels[rows.sample], rows.class_count, TWIN_LR, TWIN_STEPS, rows.random)
+    has_factor = _follow_a_factor(rows, twins)
+    # An encoder's features have faint clusters everywhere. Among features of equal spread, a faint one is a finding.
+    guess = _clusters(rows, twins, CLEAR_SEPARATION if has_factor else FAINT_SEPARATION)
+    twins = twins.after(rows.components)
+    missed = error_groups(labels, twins.misses(rows.features, labels))
+    strength = _evidence(rows, missed) if has_factor else 0.0
+    weights = strength * group_weights(missed, labels, TWINS_CAP) + (1 - strength) * balanced
+    if guess is not None:
+        sides = guess(rows.features, labels)
+        own = group_weights(2 * labels + sides, labels, CLUSTERS_CAP)
+        # A row gets full weight only where both sources agree, which limits the harm when one is off the mark.
+        weights = (weights + own) / 2 if strength else own
+        return Found(
+            "clusters", weights, shortcut_score(guess.logits, sides, labels, rows.class_count), guesses=[guess]
+        )
+    if strength == 0:
+        return Found(
+            "classes",
+            balanced,
+            Linear(np.zeros((rows.class_count, rows.features.shape[1])), np.zeros(rows.class_count)),
+        )
+    return Found("twins", weights, twins.mean_logits(), twins)
+
+
+def _guess(rows: Rows, attribute: Attribute) -> Guess:
+    known = np.flatnonzero(attribute.codes >= 0)
+    features, labels, values = rows.features[known], rows.labels[known], attribute.codes[known]
+    guess, accuracy = guess_attribute(features, labels, values, rows.class_count, rows.random)
+    if len(attribute.values) > 2 or len(known) > 0.9 * len(rows.labels):
+        return guess
+    # All rows place a cluster's border far better than a few labelled ones do.
+    start = guess(rows.features[rows.sample], rows.labels[rows.sample])
+    clusters = rows.cluster_search.starting_from(start == 1)
+    snapped = rows.as_guess(clusters)
+    is_better = (
+        clusters.separation > FAINT_SEPARATION and agreement(snapped(features, labels), labels, values) >= accuracy
+    )
+    return snapped if is_better else guess
+
+
+def crossed(labels: np.ndarray, columns: Sequence[np.ndarray], guesses: Sequence[Guess]) -> np.ndarray:
+    """A number for each class and combination of values."""
+    ids = labels.astype(np.int64)
+    for column, guess in zip(columns, guesses, strict=True):
+        ids = ids * len(guess.logits.bias) + column
+    return ids
+
+
+def filled(
+    features: np.ndarray, labels: np.ndarray, guesses: Sequence[Guess], known: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Each attribute's known codes, with the guess in the place of -1."""
+    return [np.where(codes >= 0, codes, guess(features, labels)) for guess, codes in zip(guesses, known, strict=True)]
+
+
+def from_labels(rows: Rows, attributes: Sequence[Attribute]) -> Found:
+    guesses = [_guess(rows, attribute) for attribute in attributes]
+    columns = filled(rows.features, rows.labels, guesses, [attribute.codes for attribute in attributes])
+    scores = [
+        shortcut_score(guess.logits, column, rows.labels, rows.class_count)
+        for guess, column in zip(guesses, columns, strict=True)
+    ]
+    shortcut = Linear(np.sum([score.weight for score in scores], axis=0), np.zeros(rows.class_count))
+    return Found(
+        "labels", group_weights(crossed(rows.labels, columns, guesses), rows.labels), shortcut, guesses=guesses
+    )

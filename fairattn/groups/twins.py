@@ -1,0 +1,92 @@
+"""The twins of Cross-Risk Minimisation (Pezeshki et al. 2024): they talk each other into the shortcut."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fairattn.groups.linear import Linear
+from fairattn.groups.operations import charge_product
+
+MOMENTUM = 0.9
+
+
+class Random(Protocol):
+    def permutation(self, count: int, /) -> np.ndarray: ...
+
+    def random(self, count: int, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Twins:
+    logits: Linear  # the first twin's classes, then the second's
+    flipped_share: float
+    lr: float
+
+    def misses(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Where either twin misses the label."""
+        return (self.logits(features).reshape(len(labels), 2, -1).argmax(2) != labels[:, None]).any(1)
+
+    def after(self, first: Linear) -> "Twins":
+        return Twins(self.logits.after(first), self.flipped_share, self.lr)
+
+    def mean_logits(self) -> Linear:
+        weight, bias = self.logits.weight, self.logits.bias
+        return Linear(weight.reshape(2, -1, weight.shape[1]).mean(0), bias.reshape(2, -1).mean(0))
+
+
+def error_groups(labels: np.ndarray, is_missed: np.ndarray) -> np.ndarray:
+    """Group 2c holds the rows of class c that a biased model gets right, and 2c + 1 those it misses."""
+    return 2 * labels + is_missed
+
+
+def train_twins(
+    features: np.ndarray, labels: np.ndarray, class_count: int, lr: float, steps: int, random: Random
+) -> Twins:
+    """Each twin lowers its class-balanced loss on its own half, whose labels the other one then flips."""
+    count = len(labels)
+    owner = random.permutation(count) % 2
+    # With each twin's rows side by side and classes in the first axis, every step works on contiguous memory.
+    order = np.argsort(owner, kind="stable")
+    inputs = np.vstack([features[order].T, np.ones((1, count))], dtype=np.float32)
+    middle = count - int(owner.sum())
+    halves, rows = (slice(middle), slice(middle, None)), np.arange(count)
+    first_cell, current = owner[order] * class_count, labels[order]
+    weight = np.zeros((2, class_count, len(inputs)), np.float32)
+    velocity, own = np.zeros_like(weight), np.full((class_count, count), 1 / class_count, np.float32)
+    for _ in range(steps):
+        cell = first_cell + current
+        own[current, rows] -= 1
+        own /= (class_count * np.bincount(cell)).astype(np.float32)[cell]
+        velocity = MOMENTUM * velocity + np.stack([own[:, half] @ inputs[:, half].T for half in halves])
+        weight -= lr * velocity
+        chances = (weight.reshape(-1, len(inputs)) @ inputs).reshape(2, class_count, count)
+        np.exp(chances - chances.max(1, keepdims=True), out=chances)
+        chances /= chances.sum(1, keepdims=True)
+        own = np.hstack([chances[0, :, :middle], chances[1, :, middle:]])
+        other = np.hstack([chances[1, :, :middle], chances[0, :, middle:]])
+        surest = other.max(0)
+        is_flipped = random.random(count)[order] < (surest - 1 / class_count) * class_count / (class_count - 1)
+        changed = np.flatnonzero(is_flipped & (other[current, rows] < surest))
+        current[changed] = other[:, changed].argmax(0)
+    charge_product(count, len(inputs), 3 * class_count, steps)
+    flat = weight.reshape(-1, len(inputs))
+    return Twins(Linear(flat[:, :-1], flat[:, -1]), float((current != labels[order]).mean()), lr)
+
+
+def best_twins(
+    features: np.ndarray,
+    labels: np.ndarray,
+    class_count: int,
+    lrs: Sequence[float],
+    steps: int,
+    new_random: Callable[[], Random],
+) -> Twins:
+    """The twins of the rate that flips most labels, of those that leave no group empty."""
+
+    def rank(twins: Twins) -> tuple[bool, float, float]:
+        groups = error_groups(labels, twins.misses(features, labels))
+        return len(np.unique(groups)) == 2 * class_count, twins.flipped_share, twins.lr
+
+    return max((train_twins(features, labels, class_count, lr, steps, new_random()) for lr in lrs), key=rank)

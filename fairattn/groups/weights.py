@@ -1,0 +1,50 @@
+"""Weights under which groups count equally. Groups keep the classes apart."""
+
+import numpy as np
+
+HALF_TRUSTED_ROWS = 15
+
+
+def equal_weights(groups: np.ndarray) -> np.ndarray:
+    """Mean 1, and the same total for every group. Rows of group -1 get none."""
+    known = groups >= 0
+    sizes = np.bincount(groups[known])
+    return known * len(groups) / (np.count_nonzero(sizes) * np.maximum(sizes[np.maximum(groups, 0)], 1))
+
+
+def trust(sizes: np.ndarray) -> np.ndarray:
+    """How far a group stands for itself and not for its class: a tenth at 5 rows, and 0.98 at 100."""
+    return sizes**2.0 / (sizes**2.0 + HALF_TRUSTED_ROWS**2)
+
+
+def classes_balanced(weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    totals = np.bincount(labels, weights)
+    return weights / totals[labels] * len(labels) / np.count_nonzero(totals)
+
+
+def group_weights(groups: np.ndarray, labels: np.ndarray, most: float = np.inf) -> np.ndarray:
+    """Classes count equally, and within each its groups do. A tiny group's weight shrinks towards its class's.
+
+    No row starts with more than `most` times its class's weight.
+    """
+    _, first, cells, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+    owner, trusted = labels[first], trust(sizes)
+    even = np.bincount(labels)[owner] / (np.bincount(owner, trusted)[owner] * sizes)
+    return classes_balanced(np.minimum(trusted * even + 1 - trusted, most)[cells], labels)
+
+
+class GroupRates:
+    """Each group's mean of some value, where a tiny group's shrinks towards its class's."""
+
+    def __init__(self, groups: np.ndarray, labels: np.ndarray) -> None:
+        _, first, self._cells, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+        self._labels, self._owner, trusted = labels, labels[first], trust(sizes)
+        self._own, self._shared = trusted / sizes, (1 - trusted) / np.bincount(labels)[self._owner]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        by_class = np.bincount(self._labels, values)
+        return self._own * np.bincount(self._cells, values) + self._shared * by_class[self._owner]
+
+    def row_shares(self, shares: np.ndarray) -> np.ndarray:
+        """What each row's value counts in the sum of shares x rates."""
+        return (shares * self._own)[self._cells] + np.bincount(self._owner, shares * self._shared)[self._labels]
