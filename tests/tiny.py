@@ -15,6 +15,9 @@ import torch
 import transformers
 from PIL import Image
 from safetensors.torch import load_file
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import WhitespaceSplit
 
 from fairattn.tasks.recipe_files import merged, packaged_files, parse_overrides
 from fairattn.training.loop import Loop
@@ -30,6 +33,7 @@ TIMM = {
 }
 TEXT = ["bert", "roberta", "distilbert", "electra", "modernbert"]
 FAMILIES = [*TIMM, *TEXT, "vit", "dinov2"]
+DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3"]
 DDB = ["method.diffusion={size: 4, channels: [8], steps: 4, batch_size: 7, per_class: 4, sampling_steps: 2}"]
 
 
@@ -51,7 +55,13 @@ def model(family, classes=3, **options):
         "electra": {"embedding_size": 8, **quiet},
         "modernbert": {"local_attention": 4, "pad_token_id": 0}
         | dict.fromkeys(["bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 2),
+        "gpt2": {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
+        "mistral": {"num_key_value_heads": 1, "sliding_window": 4},
+        "qwen3": {"num_key_value_heads": 1, "head_dim": 6},
+        **{name: {"num_key_value_heads": 1} for name in ("llama", "qwen2")},
     }.get(family, quiet)
+    if family in DECODERS:
+        extra |= {"pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 0}
     if family in ("vit", "dinov2"):
         task, extra = transformers.AutoModelForImageClassification, extra | {"image_size": 16, "patch_size": 4}
     else:
@@ -79,6 +89,17 @@ def save_bert(folder, **options):
     vocabulary = {word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS])}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
     model("bert", **{"hidden_dropout_prob": 0.1} | options).bert.save_pretrained(folder)
+    return folder
+
+
+def save_decoder(folder, family="gpt2", padding_side="right"):
+    """As decoders are published: with no head and no padding token."""
+    torch.manual_seed(0)
+    words = Tokenizer(WordLevel({word: n for n, word in enumerate(["<end>", "<unknown>", *WORDS])}, "<unknown>"))
+    words.pre_tokenizer = WhitespaceSplit()
+    tokenizer = transformers.TokenizersBackend(tokenizer_object=words, eos_token="<end>", padding_side=padding_side)
+    tokenizer.save_pretrained(folder)
+    model(family, pad_token_id=None).base_model.save_pretrained(folder)
     return folder
 
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
+from fairattn.attention.decoders import reads_last_token
 from fairattn.attention.normalization import TokenLayout
 from fairattn.errors import FairattnError
 
 SUPPORTED = (
     "timm's ViT, DeiT, DINOv2, CLIP and SigLIP towers, and Hugging Face BERT, RoBERTa, XLM-RoBERTa, DistilBERT, "
-    "ELECTRA, ModernBERT, ViT and DINOv2"
+    "ELECTRA, ModernBERT, ViT, DINOv2, GPT-2, Llama, Mistral, Qwen2 and Qwen3"
 )
 
 
@@ -22,7 +23,11 @@ class _Paths(NamedTuple):
 
 
 _BERT = _Paths("encoder.layer", "attention.self", "encoder")
-_TRANSFORMERS = {
+_DECODERS = {
+    "gpt2": _Paths("h", "attn", "ln_f"),
+    **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3"), _Paths("layers", "self_attn", "norm")),
+}
+_TRANSFORMERS = _DECODERS | {
     "bert": _BERT,
     "roberta": _BERT,
     "xlm-roberta": _BERT,
@@ -46,6 +51,10 @@ class Anatomy:
     width: int
     heads: int
 
+    @property
+    def is_decoder(self) -> bool:
+        return self.layout.class_token_last
+
 
 def is_transformers_model(model: nn.Module) -> bool:
     # Asking sys.modules spares timm users the import of transformers.
@@ -53,10 +62,22 @@ def is_transformers_model(model: nn.Module) -> bool:
     return modeling is not None and isinstance(model, modeling.PreTrainedModel)
 
 
+def is_known_decoder(model: Any) -> bool:
+    return is_transformers_model(model) and model.config.model_type in _DECODERS
+
+
 def anatomy_of(model: nn.Module) -> Anatomy:
     if not isinstance(model, nn.Module):
         raise FairattnError(f"Expected a torch model and got a {type(model).__name__}. Pass the model itself.")
     return _transformers_anatomy(model) if is_transformers_model(model) else _timm_anatomy(model)
+
+
+def check_can_be_debiased(model: nn.Module, anatomy: Anatomy) -> None:
+    if anatomy.is_decoder and not reads_last_token(model):
+        raise FairattnError(
+            f"Cannot debias {type(model).__name__}: statistics over all tokens would let a decoder see later ones, "
+            "which is sound only where it classifies whole texts. Load it with AutoModelForSequenceClassification."
+        )
 
 
 def _unsupported(model: nn.Module, reason: str) -> FairattnError:
@@ -71,7 +92,8 @@ def _transformers_anatomy(model: Any) -> Anatomy:
     paths = _TRANSFORMERS.get(config.model_type)
     if paths is None:
         raise _unsupported(model, f"its architecture is {config.model_type!r}")
-    if getattr(config, "is_decoder", False):
+    is_decoder = is_known_decoder(model)
+    if getattr(config, "is_decoder", False) and not is_decoder:
         raise _unsupported(model, "it is a decoder, and statistics over all tokens would let it see later ones")
     try:
         layers = list(encoder.get_submodule(paths.layers))
@@ -79,7 +101,7 @@ def _transformers_anatomy(model: Any) -> Anatomy:
         exit_module = encoder.get_submodule(paths.exit)
     except AttributeError as error:
         raise _unsupported(model, f"its layers are not where {config.model_type!r} keeps them") from error
-    projection, layout = None, TokenLayout()
+    projection, layout = None, TokenLayout(class_token_last=is_decoder)
     if config.model_type in ("vit", "dinov2"):
         projection = encoder.embeddings.patch_embeddings.projection
         size = config.image_size

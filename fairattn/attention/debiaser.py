@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fairattn.attention.alignment import AlignmentHead, top_tokens
 from fairattn.attention.config import DebiasConfig
+from fairattn.attention.decoders import class_token_first, reordered
 from fairattn.attention.normalization import Grid, TokenLayout, TokenNorm, at_least_float32
 from fairattn.errors import FairattnError
 
@@ -38,6 +39,12 @@ def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, scale: fl
     if mask is not None:
         scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min) if mask.dtype == torch.bool else scores + mask
     return scores.softmax(-1)
+
+
+def _reordered_pairs(pairs: Tensor, order: Tensor) -> Tensor:
+    """For (batch, heads, queries, keys), where one row may stand for all queries."""
+    pairs = reordered(pairs, order, 3)
+    return pairs if pairs.shape[2] == 1 else reordered(pairs, order, 2)
 
 
 class Debiaser(nn.Module):
@@ -82,12 +89,27 @@ class Debiaser(nn.Module):
     ) -> tuple[Tensor, Tensor | None]:
         """Attend, on (batch, heads, tokens, channels). `mask` is as torch's fused attention takes it."""
         heads, scale = query.shape[1], scale or query.shape[-1] ** -0.5
+        query, key, value, mask, order = self.class_token_in_front(query, key, value, mask)
         real = real_tokens(mask, query.shape[0])
         query, key = (split_heads(part, heads) for part in self.transform(merge_heads(query), merge_heads(key), real))
         if self.alignment is not None:
             self.alignment.remember(partial(self._top_values, query, key, value, mask, real, scale))
         output = F.scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout, scale=scale)
-        return output, attention_weights(query, key, mask, scale).to(value.dtype) if need_weights else None
+        weights = attention_weights(query, key, mask, scale).to(value.dtype) if need_weights else None
+        if order is None:
+            return output, weights
+        return reordered(output, order, 2), None if weights is None else _reordered_pairs(weights, order)
+
+    def class_token_in_front(
+        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None]:
+        """The same with a decoder's last real token first, and the order that puts it back. Others stay as they are."""
+        if not self.layout.class_token_last:
+            return query, key, value, mask, None
+        real = real_tokens(mask, query.shape[0])
+        order = class_token_first(torch.ones_like(key[:, 0, :, 0]) if real is None else real)
+        query, key, value = (reordered(part, order, 2) for part in (query, key, value))
+        return query, key, value, None if mask is None else _reordered_pairs(mask, order), order
 
     def pick(self, weight: Tensor, real: Tensor | None) -> tuple[Tensor, Tensor]:
         """The top tokens by a (batch, tokens) weight. Padding and registers are never picked."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from fairattn.attention.alignment import top_tokens
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.debiaser import Debiaser, attention_weights, debiasers, merge_heads, real_tokens, split_heads
+from fairattn.attention.decoders import reordered
 from fairattn.attention.normalization import TokenLayout
 from fairattn.attention.wrap import apply_config, config_of
 
@@ -57,7 +58,7 @@ def looking(model: nn.Module) -> Iterator[list[Look]]:
     top_k = (config_of(model) or _BOTH_STEPS_OFF).top_k
 
     def record(debiaser: Debiaser, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        query, key, _, mask = args
+        query, key, _, mask, order = debiaser.class_token_in_front(*args)
         heads, real = query.shape[1], real_tokens(mask, len(query))
         scale = kwargs.get("scale") or query.shape[-1] ** -0.5
         rows = slice(1 if debiaser.layout.class_token else None)
@@ -67,7 +68,11 @@ def looking(model: nn.Module) -> Iterator[list[Look]]:
             by_stage[name] = attention_weights(query[:, :, rows], key, mask, scale).mean(2).cpu()
         real = torch.ones(len(key), key.shape[2], dtype=torch.bool) if real is None else real.cpu()
         reachable = real_tokens(mask, len(key))
-        looks.append(Look(by_stage, real, real if reachable is None else reachable.cpu(), debiaser.layout, top_k))
+        reachable = real if reachable is None else reachable.cpu()
+        if order is not None:
+            by_stage = {name: reordered(weights, order.cpu(), 2) for name, weights in by_stage.items()}
+            real, reachable = (reordered(part, order.cpu(), 1) for part in (real, reachable))
+        looks.append(Look(by_stage, real, reachable, debiaser.layout, top_k))
 
     with watched.register_forward_pre_hook(record, with_kwargs=True), torch.no_grad():
         yield looks

@@ -1,10 +1,12 @@
 """Debiased self-attention as a plain module, and the encoder block built on it."""
 
+import torch
 from torch import Tensor, nn
 
 from fairattn.attention.class_token import attend_from_class_token, fold_layer_norm, projections
 from fairattn.attention.config import DebiasConfig, Statistics
 from fairattn.attention.debiaser import Debiaser, merge_heads, split_heads
+from fairattn.attention.decoders import class_token_first, reordered
 from fairattn.attention.normalization import Grid, TokenLayout
 from fairattn.errors import FairattnError
 from fairattn.settings import checked
@@ -115,6 +117,7 @@ class EncoderBlock(nn.Module):
             registers=layout.registers,
             **config.model_dump(exclude={"placement", "block_heads", "block_head_size", "block_mlp_ratio"}),
         )
+        self.attention.debiaser.layout = layout  # the public layer has no argument for a decoder's
 
     def forward(self, tokens: Tensor, real: Tensor | None = None) -> Tensor:
         return self._feed_forward(tokens + self.attention(self.attention_norm(tokens), real))
@@ -123,8 +126,12 @@ class EncoderBlock(nn.Module):
         return tokens if self.mlp is None or self.mlp_norm is None else tokens + self.mlp(self.mlp_norm(tokens))
 
     def forward_class_token(self, tokens: Tensor, real: Tensor | None = None) -> Tensor:
-        """The first row of `forward`, (batch, 1, width), without computing the others."""
+        """The class token's row of `forward`, (batch, 1, width), without computing the others."""
         attention = self.attention
+        if attention.debiaser.layout.class_token_last:
+            real = torch.ones_like(tokens[..., 0], dtype=torch.bool) if real is None else real
+            order = class_token_first(real)
+            tokens, real = reordered(tokens, order, 1), reordered(real, order, 1)
         qkv = projections(attention.query, attention.key, attention.value)
         normalized, qkv = fold_layer_norm(tokens, self.attention_norm, qkv)
         attended = attend_from_class_token(normalized, qkv, attention.num_heads, real, attention.debiaser)

@@ -26,6 +26,7 @@ class TokenLayout:
     grid: Grid | None = None  # None for text
     class_token: bool = True
     registers: int = 0
+    class_token_last: bool = False  # a decoder's is its last real token, which is moved to the front while it is used
 
     @property
     def prefix(self) -> int:

@@ -14,6 +14,7 @@ from transformers import AttentionInterface
 
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.debiaser import alignment_loss
+from fairattn.attention.decoders import free_of_padding, reads_last_token
 from fairattn.errors import FairattnError, warn
 from fairattn.files import replacing
 
@@ -35,6 +36,10 @@ def _attend(
     if not hasattr(module, "fairattn"):
         raise FairattnError(f'Do not set attn_implementation="{NAME}". Call fairattn.debias(model) instead.')
     module.fairattn_ran = True
+    if (groups := query.shape[1] // key.shape[1]) > 1:  # several query heads share a key head
+        key, value = key.repeat_interleave(groups, 1), value.repeat_interleave(groups, 1)
+    if attention_mask is None and module.fairattn.layout.class_token_last:  # without padding the mask is implied
+        attention_mask = torch.ones(1, 1, key.shape[2], key.shape[2], dtype=torch.bool, device=key.device).tril()
     need_weights = kwargs.get("output_attentions") or module.fairattn_model_config.output_attentions
     output, weights = module.fairattn(
         query, key, value, attention_mask, dropout=dropout, scale=scaling, need_weights=need_weights
@@ -81,10 +86,17 @@ def connect(model: Any, config: DebiasConfig) -> None:
     """Mark the model's config, add the alignment term to its loss, and make saving keep the debiasing."""
     model.config.fairattn = {"format": FORMAT, **config.model_dump(mode="json")}
     model.base_model.register_forward_pre_hook(check_masks_are_readable)
+    if reads_last_token(model):
+        model.register_forward_pre_hook(_ignore_padding, with_kwargs=True)
     if config.alignment_weight > 0:
         model.register_forward_hook(_add_alignment, with_kwargs=True)
     for part in {model, model.base_model}:
         part.save_pretrained = partial(_save_pretrained, part)
+
+
+def _ignore_padding(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[()], dict[str, Any]]:
+    named = dict(zip(inspect.signature(model.forward).parameters, args, strict=False))
+    return (), free_of_padding(named | kwargs, model.config.pad_token_id)
 
 
 def _add_alignment(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from torch import Tensor, nn
 
-from fairattn.attention.anatomy import Anatomy, anatomy_of
+from fairattn.attention.anatomy import Anatomy, anatomy_of, check_can_be_debiased
 from fairattn.attention.config import DebiasConfig, Statistics
 from fairattn.attention.debiaser import Debiaser, debiasers, real_tokens
 from fairattn.attention.module import EncoderBlock
@@ -92,6 +92,7 @@ def config_of(model: Any) -> DebiasConfig | None:
 def apply_config(model: Model, config: DebiasConfig) -> Model:
     # Every check comes before the first change, so a refused model is left as it was.
     anatomy = anatomy_of(model)
+    check_can_be_debiased(model, anatomy)
     if debiasers(model):
         raise FairattnError(
             f"This {type(model).__name__} is already debiased. To change options, start from a fresh one."
@@ -146,7 +147,8 @@ def _like(neighbour: nn.Module, module: Model) -> Model:
 
 def layer_mask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor | None:
     """The attention mask among an encoder layer's arguments."""
-    return kwargs.get("attention_mask", kwargs.get("attn_mask", args[1] if len(args) > 1 else None))
+    given = next((value for value in args[1:3] if isinstance(value, Tensor)), None)  # GPT-2's follows its cache
+    return kwargs.get("attention_mask", kwargs.get("attn_mask", given))
 
 
 class AppendedBlock(nn.Module):

@@ -76,7 +76,7 @@ def _preprocessing(
     if kind == "text":
         if source is None:
             raise FairattnError("The model does not say where its tokenizer is. Set model.name to that name or folder.")
-        tokenizer = pretrained.tokenizer_of(source, trust_remote_code)
+        tokenizer = pretrained.tokenizer_of(source, trust_remote_code, model)
         columns = data.text or ("text", "text_pair")[: len(splits.train.inputs.get(0))]
         columns = ("premise", "hypothesis") if data.name == "multinli" else columns
         return TextPreprocessing(tokenizer, pretrained.longest_text(model, data.max_length), columns)

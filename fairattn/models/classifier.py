@@ -11,7 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairattn.attention.anatomy import Anatomy, anatomy_of, is_transformers_model
+from fairattn.attention.anatomy import Anatomy, anatomy_of, is_known_decoder, is_transformers_model
+from fairattn.attention.decoders import free_of_padding, last_token, reads_last_token
 from fairattn.errors import FairattnError
 from fairattn.models.last_layer import class_token_forward
 from fairattn.models.preprocessing import ModelInputs
@@ -36,7 +37,7 @@ def patched(patches: list[Patch]) -> Iterator[None]:
         yield
     finally:
         for module, name, _ in patches:
-            del module.__dict__[name]
+            module.__dict__.pop(name, None)
 
 
 def _unchanged(*args: Any, **kwargs: Any) -> Tensor:
@@ -50,10 +51,20 @@ def known_anatomy(model: nn.Module) -> Anatomy | None:
         return None
 
 
+def _arguments(model: Any, inputs: ModelInputs) -> dict[str, Any]:
+    return free_of_padding(inputs, model.config.pad_token_id) if is_known_decoder(model) else inputs
+
+
+def _without_head(model: Any, inputs: ModelInputs) -> Tensor:
+    """A decoder's last real token. Its own head finds that by the ids, which cached tokens lack."""
+    arguments = _arguments(model, inputs)
+    return last_token(model.base_model(**arguments)[0], arguments.get("attention_mask"))
+
+
 def call(model: nn.Module, inputs: ModelInputs) -> Tensor:
     """The logits of a timm, Hugging Face or plain torch model."""
     if is_transformers_model(model):
-        return model(**inputs).logits
+        return model(**_arguments(model, inputs)).logits
     output = model(inputs["pixel_values"]) if set(inputs) == {"pixel_values"} else model(**inputs)
     return getattr(output, "logits", output)
 
@@ -117,8 +128,13 @@ class Classifier(nn.Module):
             patches += [(module, "forward", _unchanged) for module in self.frozen_modules()]
             if self.anatomy and self.anatomy.family == "timm":
                 patches.append((self.model, "_pos_embed", _unchanged))
+            if self.anatomy and self.anatomy.family == "gpt2":  # the tokens hold their positions already
+                patches.append((self.anatomy.encoder.wpe, "forward", lambda _: tokens.new_zeros(())))
         with patched(patches):
-            logits = call(self.model, inputs)
+            if reads_last_token(self.model):
+                logits = self.model.get_submodule("score")(_without_head(self.model, inputs))
+            else:
+                logits = call(self.model, inputs)
         return Output(logits.float(), seen[-1].float())
 
     @torch.no_grad()
@@ -153,9 +169,10 @@ class Classifier(nn.Module):
         anatomy, count = self.anatomy, self.frozen_layers
         if anatomy is None or count is None:
             return []
-        names = ("patch_embed", "patch_drop", "norm_pre", "embeddings", "embeddings_project")
+        names: tuple[str, ...] = ("patch_embed", "patch_drop", "norm_pre", "embeddings", "embeddings_project")
+        names += ("wte", "wpe", "drop", "embed_tokens") * anatomy.is_decoder
         modules = [getattr(anatomy.encoder, name) for name in names if hasattr(anatomy.encoder, name)]
-        ends_in_norm = anatomy.family in ("timm", "vit", "dinov2", "modernbert")
+        ends_in_norm = anatomy.is_decoder or anatomy.family in ("timm", "vit", "dinov2", "modernbert")
         return [*modules, *anatomy.layers[:count], *[anatomy.exit] * (ends_in_norm and count == len(anatomy.layers))]
 
     def frozen_description(self) -> str:
@@ -210,6 +227,11 @@ class Classifier(nn.Module):
         if not self.class_token_only or anatomy is None or not self.reads_only_class_token:
             return []
         if (appended := getattr(anatomy.encoder, "fairattn_appended", None)) is not None:
-            return [(appended.block, "forward", appended.block.forward_class_token)]
+            one_row = appended.block.forward_class_token
+
+            def in_every_place(tokens: Tensor, real: Tensor | None) -> Tensor:  # a decoder keeps its tokens' shape
+                return one_row(tokens, real).expand_as(tokens)
+
+            return [(appended.block, "forward", in_every_place if anatomy.is_decoder else one_row)]
         forward = None if self.frozen_layers == len(anatomy.layers) else class_token_forward(anatomy)
         return [] if forward is None else [(anatomy.layers[-1], "forward", forward)]

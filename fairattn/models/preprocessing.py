@@ -73,22 +73,34 @@ class ImagePreprocessing:
 
 @dataclass(frozen=True)
 class TextPreprocessing:
-    """Tokenise one or two texts, cut to `max_length`, and pad to the longest in the batch."""
+    """Tokenise one or two texts, cut to `max_length`, and pad on the right to the longest in the batch."""
 
     tokenizer: Any
     max_length: int
     columns: tuple[str, ...]
 
-    def _tokenize(self, texts: Sequence[tuple[str, ...]], **options: Any) -> Any:
+    def _tokenize(self, texts: Sequence[tuple[str, ...]]) -> dict[str, list[list[int]]]:
         parts = [list(part) for part in zip(*texts, strict=True)]
-        return self.tokenizer(*parts, truncation=True, max_length=self.max_length, **options)
+        return dict(self.tokenizer(*parts, truncation=True, max_length=self.max_length, return_attention_mask=False))
+
+    def _length(self, ids: list[int], padding: int) -> int:
+        """A decoder's head reads the last token that is not the padding token, and an empty text's one padding."""
+        return next((place + 1 for place in reversed(range(len(ids))) if ids[place] != padding), 1)
 
     def __call__(self, texts: Sequence[tuple[str, ...]], randoms: Sequence[Any] | None = None) -> ModelInputs:
-        encoded = self._tokenize(texts, padding=True, padding_side="right", return_attention_mask=True)
-        return {name: torch.from_numpy(np.array(rows)) for name, rows in encoded.items()}
+        encoded, padding = self._tokenize(texts), self.tokenizer.pad_token_id
+        lengths = np.array([self._length(ids, padding) for ids in encoded["input_ids"]])
+        real = np.arange(lengths.max()) < lengths[:, None]
+        inputs = {}
+        for name, rows in encoded.items():
+            inputs[name] = np.full(real.shape, padding if name == "input_ids" else self.tokenizer.pad_token_type_id)
+            for padded, row, length in zip(inputs[name], rows, lengths, strict=True):
+                padded[: min(length, len(row))] = row[:length]
+        return {name: torch.from_numpy(rows).long() for name, rows in (inputs | {"attention_mask": real}).items()}
 
     def lengths(self, texts: Sequence[tuple[str, ...]]) -> list[int]:
-        return [len(ids) for ids in self._tokenize(texts)["input_ids"]]
+        padding = self.tokenizer.pad_token_id
+        return [self._length(ids, padding) for ids in self._tokenize(texts)["input_ids"]]
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "text", "max_length": self.max_length, "columns": list(self.columns)}

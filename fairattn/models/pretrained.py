@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from fairattn.attention.anatomy import is_transformers_model
+from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
 from fairattn.models.config import ModelConfig
 from fairattn.models.preprocessing import ImagePreprocessing
@@ -148,17 +149,37 @@ def _timm_hint(name: str) -> str:
     return nearest if nearest.startswith("Did") else ""
 
 
-def tokenizer_of(name: str, trust_remote_code: bool = False) -> Any:
+def tokenizer_of(name: str, trust_remote_code: bool = False, model: Any = None) -> Any:
+    """The tokenizer in a folder or under a name. A decoder `model` is made to agree with it on the padding token."""
     from transformers import AutoTokenizer
 
     with _loading(name), quiet_transformers():
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
     # A folder without tokenizer files gives one that knows only its special tokens.
-    if tokenizer.pad_token is None or len(tokenizer) <= len(tokenizer.all_special_tokens):
+    has_vocabulary = len(tokenizer) > len(tokenizer.all_special_tokens)
+    if has_vocabulary:
+        _choose_padding(tokenizer, model)
+    if not has_vocabulary or tokenizer.pad_token is None:
         raise FairattnError(
-            f"{name!r} has no tokenizer with a vocabulary and a padding token. Save one beside the model."
+            f"{name!r} has no tokenizer with a vocabulary and a padding or end-of-text token. "
+            "Save one beside the model."
         )
     return tokenizer
+
+
+def _choose_padding(tokenizer: Any, model: Any) -> None:
+    """Most decoders come without a padding token, yet their head finds the end of a text by it."""
+    config = model.config.get_text_config() if model is not None and reads_last_token(model) else None
+    own = getattr(config, "pad_token_id", None)
+    # The model's own comes first: it decides which token the head reads. Some configs hold -1 for none.
+    known = (own, tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.unk_token_id)
+    size = min(len(tokenizer), getattr(config, "vocab_size", len(tokenizer)))
+    chosen = next((code for code in known if code is not None and 0 <= code < size), None)
+    if chosen is not None and chosen != tokenizer.pad_token_id:
+        tokenizer.pad_token = tokenizer.convert_ids_to_tokens(chosen)
+    if config is not None:
+        config.pad_token_id = chosen
+        tokenizer.padding_side = "right"  # so that transformers.pipeline, too, leaves positions as they are
 
 
 def longest_text(model: Any, wanted: int) -> int:

@@ -185,7 +185,7 @@ def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None
     preprocessing: Preprocessing = TensorPreprocessing()
     if stored["kind"] == "text":
         preprocessing = TextPreprocessing(
-            tokenizer_of(str(folder)), int(stored["max_length"]), tuple(stored["columns"])
+            tokenizer_of(str(folder), model=model), int(stored["max_length"]), tuple(stored["columns"])
         )
     elif stored["kind"] == "image":
         size, mean, std = int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"])

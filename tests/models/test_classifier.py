@@ -32,7 +32,7 @@ def classifier(family, placement, frozen):
 @pytest.mark.parametrize(
     ("placement", "frozen"), [("last", None), ("last", 1), ("append", 2), ("append", 0), (None, 1), (None, 2)]
 )
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", [*tiny.FAMILIES, "gpt2", "qwen3"])
 def test_cut_and_shortcut_equal_the_librarys_own_forward_pass(family, placement, frozen):
     fast, inputs, labels = classifier(family, placement, frozen), tiny.inputs(family), tiny.labels()
     plain = copy.deepcopy(fast.model)
