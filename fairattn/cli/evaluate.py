@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fairattn.cli.options import AsJson, DataChanges, Run, SkipBroken
+from fairattn.cli.options import AsJson, DataChanges, Encoding, Run, SkipBroken
 from fairattn.cli.output import show
 from fairattn.reports.tables import audit_summary
 
@@ -15,6 +15,7 @@ def evaluate(
     changes: DataChanges = None,
     out: Annotated[Path | None, typer.Option(help="A CSV file for the predictions.")] = None,
     skip_broken: SkipBroken = False,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Audit a trained model on new labelled data."""
@@ -24,7 +25,7 @@ def evaluate(
     stored = TrainedRun(run)
     if out is not None:
         stored.check_output(out, [str(data)])
-    audit = workflow.evaluate(stored, data, changes or [], out, skip_broken)
+    audit = workflow.evaluate(stored, data, changes or [], out, skip_broken, encoding)
     if as_json:
         print(json.dumps(audit, indent=1))
     else:

@@ -17,7 +17,10 @@ Inputs = Annotated[
 ]
 Columns = Annotated[list[str] | None, typer.Option("--column", help="A table's input column, if not as in training.")]
 SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out pictures that cannot be read.")]
-DataChanges = Annotated[list[str] | None, typer.Argument(help="Other column names, such as data.sensitive=age.")]
+Encoding = Annotated[
+    str | None, typer.Option(help="A table's encoding, such as cp1251, if it is not UTF-8, UTF-16 or Windows-1252.")
+]
+DataChanges = Annotated[list[str] | None, typer.Argument(help="Keys of a recipe's data, such as data.sensitive=age.")]
 
 
 class ArgumentsFirst(TyperCommand):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fairattn.cli.options import Columns, Inputs, Run, SkipBroken
+from fairattn.cli.options import Columns, Encoding, Inputs, Run, SkipBroken
 from fairattn.console import note, printable
 
 
@@ -16,6 +16,7 @@ def predict(
     column: Columns = None,
     id_column: Annotated[str | None, typer.Option("--id", help="A table's column that names each row.")] = None,
     skip_broken: SkipBroken = False,
+    encoding: Encoding = None,
 ) -> None:
     """Classify new inputs, with each class's probability."""
     from fairattn.runs.predictions import csv_rows, inert
@@ -23,7 +24,7 @@ def predict(
     from fairattn.workflows import predict as workflow
 
     stored = TrainedRun(run)
-    rows = workflow.predict(stored, inputs, column or [], id_column, skip_broken)
+    rows = workflow.predict(stored, inputs, column or [], id_column, skip_broken, encoding)
     if out is None:
         csv.writer(sys.stdout, lineterminator="\n").writerows([inert(printable(cell)) for cell in row] for row in rows)
         return

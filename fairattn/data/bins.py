@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data.values import unify
+from fairattn.data.values import MISSING_MARKS, unify
 from fairattn.errors import FairattnError, listing, warn
-
-_NO_NUMBER = ("na", "n/a", "#n/a", "nan", "none", "null", "unknown", "?", "-", ".")
 
 
 def checked_edges(edges: Iterable[Any]) -> tuple[float, ...]:
@@ -78,7 +76,7 @@ def binned(cells: Iterable[Any], edges: Sequence[float], column: str) -> np.ndar
     ranges: dict[str | None, str | None] = {None: None}
     marks = []
     for text in dict.fromkeys(texts.tolist()):
-        if text is not None and text.casefold() in _NO_NUMBER:
+        if text is not None and text.casefold() in MISSING_MARKS:
             ranges[text] = None
             marks.append(text)
         elif text is not None:

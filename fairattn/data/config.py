@@ -4,9 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from fairattn.data.bins import checked_edges
+from fairattn.data.values import column_key
 from fairattn.settings import Settings
 
 FROM_PYTHON = "python"  # the name of data that Python code brings
+# How data become splits. Runs that were stored without `data.rules` have 1: fewer names of splits, no column of splits
+# unless it is named, equal inputs drawn apart, and class folders merged across case.
+RULES = 2
 
 
 def _as_list(value: Any) -> Any:
@@ -15,6 +20,10 @@ def _as_list(value: Any) -> Any:
 
 def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, bool) or hasattr(value, "__fspath__") else value
+
+
+def _as_edges(value: Any) -> tuple[float, ...]:
+    return checked_edges(value.split(",") if isinstance(value, str) else _as_list(value))
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
@@ -44,6 +53,24 @@ class DataConfig(Settings):
     max_length: int = Field(default=128, ge=4, le=65536)
     augment: bool = False
     skip_broken_images: bool = False
+    split_column: Literal[False] | str | None = None  # None: one that plainly marks splits, if there is one
+    split_by: str | None = None
+    encoding: str | None = None
+    bins: dict[str, Annotated[tuple[float, ...], BeforeValidator(_as_edges)]] = Field(default_factory=dict)
+    rules: int = Field(default=RULES, ge=1, le=RULES)
+
+    @property
+    def split_columns(self) -> list[str]:
+        """The columns that were named to decide splits."""
+        return [name for name in (self.split_column, self.split_by) if name]
+
+    def edges_of(self, column: str | None) -> tuple[float, ...]:
+        return next((edges for name, edges in self.bins.items() if column_key(name) == column_key(column)), ())
+
+
+def as_stored(section: dict[str, Any]) -> dict[str, Any]:
+    """A `data` section that a run wrote, with the meaning that it had then."""
+    return {"rules": 1} | section if "skip_broken_images" in section else section
 
 
 class PointsConfig(DataConfig):

@@ -5,21 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from fairattn.data.config import DataConfig
+from fairattn.data import split_column
+from fairattn.data.config import RULES, DataConfig
 from fairattn.data.inputs import EncodedImages, Inputs, Texts
+from fairattn.data.split_names import assign
 from fairattn.data.splits import Part
 from fairattn.data.values import column_key, is_empty
-from fairattn.errors import FairattnError, first_line, listing, suggestion
-
-_SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "validation": ("validation", "valid", "val", "dev"),
-    "test": ("test", "testing"),
-}
-
-
-def split_named(name: str) -> str | None:
-    return next((split for split, names in _SPLIT_NAMES.items() if name.casefold() in names), None)
+from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
 
 
 def download(name: str, subset: str | None = None) -> Mapping[str, Any]:
@@ -99,19 +91,28 @@ def dataset_part(dataset: Any, split: str, config: DataConfig) -> Part:
     )
     ids = named_values(dataset, config.id) if config.id else (f"{split}-{row + 1}" for row in range(len(dataset)))
     present = [name for name in config.sensitive if column_named(dataset, name, required=False)]
-    return Part.of(inputs, ids, named_values(dataset, config.target), {n: named_values(dataset, n) for n in present})
+    is_withheld = split == "test" and not column_named(dataset, config.target, required=False)
+    labels = [None] * len(dataset) if is_withheld else named_values(dataset, config.target)
+    plain = [name for name, kind in dataset.features.items() if type(kind).__name__ in ("Value", "ClassLabel")]
+    first = dataset.select_columns(plain).select(range(min(len(dataset), split_column.PEEKED_ROWS)))
+    marks = split_column.columns_to_read(plain, zip(*(named_values(first, n) for n in plain), strict=True), config)
+    return Part.of(inputs, ids, labels, *({n: named_values(dataset, n) for n in names} for names in (present, marks)))
 
 
-def by_split(datasets: Any) -> dict[str, Any]:
+def by_split(datasets: Any, rules: int = RULES) -> dict[str, Any]:
     """Data that are no mapping of splits are the training split."""
     if not isinstance(datasets, Mapping):
         return {"train": datasets}
-    found = {split: dataset for name, dataset in datasets.items() if (split := split_named(str(name)))}
-    if "train" not in found:
+    named = {str(name): dataset for name, dataset in datasets.items()}
+    found = assign(named, rules=rules)
+    chosen = {names[-1]: split for split, names in found.items() if len(names) == 1 or rules == 1}
+    if "train" not in chosen.values():
         raise FairattnError(f"The data have the splits {listing(datasets)} and none named train. Name one so.")
-    return found
+    if unused := [name for name in named if name not in chosen]:
+        warn(f"The split {listing(unused)} is left out, unused. One each of train, validation and test is read.")
+    return {chosen[name]: dataset for name, dataset in named.items() if name in chosen}
 
 
 def read(config: DataConfig) -> dict[str, Part]:
-    found = by_split(download(config.name, config.subset))
+    found = by_split(download(config.name, config.subset), config.rules)
     return {split: dataset_part(dataset, split, config) for split, dataset in found.items()}

@@ -84,6 +84,7 @@ class ImageFiles(Inputs):
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.paths = paths
+        self._digests: dict[int, int] = {}  # asked for when splits are drawn, and again for the fingerprint
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -103,8 +104,10 @@ class ImageFiles(Inputs):
         return open_image(self._content(row), self.paths[row], size)
 
     def digest(self, row: int) -> int:
-        content = self._content(row)
-        return _file_digest(zlib.crc32(content), len(content))
+        if row not in self._digests:
+            content = self._content(row)
+            self._digests[row] = _file_digest(zlib.crc32(content), len(content))
+        return self._digests[row]
 
 
 class ZippedImages(Inputs):

@@ -12,7 +12,7 @@ from fairattn.errors import FairattnError
 
 
 def read(data: Any, config: DataConfig) -> dict[str, Part]:
-    splits = hub.by_split(data)
+    splits = hub.by_split(data, config.rules)
     return {split: part_of(dataset, split, config) for split, dataset in splits.items()}
 
 

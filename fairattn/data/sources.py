@@ -32,6 +32,19 @@ def reader_for(config: DataConfig) -> Reader:
             raise FairattnError(f"{name!r} is in data.sensitive and is also the target or an input. Choose another.")
     if config.target and column_key(config.target) in inputs:
         raise FairattnError(f"{config.target!r} is both the target and an input. Choose another column for one.")
+    for key in ("split_column", "split_by"):
+        if (name := getattr(config, key)) and column_key(name) in map(column_key, (config.target, *config.sensitive)):
+            raise FairattnError(
+                f"data.{key} is {name!r}, which is the target or a sensitive column. Those must not decide which rows "
+                "are trained on. Choose another column."
+            )
+    for name in config.bins:
+        if column_key(name) not in map(column_key, (config.target, *config.sensitive)):
+            raise FairattnError(f"data.bins cuts {name!r}, which is not the target or in data.sensitive. Add it there.")
+    if config.split == "random" and config.split_column:
+        raise FairattnError("data.split=random draws all splits anew, so data.split_column has no effect. Remove one.")
+    if config.encoding and config.name not in ("table", "folder"):
+        raise FairattnError(f"data.encoding is for your own tables, and data.name is {config.name}. Remove it.")
     if config.name != "colored_mnist" and (config.correlation, config.second_correlation) != (None, None):
         raise FairattnError("Only colored_mnist has a correlation to set. Remove it, or set data.name=colored_mnist.")
     if config.name in SOURCES:

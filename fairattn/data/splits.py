@@ -22,28 +22,44 @@ class Part:
     ids: np.ndarray
     labels: np.ndarray
     sensitive: dict[str, np.ndarray] = field(default_factory=dict)
+    marks: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that may decide a row's split
 
     @classmethod
-    def of(cls, inputs: Inputs, ids: Any, labels: Any, sensitive: dict[str, Any] | None = None) -> "Part":
-        return cls(inputs, _cells(ids), _cells(labels), {name: _cells(c) for name, c in (sensitive or {}).items()})
+    def of(
+        cls,
+        inputs: Inputs,
+        ids: Any,
+        labels: Any,
+        sensitive: dict[str, Any] | None = None,
+        marks: dict[str, Any] | None = None,
+    ) -> "Part":
+        columns = ({name: _cells(cells) for name, cells in (kind or {}).items()} for kind in (sensitive, marks))
+        return cls(inputs, _cells(ids), _cells(labels), *columns)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def select(self, rows: np.ndarray) -> "Part":
-        sensitive = {name: column[rows] for name, column in self.sensitive.items()}
-        return Part(Selection(self.inputs, rows), self.ids[rows], self.labels[rows], sensitive)
+        columns = ({name: column[rows] for name, column in kind.items()} for kind in (self.sensitive, self.marks))
+        return Part(Selection(self.inputs, rows), self.ids[rows], self.labels[rows], *columns)
 
     @staticmethod
     def join(parts: Sequence["Part"]) -> "Part":
         if len(parts) == 1:
             return parts[0]
-        names = dict.fromkeys(name for part in parts for name in part.sensitive)
+
+        def joined(kinds: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+            return {
+                name: np.concatenate([k.get(name, np.full(len(p), None)) for k, p in zip(kinds, parts, strict=True)])
+                for name in dict.fromkeys(name for kind in kinds for name in kind)
+            }
+
         return Part(
             Joined([part.inputs for part in parts]),
             np.concatenate([part.ids for part in parts]),
             np.concatenate([part.labels for part in parts]),
-            {name: np.concatenate([p.sensitive.get(name, np.full(len(p), None)) for p in parts]) for name in names},
+            joined([part.sensitive for part in parts]),
+            joined([part.marks for part in parts]),
         )
 
 

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fairattn.data import text_files
+from fairattn.data import layout, text_files
 from fairattn.data.folders import FILE_COLUMNS, pictures_in
+from fairattn.data.header import SEARCHED_ROWS
 from fairattn.data.images import BrokenImageError, is_image_name
 from fairattn.data.inputs import ImageFiles
-from fairattn.data.table_reader import Table, is_table
+from fairattn.data.table_reader import Table, is_table, unpacked_name
 from fairattn.data.table_source import image_path
 from fairattn.data.values import is_empty
 from fairattn.errors import FairattnError, listing, warn
@@ -28,34 +30,55 @@ def _looks_like_path(name: str) -> bool:
     )
 
 
-def _table_rows(path: Path, columns: Sequence[str], id_column: str | None) -> Iterator[tuple[str, list[str]]]:
+def _table_rows(
+    path: Path, columns: Sequence[str], id_column: str | None, encoding: str | None
+) -> Iterator[tuple[str, list[str]]]:
     other = _OTHER_NAMES.get(tuple(columns), ())
-    table = Table(path, [*columns, *other])
+    table = Table(path, [*columns, *other], encoding=encoding)
     if other and all(map(table.has, other)):
         columns = other
     if missing := [name for name in columns if not table.has(name)]:
         raise FairattnError(
-            f"{path} has no column {listing(missing)}. Name one of these instead: {listing(table.columns, 40)}."
+            f"{path} has no column {listing(missing)}. Choose with --column from {listing(table.columns, 40)}."
         )
-    for number, row in enumerate(table.rows([*columns, *filter(None, [id_column])]), start=1):
+    table.say_unread()
+    for count, (line, row) in enumerate(table.numbered_rows([*columns, *filter(None, [id_column])]), start=1):
         cells = ["" if is_empty(cell) else str(cell).strip() for cell in row]
+        # In a file of one column, a blank line may be an empty text, so only lines leave no doubt about which is which.
+        number = line if len(table.columns) == 1 else count
         yield cells[-1] if id_column else f"{path.name}:{number}", cells[: len(columns)]
+
+
+def _has_header(path: Path, column: str, encoding: str | None) -> bool:
+    """Whether a .txt file is a table, and not a list of texts of which one happens to hold the column's name."""
+    try:
+        table = Table(path, [column], encoding=encoding)
+        if not table.has(column) or len(table.columns) == 1:
+            return table.has(column) and not table.titles
+        rows = list(islice(table.whole_rows(), SEARCHED_ROWS))
+    except FairattnError:  # what is wrong with the file as text is said when its lines are read
+        return False
+    whole = sum(row[-1] is not None for row in rows)
+    return whole > max(len(table.titles), len(rows) / 2)
 
 
 def _clean(texts: Sequence[str]) -> tuple[str, ...]:
     return tuple(text.encode(errors="replace").decode() for text in texts)  # a tokenizer refuses lone surrogates
 
 
-def _text_file(path: Path, columns: Sequence[str], id_column: str | None) -> Iterator[Named]:
+def _text_file(path: Path, columns: Sequence[str], id_column: str | None, encoding: str | None) -> Iterator[Named]:
     if is_image_name(path.name):
         raise FairattnError(f"{path} is a picture, and this model reads text. Give it a table or a text.")
-    if path.suffix.casefold() == ".txt" and len(columns) == 1 and not Table(path, columns).has(columns[0]):
-        lines = enumerate(text_files.read_lines(path), start=1)
+    is_plain = unpacked_name(path).casefold().endswith(".txt") and len(columns) == 1 and id_column is None
+    if is_plain and not _has_header(path, columns[0], encoding):
+        lines = enumerate(text_files.read_lines(path, encoding), start=1)
         return ((f"{path.name}:{number}", (line.strip(),)) for number, line in lines if line.strip())
-    return ((name, _clean(cells)) for name, cells in _table_rows(path, columns, id_column))
+    return ((name, _clean(cells)) for name, cells in _table_rows(path, columns, id_column, encoding))
 
 
-def texts(given: Sequence[str], columns: Sequence[str], id_column: str | None = None) -> Iterator[Named]:
+def texts(
+    given: Sequence[str], columns: Sequence[str], id_column: str | None = None, encoding: str | None = None
+) -> Iterator[Named]:
     """Typed texts come as many to an example as there are `columns`. A .txt file without a header has one a line."""
     files, typed = [], []
     for name in given:
@@ -66,6 +89,7 @@ def texts(given: Sequence[str], columns: Sequence[str], id_column: str | None = 
         elif Path(name).is_dir():
             if not (found := sorted(path for path in Path(name).iterdir() if path.is_file() and is_table(path))):
                 raise FairattnError(f"{name} holds no table or text file, and this model reads text. Name one.")
+            layout.say_unused(Path(name), layout.beside(Path(name), found), "Name it by itself to have it read.")
             files += found
         else:
             files.append(Path(name))
@@ -74,10 +98,10 @@ def texts(given: Sequence[str], columns: Sequence[str], id_column: str | None = 
     for start in range(0, len(typed), len(columns)):
         yield f"text:{start // len(columns) + 1}", _clean(typed[start : start + len(columns)])
     for path in files:
-        yield from _text_file(path, columns, id_column)
+        yield from _text_file(path, columns, id_column, encoding)
 
 
-def _picture_paths(name: str, column: str | None, id_column: str | None) -> Iterator[Named]:
+def _picture_paths(name: str, column: str | None, id_column: str | None, encoding: str | None) -> Iterator[Named]:
     path = Path(name)
     if not path_exists(name):
         raise FairattnError(f"{name[:200]} does not exist. This model reads pictures: name one, a folder or a table.")
@@ -86,19 +110,24 @@ def _picture_paths(name: str, column: str | None, id_column: str | None) -> Iter
             raise FairattnError(f"{path} holds no pictures. Check the path.")
         yield from ((str(picture), str(picture)) for picture in found)
     elif is_table(path):
-        column = column or next(filter(Table(path, FILE_COLUMNS).has, FILE_COLUMNS), FILE_COLUMNS[0])
-        for row_name, (cell,) in _table_rows(path, [column], id_column):
+        column = column or next(filter(Table(path, FILE_COLUMNS, encoding=encoding).has, FILE_COLUMNS), FILE_COLUMNS[0])
+        for row_name, (cell,) in _table_rows(path, [column], id_column, encoding):
             yield row_name if id_column else cell, image_path(cell, path)
     else:
         yield name, name
 
 
 def pictures(
-    given: Sequence[str], size: int, column: str | None = None, id_column: str | None = None, skip_broken: bool = False
+    given: Sequence[str],
+    size: int,
+    column: str | None = None,
+    id_column: str | None = None,
+    skip_broken: bool = False,
+    encoding: str | None = None,
 ) -> Iterator[Named]:
     broken = []
     for source in given:
-        for name, path in _picture_paths(source, column, id_column):
+        for name, path in _picture_paths(source, column, id_column, encoding):
             try:
                 picture = ImageFiles([path]).get(0, size)
             except BrokenImageError:

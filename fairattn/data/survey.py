@@ -1,15 +1,16 @@
 """A first look at unknown data: which source reads them, and what each column seems to hold."""
 
+import random
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fairattn.data import folders, hub, table_source
+from fairattn.data import hub, layout
 from fairattn.data.images import is_image_name
+from fairattn.data.split_names import words_of
 from fairattn.data.table_reader import Table, is_table
 from fairattn.data.values import column_key, in_order, unify
 from fairattn.errors import FairattnError
@@ -18,7 +19,7 @@ SAMPLED_ROWS = 20_000
 MOST_CATEGORIES = 200
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     name: str
     splits: set[str] = field(default_factory=set)  # those in which it has a value
@@ -31,13 +32,13 @@ class Column:
 
     @property
     def words(self) -> set[str]:
-        return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).casefold()))
+        return set(words_of(self.name))
 
     @property
     def mean_length(self) -> float:
         return sum(map(len, self.values)) / max(1, len(self.values))
 
-    @property
+    @cached_property
     def is_image(self) -> bool:
         return self.holds_pictures or sum(map(is_image_name, map(_file_name, self.values))) > 0.8 * len(self.values)
 
@@ -46,10 +47,14 @@ class Column:
         return not self.is_image and 2 <= len(self.distinct) <= min(MOST_CATEGORIES, len(self.values) / 3)
 
     @property
-    def is_text(self) -> bool:
+    def is_wordy(self) -> bool:
         # Chinese and Japanese have no spaces, and an ID has none either but is ASCII.
         wordy = sum(bool(re.search(r"[^\W\d]\S*\s+\S|[^\x00-\x7f]{4}", value)) for value in self.values)
-        return not self.is_image and not self.is_category and wordy > len(self.values) / 3
+        return wordy > len(self.values) / 3
+
+    @property
+    def is_text(self) -> bool:
+        return not self.is_image and not self.is_category and self.is_wordy
 
 
 def _file_name(path: str) -> str:
@@ -66,54 +71,83 @@ class Survey:
         return next((column for column in self.columns if column_key(column.name) == column_key(name)), None)
 
 
-def _add(columns: dict[str, Column], split: str, names: list[str], rows: Iterable[Any]) -> None:
-    cells = list(zip(*islice(rows, SAMPLED_ROWS), strict=True)) or [()] * len(names)
+def _sample(rows: Iterable[Any]) -> list[Any]:
+    """Drawn evenly from all rows, since a file may be sorted by any column."""
+    kept: list[Any] = []
+    draw = random.Random(0).random
+    for seen, row in enumerate(rows, start=1):
+        if seen <= SAMPLED_ROWS:
+            kept.append(row)
+        elif (place := int(draw() * seen)) < SAMPLED_ROWS:
+            kept[place] = row
+    return kept
+
+
+def _add(columns: dict[str, Column], split: str, names: list[str], rows: Sequence[Any]) -> None:
+    cells = list(zip(*rows, strict=True)) or [()] * len(names)
     for name, values in zip(names, cells, strict=True):
-        column = columns.setdefault(column_key(name), Column(name))
-        filled = [value for value in unify(values)[0] if value is not None]
-        column.values += filled
-        column.splits |= {split} if filled else set()
+        if name:
+            column = columns.setdefault(column_key(name), Column(name))
+            filled = [value for value in unify(values)[0] if value is not None]
+            column.values += filled
+            column.splits |= {split} if filled else set()
 
 
-def _add_table(columns: dict[str, Column], split: str, path: Path) -> None:
-    table = Table(path)
-    _add(columns, split, table.columns, table.whole_rows())
-    columns.pop("", None)
-
-
-def holds_tables(root: Path) -> bool:
-    """A README or licence as .txt, or a folder's metadata, does not make a folder of pictures one of tables."""
-    if root.is_file():
-        return True
-    found = [path.name.casefold() for path in root.iterdir() if path.is_file() and is_table(path)]
-    return any(not name.startswith(("metadata.", "readme", "licen")) for name in found)
-
-
-def survey(data: str) -> Survey:
-    root = Path(data).expanduser()
+def _columns_of(files: dict[str, list[Path]], expected: Sequence[str], encoding: str | None) -> list[Column]:
     columns: dict[str, Column] = {}
+    for split, paths in files.items():
+        for path in dict.fromkeys([paths[0], paths[-1]]):
+            table = Table(path, expected, encoding=encoding)
+            _add(columns, split, table.columns, _sample(table.whole_rows()))
+    return list(columns.values())
+
+
+def survey(
+    data: str,
+    *,
+    expected: Sequence[str] = (),
+    encoding: str | None = None,
+    subset: str | None = None,
+    source: str | None = None,
+) -> Survey:
+    """`expected` are columns that the user named, and `source` is data.name where the user chose it."""
+    root = Path(data).expanduser()
     if not root.exists():
         if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", data) or is_table(root) or root.parent.is_dir():
             raise FairattnError(f"{root} does not exist. Name a table, a folder, or a hub data set as OWNER/NAME.")
-        return _hub_survey(data)
-    if holds_tables(root):
-        for split, paths in table_source.split_files(root).items():
-            _add_table(columns, split, paths[0])
-        return Survey("table", root, list(columns.values()))
-    for split, folder in folders.split_folders(root).items():
-        if path := folders.metadata_file(folder, root):
-            _add_table(columns, split, path)
-    return Survey("folder", root, list(columns.values()))
+        return _hub_survey(data, subset)
+    if root.is_file() or source == "table" or not layout.holds_pictures(root):
+        return Survey("table", root, _columns_of(layout.split_files(root), expected, encoding))
+    tables = [path for path in layout.files_below(root, 2) if is_table(path)]
+    folders = layout.split_folders(root)
+    if source != "folder" and any(not path.name.casefold().startswith("metadata.") for path in tables):
+        # Beside folders of classes, a table is the data only if it lists pictures.
+        has_classes = len(layout.picture_folders(folders["train"])) > 1
+        try:
+            files = layout.split_files(root)
+            columns = _columns_of(files, expected, encoding)
+        except FairattnError:
+            if not has_classes and layout.metadata_file(folders["train"], root) is None:
+                raise
+        else:
+            lists_pictures = len(columns) > 1 and any(column.is_image for column in columns)
+            is_metadata = files["train"][0].name.casefold().startswith("metadata.")
+            if not is_metadata and (
+                lists_pictures or not (has_classes or layout.metadata_file(folders["train"], root))
+            ):
+                return Survey("table", root, columns)
+    found = {split: [path] for split, folder in folders.items() if (path := layout.metadata_file(folder, root))}
+    return Survey("folder", root, _columns_of(found, expected, encoding))
 
 
-def _hub_survey(name: str) -> Survey:
+def _hub_survey(name: str, subset: str | None) -> Survey:
     columns: dict[str, Column] = {}
-    for split, dataset in hub.by_split(hub.download(name)).items():
+    for split, dataset in hub.by_split(hub.download(name, subset)).items():
         pictures = [key for key, feature in dataset.features.items() if type(feature).__name__ == "Image"]
         sample = dataset.remove_columns(pictures)
-        sample = sample.select(range(0, len(sample), 1 + len(sample) // SAMPLED_ROWS))
+        sample = sample.select(sorted(_sample(range(len(sample)))))
         names = sample.column_names
-        _add(columns, split, names, zip(*(hub.named_values(sample, key) for key in names), strict=True))
+        _add(columns, split, names, list(zip(*(hub.named_values(sample, key) for key in names), strict=True)))
         for key in pictures:
             columns.setdefault(column_key(key), Column(key, holds_pictures=True)).splits.add(split)
     return Survey(name, None, list(columns.values()))

@@ -11,6 +11,7 @@ from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
+from fairattn.console import note
 from fairattn.data import delimited, json_tables, text_files
 from fairattn.data.delimited import MAX_FIELD_CHARACTERS
 from fairattn.data.header import SEARCHED_ROWS, find_header
@@ -62,6 +63,7 @@ class Table:
         self.path = path
         self._expected = {column_key(name) for name in expected}
         self._limits_fields = False  # whether the format's own reader does
+        self._other_sheets: list[str] = []
         if not path.is_file():
             problem = "is a folder" if path.is_dir() else "does not exist"
             raise FairattnError(f"{path} {problem}. Give the path of a CSV, TSV, JSONL, Parquet or xlsx file.")
@@ -78,6 +80,13 @@ class Table:
                 top, self._rows = self._text(text_files.encoding_of(path, encoding), quoted)
         self.columns = ["" if name is None else tidy(str(name)) for name in top[-1]]
         self.titles = [title for row in top[:-1] if (title := tidy(" ".join(str(cell or "") for cell in row)))]
+
+    def say_unread(self) -> None:
+        """Name what the file holds beside the table."""
+        if self.titles:
+            note(f"{self.path}: left out above the header: {listing(self.titles, 2)}.")
+        if self._other_sheets:
+            warn(f"{self.path}: the sheet {listing(self._other_sheets)} is left out, unused.")
 
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.columns)
@@ -114,8 +123,8 @@ class Table:
                     if last.casefold() == keys[-1] and width > 1 and list(map(column_key, row)) == keys:
                         headers.append(number)
                         continue
-                elif all(map(is_empty, row)) and (width > 1 or last != "" or not self._limits_fields):
-                    continue  # but "" alone on a line is how a table of one column writes an empty text
+                elif all(map(is_empty, row)) and (width > 1 or last != ""):
+                    continue  # but "" is how a table of one column writes an empty text
                 cells = [row[place] for place in places]
                 if twins or not self._limits_fields:
                     self._check(number, row, cells, twins)
@@ -247,7 +256,7 @@ class Table:
                 f"{self.path} is ambiguous: the sheets {listing([name, *others])} could each be the table. "
                 "Save one of them as a file of its own."
             )
-        place = headers[name].place
+        place, self._other_sheets = headers[name].place, [other for other in filled if other != name]
 
         def rows(_: Sequence[int]) -> Rows:
             with sheets() as found:

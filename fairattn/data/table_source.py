@@ -1,42 +1,21 @@
 """A user's own tables of texts or image paths: one file, or a folder of train, validation and test files."""
 
-import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from fairattn.data import layout, split_column
 from fairattn.data.config import DataConfig
-from fairattn.data.hub import split_named
+from fairattn.data.images import is_image_name
 from fairattn.data.inputs import ImageFiles, Inputs, Texts
 from fairattn.data.locate import root_of
-from fairattn.data.splits import SPLITS, Part
-from fairattn.data.table_reader import Table, is_table
+from fairattn.data.splits import Part
+from fairattn.data.table_reader import Table
 from fairattn.data.values import is_empty
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
-
-def split_files(root: Path) -> dict[str, list[Path]]:
-    """The tables of each split, known by a word in their names: train.csv, reviews_val.tsv, test-00000-of-00002."""
-    if root.is_file():
-        return {"train": [root]}
-    tables = sorted(path for path in root.iterdir() if path.is_file() and is_table(path))
-    found: dict[str, list[Path]] = {}
-    for path in tables:
-        named = {split_named(word) for word in re.split(r"[^A-Za-z]+", path.name)} - {None}
-        if len(named) == 1:
-            found.setdefault(str(named.pop()), []).append(path)
-    if not found and len(tables) == 1:
-        return {"train": tables}
-    if "train" not in found:
-        holds = f"It holds {listing(path.name for path in tables)}" if tables else "It holds no table"
-        raise FairattnError(f"{root} has no training table such as train.csv. {holds}. Point data.root at one file.")
-    for split, paths in found.items():
-        if len(paths) > 1 and not all(re.search(r"\d-of-\d", path.name) for path in paths):
-            raise FairattnError(
-                f"{root} is ambiguous: {listing(path.name for path in paths)} could each be the {split} split. "
-                "Keep one."
-            )
-    return {split: found[split] for split in SPLITS if split in found}
+SPLIT_ADVICE = "A split has train, validation or test in its name."
 
 
 def image_path(cell: Any, table: Path) -> str:
@@ -45,25 +24,30 @@ def image_path(cell: Any, table: Path) -> str:
     return str(table.parent / written.replace("\\", "/"))
 
 
-def table_part(path: Path, config: DataConfig) -> Part:
+def mark_columns(table: Table, config: DataConfig) -> list[str]:
+    return split_column.columns_to_read(table.columns, islice(table.whole_rows(), split_column.PEEKED_ROWS), config)
+
+
+def table_part(path: Path, config: DataConfig, *, may_lack_labels: bool = False) -> Part:
     if config.target is None or bool(config.text) == bool(config.image):
-        raise FairattnError(
-            f"Set data.target, and either data.text or data.image. {path} has {listing(Table(path).columns, 40)}."
-        )
+        columns = Table(path, encoding=config.encoding).columns
+        raise FairattnError(f"Set data.target, and either data.text or data.image. {path} has {listing(columns, 40)}.")
     contents = [config.image] if config.image else list(config.text)
-    table = Table(path, [*contents, config.target, *config.sensitive])
-    kept = [config.target, *(name for name in config.sensitive if table.has(name))]
+    table = Table(path, [*contents, config.target, *config.sensitive], encoding=config.encoding)
+    table.say_unread()
+    groups, marks = list(filter(table.has, config.sensitive)), mark_columns(table, config)
+    kept = [*([] if may_lack_labels and not table.has(config.target) else [config.target]), *groups, *marks]
     ids: list[Any] = []
-    columns: list[list[Any]] = [[] for _ in kept]
+    cells_of: dict[str, list[Any]] = {name: [] for name in kept}
     empty_texts = 0
 
     def rows() -> Iterator[list[str]]:
         nonlocal empty_texts
-        for row in table.rows([*contents, *kept, *filter(None, [config.id])]):
+        for row in table.rows([*contents, *cells_of, *filter(None, [config.id])]):
             cells = ["" if is_empty(cell) else str(cell).strip() for cell in row[: len(contents)]]
             empty_texts += not any(cells)
             ids.append(row[-1] if config.id else cells[0] if config.image else f"{path.name}:{len(ids) + 1}")
-            for column, cell in zip(columns, row[len(contents) :], strict=False):
+            for column, cell in zip(cells_of.values(), row[len(contents) :], strict=False):
                 column.append(cell)
             yield cells
 
@@ -74,14 +58,31 @@ def table_part(path: Path, config: DataConfig) -> Part:
         inputs = Texts(rows(), len(contents))
         if empty_texts:
             warn(f"{empty_texts:,} rows of {path} have an empty text. They are kept.")
-    return Part.of(inputs, ids, columns[0], dict(zip(kept[1:], columns[1:], strict=True)))
+    if config.target not in cells_of:
+        warn(f"{path} has no column {config.target!r}, so its rows have no labels. It has {listing(table.columns)}.")
+    labels = cells_of.get(config.target, [None] * len(ids))
+    return Part.of(inputs, ids, labels, *({name: cells_of[name] for name in names} for names in (groups, marks)))
+
+
+def used_files(root: Path, rules: int, *, has_pictures: bool = False) -> dict[str, list[Path]]:
+    """Each split's tables. All else in the folder is named as left out."""
+    files = layout.split_files(root, rules)
+    others = layout.beside(root, [path for paths in files.values() for path in paths])
+    if has_pictures:
+        others = [path for path in others if not is_image_name(path.name) and not layout.holds_pictures(path)]
+    layout.say_unused(root, others, SPLIT_ADVICE)
+    return files
 
 
 def read(config: DataConfig) -> dict[str, Part]:
-    files = split_files(root_of(config))
-    parts = {split: Part.join([table_part(path, config) for path in paths]) for split, paths in files.items()}
-    for name in config.sensitive:
-        if not any(name in part.sensitive for part in parts.values()):
-            columns = [column for paths in files.values() for column in Table(paths[0], [config.target or ""]).columns]
+    files = used_files(root_of(config), config.rules, has_pictures=bool(config.image))
+    parts = {
+        split: Part.join([table_part(path, config, may_lack_labels=split == "test") for path in paths])
+        for split, paths in files.items()
+    }
+    for name in (*config.sensitive, *config.split_columns):
+        if not any(name in part.sensitive or name in part.marks for part in parts.values()):
+            tables = (Table(paths[0], [config.target or ""], encoding=config.encoding) for paths in files.values())
+            columns = [column for table in tables for column in table.columns]
             raise FairattnError(f"No table in {config.root} has the column {name!r}. {suggestion(name, columns)}")
     return parts

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+MISSING_MARKS = ("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown", "?", "-", ".")
 # "007" and "1e3" may be codes, and "1,000" could be one or a thousand: all stay text. Programs write 1.0e+03.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,30}|,(\d{1,2}|\d{4,30})|(?<=\b0),\d{3})?([eE][+-]\d\d)?", re.ASCII)
 # Invisible marks go, and the full-width letters of East Asian keyboards become plain ones.
@@ -70,9 +71,9 @@ def as_number(text: str | None) -> int | float | str | None:
 def in_order(names: Iterable[str]) -> list[str]:
     """Numbers by size, then words by alphabet."""
 
-    def key(name: str) -> tuple[int, float, str]:
+    def key(name: str) -> tuple[int, float, str, str]:
         number = as_number(name)
-        return (0, number, "") if isinstance(number, int | float) else (1, 0, name.casefold())
+        return (0, number, "", name) if isinstance(number, int | float) else (1, 0, name.casefold(), name)
 
     return sorted(set(names), key=key)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from fairattn.data import folders, hub, table_source
+from fairattn.data import folders, hub, layout, table_source
 from fairattn.data.assemble import assemble
 from fairattn.data.config import PointsConfig
 from fairattn.data.inputs import ImageFiles, Items
@@ -70,7 +70,7 @@ def _part(inputs: Any, labels: Any = None) -> Part:
 
 def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
     if given is not None:
-        arrays = hub.by_split(given)
+        arrays = hub.by_split(given, config.rules)
         if not all(map(_is_array, arrays.values())):
             return None
         return {split: _part(Items(_checked_array(array, split), "tensor")) for split, array in arrays.items()}
@@ -78,7 +78,7 @@ def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
         return None
     if config.name != "table":
         raise FairattnError("data.columns names columns of numbers in a table. Set data.name=table, or remove it.")
-    files = table_source.split_files(root_of(config))
+    files = table_source.used_files(root_of(config), config.rules)
     return {split: Part.join([_table_part(path, config) for path in paths]) for split, paths in files.items()}
 
 
@@ -97,7 +97,7 @@ def _checked_array(array: Any, split: str) -> np.ndarray:
 
 def _table_part(path: Path, config: PointsConfig) -> Part:
     names, rows, labels = [*config.columns, *filter(None, [config.target])], [], []
-    for number, cells in enumerate(Table(path, names).rows(names), start=1):
+    for number, cells in enumerate(Table(path, names, encoding=config.encoding).rows(names), start=1):
         rows.append(
             [_number(cell, f"{path}, row {number},", name) for name, cell in zip(config.columns, cells, strict=False)]
         )
@@ -120,7 +120,8 @@ def _number(cell: Any, place: str, column: str) -> float:
 def _unlabelled_pictures(config: PointsConfig, given: Any) -> dict[str, Part] | None:
     if given is not None or config.name != "folder" or config.target is not None or not root_of(config).is_dir():
         return None
-    found = {split: (top, folders.pictures_in(top)) for split, top in folders.split_folders(root_of(config)).items()}
+    tops = layout.split_folders(root_of(config), config.rules)
+    found = {split: (top, folders.pictures_in(top)) for split, top in tops.items()}
     top, paths = found["train"]
     if len({path.relative_to(top).parts[0] for path in paths if path.parent != top}) > 1:
         return None

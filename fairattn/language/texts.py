@@ -41,14 +41,14 @@ def read_texts(paths: Iterable[Path], column: str) -> Iterator[str]:
 def load_corpus(config: CorpusConfig, given: Any = None) -> Corpus:
     sources: dict[str, Iterable[str]]
     if given is not None:
-        splits = hub.by_split(given)
+        splits = hub.by_split(given, rules=1)
         sources = {split: given_texts(part, config.text) for split, part in splits.items()}
     elif config.root is None or not Path(config.root).exists():
         raise FairattnError(f"data.root is {config.root or 'not set'}. Point it at a table, or a .txt file of texts.")
     else:
         sources = {
             split: read_texts(paths, config.text)
-            for split, paths in table_source.split_files(Path(config.root)).items()
+            for split, paths in table_source.used_files(Path(config.root), rules=1).items()
         }
     train: Inputs = Texts(([text] for text in sources["train"]), 1)
     if (held_out := sources.get("test", sources.get("validation"))) is not None:

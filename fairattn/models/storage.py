@@ -37,6 +37,7 @@ class Usage:
 
     classes: Sequence[str]
     preprocessing: Preprocessing
+    positive: str | None = None
 
 
 def save(model: nn.Module, path: str | PathLike[str]) -> None:
@@ -55,6 +56,7 @@ def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
         "debias": options and options.model_dump(mode="json"),
         "timm": None,
         "classes": usage and list(usage.classes),
+        "positive": usage and usage.positive,
         "preprocessing": usage and usage.preprocessing.describe(),
     }
     with _staging(folder) as staged:
@@ -196,4 +198,4 @@ def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None
             model.pretrained_cfg = model.default_cfg = (
                 known | steps | {"mean": mean, "std": std, "label_names": classes}
             )
-    model.fairattn_usage = Usage(classes, preprocessing)
+    model.fairattn_usage = Usage(classes, preprocessing, description.get("positive"))

@@ -15,6 +15,8 @@ from fairattn.runs.predictions import read_predictions
 from fairattn.runs.result import Result, read_result
 
 _NOT_A_DIFFERENCE = {"train.seed", "data.root", "train.checkpoint_steps", "train.trackers", "train.country"}
+# What these do shows in the fingerprint, which a board's runs share. Older runs lack them.
+_NOT_A_DIFFERENCE |= {"data.rules", "data.split_column", "data.split_by", "data.encoding", "data.bins"}
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ class ClassificationRun:
             "model": self._model_facts(model, backbone),
         }
         if session.accelerator.is_main_process:
-            write_model(model.model, folder.model, Usage(splits.classes, backbone.preprocessing))
+            write_model(model.model, folder.model, Usage(splits.classes, backbone.preprocessing, splits.positive))
             self._write(folder.predictions, probabilities)
             self._write_inferred_groups(folder)
             for name, write in stages.files.items():

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import Field
 
-from fairattn.data.config import FROM_PYTHON, DataConfig, PointsConfig
+from fairattn.data.config import FROM_PYTHON, DataConfig, PointsConfig, as_stored
 from fairattn.data.sources import reader_for
 from fairattn.errors import FairattnError
 from fairattn.files import check_format
@@ -71,6 +71,8 @@ def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data
     task, section = task_named(outline.task), outline.data
     if has_data and isinstance(section, dict):
         section = section | {"name": FROM_PYTHON, "root": None}
+    if "format" in content and isinstance(section, dict):
+        section = as_stored(section)
     data: Any = checked(task.data, section, "data")
     if not has_data and isinstance(data, DataConfig) and not (isinstance(data, PointsConfig) and data.is_drawn):
         reader_for(data)

@@ -151,6 +151,13 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     return changes
 
 
+def data_changes(overrides: Iterable[str], taker: str) -> dict[str, Any]:
+    changes = parse_overrides(overrides)
+    if set(changes) - {"data"} or not isinstance(changes.get("data", {}), dict):
+        raise FairattnError(f"{taker} takes changes to `data` only, such as data.sensitive=COLUMN.")
+    return changes.get("data", {})
+
+
 def read_recipe(source: RecipeSource, overrides: Iterable[str] = ()) -> dict[str, Any]:
     """The recipe's own keys over those it extends, with the overrides over both. Nothing is checked yet."""
     return merged(_extended(source, Path(), 0), parse_overrides(overrides))

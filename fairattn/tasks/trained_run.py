@@ -1,6 +1,5 @@
 """A finished run together with the inputs or labelled rows that a command gives it."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from fairattn.data import stream
-from fairattn.data.assemble import as_split, of_classes, unify_parts, usable_rows, without_broken_images
-from fairattn.data.config import FROM_PYTHON, DataConfig
-from fairattn.data.sources import load_splits, reader_for
-from fairattn.data.splits import Part, Split
+from fairattn.data.assemble import positive_class
+from fairattn.data.config import FROM_PYTHON, RULES, DataConfig, as_stored
+from fairattn.data.sources import load_splits
+from fairattn.data.splits import Split
 from fairattn.data.survey import survey
+from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import TextPreprocessing
@@ -20,7 +20,8 @@ from fairattn.models.storage import model_folder
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
 from fairattn.settings import checked
-from fairattn.tasks.recipe_files import parse_overrides
+from fairattn.tasks.held_out import held_out_rows
+from fairattn.tasks.recipe_files import data_changes
 
 _MNIST = ("t10k-*", "test-*-of-*.parquet", "MNIST/raw")
 # By these files a folder is known to hold the published data set, and not the user's own rows.
@@ -31,6 +32,8 @@ _PUBLISHED = {
     "colored_mnist": _MNIST,
     "waterbirds": ("001.*",),
 }
+_FIXED_BY_THE_MODEL = ("image_size", "max_length", "augment")
+_FOR_TRAINING = ("split", "split_by", "validation_share", "test_share", "imbalance")
 
 
 class TrainedRun:
@@ -41,7 +44,7 @@ class TrainedRun:
         self.result: Result | None = None
         if self.folder.model == model and self.folder.result.is_file():
             self.result = read_result(self.folder.path)
-        self.trained_on: dict[str, Any] = self.result.record["recipe"]["data"] if self.result else {}
+        self.trained_on: dict[str, Any] = as_stored(self.result.record["recipe"]["data"]) if self.result else {}
 
     def check_output(self, out: Path, sources: Sequence[str] = ()) -> None:
         target, model = out.resolve(), model_folder(self.predictor.path).resolve()
@@ -50,16 +53,21 @@ class TrainedRun:
             raise FairattnError(f"{out} is a folder, an input or part of the run. Choose another --out.")
 
     def inputs(
-        self, given: Sequence[str], columns: Sequence[str] = (), id_column: str | None = None, skip_broken: bool = False
+        self,
+        given: Sequence[str],
+        columns: Sequence[str] = (),
+        id_column: str | None = None,
+        skip_broken: bool = False,
+        encoding: str | None = None,
     ) -> Iterator[stream.Named]:
         steps = self.predictor.preprocessing
         wanted = len(steps.columns) if isinstance(steps, TextPreprocessing) else 1
         if columns and len(columns) != wanted:
             raise FairattnError(f"This model reads {wanted} of a table's columns. Give --column as many times.")
         if isinstance(steps, TextPreprocessing):
-            return stream.texts(given, columns or steps.columns, id_column)
+            return stream.texts(given, columns or steps.columns, id_column, encoding)
         column = next(iter(columns), self.trained_on.get("image"))
-        return stream.pictures(given, steps.size, column, id_column, skip_broken)
+        return stream.pictures(given, steps.size, column, id_column, skip_broken, encoding)
 
     def items(self, split: Split, rows: np.ndarray | None = None) -> Iterator[Any]:
         size = self.predictor.image_size
@@ -69,61 +77,81 @@ class TrainedRun:
         """The run's own, read again from where its data lie."""
         if self.result is None or self.trained_on["name"] == FROM_PYTHON:
             raise FairattnError(f"{self.predictor.path} does not record where its data are. Name a table or folder.")
-        splits = load_splits(checked(DataConfig, self.trained_on | _data_changes(overrides), "data"))
+        splits = load_splits(
+            checked(DataConfig, self.trained_on | self._changes(overrides, _FIXED_BY_THE_MODEL), "data")
+        )
         if list(splits.classes) != self.predictor.classes:
             raise FairattnError(f"The data of {self.folder.path} now have other classes. Point data.root at the old.")
         return splits.validation
 
-    def labelled_rows(self, data: Path, overrides: Sequence[str] = (), skip_broken: bool = False) -> Split:
+    def labelled_rows(
+        self, data: Path, overrides: Sequence[str] = (), skip_broken: bool = False, encoding: str | None = None
+    ) -> Split:
         """All rows of new data, or their test split if they have one. Columns are named as in training."""
-        config, dropped = self._config_for(data, _data_changes(overrides)), Counter[str]()
-        parts = reader_for(config)(config)
-        (part,) = unify_parts({"": parts["test"] if "test" in parts else Part.join(list(parts.values()))}).values()
-        part = of_classes(usable_rows(part, "given", dropped), config)
-        part = without_broken_images(part, "given", dropped) if skip_broken else part
-        if not len(part):
-            raise FairattnError(f"{data} has no rows with a label. Check data.target, or use `fairattn predict`.")
-        if (part.inputs.kind == "image") != (self.predictor.image_size is not None):
-            raise FairattnError(f"{data} holds {part.inputs.kind}s, which this model does not read. Give other data.")
-        spelled = {label.casefold(): label for label in part.labels}
-        if unknown := set(spelled) - {name.casefold() for name in self.predictor.classes}:
-            raise FairattnError(
-                f"{data} has the labels {listing(sorted(spelled[key] for key in unknown))}, and the model knows only "
-                f"{listing(self.predictor.classes)}. Rename them, or leave those rows out."
+        changes = {"skip_broken_images": skip_broken} | ({"encoding": encoding} if encoding else {})
+        changes |= self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "root"))
+        split = held_out_rows(self._config_for(data, changes), self.predictor.classes)
+        if (split.inputs.kind == "image") != (self.predictor.image_size is not None):
+            raise FairattnError(f"{data} holds {split.inputs.kind}s, which this model does not read. Give other data.")
+        if self.result and self._was_trained_on(data) and len(split) > self.result.test["n"]:
+            warn(
+                f"The model was trained on {data}, so these figures count rows that it has seen, and flatter it. "
+                f"Its audit on the {self.result.test['n']:,} rows that were held out is in {self.folder.report}."
             )
-        return as_split(part, [spelled.get(name.casefold(), name) for name in self.predictor.classes])
+        return split
+
+    def positive(self, overrides: Sequence[str] = ()) -> str | None:
+        """The class whose misses equal opportunity counts: as the user says now, or else as in training."""
+        trained = (
+            self.result.record["data"]["positive"] if self.result else self.predictor.model.fairattn_usage.positive
+        )
+        section = {"name": "table", "positive": self._changes(overrides).get("positive", trained)}
+        return positive_class(self.predictor.classes, checked(DataConfig, section, "data"))
+
+    def _changes(self, overrides: Sequence[str], refused: Sequence[str] = ()) -> dict[str, Any]:
+        changes = data_changes(overrides, "A trained model")
+        for key in refused:
+            if key in changes and changes[key] != self.trained_on.get(key):
+                reason = "the data are named already" if key == "root" else "it acts only when a model is trained"
+                raise FairattnError(f"data.{key} would have no effect here, because {reason}. Remove it.")
+        return changes
+
+    def _was_trained_on(self, data: Path) -> bool:
+        return bool(self.trained_on.get("root")) and Path(self.trained_on["root"]).resolve() == data.resolve()
 
     def _config_for(self, data: Path, changes: dict[str, Any]) -> DataConfig:
         if not data.exists():
             raise FairattnError(f"{data} does not exist. Name a table, or a folder of pictures by class.")
-        section = self.trained_on | {"root": str(data), "limit": None}
+        section = {key: value for key, value in self.trained_on.items() if key not in _FOR_TRAINING}
+        section |= {"root": str(data), "limit": None, "rules": RULES}
+        section |= {} if self._was_trained_on(data) else {"encoding": None}
         marks = _PUBLISHED.get(self.trained_on.get("name", ""), ())
         if not any(any(data.glob(depth + mark)) for mark in marks for depth in ("", "*/")):
-            section |= self._own_layout(data, warns="sensitive" not in changes)
-        return checked(DataConfig, section | changes, "data")
+            named = checked(DataConfig, {"name": "table"} | section | changes, "data")
+            section |= self._own_layout(data, named, changes)
+        config = checked(DataConfig, section | changes, "data")
+        trained = checked(DataConfig, {"name": "table"} | self.trained_on, "data")
+        edges = {config.target: trained.edges_of(trained.target)} | {n: trained.edges_of(n) for n in config.sensitive}
+        bins = {column_key(name): found for name, found in edges.items() if found}
+        return config.model_copy(update={"bins": bins | (config.bins if "bins" in changes else {})})
 
-    def _own_layout(self, data: Path, warns: bool) -> dict[str, Any]:
+    def _own_layout(self, data: Path, named: DataConfig, changes: dict[str, Any]) -> dict[str, Any]:
         """The source that reads `data`, with each of the run's columns that is there."""
-        found, steps, known = survey(str(data)), self.predictor.preprocessing, self.trained_on
+        expected = [*named.text, *named.sensitive, *filter(None, [named.image, named.target])]
+        found = survey(str(data), expected=expected, encoding=named.encoding, source=changes.get("name"))
+        steps, known = self.predictor.preprocessing, self.trained_on
 
         def kept(key: str) -> str | None:
             return known[key] if known.get(key) and found.column(known[key]) else None
 
         layout: dict[str, Any] = {"name": found.source, "id": kept("id"), "image": kept("image"), "text": ()}
-        layout |= {"correlation": None, "second_correlation": None}
+        layout |= {"correlation": None, "second_correlation": None, "split_column": kept("split_column")}
         if isinstance(steps, TextPreprocessing):
             layout["text"] = steps.columns
         elif found.source == "table" and layout["image"] is None:
             layout["image"] = next((column.name for column in found.columns if column.is_image), None)
         layout["target"] = kept("target") or (None if found.source == "folder" else known.get("target") or "label")
         absent = [name for name in known.get("sensitive", ()) if not found.column(name)]
-        if absent and warns:
+        if absent and "sensitive" not in changes:
             warn(f"{data} has no column {listing(absent)}. If it has groups, name them with data.sensitive=COLUMN.")
         return layout | {"sensitive": [name for name in known.get("sensitive", ()) if name not in absent]}
-
-
-def _data_changes(overrides: Sequence[str]) -> dict[str, Any]:
-    changes = parse_overrides(overrides)
-    if set(changes) - {"data"} or not isinstance(changes.get("data", {}), dict):
-        raise FairattnError("A trained model takes changes to `data` only, such as data.sensitive=COLUMN.")
-    return changes.get("data", {})

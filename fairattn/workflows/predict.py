@@ -15,11 +15,16 @@ from fairattn.tasks.trained_run import TrainedRun
 
 
 def predict(
-    run: TrainedRun, given: Sequence[str], columns: Sequence[str], id_column: str | None, skip_broken: bool
+    run: TrainedRun,
+    given: Sequence[str],
+    columns: Sequence[str],
+    id_column: str | None,
+    skip_broken: bool,
+    encoding: str | None = None,
 ) -> Iterator[list[str]]:
     """A header, then a row for each input as it is read."""
     classes = run.predictor.classes
-    names, items = itertools.tee(run.inputs(given, columns, id_column, skip_broken))
+    names, items = itertools.tee(run.inputs(given, columns, id_column, skip_broken, encoding))
     is_first = True
     for probabilities, (name, _) in zip(run.predictor.probabilities(item for _, item in items), names, strict=True):
         if is_first:
@@ -31,16 +36,21 @@ def predict(
 
 
 def evaluate(
-    run: TrainedRun, data: Path, overrides: Sequence[str], out: Path | None, skip_broken: bool
+    run: TrainedRun,
+    data: Path,
+    overrides: Sequence[str],
+    out: Path | None,
+    skip_broken: bool,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """The audit, as in a run's `test`."""
-    split, classes = run.labelled_rows(data, overrides, skip_broken), run.predictor.classes
+    classes, positive = run.predictor.classes, run.positive(overrides)
+    split = run.labelled_rows(data, overrides, skip_broken, encoding)
     probabilities = np.empty((len(split), len(classes)), dtype=np.float32)
     with progress("evaluating", len(split)) as advance:
         for row, found in enumerate(run.predictor.probabilities(run.items(split))):
             probabilities[row] = found
             advance(row + 1)
-    positive = run.result.record["data"]["positive"] if run.result else classes[1] if len(classes) == 2 else None
     audit = audit_split(split, probabilities.argmax(1), classes, positive)
     for message in audit["warnings"]:
         warn(message)

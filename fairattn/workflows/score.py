@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data.assemble import unify_parts, usable_rows, without_broken_images
+from fairattn.data.assemble import usable_rows, without_broken_images
 from fairattn.data.config import DataConfig
 from fairattn.data.folders import folder_part, pictures_in
 from fairattn.data.inputs import ImageFiles
+from fairattn.data.labels import unify_parts
 from fairattn.data.splits import Part
 from fairattn.data.values import in_order
 from fairattn.errors import FairattnError, listing, warn

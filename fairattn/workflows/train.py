@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,7 +13,7 @@ from accelerate.utils import gather_object
 from torch import nn
 
 from fairattn.console import note
-from fairattn.data.config import FROM_PYTHON
+from fairattn.data.config import FROM_PYTHON, DataConfig, as_stored
 from fairattn.errors import FairattnError, first_line
 from fairattn.files import check_format, content_digest, read_json, write_json, write_text
 from fairattn.reports.run_report import write_report
@@ -66,6 +67,7 @@ def run_recipe(
     recipe: Recipe, out: Path, *, model: nn.Module | None = None, data: Any = None, trust_remote_code: bool = False
 ) -> Result:
     folder = RunFolder(out.expanduser())
+    recipe = _under_stored_rules(folder, recipe)
     accelerator = start_accelerator(recipe.train, folder.path / "trackers")
     with ExitStack() as stack:
         stack.enter_context(_explaining_disk_errors())
@@ -133,6 +135,16 @@ def _complete(run: Run, folder: RunFolder) -> None:
         folder.report.unlink(missing_ok=True)
         write_json(folder.result, whole)
         session.checkpoints.keep_only_latest()
+
+
+def _under_stored_rules(folder: RunFolder, recipe: Recipe) -> Recipe:
+    """A run goes on with the splits that it began with."""
+    if not isinstance(recipe.data, DataConfig) or "rules" in recipe.data.model_fields_set:
+        return recipe
+    stored = read_yaml(folder.recipe).get("data") if folder.recipe.is_file() else None
+    if not isinstance(stored, dict) or as_stored(stored).get("rules") != 1:
+        return recipe
+    return replace(recipe, data=recipe.data.model_copy(update={"rules": 1}))
 
 
 def _check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
