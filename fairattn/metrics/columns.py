@@ -1,12 +1,12 @@
 """Turning the audit's columns into integer codes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairattn.errors import FairattnError, listing
+from fairattn.errors import FairattnError, first_line, listing
 
 MAX_CLASSES = 25_000
 MAX_GROUPS = 1_000
@@ -21,6 +21,27 @@ def as_column(values: Any, name: str) -> np.ndarray:
         raise FairattnError(
             f"{name} has shape {column.shape}. Pass one value for each row; from scores, take the argmax first."
         )
+    return column
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Floats, with NaN where a row has none."""
+    column = _as_array(values)
+    if column.ndim == 2 and column.shape[1] > 1:
+        raise FairattnError(
+            f"{name} have shape {column.shape}. Pass one for each row, such as the positive class's column."
+        )
+    column = as_column(column, name)
+    if column.dtype.kind != "f":
+        try:
+            column = column.astype(object) if column.dtype.kind in "US" else column
+            is_missing = pd.isna(column)
+            is_missing[~is_missing] = column[~is_missing] == ""
+            column = np.where(is_missing, np.nan, column).astype(float)
+        except (TypeError, ValueError) as error:
+            raise FairattnError(f"{name} must be numbers ({first_line(error)}). Correct or empty that value.") from None
+    if np.isinf(column).any():
+        raise FairattnError(f"{name} hold an infinite value. Clip it to a large number, or empty it.")
     return column
 
 
@@ -63,8 +84,13 @@ def sensitive_columns(sensitive: Any) -> dict[str, np.ndarray]:
     return {"": as_column(table, "sensitive")}
 
 
-def encode_groups(columns: Mapping[str, np.ndarray], rows: int) -> tuple[np.ndarray, list[str]]:
-    """A code for each combination of sensitive values that occurs, and its name. A row that lacks one is MISSING."""
+def encode_groups(
+    columns: Mapping[str, np.ndarray], rows: int, ranked: Mapping[str, Iterable[Any]] | None = None
+) -> tuple[np.ndarray, list[str]]:
+    """A code for each combination of sensitive values that occurs, and its name. A row that lacks one is MISSING.
+
+    A column's values are sorted, unless `ranked` has their order.
+    """
     group, names = np.zeros(rows, dtype=np.int64), [""]
     if not columns:
         return group + MISSING, []
@@ -75,13 +101,16 @@ def encode_groups(columns: Mapping[str, np.ndarray], rows: int) -> tuple[np.ndar
                 "several columns go in a dict."
             )
         (codes,), values = encode(column)
+        if ranked and title in ranked:
+            order = [_plain(value) for value in ranked[title]]
+            codes, values = np.array([*map(order.index, values), MISSING])[codes], order
         known = (group >= 0) & (codes >= 0)
-        present, inverse = np.unique(group[known] * len(values) + codes[known], return_inverse=True)
+        inverse, present = pd.factorize(group[known] * len(values) + codes[known], sort=True)
         if len(present) > MAX_GROUPS or (len(present) > 10 and len(present) > 0.9 * known.sum()):
             raise FairattnError(
                 f"The sensitive column {listing(filter(None, columns)) or 'given'} makes {len(present):,} groups of "
                 f"{rows:,} rows, so it looks like an ID or a measurement. Name a column of groups (at most "
-                f"{MAX_GROUPS:,}), or put its values into bands first."
+                f"{MAX_GROUPS:,}), or put its values into bands, as `--bins age=30,50` does."
             )
         parts = [f"{title}={value}" if title else str(value) for value in values]
         names = [", ".join(filter(None, (names[code // len(values)], parts[code % len(values)]))) for code in present]

@@ -30,21 +30,23 @@ class Contrasts:
 
 
 class Rates:
-    """One model's rates, as (kind of rate, group, class). Rows that agree in everything come once, with `repeats`."""
+    """One model's rates, as (kind of rate, group, class). Each further grouping's classes follow the first's.
+
+    `groups` has a row of codes, and `counts` an entry, for each grouping. A row stands for `repeats` equal ones.
+    """
 
     def __init__(
-        self, labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, repeats: np.ndarray, counts: Counts
+        self, labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, repeats: np.ndarray, counts: list[Counts]
     ) -> None:
         self._labels, self._predictions, self._groups, self._repeats = labels, predictions, groups, repeats
-        sizes = np.broadcast_to(counts.sizes[:, None], counts.cases.shape)
-        self.hits = np.stack([counts.predicted, counts.correct, counts.false_positives])
-        self.cases = np.stack([sizes, counts.cases, counts.negatives])
+        self.hits = np.dstack([[part.predicted, part.correct, part.false_positives] for part in counts])
+        self.cases = np.dstack([[part.cases + part.negatives, part.cases, part.negatives] for part in counts])
         self.values = self.hits / np.maximum(self.cases, 1)
 
     @cached_property
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         """Limits that hold for all groups at once. A rate without cases is neither high nor low."""
-        low, high = rate_bounds(self.hits, self.cases, max(2, self.cases.shape[1]))
+        low, high = rate_bounds(self.hits, self.cases, max(2, self.cases.shape[1] * len(self._groups)))
         return np.where(self.cases > 0, low, np.nan), np.where(self.cases > 0, high, np.nan)
 
     def reach(self, places: np.ndarray, upwards: np.ndarray, tail: float) -> np.ndarray:
@@ -56,8 +58,10 @@ class Rates:
 
     def residuals(self, places: np.ndarray) -> np.ndarray:
         """(rates, rows), scaled so that the product of two rates' residuals is their correlation."""
-        kind, group, label = (part[:, None] for part in np.unravel_index(places, self.hits.shape))
-        is_case = (self._groups == group) & ((kind == SELECTION) | ((self._labels == label) == (kind == TRUE_POSITIVE)))
+        shape = (*self.hits.shape[:2], len(self._groups), self.hits.shape[2] // len(self._groups))
+        kind, group, grouping, label = (part[:, None] for part in np.unravel_index(places, shape))
+        is_case = (kind == SELECTION) | ((self._labels == label) == (kind == TRUE_POSITIVE))
+        is_case &= self._groups[grouping[:, 0]] == group
         residuals = is_case * ((self._predictions == label) - self.values.ravel()[places, None])
         residuals *= np.sqrt(self._repeats)
         # The 1 stands for a disagreement each way that the test rows may have missed.

@@ -1,10 +1,11 @@
 """The fairness figures, from counts by group and class."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from fairattn.metrics.intervals import Estimate, largest, lowest_rate, midpoint, rate_gap
+from fairattn.metrics.intervals import Estimate, largest, lowest_rate, midpoint, rate_gap, smallest
 
 GROUP_FIGURES = (
     "worst_group_accuracy",
@@ -54,10 +55,24 @@ class Counts:
         return self.predicted - self.correct
 
 
-def group_figures(counts: Counts, positives: list[int]) -> dict[str, Estimate | None]:
+@dataclass(frozen=True)
+class Findings:
+    """Of one grouping. The lists have an entry for each group."""
+
+    figures: dict[str, Estimate | None]
+    estimates: dict[str, list[Estimate | None]]
+    details: dict[str, list[Any]]
+
+
+def worst_of(name: str, estimates: list[Estimate | None]) -> Estimate | None:
+    """Of one figure under several groupings."""
+    return (smallest if name.startswith("worst_") or name.endswith("_ratio") else largest)(estimates)
+
+
+def group_figures(counts: Counts, positives: list[int], groupings: int = 1) -> dict[str, Estimate | None]:
     """Each gap takes every class of `positives` against the rest, and is the largest over them."""
     sizes, negatives, false_positives = counts.sizes, counts.negatives, counts.false_positives
-    rates = len(sizes) * len(positives)
+    rates = groupings * len(sizes) * len(positives)
     parity, opportunity = [], []
     odds: list[Estimate | None] = []
     odds_max = []
@@ -69,13 +84,13 @@ def group_figures(counts: Counts, positives: list[int]) -> dict[str, Estimate | 
         if true_gap is not None and false_gap is not None:
             odds.append(midpoint(true_gap, false_gap))
             odds_max.append(largest([true_gap, false_gap]))
-    worst = lowest_rate(counts.correct, counts.cases)
+    worst = lowest_rate(counts.correct, counts.cases, groupings)
     return dict(zip(GROUP_FIGURES, (worst, *map(largest, (parity, opportunity, odds, odds_max))), strict=True))
 
 
-def class_gaps(counts: Counts) -> list[Estimate | None]:
+def class_gaps(counts: Counts, groupings: int = 1) -> list[Estimate | None]:
     """Each class's gap in the true-positive rate, with intervals that hold all at once."""
-    rates = int((counts.cases > 0).sum())
+    rates = groupings * int((counts.cases > 0).sum())
     return [rate_gap(hits, cases, rates) for hits, cases in zip(counts.correct.T, counts.cases.T, strict=True)]
 
 

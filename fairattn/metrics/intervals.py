@@ -33,12 +33,12 @@ def rate_bounds(hits: np.ndarray, cases: np.ndarray, simultaneous: int = 1) -> t
     return low, high
 
 
-def lowest_rate(hits: np.ndarray, cases: np.ndarray) -> Estimate | None:
-    """The lowest of the rates that have cases."""
+def lowest_rate(hits: np.ndarray, cases: np.ndarray, tables: int = 1) -> Estimate | None:
+    """The lowest of the rates that have cases. Its interval holds for this many such `tables` at once."""
     hits, cases = hits[cases > 0], cases[cases > 0]
     if not len(cases):
         return None
-    low, high = rate_bounds(hits, cases, len(cases))
+    low, high = rate_bounds(hits, cases, tables * len(cases))
     return Estimate(float((hits / cases).min()), float(low.min()), float(high.min()))
 
 
@@ -51,6 +51,23 @@ def rate_gap(hits: np.ndarray, cases: np.ndarray, simultaneous: int) -> Estimate
     # The widest gap lies between two different groups, so it starts at one of the two highest upper bounds.
     widest = max(high[group] - np.delete(low, group).min() for group in np.argsort(high)[-2:])
     return Estimate(float(np.ptp(hits / cases)), max(0.0, float(low.max() - high.min())), float(widest))
+
+
+def rate_ratio(hits: np.ndarray, cases: np.ndarray, simultaneous: int) -> Estimate | None:
+    """Lowest over highest of the rates that have cases. Undefined with fewer than two, or where all are 0."""
+    hits, cases = hits[cases > 0], cases[cases > 0]
+    if len(cases) < 2 or not hits.any():
+        return None
+    rates, (low, high) = hits / cases, rate_bounds(hits, cases, simultaneous)
+    least = min(np.delete(low, group).min() / high[group] for group in np.argsort(high)[-2:])
+    return Estimate(float(rates.min() / rates.max()), float(least), min(1.0, float(high.min() / low.max())))
+
+
+def smallest(estimates: list[Estimate | None]) -> Estimate | None:
+    defined = [estimate for estimate in estimates if estimate is not None]
+    if not defined:
+        return None
+    return Estimate(min(e.value for e in defined), min(e.low for e in defined), min(e.high for e in defined))
 
 
 def largest(estimates: list[Estimate | None]) -> Estimate | None:

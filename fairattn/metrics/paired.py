@@ -15,7 +15,7 @@ from scipy.special import ndtri, stdtrit
 
 from fairattn.metrics import extremes
 from fairattn.metrics.extremes import SELECTION, TRUE_POSITIVE, Contrasts, Rates
-from fairattn.metrics.figures import Counts, group_figures
+from fairattn.metrics.figures import Counts, group_figures, worst_of
 from fairattn.metrics.intervals import ALPHA
 
 FIGURES = ("accuracy", "worst_group_accuracy", "demographic_parity", "equal_opportunity", "equalized_odds")
@@ -51,7 +51,8 @@ def paired_differences(
     Parameters
     ----------
     labels, groups
-        A code for each row. A row without a group has -1.
+        A code for each row. A row without a group has -1. Several rows of `groups` are groupings that are taken one at
+        a time, and a figure is then the worst of them.
     method, reference
         Each seed's predicted codes.
     classes, positive
@@ -68,10 +69,11 @@ def paired_differences(
     False
     """
     # Rows that agree in everything are interchangeable, so each kind of row is worked on once.
-    kinds = pd.DataFrame(dict(enumerate([labels, groups, *method.values(), *reference.values()]))).value_counts(
-        sort=False
-    )
-    (labels, groups, *runs), repeats = kinds.index.to_frame().to_numpy(np.int64).T, kinds.to_numpy()
+    table = pd.DataFrame(dict(enumerate([labels, *np.atleast_2d(groups), *method.values(), *reference.values()])))
+    kinds = table.value_counts(sort=False)
+    columns, repeats = kinds.index.to_frame().to_numpy(np.int64).T, kinds.to_numpy()
+    first_run = len(columns) - len(method) - len(reference)
+    labels, groups, runs = columns[0], columns[1:first_run], list(columns[first_run:])
     sides = _Sides(len(method), len(reference), list(method) == list(reference))
     errors = [(run != labels).astype(np.int64) for run in runs]
     positives, nothing = list(range(classes)) if positive is None else [positive], np.zeros_like(labels)
@@ -81,7 +83,7 @@ def paired_differences(
         found["accuracy"] = _accuracy(sides, repeats, 1 - np.array(errors))
     if "worst_class_accuracy" in figures:  # the worst cell, with every row in one group
         (found["worst_class_accuracy"],) = compare(
-            ["worst_group_accuracy"], labels, nothing, runs, classes, [0]
+            ["worst_group_accuracy"], labels, nothing[None], runs, classes, [0]
         ).values()
     if "accuracy_gap" in figures:  # the gap in how often an error is "selected"
         (found["accuracy_gap"],) = compare(["demographic_parity"], nothing, groups, errors, 2, [1]).values()
@@ -148,18 +150,19 @@ def _compare(
     positives: list[int],
 ) -> dict[str, Difference | None]:
     shape = (max(1, int(groups.max()) + 1), classes)
-    counts = [Counts.of(labels, run, groups, shape, repeats) for run in runs]
-    estimates = [group_figures(part, positives) for part in counts]
+    counts = [[Counts.of(labels, run, codes, shape, repeats) for codes in groups] for run in runs]
+    estimates = [[group_figures(part, positives) for part in parts] for parts in counts]
+    compared = [grouping * classes + label for grouping in range(len(groups)) for label in positives]
     rates = [Rates(labels, run, groups, repeats, part) for run, part in zip(runs, counts, strict=True)]
 
     def lower(name: str, first: int, second: int) -> np.ndarray:
-        contrasts = partial(_CONTRASTS[name], classes=positives)
+        contrasts = partial(_CONTRASTS[name], classes=compared)
         sure, possible = contrasts(rates[first], False), contrasts(rates[second], True)
         return extremes.lower_bounds(rates[first], sure, rates[second], possible, _TAILS)
 
     found: dict[str, Difference | None] = dict.fromkeys(figures)
     for name in figures:
-        if values := [estimate.value for run in estimates if (estimate := run[name])]:
+        if values := [worst.value for run in estimates if (worst := worst_of(name, [part[name] for part in run]))]:
             ahead = np.mean([lower(name, mine, theirs) for mine, theirs in sides.pairs()], axis=0)
             behind = np.mean([lower(name, theirs, mine) for mine, theirs in sides.pairs()], axis=0)
             if name == "worst_group_accuracy":  # its contrasts are negated

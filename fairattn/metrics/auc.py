@@ -1,0 +1,78 @@
+"""Areas under the ROC curve, with intervals: the chance that a positive row scores above a negative one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from fairattn.metrics.intervals import ALPHA, Estimate
+
+
+@dataclass(frozen=True)
+class Area:
+    value: float
+    variance: float  # DeLong's
+    sizes: tuple[int, int]
+
+    def estimate(self, simultaneous: int = 1) -> Estimate:
+        """The wider of two intervals. DeLong's fits any scores, but has no width where few rows are ranked wrongly."""
+        z = ndtri(1 - ALPHA / (2 * simultaneous))
+        low, high = self._score_limit(z, 0.0), self._score_limit(z, 1.0)
+        if 0 < self.value < 1:
+            margin = z * self.variance**0.5 / (self.value * (1 - self.value))
+            low, high = min(low, expit(logit(self.value) - margin)), max(high, expit(logit(self.value) + margin))
+        return Estimate(self.value, float(low), float(high))
+
+    def _score_limit(self, z: float, outside: float) -> float:
+        """The furthest area under which this one is plausible, with Hanley and McNeil's variance (Newcombe's way)."""
+        inside, others = self.value, sum(self.sizes) / 2 - 1
+        for _ in range(40):
+            area = (inside + outside) / 2
+            spread = area * (1 - area) * (1 + others * ((1 - area) / (2 - area) + area / (1 + area)))
+            is_plausible = (area - self.value) ** 2 * self.sizes[0] * self.sizes[1] <= z**2 * spread
+            inside, outside = (area, outside) if is_plausible else (inside, area)
+        return inside
+
+
+def _variance_of_mean(values: np.ndarray, counts: np.ndarray, mean: float) -> float:
+    total = int(counts.sum())
+    return float(counts @ (values - mean) ** 2 / (total * (total - 1))) if total > 1 else 0.0
+
+
+def area(own: np.ndarray, others: np.ndarray, *, without: np.ndarray | None = None, above: bool = True) -> Area | None:
+    """How often one of `own` lies above (or below) one of `others`, with ties as half. All are sorted.
+
+    `without` are scores to take out of `others`, so that a group against all the rest costs only the group's rows.
+    """
+    without = others[:0] if without is None else without
+    rest = len(others) - len(without)
+    if not len(own) or not rest:
+        return None
+    starts = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
+    values, counts = own[starts], np.diff(starts, append=len(own))
+    below = others.searchsorted(values) - without.searchsorted(values)
+    up_to = others.searchsorted(values, "right") - without.searchsorted(values, "right")
+    beaten = (below + up_to) / (2 * rest)
+    value = float(counts @ (below + up_to) / (2 * rest * len(own)))
+    # The others lie between two of the values, or tie with one. All in one such place lose equally often.
+    beating = 1 - np.r_[starts, len(own), starts + counts / 2] / len(own)
+    places = np.r_[np.r_[below, rest] - np.r_[0, up_to], up_to - below]
+    variance = _variance_of_mean(beaten, counts, value) + _variance_of_mean(beating, places, value)
+    return Area(value if above else 1 - value, variance, (len(own), rest))
+
+
+def area_difference(is_positive: np.ndarray, mine: np.ndarray, theirs: np.ndarray) -> Estimate | None:
+    """One model's AUC minus another's on the same rows, with DeLong's paired interval."""
+
+    def beaten(scores: np.ndarray, side: np.ndarray) -> np.ndarray:
+        own, others = scores[side], np.sort(scores[~side])
+        order, shares = np.argsort(own), np.empty(len(own))  # sorted searches are many times as fast
+        shares[order] = others.searchsorted(own[order]) + others.searchsorted(own[order], "right")
+        return shares / (2 * len(others))
+
+    if min(is_positive.sum(), (~is_positive).sum()) < 2:
+        return None
+    gains = [beaten(mine, side) - beaten(theirs, side) for side in (is_positive, ~is_positive)]
+    value = float(gains[0].mean())
+    margin = float(ndtri(1 - ALPHA / 2) * np.sqrt(sum(part.var(ddof=1) / len(part) for part in gains)))
+    return Estimate(value, max(-1.0, value - margin), min(1.0, value + margin))

@@ -1,0 +1,47 @@
+"""The audit of scores: how well they rank rows, within and across groups, and whether they mean the same in each."""
+
+import numpy as np
+
+from fairattn.metrics.auc import area
+from fairattn.metrics.calibration import Bands
+from fairattn.metrics.figures import Findings
+from fairattn.metrics.intervals import Estimate, smallest
+from fairattn.metrics.rows import Grouping
+
+
+class Ranking:
+    """The rows that have a score, sorted by it once for all groups."""
+
+    def __init__(self, scores: np.ndarray, is_positive: np.ndarray) -> None:
+        order = np.argsort(scores)[: (~np.isnan(scores)).sum()]  # NaN sorts last
+        self._rows = (order[~is_positive[order]], order[is_positive[order]])
+        self._scores = [scores[rows].astype(float) for rows in self._rows]
+        self._bands = Bands(np.concatenate(self._scores))
+
+    def overall_figures(self) -> dict[str, Estimate | None]:
+        negatives, positives = self._scores
+        found = area(positives, negatives)
+        return {"auc": found and found.estimate(), "calibration_error": self._bands.of(negatives, positives)[1]}
+
+    def between_groups(self, grouping: Grouping, groupings: int) -> Findings:
+        """The AUCs of Borkan et al. (2019). A group's background is the rows of the other groups."""
+        sides, backgrounds = [], []
+        for rows, scores in zip(self._rows, self._scores, strict=True):
+            codes = grouping.codes[rows].astype(np.int16)  # which numpy sorts in linear time
+            ends = np.bincount(codes + 1, minlength=len(grouping.names) + 1).cumsum()
+            sides.append(np.split(scores[np.argsort(codes, kind="stable")], ends[:-1])[1:])
+            backgrounds.append(scores[codes >= 0])
+        members, (all_negatives, all_positives) = list(zip(*sides, strict=True)), backgrounds
+        areas = {
+            "auc": [area(positives, negatives) for negatives, positives in members],
+            "bpsn_auc": [area(mine, all_positives, without=own, above=False) for mine, own in members],
+            "bnsp_auc": [area(mine, all_negatives, without=own) for own, mine in members],
+        }
+        calibrations = [self._bands.of(*member) for member in members]
+        lowest = (smallest([a and a.estimate(groupings * len(members)) for a in part]) for part in areas.values())
+        return Findings(
+            dict(zip(("worst_group_auc", "worst_bpsn_auc", "worst_bnsp_auc"), lowest, strict=True)),
+            {name: [found and found.estimate() for found in part] for name, part in areas.items()}
+            | {"calibration_error": [error for _, error in calibrations]},
+            {"calibration": [bands for bands, _ in calibrations]},
+        )

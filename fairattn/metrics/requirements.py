@@ -1,0 +1,62 @@
+"""Requirements such as "equalized_odds<=0.1", on which a release can be gated."""
+
+import operator
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from fairattn.errors import FairattnError, suggestion
+from fairattn.metrics.audit import DECISION_FIGURES, SCORE_FIGURES
+from fairattn.metrics.paired import ALL_FIGURES
+from fairattn.metrics.results import Audit
+
+COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+_DIFFERENCE = "differences."
+_NAMES = (*DECISION_FIGURES, *SCORE_FIGURES, *(_DIFFERENCE + name for name in (*ALL_FIGURES, "auc")))
+_SHORT = {"dp": "demographic_parity", "eop": "equal_opportunity", "eod": "equalized_odds"}
+_FORM = re.compile(r"\s*([\w.-]+)\s*(<=|>=|<|>)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%?)\s*")
+
+
+@dataclass(frozen=True)
+class Requirement:
+    figure: str
+    comparison: str
+    limit: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Requirement":
+        if not (match := _FORM.fullmatch(text.casefold())):
+            raise FairattnError(
+                f"Cannot read the requirement {text!r}. Write a figure, one of <=, >=, < and >, and a number, all in "
+                'quotes: --require "equalized_odds<=0.1".'
+            )
+        prefix, dot, name = match[1].replace("-", "_").rpartition(".")
+        figure, limit = prefix + dot + _SHORT.get(name, name), round(float(match[3]) / (100 if match[4] else 1), 12)
+        if figure not in _NAMES:
+            raise FairattnError(f"The audit has no figure {match[1]!r} to require. {suggestion(figure, _NAMES)}")
+        if not (-1 if dot else 0) <= limit <= 1:  # the tables show percent, and "<=10" would always pass
+            raise FairattnError(
+                f"In {text!r} the limit is out of range, because figures are fractions. For ten points write 0.1 or 10%."
+            )
+        return cls(figure, match[2], limit)
+
+    def check(self, audit: Audit, on_interval: bool) -> dict[str, Any]:
+        """With `on_interval`, every value in the 95% interval has to meet the limit. An undefined figure fails."""
+        if self.figure.startswith(_DIFFERENCE):
+            value, *interval = (audit.differences or {}).get(self.figure.removeprefix(_DIFFERENCE)) or (None,)
+        else:
+            value, interval = getattr(audit, self.figure), list(audit.intervals.get(self.figure) or ())
+
+        def meets(numbers: list[Any]) -> bool:
+            # Rounded, because 0.8 - 0.7 is a little more than 0.1.
+            return value is not None and all(COMPARISONS[self.comparison](round(n, 12), self.limit) for n in numbers)
+
+        return {
+            "requirement": f"{self.figure}{self.comparison}{self.limit:g}",
+            "tested": "interval" if on_interval else "value",
+            "passed": meets(interval if on_interval else [value]),
+            "value": value,
+            "interval": interval or None,
+            "passes_on_value": meets([value]),
+            "passes_on_interval": meets(interval),
+        }

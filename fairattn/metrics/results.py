@@ -1,0 +1,102 @@
+"""What an audit returns. Figures are fractions, and None where they are undefined."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from fairattn.metrics.intervals import Interval
+
+Bounded = tuple[float, float, float]  # a value, and the two ends of its interval
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The rows of one class, within a group or overall. Its interval holds for it alone."""
+
+    label: Any
+    n: int
+    accuracy: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class Band:
+    """The rows whose scores lie from `low` to `high`, and how many of them are positive."""
+
+    low: float
+    high: float
+    n: int
+    mean_score: float
+    positive_share: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rates are for the positive class, and None where there is none or they have no cases."""
+
+    name: str
+    n: int
+    accuracy: float | None = None
+    positive_rate: float | None = None  # the first name of the selection rate
+    true_positive_rate: float | None = None
+    false_positive_rate: float | None = None
+    classes: tuple[Cell, ...] = ()
+    false_negative_rate: float | None = None
+    selection_rate: float | None = None
+    selection_rate_ratio: float | None = None  # to the highest among the groups that this one is compared with
+    precision: float | None = None
+    base_rate: float | None = None
+    auc: float | None = None
+    bpsn_auc: float | None = None
+    bnsp_auc: float | None = None
+    calibration_error: float | None = None
+    calibration: tuple[Band, ...] = ()
+    intervals: dict[str, Interval | None] = field(default_factory=dict, hash=False)  # each holds for it alone
+
+
+@dataclass(frozen=True)
+class ClassGap:
+    """The true-positive rate of one class in the group where it is highest, minus that where it is lowest."""
+
+    label: Any
+    gap: float
+    interval: Interval
+    highest: str
+    lowest: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    accuracy: float | None  # None only for scores without a threshold
+    worst_class_accuracy: float | None
+    worst_group_accuracy: float | None
+    demographic_parity: float | None
+    equal_opportunity: float | None
+    equalized_odds: float | None
+    equalized_odds_max: float | None
+    accuracy_gap: float | None
+    tpr_gap_rms: float | None
+    selection_rate_ratio: float | None
+    auc: float | None = None
+    worst_group_auc: float | None = None
+    worst_bpsn_auc: float | None = None
+    worst_bnsp_auc: float | None = None
+    calibration_error: float | None = None
+    tpr_gaps: tuple[ClassGap, ...]  # of the classes that occur in two groups or more
+    n: int
+    positive: Any
+    threshold: float | None  # where the predictions were made from the scores
+    groups: tuple[Group, ...]
+    classes: tuple[Cell, ...]
+    intervals: dict[str, Interval | None]
+    by_column: dict[str, dict[str, Bounded | None]] | None  # with `each`
+    differences: dict[str, Bounded | None] | None  # this model minus the one in `against`
+    n_without_label: int  # lacking a label or a prediction; in no figure
+    n_without_group: int  # in no figure of groups
+    n_without_score: int  # in no figure of scores
+    n_without_against: int  # in no difference
+    n_excluded: int = 0  # by the command's --where
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
