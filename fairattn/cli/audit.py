@@ -4,24 +4,83 @@ from typing import Annotated
 
 import typer
 
-from fairattn.cli.options import AsJson
+from fairattn.cli.options import AsJson, Encoding
 from fairattn.cli.output import show
-from fairattn.reports.tables import audit_summary
+from fairattn.console import note
+from fairattn.errors import FairattnError
+from fairattn.files import write_text
+from fairattn.reports.audit_tables import audit_parts, gate_sentence
+
+
+def _column(about: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="COLUMN", help=about)
 
 
 def audit(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSONL, Parquet or xlsx table.")],
-    sensitive: Annotated[list[str], typer.Option(help="A column of groups. Repeat it for intersections.")],
-    label: Annotated[str, typer.Option(help="The column of true classes.")] = "label",
-    prediction: Annotated[str, typer.Option(help="The column of predicted classes.")] = "prediction",
+    sensitive: Annotated[list[str], _column("A column of groups. Repeat it for intersections.")],
+    label: Annotated[str, _column("The column of true classes.")] = "label",
+    prediction: Annotated[str | None, _column("The column of predicted classes.  [default: prediction]")] = None,
     positive: Annotated[str | None, typer.Option(help="The positive class, unless it is 1 or true.")] = None,
+    score: Annotated[str | None, _column("Scores for the positive class. They add AUCs and calibration.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="A row is predicted positive from this score on. 0.5 for probabilities.")
+    ] = None,
+    label_threshold: Annotated[
+        float | None, typer.Option(help="For labels that are shares: a row is positive from this one on.")
+    ] = None,
+    each: Annotated[bool, typer.Option("--each", help="Take sensitive columns one at a time, not crossed.")] = False,
+    bins: Annotated[list[str] | None, typer.Option(help="Cut a column into ranges, such as age=30,50.")] = None,
+    where: Annotated[list[str] | None, typer.Option(help="Keep some rows, such as race=Asian,Hispanic.")] = None,
+    against: Annotated[str | None, _column("Another model's predictions or scores, to compare with.")] = None,
+    classes: Annotated[
+        str | None, typer.Option(help="Every class, such as a,b,c, where labels and predictions rightly differ.")
+    ] = None,
+    require: Annotated[
+        list[str] | None, typer.Option(help='Exit with 1 unless a value meets a limit: "equalized_odds<=0.1".')
+    ] = None,
+    require_interval: Annotated[
+        list[str] | None, typer.Option(help="The same, for the figure's whole 95% interval.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(help="Also write a self-contained page with plots.")] = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure the fairness of any model's predictions, with 95% intervals."""
-    from fairattn.workflows.audit import audit_file
+    """Measure the fairness of any model's predictions or scores, with 95% intervals."""
+    from fairattn.metrics.requirements import Requirement
+    from fairattn.workflows.audit import Request, audit_file
 
-    result = audit_file(file, label, prediction, sensitive, positive).to_dict()
+    limits = [Requirement.parse(text) for text in require or []]
+    limits += [Requirement.parse(text, on_interval=True) for text in require_interval or []]
+    if html is not None and (html.is_dir() or html.resolve() == file.resolve()):
+        raise FairattnError(f"{html} is a folder or the table itself. Give --html a file such as audit.html.")
+    request = Request(
+        sensitive=sensitive,
+        label=label,
+        prediction=prediction,
+        positive=positive,
+        score=score,
+        threshold=threshold,
+        label_threshold=label_threshold,
+        against=against,
+        each=each,
+        bins=bins or (),
+        where=where or (),
+        classes=classes,
+        encoding=encoding,
+    )
+    found, source = audit_file(file, request)
+    checks = [limit.check(found) for limit in limits]
+    result = found.to_dict() | {"source": source, "requirements": checks}
     if as_json:
         print(json.dumps(result, indent=1))
     else:
-        show(*audit_summary(result))
+        show(*audit_parts(result))
+    if html is not None:
+        from fairattn.reports.audit_page import audit_page
+
+        write_text(html, audit_page(result, file.name))
+        note(f"Written: {html}")
+    if not all(check["passed"] for check in checks):
+        note(gate_sentence(checks))
+        raise typer.Exit(1)

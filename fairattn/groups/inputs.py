@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from fairattn.columns import as_column, encode, encode_groups, sensitive_columns
 from fairattn.errors import FairattnError, first_line, listing
-from fairattn.metrics.columns import as_column, encode, encode_groups, sensitive_columns
 
 
 def as_features(values: Any, width: int | None = None) -> np.ndarray:

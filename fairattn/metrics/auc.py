@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit, ndtri, stdtrit
 
 from fairattn.metrics.intervals import ALPHA, Estimate
 
@@ -74,5 +74,9 @@ def area_difference(is_positive: np.ndarray, mine: np.ndarray, theirs: np.ndarra
         return None
     gains = [beaten(mine, side) - beaten(theirs, side) for side in (is_positive, ~is_positive)]
     value = float(gains[0].mean())
-    margin = float(ndtri(1 - ALPHA / 2) * np.sqrt(sum(part.var(ddof=1) / len(part) for part in gains)))
+    if np.array_equal(mine, theirs):  # one model, given twice
+        return Estimate(0.0, 0.0, 0.0)
+    # Student's t and one more row that only one model ranks well keep it honest where rows, or errors, are few.
+    variance = sum(part.var(ddof=1) / len(part) + (0.5 / len(part)) ** 2 for part in gains)
+    margin = float(stdtrit(min(map(len, gains)) - 1, 1 - ALPHA / 2) * np.sqrt(variance))
     return Estimate(value, max(-1.0, value - margin), min(1.0, value + margin))

@@ -12,8 +12,10 @@ from fairattn.metrics.auc import area_difference
 from fairattn.metrics.figures import GROUP_FIGURES, Counts, Findings, worst_of
 from fairattn.metrics.paired import ALL_FIGURES, paired_differences
 from fairattn.metrics.ranking import Ranking
-from fairattn.metrics.results import Audit, Bounded, ClassGap, Group
+from fairattn.metrics.results import Audit, Bounded, Cell, ClassGap, Group
 from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
+
+__all__ = ["DECISION_FIGURES", "SCORE_FIGURES", "Audit", "Cell", "ClassGap", "Group", "audit", "audit_quietly"]
 
 DECISION_FIGURES = (
     *("accuracy", "worst_class_accuracy", *GROUP_FIGURES),

@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from fairattn.metrics.auc import area
+from fairattn.metrics.auc import Area, area
 from fairattn.metrics.calibration import Bands
 from fairattn.metrics.figures import Findings
 from fairattn.metrics.intervals import Estimate, smallest
 from fairattn.metrics.rows import Grouping
+
+
+def _estimate(found: Area | None, simultaneous: int = 1) -> Estimate | None:
+    return None if found is None else found.estimate(simultaneous)
 
 
 class Ranking:
@@ -21,7 +25,7 @@ class Ranking:
     def overall_figures(self) -> dict[str, Estimate | None]:
         negatives, positives = self._scores
         found = area(positives, negatives)
-        return {"auc": found and found.estimate(), "calibration_error": self._bands.of(negatives, positives)[1]}
+        return {"auc": _estimate(found), "calibration_error": self._bands.of(negatives, positives)[1]}
 
     def between_groups(self, grouping: Grouping, groupings: int) -> Findings:
         """The AUCs of Borkan et al. (2019). A group's background is the rows of the other groups."""
@@ -38,10 +42,10 @@ class Ranking:
             "bnsp_auc": [area(mine, all_negatives, without=own) for own, mine in members],
         }
         calibrations = [self._bands.of(*member) for member in members]
-        lowest = (smallest([a and a.estimate(groupings * len(members)) for a in part]) for part in areas.values())
+        lowest = (smallest([_estimate(a, groupings * len(members)) for a in part]) for part in areas.values())
         return Findings(
             dict(zip(("worst_group_auc", "worst_bpsn_auc", "worst_bnsp_auc"), lowest, strict=True)),
-            {name: [found and found.estimate() for found in part] for name, part in areas.items()}
+            {name: list(map(_estimate, part)) for name, part in areas.items()}
             | {"calibration_error": [error for _, error in calibrations]},
             {"calibration": [bands for bands, _ in calibrations]},
         )

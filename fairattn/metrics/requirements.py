@@ -22,9 +22,10 @@ class Requirement:
     figure: str
     comparison: str
     limit: float
+    on_interval: bool = False  # then every value in the 95% interval has to meet the limit
 
     @classmethod
-    def parse(cls, text: str) -> "Requirement":
+    def parse(cls, text: str, on_interval: bool = False) -> "Requirement":
         if not (match := _FORM.fullmatch(text.casefold())):
             raise FairattnError(
                 f"Cannot read the requirement {text!r}. Write a figure, one of <=, >=, < and >, and a number, all in "
@@ -36,12 +37,12 @@ class Requirement:
             raise FairattnError(f"The audit has no figure {match[1]!r} to require. {suggestion(figure, _NAMES)}")
         if not (-1 if dot else 0) <= limit <= 1:  # the tables show percent, and "<=10" would always pass
             raise FairattnError(
-                f"In {text!r} the limit is out of range, because figures are fractions. For ten points write 0.1 or 10%."
+                f"In {text!r} the limit is out of range: figures are fractions. For ten points write 0.1 or 10%."
             )
-        return cls(figure, match[2], limit)
+        return cls(figure, match[2], limit, on_interval)
 
-    def check(self, audit: Audit, on_interval: bool) -> dict[str, Any]:
-        """With `on_interval`, every value in the 95% interval has to meet the limit. An undefined figure fails."""
+    def check(self, audit: Audit) -> dict[str, Any]:
+        """An undefined figure fails."""
         if self.figure.startswith(_DIFFERENCE):
             value, *interval = (audit.differences or {}).get(self.figure.removeprefix(_DIFFERENCE)) or (None,)
         else:
@@ -53,8 +54,8 @@ class Requirement:
 
         return {
             "requirement": f"{self.figure}{self.comparison}{self.limit:g}",
-            "tested": "interval" if on_interval else "value",
-            "passed": meets(interval if on_interval else [value]),
+            "tested": "interval" if self.on_interval else "value",
+            "passed": meets(interval if self.on_interval else [value]),
             "value": value,
             "interval": interval or None,
             "passes_on_value": meets([value]),

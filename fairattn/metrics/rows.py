@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairattn.columns import MISSING, as_column, as_numbers, encode, encode_groups, sensitive_columns
 from fairattn.errors import FairattnError, listing
 from fairattn.metrics.calibration import are_probabilities
 from fairattn.metrics.classes import check_coding, check_labels, positive_class
-from fairattn.metrics.columns import MISSING, as_column, as_numbers, encode, encode_groups, sensitive_columns
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -85,7 +85,7 @@ def read_rows(
         if column is not None and len(column) != len(true):
             raise FairattnError(f"There are {len(true):,} labels and {len(column):,} {name}. Pass one of each a row.")
     other = None if rival is None else Outputs()
-    if other and scores is not None and _looks_like_scores(rival, true):
+    if other and scores is not None and looks_like_scores(rival, true):
         other.scores, rival = as_numbers(rival, "The scores in `against`"), None
 
     vouched = as_column(known_classes if classes is None else classes, "classes")
@@ -164,7 +164,7 @@ def _cut(values: Any, threshold: float, name: str) -> np.ndarray:
     return np.where(np.isnan(numbers), np.nan, _reaches(numbers, threshold))
 
 
-def _looks_like_scores(column: Any, labels: np.ndarray) -> bool:
+def looks_like_scores(column: Any, labels: np.ndarray) -> bool:
     numbers = pd.to_numeric(pd.unique(column), errors="coerce").astype(float)
     numbers = numbers[~np.isnan(numbers)]
     return bool((numbers % 1 != 0).any()) or len(numbers) > max(2, pd.Series(labels).nunique())

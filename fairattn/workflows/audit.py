@@ -1,32 +1,132 @@
-"""Auditing the predictions in a table."""
+"""Auditing the predictions or scores in a table."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from fairattn.data.bins import bin_names, binned, parse_bins
+from fairattn.data.cells import as_classes, as_floats, matching, spelled_like
 from fairattn.data.table_reader import Table
-from fairattn.data.values import as_number, canonical, unify
-from fairattn.errors import FairattnError
-from fairattn.metrics.audit import Audit, audit
+from fairattn.data.values import column_key
+from fairattn.errors import FairattnError, warn
+from fairattn.metrics.audit import audit_quietly
+from fairattn.metrics.results import Audit
+from fairattn.metrics.rows import looks_like_scores
+
+PREDICTION = "prediction"
 
 
-def _as_numbers(column: np.ndarray) -> np.ndarray:
-    numbers = {text: as_number(text) for text in set(column)}
-    return np.array([numbers[text] for text in column], dtype=object)
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The command's flags, as they were typed."""
+
+    sensitive: Sequence[str]
+    label: str = "label"
+    prediction: str | None = None
+    positive: str | None = None
+    score: str | None = None
+    threshold: float | None = None
+    label_threshold: float | None = None
+    against: str | None = None
+    each: bool = False
+    bins: Sequence[str] = ()
+    where: Sequence[str] = ()
+    classes: str | None = None
+    encoding: str | None = None
 
 
-def audit_file(path: Path, label: str, prediction: str, sensitive: Sequence[str], positive: str | None = None) -> Audit:
-    table = Table(path, [label, prediction, *sensitive, *(part for name in sensitive for part in name.split(","))])
-    names = [part.strip() for name in sensitive for part in ([name] if table.has(name) else name.split(","))]
-    columns = list(zip(*table.rows([label, prediction, *names]), strict=True))
-    if not columns:
+def audit_file(path: Path, request: Request) -> tuple[Audit, dict[str, Any]]:
+    """The audit, and a record of the columns and rows that it read."""
+    conditions = [_condition(text) for text in request.where]
+    edges = {column_key(name): found for name, found in parse_bins(request.bins).items()}
+    parts = [part for name in request.sensitive for part in (name, *name.split(","))]
+    outputs = filter(None, (request.prediction or PREDICTION, request.score, request.against))
+    table = Table(path, [request.label, *outputs, *parts], encoding=request.encoding)
+    sensitive = [
+        part.strip() for name in request.sensitive for part in ([name] if table.has(name) else name.split(","))
+    ]
+    grouping = [*sensitive, *(name for name, _ in conditions)]
+    if unused := set(edges) - set(map(column_key, grouping)):
+        raise FairattnError(f"--bins cuts {min(unused)!r}, which nothing uses. Name it with --sensitive too.")
+    prediction = _prediction_column(table, request)
+
+    needed = (request.label, prediction, request.score, request.against, *grouping)
+    names = [name for name in dict.fromkeys(needed) if name is not None]
+    cells = dict(zip(names, table.read_columns(names), strict=True))
+    if not cells[request.label]:
         raise FairattnError(f"{path} has a header and no rows, so there is nothing to audit. Check the file.")
-    labels, predictions = unify(columns[0], columns[1])
-    chosen: Any = canonical(positive)
-    if chosen is not None:
-        spellings = {text.casefold(): text for text in {*labels, *predictions} if text is not None}
-        chosen = as_number(spellings.get(chosen.casefold(), chosen))
-    groups = {name: _as_numbers(unify(column)[0]) for name, column in zip(names, columns[2:], strict=True)}
-    return audit(_as_numbers(labels), _as_numbers(predictions), sensitive=groups, positive=chosen)
+    groups = {name: _groups(cells[name], edges.get(column_key(name)), name) for name in dict.fromkeys(grouping)}
+    kept = np.ones(len(cells[request.label]), dtype=bool)
+    for name, wanted in conditions:
+        kept &= matching(groups[name], wanted, name)
+    if not kept.any():
+        raise FairattnError("No row meets every --where. To keep either of two values, write --where COLUMN=A,B.")
+
+    labels, arguments = _outputs(cells, request, prediction)
+    result = audit_quietly(
+        labels[kept],
+        sensitive={name: groups[name][kept] for name in sensitive},
+        **{name: value[kept] if isinstance(value, np.ndarray) else value for name, value in arguments.items()},
+        threshold=request.threshold,
+        label_threshold=request.label_threshold,
+        each=request.each,
+        classes_elsewhere=pd.unique(labels[~kept]),
+    )
+    for message in result.warnings:
+        warn(message)
+    columns = {"label": request.label, "prediction": prediction, "score": request.score, "against": request.against}
+    source = {**columns, "label_threshold": request.label_threshold, "where": list(request.where)}
+    return replace(result, n_excluded=int((~kept).sum())), source
+
+
+def _condition(text: str) -> tuple[str, str]:
+    name, equals, wanted = text.partition("=")
+    if not (equals and name.strip()) or name.rstrip().endswith(("<", ">", "!")):
+        raise FairattnError(
+            f"Cannot read --where {text!r}. Write a column and the values to keep, as in race=Asian,Hispanic. "
+            "For a range of numbers, cut the column with --bins and name the range."
+        )
+    return name.strip(), wanted.removeprefix("=")
+
+
+def _prediction_column(table: Table, request: Request) -> str | None:
+    """Beside scores, the usual column is read only where no threshold says how to decide."""
+    if request.prediction or not request.score:
+        return request.prediction or PREDICTION
+    is_taken = PREDICTION in map(column_key, (request.score, request.against, request.label))
+    return PREDICTION if table.has(PREDICTION) and request.threshold is None and not is_taken else None
+
+
+def _groups(cells: list[Any], edges: Sequence[float] | None, name: str) -> Any:
+    if edges is None:
+        return as_classes(cells)[0]
+    return pd.Categorical(binned(cells, edges, name), bin_names(edges), ordered=True)
+
+
+def _outputs(cells: dict[str, list[Any]], request: Request, prediction: str | None) -> tuple[Any, dict[str, Any]]:
+    """The labels, and the audit's arguments that name classes or hold scores."""
+    found: dict[str, Any] = {}
+    of_classes = {"labels": request.label, "y_pred": prediction, "against": request.against}
+    if request.label_threshold is not None:
+        found["labels"] = as_floats(cells[request.label], request.label)
+    if request.score:
+        found["scores"] = as_floats(cells[request.score], request.score)
+        if request.against:
+            with suppress(FairattnError):  # then it holds words, which are classes
+                numbers = as_floats(cells[request.against], request.against)
+                labels = found["labels"] > 0 if "labels" in found else as_classes(cells[request.label])[0]
+                if looks_like_scores(numbers, labels):
+                    found["against"] = numbers
+    written = {key: cells[name] for key, name in of_classes.items() if name and key not in found}
+    columns = as_classes(*written.values())
+    found |= zip(written, columns, strict=True)
+    if request.positive is not None:
+        (found["positive"],) = spelled_like([request.positive], columns)
+    if request.classes is not None:
+        found["classes"] = spelled_like(request.classes.split(","), columns)
+    return found.pop("labels"), found

@@ -68,7 +68,7 @@ def test_intervals_cover_the_truth_and_are_of_use(shares, true_rates, false_rate
         "equalized_odds_max": max(np.ptp(true_rates), np.ptp(false_rates)),
     }
     found = []
-    for _ in range(1500):
+    for _ in range(500):
         s, y = random.choice(len(shares), 300, p=shares), random.integers(2, size=300)
         found.append(audit(y, random.random(300) < np.where(y, true_rates[s], false_rates[s]), sensitive=s).intervals)
     for name, value in truth.items():

@@ -1,0 +1,119 @@
+"""Turning columns of classes and groups into integer codes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairattn.errors import FairattnError, first_line, listing
+
+MAX_CLASSES = 25_000
+MAX_GROUPS = 1_000
+MISSING = -1
+
+
+def as_column(values: Any, name: str) -> np.ndarray:
+    column = _as_array(values)
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1:
+        raise FairattnError(
+            f"{name} has shape {column.shape}. Pass one value for each row; from scores, take the argmax first."
+        )
+    return column
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Floats, with NaN where a row has none."""
+    column = _as_array(values)
+    if column.ndim == 2 and column.shape[1] > 1:
+        raise FairattnError(
+            f"{name} have shape {column.shape}. Pass one for each row, such as the positive class's column."
+        )
+    column = as_column(column, name)
+    if column.dtype.kind != "f":
+        try:
+            column = column.astype(object) if column.dtype.kind in "US" else column
+            is_missing = pd.isna(column)
+            is_missing[~is_missing] = column[~is_missing] == ""
+            column = np.where(is_missing, np.nan, column).astype(float)
+        except (TypeError, ValueError) as error:
+            raise FairattnError(f"{name} must be numbers ({first_line(error)}). Correct or empty that value.") from None
+    if np.isinf(column).any():
+        raise FairattnError(f"{name} hold an infinite value. Clip it to a large number, or empty it.")
+    return column
+
+
+def _as_array(values: Any) -> np.ndarray:
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().tolist()
+    # A list goes in as objects, or numpy would turn a NaN among strings into the group "nan".
+    return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()) else value
+
+
+def encode(*columns: np.ndarray) -> tuple[list[np.ndarray], list[Any]]:
+    """Shared codes for the columns, and the sorted values they stand for. None, NaN and "" are MISSING."""
+    try:
+        factorized = [pd.factorize(column) for column in columns]
+    except TypeError as error:
+        raise FairattnError(f"Labels and groups must be numbers or text, one for each row ({error}).") from error
+    found = [[_plain(value) for value in uniques] for _, uniques in factorized]
+    values = sorted({v for part in found for v in part if v != ""}, key=lambda v: (type(v) is str, _sortable(v)))
+    code_of = {value: code for code, value in enumerate(values)}
+    lookups = [np.array([*(code_of.get(value, MISSING) for value in part), MISSING]) for part in found]
+    return [lookup[codes] for lookup, (codes, _) in zip(lookups, factorized, strict=True)], values
+
+
+def _sortable(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (0, str(value))
+
+
+def sensitive_columns(sensitive: Any) -> dict[str, np.ndarray]:
+    """Named columns from one column, a dict or data frame of columns, or rows of several values."""
+    if isinstance(sensitive, Mapping | pd.DataFrame):
+        return {str(name): as_column(column, f"The sensitive column {name!r}") for name, column in sensitive.items()}
+    table = _as_array(sensitive)
+    if table.ndim == 2 and table.shape[1] > 1:
+        return {f"sensitive{number}": column for number, column in enumerate(table.T)}
+    return {"": as_column(table, "sensitive")}
+
+
+def encode_groups(
+    columns: Mapping[str, np.ndarray], rows: int, ranked: Mapping[str, Iterable[Any]] | None = None
+) -> tuple[np.ndarray, list[str]]:
+    """A code for each combination of sensitive values that occurs, and its name. A row that lacks one is MISSING.
+
+    A column's values are sorted, unless `ranked` has their order.
+    """
+    group, names = np.zeros(rows, dtype=np.int64), [""]
+    if not columns:
+        return group + MISSING, []
+    for title, column in columns.items():
+        if len(column) != rows:
+            raise FairattnError(
+                f"There are {rows:,} labels and {len(column):,} sensitive values. Pass one for each row; "
+                "several columns go in a dict."
+            )
+        (codes,), values = encode(column)
+        if ranked and title in ranked:
+            order = [_plain(value) for value in ranked[title]]
+            codes, values = np.array([*map(order.index, values), MISSING])[codes], order
+        known = (group >= 0) & (codes >= 0)
+        inverse, present = pd.factorize(group[known] * len(values) + codes[known], sort=True)
+        if len(present) > MAX_GROUPS or (len(present) > 10 and len(present) > 0.9 * known.sum()):
+            raise FairattnError(
+                f"The sensitive column {listing(filter(None, columns)) or 'given'} makes {len(present):,} groups of "
+                f"{rows:,} rows, so it looks like an ID or a measurement. Name a column of groups (at most "
+                f"{MAX_GROUPS:,}), or put its values into bands, as `--bins age=30,50` does."
+            )
+        parts = [f"{title}={value}" if title else str(value) for value in values]
+        names = [", ".join(filter(None, (names[code // len(values)], parts[code % len(values)]))) for code in present]
+        group = np.full(rows, MISSING)
+        group[known] = inverse
+    return group, names
