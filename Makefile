@@ -10,7 +10,7 @@ export DATA RUNS
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,diffusion,onnx]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,diffusion,lora,onnx]"
 	touch $@
 
 install: $(READY)

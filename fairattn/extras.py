@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from fairattn.errors import FairattnError
 
-_MODULES = {"diffusion": ("diffusers",), "onnx": ("onnx", "onnxscript", "onnxruntime")}
+_MODULES = {"diffusion": ("diffusers",), "lora": ("peft",), "onnx": ("onnx", "onnxscript", "onnxruntime")}
 
 
 def require(extra: str, purpose: str) -> None:

@@ -62,6 +62,15 @@ def is_transformers_model(model: nn.Module) -> bool:
     return modeling is not None and isinstance(model, modeling.PreTrainedModel)
 
 
+def is_peft_model(model: nn.Module) -> bool:
+    return isinstance(model, getattr(sys.modules.get("peft.peft_model"), "PeftModel", ()))
+
+
+def without_peft(model: Any) -> Any:
+    """The model inside peft's wrapper, with its adapter in place."""
+    return model.get_base_model() if is_peft_model(model) else model
+
+
 def is_known_decoder(model: Any) -> bool:
     return is_transformers_model(model) and model.config.model_type in _DECODERS
 
@@ -69,6 +78,7 @@ def is_known_decoder(model: Any) -> bool:
 def anatomy_of(model: nn.Module) -> Anatomy:
     if not isinstance(model, nn.Module):
         raise FairattnError(f"Expected a torch model and got a {type(model).__name__}. Pass the model itself.")
+    model = without_peft(model)
     return _transformers_anatomy(model) if is_transformers_model(model) else _timm_anatomy(model)
 
 

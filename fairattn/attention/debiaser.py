@@ -142,7 +142,24 @@ def debiasers(model: nn.Module) -> list[Debiaser]:
 
 
 def alignment_loss(model: nn.Module, labels: Tensor) -> Tensor:
-    """The weighted alignment term for the model's latest forward pass. `labels` are the batch's classes."""
+    """The weighted alignment term for the model's latest forward pass. Add it to your loss.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        A model from `debias`, with or without a peft adapter, or any module that holds a `DebiasedAttention`.
+    labels : integer tensor of shape (batch,)
+        The batch's classes. Rows with a negative label take no part.
+
+    Examples
+    --------
+    >>> import torch, fairattn
+    >>> attention = fairattn.DebiasedAttention(16, 2)
+    >>> output = attention(torch.randn(8, 5, 16))
+    >>> term = fairattn.alignment_loss(attention, torch.arange(8) % 2)
+    >>> term.shape, term.requires_grad
+    (torch.Size([]), True)
+    """
     found = debiasers(model)
     if not found:
         raise FairattnError(

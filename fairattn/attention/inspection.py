@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fairattn.attention.added import config_of
 from fairattn.attention.alignment import top_tokens
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.debiaser import Debiaser, attention_weights, debiasers, merge_heads, real_tokens, split_heads
 from fairattn.attention.decoders import reordered
 from fairattn.attention.normalization import TokenLayout
-from fairattn.attention.wrap import apply_config, config_of
+from fairattn.attention.wrap import apply_config
 
 _BOTH_STEPS_OFF = DebiasConfig.model_validate({"normalize": False, "absolute": False, "alignment_weight": 0})
 

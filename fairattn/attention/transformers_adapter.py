@@ -8,19 +8,17 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AttentionInterface
 
+from fairattn.attention.added import save_added_weights
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.debiaser import alignment_loss
 from fairattn.attention.decoders import free_of_padding, reads_last_token
 from fairattn.errors import FairattnError, warn
-from fairattn.files import replacing
 
 NAME = "fairattn"
 FORMAT = 1
-ADDED_WEIGHTS = "fairattn.safetensors"
 
 
 def _attend(
@@ -118,23 +116,6 @@ def _add_alignment(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], ou
         return (loss + term, *output[1:])
     output["loss"] = loss + term
     return output
-
-
-def added_modules(model: Any) -> nn.ModuleDict:
-    """What debiasing added, under names that do not change when transformers renames its layers."""
-    from fairattn.attention.anatomy import anatomy_of
-
-    anatomy = anatomy_of(model)
-    added = {f"layer{n}": part.fairattn for n, part in enumerate(anatomy.attentions) if hasattr(part, "fairattn")}
-    if hasattr(anatomy.encoder, "fairattn_appended"):
-        added["appended"] = anatomy.encoder.fairattn_appended.block
-    return nn.ModuleDict(added)
-
-
-def save_added_weights(model: Any, folder: Path) -> None:
-    tensors = {name: value.detach().cpu().contiguous() for name, value in added_modules(model).state_dict().items()}
-    with replacing(folder / ADDED_WEIGHTS) as temporary:
-        save_file(tensors, temporary)
 
 
 def _save_pretrained(model: Any, save_directory: str | Path, is_main_process: bool = True, **kwargs: Any) -> None:

@@ -5,7 +5,8 @@ from typing import Any, Literal, TypeVar
 
 from torch import Tensor, nn
 
-from fairattn.attention.anatomy import Anatomy, anatomy_of, check_can_be_debiased
+from fairattn.attention import peft_adapter
+from fairattn.attention.anatomy import Anatomy, anatomy_of, check_can_be_debiased, is_peft_model, without_peft
 from fairattn.attention.config import DebiasConfig, Statistics
 from fairattn.attention.debiaser import Debiaser, debiasers, real_tokens
 from fairattn.attention.module import EncoderBlock
@@ -35,7 +36,7 @@ def debias(
     Parameters
     ----------
     model : torch.nn.Module
-        A timm or Hugging Face model. It is changed in place.
+        A timm or Hugging Face model, which may have a peft adapter or get one later. It is changed in place.
     placement : "last", "append" or list of int
         "last" changes the last layer, and a list changes those layers, of which the last listed feeds the alignment.
         "append" puts a new block before the head.
@@ -84,12 +85,18 @@ def debias(
     return apply_config(model, checked(DebiasConfig, options, ""))
 
 
-def config_of(model: Any) -> DebiasConfig | None:
-    """The options that the model was debiased with."""
-    return getattr(getattr(model, "base_model", model), "fairattn_config", None)
-
-
 def apply_config(model: Model, config: DebiasConfig) -> Model:
+    wrapper: Any = model if is_peft_model(model) else None
+    if wrapper is not None and wrapper.active_peft_config.is_prompt_learning:
+        raise FairattnError(peft_adapter.NO_PROMPTS)
+    _change(without_peft(model), config)
+    peft_adapter.watch_for_peft()
+    if wrapper is not None:
+        peft_adapter.connect(wrapper, without_peft(model))
+    return model
+
+
+def _change(model: nn.Module, config: DebiasConfig) -> None:
     # Every check comes before the first change, so a refused model is left as it was.
     anatomy = anatomy_of(model)
     check_can_be_debiased(model, anatomy)
@@ -123,8 +130,8 @@ def apply_config(model: Model, config: DebiasConfig) -> Model:
         transformers_adapter.connect(model, config)
         for number in numbers:
             anatomy.layers[number].register_forward_pre_hook(transformers_adapter.skip_checkpointing)
+    anatomy.layers[-1].register_forward_pre_hook(peft_adapter.FreezeGuard(model))
     anatomy.encoder.fairattn_config = config
-    return model
 
 
 def layer_numbers(placement: str | Sequence[int], depth: int) -> list[int]:

@@ -6,15 +6,17 @@ from typing import Any
 import torch
 from torch import nn
 
-from fairattn.attention.anatomy import is_transformers_model
+from fairattn.attention.added import config_of
+from fairattn.attention.anatomy import is_transformers_model, without_peft
 from fairattn.attention.debiaser import debiasers
-from fairattn.attention.wrap import apply_config, config_of, layer_numbers
+from fairattn.attention.wrap import apply_config, layer_numbers
 from fairattn.data.config import DataConfig
 from fairattn.data.splits import Splits
 from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier, call, known_anatomy, linear_inputs
 from fairattn.models.config import ModelConfig
+from fairattn.models.lora import add_lora
 from fairattn.models.preprocessing import Preprocessing, TensorPreprocessing, TextPreprocessing
 
 
@@ -30,7 +32,7 @@ def build(
     config = config.model_copy(update={"name": config.name and pretrained.inside_run(config.name)})
     model: Any
     if given is not None:
-        model = copy.deepcopy(given)
+        model = without_peft(copy.deepcopy(given))
     elif config.name is None:
         raise FairattnError("`model.name` is missing. Set it to a timm name, a Hugging Face name or a folder.")
     elif not pretrained.is_timm_name(config.name):
@@ -61,6 +63,8 @@ def build(
     if anatomy and anatomy.family == "dinov2" and config.pool == "class_token" and given is None:
         classifier.read_class_token_only()
     _freeze(classifier, config)
+    if config.lora is not None:
+        add_lora(classifier, config.lora)
     return classifier, preprocessing
 
 

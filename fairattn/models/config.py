@@ -1,14 +1,22 @@
 """The `model` section of a recipe."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictInt, field_validator
 
 from fairattn.attention.config import DebiasConfig
+from fairattn.settings import Settings
 
 Option = bool | int | float | str | list[int] | None
 # These make a library read other files or run other code.
 _UNSAFE_OPTIONS = ("checkpoint", "pretrained", "cache_dir", "remote", "implementation", "auto_map", "kernel", "_file")
+
+
+class LoraSettings(Settings):
+    rank: int = Field(default=8, ge=1, le=4096)
+    alpha: float | None = Field(default=None, gt=0)  # twice the rank
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    modules: tuple[str, ...] | None = Field(default=None, min_length=1)  # queries and values
 
 
 class ModelConfig(DebiasConfig):
@@ -18,6 +26,14 @@ class ModelConfig(DebiasConfig):
     pretrained: bool = True
     pool: Literal["class_token", "native"] = "class_token"
     options: dict[str, Option] = Field(default_factory=dict)
+    lora: LoraSettings | None = None
+
+    @field_validator("lora", mode="before")
+    @classmethod
+    def _read_a_rank_or_a_switch(cls, given: Any) -> Any:
+        if not isinstance(given, int):
+            return given
+        return {} if given is True else {"rank": given} if given else None
 
     @field_validator("options")
     @classmethod

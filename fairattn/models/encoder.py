@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fairattn.attention.added import ADDED_WEIGHTS
 from fairattn.attention.anatomy import is_transformers_model
-from fairattn.attention.transformers_adapter import ADDED_WEIGHTS
 from fairattn.console import progress
 from fairattn.data.inputs import Inputs
 from fairattn.errors import FairattnError, first_line

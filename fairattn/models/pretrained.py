@@ -36,7 +36,7 @@ def quiet_transformers() -> Iterator[None]:
 
 
 @contextmanager
-def _loading(name: str, hint: str = "") -> Iterator[None]:
+def loading(name: str, hint: str = "") -> Iterator[None]:
     try:
         yield
     except FairattnError:
@@ -67,7 +67,7 @@ def timm_model(config: ModelConfig, class_count: int, image_size: int | None) ->
 
     name = str(config.name).removeprefix("timm/")
     options = {"num_classes": class_count, **config.options}
-    with _loading(name):
+    with loading(name):
         if image_size is not None:
             with torch.device("meta"):
                 has_fixed_size = hasattr(timm.create_model(name, **options), "patch_embed")
@@ -86,7 +86,7 @@ def transformers_model(
         if kind == "text"
         else transformers.AutoModelForImageClassification
     )
-    with _loading(name, _timm_hint(name)), quiet_transformers():
+    with loading(name, _timm_hint(name)), quiet_transformers():
         settings = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         if type(settings) not in task._model_mapping and not trust_remote_code:
             raise FairattnError(
@@ -153,7 +153,7 @@ def tokenizer_of(name: str, trust_remote_code: bool = False, model: Any = None) 
     """The tokenizer in a folder or under a name. A decoder `model` is made to agree with it on the padding token."""
     from transformers import AutoTokenizer
 
-    with _loading(name), quiet_transformers():
+    with loading(name), quiet_transformers():
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
     # A folder without tokenizer files gives one that knows only its special tokens.
     has_vocabulary = len(tokenizer) > len(tokenizer.all_special_tokens)
@@ -200,7 +200,7 @@ def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) ->
     """A model none of whose needed weights is random."""
     from transformers import AutoConfig
 
-    with _loading(name, _timm_hint(name)), quiet_transformers():
+    with loading(name, _timm_hint(name)), quiet_transformers():
         settings = AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         if hasattr(settings, "fairattn") or (type(settings) not in task._model_mapping and not trust_remote_code):
             raise FairattnError(f"{name!r} is not {purpose}. Name one that is.")

@@ -13,12 +13,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from fairattn.attention.added import config_of
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.config import DebiasConfig
-from fairattn.attention.wrap import apply_config, config_of
+from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, first_line, listing, warn
 from fairattn.files import check_format, read_json, remove, write_json
-from fairattn.models import timm_arguments
+from fairattn.models import adapter_folder, timm_arguments
+from fairattn.models.adapter_folder import ADAPTER_SETTINGS
+from fairattn.models.lora import merged
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.pretrained import tokenizer_of
 from fairattn.settings import checked
@@ -41,13 +44,29 @@ class Usage:
 
 
 def save(model: nn.Module, path: str | PathLike[str]) -> None:
-    """Write the model to a folder that `load` opens. It warns if `load` will need a fresh model as `base`."""
+    """Write the model to a folder that `load` opens. It warns if `load` will need a fresh model as `base`.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        Debiased or not. A peft adapter is merged into the saved weights, and `model` keeps it.
+    path : str or path
+        A new or empty folder, or one that holds an earlier save.
+
+    Examples
+    --------
+    >>> import tempfile, timm, fairattn
+    >>> model = fairattn.debias(timm.create_model("vit_tiny_patch16_224", img_size=32, depth=1))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fairattn.save(model, folder)
+    """
     write_model(model, Path(path), getattr(model, "fairattn_usage", None))
 
 
 def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
     while isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel) or hasattr(model, "_orig_mod"):
         model = getattr(model, "_orig_mod", None) or model.module
+    model = merged(model)
     options = config_of(model)
     description: dict[str, Any] = {
         "format": FORMAT,
@@ -129,7 +148,7 @@ def _rebuilds(model: Any, arguments: dict[str, Any], weights: dict[str, torch.Te
 def model_folder(path: str | PathLike[str]) -> Path:
     folder = Path(path).expanduser()
     for candidate in (folder, folder / "model"):
-        if (candidate / DESCRIPTION).is_file() or (candidate / "config.json").is_file():
+        if any((candidate / name).is_file() for name in (DESCRIPTION, "config.json", ADAPTER_SETTINGS)):
             return candidate
         if (candidate / GENERATOR_DESCRIPTION).is_file():
             raise FairattnError(
@@ -146,10 +165,26 @@ def model_folder(path: str | PathLike[str]) -> Path:
 def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
     """Open a run folder, or a folder from `save`, `save_pretrained` or Trainer, on the CPU and in evaluation mode.
 
-    `base` is a fresh model of the same architecture, for one that cannot be rebuilt from its folder.
+    Parameters
+    ----------
+    path : str or path
+        The folder. A peft adapter is merged into the model that it names.
+    base : torch.nn.Module, optional
+        A fresh model of the same architecture, for one that cannot be rebuilt from its folder. For an adapter, the
+        pretrained model that it was trained on.
+
+    Examples
+    --------
+    >>> import tempfile, timm, fairattn
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fairattn.save(timm.create_model("vit_tiny_patch16_224", img_size=32, depth=1), folder)
+    ...     fairattn.load(folder).training
+    False
     """
     folder = model_folder(path)
     description: dict[str, Any] = {"library": "transformers"}
+    if (folder / ADAPTER_SETTINGS).is_file():
+        description = {"library": "peft"}
     if (folder / DESCRIPTION).is_file():
         description = read_json(folder / DESCRIPTION)
         check_format(description, FORMAT, folder / DESCRIPTION)
@@ -159,6 +194,8 @@ def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
                 from fairattn.models import transformers_folder
 
                 model = transformers_folder.read(folder, base)
+            elif description["library"] == "peft":
+                model = adapter_folder.read(folder, base)
             else:
                 model = _read_torch_model(folder, description, base)
         if description.get("preprocessing"):

@@ -6,8 +6,10 @@ from typing import Any
 from safetensors.torch import load_file
 
 from fairattn.attention import transformers_adapter
+from fairattn.attention.added import ADDED_WEIGHTS, added_modules, config_of, save_added_weights
+from fairattn.attention.anatomy import without_peft
 from fairattn.attention.config import DebiasConfig
-from fairattn.attention.wrap import apply_config, config_of
+from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, listing
 from fairattn.files import check_format, read_json
 from fairattn.models.pretrained import quiet_transformers
@@ -23,7 +25,7 @@ def write(model: Any, folder: Path) -> None:
     with quiet_transformers():
         type(model).save_pretrained(model, folder, state_dict=own, variant=VARIANT if is_debiased else None)
     if is_debiased:
-        transformers_adapter.save_added_weights(model, folder)
+        save_added_weights(model, folder)
 
 
 def is_stock_class(name: str) -> bool:
@@ -40,7 +42,7 @@ def read(folder: Path, base: Any = None) -> Any:
     name = str(next(iter(settings.get("architectures") or [""])))
     if base is None and not is_stock_class(name):
         raise FairattnError(f"{folder} holds a {name!r}, which transformers does not have. Pass a fresh one as base=.")
-    kind = getattr(transformers, name) if base is None else type(base)
+    kind = getattr(transformers, name) if base is None else type(without_peft(base))
     variant = VARIANT if any(folder.glob(f"model*{VARIANT}*")) else None
     with quiet_transformers():
         model, report = kind.from_pretrained(
@@ -54,7 +56,7 @@ def read(folder: Path, base: Any = None) -> Any:
         model.pooler = None
     if marker := settings.get("fairattn"):
         check_format(marker, transformers_adapter.FORMAT, folder / "config.json")
-        added = folder / transformers_adapter.ADDED_WEIGHTS
+        added = folder / ADDED_WEIGHTS
         if not added.is_file():
             raise FairattnError(
                 f"{folder} is marked as debiased and lacks {added.name}. Restore that file. If the model went through "
@@ -62,5 +64,5 @@ def read(folder: Path, base: Any = None) -> Any:
             )
         options = {key: value for key, value in marker.items() if key != "format"}
         apply_config(model, checked(DebiasConfig, options, "fairattn"))
-        transformers_adapter.added_modules(model).load_state_dict(load_file(added))
+        added_modules(model).load_state_dict(load_file(added))
     return model.eval()

@@ -17,6 +17,7 @@ from fairattn.errors import warn
 from fairattn.models.build import build
 from fairattn.models.classifier import Classifier, call
 from fairattn.models.config import ModelConfig
+from fairattn.models.lora import merged
 from fairattn.models.storage import Usage, write_model
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import write_inferred_groups
@@ -150,5 +151,5 @@ class ClassificationRun:
             "name": backbone.title,
             "parameters": sum(weight.numel() for weight in model.parameters()),
             "trained_parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
-            "forward": forward_counts(model.model, lambda copy: call(copy, inputs)),
+            "forward": forward_counts(merged(model.model), lambda copy: call(copy, inputs)),
         }
