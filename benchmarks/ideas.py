@@ -18,14 +18,15 @@ from fairattn.attention.config import DebiasConfig
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
 from fairattn.data.sources import load_splits
+from fairattn.groups import selection
 from fairattn.methods.group_uses import equalizing_weights
 from fairattn.methods.xrm import XRM
 from fairattn.models.build import build
 from fairattn.tasks.recipe import load_recipe
-from fairattn.training import selection
 from fairattn.training.backbone import Backbone
 from fairattn.training.session import Session, start_accelerator
 from fairattn.training.stages import Stages
+from fairattn.training.true_groups import true_cells
 
 STEPS, BATCH, VALIDATIONS, SEEDS = 90, 128, 3, (0,)
 GRID = (7, 7)  # patches at 98 pixels
@@ -73,7 +74,7 @@ class Task:
             summaries = {name: stages.summaries(name) for name in known}
             session.meter.close()
         self.labels, self.groups = labels, method.inferred_groups
-        self.cells = selection.true_cells(splits.validation, 2)
+        self.cells = true_cells(splits.validation, 2)
         self.weights = equalizing_weights(self.groups.train).float()
         mean, deviation = summaries["train"].mean(0), summaries["train"].std(0)
         features = {name: (values - mean) / deviation for name, values in summaries.items()}

@@ -3,7 +3,16 @@
 import re
 from collections import Counter
 
+import numpy as np
+
 TELLING_WORDS = 6
+
+
+def telling_rows(features: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """The rows inside, starting with those that lie furthest along the line from the mean outside to their own."""
+    members = np.flatnonzero(inside)
+    direction = (inside / inside.sum() - outside / outside.sum()).astype(features.dtype) @ features
+    return members[np.argsort(-(features @ direction)[members], kind="stable")]
 
 
 def telling_words(inside: list[tuple[str, ...]], outside: list[tuple[str, ...]]) -> list[str]:

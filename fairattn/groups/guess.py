@@ -25,12 +25,16 @@ class Guess:
         return Guess(self.logits.after(first), self.class_offsets)
 
 
+def in_turns(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The row numbers, with each cell in turn giving its next one."""
+    order = rows[np.argsort(cells[rows], kind="stable")]
+    turns = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
+    return order[np.argsort(turns, kind="stable")]
+
+
 def evenly(cells: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """At most `count` row numbers, taking a random row from each cell in turn."""
-    order = random.permutation(len(cells))
-    order = order[np.argsort(cells[order], kind="stable")]
-    turns = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
-    return order[np.argsort(turns, kind="stable")[:count]]
+    return in_turns(random.permutation(len(cells)), cells)[:count]
 
 
 def guess_attribute(

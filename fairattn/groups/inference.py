@@ -1,6 +1,7 @@
 """`infer_groups`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,7 +73,23 @@ class InferredGroups:
 def attribute_codes(groups: InferredGroups) -> list[np.ndarray]:
     """The training rows' known or guessed values of each attribute, for the gap penalty."""
     sizes = [len(values) for values in groups._values.values()]
-    return list(np.unravel_index(groups.ids, (len(groups.classes), *sizes)))[1:]
+    return list(np.unravel_index(groups.ids, (len(groups.classes), *sizes)))[1:] if sizes else []
+
+
+def group_titles(groups: InferredGroups, class_names: Sequence[str]) -> dict[int, str]:
+    """A few words for each group that has training rows."""
+    present = np.unique(groups.ids)
+    if groups.source == "labels":
+        shape, columns = (len(class_names), *map(len, groups._values.values())), groups._values.items()
+        return {
+            int(group): f"{class_names[label]}, guessed "
+            + " and ".join(f"{name}={values[code]}" for (name, values), code in zip(columns, codes, strict=True))
+            for group, label, *codes in zip(present, *np.unravel_index(present, shape), strict=True)
+        }
+    if groups.source == "classes":
+        return {int(group): class_names[group] for group in present}
+    kinds = ("with the shortcut", "against the shortcut") if groups.source == "twins" else ("cluster A", "cluster B")
+    return {int(group): f"{class_names[group // 2]}, {kinds[group % 2]}" for group in present}
 
 
 def _recoded(attribute: Attribute, values: tuple[Any, ...]) -> np.ndarray:

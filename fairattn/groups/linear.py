@@ -64,6 +64,15 @@ def principal_components(standardised: np.ndarray, count: int) -> Linear:
     return Linear(vectors.T[::-1].copy(), np.zeros(count, np.float32))
 
 
+def without_bias(head: Linear, features: np.ndarray) -> Linear:
+    """Nearly the same map for a layer that has no bias, which rides on the features' most constant direction."""
+    charge_product(features.shape[1], sum(features.shape), features.shape[1])
+    inputs = features.astype(np.float64)
+    constant = Ridge(alpha=1e-6 * np.square(inputs).mean() * len(inputs), fit_intercept=False)
+    constant.fit(inputs, np.ones(len(inputs)))
+    return Linear(head.weight + np.outer(head.bias, constant.coef_), np.zeros_like(head.bias))
+
+
 def ridge_regression(features: np.ndarray, targets: np.ndarray, penalty: float) -> Linear:
     """The map that minimises the mean squared error + penalty x |weight|^2 on standardised features."""
     standardize = Standardizer.of(features)

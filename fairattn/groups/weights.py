@@ -33,6 +33,15 @@ def group_weights(groups: np.ndarray, labels: np.ndarray, most: float = np.inf) 
     return classes_balanced(np.minimum(trusted * even + 1 - trusted, most)[cells], labels)
 
 
+def kept_weights(weights: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For a sample of `rows`: weights with mean 1, under which each group has the share that it had among all rows."""
+    cells = np.unique(groups, return_inverse=True)[1]
+    kept = (
+        weights[rows] * np.bincount(cells, weights)[cells[rows]] / np.bincount(cells[rows], weights[rows])[cells[rows]]
+    )
+    return kept / kept.mean()
+
+
 class GroupRates:
     """Each group's mean of some value, where a tiny group's shrinks towards its class's."""
 

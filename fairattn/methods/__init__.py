@@ -1,5 +1,7 @@
-"""The training methods, one to a file. Importing this package registers them."""
+"""The training methods, one to a file or folder. Importing this package registers them."""
 
-from fairattn.methods import afr, arl, balanced, cvar, ddb, dfr, dro, erm, group_dro, jtt, kd, lff, poe, xrm
+import pkgutil
+from importlib import import_module
 
-__all__ = ["afr", "arl", "balanced", "cvar", "ddb", "dfr", "dro", "erm", "group_dro", "jtt", "kd", "lff", "poe", "xrm"]
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -4,7 +4,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fairattn.methods.head import ENCODER_BUDGET_SHARE, Standardizer, head_inputs, set_head
+from fairattn.groups.linear import Linear, Standardizer
+from fairattn.methods.head import ENCODER_BUDGET_SHARE, as_tensors, head_inputs, set_head
 from fairattn.methods.sparse import sparse_regression
 from fairattn.models.classifier import Classifier
 from fairattn.training.method import Method, register_method
@@ -34,11 +35,12 @@ class DFR(Method):
     def _refit(self, stages: Stages, model: Classifier) -> dict[str, Tensor]:
         groups = stages.true_groups("validation")
         rows = torch.nonzero(groups >= 0).squeeze(1)
-        features, labels = head_inputs(stages, model, "validation", rows).double(), stages.labels("validation")[rows]
-        standardize = Standardizer(features)
+        features, labels = head_inputs(stages, model, "validation", rows).numpy(), stages.labels("validation")[rows]
+        standardize = Standardizer.of(features)
         generator, fits = stages.generator("samples"), []
         for _ in range(self.config.refits):
             sample = balanced_sample(groups[rows], generator)
-            standardised = standardize(features[sample])
+            standardised = torch.from_numpy(standardize(features[sample.numpy()])).double()
             fits.append(sparse_regression(standardised, labels[sample], stages.class_count, self.config.c))
-        return standardize.folded(*(torch.stack(parts).mean(0) for parts in zip(*fits, strict=True)))
+        mean = Linear(*(torch.stack(parts).mean(0).numpy() for parts in zip(*fits, strict=True)))
+        return as_tensors(standardize.folded(mean))

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from fairattn.errors import warn
+from fairattn.groups.weights import equal_weights, kept_weights
 from fairattn.methods.head import head_inputs, logistic_head, set_head
 from fairattn.models.classifier import Classifier, Output
 from fairattn.training.learner import Batch, Learner
@@ -20,9 +20,7 @@ MOST_HEAD_ROWS = 40_000  # the head is fitted in memory
 
 def equalizing_weights(groups: Tensor) -> Tensor:
     """Weights with mean 1 under which every group has the same total. Rows of group -1 get none."""
-    known = groups >= 0
-    sizes = torch.bincount(groups[known])
-    return known * len(groups) / ((sizes > 0).sum() * sizes[groups.clamp_min(0)].clamp_min(1)).double()
+    return torch.from_numpy(equal_weights(groups.numpy()))
 
 
 def error_groups(labels: Tensor, is_missed: Tensor) -> Tensor:
@@ -63,18 +61,19 @@ class WorstGroupLoss(nn.Module):
 
 
 class GroupLearner(Learner):
-    """Trains so that the given groups of the training rows count equally."""
+    """Trains so that the given groups of the training rows count equally, or by the source's own `weights`."""
 
     groups: Tensor
     weights: Tensor
 
-    def __init__(self, groups: Tensor, config: UseConfig) -> None:
+    def __init__(self, groups: Tensor, config: UseConfig, weights: Tensor | None = None) -> None:
         super().__init__()
+        weights = equalizing_weights(groups) if weights is None else weights
         self.use = config.use
         self.register_buffer("groups", groups, persistent=False)
-        self.register_buffer("weights", equalizing_weights(groups).float(), persistent=False)
+        self.register_buffer("weights", weights.float(), persistent=False)
         if self.use != "weights":
-            self.sampling_weights = equalizing_weights(groups)
+            self.sampling_weights = weights
         if self.use == "group_dro":
             self.worst_group = WorstGroupLoss(groups, config.step_size, config.adjustment)
 
@@ -85,21 +84,29 @@ class GroupLearner(Learner):
         return (losses * self.weights[batch.index]).mean() if self.use == "weights" else losses.mean()
 
 
-def use_groups(stages: Stages, method: Method, groups: Tensor) -> Classifier:
+def use_groups(stages: Stages, method: Method, groups: Tensor, weights: Tensor | None = None) -> Classifier:
     """The model that `method.config.use` makes of any source's groups of the training rows."""
     config: UseConfig = method.config
     if unknown := int((groups < 0).sum()):
-        warn(f"{unknown:,} training rows have no group, and this method does not train on them.")
+        stages.warn(f"{unknown:,} training rows have no group, and this method does not train on them.")
     if config.use != "head":
-        return stages.train(method, GroupLearner(groups, config))
+        return stages.train(method, GroupLearner(groups, config, weights))
     model = stages.new_model()
-    return set_head(model, **stages.compute("head", lambda: _fit_head(stages, model, groups, config.head_c)))
+    return set_head(model, **stages.compute("head", lambda: _fit_head(stages, model, groups, weights, config.head_c)))
 
 
-def _fit_head(stages: Stages, model: Classifier, groups: Tensor, c: float) -> dict[str, Tensor]:
+def _fit_head(stages: Stages, model: Classifier, groups: Tensor, weights: Tensor | None, c: float) -> dict[str, Tensor]:
     """Only the last linear layer, on the untrained encoder. If rows are left out, small groups keep theirs."""
     waits = torch.empty(len(groups)).exponential_(generator=stages.generator("head rows"))
     waits /= equalizing_weights(groups).float()
     rows = waits.topk(min(int((groups >= 0).sum()), MOST_HEAD_ROWS), largest=False).indices.sort().values
     features, labels = head_inputs(stages, model, "train", rows), stages.labels()[rows]
-    return logistic_head(features, labels, equalizing_weights(groups[rows]).float(), stages.class_count, c)
+    if weights is None:
+        return logistic_head(features, labels, equalizing_weights(groups[rows]), stages.class_count, c)
+    return logistic_head(
+        features,
+        labels,
+        torch.from_numpy(kept_weights(weights.numpy(), groups.numpy(), rows.numpy())),
+        stages.class_count,
+        c,
+    )

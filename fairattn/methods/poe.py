@@ -55,7 +55,7 @@ class ProductOfExperts(Method):
     expert: Tensor
 
     def prepare(self, stages: Stages) -> None:
-        found = stages.compute("expert", lambda: self._fit_expert(stages))
+        found = stages.compute("expert", lambda: fit_expert(stages, self.config))
         self.register_buffer("expert", self.config.strength * found["train"], persistent=False)
         labels = {"train": stages.labels("train"), "validation": stages.labels("validation")}
         self.inferred_groups = Groups(*(error_groups(y, against_the_expert(found[s], y)) for s, y in labels.items()))
@@ -64,16 +64,18 @@ class ProductOfExperts(Method):
     def loss(self, batch: Batch, output: Output) -> Tensor:
         return F.cross_entropy(output.logits + self.expert[batch.index], batch.label)
 
-    def _fit_expert(self, stages: Stages) -> dict[str, Tensor]:
-        labels, config = stages.labels(), self.config
-        rows = torch.randperm(len(labels), generator=stages.generator("expert rows"))[: config.expert_rows]
-        cues = word_cues(stages, rows, config.words) if stages.is_text else stages.summaries
-        weight, bias = sparse_regression(
-            cues("train", rows), labels[rows], stages.class_count, 1 / (config.penalty * len(rows))
-        )
 
-        def log_chances(split: SplitName) -> Tensor:
-            blocks = torch.arange(len(stages.labels(split))).split(_BLOCK)
-            return torch.cat([F.linear(cues(split, block), weight, bias).log_softmax(1) for block in blocks])
+def fit_expert(stages: Stages, config: ProductOfExperts.Config) -> dict[str, Tensor]:
+    """The expert's log-chances of each class, by split."""
+    labels = stages.labels()
+    rows = torch.randperm(len(labels), generator=stages.generator("expert rows"))[: config.expert_rows]
+    cues = word_cues(stages, rows, config.words) if stages.is_text else stages.summaries
+    weight, bias = sparse_regression(
+        cues("train", rows), labels[rows], stages.class_count, 1 / (config.penalty * len(rows))
+    )
 
-        return {"train": log_chances("train"), "validation": log_chances("validation")}
+    def log_chances(split: SplitName) -> Tensor:
+        blocks = torch.arange(len(stages.labels(split))).split(_BLOCK)
+        return torch.cat([F.linear(cues(split, block), weight, bias).log_softmax(1) for block in blocks])
+
+    return {"train": log_chances("train"), "validation": log_chances("validation")}

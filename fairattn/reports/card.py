@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairattn.reports.run_report import summary
-from fairattn.reports.tables import Table, cost_table, figures_table, groups_table, markdown_text
+from fairattn.reports.tables import Table, cost_table, figures_table, groups_table, labels_used, markdown_text
+from fairattn.reports.verdict import verdict_line
 from fairattn.runs.result import Result
 
 _LIMITS = (
@@ -42,6 +43,7 @@ def _training(result: Result) -> Sequence[str | Table]:
     attention = "with" if recipe["model"]["debias"] else "without"
     model = record["model"]["name"]
     return [
+        *([markdown_text(verdict_line(record["verdict"]))] if "verdict" in record else []),
         *map(markdown_text, summary(result)),
         "## Data",
         markdown_text(
@@ -52,7 +54,7 @@ def _training(result: Result) -> Sequence[str | Table]:
         markdown_text(
             f"{'A local model' if model.startswith(('/', '.', '~')) else model} {attention} debiased attention, "
             f"trained by the method {recipe['method']['name']} with seed {recipe['train']['seed']}. Group labels used: "
-            f"{result.group_labels}. Made with fairattn {record['versions']['fairattn']}."
+            f"{labels_used(record)}. Made with fairattn {record['versions']['fairattn']}."
         ),
         "## Results on the test rows",
         figures_table(result.test),

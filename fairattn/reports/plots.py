@@ -136,6 +136,18 @@ def _name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: l
         ).set_in_layout(False)
 
 
+def candidate_trade(points: dict[str, tuple[float, float]], chosen: str, plain: str, y_label: str) -> str:
+    """Each candidate's accuracy and worst group, as shares."""
+    xs, ys = ([100 * point[axis] for point in points.values()] for axis in (0, 1))
+    colours = [BLUE if name == chosen else ORANGE if name == plain else GREY for name in points]
+    with matplotlib.rc_context(STYLE):
+        figure, axes = _axes("Accuracy on validation, %", y_label, (4.6, 3.6))
+        axes.margins(0.25, 0.15)
+        axes.scatter(xs, ys, c=colours, s=28, zorder=3)
+        _name_points(figure, axes, list(zip(points, colours, strict=True)), xs, ys)
+        return as_svg(figure)
+
+
 def loss_curves(history: list[dict[str, Any]]) -> str:
     with matplotlib.rc_context(STYLE):
         figure, axes = _axes("Step within the stage", "Training loss", (4.6, 3.2))

@@ -11,6 +11,7 @@ from fairattn.reports.generative import amplifier_parts
 from fairattn.reports.pages import render
 from fairattn.reports.summary import TASK_PARTS
 from fairattn.reports.tables import NO_GROUPS, cells_of, cost_table, figures_table, percent, significant, span
+from fairattn.reports.verdict_page import verdict_page
 from fairattn.runs.result import Result
 
 MOST_BARS = 60
@@ -51,8 +52,11 @@ def summary(result: Result) -> list[str]:
             f"The method inferred groups of its own. On the worst of them the model is right {percent(inferred)}% of "
             "the time, measured on the validation rows, which may have helped to choose it."
         )
+    rows = result.record.get("group_label_rows")
     sentences.append(
-        f"{_LABELS_USED[result.group_labels]} Making it took {significant(cost['seconds'])} seconds and "
+        f"{_LABELS_USED[result.group_labels]} "
+        + (f"They were those of {rows:,} rows. " if rows else "")
+        + f"Making it took {significant(cost['seconds'])} seconds and "
         f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']})."
     )
     return sentences
@@ -89,6 +93,8 @@ def _classification_page(result: Result, values: dict[str, Any], examples: Any) 
     values["warnings"] += [f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items()]
     if repeated := data["test_rows_also_in_train"]:
         values["warnings"].append(f"{repeated:,} test rows also occur among the training rows.")
+    if "verdict" in record:
+        return verdict_page(result, values | {"examples": examples})
     attention = " with debiased attention" if recipe["model"]["debias"] else ""
     return render(
         "classification.html",

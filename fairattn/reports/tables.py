@@ -56,6 +56,11 @@ def figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def labels_used(record: dict[str, Any]) -> str:
+    rows = record.get("group_label_rows")  # stored runs may lack it
+    return record["group_labels"] + (f", of {rows:,} rows" if rows else "")
+
+
 def figures_table(audit: dict[str, Any]) -> Table:
     shown = [name for name in FIGURES if name in audit and (audit["groups"] or audit[name] is not None)]
     rows = [[FIGURES[name], percent(audit[name]), span(audit["intervals"][name])] for name in shown]

@@ -13,6 +13,7 @@ from fairattn.files import PARTIAL, remove
 _OURS = (
     *("recipe.yaml", "model", "checkpoints", "result.json", "report.html"),
     *("predictions.csv", "predictions-group-selected.csv", "inferred-groups.csv", "samples.png", "generated"),
+    *("plain", "predictions-plain.csv", "inferred-groups.png", "predictions-validation.csv"),
 )
 
 
@@ -27,6 +28,11 @@ class RunFolder:
     @property
     def model(self) -> Path:
         return self.path / "model"
+
+    @property
+    def plain(self) -> Path:
+        """The model that a verdict compares with."""
+        return self.path / "plain"
 
     @property
     def checkpoints(self) -> Path:
@@ -44,6 +50,18 @@ class RunFolder:
     @property
     def group_selected_predictions(self) -> Path:
         return self.path / "predictions-group-selected.csv"
+
+    @property
+    def plain_predictions(self) -> Path:
+        return self.path / "predictions-plain.csv"
+
+    @property
+    def validation_predictions(self) -> Path:
+        return self.path / "predictions-validation.csv"
+
+    @property
+    def group_pictures(self) -> Path:
+        return self.path / "inferred-groups.png"
 
     @property
     def inferred_groups(self) -> Path:
@@ -103,7 +121,7 @@ class RunFolder:
             raise FairattnError(
                 f"{self.path} is no run folder and already holds {listing(foreign)}. Choose another --out."
             )
-        for folder in (self.model, self.checkpoints, self.generated):
+        for folder in (self.model, self.plain, self.checkpoints, self.generated):
             if folder.is_symlink():
                 raise FairattnError(
                     f"{folder} is a link, and a run writes only inside its own folder. Remove the link."

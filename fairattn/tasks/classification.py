@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from fairattn.cost.flops import forward_counts
@@ -14,7 +13,8 @@ from fairattn.data.config import DataConfig
 from fairattn.data.sources import load_splits
 from fairattn.data.splits import Splits
 from fairattn.errors import warn
-from fairattn.models.build import build
+from fairattn.groups import selection
+from fairattn.metrics.columns import encode_groups
 from fairattn.models.classifier import Classifier, call
 from fairattn.models.config import ModelConfig
 from fairattn.models.lora import merged
@@ -22,16 +22,16 @@ from fairattn.models.storage import Usage, write_model
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.predictions import write_predictions
+from fairattn.tasks.backbones import RunBackbones, keys_for_training
 from fairattn.tasks.data_description import announce, describe_data
 from fairattn.tasks.recipe import Recipe
 from fairattn.tasks.split_audit import audit_split
-from fairattn.training import selection
+from fairattn.tasks.verdict import verdict
 from fairattn.training.backbone import Backbone
-from fairattn.training.batches import derived_seed
-from fairattn.training.learner import GroupLabels
 from fairattn.training.loop import Selected, restore_state
 from fairattn.training.session import Session
-from fairattn.training.stages import Stages, declared_cells
+from fairattn.training.stages import Rows, Stages
+from fairattn.training.true_groups import allowed_values, declared_cells, has_value
 
 
 class ClassificationRun:
@@ -47,101 +47,137 @@ class ClassificationRun:
         given: nn.Module | None,
         trust_remote_code: bool,
     ) -> None:
-        self.recipe, self.splits, self.session, self.trust_remote_code = recipe, splits, session, trust_remote_code
-        self.description = describe_data(splits)
-        announce(self.description)
+        self.recipe, self.splits, self.session = recipe, splits, session
         self.method = recipe.new_method()
         known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
+        most = self.method.allowed_group_rows
+        self._allowed = allowed_values(known, most or 0, recipe.train.seed)
+        self.description = describe_data(splits, None if most is None else self._allowed)
+        announce(self.description)
         self._declared = declared_cells(self.method.group_labels, known, count, f"The method {recipe.method_name}")
         self._selection_cells = self._declared.get("validation")
         if recipe.train.selection == "worst_group" or recipe.train.also_select_on_groups:
             self._selection_cells = declared_cells("validation", known, count, "Selection on groups")["validation"]
-        self._backbones: dict[tuple[str | None, int | None], Backbone] = {(None, None): self._build(None, None, given)}
+        self._backbones = RunBackbones(recipe, splits, session, given, trust_remote_code)
 
     def identity(self) -> dict[str, str]:
         cells = [*self._declared.values(), *([] if self._selection_cells is None else [self._selection_cells])]
+        cells += [column for columns in self._allowed.values() for column in columns.values()]
         return {
             "data": self.splits.fingerprint(),
             "group labels": hashlib.sha256(json.dumps([part.tolist() for part in cells]).encode()).hexdigest()[:16],
-            "frozen weights": self._backbones[None, None].fingerprint[:16],
+            "frozen weights": self._backbones.own.fingerprint[:16],
         }
-
-    def _build(self, name: str | None, plain_size: int | None, given: nn.Module | None = None) -> Backbone:
-        config, data = self.recipe.model, self.recipe.data
-        if plain_size is not None:
-            config, data = ModelConfig(name=name, debias=False), data.model_copy(update={"image_size": plain_size})
-        elif name is not None:
-            config = config.model_copy(update={"name": name, "options": {}})
-        torch.default_generator.manual_seed(derived_seed(self.recipe.train.seed, "model"))
-        template, preprocessing = build(config, data, self.splits, given, self.trust_remote_code)
-        return Backbone(
-            type(given).__name__ if given is not None else str(config.name), template, preprocessing, self.session
-        )
-
-    def _backbone(self, name: str | None, plain_size: int | None = None) -> Backbone:
-        if (name, plain_size) not in self._backbones:
-            self._backbones[name, plain_size] = self._build(name, plain_size)
-        backbone = self._backbones[name, plain_size]
-        if not backbone.feeds:
-            backbone.connect("train", self.splits.train, augment=self.recipe.data.augment)
-            backbone.connect("validation", self.splits.validation)
-        return backbone
 
     def _score(self, predictions: np.ndarray, inferred: np.ndarray | None) -> dict[str, float]:
         return selection.scores(predictions, self.splits.validation.labels, inferred, self._selection_cells)
 
-    def complete(self, folder: RunFolder) -> dict[str, Any]:
-        splits, session, backbone = self.splits, self.session, self._backbone(None)
-        labels = {"train": splits.train.labels, "validation": splits.validation.labels}
-        stages = Stages(session, self._backbone, labels, splits.classes, self._declared, self._score)
-        model = self.method.run(stages)
-        choices = stages.choices(model, self.method)
+    def train(self) -> tuple[Stages, Classifier]:
+        """Everything that comes before the test split is read."""
+        rows = {
+            name: Rows(split.inputs, split.labels, self._declared.get(name), self._allowed[name])
+            for name, split in self.splits.items()
+            if name in self._allowed
+        }
+        stages = Stages(self.session, self._backbones, rows, self.splits.classes, self._score)
+        if self.method.trains_the_recipes_model:
+            self._backbones.named(None)  # its cache is filled outside any stage
+        elif unused := keys_for_training(self.recipe):
+            stages.warn(
+                f"Left out: {', '.join(unused)}, which only a fine-tuned model has. "
+                "Add --fine-tune (method.fine_tune=true) to train one."
+            )
+        return stages, self.method.run(stages)
 
-        backbone.connect("test", splits.test)  # only now, with every choice made
-        (criterion, chosen), *others = choices.items()
-        with session.charging("test"):
-            probabilities = backbone.logits(model, "test").softmax(1).numpy()
+    def probabilities(self, stages: Stages, model: Classifier, split: str) -> np.ndarray:
+        backbone = stages.backbone_of(model)
+        if split not in backbone.feeds:
+            backbone.connect(split, getattr(self.splits, split))
+        with self.session.charging("test"):
+            return backbone.logits(model, split).softmax(1).numpy()
+
+    def complete(self, folder: RunFolder) -> dict[str, Any]:
+        is_writer, (stages, model) = self.session.accelerator.is_main_process, self.train()
+        (criterion, chosen), *others = stages.choices(model, self.method).items()
+        backbone = stages.backbone_of(model)
+        self._write_inferred_groups(folder, stages, model)
+
+        probabilities = self.probabilities(stages, model, "test")  # only now, with every choice made
         record: dict[str, Any] = {
             **self._tested(criterion, chosen, probabilities),
             "group_selected": None,
             "method": {"name": self.recipe.method_name, **stages.details},
             "model": self._model_facts(model, backbone),
         }
-        if session.accelerator.is_main_process:
-            write_model(model.model, folder.model, Usage(splits.classes, backbone.preprocessing, splits.positive))
+        if is_writer:
+            self._save(model, backbone, folder.model)
             self._write(folder.predictions, probabilities)
-            self._write_inferred_groups(folder)
             for name, write in stages.files.items():
                 write(getattr(folder, name))
+        if stages.plain is not None:
+            record |= self._against_plain(folder, stages, stages.plain, probabilities.argmax(1))
         for criterion, other in others:  # for comparison only, so not part of the run's cost
             if other.step != chosen.step:
                 restore_state(model, other.state)
                 probabilities = backbone.logits(model, "test").softmax(1).numpy()
             record["group_selected"] = self._tested(criterion, other, probabilities)
-            if session.accelerator.is_main_process:
+            if is_writer:
                 self._write(folder.group_selected_predictions, probabilities)
         for message in record["test"]["warnings"]:
             warn(message)
         return record
 
-    def _tested(self, criterion: str, chosen: Selected, probabilities: np.ndarray) -> dict[str, Any]:
-        used: GroupLabels = self.method.group_labels
+    def _against_plain(
+        self, folder: RunFolder, stages: Stages, plain: Classifier, predictions: np.ndarray
+    ) -> dict[str, Any]:
+        splits, test, probabilities = self.splits, self.splits.test, self.probabilities(stages, plain, "test")
+        if self.session.accelerator.is_main_process:
+            self._save(plain, stages.backbone_of(plain), folder.plain)
+            self._write(folder.plain_predictions, probabilities)
+        groups, theirs = encode_groups(test.sensitive, len(test))[0], probabilities.argmax(1)
         return {
-            "group_labels": "validation" if used == "none" and criterion == "worst_group" else used,
+            "plain": audit_split(test, theirs, splits.classes, splits.positive),
+            "verdict": verdict(test.labels, groups, predictions, theirs, len(splits.classes)),
+        }
+
+    def _rows_read(self, criterion: str) -> dict[str, int]:
+        """By split, the rows whose groups may have shaped the model that `criterion` chose."""
+        cells = self._declared | ({"validation": self._selection_cells} if criterion == "worst_group" else {})
+        counts = {}
+        for name, columns in self._allowed.items():
+            is_read, known = has_value(columns, len(getattr(self.splits, name))), cells.get(name)
+            counts[name] = int((is_read if known is None else is_read | (known >= 0)).sum())
+        return counts
+
+    def _tested(self, criterion: str, chosen: Selected, probabilities: np.ndarray) -> dict[str, Any]:
+        read = self._rows_read(criterion)
+        return {
+            "group_labels": next((name for name, count in read.items() if count), "none"),
+            "group_label_rows": sum(read.values()),
             "selection": {"criterion": criterion, "step": chosen.step, "validation": chosen.scores},
             "test": audit_split(self.splits.test, probabilities.argmax(1), self.splits.classes, self.splits.positive),
         }
+
+    def _save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
+        write_model(model.model, path, Usage(self.splits.classes, backbone.preprocessing, self.splits.positive))
 
     def _write(self, path: Path, probabilities: np.ndarray) -> None:
         test = self.splits.test
         write_predictions(path, test.ids, test.labels, probabilities, self.splits.classes, test.sensitive)
 
-    def _write_inferred_groups(self, folder: RunFolder) -> None:
-        if self.method.inferred_groups is not None:
+    def _write_inferred_groups(self, folder: RunFolder, stages: Stages, model: Classifier) -> None:
+        """With the validation predictions, by which `compare` scores trials on each other's groups."""
+        if self.method.inferred_groups is None or any(self._allowed.values()):  # a guess is never stored beside a row
+            return
+        rows, probabilities = self.splits.validation, stages.logits(model, "validation").softmax(1).numpy()
+        if self.session.accelerator.is_main_process:
             classes, found = np.array(self.splits.classes, dtype=object), self.method.inferred_groups._asdict()
             splits = {name: split for name, split in self.splits.items() if name in found}
             columns = {name: (split.ids, classes[split.labels], found[name].numpy()) for name, split in splits.items()}
             write_inferred_groups(folder.inferred_groups, columns)
+            write_predictions(
+                folder.validation_predictions, rows.ids, rows.labels, probabilities, self.splits.classes, {}
+            )
 
     def _model_facts(self, model: Classifier, backbone: Backbone) -> dict[str, Any]:
         feed = backbone.feeds["validation"]

@@ -9,17 +9,22 @@ from fairattn.console import note
 from fairattn.data.splits import Split, Splits
 from fairattn.errors import warn
 from fairattn.metrics.columns import encode_groups
+from fairattn.training.true_groups import Columns, has_value
 
 _SHOWN = 8
 
 
-def _counts(split: Split, classes: tuple[str, ...]) -> dict[str, Any]:
-    groups, names = encode_groups(split.sensitive, len(split))
+def _counts(split: Split, classes: tuple[str, ...], allowed: Columns | None) -> dict[str, Any]:
+    groups, names = encode_groups(split.sensitive if allowed is None else allowed, len(split))
+    unread = (
+        0 if allowed is None else has_value(split.sensitive, len(split)).sum() - has_value(allowed, len(split)).sum()
+    )
     return {
         "rows": len(split),
         "classes": dict(zip(classes, np.bincount(split.labels, minlength=len(classes)).tolist(), strict=True)),
         "groups": dict(zip(names, np.bincount(groups[groups >= 0], minlength=len(names)).tolist(), strict=True)),
         "rows_without_group": int((groups < 0).sum()),
+        **({"rows_with_unread_group": int(unread)} if unread else {}),
     }
 
 
@@ -29,14 +34,15 @@ def _line(counts: dict[str, int]) -> str:
     return "; ".join(f"{name}: {count:,}" for name, count in shown) + more
 
 
-def describe_data(splits: Splits) -> dict[str, Any]:
+def describe_data(splits: Splits, allowed: dict[str, Columns] | None = None) -> dict[str, Any]:
+    """A split that is in `allowed` has only those of its sensitive values counted."""
     repeated = int(np.isin(splits.test.digests, splits.train.digests).sum())
     return {
         "fingerprint": splits.fingerprint(),
         "classes": list(splits.classes),
         "positive": splits.positive,
         "sensitive": list(splits.test.sensitive),
-        "splits": {name: _counts(split, splits.classes) for name, split in splits.items()},
+        "splits": {name: _counts(split, splits.classes, (allowed or {}).get(name)) for name, split in splits.items()},
         "dropped": splits.dropped,
         "test_rows_also_in_train": repeated,
     }
@@ -45,7 +51,9 @@ def describe_data(splits: Splits) -> dict[str, Any]:
 def announce(description: dict[str, Any]) -> None:
     for name, counts in description["splits"].items():
         groups = f" Groups {_line(counts['groups'])}." if counts["groups"] else " No groups."
-        if counts["groups"] and counts["rows_without_group"]:
+        if unread := counts.get("rows_with_unread_group"):
+            groups = groups * bool(counts["groups"]) + f" The groups of {unread:,} rows are not read."
+        elif counts["groups"] and counts["rows_without_group"]:
             groups += f" {counts['rows_without_group']:,} rows have no group."
         note(f"{name}: {counts['rows']:,} rows. Classes {_line(counts['classes'])}.{groups}")
     if repeated := description["test_rows_also_in_train"]:

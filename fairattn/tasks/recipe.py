@@ -84,7 +84,9 @@ def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data
         raise FairattnError(f"`method` must hold keys and values, such as method.name={task.default_method}.")
     name = str(settings.get("name", task.default_method)).strip().casefold()
     method = checked(task.method(name), {k: v for k, v in settings.items() if k != "name"}, "method")
-    model, train = checked(task.model, outline.model, "model"), checked(TrainConfig, outline.train, "train")
+    defaults = METHODS[name].model_defaults if outline.task == "classification" else {}
+    section = defaults | outline.model if isinstance(outline.model, dict) else outline.model
+    model, train = checked(task.model, section, "model"), checked(TrainConfig, outline.train, "train")
     if outline.task != "classification" and (
         train.selection not in ("auto", "last") or train.also_select_on_groups or train.head_lr
     ):

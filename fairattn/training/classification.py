@@ -52,6 +52,7 @@ class ClassificationJob(RowsJob):
         self.own_rates = {weight: config.head_lr for head in heads for weight in head.parameters() if config.head_lr}
         self.own_rates |= {weight: method.own_lr for weight in method.parameters() if method.own_lr}
         self._labels, self._feed, self._validate = labels, backbone.feeds[split], validate
+        self.class_count = model.head.out_features
         self.sampling_weights, self.lengths = _checked_weights(method, len(labels), rows), self._feed.lengths
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Batch, Tensor], str]:

@@ -16,6 +16,8 @@ def trained_parameters(module: nn.Module) -> list[nn.Parameter]:
 class RowsJob:
     """A subclass adds `load`. It may set `sampling_weights` and `lengths`, which go by row number."""
 
+    class_count = 1
+
     def __init__(
         self,
         name: str,

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from fairattn.console import note, progress
 from fairattn.cost.amount import Cost
 from fairattn.errors import FairattnError
+from fairattn.groups.selection import choose
 from fairattn.training import optimization
 from fairattn.training.batches import derived_seed
 from fairattn.training.checkpoints import Checkpoint, Checkpoints
@@ -31,6 +32,7 @@ class Job(Protocol):
     networks: list[list[nn.Parameter]]  # each has its gradient clipped on its own
     own_rates: dict[nn.Parameter, float]  # peak learning rates that are not the recipe's
     batches_per_epoch: int
+    class_count: int  # tells selection what chance is
 
     def batches(self, epoch: int) -> list[np.ndarray]:
         """Each batch's rows, over all processes."""
@@ -242,12 +244,11 @@ class Loop:
             {f"{self.name}/{k}": v for k, v in logged.items()}, self.session.steps + state.step
         )
 
-        def rank(criterion: str, candidate: dict[str, Any]) -> tuple[float, ...]:
-            found = candidate["validation"]
-            return (candidate["step"],) if criterion == "last" else (found[criterion], found.get("accuracy", 0))
-
+        earlier = [before["validation"] for before in state.history]
         for criterion in self.criteria or ["last"]:
-            if criterion not in state.best or rank(criterion, entry) > rank(criterion, state.best[criterion]):
+            rivals = {"kept": state.best.get(criterion, entry)["validation"], "new": scores}
+            is_first_or_last = criterion == "last" or criterion not in state.best
+            if is_first_or_last or choose(rivals, criterion, self.job.class_count, earlier) == "new":
                 state.best[criterion] = entry
         chosen = {best["step"] for best in state.best.values()}
         self.best_states = {step: weights for step, weights in self.best_states.items() if step in chosen}

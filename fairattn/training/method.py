@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
@@ -21,9 +21,20 @@ class Method(Learner):
     class Config(Settings):
         """The method's keys in a recipe."""
 
+    model_defaults: ClassVar[dict[str, Any]] = {}  # for keys of `model` that the recipe leaves out
+
     def __init__(self, config: Any = None) -> None:
         super().__init__()
         self.config: Any = config or self.Config()
+
+    @property
+    def allowed_group_rows(self) -> int | Literal["all"] | None:
+        """For a method that takes a few group labels: the most rows whose sensitive values it gets."""
+        return None
+
+    @property
+    def trains_the_recipes_model(self) -> bool:
+        return True
 
     def run(self, stages: Stages) -> Classifier:
         """All the method's stages, ending in the model to test."""

@@ -1,32 +1,54 @@
 """What a method may do and see. Every stage it runs here is checkpointed and paid for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 import torch
-from accelerate.utils import broadcast
+from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor
 
 from fairattn.cost.amount import Cost
 from fairattn.data.inputs import Inputs
 from fairattn.data.splits import Split
 from fairattn.errors import FairattnError, warn
+from fairattn.groups.operations import counting_operations
 from fairattn.models.classifier import Classifier
-from fairattn.training import selection
 from fairattn.training.backbone import Backbone
 from fairattn.training.batches import derived_seed
 from fairattn.training.classification import ClassificationJob
 from fairattn.training.config import TrainConfig
-from fairattn.training.learner import GroupLabels, Learner
+from fairattn.training.learner import Learner
 from fairattn.training.loop import Loop, Selected, restore_state
 from fairattn.training.optimization import changing_state
 from fairattn.training.session import Session
+from fairattn.training.true_groups import Columns
 
 SplitName = Literal["train", "validation"]
 EARLIER_STAGES_BUDGET_SHARE = 0.5
 FINAL_STAGE = "train"
+T = TypeVar("T")
+
+
+class Backbones(Protocol):
+    """The run's untrained models, each built and given its feeds when it is first asked for."""
+
+    def named(self, name: str | None, plain_size: int | None = None) -> Backbone: ...
+
+    def frozen(self) -> Backbone: ...
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What a method may know of one split."""
+
+    inputs: Inputs
+    labels: np.ndarray
+    declared_cells: np.ndarray | None
+    allowed_values: Columns
 
 
 class Stages:
@@ -35,26 +57,27 @@ class Stages:
     def __init__(
         self,
         session: Session,
-        backbone_for: Callable[..., Backbone],
-        labels: dict[str, np.ndarray],
+        backbones: Backbones,
+        splits: dict[str, Rows],
         classes: Sequence[str],
-        declared_cells: dict[str, np.ndarray],
         score: Callable[[np.ndarray, np.ndarray | None], dict[str, float]],
     ) -> None:
-        self.session, self._backbone_for, self._declared, self._score = session, backbone_for, declared_cells, score
-        self._labels = {name: torch.from_numpy(values) for name, values in labels.items()}
+        self.session, self._untrained, self._splits, self.score = session, backbones, splits, score
+        self._labels = {name: torch.from_numpy(rows.labels) for name, rows in splits.items()}
+        self._declared = {name: rows.declared_cells for name, rows in splits.items() if rows.declared_cells is not None}
         self._backbones: dict[Classifier, Backbone] = {}
         self.classes, self.class_count = tuple(classes), len(classes)
         self.files: dict[str, Callable[[Path], None]] = {}  # writers, by the RunFolder path that they fill
         self.details: dict[str, Any] = {}  # goes into result.json under `method`
         self.selected: dict[str, Selected] = {}  # the final stage's choices, the recipe's own first
+        self.plain: Classifier | None = None  # a method that sets it gets a verdict against it
 
     @property
     def is_text(self) -> bool:
         return self.inputs("train").kind == "text"
 
     def inputs(self, split: SplitName) -> Inputs:
-        return self._backbone_for(None).feeds[split].inputs
+        return self._splits[split].inputs
 
     def warn(self, message: str) -> None:
         """Tell the user now, and keep it for the result and the report."""
@@ -73,17 +96,35 @@ class Stages:
             )
         return torch.from_numpy(self._declared[split])
 
+    def allowed_values(self, split: SplitName) -> Columns:
+        """The sensitive columns, with None on every row that `method.group_rows` does not cover."""
+        return self._splits[split].allowed_values
+
     def generator(self, purpose: str) -> torch.Generator:
         """Random numbers that depend only on the run's seed and `purpose`."""
         return torch.Generator().manual_seed(derived_seed(self.session.config.seed, purpose))
 
     def new_model(self, name: str | None = None) -> Classifier:
         """The recipe's model before any training, or another backbone in its place."""
-        return self._copy_of(self._backbone_for(name))
+        return self._copy_of(self._untrained.named(name))
 
     def plain_model(self, name: str, image_size: int) -> Classifier:
         """A pretrained model that trains whole, without the recipe's debiasing, freezing or picture size."""
-        return self._copy_of(self._backbone_for(name, image_size))
+        return self._copy_of(self._untrained.named(name, image_size))
+
+    def frozen_model(self) -> Classifier:
+        """The recipe's encoder as it was pretrained, with every layer frozen."""
+        return self._copy_of(self._untrained.frozen())
+
+    def derive(self, model: Classifier, change: Callable[[Classifier], Classifier]) -> Classifier:
+        """The model that `change` makes of `model`, on the same frozen layers. Its new weights follow the seed."""
+        torch.default_generator.manual_seed(derived_seed(self.session.config.seed, "derived model"))
+        derived = change(model).to(self.session.device)
+        self._backbones[derived] = self._backbones[model]
+        return derived
+
+    def backbone_of(self, model: Classifier) -> Backbone:
+        return self._backbones.get(model) or self._untrained.named(None)
 
     def _copy_of(self, backbone: Backbone) -> Classifier:
         model = backbone.template.fresh_copy()
@@ -107,7 +148,12 @@ class Stages:
     def summaries(self, split: SplitName = "train", rows: Tensor | None = None) -> Tensor:
         """A vector for each row from the untrained encoder: its first token beside the mean of the others."""
         with self.session.charging_if_outside_a_stage():
-            return self._backbone_for(None).summaries(split, _as_rows(rows))
+            return self._untrained.named(None).summaries(split, _as_rows(rows))
+
+    def embeddings(self, model: Classifier, split: SplitName = "train", rows: Tensor | None = None) -> Tensor:
+        """What `fairattn.embed` gives for the model's encoder before any training."""
+        with self.session.charging_if_outside_a_stage():
+            return self._backbones[model].embeddings(split, _as_rows(rows))
 
     def texts(self, split: SplitName, rows: Tensor) -> list[tuple[str, ...]]:
         inputs = self.inputs(split)
@@ -121,12 +167,34 @@ class Stages:
             session.ledger[name] = Cost.from_dict(checkpoint.record["cost"])
             session.note_resumed(0)
             return checkpoint.section("result")
-        with session.charging(name), session.meter.flops.counting():
+        with self.charging(name), session.meter.flops.counting():
             torch.default_generator.manual_seed(derived_seed(session.config.seed, name))
             result = {key: value.detach().contiguous().to(session.device) for key, value in function().items()}
             result = {key: value.cpu() for key, value in broadcast(result).items()}
         if session.accelerator.is_main_process:
             session.checkpoints.write(name, 0, {"result": result}, {"cost": session.ledger[name].to_dict()})
+        return result
+
+    @contextmanager
+    def charging(self, name: str) -> Iterator[None]:
+        """Pay for a block under `name`, its work on arrays included. Nothing of it is checkpointed."""
+        with self.session.charging(name), counting_operations() as operations:
+            yield
+            self.session.meter.flops.total += sum(operations)
+
+    def once(self, function: Callable[[], T]) -> T:
+        """Work on arrays that the first process does for all, so that they agree. It must not run a model."""
+        if self.session.accelerator.num_processes == 1:
+            return function()
+        outcome: list[Any] = [None]
+        if self.session.accelerator.is_main_process:
+            try:
+                outcome = [function()]
+            except FairattnError as error:
+                outcome = [error]
+        (result,) = broadcast_object_list(outcome)
+        if isinstance(result, FairattnError):
+            raise result
         return result
 
     def fit(
@@ -137,19 +205,21 @@ class Stages:
         model: Classifier | None = None,
         rows: Tensor | None = None,
         epochs: float | None = None,
-        select: bool = False,
+        select: bool | str = False,
         budget_share: float = EARLIER_STAGES_BUDGET_SHARE,
         split: str = "train",
         **settings: Any,
     ) -> Classifier:
-        """Train a model as an earlier stage. It is the last step's, or with `select` the best by worst class.
+        """Train a model as an earlier stage. It is the last step's, or with `select` the best by worst class
+        or by the criterion that it names.
 
         `settings` take the place of the recipe's `train` keys.
         """
         model, method = model or self.new_model(), method or Learner()
         self._prepare(name, method)
         config = self.session.config.model_copy(update=settings | ({} if epochs is None else {"epochs": epochs}))
-        self._run(name, model, method, rows, config, ["worst_class"] * select, budget_share, split)
+        criteria = [select] if isinstance(select, str) else ["worst_class"] * select
+        self._run(name, model, method, rows, config, criteria, budget_share, split)
         return model
 
     def train(self, method: Learner, learner: Learner | None = None) -> Classifier:
@@ -183,7 +253,7 @@ class Stages:
 
     def validate(self, model: Classifier, method: Learner) -> dict[str, float]:
         inferred = method.inferred_groups and method.inferred_groups.validation.numpy()
-        return self._score(self.logits(model, "validation").argmax(1).numpy(), inferred)
+        return self.score(self.logits(model, "validation").argmax(1).numpy(), inferred)
 
     def _prepare(self, name: str, method: Learner) -> None:
         torch.default_generator.manual_seed(derived_seed(self.session.config.seed, name, "prepare"))
@@ -220,15 +290,3 @@ class Stages:
 
 def _as_rows(rows: Tensor | None) -> np.ndarray | None:
     return None if rows is None else rows.numpy()
-
-
-def declared_cells(level: GroupLabels, splits: dict[str, Split], class_count: int, user: str) -> dict[str, np.ndarray]:
-    """The true groups that `user` may see. One that sees the training groups also selects on validation's, if any."""
-    allowed = {"none": (), "validation": ("validation",), "train": ("train", "validation")}[level]
-    cells = {name: found for name in allowed if (found := selection.true_cells(splits[name], class_count)) is not None}
-    if level != "none" and level not in cells:
-        raise FairattnError(
-            f"{user} needs group labels in the {level} split, which has none. Set data.sensitive to a column that is "
-            "there, or do without group labels."
-        )
-    return cells

@@ -125,7 +125,9 @@ def _complete(run: Run, folder: RunFolder) -> None:
             "format": results.FORMAT,
             "task": recipe.task,
             "resumed_from_step": session.resumed_from_step,
+            "group_label_rows": 0,
             **record,
+            "warnings": [*record["method"].get("warnings", []), *record["test"]["warnings"]],
         }
         whole |= {"history": session.history, "data": run.description, "recipe": recipe.to_dict()}
         whole |= {

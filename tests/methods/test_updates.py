@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from sklearn.linear_model import LogisticRegression
 
-from fairattn.methods import afr, dfr, dro, poe, xrm
+from fairattn.groups.twins import train_twins
+from fairattn.methods import afr, dfr, dro, poe
 from fairattn.methods.group_uses import GroupLearner, WorstGroupLoss
 from fairattn.methods.head import logistic_head
 from fairattn.methods.sparse import sparse_regression
@@ -168,17 +169,15 @@ def test_dfr_equals_scikit_learns_l1_regression_on_balanced_samples():
 
 
 def test_xrms_twins_take_a_class_balanced_step_on_their_own_halves():
-    assert xrm.flip_chance(torch.tensor([[0.5, 0.3, 0.2], [1 / 3] * 3, [0, 1, 0]])).tolist() == pytest.approx(
-        [0.25, 0, 1]
-    )
     features, labels = torch.randn(30, 3), (torch.arange(30) < 9).long()
-    twins = xrm.train_twins(features, labels, 2, 0.5, 1, torch.Generator().manual_seed(0))
-    owner = torch.randperm(30, generator=torch.Generator().manual_seed(0)) % 2
+    found = train_twins(features.numpy(), labels.numpy(), 2, 0.5, 1, np.random.default_rng(0)).logits
+    twins = torch.tensor(np.c_[found.weight, found.bias])
+    owner = torch.tensor(np.random.default_rng(0).permutation(30) % 2)
     for twin in (0, 1):
         weight = torch.zeros(2, 4, requires_grad=True)
         losses = F.cross_entropy(F.pad(features, (0, 1), value=1) @ weight.T, labels, reduction="none")
         torch.stack([losses[(owner == twin) & (labels == c)].mean() for c in (0, 1)]).mean().backward()
-        torch.testing.assert_close(twins.weight[2 * twin : 2 * twin + 2], -0.5 * weight.grad)
+        torch.testing.assert_close(twins[2 * twin : 2 * twin + 2], -0.5 * weight.grad)
 
 
 def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
@@ -211,5 +210,5 @@ def test_the_weighted_head_equals_scikit_learns_on_standardised_features():
     labels = (features[:, :3] + torch.randn(200, 3)).argmax(1)
     standardised = (features - features.mean(0)) / features.std(0, correction=0)
     oracle = LogisticRegression(C=0.05, tol=1e-10).fit(standardised, labels, weights)
-    found = F.linear(features, **logistic_head(features, labels, weights, 3, 0.05)).softmax(1)
+    found = F.linear(features.float(), **logistic_head(features, labels, weights, 3, 0.05)).softmax(1)
     np.testing.assert_allclose(found.detach(), oracle.predict_proba(standardised), atol=1e-3)

@@ -1,0 +1,129 @@
+"""A run's shortcut, found by `infer_groups` in the pretrained encoder's features, or in the words of sentence pairs."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, StrictInt
+
+from fairattn.groups.guess import in_turns
+from fairattn.groups.inference import InferredGroups, attribute_codes, group_titles, infer_quietly
+from fairattn.groups.weights import classes_balanced, group_weights, kept_weights
+from fairattn.methods import poe
+from fairattn.methods.group_uses import error_groups, record_sizes
+from fairattn.models.classifier import Classifier
+from fairattn.training.learner import Groups
+from fairattn.training.stages import Stages
+from fairattn.training.true_groups import has_value
+
+GroupRows = Annotated[StrictInt, Field(ge=0)] | Literal["all"]
+MOST_ROWS = 40_000  # whose features are held in memory
+WORD_PENALTY = 0.004
+STAGE = "groups"
+
+
+@dataclass(frozen=True, eq=False)
+class Shortcut:
+    source: str
+    groups: np.ndarray  # of all training rows
+    weights: np.ndarray  # of all training rows
+    validation_groups: np.ndarray
+    titles: dict[int, str]  # by group
+    rows: np.ndarray  # the training rows that are held in memory
+    scores: np.ndarray  # for each of those and each class, how much the shortcut speaks for it
+    validation_scores: np.ndarray
+    attributes: list[np.ndarray]  # of those rows, known or guessed; none without group labels
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return kept_weights(self.weights, self.groups, self.rows)
+
+    def as_groups(self) -> Groups:
+        return Groups(torch.from_numpy(self.groups), torch.from_numpy(self.validation_groups))
+
+
+def rows_in_memory(stages: Stages) -> np.ndarray:
+    """All training rows, or a random sample that holds those with group labels and some of each class."""
+    labels = stages.labels().numpy()
+    order = torch.randperm(len(labels), generator=stages.generator("rows in memory")).numpy()
+    is_needed = has_value(stages.allowed_values("train"), len(labels))
+    is_needed[in_turns(order, labels)[: MOST_ROWS // 10]] = True
+    return np.sort(order[np.argsort(~is_needed[order], kind="stable")[:MOST_ROWS]])
+
+
+def from_features(
+    stages: Stages, model: Classifier, rows: np.ndarray, features: np.ndarray, validation: np.ndarray
+) -> Shortcut:
+    """`features` are the embeddings of the training `rows`, and `validation` those of all validation rows."""
+    labels, known = stages.labels().numpy(), stages.allowed_values("train")
+    validation_labels, validation_known = stages.labels("validation").numpy(), stages.allowed_values("validation")
+
+    def part(columns: dict[str, np.ndarray], chosen: np.ndarray) -> dict[str, np.ndarray] | None:
+        return {name: column[chosen] for name, column in columns.items()} or None
+
+    def infer() -> InferredGroups:
+        seed = stages.session.config.seed
+        if known or not validation_known:
+            return infer_quietly(features, labels[rows], part(known, rows), seed)
+        # Only validation rows have group labels, so they join the search.
+        extra = np.flatnonzero(has_value(validation_known, len(validation)))
+        values = {name: np.append(np.full(len(rows), None), column[extra]) for name, column in validation_known.items()}
+        both = np.vstack([features, validation[extra]]), np.append(labels[rows], validation_labels[extra])
+        found = infer_quietly(*both, values, seed)
+        return replace(found, ids=found.ids[: len(rows)], weights=found.weights[: len(rows)])
+
+    found = stages.once(infer)
+    for message in found.warnings:
+        stages.warn(message)
+    groups, others = np.empty(len(labels), np.int64), np.setdiff1d(np.arange(len(labels)), rows)
+    groups[rows] = found.ids
+    for block in np.array_split(others, len(others) // MOST_ROWS + 1) if len(others) else ():
+        more = stages.embeddings(model, "train", torch.from_numpy(block)).numpy()
+        groups[block] = found.assign(more, labels[block], sensitive=part(known, block))
+    weights = group_weights(groups, labels) if found.source == "labels" else _spread(found, groups, rows, labels)
+    blank = dict.fromkeys(known, np.full(len(validation), None))
+    shortcut = Shortcut(
+        found.source,
+        groups,
+        weights,
+        found.assign(validation, validation_labels, sensitive=blank | validation_known or None),
+        group_titles(found, stages.classes),
+        rows,
+        found.shortcut(features),
+        found.shortcut(validation),
+        attribute_codes(found),
+    )
+    return _recorded(stages, shortcut)
+
+
+def _spread(found: InferredGroups, groups: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Rows outside the search get their group's mean weight."""
+    size = groups.max() + 1
+    weights = (np.bincount(found.ids, found.weights, size) / np.bincount(found.ids, minlength=size).clip(1))[groups]
+    weights[rows] = found.weights
+    return classes_balanced(weights, labels)
+
+
+def from_words(stages: Stages, rows: np.ndarray) -> Shortcut:
+    """Single words cannot tell how two texts relate, so whatever they predict is a shortcut."""
+    chances = poe.fit_expert(stages, poe.ProductOfExperts.Config(penalty=WORD_PENALTY))
+    train, validation = (
+        error_groups(labels, poe.against_the_expert(chances[split], labels)).numpy()
+        for split, labels in (("train", stages.labels("train")), ("validation", stages.labels("validation")))
+    )
+    titles = {
+        2 * code + side: f"{name}, {kind}"
+        for code, name in enumerate(stages.classes)
+        for side, kind in enumerate(("as its words suggest", "against its words"))
+    }
+    weights, scores = group_weights(train, stages.labels().numpy()), chances["train"].numpy()[rows]
+    shortcut = Shortcut("words", train, weights, validation, titles, rows, scores, chances["validation"].numpy(), [])
+    return _recorded(stages, stages.once(lambda: shortcut))
+
+
+def _recorded(stages: Stages, shortcut: Shortcut) -> Shortcut:
+    stages.details["group_source"] = shortcut.source
+    if shortcut.source != "labels":
+        record_sizes(stages, *shortcut.as_groups())
+    return shortcut

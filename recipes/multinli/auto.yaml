@@ -1,0 +1,10 @@
+# What `fairattn fit --fine-tune` does on pairs of texts: plain fine-tuning, steered away from telling words.
+extends: erm
+model:
+  placement: last
+  freeze: 4
+method:
+  name: auto
+  fine_tune: true
+train:
+  lr: 2e-4
