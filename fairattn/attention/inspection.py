@@ -50,10 +50,13 @@ def _stages(debiaser: Debiaser, query: Tensor, key: Tensor, real: Tensor | None)
 
 
 @contextmanager
-def looking(model: nn.Module) -> Iterator[list[Look]]:
-    """Each forward pass adds a Look. A plain model gets a layer with both steps off, which computes the same."""
+def looking(model: nn.Module, *, ends_in_a_mean: bool = False) -> Iterator[list[Look]]:
+    """Each forward pass adds a Look. A plain model gets a layer with both steps off, which computes the same.
+
+    Where the last layer only averages, the look is at what each token receives in the layer before it.
+    """
     if not debiasers(model):
-        apply_config(model, _BOTH_STEPS_OFF)
+        apply_config(model, _BOTH_STEPS_OFF.model_copy(update={"placement": (-2,) if ends_in_a_mean else "last"}))
     found, looks = debiasers(model), []
     watched = next((debiaser for debiaser in found if debiaser.alignment is not None), found[-1])
     top_k = (config_of(model) or _BOTH_STEPS_OFF).top_k
@@ -62,7 +65,7 @@ def looking(model: nn.Module) -> Iterator[list[Look]]:
         query, key, _, mask, order = debiaser.class_token_in_front(*args)
         heads, real = query.shape[1], real_tokens(mask, len(query))
         scale = kwargs.get("scale") or query.shape[-1] ** -0.5
-        rows = slice(1 if debiaser.layout.class_token else None)
+        rows = slice(1 if debiaser.layout.class_token and not ends_in_a_mean else None)
         by_stage, mask = {}, None if mask is None else mask[:, :, rows]
         for name, parts in _stages(debiaser, merge_heads(query), merge_heads(key), real).items():
             query, key = (split_heads(part, heads) for part in parts)

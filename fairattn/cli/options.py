@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -21,6 +21,18 @@ Encoding = Annotated[
     str | None, typer.Option(help="A table's encoding, such as cp1251, if it is not UTF-8, UTF-16 or Windows-1252.")
 ]
 DataChanges = Annotated[list[str] | None, typer.Argument(help="Keys of a recipe's data, such as data.sensitive=age.")]
+UseGroups = Annotated[
+    str | None,
+    typer.Option(metavar="N|all", help="The most training and validation rows whose groups may be read.  [default: 0]"),
+]
+
+
+def group_rows(text: str) -> int | Literal["all"]:
+    if text.strip().casefold() == "all":
+        return "all"
+    if not text.strip().isdecimal():
+        raise FairattnError(f"--use-groups takes a number of rows, such as 100, or all, and got {text!r}.")
+    return int(text)
 
 
 class ArgumentsFirst(TyperCommand):

@@ -28,6 +28,10 @@ def reads_embedding(model: Classifier) -> bool:
     return anatomy is None or (anatomy.family == "dinov2" and model.head_width is None)
 
 
+def ends_in_a_mean(model: nn.Module) -> bool:
+    return bool(getattr(getattr(model, "config", None), MARK, False))
+
+
 @torch.no_grad()
 def reading_the_mean(frozen: Classifier) -> Classifier:
     """A copy that transformers opens as it is. BERT and its kin get one more layer, which only averages."""

@@ -1,4 +1,4 @@
-"""`demo`: plain, debiased and fair training on digits whose colour gives the class away."""
+"""`demo`: plain, debiased and fair training on digits whose colour gives the class away, and a verdict."""
 
 from pathlib import Path
 
@@ -6,9 +6,15 @@ from fairattn.console import note
 from fairattn.reports.board import collect
 from fairattn.reports.leaderboard import write_leaderboard
 from fairattn.reports.tables import Table, percent, significant, span
+from fairattn.reports.verdict import verdict_line
 from fairattn.workflows.train import train
 
-RECIPES = {"erm": "plain (ERM)", "debiased": "debiased attention", "fair": "fair (inferred groups)"}
+RECIPES = {
+    "erm": "plain (ERM)",
+    "debiased": "debiased attention",
+    "fair": "fair (inferred groups)",
+    "auto": "auto (as in fit)",
+}
 
 
 def run_demo(out: Path) -> list[Table | str]:
@@ -26,5 +32,7 @@ def run_demo(out: Path) -> list[Table | str]:
         "high ones blue. In the test, colour says nothing. No method is told the colours.",
         Table(["Training", "Accuracy", "Worst group", "95% interval", "EOd", "Wh"], rows),
         f"Percent, on {test['n']} test digits, one seed; energy is {result.cost['energy_source']}.\n"
-        f"EOd is the gap in error rates between the colours. More in {out / 'leaderboard.html'}",
+        f"EOd is the gap in error rates between the colours. More in {out / 'leaderboard.html'}\n"
+        f"and {out / 'auto' / 'report.html'}. Of its own two models, auto says:\n",
+        verdict_line(result.record["verdict"]),
     ]

@@ -9,6 +9,7 @@ from fairattn.attention.inspection import Look, looking
 from fairattn.errors import FairattnError, warn
 from fairattn.files import write_text
 from fairattn.models.classifier import known_anatomy
+from fairattn.models.mean_pooling import ends_in_a_mean
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import ImagePreprocessing
 from fairattn.reports.explanation import Panel, explanation_page
@@ -19,7 +20,7 @@ SHOWN_SIZE = 224
 
 def _panel(predictor: Predictor, item: Any) -> tuple[Panel, Look]:
     inputs, steps = predictor.inputs([item]), predictor.preprocessing
-    with looking(predictor.model) as looks:
+    with looking(predictor.model, ends_in_a_mean=ends_in_a_mean(predictor.model)) as looks:
         (probabilities,) = predictor.run(inputs)
     verdict = (predictor.classes[probabilities.argmax()], float(probabilities.max()))
     weights, top = looks[0].weights[0].tolist(), looks[0].top(0)

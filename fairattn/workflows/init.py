@@ -1,7 +1,6 @@
 """`init`: look at a user's data and write a commented recipe for them."""
 
 import json
-import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,37 +15,7 @@ from fairattn.settings import checked
 from fairattn.tasks.data_description import announce, describe_data
 from fairattn.tasks.guess import guess_data
 from fairattn.tasks.recipe_files import data_changes
-
-FEWEST_STEPS, MOST_EPOCHS, BATCH_SIZE = 400, 20, 32
-
-_FOR_TEXTS = """\
-model:
-  name: sentence-transformers/all-MiniLM-L6-v2 # small and English; any Hugging Face encoder's name or folder will do
-  debias: false # true gives the last layer debiased attention
-  freeze: 3 # the lower layers run once, into a cache; false trains them all
-method:
-  name: poe # discounts single words, which may be real evidence; always compare with method.name=erm
-train:
-  epochs: {epochs}
-  batch_size: {batch_size}
-  lr: 2e-4
-  max_grad_norm: 1
-"""
-_FOR_IMAGES = """\
-  image_size: 98 # a multiple of 14; 224 sees more and takes five times as long
-model:
-  name: facebook/dinov2-small # any timm or Hugging Face image model will do
-  debias: false # debiased attention trains a layer: true, with `freeze: true` and `use: sampling`
-  freeze: all # the encoder runs once, into a cache
-  pool: native
-method:
-  name: xrm # infers groups without labels; train with method.name=erm too, to see what it gains and costs
-  use: head
-train: # for methods that train by steps
-  epochs: {epochs}
-  batch_size: {batch_size}
-  lr: 1e-3
-"""
+from fairattn.tasks.starter import PICTURE_SIZE, starter_sections
 
 
 def _quoted(value: Any) -> str:
@@ -60,21 +29,23 @@ def _recipe_text(section: dict[str, Any], others: list[str], splits: Splits, out
     values = {key: value for key, value in section.items() if value is not None}
     comments = {
         "target": f"classes: {_quoted(splits.classes[:8])}",
-        "sensitive": "read only by the final audit" + (f"; it could also be {_quoted(others[:8])}" if others else ""),
+        "sensitive": "read only by the audit, unless method.group_rows allows more"
+        + (f"; it could also be {_quoted(others[:8])}" if others else ""),
         "positive": "the class whose misses equal opportunity counts",
         "split_column": "says which split each row is in; false draws them instead",
         "bins": "the edges at which numbers are cut into ranges",
+        "image_size": "a multiple of 14; 224 sees more and takes five times as long",
         "skip_broken_images": "true leaves out pictures that cannot be read",
     }
     if splits.positive is not None:
         values["positive"] = splits.positive
-    is_text = splits.train.inputs.kind == "text"
+    if not (is_text := splits.train.inputs.kind == "text"):
+        values.setdefault("image_size", PICTURE_SIZE)
     lines = [
         f"  {key}: {_quoted(value)}" + (f" # {comments[key]}" if key in comments else "")
         for key, value in values.items()
     ]
-    epochs = min(MOST_EPOCHS, math.ceil(FEWEST_STEPS * BATCH_SIZE / len(splits.train)))
-    rest = (_FOR_TEXTS if is_text else _FOR_IMAGES).format(epochs=epochs, batch_size=BATCH_SIZE)
+    rest = starter_sections(is_text, len(splits.train))
     return "\n".join(
         ["# Run it with `fairattn train`. Check the columns first: they are guesses.", "data:", *lines, rest]
     )

@@ -64,8 +64,15 @@ def train(
 
 
 def run_recipe(
-    recipe: Recipe, out: Path, *, model: nn.Module | None = None, data: Any = None, trust_remote_code: bool = False
+    recipe: Recipe,
+    out: Path,
+    *,
+    model: nn.Module | None = None,
+    data: Any = None,
+    rows: Any = None,
+    trust_remote_code: bool = False,
 ) -> Result:
+    """`rows` are the recipe's data, where the caller has read them already."""
     folder = RunFolder(out.expanduser())
     recipe = _under_stored_rules(folder, recipe)
     accelerator = start_accelerator(recipe.train, folder.path / "trackers")
@@ -78,7 +85,7 @@ def run_recipe(
                 stack.enter_context(folder.claimed())
                 _check_same_recipe(folder, recipe)
         task = task_named(recipe.task).runner
-        rows = task.read_data(recipe, data)
+        rows = task.read_data(recipe, data) if rows is None else rows
         if folder.result.exists():
             _check_identity(
                 folder, {"data": read_result(folder.path).record["data"]["fingerprint"]}, {"data": rows.fingerprint()}

@@ -1,0 +1,152 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import timm
+import torch
+import transformers
+
+import fairattn
+from fairattn.runs.result import read_result
+from tests import tiny
+from tests.methods.test_blindness import rewrite_groups
+
+COLUMNS = ["--target", "liked", "--sensitive", "region"]
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fairattn.methods.auto.contest.FEWEST_STEPS", 1)
+
+
+@pytest.fixture
+def fit(cli, bert_folder):
+    tiny.write_reviews(Path("reviews"), (200, 80, 90))
+
+    def run(*arguments, out="run", data="reviews"):
+        status, output, errors = cli("fit", data, f"model.name={bert_folder}", *COLUMNS, "--out", out, *arguments)
+        assert status == 0, errors
+        return read_result(Path(out)), output, errors
+
+    return run
+
+
+def probabilities(path):
+    return pd.read_csv(path).probability_1.to_numpy()
+
+
+def test_it_gives_two_ordinary_models_and_a_verdict_that_their_predictions_bear_out(fit, cli):
+    result, output, errors = fit()
+    record, verdict = result.record, result.record["verdict"]
+    assert output.startswith(f"Verdict: {verdict['outcome'].replace('_', ' ')}. {verdict['text']}\n")
+    assert errors.index("Input: 'text' (a guess") < errors.index("encoding")
+    assert (record["group_label_rows"], "--use-groups 100 would likely add" in output) == (0, True)
+    worst = {}
+    for model, name, audit in (("model", "predictions", "test"), ("plain", "predictions-plain", "plain")):
+        table = pd.read_csv(f"run/{name}.csv")
+        worst[model] = (table.label == table.prediction).groupby([table.label, table.region]).mean().min()
+        assert record[audit]["worst_group_accuracy"] == pytest.approx(worst[model])
+        assert cli("predict", f"run/{model}", "reviews/test.csv", "--out", f"{model}.csv")[0] == 0
+        np.testing.assert_allclose(probabilities(f"{model}.csv"), probabilities(f"run/{name}.csv"), atol=1e-3)
+    assert verdict["worst_group_gain"]["value"] == pytest.approx(worst["model"] - worst["plain"])
+    paid = {stage["name"] for stage in result.cost["stages"] if stage["flops"]}
+    assert paid >= {"groups", "linear-heads", "attention-head", "steering"}
+    for command in (["evaluate", "run", "reviews/test.csv"], ["explain", "run", "good plot"], ["export", "run"]):
+        assert cli(*command)[0] == 0, command
+    assert "already finished" in fit()[2]
+
+
+@pytest.fixture
+def linear_only(monkeypatch):
+    monkeypatch.setattr("fairattn.methods.auto.method.can_take_attention_head", lambda model: False)
+
+
+def test_a_linear_winner_on_texts_opens_with_transformers_alone(fit, cli, linear_only):
+    fit()
+    classify = transformers.pipeline("text-classification", "run/model", top_k=None)
+    found = classify(pd.read_csv("reviews/test.csv").text.tolist())
+    chances = [next(entry["score"] for entry in row if entry["label"] == "1") for row in found]
+    np.testing.assert_allclose(chances, probabilities("run/predictions.csv"), atol=1e-3)
+    assert cli("explain", "run", "good plot")[0] == 0
+
+
+def test_a_linear_winner_on_pictures_opens_with_timm_alone(cli, linear_only):
+    tiny.write_pictures(Path("pictures"), 60)
+    options = "model.options={patch_size: 4, embed_dim: 16, depth: 2, num_heads: 2}"
+    model = ["model.name=vit_tiny_patch16_224", "model.pretrained=false", options, "data.image_size=16"]
+    assert cli("fit", "pictures", *model, "--sensitive", "site", "--out", "run")[0] == 0
+    pixels = torch.randn(3, 3, 16, 16)
+    alone = timm.create_model("local-dir:run/model", pretrained=True).eval()
+    torch.testing.assert_close(alone(pixels), fairattn.load("run")(pixels))
+
+
+def test_without_the_flag_no_sensitive_value_of_a_training_row_counts(fit):
+    fit("--fine-tune", "train.epochs=1")
+    rewrite_groups(Path("reviews"), "deleted")
+    fit("--fine-tune", "train.epochs=1", out="blind")
+    tiny.assert_same_weights(Path("run"), Path("blind"))
+
+
+def test_with_it_only_so_many_rows_count_and_no_guess_is_stored(fit):
+    from fairattn.data.sources import load_splits
+    from fairattn.tasks.recipe import load_recipe
+    from fairattn.training.true_groups import allowed_values
+
+    result, output, _ = fit("--use-groups", "30")
+    assert (result.record["group_label_rows"], "Group labels read: 30 rows" in output) == (30, True)
+    assert "gap penalty" in [candidate["name"] for candidate in result.record["method"]["candidates"]]
+    assert not Path("run/inferred-groups.csv").exists()
+    train = load_splits(load_recipe("run/recipe.yaml").data).train
+    is_read = pd.notna(allowed_values({"train": train}, 30, 0)["train"]["region"])
+    for name, keep in (("train", is_read), ("val", False)):
+        table = pd.read_csv(f"reviews/{name}.csv")
+        table.region = np.where(keep, table.region, table.region.map({"north": "south", "south": "north"}))
+        table.to_csv(f"reviews/{name}.csv", index=False)
+    fit("--use-groups", "30", out="others-changed")
+    assert is_read.sum() == 30
+    tiny.assert_same_weights(Path("run"), Path("others-changed"))
+
+
+def test_it_resumes_to_the_same_model(fit, bert_folder):
+    whole = fit(out="whole")[0]
+    with tiny.stopping_at("attention-head", 3):
+        fairattn.train("whole/recipe.yaml", out="run")
+    resumed = fit()[0]
+    assert resumed.record["resumed_from_step"] == 3
+    assert resumed.record["method"]["candidates"] == whole.record["method"]["candidates"]
+    tiny.assert_same_weights(resumed.path, whole.path)
+
+
+def test_without_groups_the_verdict_is_unverified_and_says_what_would_settle_it(cli, bert_folder):
+    tiny.write_csv(Path("rows.csv"), [["text", "label"], *(row[:2] for row in tiny.review_rows(200, 0.8, 0))])
+    _, output, _ = cli("fit", "rows.csv", f"model.name={bert_folder}", "--out", "run")
+    verdict = read_result(Path("run")).record["verdict"]
+    assert (verdict["outcome"], "--use-groups" in output) == ("unverified", False)
+    assert f"About {verdict['rows_to_settle']:,} test rows with groups" in output
+
+
+def test_a_model_near_chance_comes_with_a_word(cli, bert_folder):
+    rows = [[text, text[::-1], n % 2] for n, (text, _, _) in enumerate(tiny.review_rows(900, 0.5, 0))]
+    tiny.write_csv(Path("pairs.csv"), [["premise", "hypothesis", "label"], *rows])
+    _, output, _ = cli("fit", "pairs.csv", f"model.name={bert_folder}", "data.validation_share=0.45", "--out", "run")
+    pairs, chance = read_result(Path("run")).record["warnings"][:2]
+    assert ("pairs of texts" in pairs, "near chance" in chance, "--fine-tune" in chance) == (True,) * 3
+    assert chance in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--use-groups", "some"], "a number of rows"),
+        (["--use-groups", "9", "method.group_rows=8"], "different things"),
+        (["--use-groups", "9", "data.sensitive=[]"], "no training or validation row has a sensitive value"),
+        (["method.name=jtt"], "`init`"),
+        (["train.sed=1"], "Did you mean 'seed'"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_folder(arguments, message, cli):
+    tiny.write_reviews(Path("reviews"))
+    status, _, errors = cli("fit", "reviews", "--target", "liked", "--out", "run", *arguments)
+    assert (status, message in errors.splitlines()[-1], Path("run").exists()) == (2, True, False), errors
