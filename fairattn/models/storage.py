@@ -82,6 +82,8 @@ def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
         can_rebuild = _write_weights(model, staged, description)
         if usage:
             usage.preprocessing.save(staged)
+        if description["timm"] and not options and (settings := timm_arguments.hub_config(model, description)):
+            write_json(staged / "config.json", settings)
         write_json(staged / DESCRIPTION, description)
     if not can_rebuild:
         warn(
@@ -105,7 +107,8 @@ def _staging(folder: Path) -> Iterator[Path]:
     try:
         yield staged
         new = sorted(staged.iterdir(), key=lambda file: file.name == DESCRIPTION)
-        stale = [file for file in folder.glob("model*.safetensors*") if not (staged / file.name).exists()]
+        earlier = [*folder.glob("model*.safetensors*"), *folder.glob("config.json")]
+        stale = [file for file in earlier if not (staged / file.name).exists()]
         for file in new:
             file.replace(folder / file.name)
         for file in stale:
@@ -230,9 +233,6 @@ def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None
         size, mean, std = int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"])
         preprocessing = ImagePreprocessing(size, mean, std)
         if not is_transformers_model(model):  # timm.data.resolve_model_data_config reads this
-            steps = {"input_size": (3, size, size), "crop_pct": 1.0, "crop_mode": "center", "interpolation": "bicubic"}
-            known = getattr(model, "pretrained_cfg", {})
-            model.pretrained_cfg = model.default_cfg = (
-                known | steps | {"mean": mean, "std": std, "label_names": classes}
-            )
+            known = getattr(model, "pretrained_cfg", {}) | timm_arguments.data_config(stored)
+            model.pretrained_cfg = model.default_cfg = known | {"label_names": classes}
     model.fairattn_usage = Usage(classes, preprocessing, description.get("positive"))
