@@ -4,13 +4,14 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, first_line, warn
 
 MAX_JSON_BYTES = 64 * 2**20
 PARTIAL = ".partial-"
@@ -20,6 +21,19 @@ def cache_root() -> Path:
     if chosen := os.environ.get("FAIRATTN_CACHE"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairattn"
+
+
+def scratch_file() -> IO[bytes]:
+    """A file that goes away once closed. It lies in the cache, because the system's folder for them may be memory."""
+    try:
+        cache_root().mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryFile(dir=cache_root())
+    except OSError as error:
+        warn(
+            f"The cache folder {cache_root()} cannot be written to ({error.strerror}), so the system's temporary "
+            "folder holds the data. Set FAIRATTN_CACHE to a folder that can."
+        )
+        return tempfile.TemporaryFile()
 
 
 def remove(path: Path) -> None:

@@ -1,7 +1,6 @@
 """The texts or images of a data set, read from disk by row number. They hold no label and no group."""
 
 import hashlib
-import tempfile
 import threading
 import zipfile
 import zlib
@@ -17,7 +16,7 @@ from PIL import Image
 
 from fairattn.data.images import BrokenImageError, is_image_name, open_image, to_rgb
 from fairattn.errors import FairattnError, first_line
-from fairattn.files import cache_root
+from fairattn.files import scratch_file
 
 Kind = Literal["image", "text", "tensor"]
 MAX_IMAGE_BYTES = 2**30
@@ -57,8 +56,7 @@ class Texts(Inputs):
 
     def __init__(self, rows: Iterable[Sequence[str]], columns: int) -> None:
         schema = pa.schema([(str(column), pa.large_string()) for column in range(columns)])
-        cache_root().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=cache_root()) as file:
+        with scratch_file() as file:
             with pa.ipc.new_stream(file, schema) as writer:
                 remaining = iter(rows)
                 while block := list(islice(remaining, 8192)):

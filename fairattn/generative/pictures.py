@@ -1,6 +1,5 @@
 """Pictures as arrays of pixels, and back as a grid or a folder by class."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -13,7 +12,7 @@ from fairattn.data.folders import pictures_in
 from fairattn.data.inputs import ImageFiles, Inputs, Pixels
 from fairattn.data.values import class_key
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.files import cache_root, replacing
+from fairattn.files import replacing, scratch_file
 from fairattn.models.preprocessing import ImagePreprocessing
 
 GRID_COLUMNS, GRID_ROWS, GRID_CELL = 16, 32, 56
@@ -21,8 +20,7 @@ GRID_COLUMNS, GRID_ROWS, GRID_CELL = 16, 32, 56
 
 def disk_array(shape: tuple[int, ...]) -> np.ndarray:
     """uint8 in a file that goes away with the process."""
-    cache_root().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=cache_root()) as file:
+    with scratch_file() as file:
         # Written out first, because a full disk under a memory map kills the process without a word.
         for _ in range(shape[0]):
             file.write(bytes(int(np.prod(shape[1:]))))

@@ -9,21 +9,23 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from filelock import BaseFileLock, FileLock, Timeout
 
 from fairattn.console import note, progress
 from fairattn.cost.amount import Cost
-from fairattn.errors import FairattnError
+from fairattn.errors import FairattnError, warn
 from fairattn.files import cache_root, read_json, remove, write_json
+from fairattn.training.checksums import RowChecksums
 
 FORMAT = 1
 SPARE_BYTES = 2**30
 SECONDS_BETWEEN_RECORDS = 10
-_TOKENS, INFO = "tokens.safetensors", "info.json"
+_TOKENS, _CHECKSUMS, INFO = "tokens.safetensors", "checksums.safetensors", "info.json"
 
 
 class CannotCache(Exception):
@@ -48,7 +50,7 @@ class Layout:
         text = json.dumps({"tokens": tensor}).encode().ljust(248)
         return struct.pack("<Q", len(text)) + text
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         """Each row's first byte."""
         return len(self.header) + (np.cumsum(self.lengths) - self.lengths) * self.width * 2
@@ -107,21 +109,32 @@ def open_or_fill(
     batches: list[np.ndarray],
     encode: Callable[[list[np.ndarray]], Iterator[np.ndarray]],
     read_meter: Callable[[], Cost],
+    *,
+    is_checked: bool = False,
 ) -> CachedTokens:
-    """Open the entry, first encoding whichever of `batches` no earlier run has."""
+    """Open the entry, first encoding whichever of `batches` are missing or damaged.
+
+    `is_checked` says that another process of this run has just looked for damage.
+    """
     folder = features_folder() / key
     try:
         lock = acquire(folder, title)
     except OSError as error:
-        raise CannotCache(f"{folder.parent} cannot be written to") from error
+        raise CannotCache(f"{folder.parent} cannot be written to (FAIRATTN_CACHE moves the cache)") from error
     try:
         info = _stored_info(folder, layout)
-        if info is None or info["batches_done"] < info["batches"]:
-            if info is None or info["batches"] != len(batches):
-                info = _create(folder, title, layout, len(batches))
+        if info is None or info["batches_done"] < info["batches"] != len(batches):
+            info = _create(folder, title, layout, len(batches))
+        is_full = info["batches_done"] == info["batches"]
+        checksums = RowChecksums(folder / _CHECKSUMS, len(layout.lengths))
+        if info["batches_done"] and not (is_full and is_checked):
+            _mend(folder, title, layout, checksums, batches if is_full else batches[: info["batches_done"]], encode)
+        if not is_full:
             _check_room(folder, layout.size * (1 - info["batches_done"] / len(batches)))
-            _fill(folder, info, layout, batches, encode, read_meter)
+            _fill(folder, info, layout, checksums, batches, encode, read_meter)
         return CachedTokens(folder, layout, Cost.from_dict(info["cost"]))
+    except PermissionError as error:
+        raise CannotCache(f"{folder} cannot be read or written to (FAIRATTN_CACHE moves the cache)") from error
     finally:
         lock.release()
 
@@ -146,26 +159,58 @@ def _create(folder: Path, title: str, layout: Layout, batches: int) -> dict[str,
     return info | {"batches": batches, "batches_done": 0, "cost": Cost().to_dict()}
 
 
+def _write(
+    file: BinaryIO, rows: np.ndarray, tokens: np.ndarray, layout: Layout, checksums: RowChecksums
+) -> None:
+    for row, padded in zip(rows, tokens, strict=True):
+        content = padded[: layout.lengths[row]].data
+        file.seek(layout.offsets[row])
+        file.write(content)
+        checksums.record(row, content)
+
+
+def _mend(
+    folder: Path,
+    title: str,
+    layout: Layout,
+    checksums: RowChecksums,
+    written: list[np.ndarray],
+    encode: Callable[[list[np.ndarray]], Iterator[np.ndarray]],
+) -> None:
+    """Encode damaged batches again. The entry keeps its cost, as a resumed run does: lost work is not counted."""
+    sound = checksums.sound_rows(folder / _TOKENS, len(layout.header), layout.lengths, layout.width)
+    if damaged := [rows for rows in written if not sound[rows].all()]:
+        count = sum(int((~sound[rows]).sum()) for rows in damaged)
+        warn(f"{title}: {count:,} rows of the cache entry {folder} are damaged, and are encoded again.")
+        with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(damaged)) as advance:
+            file.write(layout.header)
+            for done, (rows, tokens) in enumerate(zip(damaged, encode(damaged), strict=True), 1):
+                _write(file, rows, tokens, layout, checksums)
+                advance(done)
+    if damaged or not checksums.are_known:
+        checksums.save()
+
+
 def _fill(
     folder: Path,
     info: dict[str, Any],
     layout: Layout,
+    checksums: RowChecksums,
     batches: list[np.ndarray],
     encode: Callable[[list[np.ndarray]], Iterator[np.ndarray]],
     read_meter: Callable[[], Cost],
 ) -> None:
     first, earlier, mark = info["batches_done"], Cost.from_dict(info["cost"]), read_meter()
-    offsets, recorded_at = layout.offsets, time.monotonic()
+    recorded_at = time.monotonic()
     note(f"{info['title']}: encoding {info['rows']:,} rows into the cache ({layout.size / 1e9:.2f} GB)")
     # Plain writes, because a full disk under a memory map kills the process without a word.
     with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(batches), first) as advance:
         for done, (rows, tokens) in enumerate(zip(batches[first:], encode(batches[first:]), strict=True), first + 1):
-            for row, row_tokens in zip(rows, tokens, strict=True):
-                file.seek(offsets[row])
-                file.write(row_tokens[: layout.lengths[row]].data)
+            _write(file, rows, tokens, layout, checksums)
             if done == len(batches) or time.monotonic() - recorded_at > SECONDS_BETWEEN_RECORDS:
                 file.flush()
                 os.fsync(file.fileno())
+                checksums.save()
                 info |= {"batches_done": done, "cost": (earlier + (read_meter() - mark)).to_dict()}
                 write_json(folder / INFO, info)
                 recorded_at = time.monotonic()

@@ -81,6 +81,7 @@ class Feed:
                     batches,
                     lambda remaining: self._encode(model, session, remaining),
                     lambda: session.meter.read(fresh=True),
+                    is_checked=not accelerator.is_local_main_process,
                 )
             except cache.CannotCache as reason:
                 note(f"{title}: encoding on the fly, because {reason}")
