@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fairattn.console import progress
 from fairattn.data.config import DataConfig
 from fairattn.data.drawing import with_all_splits
-from fairattn.data.images import BrokenImageError
+from fairattn.data.idle_keys import say_idle_keys
 from fairattn.data.labels import are_withheld, check_classes, class_named, ordered_classes, unify_parts
+from fairattn.data.readable import broken_images
 from fairattn.data.split_column import as_marked
 from fairattn.data.splits import SPLITS, Part, Split, Splits
 from fairattn.data.values import in_order
@@ -41,6 +41,7 @@ def assemble(parts: dict[str, Part], config: DataConfig) -> Splits:
     parts = {name: of_classes(part, chosen, dropped) for name, part in parts.items()}
     check_classes(parts["train"], config)
     given = () if config.split == "random" else [name for name, part in parts.items() if len(part)]
+    say_idle_keys(config, parts["train"].inputs.kind, given)
     parts = with_all_splits({name: part for name, part in parts.items() if len(part) or name != "test"}, config)
     parts["train"] = _thinned(parts["train"], chosen, config)
     classes = ordered_classes({label for part in parts.values() for label in part.labels}, config)
@@ -139,13 +140,7 @@ def without_broken_images(part: Part, name: str, dropped: Counter[str]) -> Part:
     if part.inputs.kind != "image":
         return part
     readable = np.ones(len(part), dtype=bool)
-    with progress(f"checking {name} images", len(part)) as advance:
-        for row in range(len(part)):
-            try:
-                part.inputs.get(row, size=8)
-            except BrokenImageError:
-                readable[row] = False
-            advance(row + 1)
+    readable[list(broken_images(part.inputs, name))] = False
     if not readable.all():
         dropped[f"broken {name} images"] = int((~readable).sum())
         warn(f"{(~readable).sum():,} broken {name} images are left out: {listing(part.ids[~readable])}.")

@@ -11,7 +11,7 @@ from fairattn.metrics.columns import encode_groups
 from fairattn.metrics.paired import FIGURES, paired_differences
 from fairattn.runs.comparison import read_comparison
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.predictions import read_predictions
+from fairattn.runs.pairing import read_paired
 from fairattn.runs.result import Result, read_result
 
 _NOT_A_DIFFERENCE = {"train.seed", "data.root", "train.checkpoint_steps", "train.trackers", "train.country"}
@@ -185,12 +185,18 @@ def _row(runs: _Runs, reference: _Runs | None) -> dict[str, Any]:
 def _differences(runs: _Runs, reference: _Runs) -> dict[str, Any]:
     data = runs.results[0].record["data"]
     classes = data["classes"]
-    labels, _, sensitive = read_predictions(runs.predictions(runs.results[0]), classes)
-    groups, _ = encode_groups(sensitive, len(labels))
+    sides = (runs, reference)
+    rows = read_paired(
+        {
+            side.predictions(run): (run.record["data"], side.outcome(run)["test"])
+            for side in sides
+            for run in side.results
+        }
+    )
+    groups, _ = encode_groups(rows.sensitive, len(rows.labels))
     mine, theirs = (
-        {_seed(result): read_predictions(side.predictions(result), classes)[1] for result in side.results}
-        for side in (runs, reference)
+        {_seed(result): rows.predictions[side.predictions(result)] for result in side.results} for side in sides
     )
     positive = None if data["positive"] is None else classes.index(data["positive"])
-    found = paired_differences(labels, groups, mine, theirs, len(classes), positive)
+    found = paired_differences(rows.labels, groups, mine, theirs, len(classes), positive)
     return {name: d and asdict(d) | {"within_noise": d.within_noise} for name, d in found.items()}

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.errors import FairattnError, first_line
 from fairattn.files import replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -58,22 +57,3 @@ def write_predictions(
     with csv_rows(path) as write:
         write([["id", "label", "prediction", *probability_columns(classes), *sensitive_columns(sensitive, classes)]])
         write([name, classes[label], *cells, *groups] for name, label, cells, *groups in rows)
-
-
-def read_predictions(path: Path, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-    """A run's labels and predictions as places in `classes`, and its sensitive columns."""
-    code_of = {inert(name): code for code, name in enumerate(classes)}
-    try:
-        with path.open(encoding="utf-8", newline="") as file:
-            header, *rows = csv.reader(file)
-        columns = list(zip(*rows, strict=True))
-        labels, predictions = (np.array([code_of[name] for name in column]) for column in columns[1:3])
-    except (OSError, ValueError, KeyError, csv.Error) as error:
-        raise FairattnError(
-            f"Cannot read {path}: {first_line(error)}. Delete result.json beside it and run the same command again."
-        ) from error
-    first = 3 + len(classes)
-    sensitive = {
-        name: np.array(column, dtype=object) for name, column in zip(header[first:], columns[first:], strict=True)
-    }
-    return labels, predictions, sensitive

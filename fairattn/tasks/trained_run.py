@@ -89,7 +89,7 @@ class TrainedRun:
     ) -> Split:
         """All rows of new data, or their test split if they have one. Columns are named as in training."""
         changes = {"skip_broken_images": skip_broken} | ({"encoding": encoding} if encoding else {})
-        changes |= self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "root"))
+        changes |= self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "root", "subset"))
         split = held_out_rows(self._config_for(data, changes), self.predictor.classes)
         if (split.inputs.kind == "image") != (self.predictor.image_size is not None):
             raise FairattnError(f"{data} holds {split.inputs.kind}s, which this model does not read. Give other data.")
@@ -112,7 +112,11 @@ class TrainedRun:
         changes = data_changes(overrides, "A trained model")
         for key in refused:
             if key in changes and changes[key] != self.trained_on.get(key):
-                reason = "the data are named already" if key == "root" else "it acts only when a model is trained"
+                reason = (
+                    "the data are named already"
+                    if key in ("root", "subset")
+                    else "it acts only when a model is trained"
+                )
                 raise FairattnError(f"data.{key} would have no effect here, because {reason}. Remove it.")
         return changes
 

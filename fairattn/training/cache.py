@@ -159,9 +159,7 @@ def _create(folder: Path, title: str, layout: Layout, batches: int) -> dict[str,
     return info | {"batches": batches, "batches_done": 0, "cost": Cost().to_dict()}
 
 
-def _write(
-    file: BinaryIO, rows: np.ndarray, tokens: np.ndarray, layout: Layout, checksums: RowChecksums
-) -> None:
+def _write(file: BinaryIO, rows: np.ndarray, tokens: np.ndarray, layout: Layout, checksums: RowChecksums) -> None:
     for row, padded in zip(rows, tokens, strict=True):
         content = padded[: layout.lengths[row]].data
         file.seek(layout.offsets[row])
