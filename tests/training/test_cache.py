@@ -1,13 +1,14 @@
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
-from fairattn import train
+from fairattn import FairattnWarning, train
 from fairattn.cost.amount import Cost
 from fairattn.training import cache
 from tests import tiny
@@ -60,6 +61,51 @@ def test_a_damaged_entry_is_encoded_again():
     (cache.features_folder() / KEY / "tokens.safetensors").write_bytes(b"cut")
     assert (fill(encoded).read(np.array([3]))[0] == TOKENS[3]).all()
     assert len(encoded) == 8
+
+
+@pytest.mark.parametrize(
+    ("place", "junk", "has_checksums", "again"),
+    [
+        (-1, b"\1", True, [3]),
+        (-20, bytes(20), True, [2, 3]),
+        (-20, bytes(6), False, [2]),
+        (-2, b"\xff\xff", False, [3]),
+    ],
+)
+def test_damaged_rows_are_noticed_and_only_they_are_encoded_again(place, junk, has_checksums, again):
+    cost, folder, encoded = fill([]).cost, cache.features_folder() / KEY, []
+    whole = (folder / "tokens.safetensors").read_bytes()
+    with (folder / "tokens.safetensors").open("r+b") as file:
+        file.seek(place, 2)
+        file.write(junk)
+    if not has_checksums:  # as the first release wrote it
+        (folder / "checksums.safetensors").unlink()
+    with pytest.warns(FairattnWarning, match=f"{len(again)} rows of the cache entry .* are damaged"):
+        assert fill(encoded).cost == cost
+    assert (folder / "tokens.safetensors").read_bytes() == whole
+    fill(encoded)
+    assert encoded == again
+
+
+@pytest.mark.filterwarnings("ignore::fairattn.FairattnWarning")
+@pytest.mark.parametrize("name", ["tokens.safetensors", "checksums.safetensors", "info.json"])
+@pytest.mark.parametrize("stop_at", [None, 2])
+def test_half_of_any_file_zeroed_changes_no_feature(name, stop_at, monkeypatch):
+    monkeypatch.setattr(cache, "SECONDS_BETWEEN_RECORDS", -1)
+    with suppress(KeyboardInterrupt):
+        fill([], stop_at)
+    content = (path := cache.features_folder() / KEY / name).read_bytes()
+    kept = 20 if name.startswith("tokens") else len(content) // 2
+    path.write_bytes(bytes(len(content) - kept) + content[-kept:])
+    tokens, real = fill([]).read(np.arange(4))
+    assert (tokens[real] == TOKENS[real]).all()
+
+
+def test_without_a_cache_folder_a_run_goes_on_and_names_the_variable(text_recipe, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("FAIRATTN_CACHE", str(tmp_path / "reviews" / "train.csv" / "cache"))  # not even root can
+    with pytest.warns(FairattnWarning, match="cannot be written to.*FAIRATTN_CACHE"):
+        assert train(changed(text_recipe, "model.freeze=1"), out=tmp_path / "run").test["n"] == 53
+    assert "FAIRATTN_CACHE" in capsys.readouterr().err.partition("encoding on the fly")[2]
 
 
 def test_runs_share_the_cache_and_are_each_charged_for_it(text_recipe, tmp_path, cli):
