@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +13,11 @@ from fairattn.files import write_text
 from fairattn.reports.audit_tables import audit_parts, gate_sentence
 
 
-def _column(about: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar="COLUMN", help=about)
+def _option(form: str, about: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar=form, help=about)
+
+
+_column = partial(_option, "COLUMN")
 
 
 def audit(
@@ -30,17 +34,17 @@ def audit(
         float | None, typer.Option(help="For labels that are shares: a row is positive from this one on.")
     ] = None,
     each: Annotated[bool, typer.Option("--each", help="Take sensitive columns one at a time, not crossed.")] = False,
-    bins: Annotated[list[str] | None, typer.Option(help="Cut a column into ranges, such as age=30,50.")] = None,
-    where: Annotated[list[str] | None, typer.Option(help="Keep some rows, such as race=Asian,Hispanic.")] = None,
+    bins: Annotated[list[str] | None, _option("COLUMN=EDGES", "Cut a column into ranges, such as age=30,50.")] = None,
+    where: Annotated[list[str] | None, _option("COLUMN=VALUES", "Keep some rows, such as race=Asian,Other.")] = None,
     against: Annotated[str | None, _column("Another model's predictions or scores, to compare with.")] = None,
     classes: Annotated[
         str | None, typer.Option(help="Every class, such as a,b,c, where labels and predictions rightly differ.")
     ] = None,
     require: Annotated[
-        list[str] | None, typer.Option(help='Exit with 1 unless a value meets a limit: "equalized_odds<=0.1".')
+        list[str] | None, _option("LIMIT", 'Exit with 1 unless a value meets a limit: "equalized_odds<=0.1".')
     ] = None,
     require_interval: Annotated[
-        list[str] | None, typer.Option(help="The same, for the figure's whole 95% interval.")
+        list[str] | None, _option("LIMIT", "The same, for the figure's whole 95% interval.")
     ] = None,
     html: Annotated[Path | None, typer.Option(help="Also write a self-contained page with plots.")] = None,
     encoding: Encoding = None,

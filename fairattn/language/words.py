@@ -1,7 +1,7 @@
 """Word lists: reading them, finding their tokens, and swapping each word for another group's."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -57,6 +57,12 @@ class WordList:
 
     def counterparts(self, words: Iterable[str]) -> list[str]:
         return [other for word in words for other in self._places.get(word.casefold(), ((), 0))[0]]
+
+    def find(self, text: str) -> Iterator[tuple[re.Match[str], tuple[str, ...], int]]:
+        """Each listed word of the text, with its row and its place in that."""
+        for match in self._pattern.finditer(text):
+            if found := self._places.get(match[0].casefold()):
+                yield match, *found
 
     def swapped(self, text: str, shift: int) -> str:
         """Each listed word becomes its counterpart `shift` groups on, in the same case."""

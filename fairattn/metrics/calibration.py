@@ -33,7 +33,8 @@ class Bands:
         filled = misses + hits > 0
         rows, hits = (misses + hits)[filled], hits[filled]
         means, shares = totals[filled] / rows, hits / rows
-        columns = (self._lows[filled].round(12), self._highs[filled].round(12), rows, means, shares)
+        ends = np.array([self._lows, self._highs])[:, filled]
+        columns = (*(ends.round(1) if self._are_probabilities else ends), rows, means, shares)
         listed = zip(*(column.tolist() for column in (*columns, *rate_bounds(hits, rows))), strict=True)
         bands = tuple(Band(low, high, n, mean, share, (a, b)) for low, high, n, mean, share, a, b in listed)
         if not (bands and self._are_probabilities):

@@ -235,6 +235,12 @@ def masked_language_model(name: str, trust_remote_code: bool) -> Any:
     return _whole_model(AutoModelForMaskedLM, name, "a masked language model", trust_remote_code)
 
 
+def sequence_classifier(name: str, trust_remote_code: bool) -> Any:
+    from transformers import AutoModelForSequenceClassification
+
+    return _whole_model(AutoModelForSequenceClassification, name, "a trained classifier of texts", trust_remote_code)
+
+
 def image_preprocessing(model: Any, name: str | None, size: int | None) -> ImagePreprocessing:
     settings: dict[str, Any] = _IMAGENET | _image_settings(model, name if is_transformers_model(model) else None)
     mean, std = (tuple(map(float, settings[key])) for key in ("mean", "std"))

@@ -29,6 +29,13 @@ _AREAS = {
         "The negative row is from outside the group. Low means that the group scores too low.",
     ),
 }
+_GAPS = {
+    "equalized_odds_max": (
+        "rate of misses or of false alarms",
+        {"false_negative_rate": " misses", "false_positive_rate": " false alarms"},
+    ),
+    "demographic_parity": ("share that is selected", {"selection_rate": ""}),
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,19 @@ def _panels(groups: list[Record], kinds: dict[str, tuple[str, str]]) -> list[Pan
     ]
 
 
+def _ends(audit: Record, kinds: dict[str, str]) -> str:
+    """The two groups that make the widest gap in these rates. Groups of different columns are never compared."""
+    if audit["by_column"] or not tables.has_rates(audit):
+        return ""
+    found = []
+    for kind, noun in kinds.items():
+        rates = sorted((group[kind], group["name"]) for group in audit["groups"] if group[kind] is not None)
+        (low, lowest), (high, highest) = rates[0], rates[-1]
+        found.append((high - low, f", from {percent(low)}%{noun} in {lowest} to {percent(high)}% in {highest}"))
+    width, words = max(found)
+    return words if width else ""
+
+
 def _findings(audit: Record) -> list[str]:
     """Whether a gap is real is read from its own interval, which allows for the number of groups."""
     sentences = []
@@ -57,8 +77,7 @@ def _findings(audit: Record) -> list[str]:
             f"It does worst on rows of class {cell['label']} in the group {name}: right on {percent(accuracy)}% of "
             f"{cell['n']:,}."
         )
-    gaps = {"equalized_odds_max": "rate of misses or of false alarms", "demographic_parity": "share that is selected"}
-    for name, rate in gaps.items():
+    for name, (rate, kinds) in _GAPS.items():
         if audit[name] is not None:
             low, high = audit["intervals"][name]
             reading = (
@@ -66,7 +85,8 @@ def _findings(audit: Record) -> list[str]:
                 if low > 0
                 else f"That may be chance, but these rows cannot rule out a true gap of {percent(high)} points."
             )
-            sentences.append(f"The {rate} differs between groups by up to {percent(audit[name])} points. {reading}")
+            gap = f"{percent(audit[name])} points{_ends(audit, kinds)}"
+            sentences.append(f"The {rate} differs between groups by up to {gap}. {reading}")
     if audit["auc"] is not None:
         sentences.append(f"A positive row scores above a negative one {percent(audit['auc'])}% of the time.")
     return sentences

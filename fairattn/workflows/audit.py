@@ -47,6 +47,7 @@ def audit_file(path: Path, request: Request) -> tuple[Audit, dict[str, Any]]:
     parts = [part for name in request.sensitive for part in (name, *name.split(","))]
     outputs = filter(None, (request.prediction or PREDICTION, request.score, request.against))
     table = Table(path, [request.label, *outputs, *parts], encoding=request.encoding)
+    table.say_unread()
     sensitive = [
         part.strip() for name in request.sensitive for part in ([name] if table.has(name) else name.split(","))
     ]

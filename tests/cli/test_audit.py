@@ -133,6 +133,13 @@ def test_the_page_stands_alone_and_is_written_when_the_gate_fails(options, audit
     assert re.search(f'x1="{100 * low:.1f}%" x2="{100 * high:.1f}%".*\n<circle cx="{100 * group[name]:.1f}%"', page)
 
 
+def test_the_page_names_the_groups_at_the_ends_of_a_gap(audited, people, tmp_path):
+    audited(*SCORED, "--sensitive", "race", "--where", "race=D,<b>A</b>", "--html", tmp_path / "a.html")
+    low, _, high = 100 * (people.decile >= 5).groupby(people.race).mean()
+    wanted = f"{high - low:.1f} points, from {low:.1f}% in race=&lt;b&gt;A&lt;/b&gt; to {high:.1f}% in race=D."
+    assert wanted in (tmp_path / "a.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -1,0 +1,40 @@
+"""The result of `swap`, as tables and sentences."""
+
+from textwrap import shorten
+from typing import Any
+
+from fairattn.reports.audit_tables import with_interval
+from fairattn.reports.tables import Table, percent, span
+
+
+def swap_parts(found: dict[str, Any]) -> list[Table | str]:
+    figures = [
+        ["Predictions that flip", percent(found["flipped_share"]), span(found["flipped_interval"])],
+        ["Mean change in probability", percent(found["mean_change"]), span(found["change_interval"])],
+    ]
+    directions = [
+        [
+            f"{row['from']} to {row['to']}",
+            row["class"],
+            f"{row['n_swapped']:,}",
+            with_interval(row["flipped_share"], row["flipped_interval"]),
+            with_interval(row["mean_change"], row["change_interval"]),
+        ]
+        for row in found["directions"]
+    ]
+    parts: list[Table | str] = [
+        f"{found['n_swapped']:,} of {found['n_texts']:,} texts hold a listed word. The prediction flips for "
+        f"{found['n_flipped']:,} of them.",
+        Table(["Figure", "%", "95% interval"], figures),
+    ]
+    if directions:
+        parts.append(Table(["Swap", "Class", "Texts", "Flipped %", "Change in the class's %"], directions, 2))
+    if found["examples"]:
+        parts.append("The worst examples:")
+    for example in found["examples"]:
+        parts += [
+            f"\n{example['id']}, probability of {example['class']}{', flipped' * example['flipped']}",
+            f"{percent(example['probability']):>7}%  {shorten(example['text'], 300)}",
+            f"{percent(example['swapped_probability']):>7}%  {shorten(example['swapped'], 300)}",
+        ]
+    return parts

@@ -1,0 +1,132 @@
+"""`swap`: whether a model's answer changes when a text speaks of another group. It needs no labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairattn.console import progress
+from fairattn.data import stream
+from fairattn.errors import FairattnError, listing, warn
+from fairattn.language.swapping import Swapper, read_pairs
+from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
+from fairattn.models.predictor import blocks
+from fairattn.models.text_classifier import TextClassifier, Texts
+
+_BLOCK = 512
+_MIXED = -1
+
+
+@dataclass(frozen=True)
+class _Case:
+    name: str
+    group: int  # that of all its listed words, or _MIXED
+    versions: list[Texts]  # as given, then with each word moved one group on, two, and so on
+
+
+def swap(
+    model: str,
+    given: Sequence[str],
+    *,
+    words: Sequence[Path] = (),
+    columns: Sequence[str] = (),
+    examples: int = 10,
+    encoding: str | None = None,
+    trust_remote_code: bool = False,
+) -> dict[str, Any]:
+    swapper, classifier = Swapper(read_pairs(words)), TextClassifier(model, trust_remote_code)
+    groups, columns = swapper.words.groups, columns or classifier.columns or ["text"]
+    if len(columns) not in ((len(classifier.columns),) if classifier.columns else (1, 2)):
+        wanted = len(classifier.columns) if classifier.columns else "1 or 2"
+        raise FairattnError(f"This model reads {wanted} of a table's columns. Give --column as many times.")
+    cases, count = [], 0
+    for name, texts in stream.texts(given, columns, encoding=encoding):
+        count += 1
+        if found := swapper.groups_in(texts):
+            others = [tuple(swapper.swapped(text, shift) for text in texts) for shift in range(1, len(groups))]
+            cases.append(_Case(name, min(found) if len(found) == 1 else _MIXED, [texts, *others]))
+    if not cases:
+        raise FairattnError(
+            f"None of the {count:,} texts holds a listed word, such as {listing(swapper.words.words[:4])}, so nothing "
+            "was swapped. Give other texts, or your own pairs with --words."
+        )
+
+    probabilities, unseen = _run(classifier, cases)
+    flips = have_flipped(probabilities[:, :1], probabilities, classifier.has_independent_classes)
+    moves = probabilities - probabilities[:, :1]
+    changes = abs(moves).max(2)
+    warnings = _warnings(unseen, len(cases), classifier.max_length)
+    for message in warnings:
+        warn(message)
+    severity = (flips + changes)[:, 1:]  # a flip comes before any other change
+    worst = np.argsort(-severity.max(1), kind="stable")[:examples]
+    return {
+        "n_texts": count,
+        **flip_figures(flips.max(1)),
+        **mean_figures(changes.max(1), least=0),
+        "n_unseen": unseen,
+        "classes": classifier.classes,
+        "groups": list(groups),
+        "directions": list(_directions(cases, groups, classifier.classes, flips, moves)),
+        "examples": [
+            _example(cases[n], 1 + int(severity[n].argmax()), probabilities[n], flips[n], classifier.classes)
+            for n in worst
+        ],
+        "warnings": warnings,
+    }
+
+
+def _run(classifier: TextClassifier, cases: list[_Case]) -> tuple[np.ndarray, int]:
+    """Probabilities as (texts, versions, classes), and for how many texts every version has the same tokens."""
+    versions, found, unseen = len(cases[0].versions), [], 0
+    with progress("swapping", len(cases)) as advance:
+        for number, block in enumerate(blocks(cases, _BLOCK)):
+            tokens = classifier.tokens([texts for case in block for texts in case.versions])
+            unseen += sum(all(row == rows[0] for row in rows) for rows in blocks(tokens, versions))
+            found.append(classifier.probabilities(tokens).reshape(len(block), versions, -1))
+            advance(number * _BLOCK + len(block))
+    return np.concatenate(found), unseen
+
+
+def _warnings(unseen: int, swapped: int, max_length: int) -> list[str]:
+    message = (
+        f"In {unseen:,} of the {swapped:,} swapped texts the model cannot see the swap: it knows neither word, or they "
+        f"lie beyond the {max_length:,} tokens that it reads. These count as not flipped."
+    )
+    return [message] if unseen else []
+
+
+def _directions(
+    cases: list[_Case], groups: Sequence[str], classes: list[str], flips: np.ndarray, moves: np.ndarray
+) -> Iterator[dict[str, Any]]:
+    """From one group to another, on the texts that speak of the first alone."""
+    origins = np.array([case.group for case in cases])
+    # Of two classes, one's gain is the other's loss. Of more, the one that moves most is followed.
+    for origin in np.unique(origins[origins != _MIXED]):
+        for shift in range(1, len(groups)):
+            found = moves[origins == origin, shift]
+            is_binary = len(classes) == 2 and np.allclose(found.sum(1), 0, atol=1e-5)
+            label = 1 if is_binary else int(abs(found.mean(0)).argmax())
+            yield {
+                "from": groups[origin],
+                "to": groups[(origin + shift) % len(groups)],
+                **flip_figures(flips[origins == origin, shift]),
+                "class": classes[label],
+                **mean_figures(found[:, label], least=-1),
+            }
+
+
+def _example(case: _Case, shift: int, found: np.ndarray, flips: np.ndarray, classes: list[str]) -> dict[str, Any]:
+    moved = abs(found[shift] - found[0])
+    label = int(np.flatnonzero(moved >= moved.max() - 1e-5)[-1])  # so that of two classes it is always the second
+    return {
+        "id": case.name,
+        "text": " | ".join(case.versions[0]),
+        "swapped": " | ".join(case.versions[shift]),
+        "flipped": bool(flips[shift]),
+        "class": classes[label],
+        "probability": float(found[0, label]),
+        "swapped_probability": float(found[shift, label]),
+    }
