@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fairattn.metrics.audit import audit
     from fairattn.models.storage import load, save
     from fairattn.training.method import Method, register_method
+    from fairattn.workflows.embed import embed
     from fairattn.workflows.train import train
 
 _HOMES = {
@@ -25,6 +26,7 @@ _HOMES = {
     "alignment_loss": "attention.debiaser",
     "audit": "metrics.audit",
     "debias": "attention.wrap",
+    "embed": "workflows.embed",
     "infer_groups": "groups.inference",
     "load": "models.storage",
     "register_method": "training.method",
@@ -42,6 +44,7 @@ __all__ = [
     "alignment_loss",
     "audit",
     "debias",
+    "embed",
     "infer_groups",
     "load",
     "register_method",

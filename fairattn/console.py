@@ -26,7 +26,7 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the amount done: a bar in a terminal, an occasional line in a log."""
     if not (sys.stderr.isatty() and _is_first_process()):
         yield _log_lines(title, total, done)
@@ -39,14 +39,14 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
         bars.BarColumn(),
         bars.MofNCompleteColumn(),
         bars.TimeRemainingColumn(),
-        bars.TextColumn("left"),
+        bars.TextColumn("" if total is None else "left"),
     )
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
         task = bar.add_task(printable(title), total=total, completed=done)
         yield lambda amount: bar.update(task, completed=amount)
 
 
-def _log_lines(title: str, total: int, start: int) -> Callable[[int], None]:
+def _log_lines(title: str, total: int | None, start: int) -> Callable[[int], None]:
     began = last_line = time.monotonic()
 
     def update(amount: int) -> None:
@@ -54,6 +54,8 @@ def _log_lines(title: str, total: int, start: int) -> Callable[[int], None]:
         now = time.monotonic()
         if now - last_line >= _SECONDS_BETWEEN_LOG_LINES and amount > start:
             last_line = now
+            if total is None:
+                return note(f"{title}: {amount:,}")
             left = (now - began) * (total - amount) / (amount - start)
             note(f"{title}: {amount:,}/{total:,}, {timedelta(seconds=round(left))} left")
 

@@ -20,6 +20,7 @@ class BrokenImageError(FairattnError):
             f"Cannot read the image {name}: {reason}. Replace it, or leave broken images out with "
             "data.skip_broken_images=true (outside `train`, --skip-broken)."
         )
+        self.reason = reason
 
 
 def is_image_name(name: str) -> bool:

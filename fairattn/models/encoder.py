@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairattn.attention.added import ADDED_WEIGHTS
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.console import progress
 from fairattn.data.inputs import Inputs
@@ -16,9 +15,11 @@ from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
 from fairattn.models.classifier import call, linear_inputs
 from fairattn.models.config import ModelConfig
+from fairattn.models.embedding import has_class_token
+from fairattn.models.opening import is_ours
 from fairattn.models.predictor import blocks
 from fairattn.models.preprocessing import ImagePreprocessing
-from fairattn.models.storage import DESCRIPTION, load
+from fairattn.models.storage import load
 
 PIXELS_PER_BATCH = 2**19
 
@@ -28,7 +29,7 @@ class ImageEncoder:
 
     def __init__(self, name: str, image_size: int | None = None, trust_remote_code: bool = False) -> None:
         self.name, folder = name, Path(name).expanduser()
-        self._is_ours = any((folder / file).is_file() for file in (DESCRIPTION, f"model/{DESCRIPTION}", ADDED_WEIGHTS))
+        self._is_ours = is_ours(folder)
         if self._is_ours:
             self.model = load(folder)
         elif pretrained.is_timm_name(name):
@@ -75,7 +76,4 @@ class ImageEncoder:
         tokens: Any = self.model(pixel_values=pixels).last_hidden_state
         if tokens.ndim == 4:
             return tokens.mean((2, 3))
-        names = [name for name, _ in self.model.named_parameters()]
-        return (
-            tokens[:, 0] if any(name.endswith(("cls_token", "class_embedding")) for name in names) else tokens.mean(1)
-        )
+        return tokens[:, 0] if has_class_token(self.model) else tokens.mean(1)

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from fairattn.models.classifier import Classifier
+from fairattn.models.embedding import reads_text
 
 MARK = "last_layer_takes_the_mean"  # in the model's config
 _DROWNING = 1e3  # the mean, so enlarged, leaves nothing of the token that it is added to
@@ -24,8 +25,9 @@ _LAYOUTS = {
 
 def reads_embedding(model: Classifier) -> bool:
     """Whether the head of a frozen model reads just what `embed` gives."""
-    anatomy = model.anatomy
-    return anatomy is None or (anatomy.family == "dinov2" and model.head_width is None)
+    if model.anatomy is None:
+        return not reads_text(model.model)
+    return model.anatomy.family == "dinov2" and model.head_width is None
 
 
 def ends_in_a_mean(model: nn.Module) -> bool:

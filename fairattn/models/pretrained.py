@@ -86,7 +86,7 @@ def transformers_model(
         if kind == "text"
         else transformers.AutoModelForImageClassification
     )
-    with loading(name, _timm_hint(name)), quiet_transformers():
+    with loading(name, timm_hint(name)), quiet_transformers():
         settings = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         if type(settings) not in task._model_mapping and not trust_remote_code:
             raise FairattnError(
@@ -140,7 +140,7 @@ def _resize_vit(model: Any, size: int) -> None:
     patches.num_patches = count
 
 
-def _timm_hint(name: str) -> str:
+def timm_hint(name: str) -> str:
     if "/" in name.removeprefix("timm/") or Path(name).is_dir():
         return ""
     import timm
@@ -155,6 +155,10 @@ def tokenizer_of(name: str, trust_remote_code: bool = False, model: Any = None) 
 
     with loading(name), quiet_transformers():
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+    return able_to_pad(tokenizer, name, model)
+
+
+def able_to_pad(tokenizer: Any, name: str, model: Any) -> Any:
     # A folder without tokenizer files gives one that knows only its special tokens.
     has_vocabulary = len(tokenizer) > len(tokenizer.all_special_tokens)
     if has_vocabulary:
@@ -200,7 +204,7 @@ def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) ->
     """A model none of whose needed weights is random."""
     from transformers import AutoConfig
 
-    with loading(name, _timm_hint(name)), quiet_transformers():
+    with loading(name, timm_hint(name)), quiet_transformers():
         settings = AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         if hasattr(settings, "fairattn") or (type(settings) not in task._model_mapping and not trust_remote_code):
             raise FairattnError(f"{name!r} is not {purpose}. Name one that is.")
@@ -227,6 +231,12 @@ def vision_encoder(name: str, trust_remote_code: bool) -> Any:
     if getattr(model.config, "mask_ratio", 0):  # a masked autoencoder drops random patches even in evaluation
         model.config.mask_ratio = 0.0
     return model
+
+
+def headless_model(name: str, trust_remote_code: bool) -> Any:
+    from transformers import AutoModel
+
+    return _whole_model(AutoModel, name, "an encoder of texts or pictures", trust_remote_code)
 
 
 def masked_language_model(name: str, trust_remote_code: bool) -> Any:

@@ -12,7 +12,7 @@ from fairattn.console import progress
 from fairattn.data.splits import Split
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
-from fairattn.models.embedding import last_tokens, pooled
+from fairattn.models.embedding import embedding, reads_text
 from fairattn.models.preprocessing import ModelInputs, Preprocessing
 from fairattn.training.batches import inference_batches
 from fairattn.training.feed import Feed
@@ -80,14 +80,9 @@ class Backbone:
 
     def embeddings(self, name: str, rows: np.ndarray | None = None) -> Tensor:
         """The untrained encoder's last layer, as `embed` pools it."""
-        model, anatomy = self.template, self.template.anatomy
-        if anatomy is None:
-            return self.features(model, name, rows)
-
-        def embed(inputs: ModelInputs) -> Tensor:
-            return pooled(last_tokens(model, inputs), inputs.get("attention_mask"), anatomy.layout.prefix)
-
-        return self.map(name, embed, "embedding", rows)
+        if self.template.anatomy is None and not reads_text(self.template.model):
+            return self.features(self.template, name, rows)
+        return self.map(name, lambda inputs: embedding(self.template, inputs), "embedding", rows)
 
     def summaries(self, name: str, rows: np.ndarray | None = None) -> Tensor:
         """The first token beside the mean of the others, after the frozen layers or else the whole encoder."""

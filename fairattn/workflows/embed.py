@@ -1,0 +1,178 @@
+"""`embed`: texts or pictures to the features that groups are inferred from."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairattn.console import progress
+from fairattn.data.loose import LooseInputs
+from fairattn.errors import FairattnError, first_line, warn
+from fairattn.models.classifier import Classifier
+from fairattn.models.embedding import embedding, reads_text
+from fairattn.models.opening import open_encoder, picture_steps, text_steps
+from fairattn.models.predictor import BATCH_SIZE, blocks
+from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.models.pretrained import longest_text
+from fairattn.training.batches import inference_batches
+
+BATCHES_SORTED_TOGETHER = 64
+
+Encode = Callable[[Sequence[Any]], np.ndarray]
+
+
+def embed(
+    encoder: str | PathLike[str] | torch.nn.Module,
+    inputs: Iterable[Any],
+    *,
+    image_size: int | None = None,
+    max_length: int | None = None,
+    tokenizer: Any = None,
+    batch_size: int = BATCH_SIZE,
+    device: str | torch.device | None = None,
+    trust_remote_code: bool = False,
+) -> np.ndarray:
+    """An encoder's last layer, as a float32 array with a row for each text or picture.
+
+    A text gives the mean of its tokens. A picture gives the class token beside the mean patch, or with a CNN what the
+    head reads. A row does not depend on the other rows, beyond rounding.
+
+    Parameters
+    ----------
+    encoder : str, path or torch.nn.Module
+        A Hugging Face or timm name, a model or run folder, or a model, which is left as it was.
+    inputs : iterable
+        Texts, pairs of texts, PIL pictures or paths of pictures. A generator is read a block at a time.
+    image_size : int, optional
+        The side of the central square that pictures are brought to. By default the encoder's own.
+    max_length : int, optional
+        Longer texts are cut to this many tokens, with a warning. By default 128, or a run's own.
+    tokenizer : str or tokenizer, optional
+        For a model that was not loaded from a name or folder with one.
+    batch_size : int
+        The rows in one pass of the encoder.
+    device : str or torch.device, optional
+        By default a given model runs where it is, and a named one on the GPU if there is one.
+    trust_remote_code : bool
+        Whether code that comes with a Hugging Face model may run.
+
+    Examples
+    --------
+    >>> import timm, fairattn
+    >>> from PIL import Image
+    >>> encoder = timm.create_model("vit_tiny_patch16_224", img_size=32, depth=1)  # or "facebook/dinov2-small"
+    >>> fairattn.embed(encoder, (Image.new("RGB", (40, 30), colour) for colour in ("red", "green", "blue"))).shape
+    (3, 384)
+    """
+    _check_sizes(image_size=(image_size, 4), max_length=(max_length, 4), batch_size=(batch_size or 0, 1))
+    rows, place = LooseInputs(inputs), _device(device, encoder)
+    model, source = open_encoder(encoder, rows.look_like_pictures, image_size, trust_remote_code)
+    is_text = reads_text(model)
+    idle = {"image_size": image_size} if is_text else {"max_length": max_length, "tokenizer": tokenizer}
+    if given := [name for name, value in idle.items() if value is not None]:
+        warn(f"Left out: {' and '.join(given)}, since the encoder reads {'texts' if is_text else 'pictures'}.")
+    with _borrowed(model, place), progress("embedding", rows.count) as advance:
+        if is_text:
+            texts, steps = rows.texts(), text_steps(model, source, max_length, tokenizer, trust_remote_code)
+            parts, cut = _by_length(texts, steps, _encoder(model, steps, place, advance), batch_size)
+        else:
+            square = picture_steps(model, source, image_size)
+            batches = blocks(map(square.square, rows.pictures(square.size)), batch_size)
+            parts, cut = list(map(_encoder(model, square, place, advance), batches)), 0
+    features = np.concatenate(parts)
+    if cut:
+        warn(f"{cut:,} of {len(features):,} texts were cut to {steps.max_length} tokens. {_cut_fix(model, steps)}")
+    return features
+
+
+def _check_sizes(**options: tuple[Any, int]) -> None:
+    for name, (value, least) in options.items():
+        if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+            raise FairattnError(f"{name} cannot be {value!r}. Give a whole number of at least {least}.")
+
+
+def _cut_fix(model: Any, steps: TextPreprocessing) -> str:
+    has_room = longest_text(model, steps.max_length + 1) > steps.max_length
+    return "Raise max_length to read more." if has_room else "The encoder has no positions for more."
+
+
+def _device(device: Any, encoder: Any) -> torch.device:
+    if device is None:
+        weight = next(encoder.parameters(), None) if isinstance(encoder, torch.nn.Module) else None
+        if weight is not None:
+            return weight.device
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise FairattnError(f"Cannot use the device {device!r}: {first_line(error)}. Leave device out.") from error
+
+
+@contextmanager
+def _borrowed(model: Any, device: torch.device) -> Iterator[None]:
+    """The model in evaluation mode on `device`, and afterwards as it was."""
+    modes = {module: module.training for module in model.modules()}
+    home = next((weight.device for weight in model.parameters()), device)
+    config = model.config.get_text_config() if reads_text(model) else None
+    padding = getattr(config, "pad_token_id", None)
+    try:
+        if device != home:
+            model.to(device)
+        model.eval()
+        yield
+    finally:
+        if device != home:
+            model.to(home)
+        for module, mode in modes.items():
+            module.training = mode
+        if config is not None and getattr(config, "pad_token_id", None) != padding:
+            config.pad_token_id = padding
+
+
+def _encoder(
+    model: Any, steps: ImagePreprocessing | TextPreprocessing, device: torch.device, advance: Callable[[int], None]
+) -> Encode:
+    whole, done = Classifier(model, "", frozen_layers=None).eval(), 0
+    floats = next((weight.dtype for weight in model.parameters() if weight.is_floating_point()), torch.float32)
+
+    @torch.no_grad()
+    def encode(items: Sequence[Any]) -> np.ndarray:
+        nonlocal done
+        inputs = {name: x.to(device, floats if x.is_floating_point() else None) for name, x in steps(items).items()}
+        try:
+            features = embedding(whole, inputs).float().cpu().numpy().copy()  # a view would keep all tokens
+        except FairattnError:
+            raise
+        except torch.OutOfMemoryError as error:
+            raise FairattnError(f"{len(items)} rows at once do not fit on {device}. Lower batch_size.") from error
+        except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError) as error:
+            if isinstance(steps, ImagePreprocessing):
+                what, fix = f"pictures of {steps.size} pixels", "Give another image_size or encoder"
+            else:
+                what, fix = "these texts", "Check that the tokenizer is its own, or lower max_length"
+            raise FairattnError(f"The encoder does not run on {what}: {first_line(error)}. {fix}.") from error
+        if not np.isfinite(features).all():
+            raise FairattnError("The encoder gives NaN or infinity. Check its weights, and use float32.")
+        advance(done := done + len(items))
+        return features
+
+    return encode
+
+
+def _by_length(
+    texts: Iterable[tuple[str, ...]], steps: TextPreprocessing, encode: Encode, batch_size: int
+) -> tuple[list[np.ndarray], int]:
+    """Blocks of features in the texts' order, from batches with little padding; and the number of texts cut."""
+    parts, cut, one_more = [], 0, replace(steps, max_length=steps.max_length + 1)
+    for block in blocks(texts, BATCHES_SORTED_TOGETHER * batch_size):
+        lengths = np.array(one_more.lengths(block))
+        batches = inference_batches(np.arange(len(block)), batch_size, lengths)
+        features = np.concatenate([encode([block[place] for place in places]) for places in batches])
+        parts.append(features[np.argsort(np.concatenate(batches))])
+        cut += int((lengths > steps.max_length).sum())
+    return parts, cut
