@@ -6,7 +6,7 @@ RUNS ?= runs
 BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget leaderboard-ddb ablation length-batching hatexplain
 export DATA RUNS
 
-.PHONY: install demo test lint $(BOARDS) ideas generative collapse benchmark tables
+.PHONY: install demo test lint $(BOARDS) ideas generative collapse benchmark tables suite fit
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -30,7 +30,10 @@ lint: $(READY)
 $(BOARDS): $(READY)
 	$(BIN)/python -m benchmarks.boards $@
 
-ideas generative: $(READY)
+suite: $(READY)
+	$(BIN)/python -m benchmarks.suite $(if $(TEST),--test)
+
+fit ideas generative: $(READY)
 	$(BIN)/python -m benchmarks.$@
 
 collapse: $(READY)

@@ -5,14 +5,13 @@ import sys
 from collections.abc import Callable, Sequence
 
 from benchmarks.amplifier import amplifier_facts
-from benchmarks.record import required_folder, root_override, runs_folder, store, stored
+from benchmarks.record import root_override, runs_folder, store, stored
 from fairattn.cli.output import show
 from fairattn.errors import FairattnError
 from fairattn.reports.board import collect
 from fairattn.reports.board_tables import board_parts
 from fairattn.reports.leaderboard import write_leaderboard
 from fairattn.workflows.compare import Entry, compare
-from fairattn.workflows.init import write_recipe
 
 SEEDS = (0, 1, 2)
 LABEL_FREE = ("erm", "debiased", "balanced", "jtt", "lff", "arl", "dro", "cvar", "kd", "afr", "poe", "xrm", "fair")
@@ -76,14 +75,6 @@ def ablation() -> dict[str, Plan]:
     return {"Blond_Hair": ([*entries("celeba", ("erm", "debiased", "jtt")), with_jtt, *variants], SEEDS)}
 
 
-def hatexplain() -> dict[str, Plan]:
-    """The steps of docs/own-data.md: the recipe that `init` writes, and the same with plain training."""
-    recipe, data = runs_folder("hatexplain") / "recipe.yaml", required_folder("hatexplain")
-    if not recipe.exists():
-        write_recipe(str(data), recipe, None, [], [], False)
-    return {"hatexplain": ([Entry("erm", recipe, ["method.name=erm"]), Entry("fair", recipe)], (0,))}
-
-
 def ddb() -> dict[str, Plan]:
     def plan(names: Sequence[str], *changes: str) -> Plan:
         own = {name: (name,) for name in ("erm", "ddb", "ddb-weights")} | {
@@ -125,7 +116,6 @@ TARGETS: dict[str, Callable[[], dict[str, Plan]]] = {
     "leaderboard-ddb": ddb,
     "ablation": ablation,
     "length-batching": length_batching,
-    "hatexplain": hatexplain,
 }
 
 if __name__ == "__main__":

@@ -47,6 +47,10 @@ def stored(name: str) -> dict[str, Any]:
     return read_json(RESULTS / f"{name}.json")
 
 
+def machine(hardware: dict[str, Any]) -> str:
+    return f"Measured on {hardware['cores']} cores of an {hardware['cpu']}, without a GPU."
+
+
 def required_folder(name: str) -> Path:
     if (folder := data_folder(name)) is None:
         raise FairattnError(f"Set DATA= to a folder that holds {name}/.")

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks import generative_figures, generative_tables, language_tables
 from benchmarks.amplifier import amplifier_tables
-from benchmarks.record import stored
+from benchmarks.record import machine, stored
 from benchmarks.speed_table import speed_table
 from fairattn.files import write_text
 from fairattn.reports import plots
@@ -39,10 +39,6 @@ def _figures(row: dict[str, Any]) -> list[str]:
         f"{mean_and_spread(worst)} ({span(row['worst_group_interval'])})",
         mean_and_spread(odds),
     ]
-
-
-def machine(hardware: dict[str, Any]) -> str:
-    return f"Measured on {hardware['cores']} cores of an {hardware['cpu']}, without a GPU."
 
 
 def leaderboard(target: str, name: str) -> Parts:

@@ -19,7 +19,7 @@ from fairattn.training.true_groups import has_value
 
 GroupRows = Annotated[StrictInt, Field(ge=0)] | Literal["all"]
 MOST_ROWS = 40_000  # whose features are held in memory
-WORD_PENALTY = 0.004
+WORD_EXPERT = poe.ProductOfExperts.Config(penalty=0.004, strength=1.75)
 STAGE = "groups"
 
 
@@ -107,7 +107,7 @@ def _spread(found: InferredGroups, groups: np.ndarray, rows: np.ndarray, labels:
 
 def from_words(stages: Stages, rows: np.ndarray) -> Shortcut:
     """Single words cannot tell how two texts relate, so whatever they predict is a shortcut."""
-    chances = poe.fit_expert(stages, poe.ProductOfExperts.Config(penalty=WORD_PENALTY))
+    chances = poe.fit_expert(stages, WORD_EXPERT)
     train, validation = (
         error_groups(labels, poe.against_the_expert(chances[split], labels)).numpy()
         for split, labels in (("train", stages.labels("train")), ("validation", stages.labels("validation")))

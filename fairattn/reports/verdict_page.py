@@ -44,7 +44,8 @@ def verdict_page(result: Result, values: dict[str, Any]) -> str:
         entry["name"]: (entry["validation"]["accuracy"], entry["validation"]["worst_inferred_group"])
         for entry in method["candidates"]
     }
-    rows = [[name + " (chosen)" * (name == method["chosen"]), *map(percent, point)] for name, point in points.items()]
+    roles = {method["plain"]: f" ({record['verdict']['models'][1]})", method["chosen"]: " (chosen)"}
+    rows = [[name + roles.get(name, ""), *map(percent, point)] for name, point in points.items()]
     return render(
         "verdict.html",
         title=f"{record['recipe']['data']['target'] or record['recipe']['data']['name']}: {method['name']}",
@@ -58,6 +59,6 @@ def verdict_page(result: Result, values: dict[str, Any]) -> str:
         source=_SOURCES[method["group_source"]],
         groups=_found_groups(result),
         trade=plots.candidate_trade(points, method["chosen"], method["plain"], f"{worst}, %"),
-        candidates=Table(["Candidate", "Accuracy, %", f"{worst}, %"], rows),
-        **values,
+        candidates=Table(["Candidate", "Accuracy", "Worst group"], rows),
+        **values | {"curves": []},
     )

@@ -7,4 +7,4 @@ method:
   name: auto
   fine_tune: true
 train:
-  lr: 2e-4
+  lr: 3e-4

@@ -99,3 +99,4 @@ def test_in_the_demo_fair_clearly_beats_plain_training(cli, tmp_path):
     assert status == 0
     assert fair["intervals"]["worst_group_accuracy"][0] > erm["intervals"]["worst_group_accuracy"][1]
     assert f"{100 * fair['worst_group_accuracy']:.1f}" in output
+    assert output.splitlines()[-1].startswith("Verdict: fairer.")

@@ -8,7 +8,7 @@ from tests import tiny
 from tests.tiny import changed
 
 BUILT_IN = {name: method for name, method in METHODS.items() if method.__module__.startswith("fairattn.methods")}
-SHORT = {"kd": ["method.teacher_epochs=1"], "ddb": tiny.DDB}
+SHORT = {"auto": ["train.max_steps=12"], "kd": ["method.teacher_epochs=1"], "ddb": tiny.DDB}
 
 
 def rewrite_groups(folder, how):

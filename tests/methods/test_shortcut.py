@@ -27,7 +27,8 @@ IS_MINORITY = DATA["train"].tensors[1] != DATA["train"].tensors[2]
 def run(folder, name, **settings):
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(4, 16), torch.nn.ReLU(), torch.nn.Linear(16, 2))
-    schedule = {"lr": 0.01, "epochs": 8, "batch_size": 128, "validations_per_epoch": 1, "selection": "last"}
+    schedule = {"lr": 0.01, "epochs": 8, "batch_size": 128, "validations_per_epoch": 1}
+    schedule |= {} if name == "auto" else {"selection": "last"}
     recipe = {"model": {"debias": False}, "method": {"name": name, **settings}, "train": schedule}
     return train(recipe, out=folder / name, model=model, data=DATA)
 
@@ -49,6 +50,9 @@ def test_erm_takes_the_shortcut(erm):
         ("xrm", {"use": "weights"}),
         ("xrm", {"use": "group_dro"}),
         ("xrm", {"use": "head", "head_c": 0.1}),
+        ("groups", {}),
+        ("groups", {"use": "head", "head_c": 0.1, "group_rows": 200}),
+        ("auto", {"fine_tune": True}),
         ("afr", {"gamma": 4, "pull": 0.001}),
         ("poe", {"penalty": 0.2}),
         ("group_dro", {}),
@@ -58,7 +62,9 @@ def test_erm_takes_the_shortcut(erm):
 def test_it_lifts_the_worst_group(name, settings, erm, tmp_path):
     result = run(tmp_path, name, **settings)
     assert result.test["worst_group_accuracy"] > erm["worst_group_accuracy"] + 0.2
-    assert result.group_labels == {"group_dro": "train", "dfr": "validation"}.get(name, "none")
+    rows = {"group_dro": ROWS + 1500, "dfr": 1500}.get(name, settings.get("group_rows", 0))
+    assert result.record["group_label_rows"] == rows
+    assert result.group_labels == ("validation" if name == "dfr" else "train" if rows else "none")
 
 
 def watch(monkeypatch):

@@ -58,6 +58,21 @@ def test_the_reports_bars_and_words_are_the_results(runs, visit):
     assert page.locator(".plots img").count() == 2
 
 
+def test_a_verdicts_page_leads_with_it_and_shows_both_models_as_text(text_recipe, visit, tmp_path):
+    rows = [[f"{text} {MARKUP}", f"{MARKUP}{y}", f"{MARKUP}{s}"] for text, y, s in tiny.review_rows(200, 0.8, 0)]
+    path = tiny.write_csv(tmp_path / "rows.csv", [["text", "liked", "region"], *rows])
+    changes = [f"data.root={path}", "method.name=auto", "method.group_rows=60", "train.max_steps=3"]
+    recipe = tiny.changed(text_recipe, *changes)
+    recipe["data"]["positive"] = f"{MARKUP}1"
+    record = train(recipe, out=tmp_path / "run").record
+    page = visit(tmp_path / "run" / "report.html")
+    assert page.locator("p").first.inner_text().endswith(record["verdict"]["text"])
+    for kind, name in (("ours", "test"), ("worst", "plain")):
+        rates = [f"{100 * cell['accuracy']:.1f}%" for group in record[name]["groups"] for cell in group["classes"]]
+        assert page.locator(f".pair.{kind} b").all_inner_texts() == rates
+    assert page.inner_text(".found").count(f"guessed region={MARKUP}") == 4
+
+
 def test_examples_appear_only_on_request(runs, visit, cli, tmp_path):
     texts = [line.split(",")[0] for path in (runs / "reviews").iterdir() for line in path.read_text().splitlines()[1:]]
     assert not any(text in (runs / "text" / "report.html").read_text() for text in texts)

@@ -24,6 +24,7 @@ def two_runs(tmp_path_factory, bert_folder):
     text = tiny.text_recipe(tiny.write_reviews(folder / "reviews"), bert_folder)
     text = changed(text, *plain, "model.options.hidden_dropout_prob=0")
     recipes = {name: changed(text, f"method.name={name}", *EXTRA.get(name, [])) for name in BUILT_IN}
+    recipes["auto"] = changed(recipes["auto"], "method.fine_tune=true", "train.selection=auto", "train.max_steps=12")
     recipes["cached"] = changed(
         text, "model.placement=append", "model.freeze=1", "train.gradient_accumulation=2", "model.queue_size=9"
     )

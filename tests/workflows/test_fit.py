@@ -136,6 +136,16 @@ def test_a_model_near_chance_comes_with_a_word(cli, bert_folder, linear_only):
     assert chance in output
 
 
+def test_pairs_are_fine_tuned_against_their_words(cli, bert_folder):
+    rows = [[text, region, liked] for text, liked, region in tiny.review_rows(200, 0.8, 0)]
+    tiny.write_csv(Path("pairs.csv"), [["premise", "hypothesis", "label"], *rows])
+    columns = ["--input", "premise", "--input", "hypothesis", f"model.name={bert_folder}", "train.epochs=1"]
+    assert cli("fit", "pairs.csv", *columns, "--fine-tune", "--out", "run")[0] == 0
+    method = read_result(Path("run")).record["method"]
+    assert [candidate["name"] for candidate in method["candidates"]][::2] == ["fine-tuned", "fine-tuned against words"]
+    assert method["group_source"] == "words"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

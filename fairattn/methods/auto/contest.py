@@ -11,7 +11,8 @@ from fairattn.groups.candidates import Candidate, linear_candidates, steered
 from fairattn.groups.linear import without_bias
 from fairattn.groups.steering import shortcut_reader
 from fairattn.methods.head import as_tensors, head_inputs, read_head, set_head
-from fairattn.methods.shortcut import Shortcut
+from fairattn.methods.poe import ProductOfExperts
+from fairattn.methods.shortcut import WORD_EXPERT, Shortcut
 from fairattn.models.attention_head import TRAINING, with_attention_head
 from fairattn.models.classifier import Classifier
 from fairattn.models.mean_pooling import reading_the_mean, reads_embedding
@@ -37,7 +38,7 @@ class Contest:
             found = stages.once(
                 lambda: linear_candidates(*known, stages.class_count, shortcut.row_weights, shortcut.attributes)
             )
-            self._enter(model, found, train)
+            self._enter(model, {"linear head": found.pop("plain"), **found}, train)
 
     def add_attention_head(self, frozen: Classifier, budget_share: float) -> None:
         stages = self._stages
@@ -56,6 +57,15 @@ class Contest:
 
     def add_fine_tuned(self, budget_share: float) -> None:
         self._add_trained("fine-tuned", self._stages.fit("fine-tuned", select="accuracy", budget_share=budget_share))
+
+    def add_product_of_experts(self, budget_share: float) -> None:
+        """Fine-tuning in which the shortcut's own chances are given, so that the model need not learn them."""
+        stages, learner = self._stages, ProductOfExperts(WORD_EXPERT)
+        model = stages.fit("against-words", learner, select="accuracy", budget_share=budget_share)
+        with stages.charging("against-words"):
+            predictions = stages.logits(model, "validation").argmax(1).numpy()
+        self.candidates["fine-tuned against words"] = Candidate(read_head(model), predictions)
+        self._models["fine-tuned against words"] = model
 
     def model(self, name: str) -> Classifier:
         """The candidate as a model of its own."""

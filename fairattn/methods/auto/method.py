@@ -65,7 +65,9 @@ class Auto(Method):
             if can_take_attention_head(model):
                 contest.add_attention_head(model, LAST_BUDGET_SHARE / (1 + 4 * fine_tune))
         if fine_tune:
-            contest.add_fine_tuned(LAST_BUDGET_SHARE)
+            contest.add_fine_tuned(LAST_BUDGET_SHARE / (1 + reads_words))
+        if reads_words:
+            contest.add_product_of_experts(LAST_BUDGET_SHARE)
         return self._choose(stages, contest, shortcut.validation_groups, criterion)
 
     def _choose(self, stages: Stages, contest: Contest, groups: np.ndarray, criterion: str) -> Classifier:

@@ -1,0 +1,54 @@
+"""The tables of docs/fit.md, and the README's."""
+
+from typing import Any
+
+from benchmarks.record import machine, stored
+from benchmarks.suite_tables import families, mean
+from fairattn.reports.tables import Table, percent, significant
+from fairattn.reports.verdict import verdict_line
+
+Parts = list[Table | str | None]
+OUTCOMES = ("fairer", "no_difference", "worse")
+_HEADLINE = {
+    "celeba: ten targets by Male": "CelebA, ten targets, by sex",
+    "ham10000: malignant by age50": "HAM10000, malignant, by age",
+    "edos: sexist by women_word": "EDOS, sexist, by mention of women",
+    "davidson: toxic by aae": "Davidson, toxic, by model-labelled dialect",
+    "mean of all tasks": "Mean of all 27 tasks",
+}
+
+
+def headline() -> Parts:
+    rows, columns = families(stored("suite")), ("auto's plain", "auto", "auto, 100 labels")
+    lines = [
+        [title, *(f"{percent(mean(rows[name], c, 'accuracy'))} / {percent(mean(rows[name], c))}" for c in columns)]
+        for name, title in _HEADLINE.items()
+    ]
+    return [Table(["Accuracy / worst group", "Plain model", "fit", "fit, 100 group labels"], lines)]
+
+
+def verdicts() -> Parts:
+    found = stored("fit")["verdicts"]
+    rows = [[name, *(str(counts.get(outcome, 0)) for outcome in OUTCOMES)] for name, counts in found.items()]
+    return [Table(["Verdicts on 100 planted data sets with", *OUTCOMES], rows)]
+
+
+def multinli() -> Parts:
+    found = stored("fit")["multinli"]
+    return [f"> {verdict_line(found['verdict'])}", f"The winner was: {found['chosen']}."]
+
+
+def cost() -> Parts:
+    found: dict[str, Any] = stored("fit")["cost"]
+    encoder, own = found["encoder"], found["own"]
+    parts = {"the encoder's pass": encoder, "groups, all candidates and the test": own}
+    rows = [[name, significant(part["seconds"]), significant(part["flops"] / 1e12)] for name, part in parts.items()]
+    rows.append(["the whole command, with imports and saving", significant(found["seconds"]), ""])
+    return [
+        Table([f"{found['rows']:,} pictures, empty cache", "Seconds", "TFLOPs"], rows),
+        f"The command takes {found['seconds'] / encoder['seconds']:.2f} times the encoder's one pass in float32, and at "
+        f"most {found['peak_gb']:.1f} GB. {machine(found['hardware'])}",
+    ]
+
+
+TABLES = {"headline": headline, "verdicts": verdicts, "fit-multinli": multinli, "fit-cost": cost}
