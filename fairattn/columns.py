@@ -52,6 +52,13 @@ def _as_array(values: Any) -> np.ndarray:
     return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
 
 
+def share_an_index(*given: Any) -> bool:
+    """Whether the pandas objects among these, or in dicts among them, list their rows alike."""
+    parts = [part for item in given for part in (item.values() if isinstance(item, Mapping) else [item])]
+    indexes = [part.index for part in parts if isinstance(part, pd.Series | pd.DataFrame)]
+    return all(index.equals(indexes[0]) for index in indexes)
+
+
 def _plain(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     return int(value) if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()) else value

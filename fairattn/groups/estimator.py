@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fairattn.errors import FairattnError
 from fairattn.groups.heads import weighted_head
 from fairattn.groups.inference import infer_groups
+from fairattn.groups.inputs import as_features, as_labels
 
 _FLOATS = (np.float64, np.float32)
 
@@ -51,14 +53,16 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sensitive: Any = None) -> Self:
-        """`sensitive` is a column of group labels, or several, and may be missing on most rows."""
+        """`sensitive` is a column of group labels, or several, and may be None, NaN or "" on most rows."""
         if self.C is not None and not (isinstance(self.C, int | float | np.number) and self.C > 0):
             raise FairattnError(f"C cannot be {self.C!r}. Give a number above 0, or None.")
+        index = next((part.index for part in (y, X) if isinstance(part, pd.Series | pd.DataFrame)), None)
         features, y = self._checked(X, y)
+        seed = self.random_state
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = check_random_state(seed).randint(2**31)
+        self.groups_ = infer_groups(features, pd.Series(y, index), sensitive=sensitive, seed=seed)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        is_seed = isinstance(self.random_state, int | np.integer)
-        seed = self.random_state if is_seed else check_random_state(self.random_state).randint(2**31)
-        self.groups_ = infer_groups(features, y, sensitive=sensitive, seed=seed)
         head = weighted_head(features, labels, self.groups_.weights, len(self.classes_), self.C)
         self.coef_, self.intercept_ = head.weight, head.bias
         if len(self.classes_) == 2:
@@ -67,16 +71,23 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
     def _checked(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         try:
-            features, y = validate_data(self, X, y, dtype=_FLOATS)
+            features, y = validate_data(self, X, y, dtype=_FLOATS, ensure_all_finite=False)
             check_classification_targets(y)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
+            # scikit-learn's checks ask for its own words, which do not say what to do about gaps or texts.
+            if np.ndim(y) == 1 and pd.isna(y).any():
+                as_labels(y, len(y))
+            if "could not convert string" in str(error):
+                as_features(X)
+            if isinstance(error, TypeError):
+                raise
             raise FairattnError(str(error)) from error
         return features, y
 
     def decision_function(self, X: Any) -> np.ndarray:
         """A score for each class; with two classes, the second one's log-odds alone."""
         check_is_fitted(self)
-        features = validate_data(self, X, dtype=_FLOATS, reset=False)
+        features = as_features(validate_data(self, X, dtype=_FLOATS, ensure_all_finite=False, reset=False))
         scores = features @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 

@@ -50,7 +50,10 @@ def weighted_head(
     *,
     tolerance: float = 3e-4,
 ) -> Linear:
-    """Minimises c x weighted summed cross-entropy + |weight|^2 / 2 on standardised features, and reads raw ones."""
+    """Minimises c x weighted summed cross-entropy + |weight|^2 / 2 on standardised features, and reads raw ones.
+
+    With two classes, that weight is the difference between theirs.
+    """
     standardize = Standardizer.of(features)
     c = c or usual_c(features.shape[1])
     return standardize.folded(logistic(standardize(features), labels, weights, class_count, c, tolerance=tolerance))
@@ -75,19 +78,23 @@ def _gaps(inputs: np.ndarray, labels: np.ndarray, attributes: Sequence[np.ndarra
     found = [np.zeros(inputs.shape[1])]
     for values in attributes:
         for label in np.unique(labels):
-            members = [(labels == label) & (values == value) for value in np.unique(values[labels == label])]
+            known = (labels == label) & (values >= 0)
+            members = [known & (values == value) for value in np.unique(values[known])]
             if len(members) > 1:
                 means = np.stack([inputs[rows].mean(0) for rows in members])
                 trusted = trust(np.array([rows.sum() for rows in members]))
                 centred = means - trusted @ means / trusted.sum()
                 found += list(centred * np.sqrt(2 * trusted / (len(members) - 1))[:, None])
-    return np.array(found) / np.sqrt(len(attributes) * len(np.unique(labels)))
+    return np.array(found) / np.sqrt(max(len(attributes), 1) * len(np.unique(labels)))
 
 
 def gap_head(
     features: np.ndarray, labels: np.ndarray, attributes: Sequence[np.ndarray], class_count: int, strength: float = 1.0
 ) -> Linear:
-    """Minimises the class-balanced mean loss + strength x the mean squared gap between groups' scores in a class."""
+    """Minimises the class-balanced mean loss + strength x the mean squared gap between groups' scores in a class.
+
+    An attribute has a code for each row, or -1 where it is not known.
+    """
     standardize, c = Standardizer.of(features), usual_c(features.shape[1])
     inputs = standardize(features)
     # The gaps add a quadratic form to the L2 penalty, which is the same as shrinking the inputs along them.

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from fairattn.columns import share_an_index
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups import sources
-from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels
+from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels, doubt
 from fairattn.groups.linear import Standardizer
 from fairattn.groups.twins import error_groups
-
-FEW_ROWS_OF_A_VALUE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class InferredGroups:
     Attributes
     ----------
     ids : ndarray
-        Each row's group. No group holds rows of two classes.
+        Each row's group. No group holds rows of two classes. They are guesses, so never audit against them.
     weights : ndarray
         Each row's weight, with mean 1, for a sampler or a loss. Classes count equally under it.
     warnings : tuple of str
@@ -54,11 +54,10 @@ class InferredGroups:
             return error_groups(codes, found.twins.misses(inputs, codes))
         known = [np.full(len(codes), -1)] * len(found.guesses)
         if sensitive is not None and self._values:
-            given = {attribute.name: attribute for attribute in as_attributes(sensitive, len(codes))}
+            given = {part.name: part for part in as_attributes(sensitive, len(codes), refuse_ids=False)}
             if missing := [name for name in self._values if name not in given]:
-                raise FairattnError(
-                    f"`sensitive` lacks the column {listing(missing)}. Pass the same columns as before."
-                )
+                wanted = f"the column {listing(missing)}" if missing != [""] else "the one column without a name"
+                raise FairattnError(f"`sensitive` lacks {wanted}. Pass the same columns as before, in the same form.")
             known = [_recoded(given[name], values) for name, values in self._values.items()]
         return sources.crossed(codes, sources.filled(inputs, codes, found.guesses, known), found.guesses)
 
@@ -93,24 +92,14 @@ def group_titles(groups: InferredGroups, class_names: Sequence[str]) -> dict[int
 
 
 def _recoded(attribute: Attribute, values: tuple[Any, ...]) -> np.ndarray:
+    if new := [value for value in attribute.values if value not in values]:
+        warn(f"{attribute.title} has {listing(new)}, which no training row had, so those rows' groups are guessed.")
     return np.array([*(values.index(value) if value in values else -1 for value in attribute.values), -1])[
         attribute.codes
     ]
 
 
-def _usable(attributes: list[Attribute], problems: list[str]) -> list[Attribute]:
-    for attribute in attributes:
-        name = f"The sensitive column {attribute.name!r}" if attribute.name else "`sensitive`"
-        counts = np.bincount(attribute.codes[attribute.codes >= 0])
-        if len(counts) < 2:
-            seen = f"only the value {listing(attribute.values)}" if len(counts) else "no values"
-            problems.append(f"{name} has {seen}, so it is left out. Label rows of at least two groups.")
-        elif (attribute.codes < 0).any() and counts.min() < FEW_ROWS_OF_A_VALUE:
-            rare = listing(value for value, n in zip(attribute.values, counts, strict=True) if n < FEW_ROWS_OF_A_VALUE)
-            problems.append(
-                f"{name} has {rare} on fewer than {FEW_ROWS_OF_A_VALUE} rows, too few to find that group's other "
-                "rows. Label more."
-            )
+def _usable(attributes: list[Attribute]) -> list[Attribute]:
     usable = [attribute for attribute in attributes if len(attribute.values) > 1]
     if math.prod(len(attribute.values) for attribute in usable) > 2**40:
         raise FairattnError(f"The {len(usable)} sensitive columns cross into too many groups. Pass fewer.")
@@ -119,14 +108,22 @@ def _usable(attributes: list[Attribute], problems: list[str]) -> list[Attribute]
 
 def infer_quietly(features: Any, labels: Any, sensitive: Any, seed: int | None) -> InferredGroups:
     """`infer_groups` for a caller that passes the warnings on itself."""
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise FairattnError(f"The seed cannot be {seed!r}. Give a whole number of at least 0.")
     inputs = as_features(features)
     codes, classes = as_labels(labels, len(inputs))
-    given, problems = as_attributes(sensitive, len(inputs)), list[str]()
+    given = as_attributes(sensitive, len(inputs))
+    problems = [problem for attribute in given if (problem := doubt(attribute, codes))]
+    if not share_an_index(features, labels, sensitive):
+        problems.append(
+            "The pandas columns have different indexes, and their rows were paired by position. If they are in "
+            "different orders, align them first, as with sensitive.reindex(labels.index)."
+        )
     if lonely := [name for name, size in zip(classes, np.bincount(codes), strict=True) if size == 1]:
         problems.append(
             f"The class {listing(lonely)} has one row, which counts as a whole class. Add rows, or leave it out."
         )
-    attributes, standardize = _usable(given, problems), Standardizer.of(inputs)
+    attributes, standardize = _usable(given), Standardizer.of(inputs)
     rows = sources.Rows(standardize(inputs), codes, len(classes), np.random.default_rng(seed))
     found = sources.from_labels(rows, attributes) if attributes else sources.without_labels(rows)
     if found.source == "classes":

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import issparse
 
 from fairattn.columns import as_column, encode, encode_groups, sensitive_columns
 from fairattn.errors import FairattnError, first_line, listing
+
+FEW_ROWS_OF_A_VALUE = 5
+_BLANKS = ("-1", "nan", "none", "<na>")  # scikit-learn's mark of no label, and missing values that became text
 
 
 def as_features(values: Any, width: int | None = None) -> np.ndarray:
@@ -16,6 +20,9 @@ def as_features(values: Any, width: int | None = None) -> np.ndarray:
         raise FairattnError("The features are a sparse matrix. Pass a dense one, such as features.toarray().")
     try:
         features = np.asarray(values.detach().cpu().float() if hasattr(values, "detach") else values)
+        if features.dtype.kind == "c":
+            raise TypeError("they are complex")
+        features = np.where(pd.isna(features), np.nan, features) if features.dtype == object else features
         features = features if features.dtype == np.float32 else features.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise FairattnError(
@@ -41,7 +48,9 @@ def as_labels(values: Any, rows: int, classes: Sequence[Any] | None = None) -> t
     if len(codes) != rows:
         raise FairattnError(f"There are {rows:,} rows of features and {len(codes):,} labels. Pass one for each row.")
     if len(missing := np.flatnonzero(codes < 0)):
-        raise FairattnError(f"{len(missing):,} rows have no label, first row {missing[0]}. Leave them out.")
+        raise FairattnError(
+            f"{len(missing):,} rows have no label (None, NaN or empty), first row {missing[0]}. Leave them out."
+        )
     if classes is not None:
         if unknown := [value for value in found if value not in classes]:
             raise FairattnError(
@@ -64,11 +73,49 @@ class Attribute:
     codes: np.ndarray  # each row's place among the values, or -1 where it is not known
     values: tuple[Any, ...]
 
+    @property
+    def title(self) -> str:
+        return f"The sensitive column {self.name!r}" if self.name else "`sensitive`"
 
-def as_attributes(sensitive: Any, rows: int) -> list[Attribute]:
+
+def doubt(attribute: Attribute, labels: np.ndarray) -> str | None:
+    """What may make this column's groups mean less than they seem to."""
+    name, values, known = attribute.title, attribute.values, attribute.codes >= 0
+    counts = np.bincount(attribute.codes[known])
+    if len(values) < 2:
+        seen = f"only the value {listing(values)}" if values else "no values"
+        return f"{name} has {seen}, so it is left out. Label rows of at least two groups."
+    if len(values) > 10 and (np.median(counts) < FEW_ROWS_OF_A_VALUE or any(type(v) is float for v in values)):
+        return (
+            f"{name} has {len(values):,} values on {known.sum():,} rows, so it looks like an ID or a measurement, and "
+            "its small groups count for little. Put its values into bands, or label more rows."
+        )
+    if len(values) > 2 and (blank := [value for value in values if str(value).casefold() in _BLANKS]):
+        return f"{name} has {listing(blank)}, which counts as a group. If it stands for no label, write None instead."
+    if not known.all() and counts.min() < FEW_ROWS_OF_A_VALUE:
+        rare = listing(value for value, n in zip(values, counts, strict=True) if n < FEW_ROWS_OF_A_VALUE)
+        return (
+            f"{name} has {rare} on fewer than {FEW_ROWS_OF_A_VALUE} rows, too few to find that group's other rows. "
+            "Label more."
+        )
+    if len(np.unique(labels[known] * len(values) + attribute.codes[known])) == len(np.unique(labels[known])):
+        return (
+            f"{name} has one value in each class, so the labelled rows cannot tell group from class. "
+            "Label some rows that break the pattern."
+        )
+    return None
+
+
+def as_attributes(sensitive: Any, rows: int, *, refuse_ids: bool = True) -> list[Attribute]:
+    if isinstance(sensitive, str):
+        raise FairattnError(f"`sensitive` is the text {listing([sensitive])}. Pass the column itself, not its name.")
+    if isinstance(sensitive, pd.DataFrame) and not sensitive.columns.is_unique:
+        twice = sensitive.columns[sensitive.columns.duplicated()]
+        raise FairattnError(f"`sensitive` has two columns named {listing(twice)}. Rename one.")
     found = []
     for name, column in ({} if sensitive is None else sensitive_columns(sensitive)).items():
-        encode_groups({name: column}, rows)  # refuses a wrong length, and an ID
+        if refuse_ids or len(column) != rows:
+            encode_groups({name: column}, rows)  # refuses a wrong length, and an ID
         (codes,), values = encode(column)
         found.append(Attribute(name, codes, tuple(values)))
     return found

@@ -12,6 +12,10 @@ from fairattn.groups.operations import charge_product
 _BLOCK = 4096
 
 
+def _floats(features: np.ndarray) -> np.dtype:
+    return np.result_type(features.dtype, np.float32)
+
+
 @dataclass(frozen=True, eq=False)
 class Linear:
     """`weight` is (outputs, features), as in torch."""
@@ -21,7 +25,7 @@ class Linear:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         charge_product(len(features), *self.weight.shape)
-        return features @ self.weight.T.astype(features.dtype) + self.bias
+        return features @ self.weight.T.astype(_floats(features)) + self.bias
 
     def after(self, first: "Linear") -> "Linear":
         return Linear(self.weight @ first.weight, self.weight @ first.bias + self.bias)
@@ -39,14 +43,16 @@ class Standardizer:
         mean = features.mean(0, dtype=np.float64)
         blocks = (features[start : start + _BLOCK] - mean for start in range(0, len(features), _BLOCK))
         deviation = np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in blocks) / len(features))
-        rounding = np.finfo(features.dtype).eps * np.maximum(10 * np.abs(mean), np.median(deviation))
-        varies = deviation > rounding
+        rounding = np.finfo(_floats(features)).eps * np.maximum(10 * np.abs(mean), np.median(deviation))
+        varies = (deviation > rounding) & (features.max(0) > features.min(0))  # a long sum rounds even a constant
         return cls(mean, varies / np.where(varies, deviation, 1))
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         standardised = np.empty(features.shape, np.float32)
-        np.subtract(features, self.mean.astype(features.dtype), out=standardised, casting="same_kind")
-        standardised *= self.scale.astype(np.float32)
+        mean, scale = self.mean.astype(_floats(features)), self.scale.astype(_floats(features))
+        for start in range(0, len(features), _BLOCK):  # float64 values may fit float32 only once they are scaled
+            block = slice(start, start + _BLOCK)
+            np.multiply(features[block] - mean, scale, out=standardised[block], casting="same_kind")
         return standardised
 
     def folded(self, head: Linear) -> Linear:

@@ -16,8 +16,8 @@ Scores = Mapping[str, float]
 
 def _accuracies(correct: np.ndarray, cells: np.ndarray) -> np.ndarray:
     known = cells >= 0
-    sizes, hits = np.bincount(cells[known]), np.bincount(cells[known], correct[known])
-    return hits[sizes > 0] / sizes[sizes > 0]
+    _, places, sizes = np.unique(cells[known], return_inverse=True, return_counts=True)  # crossed ids can be huge
+    return np.bincount(places, correct[known]) / sizes
 
 
 def scores(

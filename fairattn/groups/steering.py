@@ -45,6 +45,17 @@ def _spread(scores: np.ndarray) -> float:
 
 def steer(logits: np.ndarray, shortcut: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Steering:
     """From rows that the model did not train on. `logits` and `shortcut` have a column for each class."""
+    present, places = np.unique(labels, return_inverse=True)
+    if len(present) < 2:
+        return Steering(0.0, np.zeros(logits.shape[1]))
+    # A class without rows here could only lose, and would be steered out of all predictions.
+    found = _steer(logits[:, present], shortcut[:, present], places, groups)
+    offsets = np.full(logits.shape[1], found.offsets.mean())
+    offsets[present] = found.offsets
+    return Steering(found.strength, offsets)
+
+
+def _steer(logits: np.ndarray, shortcut: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Steering:
     unit, reach = _spread(logits) or 1.0, _spread(shortcut)
     scores, cues = logits / unit, shortcut / reach if reach else np.zeros_like(shortcut)
     rates_of, rows = GroupRates(groups, labels), np.arange(len(labels))

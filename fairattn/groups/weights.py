@@ -1,4 +1,4 @@
-"""Weights under which groups count equally. Groups keep the classes apart."""
+"""Weights under which groups count equally."""
 
 import numpy as np
 
@@ -7,9 +7,16 @@ HALF_TRUSTED_ROWS = 15
 
 def equal_weights(groups: np.ndarray) -> np.ndarray:
     """Mean 1, and the same total for every group. Rows of group -1 get none."""
-    known = groups >= 0
-    sizes = np.bincount(groups[known])
-    return known * len(groups) / (np.count_nonzero(sizes) * np.maximum(sizes[np.maximum(groups, 0)], 1))
+    names, cells, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return (groups >= 0) * len(groups) / (np.count_nonzero(names >= 0) * sizes[cells])
+
+
+def _cells(groups: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's cell, and each cell's class and size. A group that runs through several classes has a cell in each."""
+    count = labels.max() + 1
+    crossed = np.unique(groups, return_inverse=True)[1] * count + labels
+    names, cells, sizes = np.unique(crossed, return_inverse=True, return_counts=True)
+    return cells, names % count, sizes
 
 
 def trust(sizes: np.ndarray) -> np.ndarray:
@@ -27,8 +34,8 @@ def group_weights(groups: np.ndarray, labels: np.ndarray, most: float = np.inf) 
 
     No row starts with more than `most` times its class's weight.
     """
-    _, first, cells, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    owner, trusted = labels[first], trust(sizes)
+    cells, owner, sizes = _cells(groups, labels)
+    trusted = trust(sizes)
     even = np.bincount(labels)[owner] / (np.bincount(owner, trusted)[owner] * sizes)
     return classes_balanced(np.minimum(trusted * even + 1 - trusted, most)[cells], labels)
 
@@ -46,8 +53,8 @@ class GroupRates:
     """Each group's mean of some value, where a tiny group's shrinks towards its class's."""
 
     def __init__(self, groups: np.ndarray, labels: np.ndarray) -> None:
-        _, first, self._cells, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-        self._labels, self._owner, trusted = labels, labels[first], trust(sizes)
+        self._cells, self._owner, sizes = _cells(groups, labels)
+        self._labels, trusted = labels, trust(sizes)
         self._own, self._shared = trusted / sizes, (1 - trusted) / np.bincount(labels)[self._owner]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.columns import MISSING, as_column, as_numbers, encode, encode_groups, sensitive_columns
+from fairattn.columns import MISSING, as_column, as_numbers, encode, encode_groups, sensitive_columns, share_an_index
 from fairattn.errors import FairattnError, listing
 from fairattn.metrics.calibration import are_probabilities
 from fairattn.metrics.classes import check_coding, check_labels, positive_class
@@ -76,7 +76,7 @@ def read_rows(
     """`known_classes` are a model's own, and end all checks of coding. `classes_elsewhere` label rows left out."""
     _check_arguments(y_pred, scores, threshold, label_threshold)
     given = {"predictions": y_pred, "scores": scores, "predictions in `against`": against}
-    warnings = _unlike_indexes([y_true, *given.values(), *_parts(sensitive)])
+    warnings = _unlike_indexes([y_true, *given.values(), sensitive])
     true = as_column(y_true, "y_true") if label_threshold is None else _cut(y_true, label_threshold, "The labels")
     predicted = None if y_pred is None else as_column(y_pred, "y_pred")
     model = Outputs(scores=None if scores is None else as_numbers(scores, "The scores"))
@@ -140,13 +140,8 @@ def _check_arguments(y_pred: Any, scores: Any, threshold: Any, label_threshold: 
             raise FairattnError(f"A threshold must be a number, not {value!r}. Give one such as 0.5.")
 
 
-def _parts(sensitive: Any) -> list[Any]:
-    return list(sensitive.values()) if isinstance(sensitive, Mapping) else [sensitive]
-
-
 def _unlike_indexes(columns: list[Any]) -> list[str]:
-    indexes = [column.index for column in columns if isinstance(column, pd.Series | pd.DataFrame)]
-    if all(index.equals(indexes[0]) for index in indexes):
+    if share_an_index(*columns):
         return []
     return [
         "The pandas columns have different indexes, and their rows were paired by position, not by index. If they "

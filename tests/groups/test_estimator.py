@@ -1,0 +1,125 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+from fairattn import FairClassifier
+from fairattn.data.inputs import Items
+from fairattn.data.splits import Split
+from fairattn.training.true_groups import allowed_values, has_value
+from tests.groups.planted import planted, some, worst_group
+
+X, Y, A = planted(1000, 0, link=0.9, width=6)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_it_passes_the_checks_of_scikit_learn():
+    assert sum(check["status"] == "passed" for check in check_estimator(FairClassifier())) > 45
+    check_dataframe_column_names_consistency("FairClassifier", FairClassifier())
+
+
+def test_it_imports_no_torch():
+    code = "import sys, fairattn; fairattn.FairClassifier().fit([[0], [1]], [0, 1]); fairattn.infer_groups"
+    subprocess.run([sys.executable, "-W", "ignore", "-c", f"{code}; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_it_is_the_regression_with_its_groups_weights():
+    model = FairClassifier(C=0.1).fit(X, Y, some(A, 100))
+    scaled = StandardScaler().fit_transform(X)
+    expected = LogisticRegression(C=0.1, tol=1e-8).fit(scaled, Y, model.groups_.weights)
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(scaled), atol=5e-3)
+    again = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(again.decision_function(X), model.decision_function(X))
+
+
+def test_group_labels_follow_their_rows_through_pipelines_folds_and_searches():
+    known, folds = np.where(np.arange(len(Y)) % 8 == 0, A, np.nan), KFold(2)
+    expected = np.concatenate([FairClassifier().fit(X[k], Y[k], known[k]).predict(X[h]) for k, h in folds.split(X)])
+    pipeline = make_pipeline(StandardScaler(), FairClassifier())
+    found = cross_val_predict(pipeline, X, Y, cv=folds, params={"fairclassifier__sensitive": known})
+    assert (found == expected).mean() > 0.995
+    with sklearn.config_context(enable_metadata_routing=True):
+        search = GridSearchCV(FairClassifier().set_fit_request(sensitive=True), {"C": [0.01, 1]}, cv=folds)
+        search.fit(X, Y, sensitive=pd.DataFrame({"group": known}))
+    assert search.best_estimator_.groups_.group_label_rows == 125
+
+
+def test_data_frames_and_text_give_what_arrays_and_numbers_do():
+    expected = FairClassifier().fit(X, Y, some(A, 100))
+    table = pd.DataFrame(X, columns=list("abcdef"), index=np.arange(len(Y))[::-1])
+    labels = pd.Series(np.array(["no", "yes"])[Y], table.index, dtype="category")
+    for blank in (None, "", pd.NA):
+        sex = pd.Series([["f", "m"][a] if row < 100 else blank for row, a in enumerate(A)], table.index, dtype=object)
+        model = FairClassifier().fit(table, labels, sex)
+        assert (model.groups_.group_label_rows, model.groups_.warnings) == (100, ())
+        np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-4)
+    assert model.predict(table).tolist() == [["no", "yes"][code] for code in expected.predict(X)]
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e60, 0), (1e-60, 0), (np.logspace(-3, 3, 6), 1e4)])
+def test_the_features_units_do_not_matter(scale, shift):
+    moved = np.c_[X * scale + shift, np.full(len(X), 0.1 + shift)]
+    expected = FairClassifier(C=0.3).fit(X, Y, A).predict_proba(X)
+    np.testing.assert_allclose(FairClassifier(C=0.3).fit(moved, Y, A).predict_proba(moved), expected, atol=1e-3)
+
+
+def worst_groups(seed, *sensitives, **options):
+    """Of a plain regression, and of the estimator with each function's group labels."""
+    (x, y, a), (new, *truth) = planted(4000, seed, **options), planted(20_000, 99, **options | {"link": 0.5})
+    models = [LogisticRegression().fit(x, y), *(FairClassifier().fit(x, y, given(a)) for given in sensitives)]
+    return [worst_group(model.predict(new), *truth) for model in models]
+
+
+@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 2), (2, 2), (0, 5)])
+def test_100_labels_or_none_close_two_thirds_of_the_way_to_true_groups(seed, classes):
+    plain, true, few, none = worst_groups(seed, lambda a: a, lambda a: some(a, 100), lambda a: None, classes=classes)
+    assert true > plain + 0.25
+    assert min(few, none) >= plain + 2 / 3 * (true - plain)
+
+
+@pytest.mark.parametrize("shortcut", [0.0, 2.0], ids=["unseen attribute", "unlinked attribute"])
+@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 2), (0, 5)])
+def test_data_without_a_shortcut_lose_at_most_a_point(seed, classes, shortcut):
+    options = {"link": 0.5, "shortcut": shortcut, "classes": classes}
+    (x, y, a), (new, truth, _) = planted(4000, seed, **options), planted(20_000, 99, **options)
+    plain = LogisticRegression().fit(x, y).score(new, truth)
+    for sensitive in (None, some(a, 100)):
+        assert FairClassifier().fit(x, y, sensitive).score(new, truth) >= plain - 0.01
+
+
+def test_several_columns_with_many_values_are_all_mended():
+    def draw(rows, seed, link):
+        random = np.random.default_rng(seed)
+        x, y, sex = planted(rows, seed + 1, link, width=12)
+        site = np.where(random.random(rows) < link, y, 1 - y) + 2 * random.integers(3, size=rows)
+        x[np.arange(rows), 4 + site] += 6
+        return x, y, sex, site
+
+    (x, y, sex, site), (new, truth, *attributes) = draw(6000, 0, 0.85), draw(20_000, 9, 0.5)
+    columns = {"sex": some(sex, 200), "site": np.roll(some(np.roll(site, -100), 300), 100)}
+    model, plain = FairClassifier().fit(x, y, columns), LogisticRegression().fit(x, y)
+    assert (model.groups_.group_label_rows, len(np.unique(model.groups_.ids))) == (400, 2 * 2 * 6)
+    for attribute in attributes:
+        assert worst_group(plain.predict(new), truth, attribute) < 0.55
+        assert worst_group(model.predict(new), truth, attribute) > 0.65
+
+
+@pytest.mark.parametrize("allowed", [0, 100])
+def test_shuffling_the_sensitive_values_that_are_not_read_changes_nothing(allowed):
+    def fitted(column):
+        read = allowed_values({"train": Split(Items(X, "tensor"), np.arange(len(Y)), Y, {"a": column})}, allowed, 0)
+        return FairClassifier().fit(X, Y, read["train"]), ~has_value(read["train"], len(Y))
+
+    (model, unread), shuffled = fitted(A.astype(object)), A.astype(object)
+    shuffled[unread] = np.random.default_rng(0).permutation(A[unread])
+    assert (model.groups_.group_label_rows, (shuffled != A).sum() > 400) == (allowed, True)
+    np.testing.assert_array_equal(fitted(shuffled)[0].coef_, model.coef_)
