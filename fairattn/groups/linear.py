@@ -74,9 +74,10 @@ def without_bias(head: Linear, features: np.ndarray) -> Linear:
     """Nearly the same map for a layer that has no bias, which rides on the features' most constant direction."""
     charge_product(features.shape[1], sum(features.shape), features.shape[1])
     inputs = features.astype(np.float64)
-    constant = Ridge(alpha=1e-6 * np.square(inputs).mean() * len(inputs), fit_intercept=False)
-    constant.fit(inputs, np.ones(len(inputs)))
-    return Linear(head.weight + np.outer(head.bias, constant.coef_), np.zeros_like(head.bias))
+    # Some of a decoder's features vary far more than the rest, and a direction along them is not constant on new rows.
+    spread = np.maximum(inputs.std(0), 1e-4 * np.abs(inputs).mean())
+    constant = Ridge(alpha=1e-4 * len(inputs), fit_intercept=False).fit(inputs / spread, np.ones(len(inputs)))
+    return Linear(head.weight + np.outer(head.bias, constant.coef_ / spread), np.zeros_like(head.bias))
 
 
 def ridge_regression(features: np.ndarray, targets: np.ndarray, penalty: float) -> Linear:

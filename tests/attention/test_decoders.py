@@ -8,6 +8,7 @@ import transformers
 import fairattn
 from fairattn import FairattnError, alignment_loss, debias
 from fairattn.attention.inspection import looking
+from fairattn.groups.linear import Linear, without_bias
 from fairattn.models.classifier import Classifier
 from fairattn.models.predictor import Predictor
 from tests import tiny
@@ -133,3 +134,13 @@ def test_the_trainer_needs_no_padding_token(family, side, settings, text_recipe,
         pipeline = transformers.pipeline("text-classification", str(tmp_path / "run" / "model"), batch_size=3)
         scores = [row["score"] for row in pipeline([text for (text,) in texts if text])]
         np.testing.assert_allclose(scores, np.delete(together, 1, 0).max(1), atol=1e-5)
+
+
+def test_a_head_without_a_bias_gives_the_same_logits_on_new_rows_of_uneven_features():
+    random = np.random.default_rng(0)
+    spread = np.where(np.arange(200) < 60, 10, 0.1)
+    features = random.normal(size=(140, 200)) * spread + random.normal(size=200)
+    head = Linear(random.normal(size=(2, 200)), np.array([1.0, -1.0]))
+    carried = without_bias(head, features[:40])
+    assert not carried.bias.any()
+    np.testing.assert_allclose(carried(features[40:]), head(features[40:]), atol=0.05)
