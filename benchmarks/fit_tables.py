@@ -46,8 +46,8 @@ def cost() -> Parts:
     rows.append(["the whole command, with imports and saving", significant(found["seconds"]), ""])
     return [
         Table([f"{found['rows']:,} pictures, empty cache", "Seconds", "TFLOPs"], rows),
-        f"The command takes {found['seconds'] / encoder['seconds']:.2f} times the encoder's one pass in float32, and at "
-        f"most {found['peak_gb']:.1f} GB. {machine(found['hardware'])}",
+        f"The command takes {found['seconds'] / encoder['seconds']:.2f} times the encoder's one pass in float32, and "
+        f"at most {found['peak_gb']:.1f} GB. {machine(found['hardware'])}",
     ]
 
 
