@@ -98,6 +98,13 @@ class Splits:
     def items(self) -> list[tuple[str, Split]]:
         return [(name, getattr(self, name)) for name in SPLITS]
 
+    def fingerprint_before_test(self) -> str:
+        """Stands for the inputs and labels that training and selection read."""
+        state = hashlib.sha256(json.dumps(self.classes).encode())
+        for split in (self.train, self.validation):
+            state.update(split.inputs_fingerprint.encode() + split.labels.astype("<i8").tobytes())
+        return state.hexdigest()[:16]
+
     def fingerprint(self) -> str:
         """Stands for all inputs and labels and for the test groups: what must match for two runs to compare."""
         state = hashlib.sha256(json.dumps([self.classes, self.positive]).encode())

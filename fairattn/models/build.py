@@ -17,6 +17,7 @@ from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier, call, known_anatomy, linear_inputs
 from fairattn.models.config import ModelConfig
 from fairattn.models.lora import add_lora
+from fairattn.models.origin import weights_digest
 from fairattn.models.preprocessing import Preprocessing, TensorPreprocessing, TextPreprocessing
 
 
@@ -42,6 +43,7 @@ def build(
         raise FairattnError(f"The data are texts, and {config.name!r} is an image model. Set another model.name.")
     else:
         model = pretrained.timm_model(config, len(splits.classes), data.image_size)
+    origin = weights_digest(model) if given is not None or config.pretrained else "random"
     preprocessing = _preprocessing(model, config, data, splits, given is not None, trust_remote_code)
     if is_transformers_model(model):
         model.config.id2label = dict(enumerate(splits.classes))
@@ -59,7 +61,7 @@ def build(
 
     head = _find_head(model, preprocessing([splits.train.inputs.get(0)] * 2), len(splits.classes))
     classifier = Classifier(model, head, frozen_layers=_frozen_layers(model, config))
-    anatomy = classifier.anatomy
+    classifier.origin, anatomy = origin, classifier.anatomy
     if anatomy and anatomy.family == "dinov2" and config.pool == "class_token" and given is None:
         classifier.read_class_token_only()
     _freeze(classifier, config)

@@ -100,6 +100,7 @@ class Classifier(nn.Module):
         self.frozen_layers = frozen_layers
         self.head_width = head_width  # DINOv2's head reads the class token, then the mean patch; this keeps the first
         self.class_token_only = True
+        self.origin = ""  # a fingerprint of the weights that were loaded
 
     @property
     def head(self) -> nn.Linear:

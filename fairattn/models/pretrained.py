@@ -19,6 +19,10 @@ _HEAD_WORDS = ("classifier", "pooler", "head", "score", "mask_token")
 _IMAGENET = {"size": 224, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
+class ModelUnavailableError(FairattnError):
+    """A model cannot be loaded by its name."""
+
+
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     """Hide the loading report, whose content the callers check themselves."""
@@ -42,7 +46,7 @@ def loading(name: str, hint: str = "") -> Iterator[None]:
     except FairattnError:
         raise
     except Exception as error:  # the libraries raise a dozen kinds, from HTTP errors to assertions
-        raise FairattnError(
+        raise ModelUnavailableError(
             f"Cannot load the model {name!r}: {first_line(error)}. A model is a timm name, a Hugging Face name "
             f"or a folder; check it, any model.options and the connection. {hint}".strip()
         ) from error
@@ -119,6 +123,7 @@ def transformers_model(
                 **common,
             )
             changed = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+            model.fairattn_drawn_weights = set(changed)
             if fresh := sorted(key for key in changed if not any(word in key for word in _HEAD_WORDS)):
                 warn(f"{name!r} has no fitting weights for {listing(fresh, 3)}, so they start at random.")
     if resized and image_size is not None:

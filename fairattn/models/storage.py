@@ -157,6 +157,10 @@ def model_folder(path: str | PathLike[str]) -> Path:
             raise FairattnError(
                 f"{folder} holds a generator. Use `fairattn sample`, or in Python fairattn.generative.load_generator."
             )
+    if (folder / "result.json").is_file() or (
+        folder.name in ("model", "plain") and (folder.parent / "result.json").is_file()
+    ):
+        raise FairattnError(f"{folder} has lost its model. The command that made the run writes it again.")
     if (folder / "recipe.yaml").is_file():
         raise FairattnError(f"The run in {folder} has no model yet. Run the same train command again to finish it.")
     if checkpoints := sorted(path.name for path in folder.glob("checkpoint-*")):

@@ -12,6 +12,7 @@ from fairattn.reports.pages import render
 from fairattn.reports.summary import TASK_PARTS
 from fairattn.reports.tables import NO_GROUPS, cells_of, cost_table, figures_table, percent, significant, span
 from fairattn.reports.verdict_page import verdict_page
+from fairattn.runs.overlap import is_test_unseen, overlap_warnings
 from fairattn.runs.result import Result
 
 MOST_BARS = 60
@@ -31,8 +32,11 @@ def summary(result: Result) -> list[str]:
     intervals, has_groups = test["intervals"], bool(test["groups"])
     group, worst = min(cells_of(test), key=lambda item: item[1]["accuracy"])
     figure = "worst_group_accuracy" if has_groups else "worst_class_accuracy"
+    rows_are = " that played no part in training"
+    if not is_test_unseen(result.record["data"]):
+        rows_are = ", some of which it was trained or chosen on"
     sentences = [
-        f"On {test['n']:,} test rows that played no part in training, the model is right {percent(test['accuracy'])}% "
+        f"On {test['n']:,} test rows{rows_are}, the model is right {percent(test['accuracy'])}% "
         f"of the time. It does worst on {_cell_name(group, worst, has_groups)}: {percent(worst['accuracy'])}% of "
         f"{worst['n']:,} rows. Allowing for chance, its lowest accuracy lies in the range {span(intervals[figure])}%."
     ]
@@ -91,8 +95,8 @@ def _classification_page(result: Result, values: dict[str, Any], examples: Any) 
     if scores := plots.validation_curves(history, record["selection"]["step"] if is_final else None):
         values["curves"].append(("Validation scores by step", scores))
     values["warnings"] += [f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items()]
-    if repeated := data["test_rows_also_in_train"]:
-        values["warnings"].append(f"{repeated:,} test rows also occur among the training rows.")
+    values["warnings"] += overlap_warnings(data)
+    values["is_test_unseen"] = is_test_unseen(data)
     if "verdict" in record:
         return verdict_page(result, values | {"examples": examples})
     attention = " with debiased attention" if recipe["model"]["debias"] else ""

@@ -1,9 +1,10 @@
 """A run folder's layout, and keeping other recipes and other live runs out of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -15,6 +16,8 @@ _OURS = (
     *("predictions.csv", "predictions-group-selected.csv", "inferred-groups.csv", "samples.png", "generated"),
     *("plain", "predictions-plain.csv", "inferred-groups.png", "predictions-validation.csv"),
 )
+_NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html")
+_NOT_MISSED = ("generated",)  # large, and nothing reads it
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,35 @@ class RunFolder:
         return self.path / "report.html"
 
     @property
+    def has_checkpoints(self) -> bool:
+        return bool(self.checkpoint_times())
+
+    @property
     def has_progress(self) -> bool:
-        return self.result.exists() or self.model.exists() or any(self.checkpoints.glob("[!.]*.safetensors"))
+        return self.result.exists() or self.model.exists() or self.has_checkpoints
+
+    def checkpoint_times(self) -> dict[str, int]:
+        return {path.name: path.stat().st_mtime_ns for path in self.checkpoints.glob("[!.]*.safetensors")}
+
+    def outputs(self) -> list[str]:
+        """What the run has written beside its result. A model's folder is listed file by file."""
+        tops = [self.path / name for name in _OURS if name not in (*_NO_OUTPUTS, *_NOT_MISSED)]
+        files = [file for top in tops for file in (top, *sorted(top.glob("[!.]*"))) if file.is_file()]
+        return [file.relative_to(self.path).as_posix() for file in files]
+
+    def lost_outputs(self, record: Mapping[str, Any]) -> list[Path]:
+        """The files and model folders of a finished run that are gone, in whole or in part."""
+        usual = ["model", *["predictions.csv"] * ("selection" in record)]  # for a result that lists none
+        usual += [self.group_selected_predictions.name] * bool(record.get("group_selected"))
+        lost = {name.split("/")[0] for name in record.get("files", usual) if not (self.path / name).exists()}
+        return [self.path / name for name in _OURS if name in lost]
+
+    def take_outputs(self, other: "RunFolder", *, only_lost: bool) -> None:
+        """Move another folder's outputs here. A model's description comes last, as it marks the model as whole."""
+        for name in sorted(other.outputs(), key=lambda name: name.endswith(("fairattn.json", "generator.json"))):
+            if not (only_lost and (self.path / name).exists()):
+                (self.path / name).parent.mkdir(exist_ok=True)
+                (other.path / name).replace(self.path / name)
 
     def owns(self, path: Path) -> bool:
         return any(path.resolve().is_relative_to((self.path / name).resolve()) for name in _OURS)

@@ -10,6 +10,7 @@ from torch import nn
 
 from fairattn.cost.flops import forward_counts
 from fairattn.data.config import DataConfig
+from fairattn.data.readable import check_readable
 from fairattn.data.sources import load_splits
 from fairattn.data.splits import Splits
 from fairattn.errors import warn
@@ -18,12 +19,14 @@ from fairattn.metrics.columns import encode_groups
 from fairattn.models.classifier import Classifier, call
 from fairattn.models.config import ModelConfig
 from fairattn.models.lora import merged
+from fairattn.models.origin import preprocessing_digest
 from fairattn.models.storage import Usage, write_model
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.predictions import write_predictions
 from fairattn.tasks.backbones import RunBackbones, keys_for_training
 from fairattn.tasks.data_description import announce, describe_data
+from fairattn.tasks.identity import BASE_WEIGHTS, DATA, DATA_BEFORE_TEST, GIVEN_WEIGHTS
 from fairattn.tasks.recipe import Recipe
 from fairattn.tasks.split_audit import audit_split
 from fairattn.tasks.verdict import verdict
@@ -48,7 +51,7 @@ class ClassificationRun:
         trust_remote_code: bool,
     ) -> None:
         self.recipe, self.splits, self.session = recipe, splits, session
-        self.method = recipe.new_method()
+        self.method, self._is_given = recipe.new_method(), given is not None
         known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
         most = self.method.allowed_group_rows
         self._allowed = allowed_values(known, most or 0, recipe.train.seed)
@@ -64,9 +67,12 @@ class ClassificationRun:
         cells = [*self._declared.values(), *([] if self._selection_cells is None else [self._selection_cells])]
         cells += [column for columns in self._allowed.values() for column in columns.values()]
         return {
-            "data": self.splits.fingerprint(),
+            DATA: self.splits.fingerprint(),
+            DATA_BEFORE_TEST: self.splits.fingerprint_before_test(),
             "group labels": hashlib.sha256(json.dumps([part.tolist() for part in cells]).encode()).hexdigest()[:16],
             "frozen weights": self._backbones.own.fingerprint[:16],
+            GIVEN_WEIGHTS if self._is_given else BASE_WEIGHTS: self._backbones.own.template.origin,
+            "preprocessing": preprocessing_digest(self._backbones.own.preprocessing),
         }
 
     def _score(self, predictions: np.ndarray, inferred: np.ndarray | None) -> dict[str, float]:
@@ -74,6 +80,7 @@ class ClassificationRun:
 
     def train(self) -> tuple[Stages, Classifier]:
         """Everything that comes before the test split is read."""
+        check_readable(self.splits)
         rows = {
             name: Rows(split.inputs, split.labels, self._declared.get(name), self._allowed[name])
             for name, split in self.splits.items()

@@ -9,6 +9,7 @@ from fairattn.console import note
 from fairattn.data.splits import Split, Splits
 from fairattn.errors import warn
 from fairattn.metrics.columns import encode_groups
+from fairattn.runs.overlap import OVERLAPS, overlap_warnings
 from fairattn.training.true_groups import Columns, has_value
 
 _SHOWN = 8
@@ -36,7 +37,10 @@ def _line(counts: dict[str, int]) -> str:
 
 def describe_data(splits: Splits, allowed: dict[str, Columns] | None = None) -> dict[str, Any]:
     """A split that is in `allowed` has only those of its sensitive values counted."""
-    repeated = int(np.isin(splits.test.digests, splits.train.digests).sum())
+    overlaps = {
+        key: int(np.isin(getattr(splits, counted).digests, getattr(splits, other).digests).sum())
+        for key, (counted, other, _) in OVERLAPS.items()
+    }
     return {
         "fingerprint": splits.fingerprint(),
         "classes": list(splits.classes),
@@ -44,7 +48,7 @@ def describe_data(splits: Splits, allowed: dict[str, Columns] | None = None) -> 
         "sensitive": list(splits.test.sensitive),
         "splits": {name: _counts(split, splits.classes, (allowed or {}).get(name)) for name, split in splits.items()},
         "dropped": splits.dropped,
-        "test_rows_also_in_train": repeated,
+        **overlaps,
     }
 
 
@@ -56,7 +60,5 @@ def announce(description: dict[str, Any]) -> None:
         elif counts["groups"] and counts["rows_without_group"]:
             groups += f" {counts['rows_without_group']:,} rows have no group."
         note(f"{name}: {counts['rows']:,} rows. Classes {_line(counts['classes'])}.{groups}")
-    if repeated := description["test_rows_also_in_train"]:
-        warn(
-            f"{repeated:,} test rows occur in both train and test, which can flatter the result. Remove them from one."
-        )
+    for message in overlap_warnings(description):
+        warn(message)

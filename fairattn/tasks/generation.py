@@ -17,7 +17,9 @@ from fairattn.generative.generator import Generator, seeded
 from fairattn.generative.judge import Judge, encoder_named, some_rows
 from fairattn.generative.ple import PLE, check_generative
 from fairattn.generative.points import Points, load_points
+from fairattn.models.origin import weights_digest
 from fairattn.runs.folder import RunFolder
+from fairattn.tasks.identity import DATA, GIVEN_WEIGHTS
 from fairattn.tasks.recipe import Recipe
 from fairattn.training.batches import derived_seed
 from fairattn.training.session import Session
@@ -61,7 +63,8 @@ class GenerationRun:
         state = hashlib.sha256()
         for weight in self._given.parameters() if self._given is not None else ():
             state.update(repr(weight.shape).encode() if weight.requires_grad else weight.cpu().numpy().tobytes())
-        return {"data": self.description["fingerprint"], "frozen weights": state.hexdigest()[:16]}
+        given = {} if self._given is None else {GIVEN_WEIGHTS: weights_digest(self._given)}
+        return {DATA: self.description["fingerprint"], "frozen weights": state.hexdigest()[:16]} | given
 
     def complete(self, folder: RunFolder) -> dict[str, Any]:
         session, seed = self.session, self.recipe.train.seed

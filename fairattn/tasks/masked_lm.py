@@ -21,8 +21,10 @@ from fairattn.language.texts import Corpus, load_corpus, texts_of
 from fairattn.language.training import MaskedLMJob, held_out_loss, survey
 from fairattn.language.words import find_tokens, random_words, read_words, split_words_note, word_ids
 from fairattn.models import pretrained
+from fairattn.models.origin import vocabulary_digest, weights_digest
 from fairattn.models.storage import write_model
 from fairattn.runs.folder import RunFolder
+from fairattn.tasks.identity import BASE_WEIGHTS, DATA, GIVEN_WEIGHTS
 from fairattn.tasks.recipe import Recipe
 from fairattn.training.loop import Loop
 from fairattn.training.session import Session
@@ -54,6 +56,10 @@ class MaskedLMRun:
         else:
             tokenizer = pretrained.tokenizer_of(self.name, trust_remote_code)
             self.lm = MaskedLM(copy.deepcopy(given), tokenizer, recipe.data.max_length)
+        self._origin = {
+            BASE_WEIGHTS if given is None else GIVEN_WEIGHTS: weights_digest(self.lm.model),
+            "preprocessing": vocabulary_digest(self.lm.tokenizer),
+        }
         self.lm.model.to(session.device)
         self.listed = word_ids(self.lm.tokenizer, self.words.words)
         self.lengths, self.seen = survey(self.lm, corpus.train)
@@ -65,7 +71,7 @@ class MaskedLMRun:
 
     def identity(self) -> dict[str, str]:
         words = hashlib.sha256(json.dumps(self.words.rows).encode()).hexdigest()[:16]
-        return {"data": self.description["fingerprint"], "words": words}
+        return {DATA: self.description["fingerprint"], "words": words} | self._origin
 
     def complete(self, folder: RunFolder) -> dict[str, Any]:
         session, lm, method = self.session, self.lm, self.recipe.method

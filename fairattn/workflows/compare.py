@@ -102,7 +102,8 @@ def _run_entry(entry: Entry, seeds: Sequence[int], out: Path, trust_remote_code:
         name = f"{folder}/seed-{seed}"
         note(f"== {name}")
         try:
-            return run_recipe(entry.resolved(trials[folder], seed), out / name, trust_remote_code=trust_remote_code)
+            recipe = entry.resolved(trials[folder], seed)
+            return run_recipe(recipe, out / name, trust_remote_code=trust_remote_code, needs_models=False)
         except Exception as error:  # one method's fault must not cost the others their runs
             is_ours = isinstance(error, FairattnError)
             failures[name] = str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"

@@ -1,8 +1,8 @@
 """`train`: run a recipe into a run folder, or take up the run that is there."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,22 +13,23 @@ from accelerate.utils import gather_object
 from torch import nn
 
 from fairattn.console import note
-from fairattn.data.config import FROM_PYTHON, DataConfig, as_stored
-from fairattn.errors import FairattnError, first_line
-from fairattn.files import check_format, content_digest, read_json, write_json, write_text
+from fairattn.data.config import DataConfig
+from fairattn.data.sources import load_splits
+from fairattn.errors import FairattnError, first_line, listing, warn
+from fairattn.files import PARTIAL, cache_root, remove, write_json, write_text
+from fairattn.models.pretrained import ModelUnavailableError
 from fairattn.reports.run_report import write_report
 from fairattn.runs import result as results
 from fairattn.runs.folder import RunFolder
+from fairattn.runs.overlap import overlap_warnings
 from fairattn.runs.result import Result, read_result
 from fairattn.tasks import environment
-from fairattn.tasks.recipe import Recipe, differences, load_recipe
-from fairattn.tasks.recipe_files import RecipeSource, read_yaml
+from fairattn.tasks import identity as identities
+from fairattn.tasks.identity import DATA, DATA_BEFORE_TEST
+from fairattn.tasks.recipe import Recipe, load_recipe
+from fairattn.tasks.recipe_files import RecipeSource
 from fairattn.tasks.registry import task_named
 from fairattn.training.session import Session, start_accelerator
-
-IDENTITY_FORMAT = 1
-# The data's fingerprint covers the first; the others do not change what is learned.
-_MAY_CHANGE = ("data.root", "train.checkpoint_steps", "train.trackers")
 
 
 class Run(Protocol):
@@ -71,10 +72,14 @@ def run_recipe(
     data: Any = None,
     rows: Any = None,
     trust_remote_code: bool = False,
+    needs_models: bool = True,
 ) -> Result:
-    """`rows` are the recipe's data, where the caller has read them already."""
+    """`rows` are the recipe's data, where the caller has read them already.
+
+    Without `needs_models`, a finished run whose models were deleted stays without them.
+    """
     folder = RunFolder(out.expanduser())
-    recipe = _under_stored_rules(folder, recipe)
+    recipe = identities.under_stored_rules(folder, recipe)
     accelerator = start_accelerator(recipe.train, folder.path / "trackers")
     with ExitStack() as stack:
         stack.enter_context(_explaining_disk_errors())
@@ -83,20 +88,21 @@ def run_recipe(
         with _for_all(accelerator):
             if accelerator.is_main_process:
                 stack.enter_context(folder.claimed())
-                _check_same_recipe(folder, recipe)
+                identities.check_same_recipe(folder, recipe)
         task = task_named(recipe.task).runner
         rows = task.read_data(recipe, data) if rows is None else rows
-        if folder.result.exists():
-            _check_identity(
-                folder, {"data": read_result(folder.path).record["data"]["fingerprint"]}, {"data": rows.fingerprint()}
-            )
-            if folder.identity.exists():
-                _check_identity(folder, read_json(folder.identity), _method_files(recipe))
-            note(f"{folder.path} is already finished.")
-        else:
+
+        def start() -> Run:
             session = Session(accelerator, recipe.train, folder.checkpoints)
             stack.callback(session.meter.close)
-            _complete(task(recipe, rows, session, model, trust_remote_code), folder)
+            return task(recipe, rows, session, model, trust_remote_code)
+
+        if folder.result.exists():
+            stored = read_result(folder.path).record["data"]["fingerprint"]
+            identities.check_identity(folder, {DATA: stored}, {DATA: rows.fingerprint()})
+            _revisit(start, folder, accelerator, needs_models)
+        else:
+            _complete(start(), folder)
         accelerator.wait_for_everyone()
         result = read_result(folder.path)
         if accelerator.is_main_process and not folder.report.exists():
@@ -109,13 +115,9 @@ def _complete(run: Run, folder: RunFolder) -> None:
     is_new = not folder.recipe.exists()
     with _for_all(accelerator):
         if accelerator.is_main_process:
-            identity = run.identity() | _method_files(recipe)
-            if folder.has_progress and folder.identity.exists():
-                stored = read_json(folder.identity)
-                check_format(stored, IDENTITY_FORMAT, folder.identity)
-                _check_identity(folder, stored, identity)
+            identity = _check_unfinished(run, folder)
             write_text(folder.recipe, recipe.to_yaml())
-            write_json(folder.identity, {"format": IDENTITY_FORMAT, **identity})
+            identities.write_identity(folder, identity)
     if recipe.train.trackers:
         accelerator.init_trackers(folder.path.absolute().name)
     try:
@@ -128,68 +130,91 @@ def _complete(run: Run, folder: RunFolder) -> None:
         for tracker in accelerator.trackers:
             tracker.finish()
     if accelerator.is_main_process:
-        whole = {
-            "format": results.FORMAT,
-            "task": recipe.task,
-            "resumed_from_step": session.resumed_from_step,
-            "group_label_rows": 0,
-            **record,
-            "warnings": [*record["method"].get("warnings", []), *record["test"]["warnings"]],
-        }
-        whole |= {"history": session.history, "data": run.description, "recipe": recipe.to_dict()}
-        whole |= {
-            "versions": environment.versions(),
-            "hardware": environment.hardware(session.device, accelerator.num_processes),
-        }
-        folder.report.unlink(missing_ok=True)
-        write_json(folder.result, whole)
-        session.checkpoints.keep_only_latest()
+        _write_result(run, folder, record, identity)
 
 
-def _under_stored_rules(folder: RunFolder, recipe: Recipe) -> Recipe:
-    """A run goes on with the splits that it began with."""
-    if not isinstance(recipe.data, DataConfig) or "rules" in recipe.data.model_fields_set:
-        return recipe
-    stored = read_yaml(folder.recipe).get("data") if folder.recipe.is_file() else None
-    if not isinstance(stored, dict) or as_stored(stored).get("rules") != 1:
-        return recipe
-    return replace(recipe, data=recipe.data.model_copy(update={"rules": 1}))
+def _write_result(run: Run, folder: RunFolder, record: dict[str, Any], identity: dict[str, str]) -> None:
+    recipe, session, accelerator = run.recipe, run.session, run.session.accelerator
+    whole = {
+        "format": results.FORMAT,
+        "task": recipe.task,
+        "resumed_from_step": session.resumed_from_step,
+        "group_label_rows": 0,
+        **record,
+        "warnings": [
+            *record["method"].get("warnings", []),
+            *record["test"]["warnings"],
+            *overlap_warnings(run.description),
+        ],
+    }
+    whole |= {"identity": identity, "files": folder.outputs()}
+    whole |= {"history": session.history, "data": run.description, "recipe": recipe.to_dict()}
+    whole |= {
+        "versions": environment.versions(),
+        "hardware": environment.hardware(session.device, accelerator.num_processes),
+    }
+    folder.report.unlink(missing_ok=True)
+    write_json(folder.result, whole)
+    session.checkpoints.keep_only_latest()
 
 
-def _check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
-    if not folder.recipe.exists():
-        return
-    content = read_yaml(folder.recipe)
-    stored_method = content.get("method")
-    if content.get("task", recipe.task) != recipe.task:
-        changed = [f"task is {content['task']!r} there and {recipe.task!r} here"]
-    elif isinstance(stored_method, dict) and stored_method.get("name") != recipe.method_name:
-        changed = [f"method.name is {stored_method.get('name')!r} there and {recipe.method_name!r} here"]
-    elif "format" not in content:
-        changed = ["its recipe.yaml was not written by a run"]
-    else:
-        # Checking the stored recipe fills in keys that were added since it was written.
-        is_python = isinstance(content.get("data"), dict) and content["data"].get("name") == FROM_PYTHON
-        stored = load_recipe(folder.recipe, has_data=is_python).to_dict()
-        changed = [line for line in differences(stored, recipe.to_dict()) if line.split()[0] not in _MAY_CHANGE]
-    if changed:
-        raise FairattnError(
-            f"{folder.path} holds a run of a different recipe: {'; '.join(changed[:4])}. "
-            "Choose another --out, or delete that folder."
+def _identity(run: Run) -> dict[str, str]:
+    return run.identity() | identities.method_files(run.recipe)
+
+
+def _check_unfinished(run: Run, folder: RunFolder) -> dict[str, str]:
+    identity, recipe = _identity(run), run.recipe
+    stored = identities.read_identity(folder) if folder.has_progress else {}
+    is_old = stored.get(DATA, identity[DATA]) != identity[DATA] and DATA_BEFORE_TEST not in stored
+    if is_old and isinstance(recipe.data, DataConfig) and recipe.data.skip_broken_images:
+        # The first release met a broken test picture only after training, and has one fingerprint for all splits.
+        with suppress(FairattnError):
+            whole = load_splits(recipe.data.model_copy(update={"skip_broken_images": False}))
+            if whole.fingerprint() == stored[DATA]:
+                stored[DATA_BEFORE_TEST] = whole.fingerprint_before_test()
+    return identities.resumed_identity(folder, stored, identity)
+
+
+def _revisit(start: Callable[[], Run], folder: RunFolder, accelerator: Accelerator, needs_models: bool) -> None:
+    """Check that a finished run is this one, and write again whatever of it was deleted."""
+    record = read_result(folder.path).record
+    lost = [path for path in folder.lost_outputs(record) if needs_models or path not in (folder.model, folder.plain)]
+    run = None
+    with _for_all(accelerator):
+        try:
+            run = start()
+        except ModelUnavailableError as error:
+            if lost:
+                raise
+            warn(f"Whether the base model is still the same is not checked. {error}")
+        if run is not None and accelerator.is_main_process:
+            stored = record.get("identity") or identities.read_identity(folder)
+            identities.check_identity(folder, stored, _identity(run))
+    names = listing(path.name for path in lost)
+    if lost and not folder.has_checkpoints:
+        problem = (
+            f"{folder.path} has lost {names}, and the checkpoints to write that from. "
+            f"To train anew, delete {folder.result} and run the same command."
         )
-
-
-def _method_files(recipe: Recipe) -> dict[str, str]:
-    paths = [Path(name).expanduser() for name in recipe.method.input_paths()]
-    return {"files for its method": content_digest(paths)} if paths else {}
-
-
-def _check_identity(folder: RunFolder, stored: dict[str, Any], current: dict[str, str]) -> None:
-    for name, fingerprint in current.items():
-        if stored.get(name) != fingerprint:
-            raise FairattnError(
-                f"{folder.path} holds a run on different {name}. Choose another --out, or delete that folder."
-            )
+        if folder.model in lost:
+            raise FairattnError(problem)
+        warn(problem)
+    if run is None or not lost or not folder.has_checkpoints:
+        note(f"{folder.path} is already finished.")
+        return
+    note(f"{folder.path} is finished, and has lost {names}. That is written again from its checkpoints.")
+    before, again = folder.checkpoint_times(), RunFolder(folder.path / f"{PARTIAL}again")
+    try:
+        found = run.complete(again) | {"cost": run.session.cost_record()}
+        if accelerator.is_main_process:
+            is_same = folder.checkpoint_times() == before
+            folder.take_outputs(again, only_lost=is_same)
+            if not is_same:
+                warn("A checkpoint was missing or damaged, so part of the run was trained again and has new results.")
+                _write_result(run, folder, found, _identity(run))
+    finally:
+        if accelerator.is_main_process:
+            remove(again.path)
 
 
 @contextmanager
@@ -211,7 +236,10 @@ def _explaining_disk_errors() -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError) as error:
+        is_cache = Path(str(getattr(error, "filename", None))).is_relative_to(cache_root())
+        fix = "If the disk is full, make room" + ", or set FAIRATTN_CACHE to another folder" * is_cache
+        if is_cache and getattr(error, "errno", None) != errno.ENOSPC:
+            fix = "Set FAIRATTN_CACHE to a folder that can be written to"
         raise FairattnError(
-            f"Cannot read or write a file: {first_line(error)}. If the disk is full, make room. "
-            "The same command then resumes the run."
+            f"Cannot read or write a file: {first_line(error)}. {fix}. The same command then resumes the run."
         ) from error

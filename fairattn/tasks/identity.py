@@ -1,0 +1,105 @@
+"""What must not change between the starts of one run: its recipe, and fingerprints of all else that shaped it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fairattn.data.config import FROM_PYTHON, DataConfig, as_stored
+from fairattn.errors import FairattnError, warn
+from fairattn.files import check_format, content_digest, read_json, write_json
+from fairattn.runs.folder import RunFolder
+from fairattn.tasks.recipe import Recipe, differences, load_recipe
+from fairattn.tasks.recipe_files import read_yaml
+
+FORMAT = 1
+DATA, DATA_BEFORE_TEST = "data", "data for training"
+BASE_WEIGHTS, GIVEN_WEIGHTS = "base weights", "starting weights"
+# The data's fingerprint covers the first three; the others do not change what is learned.
+_MAY_CHANGE = ("data.root", "data.skip_broken_images", "data.encoding", "train.checkpoint_steps", "train.trackers")
+
+
+def under_stored_rules(folder: RunFolder, recipe: Recipe) -> Recipe:
+    """A run goes on with the splits that it began with."""
+    if not isinstance(recipe.data, DataConfig) or "rules" in recipe.data.model_fields_set:
+        return recipe
+    stored = read_yaml(folder.recipe).get("data") if folder.recipe.is_file() else None
+    if not isinstance(stored, dict) or as_stored(stored).get("rules") != 1:
+        return recipe
+    return replace(recipe, data=recipe.data.model_copy(update={"rules": 1}))
+
+
+def check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
+    if not folder.recipe.exists():
+        return
+    content = read_yaml(folder.recipe)
+    stored_method = content.get("method")
+    if content.get("task", recipe.task) != recipe.task:
+        changed = [f"task is {content['task']!r} there and {recipe.task!r} here"]
+    elif isinstance(stored_method, dict) and stored_method.get("name") != recipe.method_name:
+        changed = [f"method.name is {stored_method.get('name')!r} there and {recipe.method_name!r} here"]
+    elif "format" not in content:
+        changed = ["its recipe.yaml was not written by a run"]
+    else:
+        # Checking the stored recipe fills in keys that were added since it was written.
+        is_python = isinstance(content.get("data"), dict) and content["data"].get("name") == FROM_PYTHON
+        stored = load_recipe(folder.recipe, has_data=is_python).to_dict()
+        changed = [line for line in differences(stored, recipe.to_dict()) if line.split()[0] not in _MAY_CHANGE]
+    if changed:
+        raise FairattnError(
+            f"{folder.path} holds a run of a different recipe: {'; '.join(changed[:4])}. "
+            "Choose another --out, or delete that folder."
+        )
+
+
+def method_files(recipe: Recipe) -> dict[str, str]:
+    """Of the files that the method's settings name, and of the models that they name by a folder."""
+    paths = [Path(name).expanduser() for name in recipe.method.input_paths()]
+    named = [Path(value).expanduser() for value in _texts(recipe.method.model_dump()) if len(value) < 250]
+    folders = [f for path in named for f in (path, path / "model") if (f / "config.json").is_file()]
+    weights = [file for folder in folders for file in sorted(folder.glob("*.safetensors"))]
+    found = {"files for its method": paths, "models for its method": weights}
+    return {name: content_digest(files) for name, files in found.items() if files}
+
+
+def _texts(settings: Any) -> list[str]:
+    if isinstance(settings, dict):
+        return [text for value in settings.values() for text in _texts(value)]
+    return [settings] if isinstance(settings, str) and settings else []
+
+
+def read_identity(folder: RunFolder) -> dict[str, Any]:
+    if not folder.identity.exists():
+        return {}
+    stored = read_json(folder.identity)
+    check_format(stored, FORMAT, folder.identity)
+    return stored
+
+
+def write_identity(folder: RunFolder, identity: Mapping[str, str]) -> None:
+    write_json(folder.identity, {"format": FORMAT, **identity})
+
+
+def check_identity(folder: RunFolder, stored: Mapping[str, Any], current: Mapping[str, str]) -> None:
+    """A run that an earlier version stored lacks some fingerprints, and is held to those that it has."""
+    for name, fingerprint in current.items():
+        if stored.get(name, fingerprint) != fingerprint:
+            raise FairattnError(
+                f"{folder.path} holds a run on different {name}. Choose another --out, or delete that folder."
+            )
+
+
+def resumed_identity(folder: RunFolder, stored: Mapping[str, Any], current: dict[str, str]) -> dict[str, str]:
+    """The identity with which an unfinished run goes on."""
+    current = dict(current)
+    if stored.get(GIVEN_WEIGHTS, current.get(GIVEN_WEIGHTS)) != current.get(GIVEN_WEIGHTS):
+        # A script that makes its model without a seed must be able to resume.
+        warn(
+            f"The run in {folder.path} began with other weights than the given model has, and goes on from its "
+            "checkpoint. To train this model from the start, choose another folder."
+        )
+        current[GIVEN_WEIGHTS] = stored[GIVEN_WEIGHTS]
+    # Nothing that is saved so far depends on the test rows, so they may be mended.
+    is_free = DATA_BEFORE_TEST in stored
+    check_identity(folder, stored, {name: value for name, value in current.items() if name != DATA or not is_free})
+    return current
