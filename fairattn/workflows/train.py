@@ -159,7 +159,7 @@ def _write_result(run: Run, folder: RunFolder, record: dict[str, Any], identity:
 
 
 def _identity(run: Run) -> dict[str, str]:
-    return run.identity() | identities.method_files(run.recipe)
+    return identities.method_files(run.recipe) | run.identity()
 
 
 def _check_unfinished(run: Run, folder: RunFolder) -> dict[str, str]:
