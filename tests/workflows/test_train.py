@@ -61,7 +61,7 @@ def test_selection_on_groups_is_declared_and_can_be_had_from_the_same_training(t
     on_groups = train(changed(recipe, "train.selection=worst_group"), out=tmp_path / "groups")
     assert (both.group_labels, on_groups.group_labels) == ("none", "validation")
     assert both.record["group_selected"] == {
-        key: on_groups.record[key] for key in ("group_labels", "selection", "test")
+        key: on_groups.record[key] for key in ("group_labels", "group_label_rows", "selection", "test")
     }
     assert both.record["selection"]["step"] == 18
     tiny.assert_same_weights(both.path, train(recipe, out=tmp_path / "free").path)
