@@ -1,4 +1,4 @@
-# What `fairattn fit --fine-tune` does on pairs of texts: plain fine-tuning, steered away from telling words.
+# What `fairattn fit --fine-tune` does on pairs of texts: plain fine-tuning, and fine-tuning against telling words.
 extends: erm
 model:
   placement: last

@@ -58,14 +58,17 @@ class Contest:
     def add_fine_tuned(self, budget_share: float) -> None:
         self._add_trained("fine-tuned", self._stages.fit("fine-tuned", select="accuracy", budget_share=budget_share))
 
-    def add_product_of_experts(self, budget_share: float) -> None:
-        """Fine-tuning in which the shortcut's own chances are given, so that the model need not learn them."""
-        stages, learner = self._stages, ProductOfExperts(WORD_EXPERT)
-        model = stages.fit("against-words", learner, select="accuracy", budget_share=budget_share)
-        with stages.charging("against-words"):
-            predictions = stages.logits(model, "validation").argmax(1).numpy()
-        self.candidates["fine-tuned against words"] = Candidate(read_head(model), predictions)
-        self._models["fine-tuned against words"] = model
+    def add_fine_tuned_against_words(self, budget_share: float) -> None:
+        """Plain fine-tuning, and one that is given the words' own chances, so that it need not learn them.
+
+        Neither is steered: rows that defy their words are also just hard, and evening them out costs much accuracy.
+        """
+        learners = {"fine-tuned": None, "fine-tuned against words": ProductOfExperts(WORD_EXPERT)}
+        for place, (name, learner) in enumerate(learners.items(), start=1):
+            stage, share = name.replace(" ", "-"), budget_share * place / len(learners)
+            model = self._models[name] = self._stages.fit(stage, learner, select="accuracy", budget_share=share)
+            predictions = self._stages.logits(model, "validation").argmax(1).numpy()
+            self.candidates[name] = Candidate(read_head(model), predictions, is_plain=learner is None)
 
     def model(self, name: str) -> Classifier:
         """The candidate as a model of its own."""

@@ -64,10 +64,10 @@ class Auto(Method):
             contest.add_linear_heads(model, embeddings)
             if can_take_attention_head(model):
                 contest.add_attention_head(model, LAST_BUDGET_SHARE / (1 + 4 * fine_tune))
-        if fine_tune:
-            contest.add_fine_tuned(LAST_BUDGET_SHARE / (1 + reads_words))
         if reads_words:
-            contest.add_product_of_experts(LAST_BUDGET_SHARE)
+            contest.add_fine_tuned_against_words(LAST_BUDGET_SHARE)
+        elif fine_tune:
+            contest.add_fine_tuned(LAST_BUDGET_SHARE)
         return self._choose(stages, contest, shortcut.validation_groups, criterion)
 
     def _choose(self, stages: Stages, contest: Contest, groups: np.ndarray, criterion: str) -> Classifier:
