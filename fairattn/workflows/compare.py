@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from accelerate import PartialState
+from accelerate.utils import broadcast_object_list
 
 from fairattn.console import note
 from fairattn.errors import FairattnError, first_line, listing, suggestion
 from fairattn.runs.comparison import record_entry
 from fairattn.runs.result import Result
+from fairattn.runs.trials import choose_trial
 from fairattn.tasks.recipe import Recipe, load_recipe
 from fairattn.tasks.recipe_files import RecipeSource
 from fairattn.workflows.train import run_recipe
@@ -89,11 +90,6 @@ def _folder_name(text: str) -> str:
     return plain if plain == text and len(plain) <= 80 else f"{plain[:70]}-{zlib.crc32(text.encode()):08x}"
 
 
-def _validation_rank(selection: dict[str, Any]) -> tuple[float, float]:
-    scores = selection["validation"]
-    return scores.get(selection["criterion"], scores["worst_class"]), scores["accuracy"]
-
-
 def _run_entry(entry: Entry, seeds: Sequence[int], out: Path, trust_remote_code: bool) -> dict[str, str]:
     failures: dict[str, str] = {}
     trials = {f"{_folder_name(entry.name)}/{_folder_name(','.join(t) or 'default')}": t for t in entry.trials}
@@ -110,15 +106,12 @@ def _run_entry(entry: Entry, seeds: Sequence[int], out: Path, trust_remote_code:
             note(f"{name} failed: {failures[name]}")
             return None
 
-    tried = {folder: result.record for folder in trials if (result := run(folder, seeds[0]))}
-    on_groups = {folder: record["group_selected"] for folder, record in tried.items() if record["group_selected"]}
-    chosen, group_chosen = (
-        max(records, key=lambda folder: _validation_rank(records[folder]["selection"]), default=None)
-        for records in (tried, on_groups)
-    )
+    tried = {folder: result for folder in trials if (result := run(folder, seeds[0]))}
+    is_writer = PartialState().is_main_process  # only it is sure to see the runs' files
+    choices = [choose_trial(tried, on_true_groups=flag) if is_writer else None for flag in (False, True)]
+    chosen, group_chosen = broadcast_object_list(choices)
     chosen = chosen or (next(iter(trials)) if len(trials) == 1 else None)
     record = {"trials": trials, "chosen": chosen, "group_chosen": group_chosen, "failures": failures}
-    is_writer = PartialState().is_main_process
     if is_writer:
         record_entry(out, entry.name, record)
     for folder in dict.fromkeys(filter(None, (chosen, group_chosen))):
