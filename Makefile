@@ -33,7 +33,7 @@ $(BOARDS): $(READY)
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite $(if $(TEST),--test)
 
-fit ideas generative: $(READY)
+estimator fit ideas generative: $(READY)
 	$(BIN)/python -m benchmarks.$@
 
 collapse: $(READY)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import generative_figures, generative_tables, language_tables
+from benchmarks import api, estimator, generative_figures, generative_tables, language_tables
 from benchmarks.amplifier import amplifier_tables
 from benchmarks.record import machine, stored
 from benchmarks.speed_table import speed_table
@@ -103,6 +103,8 @@ TABLES: dict[str, Callable[[], Parts]] = {
     **{target: partial(variants, target) for target in ("ablation", "length-batching")},
     "ideas": ideas,
     "speed": speed,
+    "estimator": estimator.table,
+    "api": api.reference,
     "amplifier": amplifier_tables,
     **generative_tables.TABLES,
     **language_tables.TABLES,

@@ -6,11 +6,40 @@ from collections.abc import Iterable
 
 
 class FairattnError(ValueError):
-    """A problem the user can mend. The message names the cause and the fix."""
+    """A problem the user can mend. The message names the cause and the fix.
+
+    Parameters
+    ----------
+    *args : str
+        The message, as for any ValueError.
+
+    Examples
+    --------
+    >>> import fairattn
+    >>> try:
+    ...     fairattn.infer_groups([[0.1], [0.7]], ["cat", "cat"])
+    ... except fairattn.FairattnError as error:
+    ...     print(error)
+    The labels have only one class, 'cat'. Add rows of another.
+    """
 
 
 class FairattnWarning(UserWarning):
-    """Something that may make a result mean less than it seems to."""
+    """Something that may make a result mean less than it seems to.
+
+    Parameters
+    ----------
+    *args : str
+        The message, as for any UserWarning.
+
+    Examples
+    --------
+    >>> import warnings, fairattn
+    >>> with warnings.catch_warnings(action="error", category=fairattn.FairattnWarning):
+    ...     fairattn.infer_groups([[0.1], [0.7], [0.9]], ["cat", "dog", "dog"])
+    Traceback (most recent call last):
+    fairattn.errors.FairattnWarning: The class 'cat' has one row, ...
+    """
 
 
 def warn(message: str) -> None:

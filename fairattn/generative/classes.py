@@ -40,8 +40,26 @@ def class_scores(
 ) -> ClassScores:
     """Compare generated features, sorted into classes by some classifier, with real ones.
 
-    FID grows as samples get fewer, which alone would make a rare class look worse. So every FID is of `per_class`
-    generated samples and equally many real ones for each class. `training_labels` default to the real ones.
+    Parameters
+    ----------
+    real, generated : array of shape (samples, features)
+        From the same encoder.
+    real_labels, generated_labels : array of shape (samples,)
+        Their classes.
+    training_labels : array, optional
+        The classes of the generator's training rows. By default the real ones.
+    per_class : int
+        FID grows as samples get fewer, which alone would make a rare class look worse. So every FID is of this many
+        generated samples, and equally many real ones for each class.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fairattn.generative import class_scores
+    >>> real, generated = np.random.default_rng(0).normal(size=(2, 1000, 4))
+    >>> scores = class_scores(real, np.arange(1000) < 200, generated, np.arange(1000) < 100)
+    >>> round(scores.imbalance), round(scores.generated_imbalance)
+    (4, 9)
     """
     real = checked_features(real, "`real`")
     generated = checked_features(generated, "`generated`", real.shape[1])

@@ -41,7 +41,23 @@ def _family(parameter: str) -> _Family:
 
 
 def estimate(parameter: str, samples: Any, *, penalized: bool = True) -> np.ndarray:
-    """PLE's estimate from the samples along the last axis, or without `penalized` the maximum-likelihood one."""
+    """PLE's estimate of a parameter for which it has a closed form.
+
+    Parameters
+    ----------
+    parameter : str
+        "uniform_end", "gaussian_mean", "gaussian_variance" or "exponential_rate".
+    samples : array
+        Along the last axis, at least 2.
+    penalized : bool
+        False gives the maximum-likelihood estimate.
+
+    Examples
+    --------
+    >>> from fairattn.generative import estimate
+    >>> float(estimate("uniform_end", [1, 2, 3])), float(estimate("uniform_end", [1, 2, 3], penalized=False))
+    (4.0, 3.0)
+    """
     family, values = _family(parameter), np.atleast_1d(np.asarray(samples, dtype=np.float64))
     if values.shape[-1] < 2 or not np.isfinite(values).all():
         raise FairattnError("An estimate needs at least 2 samples, none of them NaN or infinite. Check the samples.")
@@ -53,9 +69,28 @@ def estimate(parameter: str, samples: Any, *, penalized: bool = True) -> np.ndar
 def refit_chains(
     parameter: str, *, n: int = 20, generations: int = 10, chains: int = 20_000, penalized: bool = True, seed: int = 0
 ) -> np.ndarray:
-    """The self-consuming loop from a true value of 1: each generation is fitted to `n` samples of the one before.
+    """The self-consuming loop from a true value of 1: each generation is fitted to samples of the one before.
 
     It gives (generations + 1, chains) values, the first row being the truth.
+
+    Parameters
+    ----------
+    parameter : str
+        "uniform_end", "gaussian_mean", "gaussian_variance" or "exponential_rate".
+    n : int
+        The samples behind each fit.
+    generations, chains : int
+        The length of a loop, and the number of independent ones.
+    penalized : bool
+        False gives the maximum-likelihood estimate.
+    seed : int
+        For the samples.
+
+    Examples
+    --------
+    >>> from fairattn.generative import refit_chains
+    >>> [round(float(refit_chains("uniform_end", penalized=flag)[-1].mean()), 1) for flag in (True, False)]
+    [1.0, 0.6]
     """
     family, random, history = _family(parameter), np.random.default_rng(seed), [np.ones(chains)]
     for _ in range(generations):

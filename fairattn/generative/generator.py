@@ -116,7 +116,23 @@ class Generator(nn.Module):
 
 
 def load_generator(path: str | PathLike[str], *, base: nn.Module | None = None) -> Generator:
-    """Open a run of the task `generation`, or its model folder. `base` is a fresh copy of a model of your own."""
+    """Open a trained generator, whose `sample(count, seed=0)` gives an array of points or uint8 pictures.
+
+    Parameters
+    ----------
+    path : str or path
+        A run of the task `generation`, or its model folder.
+    base : torch.nn.Module, optional
+        A fresh copy of the model, where it was one of your own.
+
+    Examples
+    --------
+    >>> import tempfile, fairattn
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = fairattn.train("generation/mixture", out=folder)
+    ...     fairattn.generative.load_generator(folder).sample(5).shape
+    (5, 1)
+    """
     top = Path(path).expanduser()
     folder = next((place for place in (top, top / "model") if (place / GENERATOR_DESCRIPTION).is_file()), None)
     if folder is None:

@@ -69,8 +69,42 @@ class _Methods(nn.Module):
 class PLE(nn.Module):
     """Calling it on a batch gives the model's loss plus the penalty. Only the hypernetwork's weights train.
 
-    `model` needs `loss(points)`, a mean over the batch, and a `sample(count)` that carries gradients. Its trainable
-    weights are frozen and generated instead, until `settle` fills them.
+    Parameters
+    ----------
+    model : torch.nn.Module
+        It needs `loss(points)`, a mean over the batch, and a `sample(count)` that carries gradients. Its trainable
+        weights are frozen and generated instead, until `settle` fills them.
+    point_size : int
+        The number of values in one row.
+    penalty : float
+        The weight of the squared change of the model's weights when it is refitted to its own samples.
+    widths : sequence of int
+        The hypernetwork's layers before it averages over the batch.
+    outer : bool
+        Whether three more layers follow the average.
+    draws : 1 or 2
+        One sample penalises variance as well as bias. Two leave only the squared bias.
+    reduction : "mean" or "sum"
+        Over the model's weights.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fairattn.generative import PLE
+    >>> class Shifted(torch.nn.Module):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.mean = torch.nn.Parameter(torch.zeros(2))
+    ...
+    ...     def loss(self, points):
+    ...         return (points - self.mean).square().mean()
+    ...
+    ...     def sample(self, count):
+    ...         return self.mean + torch.randn(count, 2)
+    >>> ple, points = PLE(Shifted(), point_size=2), torch.randn(50, 2)
+    >>> ple(points).backward()  # then a step on ple.parameters()
+    >>> ple.settle(points).sample(3).shape
+    torch.Size([3, 2])
     """
 
     def __init__(

@@ -55,10 +55,34 @@ def distributed_scores(
     unbiased: bool = True,
     barycenter: bool = False,
 ) -> Scores:
-    """Score generated features against each client's, all as (samples, features) arrays.
+    """FID and KID of generated features against each client's, averaged over the clients and against their pool.
 
-    Clients count by their size unless `weights` are given. Without `unbiased`, covariances divide by n and a point is
-    also paired with itself: the plug-in estimates, for which the paper's identities are exact.
+    Parameters
+    ----------
+    clients : list or dict of arrays of shape (samples, features)
+        Each client's real features.
+    generated : array of shape (samples, features)
+        From the same encoder.
+    weights : sequence of float, optional
+        One for each client, summing to 1. By default clients count by their size.
+    kernel : "polynomial" or "gaussian"
+        KID's.
+    bandwidth : float, optional
+        The Gaussian kernel's. By default the root of the number of features.
+    unbiased : bool
+        Without it, covariances divide by n and a point is also paired with itself: the plug-in estimates, for which
+        the paper's identities are exact.
+    barycenter : bool
+        Whether to add the covariance that the average FID favours, and `fid_avg_bound`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fairattn.generative import distributed_scores
+    >>> left, right, generated = np.random.default_rng(0).normal(size=(3, 2000, 2))
+    >>> scores = distributed_scores([left - 1, right + 1], generated)
+    >>> round(scores.fid_avg), round(scores.fid_all)
+    (2, 1)
     """
     if getattr(clients, "ndim", None) == 2:
         raise FairattnError("`clients` is one array of features. Pass a list of them, as in [features].")

@@ -35,7 +35,33 @@ def corpus_measures(
 ) -> Measures:
     """The measures by features ("output", "encoder") and then by classes ("listed", "random", "vocabulary").
 
-    The texts are read once, a block at a time. NC4 is taken on `held_out`, and is None without it.
+    Parameters
+    ----------
+    model, tokenizer
+        A Hugging Face masked language model and its tokenizer.
+    texts : iterable of str
+        They are read once, a block at a time.
+    held_out : iterable of str
+        The texts on which NC4 is taken. It is None without them.
+    words : iterable of str, optional
+        The listed words. By default a short English gender list.
+    pairing : "next" or "same"
+        The token under which a position's features are filed.
+    max_length : int
+        In tokens.
+    seed : int
+        For the random words that the listed ones are compared with.
+
+    Examples
+    --------
+    >>> from transformers import BertConfig, BertForMaskedLM, BertTokenizer
+    >>> from fairattn.language import corpus_measures
+    >>> words = "[PAD] [UNK] [CLS] [SEP] [MASK] she he met saw".split()
+    >>> tokenizer = BertTokenizer(vocab={word: code for code, word in enumerate(words)})
+    >>> model = BertForMaskedLM(BertConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1))
+    >>> found = corpus_measures(model, tokenizer, ["she met he saw she", "he saw she met he"], words=["she", "he"])
+    >>> found["output"]["listed"].classes
+    2
     """
     lm, listed = MaskedLM(model, tokenizer, max_length), word_ids(tokenizer, words)
     return measure(lm, given_texts(texts, "text"), given_texts(held_out, "text"), listed, pairing, seed)

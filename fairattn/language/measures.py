@@ -136,9 +136,27 @@ def _tensor(values: Any, name: str, dimensions: int) -> Tensor:
 
 
 def collapse_measures(features: Any, labels: Any, weight: Any, bias: Any = None) -> CollapseMeasures:
-    """`features` is (n, width), and `labels` gives each a row of the classifier's `weight` and `bias`.
+    """How far features have collapsed onto their classes: `nc1`, `gnc2`, `unc3`, `nc4` and their kin.
 
     Only classes that occur count. NC4 is taken on these same features.
+
+    Parameters
+    ----------
+    features : array of shape (n, width)
+        What the classifier reads.
+    labels : array of shape (n,)
+        Each one's row of `weight`.
+    weight, bias : arrays of shape (classes, width) and (classes,)
+        The classifier's. The bias is optional.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fairattn.language import collapse_measures
+    >>> labels = np.arange(30) % 3
+    >>> measures = collapse_measures(np.eye(3)[labels], labels, np.eye(3))  # every row sits on its class's mean
+    >>> round(measures.nc1, 6), measures.nc4
+    (0.0, 1.0)
     """
     features, labels, weight = (
         _tensor(features, "features", 2),

@@ -26,6 +26,24 @@ class CollapseRegularizer(nn.Module):
     """Calling it gives (U)NC3 of the listed tokens. In training mode it first adds the batch to its running sums.
 
     The sums are buffers, so they are part of `state_dict`. They are summed over processes and never reset.
+
+    Parameters
+    ----------
+    token_ids : sequence of int
+        Two or more, as `word_ids` gives them.
+    width : int
+        Of the model's last layer.
+    pairing : "next" or "same"
+        The token under which a position's features are filed.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fairattn.language import CollapseRegularizer
+    >>> regularizer, output_matrix = CollapseRegularizer([3, 5], width=8), torch.randn(10, 8, requires_grad=True)
+    >>> regularizer(torch.randn(1, 4, 8), torch.tensor([[1, 3, 5, 3]]), output_matrix).backward()
+    >>> output_matrix.grad.any(1).nonzero().flatten().tolist()
+    [3, 5]
     """
 
     tokens: Tensor

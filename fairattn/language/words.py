@@ -144,7 +144,23 @@ def split_words_note(split: Sequence[str]) -> str:
 
 
 def word_ids(tokenizer: Any, words: Iterable[str] | None = None) -> list[int]:
-    """The tokens of `words`, by default a short English gender list. It warns of words that are several pieces."""
+    """The tokens of some words. It warns of words that are several pieces, and leaves them out.
+
+    Parameters
+    ----------
+    tokenizer
+        A Hugging Face tokenizer.
+    words : iterable of str, optional
+        By default a short English gender list.
+
+    Examples
+    --------
+    >>> from transformers import BertTokenizer
+    >>> from fairattn.language import word_ids
+    >>> vocabulary = {word: code for code, word in enumerate("[PAD] [UNK] [CLS] [SEP] [MASK] she he".split())}
+    >>> word_ids(BertTokenizer(vocab=vocabulary), ["she", "he"])
+    [5, 6]
+    """
     if isinstance(words, str):
         raise FairattnError(f"`words` is the one text {words[:40]!r}. Pass a list of words.")
     tokens, split = find_tokens(tokenizer, GENDER.words if words is None else list(words))

@@ -69,6 +69,7 @@ def audit(
 
     Examples
     --------
+    >>> from fairattn import audit
     >>> labels, sex = [1, 0, 1, 0] * 50, ["f", "f", "m", "m"] * 50
     >>> audit(labels, [1, 0, 0, 0] * 50, sensitive=sex).equal_opportunity
     1.0

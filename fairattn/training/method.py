@@ -16,6 +16,23 @@ class Method(Learner):
 
     Its buffers and submodules are checkpointed, and its parameters are trained. `prepare` runs again on resuming, and
     must then do the same; stages that it ran before come back from their checkpoints.
+
+    Parameters
+    ----------
+    config : Config, optional
+        The recipe's `method` keys, which the subclass declares in its `Config`. By default their defaults.
+
+    Examples
+    --------
+    >>> import torch.nn.functional as F, fairattn
+    >>> class Smoothed(fairattn.Method):
+    ...     class Config(fairattn.Method.Config):
+    ...         share: float = 0.1
+    ...
+    ...     def loss(self, batch, output):
+    ...         return F.cross_entropy(output.logits, batch.label, label_smoothing=self.config.share)
+    >>> Smoothed().config.share
+    0.1
     """
 
     class Config(Settings):
@@ -46,7 +63,21 @@ METHODS: dict[str, type[Method]] = {}
 
 
 def register_method(name: str) -> Callable[[M], M]:
-    """A class decorator that lets recipes say `method: {name: NAME}`."""
+    """A class decorator that lets recipes say `method: {name: NAME}`.
+
+    Parameters
+    ----------
+    name : str
+        In lower case, and not yet taken by another class.
+
+    Examples
+    --------
+    >>> import fairattn
+    >>> @fairattn.register_method("doubled")
+    ... class Doubled(fairattn.Method):
+    ...     def loss(self, batch, output):
+    ...         return 2 * super().loss(batch, output)
+    """
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
         raise FairattnError(f'A method needs a lower-case name, as in @register_method("focal"), and got {name!r}.')
 

@@ -54,11 +54,32 @@ def train(
     data: Any = None,
     trust_remote_code: bool = False,
 ) -> Result:
-    """Train, select and test as a recipe (a name, a path or a dict) says, and write the run folder `out`.
+    """Train, select and test as a recipe says, and write a run folder. The result has its `test` audit and `cost`.
 
-    `model` takes the place of `model.name`; a copy of it is trained, and `fairattn.load(out)` opens that. `data` takes
-    the place of `data.name`: a `datasets.Dataset`, a torch data set, or a dict of them by split. The task
-    `generation` also takes an array of points, and `masked_lm` a list of texts.
+    Parameters
+    ----------
+    recipe : str, path or dict
+        A packaged recipe's name, a YAML file, or its content.
+    out : str or path
+        The run folder. An unfinished run in it is resumed.
+    model : torch.nn.Module, optional
+        In the place of `model.name`. A copy of it is trained, and `fairattn.load(out)` opens that.
+    data : optional
+        In the place of `data.name`: a `datasets.Dataset`, a torch data set, or a dict of them by split. The task
+        `generation` also takes an array of points, and `masked_lm` a list of texts.
+    trust_remote_code : bool
+        Whether code that comes with a Hugging Face model may run.
+
+    Examples
+    --------
+    >>> import tempfile, torch, fairattn
+    >>> x = torch.randn(200, 2)
+    >>> data = torch.utils.data.TensorDataset(x, x[:, 0] > 0, x[:, 1] > 0)  # inputs, class and group
+    >>> recipe = {"model": {"debias": False}, "train": {"lr": 0.3, "epochs": 3, "batch_size": 16}}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = fairattn.train(recipe, out=folder, model=torch.nn.Sequential(torch.nn.Linear(2, 2)), data=data)
+    >>> result.test["accuracy"] > 0.8
+    True
     """
     checked = load_recipe(recipe, has_data=data is not None)
     return run_recipe(checked, Path(out), model=model, data=data, trust_remote_code=trust_remote_code)

@@ -53,8 +53,9 @@ def test_a_grid_is_chosen_on_validation_and_a_failure_stops_nothing(text_recipe,
     assert {path: path.stat().st_mtime_ns for path in written} == written
 
 
-def test_trials_that_infer_different_groups_are_scored_on_all_of_them(text_recipe, tmp_path):
-    recipe = changed(text_recipe, "method.name=jtt", "method.upweight=2", "train.epochs=6", "train.validations_per_epoch=1")
+def test_trials_that_infer_different_groups_are_scored_on_all_of_them(tmp_path):
+    pictures = tiny.write_pictures(tmp_path / "pictures", 80)
+    recipe = changed(tiny.image_recipe(pictures), "method.name=jtt", "model.debias=false")
     entries = entries_from([recipe_file(tmp_path, "jtt", recipe)], [], ["train.lr=1e-7,1e-2"])
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "The trials are compared")
@@ -63,7 +64,7 @@ def test_trials_that_infer_different_groups_are_scored_on_all_of_them(text_recip
     groups = [pd.read_csv(folder / "inferred-groups.csv").query("split == 'validation'").group for folder in folders]
     assert groups[0].tolist() != groups[1].tolist()
     learned, idle = (read_result(folder).record["selection"]["validation"]["balanced_accuracy"] for folder in folders)
-    assert learned > 0.55 > idle
+    assert learned > 0.8 > idle
     assert [row["trial"] for row in collect(tmp_path / "board")[0]["rows"]] == ["train.lr=1e-2"]
 
 
