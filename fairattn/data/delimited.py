@@ -4,13 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from fairattn.data.header import find_header
-from fairattn.data.text_files import MAX_LINE_CHARACTERS, read_lines
+from fairattn.data.text_files import MAX_LINE_CHARACTERS, open_text, read_lines
 from fairattn.errors import FairattnError, warn
 
 MAX_FIELD_CHARACTERS = 1_000_000
@@ -20,11 +20,11 @@ _SAMPLED_LINES = 1000
 Records = Iterator[tuple[int, list[str]]]
 
 
-def _numbered(reader: Any, line: int = 1) -> Records:
-    first = line
+def _numbered(reader: Any) -> Records:
+    line = 1
     for record in reader:
         yield line, record
-        line = first + reader.line_num
+        line = reader.line_num + 1
 
 
 def read(
@@ -60,10 +60,30 @@ class _Body:
         return islice(read_lines(self.path, self.encoding), self.first_line - 1, None)
 
     def records(self) -> Records:
-        return _numbered(csv.reader(self._lines(), **self.dialect), self.first_line)
+        reader, line = csv.reader(self._lines(), **self.dialect), self.first_line
+        try:
+            for record in reader:
+                yield line, record
+                line = self.first_line + reader.line_num
+        except csv.Error:
+            raise self._too_long(line) from None
+
+    def _too_long(self, line: int) -> FairattnError:
+        return FairattnError(
+            f"{self.path}, line {line}, has a field of more than {MAX_FIELD_CHARACTERS:,} characters, a row of "
+            f"more than {MAX_LINE_CHARACTERS:,}, or a quote that is never closed. Shorten it, or close the quote."
+        )
+
+    def _may_hold_quotes(self) -> bool:
+        """A block without a line's end stops the search, so that an endless line is not read to its end."""
+        with open_text(self.path, self.encoding) as file:
+            blocks = iter(partial(file.read, MAX_FIELD_CHARACTERS), "")
+            return any('"' in block or "\n" not in block for block in blocks)
 
     def problem(self) -> str | None:
         """Why the file is not quoted as the standard says, if it is not."""
+        if not self._may_hold_quotes():
+            return None
         begins, row, size, doubtful = self.first_line, list[str](), 0, ""
         mark = self.dialect["delimiter"]
 
@@ -86,12 +106,8 @@ class _Body:
                 begins, size = begins + len(row), 0
                 row.clear()
         except csv.Error as error:
-            problem = (
-                f"{self.path}, line {begins}, has a field of more than {MAX_FIELD_CHARACTERS:,} characters, a row of "
-                f"more than {MAX_LINE_CHARACTERS:,}, or a quote that is never closed. Shorten it, or close the quote."
-            )
             if "limit" in str(error):
-                raise FairattnError(problem) from None
+                raise self._too_long(begins) from None
             return (
                 f"{self.path}, line {begins}, opens a quote that does not end with its field, so the rows are "
                 'ambiguous. Put the whole field in quotes, and write each quote inside it as "".'

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairattn.data.config import DataConfig
 from fairattn.data.images import BrokenImageError
+from fairattn.data.inputs import Inputs
 from fairattn.data.splits import Part
 from fairattn.data.values import unify
 from fairattn.errors import listing, warn
@@ -53,7 +54,7 @@ def _units(part: Part, config: DataConfig) -> np.ndarray:
     """A number for each row, shared by rows that are linked through equal inputs or through data.split_by."""
     links: list[list[object]] = []
     if config.rules > 1:
-        links.append([_digest(part, row) for row in range(len(part))])
+        links.append(_digests(part.inputs))
     if config.split_by in part.marks:
         links.append(unify(part.marks[config.split_by])[0].tolist())
         if unknown := links[-1].count(None):
@@ -71,11 +72,14 @@ def _units(part: Part, config: DataConfig) -> np.ndarray:
     return csgraph.connected_components(graph, directed=False)[1]
 
 
-def _digest(part: Part, row: int) -> int | None:
-    try:
-        return part.inputs.digest(row)
-    except BrokenImageError:  # named or left out later, if the row is used at all
-        return None
+def _digests(inputs: Inputs) -> list[object]:
+    def digest(row: int) -> int | None:
+        try:
+            return inputs.digest(row)
+        except BrokenImageError:  # named or left out later, if the row is used at all
+            return None
+
+    return list(map(digest, range(len(inputs)))) if inputs.kind == "image" else inputs.digests().tolist()
 
 
 def _check_given_splits(parts: Mapping[str, Part], config: DataConfig) -> None:

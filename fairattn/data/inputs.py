@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -45,8 +46,8 @@ class Inputs(ABC):
     def digest(self, row: int) -> int:
         """64 bits that stand for the row's content."""
 
-    def digests(self) -> np.ndarray:
-        return np.fromiter(map(self.digest, range(len(self))), dtype="<u8", count=len(self))
+    def digests(self, rows: np.ndarray | None = None) -> np.ndarray:
+        return np.fromiter(map(self.digest, range(len(self)) if rows is None else rows.tolist()), dtype="<u8")
 
 
 class Texts(Inputs):
@@ -74,7 +75,17 @@ class Texts(Inputs):
         return tuple(column[row].as_py() for column in self._columns)
 
     def digest(self, row: int) -> int:
-        return digest("\0".join(self.get(row)).encode())
+        return int(self._digests[row])
+
+    def digests(self, rows: np.ndarray | None = None) -> np.ndarray:
+        return self._digests if rows is None else self._digests[rows]
+
+    @cached_property
+    def _digests(self) -> np.ndarray:
+        """In blocks, because fetching one row from Arrow takes longer than hashing it."""
+        blocks = zip(*(column.cast(pa.large_binary()).chunks for column in self._columns), strict=True)
+        rows = (row for block in blocks for row in zip(*(part.to_pylist() for part in block), strict=True))
+        return np.fromiter((digest(b"\0".join(row)) for row in rows), dtype="<u8", count=len(self))
 
 
 class ImageFiles(Inputs):
@@ -254,3 +265,6 @@ class Selection(Inputs):
 
     def digest(self, row: int) -> int:
         return self._source.digest(int(self._rows[row]))
+
+    def digests(self, rows: np.ndarray | None = None) -> np.ndarray:
+        return self._source.digests(self._rows if rows is None else self._rows[rows])

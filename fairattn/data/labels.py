@@ -17,6 +17,7 @@ from fairattn.errors import FairattnError, listing, warn
 MAX_CLASSES = 25_000
 MANY_GROUPS = 20
 _NO_LABEL = {*MISSING_MARKS, "-1", "-100", "-99", "-999", "unlabeled", "unlabelled", "unk", "missing", "tbd", "hidden"}
+_NO_LABEL |= {"inf", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # what a failed formula leaves
 
 
 def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> dict[str, Part]:

@@ -17,6 +17,7 @@ from fairattn.data.values import is_empty
 from fairattn.errors import FairattnError, listing, warn
 
 Named = tuple[str, Any]
+_IDLE_ID = "--id has no effect, because it names a column and no input is a table. Remove it."
 _OTHER_NAMES: dict[tuple[str, ...], tuple[str, ...]] = {("premise", "hypothesis"): ("sentence1", "sentence2")}
 
 
@@ -93,6 +94,8 @@ def texts(
             files += found
         else:
             files.append(Path(name))
+    if id_column and not files:
+        warn(_IDLE_ID)
     if len(typed) % len(columns):
         raise FairattnError(f"This model reads pairs of {' and '.join(columns)}. Type two texts, each in quotes.")
     for start in range(0, len(typed), len(columns)):
@@ -125,6 +128,8 @@ def pictures(
     skip_broken: bool = False,
     encoding: str | None = None,
 ) -> Iterator[Named]:
+    if id_column and not any(is_table(Path(name)) for name in given):
+        warn(_IDLE_ID)
     broken = []
     for source in given:
         for name, path in _picture_paths(source, column, id_column, encoding):

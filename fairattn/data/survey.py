@@ -98,7 +98,9 @@ def _columns_of(files: dict[str, list[Path]], expected: Sequence[str], encoding:
     for split, paths in files.items():
         for path in dict.fromkeys([paths[0], paths[-1]]):
             table = Table(path, expected, encoding=encoding)
-            _add(columns, split, table.columns, _sample(table.whole_rows()))
+            if not (rows := _sample(table.whole_rows())) and files == {"train": [path]}:
+                raise FairattnError(f"{path} has a header and no rows. Export it again.")
+            _add(columns, split, table.columns, rows)
     return list(columns.values())
 
 

@@ -199,6 +199,8 @@ class Table:
             raise FairattnError(
                 f"{self.path} is a web page, perhaps an error page saved by a download. Download it again."
             )
+        if re.match(r'(\s*(//|/\*|#|```).*\n){1,50}+\s*(\[\s*)?\{\s*"', start):
+            raise FairattnError(f"{self.path} is JSON below a comment or a code fence. Delete those lines.")
         if re.match(r"\s*(\[\s*)?\{", start):
             header, objects = json_tables.read(self.path, encoding, start)
             top, rows = [header], objects
@@ -247,11 +249,12 @@ class Table:
         with sheets() as found:
             tops = {name: list(islice(sheet.values, SEARCHED_ROWS)) for name, sheet in found.items()}
         headers = {name: find_header(top, self._expected) for name, top in tops.items()}
-        filled = {name: header.expected_names for name, header in headers.items() if header.names}
+        # A sheet of one column beside a wider one holds notes.
+        filled = {name: (header.expected_names, header.names > 1) for name, header in headers.items() if header.names}
         if not filled:
             raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
         name, *others = (name for name, matches in filled.items() if matches == max(filled.values()))
-        if others and (filled[name] or not self._expected):
+        if others and (filled[name][0] or not self._expected):
             raise FairattnError(
                 f"{self.path} is ambiguous: the sheets {listing([name, *others])} could each be the table. "
                 "Save one of them as a file of its own."

@@ -13,7 +13,7 @@ def labelled(tmp_path, labels, **keys):
     return opened(tiny.write_csv(tmp_path / "rows.csv", [["text", "label"], *posts(60, labels=labels)]), **keys)
 
 
-@pytest.mark.parametrize("mark", ["-1", "NA", "n/a", "?", "unlabeled", "-100", "None"])
+@pytest.mark.parametrize("mark", ["-1", "NA", "n/a", "?", "unlabeled", "-100", "None", "#REF!"])
 def test_a_mark_for_no_label_is_named_with_a_fix_that_works(mark, tmp_path):
     labels = ["ham", "spam", "ham", "spam", mark]
     assert f"is {mark!r} in 12 rows" in (said := labelled(tmp_path, labels)[1])
@@ -81,6 +81,8 @@ def test_a_sensitive_column_is_cut_as_pandas_cuts_it(tmp_path):
 def test_too_few_rows_and_missing_classes_name_their_fix(tmp_path):
     with pytest.raises(FairattnError, match=r"too few different rows to draw a test split.*Add rows"):
         opened(write_tables(tmp_path / "few", {"rows.csv": 4}))
+    with pytest.raises(FairattnError, match="a header and no rows"):
+        opened(write_tables(tmp_path / "none", {"rows.csv": 0}))
     root = write_tables(tmp_path / "split", {"train.csv": 20})
     tiny.write_csv(root / "test.csv", [["text", "label"], *posts(6, 100, labels="012")])
     with pytest.raises(FairattnError, match=r"training split has no rows of the class '2'.*data\.classes"):

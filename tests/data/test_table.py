@@ -89,6 +89,7 @@ def test_a_workbooks_table_is_found_among_its_sheets(tmp_path):
         sheet.append(row)
     book.save(tmp_path / "book.xlsx")
     assert read(tmp_path / "book.xlsx") == ROWS
+    assert Table(tmp_path / "book.xlsx").columns == HEADER
     book.copy_worksheet(sheet)
     book.save(tmp_path / "book.xlsx")
     with pytest.raises(FairattnError, match="ambiguous: the sheets"):
@@ -123,10 +124,12 @@ def test_two_lone_quotes_that_could_be_one_field_are_reported(tmp_path):
         (b'text,label,group\n"a "b" and\nmore",1,b', "line 2, opens a quote"),
         ("text,label,group\n、日本,1,b".encode("shift_jis"), "--encoding"),
         (zipped(a="x", b="y"), "Unpack it"),
+        (b'// exported\n{"text": "a, b", "label": 1, "group": 2}\n', "JSON below a comment"),
+        (gzip.compress(b"text,label,group\n" + b"a,1,b\n" * 9 + b"a" * 1_000_001 + b",1,b\n"), "line 11, has a field"),
         (b"PAR1 cut short", "Cannot read"),
         (b"PK\x03\x04 cut short", "Cannot read"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_what_cannot_be_read_says_why(content, message, tmp_path):
     (tmp_path / "table").write_bytes(content)
@@ -152,12 +155,15 @@ def test_one_value_has_one_name():
     ]
 
 
-@pytest.mark.parametrize("start", ["", '"', '{"text": "', '"a\n",'])
-def test_a_huge_field_or_row_in_a_packed_file_is_refused_in_little_memory(start, tmp_path):
+@pytest.mark.parametrize(
+    ("start", "packer"), [("", gzip), ('"', gzip), ('{"text": "', gzip), ('"a\n",', gzip), ('"', lzma), ("", bz2)]
+)
+def test_a_huge_field_or_row_in_a_packed_file_is_refused_in_little_memory(start, packer, tmp_path):
     head = '{"text": "a"}\n' if "{" in start else "text,label,group\na,1,b\n"
     piece = {'"': "words,1,b\n", '"a\n",': '"' + "a" * 5000 + '\n",'}.get(start, "words")
-    block = gzip.compress((piece * (2**22 // len(piece))).encode())
-    (tmp_path / "table").write_bytes(gzip.compress((head + start).encode()) + block * 25)
+    block = packer.compress((piece * (2**19 // len(piece))).encode())
+    # Its damaged end, after 100 MB, is never reached.
+    (tmp_path / "table").write_bytes(packer.compress((head + start).encode()) + block * 200 + block[:20])
     tracemalloc.start()
     with pytest.raises(FairattnError, match=r"more than [18],000,000 characters"):
         list(Table(tmp_path / "table", encoding="utf-8").whole_rows())

@@ -74,6 +74,29 @@ def test_evaluate_repeats_the_runs_audit_and_takes_other_columns(runs, cli, tmp_
     assert found["intervals"] == wanted["intervals"]
 
 
+def test_evaluate_obeys_its_keys_and_a_copied_model_keeps_its_positive_class(runs, cli, tmp_path):
+    def audit(model, *changes):
+        return json.loads(cli("evaluate", model, runs / "reviews", "data.target=liked", *changes, "--json")[1])
+
+    rows = stored_predictions(runs / "text")
+    rates = rows[rows.label == 0].groupby("region").prediction.mean()
+    found = audit(runs / "text", "data.positive=0")
+    assert (found["positive"], found["equal_opportunity"]) == (0, pytest.approx(rates.max() - rates.min()))
+    assert audit(runs / "text", "data.limit=20")["n"] == 20
+    assert audit(runs / "text", "data.classes=[1]")["n"] == rows.label.sum()
+
+    recipe = tiny.changed(read_result(runs / "plain-text").record["recipe"], "data.positive=0", "train.max_steps=1")
+    model = shutil.copytree(fairattn.train(recipe, out=tmp_path / "run").path / "model", tmp_path / "copy")
+    assert audit(model)["positive"] == 0
+
+
+def test_evaluate_audits_the_rows_marked_as_test_in_the_named_encoding(runs, cli, tmp_path):
+    rows = pd.read_csv(runs / "reviews" / "test.csv").replace({"north": "север", "south": "юг"})
+    rows.assign(split=["train"] * 23 + ["test"] * 30).to_csv(tmp_path / "rows.csv", encoding="cp1251", index=False)
+    found = json.loads(cli("evaluate", runs / "text", tmp_path / "rows.csv", "--encoding", "cp1251", "--json")[1])
+    assert (found["n"], [group["name"] for group in found["groups"]]) == (30, ["region=север", "region=юг"])
+
+
 def test_evaluate_reads_pictures_as_a_folder_or_a_table(runs, cli, tmp_path):
     by_folder = json.loads(cli("evaluate", runs / "timm", runs / "pictures", "--json")[1])
     rows = [[path, path.parent.name.upper()] for path in (runs / "pictures").rglob("*.png")]
@@ -96,6 +119,8 @@ def test_evaluate_reads_pictures_as_a_folder_or_a_table(runs, cli, tmp_path):
         (["predict", "reviews", "good"], "holds no saved model"),
         (["evaluate", "text", "reviews", "data.target=region", "data.sensitive=[]"], "the model knows only"),
         (["evaluate", "text", "reviews", "train.lr=1"], "changes to `data` only"),
+        (["evaluate", "text", "reviews", "data.test_share=0.3"], "data.test_share would have no effect"),
+        (["evaluate", "text", "reviews", "data.max_length=8"], "data.max_length would have no effect"),
         (["explain", "text", "good", "--against", "timm"], "different kinds of input"),
         (["recalibrate", "plain-text", "reviews", "--out", "new"], "no debiasing statistics"),
         (["recalibrate", "text", "good", "--out", "new"], "Give at least 50"),
