@@ -6,6 +6,7 @@ from itertools import combinations
 from pathlib import Path
 
 from fairattn.console import note
+from fairattn.data import text_files
 from fairattn.data.table_reader import Table, unpacked_name
 from fairattn.data.values import is_empty, tidy
 from fairattn.errors import FairattnError, listing, warn
@@ -43,11 +44,15 @@ def read_pairs(names: Sequence[Path]) -> WordList:
     return WordList(words.groups, tuple(whole))
 
 
+def _has_no_separator(path: Path) -> bool:
+    is_text = path.is_file() and unpacked_name(path).casefold().endswith(".txt")
+    return is_text and not any(re.search(r"[,;|\t]", line.strip()) for line in text_files.read_lines(path))
+
+
 def _one_file(path: Path) -> WordList:
-    if unpacked_name(path).casefold().endswith(".txt"):
+    if _has_no_separator(path):
         lines = read_lines(path)
-        mark = next((mark for mark in ",;|/" if mark in lines[0]), None)
-        rows = [[word.strip() for word in line.split(mark)] for line in lines]
+        rows = [[word.strip() for word in line.split("/" if "/" in lines[0] else None)] for line in lines]
         if odd := [line for line, row in zip(lines, rows, strict=True) if len(row) != len(rows[0])]:
             raise FairattnError(
                 f"In {path}, {listing(odd, 1)} has another number of words than the first line. Put a comma between "

@@ -97,7 +97,7 @@ def test_a_swap_that_the_model_cannot_see_is_not_passed_off_as_fairness(cli, run
 def test_a_mistake_is_named(swapped, runs, bert_folder, tmp_path):
     assert "None of the 41 texts" in swapped(runs / "text", words="east,west", status=2)
     assert "no word with a counterpart" in swapped(runs / "text", words="north\nsouth", status=2)
-    assert "another number of words" in swapped(runs / "text", words="north,south\ngood", status=2)
+    assert "another number of words" in swapped(runs / "text", words="north south\ngood", status=2)
     assert "--column" in swapped(runs / "text", "--column", "text", "--column", "text", status=2)
     for model in (runs / "timm", runs / "dino", bert_folder):
         assert "does not classify texts" in swapped(model, status=2)

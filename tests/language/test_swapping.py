@@ -35,6 +35,7 @@ def test_going_round_all_groups_restores_the_text(words):
         ("pairs.csv", "\ufefffrom;to\r\nhe; she\r\n\r\nking;queen\r\n"),
         ("pairs.tsv", "word 1\tword 2\nhe\tshe\nking\tqueen"),
         ("pairs.txt", "he she\nking  queen"),
+        ("pairs.txt", '"he"\t"she"\t\n"king"\t"queen"\t\n'),
         ("pairs.txt", "he/she\nking/queen"),
     ],
 )
