@@ -41,15 +41,15 @@ class LooseInputs:
 
     @property
     def look_like_pictures(self) -> bool:
-        first = self._first
-        if isinstance(first, str):
-            return is_image_name(os.path.basename(first)) and os.path.isfile(first)  # noqa: PTH113, PTH119  (never raise)
-        return isinstance(first, os.PathLike | Image.Image)
+        if isinstance(self._first, str):
+            return is_image_name(os.path.basename(self._first))  # noqa: PTH119  (it may be any text)
+        return isinstance(self._first, os.PathLike | Image.Image)
 
     def texts(self) -> Iterator[tuple[str, ...]]:
-        if self.look_like_pictures:
+        first = self._first
+        if self.look_like_pictures and (not isinstance(first, str) or os.path.isfile(os.path.expanduser(first))):  # noqa: PTH111, PTH113
             raise FairattnError("The inputs are pictures, and the encoder reads texts. Name an encoder of pictures.")
-        width = len(_text(0, self._first, None))
+        width = len(_text(0, first, None))
         for row, item in enumerate(self._in_memory):
             _text(row, item, width)
         return (_text(row, item, width) for row, item in enumerate(self._items))

@@ -32,7 +32,7 @@ def embedding(model: Classifier, inputs: ModelInputs) -> Tensor:
     if reads_text(inner):
         encoder = inner.get_encoder() if inner.config.is_encoder_decoder else inner.base_model
         return pooled(encoder(**inputs)[0].float(), inputs.get("attention_mask"))
-    if is_transformers_model(inner) and inner.base_model is inner:
+    if is_transformers_model(inner) and inner.base_model is inner and not hasattr(inner, "classifier"):
         return _of_a_headless_model(inner, inputs)
     if hasattr(inner, "forward_head") and getattr(inner, "num_classes", None) == 0:  # timm's, without a head
         return call(inner, inputs).flatten(1)

@@ -197,7 +197,7 @@ def longest_text(model: Any, wanted: int) -> int:
     positions = getattr(config, "max_position_embeddings", wanted)
     # These count positions from after the padding token's.
     is_offset = any(name in getattr(config, "model_type", "") for name in ("roberta", "camembert", "mpnet"))
-    return min(wanted, positions - 2 * is_offset)
+    return min(wanted, positions - 2 * is_offset) if positions > 0 else wanted  # XLNet has -1 for no limit
 
 
 def is_unused(weight_name: str) -> bool:
@@ -269,7 +269,8 @@ def _image_settings(model: Any, name: str | None) -> dict[str, Any]:
         return {"size": (fixed or stored["input_size"])[-1], "mean": stored["mean"], "std": stored["std"]}
     if fixed := getattr(getattr(model, "patch_embed", None), "img_size", None):
         return {"size": fixed[-1]}
-    size = getattr(getattr(model, "config", None), "image_size", None)
+    config = getattr(model, "config", None)
+    size = getattr(getattr(config, "vision_config", config), "image_size", None)
     found = {"size": size} if isinstance(size, int) else {}
     if name:
         from transformers import AutoImageProcessor

@@ -142,6 +142,14 @@ def test_clip_reads_whichever_it_is_given(tmp_path):
     folder = beside_a_tokenizer(model, tmp_path)
     assert embed(model, pictures()).shape == (5, 16)
     close(embed(folder, TEXTS)[:1], embed(model, TEXTS[:1], tokenizer=folder))
+    assert len(embed(folder, pictures())) == 5
+    with pytest.raises(FairattnError, match="is no file"):
+        embed(model, ["gone.png"])
+
+
+def test_an_encoder_without_a_limit_on_length_reads_texts(bert_folder):
+    model = other("xlnet", vocab_size=30, d_model=16, n_layer=1, n_head=2, d_inner=8)
+    assert embed(model, ["see good.png", *TEXTS], tokenizer=bert_folder).shape == (10, 16)
 
 
 def test_a_run_reads_inputs_as_it_was_trained_to(runs):
