@@ -7,6 +7,7 @@ BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budge
 export DATA RUNS
 
 .PHONY: install demo test lint $(BOARDS) ideas generative collapse benchmark tables suite fit
+.PHONY: false-alarms hatecheck audit-speed
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -39,6 +40,9 @@ estimator fit ideas generative: $(READY)
 collapse: $(READY)
 	$(BIN)/pytest --verbose tests/language
 	$(BIN)/python -m benchmarks.$@
+
+false-alarms hatecheck audit-speed: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$(subst -,_,$@)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.speed

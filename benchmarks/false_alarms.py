@@ -1,15 +1,18 @@
-"""How often the paired interval misses a true difference, or finds one: python -m benchmarks.false_alarms [DRAWS]."""
+"""How often the paired interval misses a true difference, or finds one: make false-alarms DATA=DIR."""
 
-import sys
 from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from benchmarks.record import store
-from fairattn.metrics.paired import ALL_FIGURES, paired_differences
+from benchmarks.record import run_parts
+from fairattn.metrics.paired import ALL_FIGURES, Difference, paired_differences
 
-DRAWS = 400
+DRAWS, MORE_DRAWS = 400, 2000
+DOUBTFUL = 0.06
 GROUPS = (2, 8, 16)
 # Rows in each (group, class). "mixed" runs from 20 to 2,000 within one table.
 CELLS: dict[str, Callable[[int], np.ndarray]] = {
@@ -85,15 +88,50 @@ def power(gain: float, draws: int) -> dict[str, float]:
     return {"worst_group_accuracy": (low[:, worst] > 0).mean(), "equalized_odds": (high[:, odds] < 0).mean()}
 
 
-def main(draws: int) -> None:
-    settings = []
-    for models, groups, cells in product(MODELS, GROUPS, CELLS):
-        settings.append({"models": models, "groups": groups, "cells": cells})
-        settings[-1]["misses"] = misses = miss_rates(models, groups, cells, draws)
-        print(models, groups, cells, *(f"{rate:.3f}" for rate in misses.values()), flush=True)
-    found = [{"gain": gain, "found": power(gain, draws)} for gain in (0.1, 0.2, 0.3, 0.4, 0.5)]
-    store("false-alarms", {"draws": draws, "settings": settings, "power": found})
+def setting(models: str, groups: int, cells: str) -> dict[str, Any]:
+    """Among so many settings, chance alone puts some near the limit. Those go on to more draws, the first included."""
+    draws, misses = DRAWS, miss_rates(models, groups, cells, DRAWS)
+    if max(misses.values()) > DOUBTFUL:
+        draws, misses = MORE_DRAWS, miss_rates(models, groups, cells, MORE_DRAWS)
+    return {"models": models, "groups": groups, "cells": cells, "draws": draws, "misses": misses}
 
+
+def blond_hair() -> dict[str, Any]:
+    """Real predictions: a logistic head that weighs the four cells equally, minus a plain one."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.utils.class_weight import compute_sample_weight
+
+    from benchmarks.suite_tasks import Task, columns_of, features_of
+
+    task, features = Task("celeba", "Blond_Hair", "Male"), features_of("celeba")
+    (labels, groups), (test_labels, test_groups) = (
+        (classes, np.unique(attribute, return_inverse=True)[1])
+        for classes, attribute in (columns_of(task, split) for split in ("train", "test"))
+    )
+    fair, plain = (
+        LogisticRegression(C=0.001, max_iter=1000).fit(features["train"], labels, weights).predict(features["test"])
+        for weights in (compute_sample_weight("balanced", 2 * labels + groups), None)
+    )
+
+    def compare(rows: np.ndarray) -> dict[str, Any]:
+        return paired_differences(test_labels[rows], test_groups[rows], {0: fair[rows]}, {0: plain[rows]}, 2, 1)
+
+    resamples = list(map(compare, np.random.default_rng(0).integers(len(plain), size=(DRAWS, len(plain)))))
+    return {
+        name: asdict(whole) | {"found": np.mean([_has_sign(part[name], whole.value) for part in resamples])}
+        for name, whole in compare(np.arange(len(plain))).items()
+    }
+
+
+def _has_sign(difference: Difference, value: float) -> bool:
+    return difference.low > 0 if value > 0 else difference.high < 0
+
+
+PARTS: dict[str, Callable[[], Any]] = {
+    **{f"setting-{n}": partial(setting, *choice) for n, choice in enumerate(product(MODELS, GROUPS, CELLS))},
+    "power": lambda: [{"gain": gain, "found": power(gain, DRAWS)} for gain in (0.1, 0.2, 0.3, 0.4, 0.5)],
+    "blond-hair": blond_hair,
+}
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else DRAWS)
+    run_parts("false-alarms", PARTS)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import api, estimator, generative_figures, generative_tables, language_tables
+from benchmarks import api, audit_tables, estimator, generative_figures, generative_tables, language_tables
 from benchmarks.amplifier import amplifier_tables
 from benchmarks.record import machine, stored
 from benchmarks.speed_table import speed_table
@@ -106,6 +106,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "estimator": estimator.table,
     "api": api.reference,
     "amplifier": amplifier_tables,
+    **audit_tables.TABLES,
     **generative_tables.TABLES,
     **language_tables.TABLES,
 }

@@ -30,6 +30,7 @@ def stand_ins(tmp_path, monkeypatch):
     """A folder named like a hub model is found before the hub's."""
     monkeypatch.chdir(tmp_path)
     tiny.save_bert(Path("sentence-transformers/all-MiniLM-L6-v2"), num_hidden_layers=4)
+    tiny.model("bert").save_pretrained(tiny.save_bert("distilbert/distilbert-base-uncased-finetuned-sst-2-english"))
     tiny.save_dinov2(Path("facebook/dinov2-small"))
     rows, labels = list(tiny.review_rows(60, 0.8, 0)), ["entailment", "neutral", "contradiction"] * 20
     tiny.write_csv(Path("reviews.csv"), [["text", "label", "region"], *rows])
