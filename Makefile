@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 RUNS ?= runs
-BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget leaderboard-ddb ablation length-batching hatexplain
+BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget leaderboard-ddb ablation length-batching
 export DATA RUNS
 
 .PHONY: install demo test lint $(BOARDS) ideas generative collapse benchmark tables suite fit

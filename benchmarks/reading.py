@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-ROWS, ROUNDS = 1_000_000, 1
+ROWS, ROUNDS = 1_000_000, 2
 # Each checkout runs this in a process of its own. It prints CPU seconds.
 _READER = """
 import json, sys, time

@@ -16,12 +16,16 @@ from fairattn.data.values import is_empty
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
 SPLIT_ADVICE = "A split has train, validation or test in its name."
+_BLOCK = 256  # rows that are sorted into columns at once; many more would wake the garbage collector
+
+
+def _text(cell: Any) -> str:
+    return cell.strip() if type(cell) is str else "" if is_empty(cell) else str(cell).strip()
 
 
 def image_path(cell: Any, table: Path) -> str:
     """A table's image paths count from the table's own folder."""
-    written = "" if is_empty(cell) else str(cell).strip()
-    return str(table.parent / written.replace("\\", "/"))
+    return str(table.parent / _text(cell).replace("\\", "/"))
 
 
 def mark_columns(table: Table, config: DataConfig) -> list[str]:
@@ -41,15 +45,18 @@ def table_part(path: Path, config: DataConfig, *, may_lack_labels: bool = False)
     cells_of: dict[str, list[Any]] = {name: [] for name in kept}
     empty_texts = 0
 
-    def rows() -> Iterator[list[str]]:
+    def rows() -> Iterator[tuple[str, ...]]:
         nonlocal empty_texts
-        for row in table.rows([*contents, *cells_of, *filter(None, [config.id])]):
-            cells = ["" if is_empty(cell) else str(cell).strip() for cell in row[: len(contents)]]
-            empty_texts += not any(cells)
-            ids.append(row[-1] if config.id else cells[0] if config.image else f"{path.name}:{len(ids) + 1}")
-            for column, cell in zip(cells_of.values(), row[len(contents) :], strict=False):
-                column.append(cell)
-            yield cells
+        remaining, name = table.rows([*contents, *cells_of, *filter(None, [config.id])]), path.name
+        while columns := list(zip(*islice(remaining, _BLOCK), strict=True)):
+            texts = [list(map(_text, column)) for column in columns[: len(contents)]]
+            numbered = (f"{name}:{row + 1}" for row in range(len(ids), len(ids) + len(columns[0])))
+            ids.extend(columns[-1] if config.id else texts[0] if config.image else numbered)
+            for cells, column in zip(cells_of.values(), columns[len(contents) :], strict=False):
+                cells.extend(column)
+            block = list(zip(*texts, strict=True))
+            empty_texts += block.count(("",) * len(contents))
+            yield from block
 
     inputs: Inputs
     if config.image:
