@@ -7,7 +7,7 @@ BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budge
 export DATA RUNS
 
 .PHONY: install demo test lint $(BOARDS) ideas generative collapse benchmark tables suite fit
-.PHONY: false-alarms hatecheck audit-speed
+.PHONY: false-alarms hatecheck audit-speed repair attention attention-lora
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -41,7 +41,7 @@ collapse: $(READY)
 	$(BIN)/pytest --verbose tests/language
 	$(BIN)/python -m benchmarks.$@
 
-false-alarms hatecheck audit-speed: $(READY)
+false-alarms hatecheck audit-speed repair attention attention-lora: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$(subst -,_,$@)
 
 benchmark: $(READY)

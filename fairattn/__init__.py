@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fairattn.models.storage import load, save
     from fairattn.training.method import Method, register_method
     from fairattn.workflows.embed import embed
+    from fairattn.workflows.repair import repair
     from fairattn.workflows.train import train
 
 _HOMES = {
@@ -30,6 +31,7 @@ _HOMES = {
     "infer_groups": "groups.inference",
     "load": "models.storage",
     "register_method": "training.method",
+    "repair": "workflows.repair",
     "save": "models.storage",
     "train": "workflows.train",
 }
@@ -48,6 +50,7 @@ __all__ = [
     "infer_groups",
     "load",
     "register_method",
+    "repair",
     "save",
     "train",
 ]

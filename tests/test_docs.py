@@ -32,6 +32,7 @@ def stand_ins(tmp_path, monkeypatch):
     tiny.save_bert(Path("sentence-transformers/all-MiniLM-L6-v2"), num_hidden_layers=4)
     tiny.model("bert").save_pretrained(tiny.save_bert("distilbert/distilbert-base-uncased-finetuned-sst-2-english"))
     tiny.save_dinov2(Path("facebook/dinov2-small"))
+    tiny.model("bert", 2).save_pretrained(tiny.save_bert(Path("my-model")))
     rows, labels = list(tiny.review_rows(60, 0.8, 0)), ["entailment", "neutral", "contradiction"] * 20
     tiny.write_csv(Path("reviews.csv"), [["text", "label", "region"], *rows])
     tiny.write_csv(

@@ -18,7 +18,7 @@ from fairattn.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 COMMANDS = (
-    *("fit", "demo", "init", "train", "compare", "leaderboard", "report", "audit", "swap"),
+    *("fit", "repair", "demo", "init", "train", "compare", "leaderboard", "report", "audit", "swap"),
     *("predict", "evaluate", "explain", "diagnose", "recalibrate", "export"),
     *("score", "sample", "collapse", "probe", "recipes"),
 )

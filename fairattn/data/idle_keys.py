@@ -25,5 +25,5 @@ def say_idle_keys(config: DataConfig, kind: str, given: Collection[str]) -> None
         elif name in given:
             reasons[f"{name}_share"] = f"the data come with a {name} split"
     for key, reason in reasons.items():
-        if reason and getattr(config, key) != DataConfig.model_fields[key].default:
+        if reason and getattr(config, key) != type(config).model_fields[key].default:
             warn(f"data.{key} has no effect, because {reason}. Remove it.")

@@ -122,7 +122,7 @@ def _picture_paths(name: str, column: str | None, id_column: str | None, encodin
 
 def pictures(
     given: Sequence[str],
-    size: int,
+    size: int | None,
     column: str | None = None,
     id_column: str | None = None,
     skip_broken: bool = False,

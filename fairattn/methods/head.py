@@ -18,7 +18,7 @@ ENCODER_BUDGET_SHARE = 0.9
 def read_head(model: Classifier) -> Linear:
     head = model.head
     bias = torch.zeros(head.out_features) if head.bias is None else head.bias
-    return Linear(*(part.detach().cpu().numpy().copy() for part in (head.weight[:, : model.head_width], bias)))
+    return Linear(*(part.detach().float().cpu().numpy().copy() for part in (head.weight[:, : model.head_width], bias)))
 
 
 def head_of(model: Classifier) -> tuple[Tensor, Tensor]:

@@ -12,6 +12,10 @@ Option = bool | int | float | str | list[int] | None
 _UNSAFE_OPTIONS = ("checkpoint", "pretrained", "cache_dir", "remote", "implementation", "auto_map", "kernel", "_file")
 
 
+def is_architecture_option(key: str) -> bool:
+    return not key.startswith("_") and not any(word in key for word in _UNSAFE_OPTIONS)
+
+
 class LoraSettings(Settings):
     rank: int = Field(default=8, ge=1, le=4096)
     alpha: float | None = Field(default=None, gt=0)  # twice the rank
@@ -39,7 +43,7 @@ class ModelConfig(DebiasConfig):
     @classmethod
     def _only_architecture_options(cls, options: dict[str, Option]) -> dict[str, Option]:
         for key in options:
-            if key.startswith("_") or any(word in key for word in _UNSAFE_OPTIONS):
+            if not is_architecture_option(key):
                 raise ValueError(f"{key!r} is not a setting of the architecture. Remove it")
         return options
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,15 @@ class ImagePreprocessing:
     size: int
     mean: tuple[float, ...]
     std: tuple[float, ...]
+
+    @property
+    def decoded_size(self) -> int | None:
+        """What a large JPEG may be shrunk towards while it is decoded."""
+        return self.size
+
+    def shown(self, image: Image.Image, size: int) -> Image.Image:
+        """The part of a picture that the model sees, at another size."""
+        return replace(self, size=size).square(image)
 
     def square(self, image: Image.Image, random: np.random.Generator | None = None) -> Image.Image:
         """With `random`, a random square of the picture, mirrored half of the time."""

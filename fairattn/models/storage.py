@@ -19,7 +19,7 @@ from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, first_line, listing, warn
 from fairattn.files import check_format, read_json, remove, write_json
-from fairattn.models import adapter_folder, timm_arguments
+from fairattn.models import adapter_folder, own_pictures, timm_arguments, timm_folder
 from fairattn.models.adapter_folder import ADAPTER_SETTINGS
 from fairattn.models.lora import merged
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
@@ -63,12 +63,9 @@ def save(model: nn.Module, path: str | PathLike[str]) -> None:
     write_model(model, Path(path), getattr(model, "fairattn_usage", None))
 
 
-def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
-    while isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel) or hasattr(model, "_orig_mod"):
-        model = getattr(model, "_orig_mod", None) or model.module
-    model = merged(model)
+def new_description(model: Any, usage: Usage | None) -> dict[str, Any]:
     options = config_of(model)
-    description: dict[str, Any] = {
+    return {
         "format": FORMAT,
         "version": __version__,
         "library": "transformers" if is_transformers_model(model) else "torch",
@@ -78,11 +75,19 @@ def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
         "positive": usage and usage.positive,
         "preprocessing": usage and usage.preprocessing.describe(),
     }
-    with _staging(folder) as staged:
+
+
+def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
+    while isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel) or hasattr(model, "_orig_mod"):
+        model = getattr(model, "_orig_mod", None) or model.module
+    model = merged(model)
+    description = new_description(model, usage)
+    with staging(folder) as staged:
         can_rebuild = _write_weights(model, staged, description)
         if usage:
             usage.preprocessing.save(staged)
-        if description["timm"] and not options and (settings := timm_arguments.hub_config(model, description)):
+        is_plain_timm = description["timm"] and not description["debias"]
+        if is_plain_timm and (settings := timm_arguments.hub_config(model, description)):
             write_json(staged / "config.json", settings)
         write_json(staged / DESCRIPTION, description)
     if not can_rebuild:
@@ -93,7 +98,7 @@ def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
 
 
 @contextmanager
-def _staging(folder: Path) -> Iterator[Path]:
+def staging(folder: Path) -> Iterator[Path]:
     """Files move in one by one with the description last, so whatever else the folder holds stays."""
     marker = folder / _UNFINISHED  # it lets the next save know a folder whose first one was cut off
     is_ours = (folder / DESCRIPTION).is_file() or marker.is_dir()
@@ -169,6 +174,17 @@ def model_folder(path: str | PathLike[str]) -> Path:
     raise FairattnError(f"{folder} {problem}. Name a run folder, or one from fairattn.save or save_pretrained.")
 
 
+def description_of(folder: Path) -> dict[str, Any]:
+    """Ours, or else just the library that wrote the folder."""
+    if (folder / DESCRIPTION).is_file():
+        description = read_json(folder / DESCRIPTION)
+        check_format(description, FORMAT, folder / DESCRIPTION)
+        return description
+    if (folder / ADAPTER_SETTINGS).is_file():
+        return {"library": "peft"}
+    return {"library": "timm" if timm_folder.is_timm_folder(folder) else "transformers"}
+
+
 def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
     """Open a run folder, or a folder from `save`, `save_pretrained` or Trainer, on the CPU and in evaluation mode.
 
@@ -189,12 +205,7 @@ def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
     False
     """
     folder = model_folder(path)
-    description: dict[str, Any] = {"library": "transformers"}
-    if (folder / ADAPTER_SETTINGS).is_file():
-        description = {"library": "peft"}
-    if (folder / DESCRIPTION).is_file():
-        description = read_json(folder / DESCRIPTION)
-        check_format(description, FORMAT, folder / DESCRIPTION)
+    description = description_of(folder)
     try:
         with torch.random.fork_rng(devices=[]):
             if description["library"] == "transformers":
@@ -203,6 +214,8 @@ def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
                 model = transformers_folder.read(folder, base)
             elif description["library"] == "peft":
                 model = adapter_folder.read(folder, base)
+            elif description["library"] == "timm":
+                model = timm_folder.read(folder)
             else:
                 model = _read_torch_model(folder, description, base)
         if description.get("preprocessing"):
@@ -233,6 +246,8 @@ def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None
         preprocessing = TextPreprocessing(
             tokenizer_of(str(folder), model=model), int(stored["max_length"]), tuple(stored["columns"])
         )
+    elif stored["kind"] == own_pictures.KIND:
+        preprocessing = own_pictures.read(stored, folder)
     elif stored["kind"] == "image":
         size, mean, std = int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"])
         preprocessing = ImagePreprocessing(size, mean, std)

@@ -23,6 +23,12 @@ def _usage(interface: dict[str, Any]) -> str:
             f"Tokenise {markdown_text(' and '.join(steps['columns']))} with tokenizer.json, cut to "
             f"{steps['max_length']} tokens, and pad on the right"
         )
+    elif steps["kind"] == "own_image":
+        prepare = "Prepare an RGB picture with " + (
+            "timm.data.create_transform, given `timm` from interface.json"
+            if steps["timm"]
+            else "the image processor here"
+        )
     else:
         prepare = (
             f"Resize the shorter side of an RGB picture to {steps['size']} (bicubic), cut out the central square, "
@@ -40,7 +46,8 @@ def _training(result: Result) -> Sequence[str | Table]:
     record = result.record
     recipe, data = record["recipe"], record["data"]
     sizes = ", ".join(f"{counts['rows']:,} {name}" for name, counts in data["splits"].items())
-    attention = "with" if recipe["model"]["debias"] else "without"
+    attention = "with" if recipe["model"].get("debias") else "without"
+    making = ", with its last layer mended" if result.task == "repair" else f" {attention} debiased attention, trained"
     model = record["model"]["name"]
     return [
         *([markdown_text(verdict_line(record["verdict"]))] if "verdict" in record else []),
@@ -52,8 +59,8 @@ def _training(result: Result) -> Sequence[str | Table]:
         ),
         "## Method",
         markdown_text(
-            f"{'A local model' if model.startswith(('/', '.', '~')) else model} {attention} debiased attention, "
-            f"trained by the method {recipe['method']['name']} with seed {recipe['train']['seed']}. Group labels used: "
+            f"{'A local model' if model.startswith(('/', '.', '~')) else model}{making} "
+            f"by the method {recipe['method']['name']} with seed {recipe['train']['seed']}. Group labels used: "
             f"{labels_used(record)}. Made with fairattn {record['versions']['fairattn']}."
         ),
         "## Results on the test rows",

@@ -44,9 +44,10 @@ def paired_cells(record: dict[str, Any]) -> tuple[list[tuple[str, dict[str, Any]
 
 def how_it_was_made(result: Result) -> str:
     record, cost = result.record, result.cost
-    rows = record["group_label_rows"]
+    rows, method = record["group_label_rows"], record["method"]
+    features = f"Groups came from {method['encoder']} ({method['encoder_origin']}). " if "encoder" in method else ""
     return (
-        f"Chosen on validation: {record['method']['chosen']}. "
+        f"Chosen on validation: {method['chosen']}. {features}"
         f"Group labels read: {f'{rows:,} rows' if rows else 'none'}. All candidates together took "
         f"{significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "
         f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']})."
@@ -58,6 +59,8 @@ def labels_hint(record: dict[str, Any]) -> list[str]:
     unread = sum(split.get("rows_with_unread_group", 0) for split in record["data"]["splits"].values())
     if record["group_label_rows"] or not unread or len(record["test"]["groups"]) < 2:
         return []
+    if record["task"] == "repair":  # the figure below was measured for `fit`
+        return [f"{unread:,} rows have group labels that were not read. --use-groups 100 aims the repair at them."]
     rates = [cell["accuracy"] for _, cell in cells_of(record["test"])]
     gap = 100 * (fmean(rates) - min(rates))
     gain = round(SHARE_GAINED_BY_LABELS * gap)

@@ -32,12 +32,15 @@ from fairattn.tasks.split_audit import audit_split
 from fairattn.tasks.verdict import verdict
 from fairattn.training.backbone import Backbone
 from fairattn.training.loop import Selected, restore_state
+from fairattn.training.method import Method
 from fairattn.training.session import Session
 from fairattn.training.stages import Rows, Stages
 from fairattn.training.true_groups import allowed_values, declared_cells, has_value
 
 
 class ClassificationRun:
+    names = ("chosen", "plain")  # of the two models of a verdict
+
     @staticmethod
     def read_data(recipe: Recipe[DataConfig, ModelConfig], given: Any) -> Splits:
         return load_splits(recipe.data, given)
@@ -51,7 +54,7 @@ class ClassificationRun:
         trust_remote_code: bool,
     ) -> None:
         self.recipe, self.splits, self.session = recipe, splits, session
-        self.method, self._is_given = recipe.new_method(), given is not None
+        self.method, self._is_given = self._new_method(), given is not None
         known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
         most = self.method.allowed_group_rows
         self._allowed = allowed_values(known, most or 0, recipe.train.seed)
@@ -61,7 +64,13 @@ class ClassificationRun:
         self._selection_cells = self._declared.get("validation")
         if recipe.train.selection == "worst_group" or recipe.train.also_select_on_groups:
             self._selection_cells = declared_cells("validation", known, count, "Selection on groups")["validation"]
-        self._backbones = RunBackbones(recipe, splits, session, given, trust_remote_code)
+        self._backbones = self._new_backbones(given, trust_remote_code)
+
+    def _new_method(self) -> Method:
+        return self.recipe.new_method()
+
+    def _new_backbones(self, given: nn.Module | None, trust_remote_code: bool) -> RunBackbones:
+        return RunBackbones(self.recipe, self.splits, self.session, given, trust_remote_code)
 
     def identity(self) -> dict[str, str]:
         cells = [*self._declared.values(), *([] if self._selection_cells is None else [self._selection_cells])]
@@ -144,7 +153,7 @@ class ClassificationRun:
         groups, theirs = encode_groups(test.sensitive, len(test))[0], probabilities.argmax(1)
         return {
             "plain": audit_split(test, theirs, splits.classes, splits.positive),
-            "verdict": verdict(test.labels, groups, predictions, theirs, len(splits.classes)),
+            "verdict": verdict(test.labels, groups, predictions, theirs, len(splits.classes), self.names),
         }
 
     def _rows_read(self, criterion: str) -> dict[str, int]:

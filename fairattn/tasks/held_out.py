@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.labels import are_withheld, class_named, unify_parts
 from fairattn.data.sources import reader_for
 from fairattn.data.split_column import as_marked
-from fairattn.data.splits import Part, Split
+from fairattn.data.splits import Part, Split, Splits
 from fairattn.errors import FairattnError, listing, warn
 
 
@@ -36,6 +37,17 @@ def held_out_rows(config: DataConfig, classes: Sequence[str]) -> Split:
             "Rename them, or leave those rows out with data.classes."
         )
     return as_split(part, list(classes))
+
+
+def in_the_models_order(splits: Splits, classes: Sequence[str]) -> Splits:
+    """With the classes spelled and numbered as the model has them. Splits with other classes are given back as is."""
+    names = [class_named(name, classes) for name in splits.classes]
+    if len(names) != len(classes) or set(names) != set(classes):
+        return splits
+    codes = np.array([list(classes).index(str(name)) for name in names])
+    renumbered: dict[str, Any] = {name: replace(split, labels=codes[split.labels]) for name, split in splits.items()}
+    positive = splits.positive and class_named(splits.positive, classes)
+    return replace(splits, **renumbered, classes=tuple(classes), positive=positive)
 
 
 def _audited_part(parts: dict[str, Part], config: DataConfig, classes: Sequence[str]) -> Part:

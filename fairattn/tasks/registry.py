@@ -9,9 +9,11 @@ from fairattn.data.config import CorpusConfig, DataConfig, PointsConfig
 from fairattn.errors import FairattnError, suggestion
 from fairattn.generative import config as generation
 from fairattn.language import config as masked_lm
+from fairattn.methods.repair import Repair
 from fairattn.models.config import ModelConfig
 from fairattn.settings import Settings
 from fairattn.tasks.plugins import method_named
+from fairattn.tasks.repair_config import RepairData, RepairModel
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ TASKS = {
     "classification": Task(
         "classification:ClassificationRun", DataConfig, ModelConfig, "erm", lambda name: method_named(name).Config
     ),
+    "repair": Task("repair:RepairRun", RepairData, RepairModel, "repair", _one_of({"repair": Repair.Config})),
     "generation": Task(
         "generation:GenerationRun",
         PointsConfig,

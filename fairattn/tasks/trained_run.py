@@ -20,8 +20,9 @@ from fairattn.models.storage import model_folder
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
 from fairattn.settings import checked
-from fairattn.tasks.held_out import held_out_rows
+from fairattn.tasks.held_out import held_out_rows, in_the_models_order
 from fairattn.tasks.recipe_files import data_changes
+from fairattn.tasks.repair_config import RepairData
 
 _MNIST = ("t10k-*", "test-*-of-*.parquet", "MNIST/raw")
 # By these files a folder is known to hold the published data set, and not the user's own rows.
@@ -67,19 +68,20 @@ class TrainedRun:
         if isinstance(steps, TextPreprocessing):
             return stream.texts(given, columns or steps.columns, id_column, encoding)
         column = next(iter(columns), self.trained_on.get("image"))
-        return stream.pictures(given, steps.size, column, id_column, skip_broken, encoding)
+        return stream.pictures(given, steps.decoded_size, column, id_column, skip_broken, encoding)
 
     def items(self, split: Split, rows: np.ndarray | None = None) -> Iterator[Any]:
-        size = self.predictor.image_size
+        size = getattr(self.predictor.preprocessing, "decoded_size", None)
         return (split.inputs.get(int(row), size) for row in (range(len(split)) if rows is None else rows))
 
     def validation_rows(self, overrides: Sequence[str] = ()) -> Split:
         """The run's own, read again from where its data lie."""
         if self.result is None or self.trained_on["name"] == FROM_PYTHON:
             raise FairattnError(f"{self.predictor.path} does not record where its data are. Name a table or folder.")
-        splits = load_splits(
-            checked(DataConfig, self.trained_on | self._changes(overrides, _FIXED_BY_THE_MODEL), "data")
-        )
+        section = self.trained_on | self._changes(overrides, _FIXED_BY_THE_MODEL)
+        splits = load_splits(checked(RepairData if self.result.task == "repair" else DataConfig, section, "data"))
+        if self.result.task == "repair":
+            splits = in_the_models_order(splits, self.predictor.classes)
         if list(splits.classes) != self.predictor.classes:
             raise FairattnError(f"The data of {self.folder.path} now have other classes. Point data.root at the old.")
         return splits.validation

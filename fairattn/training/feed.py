@@ -40,7 +40,7 @@ class Feed:
 
     def prepare(self, rows: np.ndarray, seed: int | None = None) -> ModelInputs:
         """The model's own inputs. A `seed` switches augmentation on, where the recipe has it."""
-        size = self.preprocessing.size if isinstance(self.preprocessing, ImagePreprocessing) else None
+        size = self.preprocessing.decoded_size if isinstance(self.preprocessing, ImagePreprocessing) else None
         randoms = [np.random.default_rng([seed, row]) for row in rows] if self.augment and seed is not None else None
         return self.preprocessing([self.inputs.get(int(row), size) for row in rows], randoms)
 

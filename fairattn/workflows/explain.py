@@ -25,7 +25,7 @@ def _panel(predictor: Predictor, item: Any) -> tuple[Panel, Look]:
     verdict = (predictor.classes[probabilities.argmax()], float(probabilities.max()))
     weights, top = looks[0].weights[0].tolist(), looks[0].top(0)
     if isinstance(steps, ImagePreprocessing):
-        picture = ImagePreprocessing(max(SHOWN_SIZE, steps.size), steps.mean, steps.std).square(item)
+        picture = steps.shown(item, max(SHOWN_SIZE, steps.size))
         return Panel(*verdict, weights, top, picture=picture, prefix=looks[0].layout.prefix), looks[0]
     tokens = steps.tokenizer.convert_ids_to_tokens(inputs["input_ids"][0].tolist())
     words = [token if token.startswith("##") else steps.tokenizer.convert_tokens_to_string([token]) for token in tokens]

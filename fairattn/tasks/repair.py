@@ -1,0 +1,84 @@
+"""One repair: a classification run whose model is already trained, and keeps its own format."""
+
+from pathlib import Path
+from typing import Any
+
+from fairattn.console import note
+from fairattn.data.labels import class_named
+from fairattn.data.splits import Splits
+from fairattn.errors import FairattnError, listing, warn
+from fairattn.methods.repair import Repair
+from fairattn.models.classifier import Classifier
+from fairattn.models.original import Original, numbered_classes
+from fairattn.models.storage import Usage
+from fairattn.runs.folder import RunFolder
+from fairattn.tasks.classification import ClassificationRun
+from fairattn.tasks.held_out import in_the_models_order
+from fairattn.tasks.identity import BASE_WEIGHTS, DATA
+from fairattn.tasks.recipe import Recipe
+from fairattn.tasks.repair_backbones import RepairBackbones
+from fairattn.training.backbone import Backbone
+from fairattn.training.session import Session
+from fairattn.training.stages import Stages
+
+
+class RepairRun(ClassificationRun):
+    names = ("mended", "original")
+    _backbones: RepairBackbones
+
+    def __init__(self, recipe: Recipe, splits: Splits, session: Session, given: Any, trust_remote_code: bool) -> None:
+        is_open = isinstance(given, Original)
+        self._original = given if is_open else Original(given or recipe.model.name, trust_remote_code)
+        super().__init__(
+            recipe, _matched(splits, self._original, recipe.model.classes), session, None, trust_remote_code
+        )
+        self.description["fingerprint"] = splits.fingerprint()  # of the data as they are read
+
+    def _new_method(self) -> Repair:
+        return Repair(self.recipe.method, self._original.rounded)
+
+    def _new_backbones(self, given: Any, trust_remote_code: bool) -> RepairBackbones:
+        return RepairBackbones(self.recipe, self.splits, self.session, self._original, trust_remote_code)
+
+    def identity(self) -> dict[str, str]:
+        own = {DATA: self.description["fingerprint"], BASE_WEIGHTS: self._backbones.encoder_weights}
+        return {"files of the original": self._original.fingerprint} | super().identity() | own
+
+    def train(self) -> tuple[Stages, Classifier]:
+        stages, model = super().train()
+        if stages.details["group_source"] != "words":
+            stages.details |= {"encoder": self._backbones.encoder, "encoder_origin": self._backbones.origin}
+        return stages, model
+
+    def complete(self, folder: RunFolder) -> dict[str, Any]:
+        self._model_folder = folder.model
+        return super().complete(folder)
+
+    def _save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
+        if path != self._model_folder:  # the original stays where it is
+            return
+        original = self._original
+        original.save(model, path, Usage(self.splits.classes, backbone.preprocessing, self.splits.positive))
+        if original.library == "peft" and not (path / "adapter_config.json").exists():
+            warn(f"The adapter does not hold the last layer, so {path} is a whole model with the adapter merged in.")
+        if original.left_out:
+            note(f"Not copied, as the mended model does not need them: {listing(original.left_out)}.")
+
+
+def _matched(splits: Splits, original: Original, given: tuple[str, ...]) -> Splits:
+    """The splits with their classes in the order of the model's outputs."""
+    count, own = original.classifier.head.out_features, original.classes
+    if given:
+        options = [[class_named(name, splits.classes) or name for name in given]]
+    else:
+        options = [own] if own else [[str(code) for code in range(count)], numbered_classes(count)]
+    for classes in options:
+        if len(classes) == count and list((found := in_the_models_order(splits, classes)).classes) == classes:
+            return found
+    fix = "Give the data's name for each of the model's, in the model's order, as in model.classes=[A,B]"
+    if len(splits.classes) != count:
+        fix = "Repair needs rows of all the model's classes and no others. data.classes leaves some out"
+    raise FairattnError(
+        f"The classes do not match. The model has {listing(own or numbered_classes(count))}, and the data have "
+        f"{listing(splits.classes)}{f', and model.classes is {listing(given)}' if given else ''}. {fix}."
+    )
