@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import warnings
+from pathlib import Path
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -43,13 +44,15 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    show_others = warnings.showwarning
+    show_others, said = warnings.showwarning, set[str]()
 
     def show(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
-        if issubclass(category, FairattnWarning):
-            note(f"Warning: {message}")
-        else:
+        if not issubclass(category, FairattnWarning):
             show_others(message, category, *args, **kwargs)
+        # A file is read twice, to guess its columns and to load it, and the second time by its whole path.
+        elif (gist := str(message).replace(f"{Path.cwd()}{os.sep}", "")) not in said:
+            said.add(gist)
+            note(f"Warning: {message}")
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a label's letters must not end the command
         sys.stdout.reconfigure(errors="backslashreplace")

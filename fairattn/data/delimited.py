@@ -16,6 +16,7 @@ from fairattn.errors import FairattnError, warn
 MAX_FIELD_CHARACTERS = 1_000_000
 _DELIMITERS = ",;\t|"
 _SAMPLED_LINES = 1000
+_WORDS = re.compile(r"[^\W\d]{5}|[^\W\d] +\S")  # more than a marker such as NA or null
 
 Records = Iterator[tuple[int, list[str]]]
 
@@ -85,7 +86,6 @@ class _Body:
         if not self._may_hold_quotes():
             return None
         begins, row, size, doubtful = self.first_line, list[str](), 0, ""
-        mark = self.dialect["delimiter"]
 
         def lines() -> Iterator[str]:
             nonlocal size
@@ -97,11 +97,7 @@ class _Body:
 
         try:
             for _ in csv.reader(lines(), strict=True, **self.dialect):
-                if (
-                    min(len(row), self.width) > 1
-                    and not doubtful
-                    and {line.count(mark) for line in row} == {self.width - 1}
-                ):
+                if min(len(row), self.width) > 1 and not doubtful and self._could_be_rows(row):
                     doubtful = f"lines {begins} to {begins + len(row) - 1}"
                 begins, size = begins + len(row), 0
                 row.clear()
@@ -118,6 +114,14 @@ class _Body:
                 'lone quote. If so, write those quotes as "" inside a quoted field.'
             )
         return None
+
+    def _could_be_rows(self, lines: list[str]) -> bool:
+        """Whether each line has a row's cells, and no words where the last line has a number."""
+        rows = [line.split(self.dialect["delimiter"]) for line in lines]
+        if {len(row) for row in rows} != {self.width}:
+            return False
+        numbered = (cells for cells in zip(*rows, strict=True) if cells[-1].strip().isdigit())
+        return not any(_WORDS.search(cell) for cells in numbered for cell in cells)
 
     def _alone(self, line: str) -> list[str] | None:
         """The line as a whole row, if it is one, with or without heed to its quotes."""

@@ -109,6 +109,12 @@ def test_two_lone_quotes_that_could_be_one_field_are_reported(tmp_path):
         assert len(read(tmp_path / "table")) == 1
 
 
+@pytest.mark.filterwarnings("error::fairattn.errors.FairattnWarning")
+def test_a_quoted_line_with_a_rows_commas_and_words_for_its_label_is_plainly_text(tmp_path):
+    (tmp_path / "table").write_text('text,label,group\n"eggs, brown rice, salt\nand more",0,b\n')
+    assert read(tmp_path / "table") == [["eggs, brown rice, salt\nand more", "0", "b"]]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -58,6 +58,12 @@ def test_it_gives_two_ordinary_models_and_a_verdict_that_their_predictions_bear_
     assert "already finished" in fit()[2]
 
 
+def test_a_fault_of_a_file_is_said_once(fit, linear_only):
+    with Path("reviews/train.csv").open("a") as table:
+        table.write('"open,1,north\nclose",0,south\n')
+    assert fit()[2].count("lone quote") == 1
+
+
 @pytest.fixture
 def linear_only(monkeypatch):
     monkeypatch.setattr("fairattn.methods.auto.method.can_take_attention_head", lambda model: False)
