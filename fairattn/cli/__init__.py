@@ -5,8 +5,8 @@ import os
 import signal
 import sys
 import warnings
-from pathlib import Path
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer

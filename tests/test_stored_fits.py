@@ -1,0 +1,50 @@
+"""Stored runs of `fit` and `repair`, and an adapter, must open in every later version. Never write them again."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import fairattn
+from fairattn.runs.result import read_result
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("stored") / "fit-repair-adapter-1", tmp_path / "copy"))
+
+
+def assert_predicts(cli, model, table):
+    assert cli("predict", model, "reviews/test.csv", "--out", "again.csv")[0] == 0
+    np.testing.assert_allclose(*(pd.read_csv(path).probability_1 for path in ("again.csv", table)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "table"),
+    [("fit", "fit/predictions.csv"), ("fit/plain", "fit/predictions-plain.csv"), ("repair", "repair/predictions.csv")],
+)
+def test_a_model_predicts_what_it_did(cli, model, table):
+    assert_predicts(cli, model, table)
+
+
+@pytest.mark.parametrize("run", ["fit", "repair"])
+def test_a_report_gives_the_stored_verdict(cli, run):
+    assert cli("report", run)[0] == 0
+    assert read_result(Path(run)).record["verdict"]["text"] in Path(run, "report.html").read_text()
+
+
+def test_a_deleted_model_is_written_again_from_the_checkpoint(cli):
+    shutil.rmtree("fit/model")
+    fairattn.train("fit/recipe.yaml", out="fit")
+    stored = Path(__file__).with_name("stored") / "fit-repair-adapter-1"
+    assert_predicts(cli, "fit", stored / "fit/predictions.csv")
+
+
+def test_an_adapter_gives_the_logits_it_gave():
+    inputs = load_file("adapter.safetensors")
+    wanted = inputs.pop("logits")
+    torch.testing.assert_close(fairattn.load("adapter")(**inputs).logits, wanted, atol=1e-5, rtol=0)
