@@ -54,7 +54,7 @@ def _outcome(result: Result) -> dict[str, Any]:
 
 
 def multinli() -> dict[str, Any]:
-    recipe = read_recipe("multinli/auto", [*root_override("multinli"), "train.mixed_precision=bf16"])
+    recipe = read_recipe("multinli/auto", root_override("multinli"))
     return _outcome(fairattn.train(recipe, out=runs_folder("fit") / "multinli"))
 
 

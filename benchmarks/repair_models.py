@@ -26,7 +26,6 @@ def fine_tune_on_texts(texts: list[str], labels: list[int], folder: Path) -> Non
             per_device_train_batch_size=BATCH_SIZE,
             learning_rate=1e-4,
             train_sampling_strategy="group_by_length",
-            bf16=True,
             use_cpu=not torch.cuda.is_available(),
             save_strategy="no",
         )
@@ -50,8 +49,7 @@ def fine_tune_on_pictures(paths: list[Path], labels: list[int], folder: Path) ->
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=EPOCHS * len(batches))
     for _ in range(EPOCHS):
         for pictures, classes in batches:
-            with torch.autocast("cpu", torch.bfloat16):
-                F.cross_entropy(model(pictures), classes).backward()
+            F.cross_entropy(model(pictures), classes).backward()
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()

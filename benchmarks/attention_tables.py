@@ -1,0 +1,53 @@
+"""The docs' tables from `make attention` and `make attention_lora`."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.record import stored
+from fairattn.reports.tables import Table, percent
+
+USES = ("not steered", "steered", "steered with 100 labels")
+
+
+def _by_seed(target: str, ending: str = "") -> dict[str, list[Any]]:
+    """The stored parts "NAME/SEED" + `ending`, by name."""
+    found: dict[str, list[Any]] = {}
+    for part, value in stored(target).items():
+        name, _, seed = part.partition("/")
+        if seed.endswith(ending) and seed.removesuffix(ending).isdigit():
+            found.setdefault(name, []).append(value)
+    return found
+
+
+def _mean_and_spread(values: list[float]) -> str:
+    return f"{percent(np.mean(values))} ± {percent(np.std(values, ddof=1))}"
+
+
+def _over_targets(seeds: list[Any], use: str, figure: str) -> list[float]:
+    return [float(np.mean(found[use][figure])) for found in seeds]
+
+
+def heads() -> list[Table | str]:
+    validation, rows = _by_seed("attention"), []
+    for name, seeds in _by_seed("attention", " test").items():
+        tested = [
+            f"{percent(np.mean(_over_targets(seeds, use, 'accuracy')))} / "
+            f"{_mean_and_spread(_over_targets(seeds, use, 'worst_group'))}"
+            for use in USES
+        ]
+        scores = np.mean([_over_targets(validation[name], use, "group_score") for use in USES[1:]], axis=0)
+        rows.append([name, _mean_and_spread(scores), *tested])
+    return [Table(["Head", "Validation score", *(use.capitalize() for use in USES)], rows), _machine("attention")]
+
+
+def lora() -> list[Table | str]:
+    rows = [[name, _mean_and_spread(seeds)] for name, seeds in _by_seed("attention-lora").items()]
+    return [Table(["Setting", "Accuracy"], rows), _machine("attention-lora")]
+
+
+def _machine(target: str) -> str:
+    return f"Measured on an {stored(target)['hardware']['cpu']} in bfloat16, without a GPU."
+
+
+TABLES = {"attention": heads, "attention-lora": lora}
