@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import median_high
 
 import numpy as np
 
@@ -114,6 +115,12 @@ def check_classes(train: Part, config: DataConfig) -> None:
         warn(
             f"{column} is {listing(marks)} in {sum(map(counts.__getitem__, marks)):,} rows, and that counts as a "
             f"class of its own. If it means that a row has no label, empty those cells{fix}."
+        )
+    lone = [name for name in classes if counts[name] == 1 and name not in marks]
+    if lone and not config.classes and median_high(counts.values()) >= 10:
+        warn(
+            f"{column} is {listing(lone, 6)} in one row only, and that counts as a class. If the row is a total, a "
+            "second line of the header or a typing error, delete or correct it."
         )
 
 
