@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fairattn.columns import as_column, encode
 from fairattn.errors import FairattnError, listing
 from fairattn.generative.features import checked_features
 from fairattn.generative.frechet import Moments
-from fairattn.metrics.columns import as_column, encode
 from fairattn.metrics.intervals import Interval, rate_bounds
 
 

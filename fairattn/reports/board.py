@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from fairattn.columns import encode_groups
 from fairattn.errors import FairattnError, warn
-from fairattn.metrics.columns import encode_groups
 from fairattn.metrics.paired import FIGURES, paired_differences
 from fairattn.runs.comparison import read_comparison
 from fairattn.runs.folder import RunFolder

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from fairattn.columns import encode_groups
 from fairattn.cost.flops import forward_counts
 from fairattn.data.config import DataConfig
 from fairattn.data.readable import check_readable
@@ -15,7 +16,6 @@ from fairattn.data.sources import load_splits
 from fairattn.data.splits import Splits
 from fairattn.errors import warn
 from fairattn.groups import selection
-from fairattn.metrics.columns import encode_groups
 from fairattn.models.classifier import Classifier, call
 from fairattn.models.config import ModelConfig
 from fairattn.models.lora import merged

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fairattn.columns import encode_groups
 from fairattn.console import note
 from fairattn.data.splits import Split, Splits
 from fairattn.errors import warn
-from fairattn.metrics.columns import encode_groups
 from fairattn.runs.overlap import OVERLAPS, overlap_warnings
 from fairattn.training.true_groups import Columns, has_value
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from fairattn.columns import encode_groups
 from fairattn.data.splits import Split
 from fairattn.groups.description import telling_words
-from fairattn.metrics.columns import encode_groups
 from fairattn.models.classifier import linear_inputs
 from fairattn.models.predictor import blocks
 from fairattn.runs.inferred_groups import read_inferred_groups

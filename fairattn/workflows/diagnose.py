@@ -10,9 +10,9 @@ import numpy as np
 
 from fairattn.attention import drift
 from fairattn.attention.inspection import looking
+from fairattn.columns import encode_groups
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.attention_gap import attention_gap, text_profile
-from fairattn.metrics.columns import encode_groups
 from fairattn.models.classifier import known_anatomy
 from fairattn.models.predictor import Predictor, blocks
 from fairattn.models.storage import save
