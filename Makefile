@@ -6,7 +6,7 @@ RUNS ?= runs
 BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget leaderboard-ddb ablation length-batching
 export DATA RUNS
 
-.PHONY: install demo test lint $(BOARDS) ideas generative collapse benchmark tables suite fit
+.PHONY: install demo test lint $(BOARDS) generative collapse benchmark tables suite fit estimator
 .PHONY: false-alarms hatecheck audit-speed repair attention attention-lora
 
 $(READY): pyproject.toml constraints.txt
@@ -34,7 +34,7 @@ $(BOARDS): $(READY)
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite $(if $(TEST),--test)
 
-estimator fit ideas generative: $(READY)
+estimator fit generative: $(READY)
 	$(BIN)/python -m benchmarks.$@
 
 collapse: $(READY)

@@ -1,4 +1,4 @@
-"""The docs' tables from `make attention` and `make attention_lora`."""
+"""The docs' tables from `make attention` and `make attention-lora`."""
 
 from typing import Any
 
@@ -38,16 +38,16 @@ def heads() -> list[Table | str]:
         ]
         scores = np.mean([_over_targets(validation[name], use, "group_score") for use in USES[1:]], axis=0)
         rows.append([name, _mean_and_spread(scores), *tested])
-    return [Table(["Head", "Validation score", *(use.capitalize() for use in USES)], rows), _machine("attention")]
+    return [Table(["Head", "Validation score", *(use.capitalize() for use in USES)], rows), _machine("attention", "float32")]
 
 
 def lora() -> list[Table | str]:
     rows = [[name, _mean_and_spread(seeds)] for name, seeds in _by_seed("attention-lora").items()]
-    return [Table(["Setting", "Accuracy"], rows), _machine("attention-lora")]
+    return [Table(["Setting", "Accuracy"], rows), _machine("attention-lora", "bfloat16")]
 
 
-def _machine(target: str) -> str:
-    return f"Measured on an {stored(target)['hardware']['cpu']} in bfloat16, without a GPU."
+def _machine(target: str, precision: str) -> str:
+    return f"Measured on an {stored(target)['hardware']['cpu']} in {precision}, without a GPU."
 
 
 TABLES = {"attention": heads, "attention-lora": lora}

@@ -7,7 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import api, audit_tables, estimator, generative_figures, generative_tables, language_tables
+from benchmarks import (
+    api,
+    attention_tables,
+    audit_tables,
+    estimator,
+    fit_tables,
+    generative_figures,
+    generative_tables,
+    language_tables,
+    repair_table,
+    suite_tables,
+)
 from benchmarks.amplifier import amplifier_tables
 from benchmarks.record import machine, stored
 from benchmarks.speed_table import speed_table
@@ -18,7 +29,6 @@ from fairattn.reports.tables import Table, percent, significant, span
 
 ROOT = Path(__file__).parents[1]
 _PLACE = re.compile(r"<!-- table: ([\w -]+) -->\n.*?<!-- end -->", re.DOTALL)
-_HEADLINE = ("erm", "debiased", "fair", "group_dro")
 
 Parts = list[Table | str | None]
 
@@ -44,15 +54,6 @@ def _figures(row: dict[str, Any]) -> list[str]:
 def leaderboard(target: str, name: str) -> Parts:
     found = board(target, name)
     return [results_table(found), f"{cost_note(found)} {machine(found['hardware'][0])}", differences_table(found)]
-
-
-def headline() -> Parts:
-    found = board("leaderboard-celeba", "Blond_Hair")
-    rows = [
-        [row["name"], row["group_labels"], *_figures(row), significant(row["cost"]["own"]["flops"] / 1e12)]
-        for row in (own_row(found, name) for name in _HEADLINE)
-    ]
-    return [Table(["Recipe", "Group labels", "Accuracy", "Worst group", "EOd", "Own TFLOPs"], rows, text_columns=2)]
 
 
 def main_results() -> Parts:
@@ -82,31 +83,24 @@ def variants(target: str) -> Parts:
     return [Table(["Variant", "Accuracy", "Worst group", "EOd", "TFLOPs"], rows), differences_table(found)]
 
 
-def ideas() -> Parts:
-    found, rows = stored("ideas")["rows"], []
-    for name, tasks in found.items():
-        pairs = [(scores["accuracy"], scores["worst_group"]) for scores in tasks.values()]
-        pairs.append(tuple(map(statistics.fmean, zip(*pairs, strict=True))))
-        rows.append([name, *(" / ".join(map(percent, pair)) for pair in pairs)])
-    return [Table(["Accuracy / worst group, on validation", *tasks, "Mean"], rows)]
-
-
 def speed() -> Parts:
     found = stored("speed")
     return [speed_table(found["rows"]), machine(found["hardware"])]
 
 
 TABLES: dict[str, Callable[[], Parts]] = {
-    "headline": headline,
     "main-results": main_results,
     "three-tasks": three_tasks,
     **{target: partial(variants, target) for target in ("ablation", "length-batching")},
-    "ideas": ideas,
+    "suite": lambda: [suite_tables.suite_table(stored("suite"))],
     "speed": speed,
     "estimator": estimator.table,
     "api": api.reference,
     "amplifier": amplifier_tables,
+    **attention_tables.TABLES,
     **audit_tables.TABLES,
+    **fit_tables.TABLES,
+    **repair_table.TABLES,
     **generative_tables.TABLES,
     **language_tables.TABLES,
 }
@@ -130,5 +124,6 @@ if __name__ == "__main__":
     for against in ("accuracy", "energy"):
         plot = plots.trade_off(board("leaderboard-celeba", "Blond_Hair"), against)
         write_text(ROOT / "docs" / "images" / f"blond-hair-{against}.svg", plot)
+    write_text(ROOT / "docs" / "images" / "suite-labels.svg", suite_tables.labels_plot(stored("suite")))
     for name, draw in generative_figures.FIGURES.items():
         write_text(ROOT / "docs" / "images" / f"{name}.svg", draw(stored("generative")))

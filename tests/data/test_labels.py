@@ -23,8 +23,8 @@ def test_a_mark_for_no_label_is_named_with_a_fix_that_works(mark, tmp_path):
 
 
 def test_a_class_of_one_row_is_named_as_a_likely_total(tmp_path):
-    with pytest.warns(UserWarning, match=r"'20' in one row only.*a total"):
-        labelled(tmp_path, [0, 1] * 20 + [20])
+    _, said = labelled(tmp_path, [0, 1] * 29 + [0, 20])
+    assert "'20' in one row only" in said and "a total" in said
 
 
 def test_minus_one_and_one_are_two_classes(tmp_path):
