@@ -38,7 +38,10 @@ def heads() -> list[Table | str]:
         ]
         scores = np.mean([_over_targets(validation[name], use, "group_score") for use in USES[1:]], axis=0)
         rows.append([name, _mean_and_spread(scores), *tested])
-    return [Table(["Head", "Validation score", *(use.capitalize() for use in USES)], rows), _machine("attention", "float32")]
+    return [
+        Table(["Head", "Validation score", *(use.capitalize() for use in USES)], rows),
+        _machine("attention", "float32"),
+    ]
 
 
 def lora() -> list[Table | str]:

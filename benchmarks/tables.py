@@ -93,6 +93,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "three-tasks": three_tasks,
     **{target: partial(variants, target) for target in ("ablation", "length-batching")},
     "suite": lambda: [suite_tables.suite_table(stored("suite"))],
+    "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],
     "speed": speed,
     "estimator": estimator.table,
     "api": api.reference,

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.fit import planted_verdict
+from benchmarks.record import stored
+from benchmarks.suite_tables import share_gained_by_labels
+from fairattn.reports.verdict import SHARE_GAINED_BY_LABELS
 from fairattn.tasks.verdict import verdict
 
 LABELS, GROUPS = np.arange(4000) % 2, np.arange(4000) // 2 % 2
@@ -46,3 +49,7 @@ def test_the_rows_that_it_asks_for_would_settle_it():
 @pytest.mark.parametrize("seed", range(2))
 def test_a_planted_shortcut_is_mended_and_none_is_made_up(seed):
     assert (planted_verdict(seed, 0.95), planted_verdict(seed, 0.5)) == ("fairer", "no_difference")
+
+
+def test_the_gain_that_a_run_expects_from_labels_is_the_suites():
+    assert round(share_gained_by_labels(stored("suite")), 1) == SHARE_GAINED_BY_LABELS
