@@ -9,6 +9,7 @@ from fairattn.groups.weights import GroupRates
 
 FLOOR_SHARE = 0.5
 WORST_SHARE = 0.7
+NEAR_CHANCE = 0.2  # of the way from chance to no errors
 
 Name = TypeVar("Name")
 Scores = Mapping[str, float]
@@ -34,6 +35,17 @@ def group_score(predictions: np.ndarray, labels: np.ndarray, groups: np.ndarray)
     """0.7 x the worst group's accuracy + 0.3 x the mean group's, which is steadier than the worst alone."""
     rates = GroupRates(groups, labels)(predictions == labels)
     return float(WORST_SHARE * rates.min() + (1 - WORST_SHARE) * rates.mean())
+
+
+def near_chance(balanced_accuracy: float, class_count: int) -> str | None:
+    """A sentence that says so, if the model is."""
+    chance = 1 / class_count
+    if balanced_accuracy >= chance + NEAR_CHANCE * (1 - chance):
+        return None
+    return (
+        f"The model is near chance: on validation it gets {balanced_accuracy:.0%} of the mean class right, where "
+        f"guessing gets {chance:.0%}."
+    )
 
 
 def _balanced(found: Scores) -> float:

@@ -10,8 +10,14 @@ from torch import Tensor
 from fairattn.models.classifier import Output
 from fairattn.training.learner import Batch
 from fairattn.training.method import Method, register_method
+from fairattn.training.stages import Stages
 
 _BISECTIONS = 50
+FEWEST_EFFECTIVE_ROWS = 8
+
+
+def _c_squared(alpha: float) -> float:
+    return 2 * (1 / alpha - 1) ** 2 + 1
 
 
 def worst_case_weights(losses: Tensor, alpha: float) -> Tensor:
@@ -19,8 +25,8 @@ def worst_case_weights(losses: Tensor, alpha: float) -> Tensor:
 
     They are the gradient of that minimum, and unlike the root's own they are finite where eta is the largest loss.
     """
-    losses = losses.detach().double()
-    c = math.sqrt(2 * (1 / alpha - 1) ** 2 + 1)
+    losses = losses.detach().cpu().double()  # Apple's GPUs have no float64, and any GPU is slow at so small a loop
+    c = math.sqrt(_c_squared(alpha))
     # The objective is convex in eta, and falls wherever eta is below this.
     low = losses.min() - (losses.max() - losses.min() + 1e-6) / math.sqrt(max(c**2 - 1, 1e-12))
     high = losses.max()
@@ -38,6 +44,14 @@ class DRO(Method):
     class Config(Method.Config):
         alpha: float = Field(default=0.3, gt=0, le=1)  # a lower bound on the smallest group's share
 
+    def prepare(self, stages: Stages) -> None:
+        size, shrinkage = stages.session.config.batch_size, _c_squared(self.config.alpha)
+        if size < FEWEST_EFFECTIVE_ROWS * shrinkage:
+            stages.warn(
+                f"At method.alpha={self.config.alpha:g}, a batch of {size} acts like {max(size / shrinkage, 1):.1f} "
+                f"rows. Raise train.batch_size to {math.ceil(FEWEST_EFFECTIVE_ROWS * shrinkage):,}, or raise alpha."
+            )
+
     def loss(self, batch: Batch, output: Output) -> Tensor:
         losses = F.cross_entropy(output.logits, batch.label, reduction="none")
-        return (worst_case_weights(losses, self.config.alpha).to(losses.dtype) * losses).sum()
+        return (worst_case_weights(losses, self.config.alpha).to(losses.dtype).to(losses.device) * losses).sum()

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from fairattn.models.classifier import Output
+from fairattn.models.classifier import Classifier, Output
 from fairattn.training.learner import Batch, run_model
 from fairattn.training.method import Method, register_method
 from fairattn.training.stages import Stages
@@ -40,14 +40,23 @@ def generalized_cross_entropy(losses: Tensor, q: float) -> Tensor:
     return (1 - torch.exp(-q * losses)) / q  # exp(-l) is the label's probability
 
 
+def _with_new_head(model: Classifier) -> Classifier:
+    model.head.reset_parameters()
+    return model
+
+
 @register_method("lff")
 class LfF(Method):
     class Config(Method.Config):
         q: float = Field(default=0.7, gt=0, le=1)
         smoothing: float = Field(default=0.7, ge=0, lt=1)
+        own_start: bool = False  # whether the twin's last layer starts from other weights
+        floor: float = Field(default=0, ge=0)  # added to every weight, as a multiple of their mean
 
     def prepare(self, stages: Stages) -> None:
         self.biased = stages.new_model()
+        if self.config.own_start:
+            self.biased = stages.derive(self.biased, _with_new_head)
         self.biased_memory = LossMemory(stages.labels(), self.config.smoothing)
         self.memory = LossMemory(stages.labels(), self.config.smoothing)
 
@@ -57,4 +66,5 @@ class LfF(Method):
         weights = relative_difficulty(
             self.biased_memory(batch.index, biased_losses.detach()), self.memory(batch.index, losses.detach())
         )
+        weights = weights + self.config.floor * weights.mean()
         return generalized_cross_entropy(biased_losses, self.config.q).mean() + (weights * losses).mean()

@@ -38,10 +38,13 @@ def word_cues(stages: Stages, rows: Tensor, most: int) -> Cues:
 
 
 def against_the_expert(chances: Tensor, labels: Tensor) -> Tensor:
-    """The tenth of each class to which the expert gives the least chance."""
-    own = chances.gather(1, labels[:, None]).squeeze(1)
-    limits = torch.stack([own[labels == c].quantile(AGAINST_SHARE) for c in labels.unique()])
-    return own < limits[labels.unique(return_inverse=True)[1]]
+    """The tenth of each class to which the expert gives the least chance, or all that tie for the very least."""
+    own, is_against = chances.gather(1, labels[:, None]).squeeze(1), torch.zeros_like(labels, dtype=torch.bool)
+    for label in labels.unique():
+        values = own[labels == label]
+        is_least = (values == values.min()) & (values < values.max())
+        is_against[labels == label] = (values < values.quantile(AGAINST_SHARE)) | is_least
+    return is_against
 
 
 @register_method("poe")
@@ -49,6 +52,7 @@ class ProductOfExperts(Method):
     class Config(Method.Config):
         penalty: float = Field(default=0.002, gt=0)  # L1, on the mean loss; more leaves the expert fewer cues
         strength: float = Field(default=1, gt=0)  # above 1, it makes up for how the penalty shrinks the cues
+        scale_prior: bool = True  # whether `strength` also multiplies the classes' shares, which favours rare ones
         words: int = Field(default=500, ge=1, le=10_000)
         expert_rows: int = Field(default=20_000, ge=4)  # the expert trains in memory, on at most so many rows
 
@@ -56,8 +60,12 @@ class ProductOfExperts(Method):
 
     def prepare(self, stages: Stages) -> None:
         found = stages.compute("expert", lambda: fit_expert(stages, self.config))
-        self.register_buffer("expert", self.config.strength * found["train"], persistent=False)
         labels = {"train": stages.labels("train"), "validation": stages.labels("validation")}
+        expert = self.config.strength * found["train"]
+        if not self.config.scale_prior:
+            sizes = torch.bincount(labels["train"], minlength=stages.class_count).clamp_min(1)
+            expert -= (self.config.strength - 1) * (sizes / sizes.sum()).log()
+        self.register_buffer("expert", expert, persistent=False)
         self.inferred_groups = Groups(*(error_groups(y, against_the_expert(found[s], y)) for s, y in labels.items()))
         record_sizes(stages, *self.inferred_groups)
 

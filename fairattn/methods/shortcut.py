@@ -19,7 +19,7 @@ from fairattn.training.true_groups import has_value
 
 GroupRows = Annotated[StrictInt, Field(ge=0)] | Literal["all"]
 MOST_ROWS = 40_000  # whose features are held in memory
-WORD_EXPERT = poe.ProductOfExperts.Config(penalty=0.004, strength=1.6)
+WORD_EXPERT = poe.ProductOfExperts.Config(penalty=0.004, strength=1.6, scale_prior=False)
 STAGE = "groups"
 
 

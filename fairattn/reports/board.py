@@ -14,6 +14,7 @@ from fairattn.runs.folder import RunFolder
 from fairattn.runs.pairing import read_paired
 from fairattn.runs.result import Result, read_result
 
+_UNITS = ("seconds", "flops", "energy_wh")
 _NOT_A_DIFFERENCE = {"train.seed", "data.root", "train.checkpoint_steps", "train.trackers", "train.country"}
 # What these do shows in the fingerprint, which a board's runs share. Older runs lack them.
 _NOT_A_DIFFERENCE |= {"data.rules", "data.split_column", "data.split_by", "data.encoding", "data.bins"}
@@ -27,6 +28,10 @@ class _Runs:
     results: list[Result]
     on_groups: bool = False
     trial: str = ""
+    search: dict[str, Any] | None = None
+
+    def weakness(self, result: Result) -> str | None:
+        return (self.outcome(result) if self.on_groups else result.record["method"]).get("weak")
 
     def outcome(self, result: Result) -> dict[str, Any]:
         return result.record["group_selected"] if self.on_groups else result.record
@@ -95,21 +100,31 @@ def _rows_of(results: list[Result], entries: dict[Path, tuple[str, str, dict[str
     rows = []
     for (trial, _), seeds in sorted(alike.items(), key=lambda item: order.get(item[0][0] or Path(), len(order))):
         runs = list(seeds.values())
-        shows_own, shows_groups, name, changes = True, True, "", ""
+        shows_own, shows_groups, name, changes, search = True, True, "", "", None
         if trial is None:
             name = _derived_name(runs[0], loose)
         else:  # of a grid, only what validation chose
             name, folder, entry = entries[trial]
             shows_own, shows_groups = entry["chosen"] == folder, entry["group_chosen"] == folder
             changes = " ".join(entry["trials"][folder])
+            search = _search(entry, [tried for tried in results if entries.get(tried.path.parent, ())[2:] == (entry,)])
         if shows_own:
-            rows.append(_Runs(name, runs, trial=changes))
+            rows.append(_Runs(name, runs, trial=changes, search=search))
         if shows_groups and all(run.record["group_selected"] for run in runs):
             steps = [(r.record["selection"]["step"], r.record["group_selected"]["selection"]["step"]) for r in runs]
             if not shows_own or any(own != other for own, other in steps):
-                rows.append(_Runs(name, runs, on_groups=True, trial=changes))
+                rows.append(_Runs(name, runs, on_groups=True, trial=changes, search=search))
     first_place = {name: place for place, name in reversed(list(enumerate(row.name for row in rows)))}
     return sorted(rows, key=lambda row: (first_place[row.name], row.on_groups))
+
+
+def _search(entry: dict[str, Any], results: list[Result]) -> dict[str, Any] | None:
+    """A grid's trials, and what running each of them once has cost."""
+    if len(entry["trials"]) < 2:
+        return None
+    once = {result.path.parent: result for result in sorted(results, key=_seed, reverse=True)}.values()
+    cost = {unit: sum(result.cost["own"][unit] for result in once) for unit in _UNITS}
+    return {"trials": [" ".join(changes) for changes in entry["trials"].values()], "cost": cost}
 
 
 def _derived_name(result: Result, others: list[Result]) -> str:
@@ -164,6 +179,8 @@ def _row(runs: _Runs, reference: _Runs | None) -> dict[str, Any]:
     return {
         "name": runs.name,
         "trial": runs.trial,
+        "search": runs.search,
+        "warnings": {str(_seed(result)): text for result in runs.results if (text := runs.weakness(result))},
         "selection": outcomes[0]["selection"]["criterion"],
         "group_labels": outcomes[0]["group_labels"],
         "seeds": [_seed(result) for result in runs.results],
@@ -172,10 +189,7 @@ def _row(runs: _Runs, reference: _Runs | None) -> dict[str, Any]:
         if all(intervals)
         else None,
         "cost": {
-            part: {
-                unit: statistics.fmean(result.cost[part][unit] for result in runs.results)
-                for unit in ("seconds", "flops", "energy_wh")
-            }
+            part: {unit: statistics.fmean(result.cost[part][unit] for result in runs.results) for unit in _UNITS}
             for part in ("own", "shared")
         },
         "differences": reference and _differences(runs, reference),

@@ -36,7 +36,8 @@ def has_groups(board: Board) -> bool:
 
 
 def _label(row: dict[str, Any]) -> list[str]:
-    return [f"{row['name']} ({row['trial']})" if row["trial"] else row["name"], row["group_labels"]]
+    name = f"{row['name']} ({row['trial']})" if row["trial"] else row["name"]
+    return [name + " (weak)" * bool(row.get("warnings")), row["group_labels"]]
 
 
 def results_table(board: Board) -> Table:
@@ -76,10 +77,31 @@ def cost_note(board: Board) -> str:
     note = f"Costs are each run's own, and energy is {board['energy_source']}."
     if "Shared Wh" in results_table(board).header or not shared["seconds"]:
         return note
-    amounts = ", ".join(
-        f"{significant(shared[unit] / scale)} {title.replace('Sec', 'sec')}" for unit, title, scale in _COSTS
+    return f"{note} The feature cache that all share adds {_amounts(shared)}."
+
+
+def _amounts(cost: dict[str, float]) -> str:
+    return ", ".join(
+        f"{significant(cost[unit] / scale)} {title.replace('Sec', 'sec')}" for unit, title, scale in _COSTS
     )
-    return f"{note} The feature cache that all share adds {amounts}."
+
+
+def weakness_notes(board: Board) -> list[str]:
+    notes = []
+    for row in board["rows"]:
+        if seeds := row.get("warnings"):
+            seed, text = next(iter(seeds.items()))
+            which = f"{row['name']} with {row['group_labels']} labels".replace("with none", "without")
+            notes.append(f"{which} is weak in {len(seeds)} of {len(row['seeds'])} runs. Seed {seed}: {text}")
+    return notes
+
+
+def search_notes(board: Board) -> list[str]:
+    searches = {row["name"]: row["search"] for row in board["rows"] if row.get("search")}
+    return [
+        f"{name} was tuned on validation over {'; '.join(search['trials'])}. That took {_amounts(search['cost'])}."
+        for name, search in searches.items()
+    ]
 
 
 def explanations(board: Board) -> list[str]:
@@ -96,7 +118,7 @@ def explanations(board: Board) -> list[str]:
         )
     if any(len(row["seeds"]) == 1 for row in board["rows"]):
         lines.append("Rows with one seed say nothing of the spread between seeds, so their intervals are too narrow.")
-    return lines + board["notes"]
+    return lines + weakness_notes(board) + search_notes(board) + board["notes"]
 
 
 def board_parts(board: Board) -> list[Table | str]:
@@ -113,6 +135,7 @@ def csv_table(boards: list[Board]) -> Iterator[list[Any]]:
         *(f"{name}{suffix}" for name in figures for suffix in ("", "_std")),
         *(f"{part}_{unit}" for part in ("own", "shared") for unit in units),
         *(f"{name}_minus_erm" + ("" if end == "value" else f"_{end}") for name in FIGURES for end in ends),
+        "weak_runs",
     ]
     for board in boards:
         for row in board["rows"]:
@@ -123,4 +146,5 @@ def csv_table(boards: list[Board]) -> Iterator[list[Any]]:
                 *((row["figures"][name] or {}).get(key) for name in figures for key in ("mean", "deviation")),
                 *(row["cost"][part][unit] for part in ("own", "shared") for unit in units),
                 *(((row["differences"] or {}).get(name) or {}).get(end) for name in FIGURES for end in ends),
+                len(row.get("warnings", ())),
             ]

@@ -30,6 +30,7 @@ from fairattn.tasks.identity import BASE_WEIGHTS, DATA, DATA_BEFORE_TEST, GIVEN_
 from fairattn.tasks.recipe import Recipe
 from fairattn.tasks.split_audit import audit_split
 from fairattn.tasks.verdict import verdict
+from fairattn.tasks.weakness import WeaknessCheck
 from fairattn.training.backbone import Backbone
 from fairattn.training.loop import Selected, restore_state
 from fairattn.training.method import Method
@@ -117,6 +118,10 @@ class ClassificationRun:
         (criterion, chosen), *others = stages.choices(model, self.method).items()
         backbone = stages.backbone_of(model)
         self._write_inferred_groups(folder, stages, model)
+        check = WeaknessCheck(stages, backbone)
+        if stages.plain is None and (problem := check.warning(chosen.scores)):  # else the method has its own opponent
+            stages.details["weak"] = problem
+            stages.warn(problem)
 
         probabilities = self.probabilities(stages, model, "test")  # only now, with every choice made
         record: dict[str, Any] = {
@@ -137,6 +142,8 @@ class ClassificationRun:
                 restore_state(model, other.state)
                 probabilities = backbone.logits(model, "test").softmax(1).numpy()
             record["group_selected"] = self._tested(criterion, other, probabilities)
+            if problem := check.warning(other.scores):
+                record["group_selected"]["weak"] = problem
             if is_writer:
                 self._write(folder.group_selected_predictions, probabilities)
         for message in record["test"]["warnings"]:

@@ -12,12 +12,14 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from sklearn.linear_model import LogisticRegression
 
+from fairattn.errors import FairattnError, FairattnWarning, warn
 from fairattn.groups.twins import train_twins
-from fairattn.methods import afr, dfr, dro, poe
+from fairattn.methods import afr, dfr, dro, jtt, poe
 from fairattn.methods.group_uses import GroupLearner, WorstGroupLoss
 from fairattn.methods.head import logistic_head
 from fairattn.methods.sparse import sparse_regression
 from fairattn.models.classifier import Output
+from fairattn.settings import checked
 from fairattn.training.learner import Batch
 from fairattn.training.method import METHODS
 
@@ -25,6 +27,7 @@ LABELS = torch.tensor([0, 0, 0, 1])
 CHANCES = torch.tensor([0.9, 0.8, 0.4, 0.1])  # of each row's own label
 LOSSES = -CHANCES.log()
 BATCH = Batch(torch.arange(4), {}, LABELS)
+SPLITS = ("train", "validation")
 
 
 def output(chances=CHANCES):
@@ -42,6 +45,8 @@ def prepared(name, other=None, **settings):
     stages = SimpleNamespace(
         class_count=2,
         details={},
+        session=SimpleNamespace(config=SimpleNamespace(batch_size=32)),
+        warn=warn,
         labels=lambda split="train": LABELS,
         new_model=lambda name=None: model,
         fit=lambda *args, **kwargs: model,
@@ -65,6 +70,34 @@ def test_jtt_counts_each_error_one_plus_lambda_times():
     method = prepared("jtt", upweight=4)
     assert method.sampling_weights.tolist() == [1, 1, 5, 5]
     assert method.inferred_groups.train.tolist() == [0, 0, 1, 3]
+
+
+@given(st.floats(0.01, 0.99), st.floats(0.01, 0.99))
+def test_jtts_own_weight_gives_the_errors_their_share_and_never_lowers_it(share, rate):
+    errors = (1 + jtt.upweight_for(share, rate)) * rate
+    assert errors / (errors + 1 - rate) == pytest.approx(max(share, rate))
+
+
+def test_jtt_follows_the_first_models_error_rate_unless_it_is_given_a_weight():
+    assert prepared("jtt", upweight="auto", error_share=0.75).sampling_weights.tolist() == [1, 1, 3, 3]
+    with pytest.raises(FairattnError, match="only with upweight=auto"):
+        checked(jtt.JTT.Config, {"upweight": 4, "error_share": 0.75}, "method")
+
+
+def test_lffs_floor_adds_a_share_of_plain_training():
+    biased = output(torch.tensor([0.99, 0.5, 0.1, 0.7]))
+    without, given_floor = (prepared("lff", biased, floor=floor) for floor in (0, 2))
+    added = given_floor.loss(BATCH, output()) - without.loss(BATCH, output())
+    theirs, mine = without.biased_memory.average, LOSSES
+    theirs, mine = (torch.cat([part[:3] / part[:3].max(), torch.ones(1)]) for part in (theirs, mine))
+    torch.testing.assert_close(added, 2 * (theirs / (theirs + mine)).mean() * LOSSES.mean())
+
+
+def test_dro_names_the_batch_that_fits_its_alpha(recwarn):
+    prepared("dro", alpha=0.5)
+    assert not recwarn
+    with pytest.warns(FairattnWarning, match="32 acts like 2.7 rows. Raise train.batch_size to 96"):
+        prepared("dro", alpha=0.3)
 
 
 def test_lff_weights_by_smoothed_relative_difficulty():
@@ -153,6 +186,14 @@ def test_afr_weights_and_refit():
     torch.testing.assert_close(weight.grad, -0.2 * (weight - start[0]), atol=1e-4, rtol=0)  # the minimum's condition
 
 
+def test_afrs_steps_are_clipped_and_lead_to_the_same_minimum():
+    features, labels, start = torch.randn(50, 3), torch.arange(50) % 2, (torch.randn(2, 3), torch.randn(2))
+    ((weight, bias),) = afr.descent(100 * features, labels, start, 2, 1, 1)
+    assert torch.cat([(weight - start[0]).flatten(), bias - start[1]]).norm().item() == pytest.approx(0.02, rel=1e-3)
+    *_, last = afr.descent(features, labels, start, 2, 1, 300)
+    torch.testing.assert_close(last, tuple(afr.refit(features, labels, start, 2, 1).values()), atol=1e-3, rtol=0)
+
+
 def test_dfr_equals_scikit_learns_l1_regression_on_balanced_samples():
     features = torch.randn(120, 6)
     labels = (features[:, :3] + torch.randn(120, 3)).argmax(1)
@@ -203,6 +244,23 @@ def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
     stronger = poe.ProductOfExperts(poe.ProductOfExperts.Config(penalty=1e-5, strength=2))
     stronger.prepare(stages)
     torch.testing.assert_close(stronger.expert.exp(), method.expert.exp() ** 2, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("scale_prior", "rare_chance"), [(True, 0.84), (False, 0.5)])
+def test_without_cues_poe_evens_out_the_classes_and_no_more(scale_prior, rare_chance):
+    labels, chances = (torch.arange(100) < 10).long(), torch.tensor([0.9, 0.1]).log().repeat(100, 1)
+    stages = SimpleNamespace(
+        class_count=2, details={}, labels=lambda split: labels, compute=lambda *_: dict.fromkeys(SPLITS, chances)
+    )
+    method = poe.ProductOfExperts(poe.ProductOfExperts.Config(strength=1.75, scale_prior=scale_prior))
+    method.prepare(stages)
+    learned = chances[0] - method.expert[0]  # the logits under which the product gives the classes' true shares
+    assert learned.softmax(0)[1].item() == pytest.approx(rare_chance, abs=0.005)
+
+
+def test_ties_leave_poe_a_group_against_the_expert_unless_all_rows_tie():
+    own, labels = torch.tensor([0.2] * 4 + [0.7] * 6 + [0.5] * 10), torch.arange(20) // 10
+    assert poe.against_the_expert(own[:, None].repeat(1, 2), labels).tolist() == [True] * 4 + [False] * 16
 
 
 def test_the_weighted_head_equals_scikit_learns_on_standardised_features():

@@ -48,6 +48,10 @@ def test_a_grid_is_chosen_on_validation_and_a_failure_stops_nothing(text_recipe,
     rows = list(csv.DictReader((tmp_path / "board" / "leaderboard.csv").read_text().splitlines()))
     assert float(rows[1]["accuracy"]) == pytest.approx(np.mean(scores))
 
+    spent = sum(trial["cost"]["own"]["flops"] for trial in trials.values())
+    assert (erm["search"]["trials"], erm["search"]["cost"]["flops"]) == (["train.lr=1e-7", "train.lr=1e-2"], spent)
+    assert "erm was tuned on validation over train.lr=1e-7; train.lr=1e-2" in " ".join(output.split())
+
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "board").rglob("result.json")}
     cli(*command)
     assert {path: path.stat().st_mtime_ns for path in written} == written

@@ -8,6 +8,7 @@ import torch
 from fairattn.console import note
 from fairattn.errors import FairattnError
 from fairattn.groups.candidates import winner_and_plain
+from fairattn.groups.selection import near_chance
 from fairattn.methods import shortcut as sources
 from fairattn.methods.auto.contest import Contest
 from fairattn.methods.auto.findings import describe_groups
@@ -18,7 +19,6 @@ from fairattn.training.method import Method, register_method
 from fairattn.training.optimization import changing_state
 from fairattn.training.stages import Stages
 
-NEAR_CHANCE = 0.2  # of the way from chance to no errors
 LAST_BUDGET_SHARE = 0.9
 
 
@@ -80,13 +80,10 @@ class Auto(Method):
         note(f"Chosen on validation: {winner}. The plain model: {plain}.")
         candidates = [{"name": name, "validation": scores} for name, scores in found.items()]
         stages.details |= {"chosen": winner, "plain": plain, "candidates": candidates}
-        chance, reached = 1 / stages.class_count, found[winner]["balanced_accuracy"]
-        if reached < chance + NEAR_CHANCE * (1 - chance):
+        if problem := near_chance(found[winner]["balanced_accuracy"], stages.class_count):
             fix = "Try another model.name" if self.config.fine_tune else "Add --fine-tune (method.fine_tune=true)"
-            stages.warn(
-                f"The model is near chance: on validation it gets {reached:.0%} of the mean class right, where "
-                f"guessing gets {chance:.0%}. {fix}, or check that the inputs can tell the target."
-            )
+            stages.details["weak"] = f"{problem} {fix}, or check that the inputs can tell the target."
+            stages.warn(stages.details["weak"])
         model, stages.plain = contest.model(winner), contest.model(plain)
         stages.selected = {
             criterion: Selected(0, found[winner], {n: t.cpu() for n, t in changing_state(model).items()})
