@@ -1,5 +1,9 @@
-"""The leaderboards in docs/results.md: python -m benchmarks.boards TARGET. The same command resumes."""
+"""The leaderboards in docs/results.md: python -m benchmarks.boards TARGET. The same command resumes.
 
+With FULL=1 they take the papers' models and schedules, for the whole data sets and a GPU.
+"""
+
+import os
 import statistics
 import sys
 from collections.abc import Callable, Sequence
@@ -20,6 +24,14 @@ BOTH_SELECTIONS = "train.also_select_on_groups=true"
 OTHER_TASKS = {"Wavy_Hair": "Male", "Bags_Under_Eyes": "Young"}
 # Four of the six layers are frozen and cached, which makes a run about five times as quick as the recipes' own.
 SMALLER_MULTINLI = ("model.placement=last", "model.freeze=4", "train.lr=3e-4")
+_STEADY = ("train.warmup=0", "train.decay=none")
+AS_IN_THE_PAPER = {
+    "celeba": ("model.name=vit_small_patch16_224.dino", "data.image_size=224", "train.epochs=12", *_STEADY),
+    "multinli": (
+        *("model.name=google-bert/bert-base-uncased", "data.split=random", "data.max_length=128"),
+        *("train.epochs=5", "train.batch_size=100", "train.lr=5e-5", "train.max_grad_norm=null", *_STEADY),
+    ),
+}
 ABLATIONS = {
     "no normalising": ["model.normalize=false"],
     "no absolute value": ["model.absolute=false"],
@@ -33,8 +45,25 @@ UNTIMED = ("ablation", "length-batching")  # they keep FLOPs as their only cost,
 Plan = tuple[list[Entry], Sequence[int]]  # a board's entries and seeds
 
 
+def is_full() -> bool:
+    return os.environ.get("FULL", "") not in ("", "0")
+
+
+def sized(target: str) -> str:
+    """The name of its runs and results, which keeps the two sizes apart."""
+    return f"{target}-full" if is_full() else target
+
+
+def data_overrides(data: str) -> list[str]:
+    return [*root_override(data), *(AS_IN_THE_PAPER[data] if is_full() else ())]
+
+
+def multinli_size() -> Sequence[str]:
+    return () if is_full() else SMALLER_MULTINLI
+
+
 def entries(data: str, names: Sequence[str], *overrides: str) -> list[Entry]:
-    return [Entry(name, f"{data}/{name}", [*root_override(data), *overrides]) for name in names]
+    return [Entry(name, f"{data}/{name}", [*data_overrides(data), *overrides]) for name in names]
 
 
 def main_results() -> dict[str, Plan]:
@@ -51,31 +80,34 @@ def celeba() -> dict[str, Plan]:
 
 def multinli() -> dict[str, Plan]:
     names = ("erm", "fair", "debiased", "group_dro", "jtt", "lff", "arl", "dro")
-    return {"multinli": (entries("multinli", names, *SMALLER_MULTINLI, BOTH_SELECTIONS), (0,))}
+    return {"multinli": (entries("multinli", names, *multinli_size(), BOTH_SELECTIONS), (0,))}
 
 
 def length_batching() -> dict[str, Plan]:
-    (plain,) = entries("multinli", ["erm"], *SMALLER_MULTINLI, BOTH_SELECTIONS)
+    (plain,) = entries("multinli", ["erm"], *multinli_size(), BOTH_SELECTIONS)
     mixed = Entry("mixed lengths", plain.recipe, [*plain.overrides, "train.group_by_length=false"])
     return {"multinli": ([plain, mixed], (0,))}
 
 
 def budget() -> dict[str, Plan]:
     """Every method may train on until it has spent the mean of what all of them spend unbounded."""
-    rows = stored("leaderboard-celeba")["boards"]["Blond_Hair"]["rows"]
+    rows = stored(sized("leaderboard-celeba"))["boards"]["Blond_Hair"]["rows"]
     energy = statistics.fmean({row["name"]: row["cost"]["own"]["energy_wh"] for row in rows}.values())
     limits = (f"train.energy_budget_wh={energy:.3g}", "train.epochs=100")
     return {"Blond_Hair": (entries("celeba", EVERY_METHOD, *limits), (0,))}
 
 
 def ablation() -> dict[str, Plan]:
-    root = root_override("celeba")
+    root = data_overrides("celeba")
     variants = [Entry(name, "celeba/debiased", [*root, *changes]) for name, changes in ABLATIONS.items()]
     with_jtt = Entry("jtt + debiased", "celeba/jtt", [*root, "model.debias=true"])
     return {"Blond_Hair": ([*entries("celeba", ("erm", "debiased", "jtt")), with_jtt, *variants], SEEDS)}
 
 
 def ddb() -> dict[str, Plan]:
+    if is_full():
+        raise FairattnError("This board has all of MNIST already. Leave FULL out, or train waterbirds/ddb.")
+
     def plan(names: Sequence[str], *changes: str) -> Plan:
         own = {name: (name,) for name in ("erm", "ddb", "ddb-weights")} | {
             "ddb-real": ("ddb", "method.amplifier_data=real")
@@ -93,7 +125,7 @@ def ddb() -> dict[str, Plan]:
 def run(target: str, plans: dict[str, Plan]) -> None:
     boards, failures = {}, {}
     for name, (chosen, seeds) in plans.items():
-        folder = runs_folder(target) / name
+        folder = runs_folder(sized(target)) / name
         failures |= compare(chosen, seeds, folder)
         (boards[name],) = collect(folder)
         write_leaderboard([boards[name]], folder)
@@ -105,7 +137,7 @@ def run(target: str, plans: dict[str, Plan]) -> None:
             row["cost"] = {part: {"flops": cost["flops"]} for part, cost in row["cost"].items()}
     if target == "leaderboard-ddb":
         store("amplifier", {name: amplifier_facts(runs_folder(target) / name) for name in boards})
-    store(target, {"boards": boards})
+    store(sized(target), {"boards": boards})
 
 
 TARGETS: dict[str, Callable[[], dict[str, Plan]]] = {

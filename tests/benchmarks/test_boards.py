@@ -1,0 +1,64 @@
+import json
+import random
+import shutil
+import zipfile
+
+import pytest
+
+from benchmarks import boards
+from benchmarks.subsets import cut
+from fairattn import FairattnError
+from fairattn.data.config import DataConfig
+from fairattn.data.sources import load_splits
+from fairattn.tasks.recipe import load_recipe
+
+
+def contents(name, root, **keys):
+    splits = load_splits(DataConfig(name=name, root=str(root), **keys))
+    return [(split.inputs_fingerprint, split.labels.tolist(), str(split.sensitive)) for _, split in splits.items()]
+
+
+def test_multinli_is_found_among_other_rows_in_any_order(real_data, tmp_path):
+    ours, whole = real_data / "multinli", tmp_path / "whole"
+    whole.mkdir()
+    for file in ours.glob("*.jsonl"):
+        rows = [json.loads(line) for line in file.read_text().splitlines()]
+        rows += [row | {"sentence2": f"Other {row['sentence2']}"} for row in rows[::3]]
+        rows += [row | {"gold_label": "-"} for row in rows[::50]]
+        random.Random(0).shuffle(rows)
+        (whole / file.name).write_text("".join(json.dumps(row | {"promptID": "1"}) + "\n" for row in rows))
+    cut("multinli", whole, tmp_path / "subset")
+    assert contents("multinli", tmp_path / "subset") == contents("multinli", ours)
+
+    train = whole / "multinli_1.0_train.jsonl"
+    train.write_text(train.read_text().replace("?", " ?"))
+    with pytest.raises(FairattnError, match="differs in its pictures, attributes or punctuation"):
+        cut("multinli", whole, tmp_path / "subset")
+    train.write_text(train.read_text().partition("\n")[0])
+    with pytest.raises(FairattnError, match=r"lacks 27,88\d of the subset's rows"):
+        cut("multinli", whole, tmp_path / "subset")
+
+
+def test_celeba_is_cut_from_a_longer_list(real_data, tmp_path):
+    ours, whole = real_data / "celeba", tmp_path / "whole"
+    whole.mkdir()
+    _, *lines = (ours / "list_attr_celeba.txt").read_text().splitlines()
+    (whole / "list_attr_celeba.txt").write_text("\r\n".join(["20001", *lines, "020001.jpg" + "  1" * 40]))
+    with zipfile.ZipFile(shutil.copyfile(ours / "img_align_celeba.zip", whole / "img_align_celeba.zip"), "a") as more:
+        more.writestr("img_align_celeba/020001.jpg", b"another")
+    cut("celeba", whole, tmp_path / "subset")
+    task = {"target": "Blond_Hair", "sensitive": ["Male"]}
+    assert contents("celeba", tmp_path / "subset", **task) == contents("celeba", ours, **task)
+    with pytest.raises(FairattnError, match="would replace the publisher's files"):
+        cut("celeba", whole, whole)
+
+
+@pytest.mark.parametrize(("data", "paper"), [("celeba", "dino"), ("multinli", "bert-base")])
+def test_full_boards_have_the_papers_model_and_schedule(data, paper, monkeypatch):
+    monkeypatch.setenv("FULL", "1")
+    monkeypatch.delenv("DATA", raising=False)
+    chosen, _ = next(iter(boards.TARGETS[f"leaderboard-{data}"]().values()))
+    recipes, expected = {entry.name: entry.resolved((), 0) for entry in chosen}, load_recipe(f"{data}/paper/{paper}")
+    assert {recipe.model.name for recipe in recipes.values()} == {expected.model.name}
+    assert recipes["debiased"].data == expected.data
+    assert recipes["debiased"].train.model_copy(update={"also_select_on_groups": False}) == expected.train
