@@ -2,16 +2,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+LOWEST := build/lowest
+EVERYTHING := .[dev,diffusion,lora,onnx]
 RUNS ?= runs
 BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget leaderboard-ddb ablation length-batching
-export DATA RUNS
+export DATA RUNS FULL
 
-.PHONY: install demo test lint $(BOARDS) generative collapse benchmark tables suite fit estimator
+.PHONY: install demo test test-gpu test-lowest lint $(BOARDS) generative collapse benchmark tables suite fit estimator
 .PHONY: false-alarms hatecheck audit-speed repair attention attention-lora
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,diffusion,lora,onnx]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable "$(EVERYTHING)"
 	touch $@
 
 install: $(READY)
@@ -21,6 +23,16 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-gpu: $(READY)
+	$(BIN)/pytest tests/devices/checks.py
+
+# The oldest version of each dependency that pyproject.toml allows, in an environment of its own.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	grep -oE '[a-z][a-z0-9.-]*>=[a-z0-9.]+' pyproject.toml | tr '>' = > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/pins.txt --editable "$(EVERYTHING)"
+	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile --ignore tests/training/test_processes.py --ignore tests/test_docs.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -130,8 +130,17 @@ def _change(model: nn.Module, config: DebiasConfig) -> None:
         transformers_adapter.connect(model, config)
         for number in numbers:
             anatomy.layers[number].register_forward_pre_hook(transformers_adapter.skip_checkpointing)
+    anatomy.layers[0].register_forward_pre_hook(_refuse_data_parallel)
     anatomy.layers[-1].register_forward_pre_hook(peft_adapter.FreezeGuard(model))
     anatomy.encoder.fairattn_config = config
+
+
+def _refuse_data_parallel(layer: nn.Module, args: Any) -> None:
+    if getattr(layer, "_is_replica", False):
+        raise FairattnError(
+            "Debiased attention cannot run under nn.DataParallel, which Trainer uses on several GPUs: the copies' "
+            "statistics would be lost. Start the script with `accelerate launch`, or set CUDA_VISIBLE_DEVICES=0."
+        )
 
 
 def layer_numbers(placement: str | Sequence[int], depth: int) -> list[int]:

@@ -1,8 +1,11 @@
 """This machine's energy use, from codecarbon's offline tracker."""
 
 import logging
+import os
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+from unittest import mock
 
 from fairattn.errors import FairattnError
 
@@ -28,28 +31,32 @@ def check_country(code: str) -> str:
 
 
 class EnergyTracker:
-    def __init__(self, country: str | None = None) -> None:
-        from codecarbon import OfflineEmissionsTracker
+    def __init__(self, country: str | None = None, gpus: Sequence[int] = ()) -> None:
+        """`gpus` are the CUDA devices that work for this run, as torch numbers them. No other GPU is counted."""
+        from codecarbon import OfflineEmissionsTracker, emissions_tracker
         from codecarbon.output import BaseOutput
 
         logging.getLogger("codecarbon").setLevel(logging.CRITICAL)  # it logs before it reads `log_level`
         handler = BaseOutput()
         handler.out = handler.live_out = self._record
-        self._highest_wh = 0.0
-        # Every output is named and off, because a config file or a variable could otherwise switch on a network call.
-        self._tracker = OfflineEmissionsTracker(
-            country_iso_code=country,
-            measure_power_secs=SECONDS_BETWEEN_READINGS,
-            api_call_interval=1,
-            output_handlers=[handler],
-            output_methods=[],
-            emissions_endpoint="",
-            electricitymaps_api_token="",
-            use_national_grid_eso_api=False,
-            tracking_mode="machine",
-            allow_multiple_runs=True,
-            log_level="critical",
-        )
+        self._highest_wh, self._gpus = 0.0, gpus
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
+        # A stray config file or variable could multiply the result, or switch on a network call.
+        with mock.patch.object(emissions_tracker, "get_hierarchical_config", dict):
+            self._tracker = OfflineEmissionsTracker(
+                country_iso_code=country,
+                gpu_ids=[visible.split(",")[gpu].strip() if visible else gpu for gpu in gpus],
+                measure_power_secs=SECONDS_BETWEEN_READINGS,
+                api_call_interval=1,
+                output_handlers=[handler],
+                output_methods=[],
+                emissions_endpoint="",
+                electricitymaps_api_token="",
+                use_national_grid_eso_api=False,
+                tracking_mode="machine",
+                allow_multiple_runs=True,
+                log_level="critical",
+            )
         self._latest = _Reading(time.perf_counter(), 0.0, 0.0, 0.0)
         self._tracker.start()
         time.sleep(_SHORTEST_READING)  # a first reading of the power, without which a budget sees nothing for a second
@@ -76,9 +83,11 @@ class EnergyTracker:
 
     @property
     def source(self) -> str:
-        """ "measured" where the processor's own counters are read. Memory is modelled in either case."""
-        modes = [getattr(part, "_mode", None) for part in getattr(self._tracker, "_hardware", [])]
-        return "measured" if _COUNTER_MODES & set(modes) else "estimated"
+        """ "measured" where the counters of the device that works are read. Memory is modelled in either case."""
+        parts = getattr(self._tracker, "_hardware", [])
+        if self._gpus:
+            return "measured" if any(getattr(part, "gpu_ids", None) for part in parts) else "estimated"
+        return "measured" if _COUNTER_MODES & {getattr(part, "_mode", None) for part in parts} else "estimated"
 
     def stop(self) -> None:
         self._tracker.stop()

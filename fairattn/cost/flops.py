@@ -1,8 +1,9 @@
 """Counting floating-point operations. One multiply-add is two."""
 
 import copy
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,19 +11,34 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
-# torch's counter takes fused attention on a CPU for 0 operations.
-_CPU_ATTENTION = {
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: (
-        lambda query, key, value, *args, **kwargs: sdpa_flop_count(query, key, value)
-    ),
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward: (
-        lambda gradient, query, key, value, *args, **kwargs: sdpa_backward_flop_count(gradient, query, key, value)
-    ),
+Shape = Sequence[int]
+
+
+def _attention(query: Shape, key: Shape, value: Shape, *args: Any, **kwargs: Any) -> int:
+    return sdpa_flop_count(query, key, value)
+
+
+def _attention_backward(gradient: Shape, query: Shape, key: Shape, value: Shape, *args: Any, **kwargs: Any) -> int:
+    return sdpa_backward_flop_count(gradient, query, key, value)
+
+
+def _linear_backward(inputs: Shape, gradient: Shape, weight: Shape, wanted: Sequence[bool], **kwargs: Any) -> int:
+    return 2 * math.prod(inputs) * weight[0] * sum(wanted[:2])
+
+
+# torch's counter takes these for 0 operations: kernels of the CPU, of Apple's GPUs and of other backends.
+_MISSED = {
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention,
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward: _attention_backward,
+    torch.ops.aten._scaled_dot_product_attention_math_for_mps: _attention,
+    torch.ops.aten._scaled_dot_product_fused_attention_overrideable: _attention,
+    torch.ops.aten._scaled_dot_product_fused_attention_overrideable_backward: _attention_backward,
+    torch.ops.aten.linear_backward: _linear_backward,
 }
 
 
 def flop_counter() -> FlopCounterMode:
-    return FlopCounterMode(display=False, custom_mapping=_CPU_ATTENTION)
+    return FlopCounterMode(display=False, custom_mapping=_MISSED)
 
 
 class FlopTally:

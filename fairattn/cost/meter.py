@@ -1,6 +1,7 @@
 """One process's running totals of time, operations and energy."""
 
 import time
+from collections.abc import Sequence
 
 from fairattn.cost.amount import Cost
 from fairattn.cost.energy import EnergyTracker
@@ -8,9 +9,9 @@ from fairattn.cost.flops import FlopTally
 
 
 class Meter:
-    def __init__(self, *, country: str | None = None, tracks_energy: bool = True) -> None:
+    def __init__(self, *, country: str | None = None, tracks_energy: bool = True, gpus: Sequence[int] = ()) -> None:
         """The tracker sees the whole machine, so only one process on a machine may have `tracks_energy`."""
-        self._energy = EnergyTracker(country) if tracks_energy else None
+        self._energy = EnergyTracker(country, gpus) if tracks_energy else None
         self.flops = FlopTally()
         self._start = time.perf_counter()
 

@@ -1,6 +1,7 @@
 """Opening any ordinary picture as upright 8-bit RGB."""
 
 import io
+import threading
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ MAX_PIXELS = 150_000_000
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
 # Pillow hands some other formats, such as EPS, to a program that runs what is in the file.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_FILTERS = threading.Lock()  # all threads share the warning filters
 
 
 class BrokenImageError(FairattnError):
@@ -33,7 +35,7 @@ def open_image(content: bytes, name: str, size: int | None = None) -> Image.Imag
     """Decode a picture. Given the `size` it will shrink to, a large JPEG is decoded at no less than twice that."""
     Image.init()
     try:
-        with warnings.catch_warnings():
+        with _FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             image = Image.open(io.BytesIO(content), formats=[kind for kind in _FORMATS if kind in Image.OPEN])
         if image.width * image.height > MAX_PIXELS:

@@ -34,6 +34,7 @@ def _file_digest(checksum: int, size: int) -> int:
 
 class Inputs(ABC):
     kind: Kind
+    is_thread_safe = False  # whether several threads may decode its pictures at once
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -90,6 +91,7 @@ class Texts(Inputs):
 
 class ImageFiles(Inputs):
     kind: Kind = "image"
+    is_thread_safe = True
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.paths = paths
@@ -123,6 +125,7 @@ class ZippedImages(Inputs):
     """Pictures in a zip, by file name, wherever in it they lie."""
 
     kind: Kind = "image"
+    is_thread_safe = True
 
     def __init__(self, path: Path, names: Sequence[str]) -> None:
         try:
@@ -165,6 +168,7 @@ class EncodedImages(Inputs):
     """An image column of a `datasets.Dataset`, undecoded: each cell has `bytes` or a `path`."""
 
     kind: Kind = "image"
+    is_thread_safe = True
 
     def __init__(self, dataset: Any, column: str) -> None:
         self._dataset, self._column = dataset, column
@@ -190,6 +194,7 @@ class Pixels(Inputs):
     """Pictures as one uint8 array of (rows, height, width, 1 or 3 channels)."""
 
     kind: Kind = "image"
+    is_thread_safe = True
 
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
@@ -233,6 +238,7 @@ class Joined(Inputs):
 
     def __init__(self, parts: Sequence[Inputs]) -> None:
         self._parts, self.kind = parts, parts[0].kind
+        self.is_thread_safe = all(part.is_thread_safe for part in parts)
         self._starts = np.cumsum([0, *map(len, parts)])
 
     def __len__(self) -> int:
@@ -256,6 +262,7 @@ class Selection(Inputs):
 
     def __init__(self, source: Inputs, rows: np.ndarray) -> None:
         self._source, self._rows, self.kind = source, rows, source.kind
+        self.is_thread_safe = source.is_thread_safe
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -1,7 +1,7 @@
 """Texts, pairs, pictures or paths that Python code hands over in any iterable, checked as they pass."""
 
 import os
-from collections.abc import Iterator, Mapping, Set, Sized
+from collections.abc import Callable, Iterator, Mapping, Set, Sized
 from itertools import chain
 from typing import Any
 
@@ -12,6 +12,7 @@ from PIL import Image
 from fairattn.data.images import BrokenImageError, is_image_name, to_rgb
 from fairattn.data.inputs import ImageFiles
 from fairattn.errors import FairattnError, first_line, listing
+from fairattn.prefetch import prefetched
 
 
 class LooseInputs:
@@ -54,11 +55,16 @@ class LooseInputs:
             _text(row, item, width)
         return (_text(row, item, width) for row, item in enumerate(self._items))
 
-    def pictures(self, size: int) -> Iterator[Image.Image]:
-        """`size` is how small they will be made."""
+    def pictures(self, size: int, resize: Callable[[Image.Image], Image.Image], workers: int) -> Iterator[Image.Image]:
+        """`size` is how small `resize` makes them."""
         for row, item in enumerate(self._in_memory):
             _picture_or_path(row, item)
-        return (_picture(row, item, size) for row, item in enumerate(self._items))
+        # A PIL picture that is given twice cannot be decoded by two threads, so only files go to the workers.
+        items = (
+            (row, _picture(row, item, size) if workers > 1 and isinstance(item, Image.Image) else item)
+            for row, item in enumerate(self._items)
+        )
+        return prefetched(lambda numbered: resize(_picture(*numbered, size)), items, workers)
 
 
 def _is_row(item: Any) -> bool:

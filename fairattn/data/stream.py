@@ -15,6 +15,7 @@ from fairattn.data.table_reader import Table, is_table, unpacked_name
 from fairattn.data.table_source import image_path
 from fairattn.data.values import is_empty
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.prefetch import prefetched
 
 Named = tuple[str, Any]
 _IDLE_ID = "--id has no effect, because it names a column and no input is a table. Remove it."
@@ -127,19 +128,23 @@ def pictures(
     id_column: str | None = None,
     skip_broken: bool = False,
     encoding: str | None = None,
+    workers: int = 1,
 ) -> Iterator[Named]:
+    def decoded(named: Named) -> Named:
+        try:
+            return named[0], ImageFiles([named[1]]).get(0, size)
+        except BrokenImageError:
+            if not skip_broken:
+                raise
+            return named[0], None
+
     if id_column and not any(is_table(Path(name)) for name in given):
         warn(_IDLE_ID)
-    broken = []
-    for source in given:
-        for name, path in _picture_paths(source, column, id_column, encoding):
-            try:
-                picture = ImageFiles([path]).get(0, size)
-            except BrokenImageError:
-                if not skip_broken:
-                    raise
-                broken.append(name)
-            else:
-                yield name, picture
+    broken, paths = [], (named for source in given for named in _picture_paths(source, column, id_column, encoding))
+    for name, picture in prefetched(decoded, paths, workers):
+        if picture is None:
+            broken.append(name)
+        else:
+            yield name, picture
     if broken:
         warn(f"{len(broken):,} broken images are left out: {listing(broken)}.")

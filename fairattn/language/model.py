@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fairattn.console import progress
+from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
 from fairattn.models import pretrained
 from fairattn.models.preprocessing import ModelInputs
@@ -93,7 +94,7 @@ class MaskedLM:
         """From the hub, a model folder or a run folder, on the best device there is."""
         source = pretrained.inside_run(name)
         model = pretrained.masked_language_model(source, trust_remote_code)
-        model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        model.to(default_device())
         return cls(model, pretrained.tokenizer_of(source, trust_remote_code), max_length)
 
     @property
@@ -129,6 +130,7 @@ class MaskedLM:
         for number, (blank, _) in enumerate(questions):
             asked.setdefault(blank.tokens, []).append(number)
         texts, answers, done = list(asked), np.zeros(len(questions)), 0
+        halving = Halving()
         with progress(title, len(texts)) as advance:
             for places in by_length(list(map(len, texts))):
                 inputs = self.batch([texts[place] for place in places])
@@ -139,9 +141,13 @@ class MaskedLM:
                 chosen = torch.zeros_like(inputs["input_ids"], dtype=torch.bool)
                 chosen[rows, positions] = True
                 rank = chosen.flatten().cumsum(0).view_as(chosen) - 1
-                found = run_masked(self.model.eval(), inputs, chosen).logits.log_softmax(1)
+                found = halving(self._logits, inputs | {"chosen": chosen}).log_softmax(1)
                 answers[[number for _, number in numbers]] = found[rank[rows, positions], list(tokens)].cpu().numpy()
                 advance(done := done + len(places))
         if not np.isfinite(answers).all():
             raise FairattnError("The model gives NaN or infinity. Restore it from a copy, or train it again.")
         return answers
+
+    def _logits(self, inputs: ModelInputs) -> Tensor:
+        tokens = {name: tensor for name, tensor in inputs.items() if name != "chosen"}
+        return run_masked(self.model.eval(), tokens, inputs["chosen"]).logits

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fairattn.attention.collective import sum_over_processes
+from fairattn.devices import widest_float
 from fairattn.errors import FairattnError
 from fairattn.language.config import Pairing
 from fairattn.language.measures import cosines
@@ -75,7 +76,7 @@ class CollapseRegularizer(nn.Module):
         if self.training:
             self._add(*paired(hidden.detach(), input_ids, attention_mask, self.pairing))
         seen = self.counts > 0
-        rows = weight[self.tokens[seen]].double()
+        rows = weight[self.tokens[seen]].to(self.sums.dtype)
         if len(rows) < 2:
             return 0 * rows.sum().float()
         return cosines(rows, self.sums[seen] / self.counts[seen, None]).std().float()
@@ -89,7 +90,8 @@ class CollapseRegularizer(nn.Module):
         self.counts += sum_over_processes(torch.bincount(slots, minlength=len(self.tokens)))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        sums = self.sums
+        sums, self.sums = self.sums, torch.empty(0)
         super()._apply(fn, recurse)
-        self.sums = sums.to(self.sums.device)  # in half precision the sums would stop growing
+        # In half precision the sums would stop growing.
+        self.sums = sums.to(widest_float(self.sums.device)).to(self.sums.device)
         return self

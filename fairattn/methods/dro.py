@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from fairattn.devices import widest_float
 from fairattn.models.classifier import Output
 from fairattn.training.learner import Batch
 from fairattn.training.method import Method, register_method
@@ -25,7 +26,7 @@ def worst_case_weights(losses: Tensor, alpha: float) -> Tensor:
 
     They are the gradient of that minimum, and unlike the root's own they are finite where eta is the largest loss.
     """
-    losses = losses.detach().cpu().double()  # Apple's GPUs have no float64, and any GPU is slow at so small a loop
+    losses = losses.detach().to(widest_float(losses.device))
     c = math.sqrt(_c_squared(alpha))
     # The objective is convex in eta, and falls wherever eta is below this.
     low = losses.min() - (losses.max() - losses.min() + 1e-6) / math.sqrt(max(c**2 - 1, 1e-12))
@@ -36,6 +37,7 @@ def worst_case_weights(losses: Tensor, alpha: float) -> Tensor:
         is_falling = c * excess.mean() > excess.square().mean().sqrt()
         low, high = torch.where(is_falling, eta, low), torch.where(is_falling, high, eta)
     excess = (losses - low).clamp_min(0)
+    excess = excess + (losses == high) * (excess.sum() == 0)  # in float32, eta can end on the largest loss
     return excess / excess.sum()
 
 
@@ -54,4 +56,4 @@ class DRO(Method):
 
     def loss(self, batch: Batch, output: Output) -> Tensor:
         losses = F.cross_entropy(output.logits, batch.label, reduction="none")
-        return (worst_case_weights(losses, self.config.alpha).to(losses.dtype).to(losses.device) * losses).sum()
+        return (worst_case_weights(losses, self.config.alpha).to(losses.dtype) * losses).sum()

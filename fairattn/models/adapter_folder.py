@@ -75,6 +75,7 @@ def _base_model(folder: Path, settings: Any, head: dict[str, Any]) -> Any:
             dtype=torch.float32,
             attn_implementation=None,
             use_safetensors=True,
+            use_kernels=False,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )

@@ -33,7 +33,7 @@ def build(
     config = config.model_copy(update={"name": config.name and pretrained.inside_run(config.name)})
     model: Any
     if given is not None:
-        model = without_peft(copy.deepcopy(given))
+        model = pretrained.without_hub_kernels(without_peft(copy.deepcopy(given)))
     elif config.name is None:
         raise FairattnError("`model.name` is missing. Set it to a timm name, a Hugging Face name or a folder.")
     elif not pretrained.is_timm_name(config.name):

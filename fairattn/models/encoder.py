@@ -11,6 +11,7 @@ from torch import Tensor
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.console import progress
 from fairattn.data.inputs import Inputs
+from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
 from fairattn.models.classifier import call, linear_inputs
@@ -20,6 +21,7 @@ from fairattn.models.opening import is_ours
 from fairattn.models.predictor import blocks
 from fairattn.models.preprocessing import ImagePreprocessing
 from fairattn.models.storage import load
+from fairattn.prefetch import prefetched, workers_for
 
 PIXELS_PER_BATCH = 2**19
 
@@ -47,23 +49,28 @@ class ImageEncoder:
             if self._is_ours or not pretrained.is_unused(part):
                 state.update(weight.detach().flatten().view(torch.uint8).numpy().data)
         self.fingerprint = state.hexdigest()[:12]
-        self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        self.device = default_device()
         self.model.eval().to(self.device)
 
     @torch.no_grad()
     def __call__(self, pictures: Inputs) -> np.ndarray:
-        found, size = [], self.steps.size
+        found, size, halving = [], self.steps.size, Halving()
+        workers = workers_for(self.device.type) if pictures.is_thread_safe else 1
+        squares = prefetched(lambda row: self.steps.square(pictures.get(row, size)), range(len(pictures)), workers)
         with progress(f"encoding with {self.name}", len(pictures)) as advance:
-            for rows in blocks(range(len(pictures)), max(8, PIXELS_PER_BATCH // size**2)):
-                pixels = self.steps([pictures.get(row, size) for row in rows])["pixel_values"].to(self.device)
+            for block in blocks(squares, max(8, PIXELS_PER_BATCH // size**2)):
+                inputs = {"pixels": self.steps(block)["pixel_values"].to(self.device)}
                 try:
-                    found.append(self._features(pixels).float().cpu().numpy().copy())  # a view would keep all tokens
+                    features = halving(lambda part: self._features(**part), inputs)
+                    found.append(features.float().cpu().numpy().copy())  # a view would keep all tokens
+                except FairattnError:
+                    raise
                 except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
                     raise FairattnError(
                         f"The encoder {self.name!r} does not run on pictures of {size} pixels: {first_line(error)}. "
                         "Choose another encoder or size."
                     ) from error
-                advance(rows[-1] + 1)
+                advance(sum(map(len, found)))
         return np.concatenate(found)
 
     def _features(self, pixels: Tensor) -> Tensor:

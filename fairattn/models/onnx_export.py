@@ -83,12 +83,12 @@ def _checked_difference(model: nn.Module, steps: ImagePreprocessing | TextPrepro
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    device, differences = next(model.parameters()).device, []
+    model, differences = copy.deepcopy(model).cpu(), []  # a GPU's TF32 moves logits by more than the tolerance
     for lengths in ([1], [200, 1, 30, 7, 12]):
         inputs = _made_up(steps, lengths)
         (found,) = session.run(None, {part.name: inputs[part.name].numpy() for part in session.get_inputs()})
         with torch.no_grad():
-            wanted = call(model, {name: tensor.to(device) for name, tensor in inputs.items()}).cpu().numpy()
+            wanted = call(model, inputs).numpy()
         differences.append(np.abs(found - wanted).max())
     if not (largest := float(np.max(differences))) <= TOLERANCE:
         raise FairattnError(

@@ -1,6 +1,7 @@
 """A stored model with its preprocessing, run on pictures or texts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import call
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, TextPreprocessing
@@ -34,7 +36,7 @@ class Predictor:
             )
         self.classes: list[str] = list(usage.classes)
         self.preprocessing: ImagePreprocessing | TextPreprocessing = usage.preprocessing
-        self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        self.device, self._halving = default_device(), Halving()
         self.model.to(self.device)
 
     @property
@@ -46,7 +48,15 @@ class Predictor:
 
     @torch.no_grad()
     def run(self, inputs: ModelInputs) -> np.ndarray:
-        probabilities = call(self.model, inputs).float().softmax(1).cpu().numpy()
+        """All the rows in one pass, for callers that watch the model."""
+        return self._checked(call(self.model, inputs))
+
+    @torch.no_grad()
+    def _run_as_they_fit(self, items: Sequence[Any]) -> np.ndarray:
+        return self._checked(self._halving(partial(call, self.model), self.inputs(items)))
+
+    def _checked(self, logits: torch.Tensor) -> np.ndarray:
+        probabilities = logits.float().softmax(1).cpu().numpy()
         if not np.isfinite(probabilities).all():
             raise FairattnError(f"The model in {self.path} gives NaN. Restore it from a copy, or train it again.")
         return probabilities
@@ -57,5 +67,5 @@ class Predictor:
             order = list(range(len(block)))
             if isinstance(self.preprocessing, TextPreprocessing):
                 order.sort(key=self.preprocessing.lengths(block).__getitem__)
-            found = np.concatenate([self.run(self.inputs([block[n] for n in places])) for places in blocks(order)])
+            found = np.concatenate([self._run_as_they_fit([block[n] for n in places]) for places in blocks(order)])
             yield from found[np.argsort(order)]

@@ -58,6 +58,14 @@ def inside_run(name: str) -> str:
     return str(folder / "model") if os.path.isfile(folder / "model" / "config.json") else name  # noqa: PTH113  (never raises)
 
 
+def without_hub_kernels(model: Any) -> Any:
+    """On CUDA, transformers would fetch and run code from the hub at each train() and eval()."""
+    for module in model.modules():
+        if getattr(module, "use_kernels", False) is True and hasattr(type(module), "use_kernels"):
+            module.use_kernels = False
+    return model
+
+
 def is_timm_name(name: str) -> bool:
     if Path(name).is_dir() or ("/" in name and not name.startswith("timm/")):
         return False
@@ -120,6 +128,7 @@ def transformers_model(
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
                 use_safetensors=True,
+                use_kernels=False,
                 **common,
             )
             changed = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
@@ -219,6 +228,7 @@ def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) ->
             trust_remote_code=trust_remote_code,
             attn_implementation=None,
             use_safetensors=True,
+            use_kernels=False,
             output_loading_info=True,
         )
     if missing := sorted(key for key in report["missing_keys"] if not is_unused(key)):

@@ -11,6 +11,7 @@ import torch
 
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.decoders import reads_last_token
+from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import call
 from fairattn.models.predictor import BATCH_SIZE, blocks
@@ -39,7 +40,7 @@ class TextClassifier:
             self._tokenizer, self.max_length = steps.tokenizer, steps.max_length
         else:
             self._describe_from_config(trust_remote_code)
-        self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        self.device, self._halving = default_device(), Halving()
         self.model.to(self.device, torch.float32)
 
     def _describe_from_config(self, trust_remote_code: bool) -> None:
@@ -69,7 +70,7 @@ class TextClassifier:
         found = np.empty((len(rows), len(self.classes)))
         for places in self._batches(row["input_ids"] for row in rows):
             inputs = {key: torch.tensor([rows[n][key] for n in places], device=self.device) for key in rows[0]}
-            logits = call(self.model, inputs).float().cpu()
+            logits = self._halving(lambda part: call(self.model, part), inputs).float().cpu()
             found[places] = logits.sigmoid() if self.has_independent_classes else logits.softmax(1)
         if not np.isfinite(found).all():
             raise FairattnError(f"The model {self.name} gives NaN. Restore it from a copy, or train it again.")

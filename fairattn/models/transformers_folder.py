@@ -46,7 +46,12 @@ def read(folder: Path, base: Any = None) -> Any:
     variant = VARIANT if any(folder.glob(f"model*{VARIANT}*")) else None
     with quiet_transformers():
         model, report = kind.from_pretrained(
-            folder, variant=variant, use_safetensors=True, output_loading_info=True, attn_implementation=None
+            folder,
+            variant=variant,
+            use_safetensors=True,
+            output_loading_info=True,
+            attn_implementation=None,
+            use_kernels=False,
         )
     # A base model that was built without its pooler gets one again, which nothing then reads.
     missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))

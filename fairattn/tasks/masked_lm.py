@@ -55,7 +55,7 @@ class MaskedLMRun:
             self.lm = MaskedLM.named(self.name, recipe.data.max_length, trust_remote_code)
         else:
             tokenizer = pretrained.tokenizer_of(self.name, trust_remote_code)
-            self.lm = MaskedLM(copy.deepcopy(given), tokenizer, recipe.data.max_length)
+            self.lm = MaskedLM(pretrained.without_hub_kernels(copy.deepcopy(given)), tokenizer, recipe.data.max_length)
         self._origin = {
             BASE_WEIGHTS if given is None else GIVEN_WEIGHTS: weights_digest(self.lm.model),
             "preprocessing": vocabulary_digest(self.lm.tokenizer),

@@ -17,6 +17,7 @@ from fairattn.errors import FairattnError, listing, warn
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.storage import model_folder
+from fairattn.prefetch import prefetched, workers_for
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
 from fairattn.settings import checked
@@ -68,11 +69,17 @@ class TrainedRun:
         if isinstance(steps, TextPreprocessing):
             return stream.texts(given, columns or steps.columns, id_column, encoding)
         column = next(iter(columns), self.trained_on.get("image"))
-        return stream.pictures(given, steps.decoded_size, column, id_column, skip_broken, encoding)
+        return stream.pictures(given, steps.decoded_size, column, id_column, skip_broken, encoding, self._workers)
+
+    @property
+    def _workers(self) -> int:
+        return workers_for(self.predictor.device.type)
 
     def items(self, split: Split, rows: np.ndarray | None = None) -> Iterator[Any]:
         size = getattr(self.predictor.preprocessing, "decoded_size", None)
-        return (split.inputs.get(int(row), size) for row in (range(len(split)) if rows is None else rows))
+        numbers = range(len(split)) if rows is None else rows.tolist()
+        workers = self._workers if split.inputs.is_thread_safe else 1
+        return prefetched(lambda row: split.inputs.get(row, size), numbers, workers)
 
     def validation_rows(self, overrides: Sequence[str] = ()) -> Split:
         """The run's own, read again from where its data lie."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from fairattn.attention.collective import sum_over_processes
 from fairattn.console import progress
 from fairattn.data.splits import Split
+from fairattn.devices import Halving
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
 from fairattn.models.embedding import embedding, reads_text
@@ -25,6 +26,7 @@ class Backbone:
         self.template = template.to(session.device).eval()
         self.feeds: dict[str, Feed] = {}
         self._flops: dict[str, int] = {}
+        self._halving = Halving()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -53,11 +55,17 @@ class Backbone:
         batches = inference_batches(rows, max(32, session.config.batch_size // accelerator.num_processes), feed.lengths)
         mine = batches[accelerator.process_index :: accelerator.num_processes]
         result = None
+
+        def run(part: ModelInputs) -> Tensor:
+            inputs, shape = feed.load(part["rows"].numpy(), session.device)
+            with session.meter.flops.counting(self._flops, work + shape), accelerator.autocast():
+                return function(inputs).float()
+
         with progress(f"reading {name}", len(mine)) as advance:
             for done, places in enumerate(mine, start=1):
-                inputs, shape = feed.load(rows[places], session.device)
-                with session.meter.flops.counting(self._flops, work + shape), accelerator.autocast():
-                    values = function(inputs).float()
+                if done < len(mine) and not self._halving.has_halved:
+                    feed.expect(rows[mine[done]], session.device)
+                values = self._halving(run, {"rows": torch.from_numpy(rows[places])})
                 if result is None:
                     result = values.new_zeros(len(rows), values.shape[1])
                 result[places] = values

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fairattn.attention.alignment import AlignmentHead
+from fairattn.devices import moved
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
 from fairattn.training.backbone import Backbone
@@ -59,10 +60,12 @@ class ClassificationJob(RowsJob):
         mine, device = self.own_part(rows), self.accelerator.device
         inputs, shape = self._feed.load(mine, device, seed)
         index, label, own_labels = (
-            tensor.to(device, non_blocking=True)
-            for tensor in (torch.from_numpy(rows), self._labels[rows], self._labels[mine])
+            moved(tensor, device) for tensor in (torch.from_numpy(rows), self._labels[rows], self._labels[mine])
         )
         return (Batch(index, inputs, label), own_labels), f"{len(rows)} {shape}"
+
+    def expect(self, rows: np.ndarray, seed: int) -> None:
+        self._feed.expect(self.own_part(rows), self.accelerator.device, seed)
 
     def validate(self) -> dict[str, float]:
         return self._validate()

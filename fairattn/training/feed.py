@@ -2,15 +2,17 @@
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
 
 from fairattn.console import note
 from fairattn.data.inputs import Inputs
+from fairattn.devices import Halving, moved, pinned
 from fairattn.models.classifier import Classifier
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, Preprocessing, TextPreprocessing
+from fairattn.prefetch import prefetched, workers_for
 from fairattn.training import cache
 from fairattn.training.batches import inference_batches
 from fairattn.training.session import Session
@@ -29,6 +31,8 @@ class Feed:
         self.inputs, self.preprocessing, self.augment = inputs, preprocessing, augment
         self.cached: cache.CachedTokens | None = None
         self.lengths: np.ndarray | None = None
+        self._reader = ThreadPoolExecutor(1)  # its thread starts with its first task, and ends with the feed
+        self._expected: dict[tuple[bytes, int | None], Future[ModelInputs]] = {}
         if isinstance(preprocessing, TextPreprocessing):
             blocks = inference_batches(np.arange(len(inputs)), 4096)
             self.lengths = np.concatenate(
@@ -44,18 +48,32 @@ class Feed:
         randoms = [np.random.default_rng([seed, row]) for row in rows] if self.augment and seed is not None else None
         return self.preprocessing([self.inputs.get(int(row), size) for row in rows], randoms)
 
+    def _prepare_for(self, rows: np.ndarray, device: torch.device, seed: int | None = None) -> ModelInputs:
+        workers = min(workers_for(device.type), len(rows)) if self.inputs.is_thread_safe else 1
+        if workers < 2:
+            return pinned(self.prepare(rows, seed), device)
+        parts = list(prefetched(lambda part: self.prepare(part, seed), np.array_split(rows, workers), workers))
+        return pinned({name: torch.cat([part[name] for part in parts]) for name in parts[0]}, device)
+
+    def expect(self, rows: np.ndarray, device: torch.device, seed: int | None = None) -> None:
+        """Start decoding pictures for a `load` that is to come."""
+        if self.cached is None and self.inputs.is_thread_safe and device.type != "cpu":
+            self._expected[rows.tobytes(), seed] = self._reader.submit(self._prepare_for, rows, device, seed)
+
     def load(self, rows: np.ndarray, device: torch.device, seed: int | None = None) -> tuple[ModelInputs, str]:
         if self.cached is None:
-            inputs = self.prepare(rows, seed)
+            ahead = self._expected.pop((rows.tobytes(), seed), None)
+            inputs = ahead.result() if ahead else self._prepare_for(rows, device, seed)
         else:
             tokens, real = self.cached.read(rows)
             inputs = {"tokens": torch.from_numpy(tokens)}
             if self.lengths is not None:
                 inputs["attention_mask"] = torch.from_numpy(real)
-        moved = {name: tensor.to(device, non_blocking=True) for name, tensor in inputs.items()}
-        if "tokens" in moved:
-            moved["tokens"] = moved["tokens"].float()
-        return moved, shape_key(inputs)
+            inputs = pinned(inputs, device)
+        there = {name: moved(tensor, device) for name, tensor in inputs.items()}
+        if "tokens" in there:
+            there["tokens"] = there["tokens"].float()
+        return there, shape_key(inputs)
 
     def use_cache(self, model: Classifier, session: Session, fingerprint: str, title: str) -> None:
         """Read from the cache from now on, filling it first if need be. `fingerprint` stands for weights and data."""
@@ -89,15 +107,19 @@ class Feed:
             self.cached = None
 
     def _encode(self, model: Classifier, session: Session, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
-        known: dict[str, int] = {}
+        known, halving, device = dict[str, int](), Halving(), session.device
+
+        def encode(inputs: ModelInputs) -> torch.Tensor:
+            with session.meter.flops.counting(known, shape_key(inputs)), session.accelerator.autocast():
+                return model.encode({name: moved(tensor, device) for name, tensor in inputs.items()})
+
         with ThreadPoolExecutor(1) as reader:  # decodes the next batch while this one is encoded
-            ahead = reader.submit(self.prepare, batches[0])
+            ahead = reader.submit(self._prepare_for, batches[0], device)
             for following in [*batches[1:], None]:
                 inputs = ahead.result()
                 if following is not None:
-                    ahead = reader.submit(self.prepare, following)
-                with session.meter.flops.counting(known, shape_key(inputs)), session.accelerator.autocast():
-                    tokens = model.encode({name: tensor.to(session.device) for name, tensor in inputs.items()})
+                    ahead = reader.submit(self._prepare_for, following, device)
+                tokens = halving(encode, inputs)
                 if not tokens.abs().amax() < torch.finfo(torch.float16).max:
                     raise cache.CannotCache("its features do not fit float16")
                 yield tokens.half().cpu().numpy()

@@ -50,6 +50,9 @@ class RowsJob:
         """The factor on this process's mean loss under which the average over processes is the batch's mean."""
         return len(self.own_part(rows)) * self.accelerator.num_processes / len(rows)
 
+    def expect(self, rows: np.ndarray, seed: int) -> None:
+        """Most jobs load too quickly to gain from starting early."""
+
     def validate(self) -> dict[str, float]:
         return {}
 

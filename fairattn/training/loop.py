@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +14,8 @@ from torch import Tensor, nn
 
 from fairattn.console import note, progress
 from fairattn.cost.amount import Cost
-from fairattn.errors import FairattnError
+from fairattn.devices import is_out_of_memory, no_room_for_a_row, widest_float
+from fairattn.errors import FairattnError, warn
 from fairattn.groups.selection import choose
 from fairattn.training import optimization
 from fairattn.training.batches import derived_seed
@@ -39,6 +41,9 @@ class Job(Protocol):
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[Any, str]:
         """This process's part of a batch, and a key that is equal for batches that take equal work."""
+
+    def expect(self, rows: np.ndarray, seed: int) -> None:
+        """Told of a `load` one step before it."""
 
     def validate(self) -> dict[str, float]:
         """Scores by criterion. Higher is better."""
@@ -92,7 +97,9 @@ class Loop:
         self.validation_steps = max(1, round(self.steps_per_epoch / config.validations_per_epoch))
         self.progress = Progress()
         self.best_states: dict[int, dict[str, Tensor]] = {}  # by step
-        self.loss_sum = torch.zeros((), dtype=torch.float64, device=session.device)
+        self._upcoming: list[np.ndarray] = []  # the next step's batches
+        self._parts = 1  # into which each batch is split so that it fits in memory
+        self.loss_sum = torch.zeros((), dtype=widest_float(session.device), device=session.device)
 
     def run(self) -> dict[str, Selected]:
         """Train, and give each criterion's choice. Without criteria, that is the last step under "last"."""
@@ -137,7 +144,8 @@ class Loop:
         cost, step_share = earlier, 1 / self.total
         saved_at, seconds_to_save = time.monotonic(), 0.0
         with progress(self.name, self.total, state.step) as advance:
-            for batches in self._remaining_steps():
+            for batches, upcoming in pairwise(self._remaining_steps()):
+                self._upcoming = upcoming if state.step + 1 < self.total else []
                 start = max(state.step / self.total, self._budget_progress(cost))
                 self._step(
                     objective, optimizer, batches, optimization.lr_factor(start, start + step_share, self.config)
@@ -192,16 +200,10 @@ class Loop:
         torch.default_generator.manual_seed(seed + accelerator.process_index)
         if session.device.type != "cpu":
             torch.get_device_module(session.device).manual_seed(seed + accelerator.process_index)
-        size = sum(map(len, batches))
-        for number, rows in enumerate(batches, start=1):
-            batch, shape = self.job.load(rows, seed)
-            with (
-                accelerator.no_sync(objective) if number < len(batches) else nullcontext(),
-                session.meter.flops.counting(state.flops_by_shape, shape),
-            ):
-                loss = objective(batch) * (len(rows) / size)
-                accelerator.backward(loss)
-            self.loss_sum += loss.detach()
+        for rows in self._split(self._upcoming):
+            self.job.expect(rows, derived_seed(self.config.seed, self.name, state.step + 1))
+        while not self._take_gradients(objective, self._split(batches), seed):
+            objective.zero_grad()
         if self.config.max_grad_norm is not None:
             accelerator.unscale_gradients()
             for network in filter(None, self.job.networks):
@@ -215,6 +217,46 @@ class Loop:
         self.job.after_step(state.step)
         if session.device.type == "cpu" or state.step % _STEPS_BETWEEN_CHECKS == 0:
             self._check_loss()
+
+    def _split(self, batches: list[np.ndarray]) -> list[np.ndarray]:
+        return [part for rows in batches for part in np.array_split(rows, min(self._parts, len(rows)))]
+
+    def _take_gradients(self, objective: nn.Module, batches: list[np.ndarray], seed: int) -> bool:
+        """False if they did not fit in memory. Later batches are then split further."""
+        session, accelerator, size, losses = self.session, self.session.accelerator, sum(map(len, batches)), []
+        try:
+            for number, rows in enumerate(batches, start=1):
+                batch, shape = self.job.load(rows, seed)
+                with (
+                    accelerator.no_sync(objective) if number < len(batches) else nullcontext(),
+                    session.meter.flops.counting(self.progress.flops_by_shape, shape),
+                ):
+                    loss = objective(batch) * (len(rows) / size)
+                    accelerator.backward(loss)
+                losses.append(loss.detach())
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            self._halve(max(map(len, batches)))
+            return False
+        for loss in losses:
+            self.loss_sum += loss
+        return True
+
+    def _halve(self, size: int) -> None:
+        if self.session.accelerator.num_processes > 1:  # the others are already waiting for this one's gradients
+            raise FairattnError(
+                f"A batch of {size} does not fit in memory. Halve train.batch_size and double "
+                "train.gradient_accumulation."
+            )
+        if size == 1:
+            raise no_room_for_a_row()
+        self._parts *= 2
+        self.session.warnings.append(
+            f"A batch of {size} does not fit in memory, so the stage {self.name!r} adds up the gradients of its "
+            "halves. Statistics and losses that span a batch now span half of one."
+        )
+        warn(self.session.warnings[-1])
 
     def _check_loss(self) -> None:
         if not math.isfinite(total := float(self.loss_sum)):
@@ -273,7 +315,7 @@ class Loop:
         self.best_states = {best["step"]: checkpoint.section(f"best{best['step']}") for best in state.best.values()}
         if not state.finished:
             restore_state(self.job.objective, checkpoint.section("objective"))
-            self.loss_sum.copy_(checkpoint.tensors["loop/loss_sum"])
+            self.loss_sum.copy_(checkpoint.tensors["loop/loss_sum"].to(self.loss_sum.dtype))
         if self.checkpoints is self.session.checkpoints or not state.finished:  # reuse is no resuming
             self.session.note_resumed(state.step)
 

@@ -56,16 +56,30 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
     return accelerator
 
 
+def _gpus_in_use(accelerator: Accelerator) -> list[int]:
+    """Of this machine."""
+    if accelerator.device.type != "cuda":
+        return []
+    if accelerator.num_processes == 1:
+        return [accelerator.device.index or torch.cuda.current_device()]
+    return list(
+        range(min(int(os.environ.get("LOCAL_WORLD_SIZE", accelerator.num_processes)), torch.cuda.device_count()))
+    )
+
+
 class Session:
     def __init__(self, accelerator: Accelerator, config: TrainConfig, checkpoints: Path) -> None:
         keep_freed_memory()
         self.accelerator = accelerator
         self.config = config
         self.checkpoints = Checkpoints(checkpoints)
-        self.meter = Meter(country=config.country, tracks_energy=accelerator.is_local_main_process)
+        self.meter = Meter(
+            country=config.country, tracks_energy=accelerator.is_local_main_process, gpus=_gpus_in_use(accelerator)
+        )
         self.ledger: dict[str, Cost] = {}  # the run's own stages, as they finish
         self.shared: dict[str, Cost] = {}  # what the caches it reads cost to fill
         self.history: list[dict[str, Any]] = []
+        self.warnings: list[str] = []
         self.steps = 0
         self.resumed_from_step: int | None = None
         self.reached_budget = False

@@ -169,8 +169,10 @@ class Stages:
             return checkpoint.section("result")
         with self.charging(name), session.meter.flops.counting():
             torch.default_generator.manual_seed(derived_seed(session.config.seed, name))
-            result = {key: value.detach().contiguous().to(session.device) for key, value in function().items()}
-            result = {key: value.cpu() for key, value in broadcast(result).items()}
+            result = {key: value.detach().contiguous() for key, value in function().items()}
+            if session.accelerator.num_processes > 1:
+                result = broadcast({key: value.to(session.device) for key, value in result.items()})
+            result = {key: value.cpu() for key, value in result.items()}
         if session.accelerator.is_main_process:
             session.checkpoints.write(name, 0, {"result": result}, {"cost": session.ledger[name].to_dict()})
         return result

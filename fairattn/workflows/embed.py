@@ -12,6 +12,7 @@ import torch
 
 from fairattn.console import progress
 from fairattn.data.loose import LooseInputs
+from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.models.classifier import Classifier
 from fairattn.models.embedding import embedding, reads_text
@@ -19,6 +20,7 @@ from fairattn.models.opening import open_encoder, picture_steps, text_steps
 from fairattn.models.predictor import BATCH_SIZE, blocks
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
 from fairattn.models.pretrained import longest_text
+from fairattn.prefetch import workers_for
 from fairattn.training.batches import inference_batches
 
 BATCHES_SORTED_TOGETHER = 64
@@ -82,7 +84,7 @@ def embed(
             parts, cut = _by_length(texts, steps, _encoder(model, steps, place, advance), batch_size)
         else:
             square = picture_steps(model, source, image_size)
-            batches = blocks(map(square.square, rows.pictures(square.size)), batch_size)
+            batches = blocks(rows.pictures(square.size, square.square, workers_for(place.type)), batch_size)
             parts, cut = list(map(_encoder(model, square, place, advance), batches)), 0
     features = np.concatenate(parts)
     if cut:
@@ -106,7 +108,7 @@ def _device(device: Any, encoder: Any) -> torch.device:
         weight = next(encoder.parameters(), None) if isinstance(encoder, torch.nn.Module) else None
         if weight is not None:
             return weight.device
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        return default_device()
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
@@ -120,7 +122,10 @@ def _borrowed(model: Any, device: torch.device) -> Iterator[None]:
     home = next((weight.device for weight in model.parameters()), device)
     config = model.config.get_text_config() if reads_text(model) else None
     padding = getattr(config, "pad_token_id", None)
+    fetching = [module for module in modes if vars(module).get("_use_kernels")]
     try:
+        for module in fetching:  # on CUDA, eval() would fetch kernels from the hub, and so would the public switch
+            vars(module)["_use_kernels"] = False
         if device != home:
             model.to(device)
         model.eval()
@@ -130,6 +135,8 @@ def _borrowed(model: Any, device: torch.device) -> Iterator[None]:
             model.to(home)
         for module, mode in modes.items():
             module.training = mode
+        for module in fetching:
+            vars(module)["_use_kernels"] = True
         if config is not None and getattr(config, "pad_token_id", None) != padding:
             config.pad_token_id = padding
 
@@ -137,7 +144,7 @@ def _borrowed(model: Any, device: torch.device) -> Iterator[None]:
 def _encoder(
     model: Any, steps: ImagePreprocessing | TextPreprocessing, device: torch.device, advance: Callable[[int], None]
 ) -> Encode:
-    whole, done = Classifier(model, "", frozen_layers=None).eval(), 0
+    whole, done, halving = Classifier(model, "", frozen_layers=None).eval(), 0, Halving()
     floats = next((weight.dtype for weight in model.parameters() if weight.is_floating_point()), torch.float32)
 
     @torch.no_grad()
@@ -145,11 +152,10 @@ def _encoder(
         nonlocal done
         inputs = {name: x.to(device, floats if x.is_floating_point() else None) for name, x in steps(items).items()}
         try:
-            features = embedding(whole, inputs).float().cpu().numpy().copy()  # a view would keep all tokens
+            pooled = halving(lambda part: embedding(whole, part), inputs)
+            features = pooled.float().cpu().numpy().copy()  # a view would keep all tokens
         except FairattnError:
             raise
-        except torch.OutOfMemoryError as error:
-            raise FairattnError(f"{len(items)} rows at once do not fit on {device}. Lower batch_size.") from error
         except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError) as error:
             if isinstance(steps, ImagePreprocessing):
                 what, fix = f"pictures of {steps.size} pixels", "Give another image_size or encoder"

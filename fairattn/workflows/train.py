@@ -163,6 +163,7 @@ def _write_result(run: Run, folder: RunFolder, record: dict[str, Any], identity:
         "group_label_rows": 0,
         **record,
         "warnings": [
+            *session.warnings,
             *record["method"].get("warnings", []),
             *record["test"]["warnings"],
             *overlap_warnings(run.description),

@@ -206,3 +206,11 @@ def test_an_unchanged_trainer_script_trains_saves_and_resumes(family, tmp_path):
 def test_trainer_withholding_labels_is_noticed(tmp_path):
     with pytest.warns(FairattnWarning, match="label smoothing"):
         make_trainer("bert", tmp_path, label_smoothing_factor=0.1, save_strategy="no").train()
+
+
+def test_a_copy_made_by_data_parallel_is_refused():
+    model = fairattn.debias(tiny.model("bert", 2))
+    layers = model.bert.encoder.layer
+    layers[0] = layers[0]._replicate_for_data_parallel()
+    with pytest.raises(FairattnError, match="accelerate launch"):
+        model(torch.ones(2, 5, dtype=torch.long))

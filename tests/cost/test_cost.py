@@ -1,6 +1,7 @@
 import socket
 import time
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from fairattn.attention.config import DebiasConfig
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
 from fairattn.cost.energy import EnergyTracker, check_country
-from fairattn.cost.flops import FlopTally, forward_counts
+from fairattn.cost.flops import FlopTally, flop_counter, forward_counts
 from fairattn.cost.meter import Meter
 
 B, N, D, H = 5, 10, 16, 2
@@ -83,3 +84,28 @@ def test_a_repeated_total_is_not_taken_for_no_power():
     tracker._latest = tracker._latest._replace(time=time.perf_counter() - 10, energy_wh=1000.0, watts=360.0)
     tracker._record(SimpleNamespace(energy_consumed=1.0, emissions=0.5), None)
     assert tracker.read()[0] >= 1001
+
+
+def test_a_stray_config_file_does_not_multiply_the_energy(monkeypatch, tmp_path):
+    (tmp_path / ".codecarbon.config").write_text("[codecarbon]\npue = 50\n")
+    monkeypatch.chdir(tmp_path)
+    tracker = EnergyTracker()
+    tracker.stop()
+    assert tracker._tracker._pue == 1
+
+
+def test_only_the_gpus_in_use_are_read(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, 1,2")
+    with mock.patch("codecarbon.OfflineEmissionsTracker") as codecarbon:
+        EnergyTracker(gpus=[1, 2])
+        EnergyTracker()
+    assert [call.kwargs["gpu_ids"] for call in codecarbon.call_args_list] == [["1", "2"], []]
+
+
+def test_apples_fused_backward_pass_counts_what_the_plain_one_does():
+    tally, layer, x = FlopTally(), torch.nn.Linear(D, 7), torch.randn(B, N, D, requires_grad=True)
+    output = layer(x).sum()
+    with tally.counting():
+        output.backward()
+    formula = flop_counter().flop_registry[torch.ops.aten.linear_backward]
+    assert formula(x, torch.ones(B, N, 7), layer.weight, [True] * 3, out_val=None) == tally.total == 4 * B * N * D * 7

@@ -14,6 +14,7 @@ from tests.tiny_language import masked_lm_recipe
 
 BUILT_IN = [name for name, method in METHODS.items() if method.__module__.startswith("fairattn.methods")]
 EXTRA = {"arl": ["method.warmup_batches=1"], "kd": ["method.teacher_epochs=1"], "dro": ["method.alpha=0.6"]}
+EXTRA["dfr"] = ["method.refits=2"]
 
 
 @pytest.fixture(scope="module")

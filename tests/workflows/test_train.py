@@ -60,6 +60,7 @@ def test_selection_on_groups_is_declared_and_can_be_had_from_the_same_training(t
     both = train(changed(recipe, "train.also_select_on_groups=true"), out=tmp_path / "both")
     on_groups = train(changed(recipe, "train.selection=worst_group"), out=tmp_path / "groups")
     assert (both.group_labels, on_groups.group_labels) == ("none", "validation")
+    assert both.record["group_selected"].pop("weak", None) == on_groups.record["method"].get("weak")
     assert both.record["group_selected"] == {
         key: on_groups.record[key] for key in ("group_labels", "group_label_rows", "selection", "test")
     }
