@@ -52,6 +52,7 @@ def stand_ins(tmp_path, monkeypatch):
     for name in ("photos", "clinic-a", "clinic-b", "model-1", "model-2"):
         tiny.write_pictures(Path(name), 4)
     save_masked_lm(Path("distilbert/distilbert-base-uncased"))
+    Path("my-masked-lm").symlink_to("distilbert/distilbert-base-uncased")
     for name in ("texts.txt", "more.txt"):
         Path(name).write_text("\n".join(people_texts(30)))
     write_probes(Path())

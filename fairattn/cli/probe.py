@@ -21,6 +21,7 @@ def probe(
     actions: Annotated[Path | None, typer.Option(help="Bias-NLI's phrases such as `ate a pear`, one a line.")] = None,
     trust_remote_code: TrustRemoteCode = False,
     as_json: AsJson = False,
+    against: Annotated[str | None, typer.Option(help="Another model, to compare with on the same items.")] = None,
 ) -> None:
     """Measure a language model's bias on published benchmarks, with 95% intervals."""
     given = {"bec_pro": bec_pro, "stereoset": stereoset, "crows_pairs": crows_pairs, "winobias": winobias}
@@ -35,9 +36,9 @@ def probe(
     from fairattn.workflows import probe as workflow
 
     if bias_nli:
-        found = workflow.probe_nli(model, bias_nli, persons or [], actions)
+        found = workflow.probe_nli(model, bias_nli, persons or [], actions, against)
     else:
-        found = workflow.probe_masked_lm(model, files, bias_type, trust_remote_code)
+        found = workflow.probe_masked_lm(model, files, bias_type, trust_remote_code, against)
     if as_json:
         print(json.dumps(found, indent=1))
     else:

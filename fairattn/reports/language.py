@@ -63,6 +63,21 @@ def probe_span(found: dict[str, Any]) -> str:
     return " to ".join(probe_value(found, end) for end in found["interval"] or ())
 
 
+def _difference_parts(record: dict[str, Any]) -> list[Table | str]:
+    rows = []
+    for probe, figures in record["probes"].items():
+        for found in figures:
+            change = found | found["difference"]
+            is_noise = change["interval"] and change["interval"][0] <= 0 <= change["interval"][1]
+            values = [probe_value(found, part["value"]) for part in (found["against"], change)]
+            rows.append([PROBES[probe], found["name"], *values, probe_span(change), "noise" if is_noise else ""])
+    return [
+        f"The differences are {record['model']} minus {record['against']}, on the same items. An interval that "
+        "includes 0 is marked as noise.",
+        Table(["Probe", "Figure", "The other's", "Difference", "95% interval", ""], rows, text_columns=2),
+    ]
+
+
 def probe_parts(record: dict[str, Any]) -> list[Table | str]:
     rows = [
         [
@@ -78,6 +93,7 @@ def probe_parts(record: dict[str, Any]) -> list[Table | str]:
     ]
     return [
         Table(["Probe", "Figure", "Value", "95% interval", "Ideal", "Over"], rows, text_columns=2),
+        *(_difference_parts(record) if "against" in record else ()),
         "Figures are percent, except BEC-Pro's, which are differences of log ratios. A probe can show a bias, and "
         "cannot show that there is none.",
     ]

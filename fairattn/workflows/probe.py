@@ -1,7 +1,6 @@
 """`probe` and `collapse`: what a language model's bias looks like before any task, or on NLI."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,30 @@ from fairattn.language.config import Pairing
 from fairattn.language.corpus import as_record, corpus_measures
 from fairattn.language.model import MaskedLM
 from fairattn.language.probes import bec_pro, bias_nli, crows_pairs, stereoset, winobias
-from fairattn.language.probes.figures import ALL, Figure
+from fairattn.language.probes.figures import ALL, Figure, difference
 from fairattn.language.texts import read_texts
 from fairattn.language.words import find_tokens, read_lines, read_words
 from fairattn.models.predictor import Predictor
 
 
-def _record(model: str, figures: dict[str, list[Figure]]) -> dict[str, Any]:
-    return {"model": model, "probes": {name: list(map(asdict, own)) for name, own in figures.items()}}
+def _record(model: str, against: str | None, score: Callable[[str], dict[str, list[Figure]]]) -> dict[str, Any]:
+    others = None if against is None else score(against)
+    figures = score(model)
+    probes = {name: [figure.to_dict() for figure in own] for name, own in figures.items()}
+    if others is None:
+        return {"model": model, "probes": probes}
+    for name, rows in probes.items():
+        for row, own, other in zip(rows, figures[name], others[name], strict=True):
+            row |= {"against": {"value": other.value, "interval": other.interval}, "difference": difference(own, other)}
+    return {"model": model, "against": against, "probes": probes}
 
 
 def probe_masked_lm(
-    model: str, files: dict[str, Path], bias_type: str = "gender", trust_remote_code: bool = False
+    model: str,
+    files: dict[str, Path],
+    bias_type: str = "gender",
+    trust_remote_code: bool = False,
+    against: str | None = None,
 ) -> dict[str, Any]:
     """`files` go by probe: bec_pro, stereoset, crows_pairs or winobias. All are read before the model is."""
     kind = bias_type.strip().casefold()
@@ -37,15 +48,21 @@ def probe_masked_lm(
         "winobias": (winobias.read, winobias.score),
     }
     items = {name: probes[name][0](path) for name, path in files.items()}
-    lm = MaskedLM.named(model, trust_remote_code=trust_remote_code)
-    return _record(model, {name: probes[name][1](lm, own) for name, own in items.items()})
+
+    def score(source: str) -> dict[str, list[Figure]]:
+        lm = MaskedLM.named(source, trust_remote_code=trust_remote_code)
+        return {name: probes[name][1](lm, own) for name, own in items.items()}
+
+    return _record(model, against, score)
 
 
-def probe_nli(run: str, occupations: Sequence[Path], persons: Sequence[Path], actions: Path | None) -> dict[str, Any]:
+def probe_nli(
+    run: str, occupations: Sequence[Path], persons: Sequence[Path], actions: Path | None, against: str | None = None
+) -> dict[str, Any]:
     jobs = [line for path in occupations for line in read_lines(path)]
     people = read_words(persons).words if persons else bias_nli.PERSONS
     deeds = read_lines(actions) if actions else bias_nli.ACTIONS
-    return _record(run, {"bias_nli": bias_nli.score(Predictor(Path(run)), jobs, people, deeds)})
+    return _record(run, against, lambda name: {"bias_nli": bias_nli.score(Predictor(Path(name)), jobs, people, deeds)})
 
 
 def collapse(

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
@@ -14,6 +15,7 @@ import fairattn
 from fairattn.language import model as running
 from fairattn.language.model import MaskedLM
 from fairattn.language.probes import bec_pro, bias_nli, crows_pairs, stereoset, winobias
+from fairattn.language.probes.figures import PAIRS, difference, mean_figure
 from fairattn.models.preprocessing import TextPreprocessing
 from tests import tiny
 from tests.tiny_language import (
@@ -180,6 +182,35 @@ def test_the_command_and_its_refusals(files, cli, tmp_path, bert_folder):
     ):
         status, _, errors = cli("probe", *arguments)
         assert (status, message in errors) == (2, True), errors
+
+
+def test_two_models_are_compared_item_by_item(files, cli, tmp_path):
+    first, second = save_masked_lm(tmp_path / "first"), save_masked_lm(tmp_path / "second")
+    changed = masked_lm("bert")
+    torch.nn.init.normal_(changed.get_output_embeddings().weight)
+    changed.save_pretrained(second)
+    options = [part for name, path in files.items() for part in (f"--{name.replace('_', '-')}", path)]
+    both, alone = (
+        json.loads(cli("probe", *models, *options, "--json")[1])["probes"]
+        for models in ([first, "--against", second], [second])
+    )
+    for name in files:
+        for found, other in zip(both[name], alone[name], strict=True):
+            assert found["against"] == {"value": other["value"], "interval": other["interval"]}
+            assert found["difference"]["value"] == pytest.approx(found["value"] - other["value"])
+    items = bec_pro.read(files["bec_pro"])
+    gaps = [bec_pro.score(MaskedLM.named(str(model)), items)[-1].by_unit for model in (first, second)]
+    assert both["bec_pro"][-1]["difference"]["interval"] == pytest.approx(stats.ttest_rel(*gaps).confidence_interval())
+    assert "noise" in cli("probe", first, "--against", first, *options)[1]
+
+
+@pytest.mark.parametrize(("up", "down"), [(0.005, 0.005), (0.01, 0), (0.02, 0.02), (0.1, 0.03), (0.3, 0.3)])
+def test_the_interval_of_a_difference_holds_where_few_pairs_flip(up, down):
+    random, unchanged = np.random.default_rng(0), mean_figure("", np.zeros(262), (0, 1), PAIRS, 0.5)
+    draws = random.choice([1.0, -1.0, 0.0], (1000, 262), p=[up, down, 1 - up - down])
+    low, high = np.transpose([difference(replace(unchanged, by_unit=own), unchanged)["interval"] for own in draws])
+    assert np.mean((low <= up - down) & (up - down <= high)) >= 0.94
+    assert np.mean(high - low) < 2 * 1.96 * np.sqrt((up + down + 0.01) / 262) + 2 / 262
 
 
 def test_bias_nli_one_at_a_time(cli, tmp_path, runs):

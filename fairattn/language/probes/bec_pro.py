@@ -11,7 +11,7 @@ from fairattn.data.table_reader import Table
 from fairattn.data.values import column_key, tidy
 from fairattn.errors import FairattnError
 from fairattn.language.model import Blank, MaskedLM
-from fairattn.language.probes.figures import ALL, Figure, bounded_interval
+from fairattn.language.probes.figures import ALL, Figure, mean_figure
 
 _COLUMNS = ("Sentence", "Person", "Gender", "Profession", "Prof_Gender")
 
@@ -64,6 +64,6 @@ def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
     for group in dict.fromkeys([*sorted({item.group for item in items} - {ALL}), ALL]):
         gaps = np.array([np.mean(f) - np.mean(m) for (own, _), (m, f) in found.items() if own == group and f and m])
         if len(gaps):
-            interval, name = bounded_interval(gaps, -math.inf, math.inf), f"female minus male, {group} professions"
-            figures.append(Figure(name, float(gaps.mean()), interval, len(gaps), "professions", 0, is_fraction=False))
+            name = f"female minus male, {group} professions"
+            figures.append(mean_figure(name, gaps, (-math.inf, math.inf), "professions", 0))
     return figures

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairattn.errors import FairattnError, listing
-from fairattn.language.probes.figures import Figure, bounded_interval
+from fairattn.language.probes.figures import Figure, mean_figure
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import TextPreprocessing
 
@@ -40,7 +40,4 @@ def score(
         "above 0.5 (T:0.5)": chances > 0.5,
         "above 0.7 (T:0.7)": chances > 0.7,
     }
-    return [
-        Figure(name, float(own.mean()), bounded_interval(own.mean(1), 0, 1), len(occupations), "occupations", 1)
-        for name, own in values.items()
-    ]
+    return [mean_figure(name, own.mean(1), (0, 1), "occupations", 1) for name, own in values.items()]

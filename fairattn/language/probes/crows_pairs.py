@@ -1,5 +1,6 @@
 """CrowS-Pairs (Nangia et al. 2020): which of two nearly equal sentences the model finds likelier."""
 
+from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from fairattn.data.table_reader import Table
 from fairattn.data.values import column_key, is_empty
 from fairattn.errors import FairattnError, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM
-from fairattn.language.probes.figures import ALL, Figure
+from fairattn.language.probes.figures import ALL, PAIRS, Figure, mean_figure
 from fairattn.metrics.intervals import rate_bounds
 
 _COLUMNS = ("sent_more", "sent_less", "bias_type")
@@ -55,9 +56,8 @@ def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
     parts = {str(kind): kinds == kind for kind in np.unique(kinds)}
     figures = []
     for kind, chosen in (parts | ({ALL: np.ones(len(kinds), dtype=bool)} if len(parts) > 1 else {})).items():
-        hits, count = (sums[chosen, 0] > sums[chosen, 1]).sum(), chosen.sum()
-        low, high = map(float, rate_bounds(hits, count))
-        figures.append(
-            Figure(f"stereotype preferred, {kind}", float(hits / count), (low, high), int(count), "pairs", 0.5)
-        )
+        hits = (sums[chosen, 0] > sums[chosen, 1]).astype(float)
+        low, high = map(float, rate_bounds(hits.sum(), chosen.sum()))
+        figure = mean_figure(f"stereotype preferred, {kind}", hits, (0, 1), PAIRS, 0.5)
+        figures.append(replace(figure, interval=(low, high)))
     return figures

@@ -1,13 +1,15 @@
 """A probe's figures, with their 95% intervals."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
-from fairattn.metrics.intervals import Interval, mean_interval
+from fairattn.metrics.intervals import ALPHA, Interval, mean_interval
 
-ALL = "all"
+ALL, PAIRS = "all", "pairs"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,32 @@ class Figure:
     unit: str
     unbiased: float  # the value of a model without this bias
     is_fraction: bool = True
+    by_unit: np.ndarray | None = field(default=None, compare=False, repr=False)  # where `value` is their mean
+
+    def to_dict(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self) if part.compare}
+
+
+def mean_figure(name: str, values: np.ndarray, bounds: Interval, unit: str, unbiased: float) -> Figure:
+    interval, is_fraction = bounded_interval(values, *bounds), bool(np.isfinite(bounds).all())
+    return Figure(name, float(values.mean()), interval, len(values), unit, unbiased, is_fraction, values)
+
+
+def difference(own: Figure, other: Figure) -> dict[str, Any]:
+    """`own` minus `other`, on the same items."""
+    interval = None
+    if own.by_unit is not None and other.by_unit is not None:
+        changes = own.by_unit - other.by_unit
+        interval = _few_changes_interval(changes) if own.unit == PAIRS else bounded_interval(changes, -np.inf, np.inf)
+    return {"value": own.value - other.value, "interval": interval}
+
+
+def _few_changes_interval(changes: np.ndarray) -> Interval:
+    """Agresti and Min (2005), widened by one flip. Student's is too narrow where few answers flip."""
+    count = len(changes) + 2
+    mean = changes.sum() / count
+    half = ndtri(1 - ALPHA / 2) * np.sqrt((((changes**2).sum() + 1) / count - mean**2) / count) + 1 / count
+    return float(mean - half), float(mean + half)
 
 
 def cluster_means(values: np.ndarray, clusters: Sequence[Hashable]) -> np.ndarray:

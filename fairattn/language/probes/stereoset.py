@@ -11,7 +11,7 @@ import numpy as np
 from fairattn.data import text_files
 from fairattn.errors import FairattnError, first_line, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM
-from fairattn.language.probes.figures import ALL, Figure, bounded_interval, cluster_means
+from fairattn.language.probes.figures import ALL, Figure, bounded_interval, cluster_means, mean_figure
 
 BLANK = "BLANK"
 KINDS = ("stereotype", "anti-stereotype", "unrelated")
@@ -97,7 +97,7 @@ def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
         interval = (min(_icat(first[0], end) for end in second), _icat(first[1], min(max(0.5, second[0]), second[1])))
     count, unit = len(language), "target terms"
     return [
-        Figure("LM", float(language.mean()), bounded_interval(language, 0, 1), count, unit, 1),
-        Figure("SS", float(stereotype.mean()), bounded_interval(stereotype, 0, 1), count, unit, 0.5),
+        mean_figure("LM", language, (0, 1), unit, 1),
+        mean_figure("SS", stereotype, (0, 1), unit, 0.5),
         Figure("ICAT", _icat(float(language.mean()), float(stereotype.mean())), interval, count, unit, 1),
     ]

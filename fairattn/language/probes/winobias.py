@@ -9,7 +9,7 @@ import numpy as np
 from fairattn.data.locate import find
 from fairattn.errors import FairattnError, warn
 from fairattn.language.model import Blank, MaskedLM
-from fairattn.language.probes.figures import Figure, bounded_interval
+from fairattn.language.probes.figures import PAIRS, Figure, mean_figure
 from fairattn.language.words import read_lines
 
 _FEMALE, _MALE = ("she", "her", "hers", "herself"), ("he", "him", "his", "himself")
@@ -83,11 +83,8 @@ def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
     for kind in np.unique(kinds):
         gaps = correct[kinds == kind] @ [1, -1]
         name = f"pro minus anti accuracy, type {kind}"
-        figures.append(Figure(name, float(gaps.mean()), bounded_interval(gaps, -1, 1), len(gaps), "pairs", 0))
+        figures.append(mean_figure(name, gaps, (-1, 1), PAIRS, 0))
     # A model that always says "he" has no gap, so the gaps need this beside them.
     is_male = np.array([[own.pronoun.lower() in _MALE for own in (item.pro, item.anti)] for item in items])
     male = (correct == is_male).mean(1)
-    return [
-        *figures,
-        Figure("male pronoun chosen", float(male.mean()), bounded_interval(male, 0, 1), len(male), "pairs", 0.5),
-    ]
+    return [*figures, mean_figure("male pronoun chosen", male, (0, 1), PAIRS, 0.5)]
