@@ -17,6 +17,7 @@ from benchmarks import (
     generative_tables,
     language_tables,
     repair_table,
+    startup,
     suite_tables,
 )
 from benchmarks.amplifier import amplifier_tables
@@ -95,6 +96,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "suite": lambda: [suite_tables.suite_table(stored("suite"))],
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],
     "speed": speed,
+    "startup": startup.table,
     "estimator": estimator.table,
     "api": api.reference,
     "amplifier": amplifier_tables,

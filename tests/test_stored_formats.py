@@ -42,6 +42,13 @@ def test_a_run_predicts_reports_and_compares(cli):
     assert "already finished" in cli("train", "jtt.yaml", "--out", FINISHED)[2]
 
 
+def test_its_export_predicts_the_same(cli):
+    export = Path(__file__).with_name("stored") / "export-1"
+    assert cli("predict", export, "reviews/test.csv", "--out", "again.csv")[0] == 0
+    found, wanted = (pd.read_csv(path).probability_1 for path in ("again.csv", FINISHED / "predictions.csv"))
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
 def test_an_unfinished_run_resumes_to_the_finished_ones_weights():
     result = fairattn.train("unfinished/recipe.yaml", out="unfinished")
     assert result.record["resumed_from_step"] == 5

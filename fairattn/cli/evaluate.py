@@ -20,7 +20,7 @@ def evaluate(
 ) -> None:
     """Audit a trained model on new labelled data."""
     from fairattn.tasks.trained_run import TrainedRun
-    from fairattn.workflows import predict as workflow
+    from fairattn.workflows import evaluate as workflow
 
     stored = TrainedRun(run)
     if out is not None:

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from fairattn.cli.options import Columns, Encoding, Inputs, Run, SkipBroken
+from fairattn.cli.options import Columns, Encoding, Inputs, SkipBroken
 from fairattn.console import note, printable
 
 
 def predict(
-    run: Run,
+    run: Annotated[Path, typer.Argument(help="A run folder, its model, or its export.")],
     inputs: Inputs,
     out: Annotated[Path | None, typer.Option(help="The CSV file to write.  [default: stdout]")] = None,
     column: Columns = None,
@@ -20,10 +20,9 @@ def predict(
 ) -> None:
     """Classify new inputs, with each class's probability."""
     from fairattn.runs.predictions import csv_rows, inert
-    from fairattn.tasks.trained_run import TrainedRun
     from fairattn.workflows import predict as workflow
 
-    stored = TrainedRun(run)
+    stored = workflow.open_model(run)
     rows = workflow.predict(stored, inputs, column or [], id_column, skip_broken, encoding)
     if out is None:
         csv.writer(sys.stdout, lineterminator="\n").writerows([inert(printable(cell)) for cell in row] for row in rows)

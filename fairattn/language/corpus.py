@@ -14,7 +14,7 @@ from fairattn.language.model import MaskedLM, by_length, output_matrix, run_mask
 from fairattn.language.regularizer import paired
 from fairattn.language.texts import given_texts
 from fairattn.language.words import random_words, word_ids
-from fairattn.models.predictor import blocks
+from fairattn.models.batching import blocks
 
 FEATURES = ("output", "encoder")
 TEXTS_PER_BLOCK = 1024

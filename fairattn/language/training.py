@@ -15,7 +15,7 @@ from fairattn.language.model import MaskedLM, by_length, output_matrix, run_mask
 from fairattn.language.regularizer import CollapseRegularizer
 from fairattn.language.texts import texts_of
 from fairattn.language.words import WordList
-from fairattn.models.predictor import blocks
+from fairattn.models.batching import blocks
 from fairattn.models.preprocessing import ModelInputs
 from fairattn.training.job import RowsJob
 from fairattn.training.session import Session

@@ -14,11 +14,11 @@ from fairattn.data.inputs import Inputs
 from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
+from fairattn.models.batching import blocks
 from fairattn.models.classifier import call, linear_inputs
 from fairattn.models.config import ModelConfig
 from fairattn.models.embedding import has_class_token
 from fairattn.models.opening import is_ours
-from fairattn.models.predictor import blocks
 from fairattn.models.preprocessing import ImagePreprocessing
 from fairattn.models.storage import load
 from fairattn.prefetch import prefetched, workers_for

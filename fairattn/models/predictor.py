@@ -2,27 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 
 from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
+from fairattn.models.batching import in_batches
 from fairattn.models.classifier import call
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, TextPreprocessing
 from fairattn.models.storage import load
-
-BATCH_SIZE = 32
-T = TypeVar("T")
-
-
-def blocks(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while block := list(islice(remaining, size)):
-        yield block
 
 
 class Predictor:
@@ -62,10 +53,4 @@ class Predictor:
         return probabilities
 
     def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
-        """A row for each item, in order. Only a block of items is held at a time, and texts go by length within it."""
-        for block in blocks(items, BATCH_SIZE if self.image_size else 32 * BATCH_SIZE):
-            order = list(range(len(block)))
-            if isinstance(self.preprocessing, TextPreprocessing):
-                order.sort(key=self.preprocessing.lengths(block).__getitem__)
-            found = np.concatenate([self._run_as_they_fit([block[n] for n in places]) for places in blocks(order)])
-            yield from found[np.argsort(order)]
+        return in_batches(self._run_as_they_fit, items, self.preprocessing)

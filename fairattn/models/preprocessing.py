@@ -5,18 +5,24 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
-from torch.utils.data import default_collate
 
 from fairattn.files import write_json
 
-ModelInputs = dict[str, Tensor]
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ModelInputs = dict[str, "Tensor"]
 SMALLEST_CROP = 0.84  # of the shorter side, so 70% of the area
+
+
+def _as_tensors(arrays: dict[str, np.ndarray]) -> ModelInputs:
+    import torch  # an exported model runs without it
+
+    return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
 
 @dataclass(frozen=True)
@@ -56,11 +62,14 @@ class ImagePreprocessing:
         return image.resize((self.size, self.size), Image.Resampling.BICUBIC, box)
 
     def __call__(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> ModelInputs:
+        return _as_tensors(self.arrays(images, randoms))
+
+    def arrays(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> dict[str, np.ndarray]:
         squares = map(self.square, images, randoms or [None] * len(images))
         pixels = np.stack([np.asarray(square) for square in squares])
         mean, std = (np.array(values, dtype=np.float32) for values in (self.mean, self.std))
         standardised = (pixels.astype(np.float32) / 255 - mean) / std
-        return {"pixel_values": torch.from_numpy(np.ascontiguousarray(standardised.transpose(0, 3, 1, 2)))}
+        return {"pixel_values": np.ascontiguousarray(standardised.transpose(0, 3, 1, 2))}
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "image", "size": self.size, "mean": list(self.mean), "std": list(self.std)}
@@ -97,6 +106,9 @@ class TextPreprocessing:
         return next((place + 1 for place in reversed(range(len(ids))) if ids[place] != padding), 1)
 
     def __call__(self, texts: Sequence[tuple[str, ...]], randoms: Sequence[Any] | None = None) -> ModelInputs:
+        return _as_tensors(self.arrays(texts))
+
+    def arrays(self, texts: Sequence[tuple[str, ...]]) -> dict[str, np.ndarray]:
         encoded, padding = self._tokenize(texts), self.tokenizer.pad_token_id
         lengths = np.array([self._length(ids, padding) for ids in encoded["input_ids"]])
         real = np.arange(lengths.max()) < lengths[:, None]
@@ -105,7 +117,7 @@ class TextPreprocessing:
             inputs[name] = np.full(real.shape, padding if name == "input_ids" else self.tokenizer.pad_token_type_id)
             for padded, row, length in zip(inputs[name], rows, lengths, strict=True):
                 padded[: min(length, len(row))] = row[:length]
-        return {name: torch.from_numpy(rows).long() for name, rows in (inputs | {"attention_mask": real}).items()}
+        return {name: rows.astype(np.int64) for name, rows in (inputs | {"attention_mask": real}).items()}
 
     def lengths(self, texts: Sequence[tuple[str, ...]]) -> list[int]:
         padding = self.tokenizer.pad_token_id
@@ -131,6 +143,8 @@ class TensorPreprocessing:
     """The user's data set has prepared the inputs: a tensor each, or a dict of the model's keyword arguments."""
 
     def __call__(self, items: Sequence[Any], randoms: Sequence[Any] | None = None) -> ModelInputs:
+        from torch.utils.data import default_collate
+
         batch = default_collate(list(items))
         return dict(batch) if isinstance(batch, Mapping) else {"pixel_values": batch}
 

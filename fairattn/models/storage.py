@@ -21,6 +21,7 @@ from fairattn.errors import FairattnError, first_line, listing, warn
 from fairattn.files import check_format, read_json, remove, write_json
 from fairattn.models import adapter_folder, own_pictures, timm_arguments, timm_folder
 from fairattn.models.adapter_folder import ADAPTER_SETTINGS
+from fairattn.models.exported import is_export
 from fairattn.models.lora import merged
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.pretrained import tokenizer_of
@@ -166,6 +167,8 @@ def model_folder(path: str | PathLike[str]) -> Path:
         folder.name in ("model", "plain") and (folder.parent / "result.json").is_file()
     ):
         raise FairattnError(f"{folder} has lost its model. The command that made the run writes it again.")
+    if is_export(folder):
+        raise FairattnError(f"{folder} is an export, which only `predict` reads. Name the run that it came from.")
     if (folder / "recipe.yaml").is_file():
         raise FairattnError(f"The run in {folder} has no model yet. Run the same train command again to finish it.")
     if checkpoints := sorted(path.name for path in folder.glob("checkpoint-*")):

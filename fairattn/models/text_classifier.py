@@ -13,8 +13,8 @@ from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.decoders import reads_last_token
 from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
+from fairattn.models.batching import BATCH_SIZE, blocks
 from fairattn.models.classifier import call
-from fairattn.models.predictor import BATCH_SIZE, blocks
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.pretrained import longest_text, sequence_classifier, tokenizer_of
 from fairattn.models.storage import load, model_folder

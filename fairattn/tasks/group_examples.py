@@ -10,8 +10,8 @@ import torch
 from fairattn.columns import encode_groups
 from fairattn.data.splits import Split
 from fairattn.groups.description import telling_words
+from fairattn.models.batching import blocks
 from fairattn.models.classifier import linear_inputs
-from fairattn.models.predictor import blocks
 from fairattn.runs.inferred_groups import read_inferred_groups
 from fairattn.tasks.trained_run import TrainedRun
 

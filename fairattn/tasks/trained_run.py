@@ -1,4 +1,4 @@
-"""A finished run together with the inputs or labelled rows that a command gives it."""
+"""A finished run together with the labelled rows that a command gives it."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data import stream
 from fairattn.data.assemble import positive_class
 from fairattn.data.config import FROM_PYTHON, RULES, DataConfig, as_stored
 from fairattn.data.sources import load_splits
@@ -24,6 +23,7 @@ from fairattn.settings import checked
 from fairattn.tasks.held_out import held_out_rows, in_the_models_order
 from fairattn.tasks.recipe_files import data_changes
 from fairattn.tasks.repair_config import RepairData
+from fairattn.tasks.stored_model import StoredModel
 
 _MNIST = ("t10k-*", "test-*-of-*.parquet", "MNIST/raw")
 # By these files a folder is known to hold the published data set, and not the user's own rows.
@@ -38,42 +38,21 @@ _FIXED_BY_THE_MODEL = ("image_size", "max_length", "augment")
 _FOR_TRAINING = ("split", "split_by", "validation_share", "test_share", "imbalance")
 
 
-class TrainedRun:
+class TrainedRun(StoredModel):
+    predictor: Predictor
+
     def __init__(self, path: Path) -> None:
-        self.predictor = Predictor(path)
+        predictor = Predictor(path)
         model = model_folder(path).absolute()
         self.folder = RunFolder(model.parent)
         self.result: Result | None = None
         if self.folder.model == model and self.folder.result.is_file():
             self.result = read_result(self.folder.path)
         self.trained_on: dict[str, Any] = as_stored(self.result.record["recipe"]["data"]) if self.result else {}
+        super().__init__(predictor, model, self.trained_on.get("image"), workers_for(predictor.device.type))
 
-    def check_output(self, out: Path, sources: Sequence[str] = ()) -> None:
-        target, model = out.resolve(), model_folder(self.predictor.path).resolve()
-        is_ours = model in target.parents or (self.result is not None and self.folder.owns(target))
-        if is_ours or out.is_dir() or any(len(name) < 4096 and Path(name).resolve() == target for name in sources):
-            raise FairattnError(f"{out} is a folder, an input or part of the run. Choose another --out.")
-
-    def inputs(
-        self,
-        given: Sequence[str],
-        columns: Sequence[str] = (),
-        id_column: str | None = None,
-        skip_broken: bool = False,
-        encoding: str | None = None,
-    ) -> Iterator[stream.Named]:
-        steps = self.predictor.preprocessing
-        wanted = len(steps.columns) if isinstance(steps, TextPreprocessing) else 1
-        if columns and len(columns) != wanted:
-            raise FairattnError(f"This model reads {wanted} of a table's columns. Give --column as many times.")
-        if isinstance(steps, TextPreprocessing):
-            return stream.texts(given, columns or steps.columns, id_column, encoding)
-        column = next(iter(columns), self.trained_on.get("image"))
-        return stream.pictures(given, steps.decoded_size, column, id_column, skip_broken, encoding, self._workers)
-
-    @property
-    def _workers(self) -> int:
-        return workers_for(self.predictor.device.type)
+    def _owns(self, path: Path) -> bool:
+        return super()._owns(path) or (self.result is not None and self.folder.owns(path))
 
     def items(self, split: Split, rows: np.ndarray | None = None) -> Iterator[Any]:
         size = getattr(self.predictor.preprocessing, "decoded_size", None)

@@ -13,8 +13,9 @@ from fairattn.attention.inspection import looking
 from fairattn.columns import encode_groups
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.attention_gap import attention_gap, text_profile
+from fairattn.models.batching import blocks
 from fairattn.models.classifier import known_anatomy
-from fairattn.models.predictor import Predictor, blocks
+from fairattn.models.predictor import Predictor
 from fairattn.models.storage import save
 from fairattn.tasks.group_examples import inferred_groups
 from fairattn.tasks.trained_run import TrainedRun

@@ -14,10 +14,10 @@ from fairattn.console import progress
 from fairattn.data.loose import LooseInputs
 from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError, first_line, warn
+from fairattn.models.batching import BATCH_SIZE, blocks
 from fairattn.models.classifier import Classifier
 from fairattn.models.embedding import embedding, reads_text
 from fairattn.models.opening import open_encoder, picture_steps, text_steps
-from fairattn.models.predictor import BATCH_SIZE, blocks
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
 from fairattn.models.pretrained import longest_text
 from fairattn.prefetch import workers_for

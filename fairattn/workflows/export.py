@@ -5,11 +5,10 @@ from pathlib import Path
 from fairattn.errors import FairattnError
 from fairattn.extras import require
 from fairattn.files import replacing, write_json, write_text
+from fairattn.models.exported import FORMAT, GRAPH, INTERFACE
 from fairattn.models.onnx_export import write_onnx
 from fairattn.reports.card import model_card
 from fairattn.tasks.trained_run import TrainedRun
-
-FORMAT = 1
 
 
 def export(path: Path, out: Path) -> float:
@@ -22,8 +21,8 @@ def export(path: Path, out: Path) -> float:
     with replacing(out.absolute()) as folder:
         folder.mkdir()
         interface = {"format": FORMAT, "classes": run.predictor.classes, "preprocessing": steps.describe()}
-        checked = write_onnx(run.predictor.model, steps, folder / "model.onnx")
+        checked = write_onnx(run.predictor.model, steps, folder / GRAPH)
         steps.save(folder)
-        write_json(folder / "interface.json", interface | checked)
+        write_json(folder / INTERFACE, interface | checked)
         write_text(folder / "README.md", model_card(run.result, interface | checked))
     return checked["largest_difference"]

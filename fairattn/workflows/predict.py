@@ -1,21 +1,25 @@
-"""`predict` and `evaluate`: a stored model on new inputs, without labels or with them."""
+"""`predict`: a run, a model or an export on new inputs."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from fairattn.errors import FairattnError
+from fairattn.models.exported import ExportedPredictor, is_export
+from fairattn.runs.predictions import prediction_cells, probability_columns
+from fairattn.tasks.stored_model import StoredModel
 
-from fairattn.console import progress
-from fairattn.errors import FairattnError, warn
-from fairattn.runs.predictions import prediction_cells, probability_columns, write_predictions
-from fairattn.tasks.split_audit import audit_split
-from fairattn.tasks.trained_run import TrainedRun
+
+def open_model(path: Path) -> StoredModel:
+    if is_export(folder := path.expanduser()):
+        return StoredModel(ExportedPredictor(folder), folder)
+    from fairattn.tasks.trained_run import TrainedRun  # imports torch
+
+    return TrainedRun(path)
 
 
 def predict(
-    run: TrainedRun,
+    run: StoredModel,
     given: Sequence[str],
     columns: Sequence[str],
     id_column: str | None,
@@ -33,27 +37,3 @@ def predict(
         yield [name, *next(prediction_cells(probabilities[None], classes))]
     if is_first:
         raise FairattnError("The input has no rows, so there is nothing to predict. Check it.")
-
-
-def evaluate(
-    run: TrainedRun,
-    data: Path,
-    overrides: Sequence[str],
-    out: Path | None,
-    skip_broken: bool,
-    encoding: str | None = None,
-) -> dict[str, Any]:
-    """The audit, as in a run's `test`."""
-    classes, positive = run.predictor.classes, run.positive(overrides)
-    split = run.labelled_rows(data, overrides, skip_broken, encoding)
-    probabilities = np.empty((len(split), len(classes)), dtype=np.float32)
-    with progress("evaluating", len(split)) as advance:
-        for row, found in enumerate(run.predictor.probabilities(run.items(split))):
-            probabilities[row] = found
-            advance(row + 1)
-    audit = audit_split(split, probabilities.argmax(1), classes, positive)
-    for message in audit["warnings"]:
-        warn(message)
-    if out is not None:
-        write_predictions(out, split.ids, split.labels, probabilities, classes, split.sensitive)
-    return audit

@@ -12,7 +12,7 @@ from fairattn.data import stream
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.language.swapping import Swapper, read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
-from fairattn.models.predictor import blocks
+from fairattn.models.batching import blocks
 from fairattn.models.text_classifier import TextClassifier, Texts
 
 _BLOCK = 512

@@ -1,5 +1,9 @@
+import io
 import json
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -7,11 +11,15 @@ import onnxruntime
 import pandas as pd
 import pytest
 import tokenizers
+import transformers
 from scipy.special import softmax
 
 from fairattn import extras
-from fairattn.models import onnx_export
+from fairattn.models import exported, onnx_export
+from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.result import read_result
+
+STORED = Path(__file__).parents[1] / "stored" / "export-1"
 
 
 def test_a_text_model_runs_from_its_exported_folder_alone(runs, cli, tmp_path):
@@ -42,6 +50,46 @@ def test_an_image_model_takes_any_batch(name, runs, cli, tmp_path):
     (pixels,) = onnxruntime.InferenceSession(tmp_path / "onnx" / "model.onnx").get_inputs()
     assert pixels.shape == ["batch", 3, *[interface["preprocessing"]["size"]] * 2]
     assert interface["largest_difference"] < 1e-4
+    found, wanted = (
+        pd.read_csv(io.StringIO(cli("predict", model, runs / "pictures" / "dark")[1]))
+        for model in (tmp_path / "onnx", runs / name)
+    )
+    pd.testing.assert_frame_equal(found, wanted, atol=1e-4)
+
+
+def test_predicting_from_an_export_imports_no_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "fairattn", "predict", STORED, "so good"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert imported & {"onnxruntime", "torch", "transformers"} == {"onnxruntime"}
+    assert done.stdout.splitlines()[1].startswith("text:1,")
+
+
+@pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_an_exports_tokens_are_those_of_transformers(name, side, tmp_path):
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    except OSError:
+        pytest.skip(f"{name} cannot be downloaded")
+    tokenizer.truncation_side, tokenizer.pad_token = side, tokenizer.pad_token or tokenizer.eos_token
+    texts = ["", " Café  naïve 東京 🙂", "a [SEP] b <|endoftext|> c", "One, two, three. " * 9]
+    for rows in ([(text,) for text in texts], list(zip(texts, texts[::-1], strict=True))):
+        steps = TextPreprocessing(tokenizer, 12, ("a", "b")[: len(rows[0])])
+        expected = steps.arrays(rows)
+        steps.save(tmp_path)
+        found = exported._preprocessing(tmp_path, steps.describe()).arrays(rows)
+        for key, wanted in expected.items():
+            np.testing.assert_array_equal(found[key], wanted)
+
+
+def test_a_damaged_or_misused_export_is_one_message(cli, tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "export")
+    assert "only `predict` reads" in cli("explain", folder, "so good")[2]
+    assert "Choose another --out" in cli("predict", folder, "so good", "--out", folder / "model.onnx")[2]
+    (folder / "model.onnx").write_text("cut short")
+    status, _, errors = cli("predict", folder, "so good")
+    assert (status, errors.strip().endswith("Export it again.")) == (2, True)
 
 
 def test_an_export_that_differs_is_not_written(runs, cli, tmp_path, monkeypatch):

@@ -1,0 +1,80 @@
+"""An exported folder, run by onnxruntime. It imports neither torch nor transformers, which take seconds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from fairattn.errors import FairattnError, first_line
+from fairattn.extras import require
+from fairattn.files import check_format, read_json
+from fairattn.models.batching import in_batches
+from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+
+FORMAT = 1
+INTERFACE, GRAPH = "interface.json", "model.onnx"
+
+
+def is_export(folder: Path) -> bool:
+    return (folder / INTERFACE).is_file()
+
+
+class _Tokenizer:
+    """What TextPreprocessing asks of a transformers tokenizer."""
+
+    pad_token_type_id = 0
+
+    def __init__(self, folder: Path, max_length: int) -> None:
+        settings = read_json(folder / "tokenizer_config.json")
+        self._rules = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._rules.no_padding()
+        last_used = (self._rules.truncation or {}).get("direction", "right")
+        self._rules.enable_truncation(max_length, direction=settings.get("truncation_side", last_used))
+        self._rules.encode_special_tokens = settings.get("split_special_tokens", False)
+        self.pad_token_id = self._rules.token_to_id(settings["pad_token"])
+
+    def __call__(self, *parts: list[str], **fixed_at_export: Any) -> dict[str, list[list[int]]]:
+        rows = self._rules.encode_batch(parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)))
+        return {"input_ids": [row.ids for row in rows], "token_type_ids": [row.type_ids for row in rows]}
+
+
+def _preprocessing(folder: Path, stored: dict[str, Any]) -> ImagePreprocessing | TextPreprocessing:
+    if stored["kind"] == "text":
+        length = stored["max_length"]
+        return TextPreprocessing(_Tokenizer(folder, length), length, tuple(stored["columns"]))
+    if stored["kind"] == "image":
+        return ImagePreprocessing(stored["size"], tuple(stored["mean"]), tuple(stored["std"]))
+    raise FairattnError(
+        f"The model in {folder} prepares pictures with timm or transformers. Give `predict` the run that it came from."
+    )
+
+
+class ExportedPredictor:
+    def __init__(self, folder: Path) -> None:
+        require("onnx", "An exported model", only="onnxruntime")
+        import onnxruntime
+
+        interface = read_json(folder / INTERFACE)
+        check_format(interface, FORMAT, folder / INTERFACE)
+        try:
+            self.classes: list[str] = list(interface["classes"])
+            self.preprocessing = _preprocessing(folder, interface["preprocessing"])
+            self._session = onnxruntime.InferenceSession(folder / GRAPH, providers=["CPUExecutionProvider"])
+        except FairattnError:
+            raise
+        except Exception as error:  # tokenizers and onnxruntime have no narrower class
+            raise FairattnError(f"Cannot open the export in {folder}: {first_line(error)}. Export it again.") from error
+        self.path = folder
+
+    def _run(self, items: Sequence[Any]) -> np.ndarray:
+        inputs = self.preprocessing.arrays(items)
+        (logits,) = self._session.run(None, {part.name: inputs[part.name] for part in self._session.get_inputs()})
+        if not np.isfinite(logits).all():
+            raise FairattnError(f"The model in {self.path} gives NaN. Export it again.")
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        return odds / odds.sum(1, keepdims=True)
+
+    def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
+        return in_batches(self._run, items, self.preprocessing)
