@@ -1,6 +1,6 @@
 """The tables of docs/repair.md."""
 
-from benchmarks.record import machine, stored
+from benchmarks.record import stored
 from fairattn.reports.tables import Table, percent, span
 
 _MODELS = {"original": "original", "none": "mended", "100": "mended, 100 labels"}
@@ -24,9 +24,10 @@ def costs() -> list[Table | str | None]:
     rows = []
     for found in stored("repair").values():
         ratios = (f"{found['none'][name] / found['one_pass'][name]:.1f}" for name in ("flops", "cpu_seconds"))
-        rows.append([found["title"], " / ".join(f"{count:,}" for count in found["rows"].values()), *ratios])
-    header = ["Task", "Rows to mend / choose / test", "FLOPs, in passes", "CPU time, in passes"]
-    return [Table(header, rows), machine(found["hardware"])]
+        counts = " / ".join(f"{count:,}" for count in found["rows"].values())
+        rows.append([found["title"], found["hardware"]["cpu"], counts, *ratios])
+    header = ["Task", "One core of", "Rows to mend / choose / test", "FLOPs, in passes", "CPU time, in passes"]
+    return [Table(header, rows, text_columns=2)]
 
 
 TABLES = {"repair": gains, "repair-cost": costs}
