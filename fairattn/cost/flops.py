@@ -14,12 +14,17 @@ from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, 
 Shape = Sequence[int]
 
 
+def _for_every_head(query: Shape, *shared: Shape) -> list[Shape]:
+    """Heads may share their keys and values, which torch 2.9's formulas refuse."""
+    return [(*query[:2], *shape[2:]) for shape in shared]
+
+
 def _attention(query: Shape, key: Shape, value: Shape, *args: Any, **kwargs: Any) -> int:
-    return sdpa_flop_count(query, key, value)
+    return sdpa_flop_count(query, *_for_every_head(query, key, value))
 
 
 def _attention_backward(gradient: Shape, query: Shape, key: Shape, value: Shape, *args: Any, **kwargs: Any) -> int:
-    return sdpa_backward_flop_count(gradient, query, key, value)
+    return sdpa_backward_flop_count(gradient, query, *_for_every_head(query, key, value))
 
 
 def _linear_backward(inputs: Shape, gradient: Shape, weight: Shape, wanted: Sequence[bool], **kwargs: Any) -> int:
