@@ -25,7 +25,7 @@ class _Logits(nn.Module):
         super().__init__()
         self.model, self.names = model, names
 
-    def forward(self, *tensors: Tensor) -> Tensor:
+    def forward(self, tensors: tuple[Tensor, ...]) -> Tensor:  # torch 2.9 cannot export *args
         return call(self.model, dict(zip(self.names, tensors, strict=True)))
 
 
@@ -52,7 +52,7 @@ def write_onnx(model: nn.Module, steps: ImagePreprocessing | TextPreprocessing, 
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 _Logits(exported, list(example)).eval(),
-                tuple(example.values()),
+                (tuple(example.values()),),
                 path,
                 input_names=list(example),
                 output_names=["logits"],
