@@ -94,7 +94,7 @@ def test_a_damaged_or_misused_export_is_one_message(cli, tmp_path):
 
 def test_an_export_that_differs_is_not_written(runs, cli, tmp_path, monkeypatch):
     forward = onnx_export._Logits.forward
-    monkeypatch.setattr(onnx_export._Logits, "forward", lambda self, *tensors: forward(self, *tensors) + 1e-3)
+    monkeypatch.setattr(onnx_export._Logits, "forward", lambda self, tensors: forward(self, tensors) + 1e-3)
     status, _, errors = cli("export", runs / "timm", "--out", tmp_path / "out" / "onnx")
     assert (status, "differ from torch's by 0.001" in errors) == (2, True)
     assert not any((tmp_path / "out").iterdir())
