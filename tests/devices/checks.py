@@ -25,7 +25,8 @@ SETTINGS = {"arl": "warmup_batches=1", "afr": "steps=2", "auto": "fine_tune=true
 
 
 @pytest.fixture(autouse=True)
-def _has_device():
+def _has_device(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # commands write there by default
     assert default_device().type != "cpu", "these checks need a GPU"
 
 
