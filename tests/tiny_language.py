@@ -66,6 +66,10 @@ def masked_lm_recipe(folder):
     }
 
 
+def probe_options(files):
+    return [part for name, path in files.items() for part in (f"--{name.replace('_', '-')}", path)]
+
+
 def write_probes(folder):
     people = (
         ("She", "She", "female"),

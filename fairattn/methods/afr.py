@@ -12,7 +12,7 @@ from fairattn.methods.head import ENCODER_BUDGET_SHARE, head_inputs, head_of, mi
 from fairattn.models.classifier import Classifier
 from fairattn.training.loop import Selected
 from fairattn.training.method import Method, register_method
-from fairattn.training.optimization import changing_state
+from fairattn.training.optimization import snapshot
 from fairattn.training.stages import Stages
 
 Head = tuple[Tensor, Tensor]
@@ -84,7 +84,7 @@ class AFR(Method):
             return set_head(model, **found)
         for place, criterion in enumerate(stages.criteria(self)):
             set_head(model, found["weight"][place], found["bias"][place])
-            state = {name: tensor.to("cpu", copy=True) for name, tensor in changing_state(model).items()}
+            state = snapshot(model)
             stages.selected[criterion] = Selected(int(found["step"][place]), stages.validate(model, self), state)
         return set_head(model, found["weight"][0], found["bias"][0])
 

@@ -54,7 +54,7 @@ class ImageEncoder:
 
     @torch.no_grad()
     def __call__(self, pictures: Inputs) -> np.ndarray:
-        found, size, halving = [], self.steps.size, Halving()
+        found, done, size, halving = [], 0, self.steps.size, Halving()
         workers = workers_for(self.device.type) if pictures.is_thread_safe else 1
         squares = prefetched(lambda row: self.steps.square(pictures.get(row, size)), range(len(pictures)), workers)
         with progress(f"encoding with {self.name}", len(pictures)) as advance:
@@ -70,7 +70,7 @@ class ImageEncoder:
                         f"The encoder {self.name!r} does not run on pictures of {size} pixels: {first_line(error)}. "
                         "Choose another encoder or size."
                     ) from error
-                advance(sum(map(len, found)))
+                advance(done := done + len(block))
         return np.concatenate(found)
 
     def _features(self, pixels: Tensor) -> Tensor:

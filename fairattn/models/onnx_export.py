@@ -39,8 +39,9 @@ def _made_up(steps: ImagePreprocessing | TextPreprocessing, lengths: list[int]) 
 
 
 def write_onnx(model: nn.Module, steps: ImagePreprocessing | TextPreprocessing, path: Path) -> dict[str, Any]:
-    """Gives the names of the inputs, and the largest difference in a logit on batches of other shapes."""
-    exported = copy.deepcopy(model).cpu().eval().requires_grad_(False)
+    """Leaves `model` on the CPU. Gives the inputs' names, and the largest difference in a logit on other shapes."""
+    model.cpu()  # a GPU's TF32 moves logits by more than the tolerance
+    exported = copy.deepcopy(model).eval().requires_grad_(False)
     for debiaser in debiasers(exported):
         debiaser.alignment = None
     example = _made_up(steps, [5, 2, 3])
@@ -83,7 +84,7 @@ def _checked_difference(model: nn.Module, steps: ImagePreprocessing | TextPrepro
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    model, differences = copy.deepcopy(model).cpu(), []  # a GPU's TF32 moves logits by more than the tolerance
+    differences = []
     for lengths in ([1], [200, 1, 30, 7, 12]):
         inputs = _made_up(steps, lengths)
         (found,) = session.run(None, {part.name: inputs[part.name].numpy() for part in session.get_inputs()})

@@ -97,7 +97,6 @@ class Loop:
         self.validation_steps = max(1, round(self.steps_per_epoch / config.validations_per_epoch))
         self.progress = Progress()
         self.best_states: dict[int, dict[str, Tensor]] = {}  # by step
-        self._upcoming: list[np.ndarray] = []  # the next step's batches
         self._parts = 1  # into which each batch is split so that it fits in memory
         self.loss_sum = torch.zeros((), dtype=widest_float(session.device), device=session.device)
 
@@ -145,7 +144,8 @@ class Loop:
         saved_at, seconds_to_save = time.monotonic(), 0.0
         with progress(self.name, self.total, state.step) as advance:
             for batches, upcoming in pairwise(self._remaining_steps()):
-                self._upcoming = upcoming if state.step + 1 < self.total else []
+                if state.step + 1 < self.total:
+                    self._announce(upcoming)
                 start = max(state.step / self.total, self._budget_progress(cost))
                 self._step(
                     objective, optimizer, batches, optimization.lr_factor(start, start + step_share, self.config)
@@ -200,8 +200,6 @@ class Loop:
         torch.default_generator.manual_seed(seed + accelerator.process_index)
         if session.device.type != "cpu":
             torch.get_device_module(session.device).manual_seed(seed + accelerator.process_index)
-        for rows in self._split(self._upcoming):
-            self.job.expect(rows, derived_seed(self.config.seed, self.name, state.step + 1))
         while not self._take_gradients(objective, self._split(batches), seed):
             objective.zero_grad()
         if self.config.max_grad_norm is not None:
@@ -217,6 +215,11 @@ class Loop:
         self.job.after_step(state.step)
         if session.device.type == "cpu" or state.step % _STEPS_BETWEEN_CHECKS == 0:
             self._check_loss()
+
+    def _announce(self, upcoming: list[np.ndarray]) -> None:
+        seed = derived_seed(self.config.seed, self.name, self.progress.step + 1)
+        for rows in self._split(upcoming):
+            self.job.expect(rows, seed)
 
     def _split(self, batches: list[np.ndarray]) -> list[np.ndarray]:
         return [part for rows in batches for part in np.array_split(rows, min(self._parts, len(rows)))]
@@ -295,8 +298,7 @@ class Loop:
         chosen = {best["step"] for best in state.best.values()}
         self.best_states = {step: weights for step, weights in self.best_states.items() if step in chosen}
         if state.step in chosen:
-            weights = optimization.changing_state(self.job.product)
-            self.best_states[state.step] = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+            self.best_states[state.step] = optimization.snapshot(self.job.product)
 
     def _save(self, optimizer: Any) -> None:
         self._check_loss()

@@ -46,3 +46,8 @@ def changing_state(module: nn.Module) -> dict[str, Tensor]:
     """The module's state without its frozen weights, which the recipe gives back."""
     frozen = {name for name, weight in module.named_parameters(remove_duplicate=False) if not weight.requires_grad}
     return {name: tensor for name, tensor in module.state_dict().items() if name not in frozen}
+
+
+def snapshot(module: nn.Module) -> dict[str, Tensor]:
+    """A copy of `changing_state` on the CPU, which later changes to the module leave alone."""
+    return {name: tensor.to("cpu", copy=True) for name, tensor in changing_state(module).items()}

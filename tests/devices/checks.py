@@ -17,7 +17,7 @@ from fairattn.tasks.plugins import METHODS
 from fairattn.training import classification, feed
 from tests import tiny
 from tests.tiny import changed
-from tests.tiny_language import masked_lm_recipe, write_probes
+from tests.tiny_language import masked_lm_recipe, probe_options, write_probes
 
 SHORT = ("train.max_steps=2", "train.batch_size=48", "train.validations_per_epoch=0.1")
 TEXT_METHODS = [n for n, method in METHODS.items() if method.__module__.startswith("fairattn.methods") and n != "ddb"]
@@ -87,8 +87,7 @@ def test_a_debiased_run_resumes_and_exports(text_recipe, tmp_path, cli):
 
 def test_the_masked_language_model_and_its_probes(tmp_path, cli):
     run = trained(masked_lm_recipe(tmp_path), tmp_path, "train.max_steps=2").path
-    files = [part for name, path in write_probes(tmp_path).items() for part in (f"--{name.replace('_', '-')}", path)]
-    status, _, errors = cli("probe", run, *files)
+    status, _, errors = cli("probe", run, *probe_options(write_probes(tmp_path)))
     assert status == 0, errors
 
 

@@ -22,6 +22,7 @@ from tests.tiny_language import (
     masked_lm,
     people_texts,
     people_tokenizer,
+    probe_options,
     save_masked_lm,
     write_probes,
 )
@@ -168,7 +169,7 @@ def test_winobias_worked(files):
 
 def test_the_command_and_its_refusals(files, cli, tmp_path, bert_folder):
     model = save_masked_lm(tmp_path / "model")
-    options = [part for name, path in files.items() for part in (f"--{name.replace('_', '-')}", path)]
+    options = probe_options(files)
     assert list(json.loads(cli("probe", model, *options, "--json")[1])["probes"]) == list(files)
     assert "WinoBias pronoun filling" in cli("probe", model, *options)[1]
     for arguments, message in (
@@ -189,7 +190,7 @@ def test_two_models_are_compared_item_by_item(files, cli, tmp_path):
     changed = masked_lm("bert")
     torch.nn.init.normal_(changed.get_output_embeddings().weight)
     changed.save_pretrained(second)
-    options = [part for name, path in files.items() for part in (f"--{name.replace('_', '-')}", path)]
+    options = probe_options(files)
     both, alone = (
         json.loads(cli("probe", *models, *options, "--json")[1])["probes"]
         for models in ([first, "--against", second], [second])
