@@ -1,15 +1,19 @@
-"""The leaderboards in docs/results.md: python -m benchmarks.boards TARGET. The same command resumes.
+"""The leaderboards: python -m benchmarks.boards TARGET [BOARD/ENTRY ...]. The same command resumes.
 
-With FULL=1 they take the papers' models and schedules, for the whole data sets and a GPU.
+Patterns such as 'Blond_Hair/*' run only those entries and store nothing, so that several machines can share the work.
+With FULL=1 the boards take the papers' models and schedules, for the whole data sets and a GPU.
 """
 
 import os
-import statistics
 import sys
 from collections.abc import Callable, Sequence
+from fnmatch import fnmatch
+
+import torch
 
 from benchmarks.amplifier import amplifier_facts
-from benchmarks.record import root_override, runs_folder, store, stored
+from benchmarks.field import GRIDS, ORDER, THREE_SEEDS, UNTUNED
+from benchmarks.record import root_override, runs_folder, store
 from fairattn.cli.output import show
 from fairattn.errors import FairattnError
 from fairattn.reports.board import collect
@@ -18,12 +22,12 @@ from fairattn.reports.leaderboard import write_leaderboard
 from fairattn.workflows.compare import Entry, compare
 
 SEEDS = (0, 1, 2)
-LABEL_FREE = ("erm", "debiased", "balanced", "jtt", "lff", "arl", "dro", "cvar", "kd", "afr", "poe", "xrm", "fair")
-EVERY_METHOD = (*LABEL_FREE, "dfr", "group_dro")
 BOTH_SELECTIONS = "train.also_select_on_groups=true"
-OTHER_TASKS = {"Wavy_Hair": "Male", "Bags_Under_Eyes": "Young"}
+CELEBA_TASKS = {"Blond_Hair": "Male", "Wavy_Hair": "Male", "Bags_Under_Eyes": "Young"}
 # Four of the six layers are frozen and cached, which makes a run about five times as quick as the recipes' own.
 SMALLER_MULTINLI = ("model.placement=last", "model.freeze=4", "train.lr=3e-4")
+# One epoch shows no row twice, and dropout takes a quarter of a step on a CPU.
+NO_DROPOUT = "model.options={hidden_dropout_prob: 0.0, attention_probs_dropout_prob: 0.0}"
 _STEADY = ("train.warmup=0", "train.decay=none")
 AS_IN_THE_PAPER = {
     "celeba": ("model.name=vit_small_patch16_224.dino", "data.image_size=224", "train.epochs=12", *_STEADY),
@@ -40,9 +44,9 @@ ABLATIONS = {
     "debiased in place": ["model.placement=last"],
     "plain in place": ["model.placement=last", "model.debias=false"],
 }
-UNTIMED = ("ablation", "length-batching")  # they keep FLOPs as their only cost, so they may share the machine
+TIMED = ("main-results", "leaderboard-ddb")  # the others keep FLOPs as their only cost, so they may share the machine
 
-Plan = tuple[list[Entry], Sequence[int]]  # a board's entries and seeds
+Plan = list[tuple[Entry, Sequence[int]]]  # a board's entries, each with its seeds
 
 
 def is_full() -> bool:
@@ -58,50 +62,61 @@ def data_overrides(data: str) -> list[str]:
     return [*root_override(data), *(AS_IN_THE_PAPER[data] if is_full() else ())]
 
 
-def multinli_size() -> Sequence[str]:
-    return () if is_full() else SMALLER_MULTINLI
-
-
 def entries(data: str, names: Sequence[str], *overrides: str) -> list[Entry]:
     return [Entry(name, f"{data}/{name}", [*data_overrides(data), *overrides]) for name in names]
 
 
+def with_seeds(chosen: Sequence[Entry], seeds: Sequence[int]) -> Plan:
+    return [(entry, seeds) for entry in chosen]
+
+
+def field(data: str, *overrides: str) -> Plan:
+    plan: Plan = []
+    shared, is_in_place = [*data_overrides(data), *overrides], "model.placement=last" in overrides
+    for name in ORDER:
+        if name in GRIDS[data]:
+            key, values = GRIDS[data][name]
+            if key == "train.lr" and is_full():
+                rate = Entry(name, f"{data}/{name}", shared).resolved((), 0).train.lr
+                values = (rate, 2 * rate)
+            entry = Entry(name, f"{data}/{name}", [*shared, BOTH_SELECTIONS], [(f"{key}={v}",) for v in values])
+        elif name in UNTUNED and (name != "control" or is_in_place):  # else erm is the control
+            recipe, *own = UNTUNED[name]
+            entry = Entry(name, f"{data}/{recipe}", [*shared, *own, *[BOTH_SELECTIONS] * (recipe != "auto")])
+        else:
+            continue
+        plan.append((entry, SEEDS if name in THREE_SEEDS[data] or is_full() else SEEDS[:1]))
+    return plan
+
+
 def main_results() -> dict[str, Plan]:
-    return {data: (entries(data, ("erm", "debiased")), (0,)) for data in ("celeba", "multinli")}
+    return {data: with_seeds(entries(data, ("erm", "debiased")), (0,)) for data in ("celeba", "multinli")}
 
 
 def celeba() -> dict[str, Plan]:
-    boards = {"Blond_Hair": (entries("celeba", EVERY_METHOD, BOTH_SELECTIONS), SEEDS)}
-    for target, attribute in OTHER_TASKS.items():
-        task = (f"data.target={target}", f"data.sensitive={attribute}", BOTH_SELECTIONS)
-        boards[target] = (entries("celeba", ("erm", "debiased", "jtt", "fair", "group_dro"), *task), SEEDS)
-    return boards
+    return {
+        target: field("celeba", f"data.target={target}", f"data.sensitive={attribute}")
+        for target, attribute in CELEBA_TASKS.items()
+    }
 
 
 def multinli() -> dict[str, Plan]:
-    names = ("erm", "fair", "debiased", "group_dro", "jtt", "lff", "arl", "dro")
-    return {"multinli": (entries("multinli", names, *multinli_size(), BOTH_SELECTIONS), (0,))}
+    if is_full():
+        return {"multinli": field("multinli")}
+    bfloat16 = ["train.mixed_precision=bf16"] * torch.cpu._is_avx512_bf16_supported()
+    return {"multinli": field("multinli", *SMALLER_MULTINLI, NO_DROPOUT, *bfloat16)}
 
 
 def length_batching() -> dict[str, Plan]:
-    (plain,) = entries("multinli", ["erm"], *multinli_size(), BOTH_SELECTIONS)
+    (plain,) = entries("multinli", ["erm"], *(() if is_full() else SMALLER_MULTINLI), BOTH_SELECTIONS)
     mixed = Entry("mixed lengths", plain.recipe, [*plain.overrides, "train.group_by_length=false"])
-    return {"multinli": ([plain, mixed], (0,))}
-
-
-def budget() -> dict[str, Plan]:
-    """Every method may train on until it has spent the mean of what all of them spend unbounded."""
-    rows = stored(sized("leaderboard-celeba"))["boards"]["Blond_Hair"]["rows"]
-    energy = statistics.fmean({row["name"]: row["cost"]["own"]["energy_wh"] for row in rows}.values())
-    limits = (f"train.energy_budget_wh={energy:.3g}", "train.epochs=100")
-    return {"Blond_Hair": (entries("celeba", EVERY_METHOD, *limits), (0,))}
+    return {"multinli": with_seeds([plain, mixed], (0,))}
 
 
 def ablation() -> dict[str, Plan]:
     root = data_overrides("celeba")
     variants = [Entry(name, "celeba/debiased", [*root, *changes]) for name, changes in ABLATIONS.items()]
-    with_jtt = Entry("jtt + debiased", "celeba/jtt", [*root, "model.debias=true"])
-    return {"Blond_Hair": ([*entries("celeba", ("erm", "debiased", "jtt")), with_jtt, *variants], SEEDS)}
+    return {"Blond_Hair": with_seeds([*entries("celeba", ("erm", "debiased")), *variants], SEEDS)}
 
 
 def ddb() -> dict[str, Plan]:
@@ -114,7 +129,7 @@ def ddb() -> dict[str, Plan]:
         }
         chosen = {name: own.get(name, ("erm", f"method.name={name}")) for name in names}
         shared = [*root_override("mnist"), *changes]
-        return [Entry(name, f"colored_mnist/{base}", [*shared, *rest]) for name, (base, *rest) in chosen.items()], SEEDS
+        return [(Entry(name, f"colored_mnist/{base}", [*shared, *rest]), SEEDS) for name, (base, *rest) in chosen.items()]
 
     return {
         "biased": plan(("erm", "jtt", "lff", "xrm", "ddb", "ddb-weights", "ddb-real", "group_dro")),
@@ -122,17 +137,26 @@ def ddb() -> dict[str, Plan]:
     }
 
 
-def run(target: str, plans: dict[str, Plan]) -> None:
-    boards, failures = {}, {}
-    for name, (chosen, seeds) in plans.items():
+def train(target: str, plans: dict[str, Plan], patterns: Sequence[str]) -> None:
+    failures: dict[str, str] = {}
+    for pattern in patterns:
+        chosen = [(name, *each) for name, plan in plans.items() for each in plan]
+        if not (chosen := [each for each in chosen if fnmatch(f"{each[0]}/{each[1].name}", pattern)]):
+            raise FairattnError(f"No entry matches {pattern!r}. Write BOARD/ENTRY, as in '{next(iter(plans))}/erm'.")
+        for name, entry, seeds in chosen:
+            failures |= compare([entry], seeds, runs_folder(sized(target)) / name)
+    if failures:
+        raise FairattnError(f"Nothing is stored, because these runs failed: {', '.join(failures)}.")
+
+
+def record(target: str, plans: dict[str, Plan]) -> None:
+    boards = {}
+    for name in plans:
         folder = runs_folder(sized(target)) / name
-        failures |= compare(chosen, seeds, folder)
         (boards[name],) = collect(folder)
         write_leaderboard([boards[name]], folder)
         show(*board_parts(boards[name]))
-    if failures:
-        raise FairattnError(f"Nothing is stored, because these runs failed: {', '.join(failures)}.")
-    if target in UNTIMED:
+    if target not in TIMED:
         for row in (row for board in boards.values() for row in board["rows"]):
             row["cost"] = {part: {"flops": cost["flops"]} for part, cost in row["cost"].items()}
     if target == "leaderboard-ddb":
@@ -144,14 +168,21 @@ TARGETS: dict[str, Callable[[], dict[str, Plan]]] = {
     "main-results": main_results,
     "leaderboard-celeba": celeba,
     "leaderboard-multinli": multinli,
-    "leaderboard-budget": budget,
     "leaderboard-ddb": ddb,
     "ablation": ablation,
     "length-batching": length_batching,
 }
 
+
+def main(target: str, *patterns: str) -> None:
+    plans = TARGETS[target]()
+    train(target, plans, patterns or ["*"])
+    if not patterns:
+        record(target, plans)
+
+
 if __name__ == "__main__":
     try:
-        run(sys.argv[1], TARGETS[sys.argv[1]]())
+        main(*sys.argv[1:])
     except FairattnError as error:
         sys.exit(f"Error: {error}")

@@ -35,6 +35,7 @@ from fairattn.training.backbone import Backbone
 from fairattn.training.loop import Selected, restore_state
 from fairattn.training.method import Method
 from fairattn.training.session import Session
+from fairattn.training.shared_stages import SharedStages
 from fairattn.training.stages import Rows, Stages
 from fairattn.training.true_groups import allowed_values, declared_cells, has_value
 
@@ -88,6 +89,11 @@ class ClassificationRun:
     def _score(self, predictions: np.ndarray, inferred: np.ndarray | None) -> dict[str, float]:
         return selection.scores(predictions, self.splits.validation.labels, inferred, self._selection_cells)
 
+    def _shared_stages(self) -> SharedStages | None:
+        if (folder := self.session.shared_folder) is None:
+            return None
+        return SharedStages(folder, (self.identity(), self.recipe.data, self.recipe.model, self.recipe.train))
+
     def train(self) -> tuple[Stages, Classifier]:
         """Everything that comes before the test split is read."""
         check_readable(self.splits)
@@ -96,7 +102,7 @@ class ClassificationRun:
             for name, split in self.splits.items()
             if name in self._allowed
         }
-        stages = Stages(self.session, self._backbones, rows, self.splits.classes, self._score)
+        stages = Stages(self.session, self._backbones, rows, self.splits.classes, self._score, self._shared_stages())
         if self.method.trains_the_recipes_model:
             self._backbones.named(None)  # its cache is filled outside any stage
         elif unused := keys_for_training(self.recipe):

@@ -68,11 +68,14 @@ def _gpus_in_use(accelerator: Accelerator) -> list[int]:
 
 
 class Session:
-    def __init__(self, accelerator: Accelerator, config: TrainConfig, checkpoints: Path) -> None:
+    def __init__(
+        self, accelerator: Accelerator, config: TrainConfig, checkpoints: Path, shared_folder: Path | None = None
+    ) -> None:
         keep_freed_memory()
         self.accelerator = accelerator
         self.config = config
         self.checkpoints = Checkpoints(checkpoints)
+        self.shared_folder = shared_folder  # for stages that other runs reuse
         self.meter = Meter(
             country=config.country, tracks_energy=accelerator.is_local_main_process, gpus=_gpus_in_use(accelerator)
         )

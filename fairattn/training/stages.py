@@ -25,6 +25,7 @@ from fairattn.training.learner import Learner
 from fairattn.training.loop import Loop, Selected, restore_state
 from fairattn.training.optimization import changing_state
 from fairattn.training.session import Session
+from fairattn.training.shared_stages import SharedStages
 from fairattn.training.true_groups import Columns
 
 SplitName = Literal["train", "validation"]
@@ -61,7 +62,9 @@ class Stages:
         splits: dict[str, Rows],
         classes: Sequence[str],
         score: Callable[[np.ndarray, np.ndarray | None], dict[str, float]],
+        shared: SharedStages | None = None,
     ) -> None:
+        self._shared = shared
         self.session, self._untrained, self._splits, self.score = session, backbones, splits, score
         self._labels = {name: torch.from_numpy(rows.labels) for name, rows in splits.items()}
         self._declared = {name: rows.declared_cells for name, rows in splits.items() if rows.declared_cells is not None}
@@ -283,8 +286,11 @@ class Stages:
         job = ClassificationJob(
             name, model, method, backbone, labels, chosen, config, lambda: self.validate(model, method), split
         )
+        store = None
+        if self._shared is not None and name != FINAL_STAGE and type(method) is Learner and split == "train":
+            store = self._shared.store(name, model, method, chosen, config, criteria)
         with self.session.inside_stage():
-            selected = Loop(self.session, name, job, config, criteria, budget_share).run()
+            selected = Loop(self.session, name, job, config, criteria, budget_share, store).run()
         ordered = {criterion: selected[criterion] for criterion in criteria or ["last"]}
         restore_state(model, next(iter(ordered.values())).state)
         return ordered

@@ -21,6 +21,7 @@ from fairattn.tasks.recipe_files import RecipeSource
 from fairattn.workflows.train import run_recipe
 
 Trial = tuple[str, ...]
+SHARED_STAGES = ".stages"  # no entry's folder starts with a dot
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,10 @@ def _run_entry(entry: Entry, seeds: Sequence[int], out: Path, trust_remote_code:
         note(f"== {name}")
         try:
             recipe = entry.resolved(trials[folder], seed)
-            return run_recipe(recipe, out / name, trust_remote_code=trust_remote_code, needs_models=False)
+            shared = out / SHARED_STAGES if len(trials) > 1 else None
+            return run_recipe(
+                recipe, out / name, trust_remote_code=trust_remote_code, needs_models=False, shared_folder=shared
+            )
         except Exception as error:  # one method's fault must not cost the others their runs
             is_ours = isinstance(error, FairattnError)
             failures[name] = str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"

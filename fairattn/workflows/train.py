@@ -94,10 +94,12 @@ def run_recipe(
     rows: Any = None,
     trust_remote_code: bool = False,
     needs_models: bool = True,
+    shared_folder: Path | None = None,
 ) -> Result:
     """`rows` are the recipe's data, where the caller has read them already.
 
     Without `needs_models`, a finished run whose models were deleted stays without them.
+    Runs with the same `shared_folder` train an equal first stage only once.
     """
     folder = RunFolder(out.expanduser())
     recipe = identities.under_stored_rules(folder, recipe)
@@ -114,7 +116,7 @@ def run_recipe(
         rows = task.read_data(recipe, data) if rows is None else rows
 
         def start() -> Run:
-            session = Session(accelerator, recipe.train, folder.checkpoints)
+            session = Session(accelerator, recipe.train, folder.checkpoints, shared_folder)
             stack.callback(session.meter.close)
             return task(recipe, rows, session, model, trust_remote_code)
 

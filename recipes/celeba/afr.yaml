@@ -1,6 +1,7 @@
-# Automatic Feature Reweighting, with the paper's settings for CelebA.
+# Automatic Feature Reweighting, with the paper's settings for CelebA. Validation chooses among the steps.
 extends: erm
 method:
   name: afr
   gamma: 1.44
   pull: 0.001
+  steps: 500

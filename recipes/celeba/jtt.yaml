@@ -1,6 +1,6 @@
-# Just Train Twice, with the paper's weight for CelebA.
+# Just Train Twice, with a weight that follows the first model's error rate. The paper's, for Blond_Hair, is 50.
 extends: erm
 method:
   name: jtt
   first_epochs: 1
-  upweight: 50
+  upweight: auto

@@ -1,4 +1,5 @@
-# Automatic Feature Reweighting.
+# Automatic Feature Reweighting. Validation chooses among the steps.
 extends: erm
 method:
   name: afr
+  steps: 500

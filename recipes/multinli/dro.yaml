@@ -1,4 +1,5 @@
-# Chi-squared distributionally robust optimisation.
+# Chi-squared distributionally robust optimisation, with an alpha that fits the batch.
 extends: erm
 method:
   name: dro
+  alpha: 0.8

@@ -2,3 +2,5 @@
 extends: erm
 method:
   name: poe
+  scale_prior: false
+  strength: 1
