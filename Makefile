@@ -5,8 +5,8 @@ READY := .venv/.ready
 LOWEST := build/lowest
 EVERYTHING := .[dev,diffusion,lora,onnx]
 RUNS ?= runs
-BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-budget leaderboard-ddb ablation length-batching
-export DATA RUNS FULL
+BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-ddb ablation length-batching
+export DATA RUNS FULL PRECISION
 
 .PHONY: install demo test test-gpu test-lowest lint $(BOARDS) generative collapse benchmark tables suite fit estimator startup
 .PHONY: false-alarms hatecheck audit-speed repair attention attention-lora

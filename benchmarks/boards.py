@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
+from pathlib import Path
 
 import torch
 
@@ -19,7 +20,9 @@ from fairattn.errors import FairattnError
 from fairattn.reports.board import collect
 from fairattn.reports.board_tables import board_parts
 from fairattn.reports.leaderboard import write_leaderboard
-from fairattn.workflows.compare import Entry, compare
+from fairattn.runs.comparison import read_comparison
+from fairattn.runs.result import read_result
+from fairattn.workflows.compare import Entry, Trial, compare
 
 SEEDS = (0, 1, 2)
 BOTH_SELECTIONS = "train.also_select_on_groups=true"
@@ -129,7 +132,9 @@ def ddb() -> dict[str, Plan]:
         }
         chosen = {name: own.get(name, ("erm", f"method.name={name}")) for name in names}
         shared = [*root_override("mnist"), *changes]
-        return [(Entry(name, f"colored_mnist/{base}", [*shared, *rest]), SEEDS) for name, (base, *rest) in chosen.items()]
+        return [
+            (Entry(name, f"colored_mnist/{base}", [*shared, *rest]), SEEDS) for name, (base, *rest) in chosen.items()
+        ]
 
     return {
         "biased": plan(("erm", "jtt", "lff", "xrm", "ddb", "ddb-weights", "ddb-real", "group_dro")),
@@ -149,16 +154,36 @@ def train(target: str, plans: dict[str, Plan], patterns: Sequence[str]) -> None:
         raise FairattnError(f"Nothing is stored, because these runs failed: {', '.join(failures)}.")
 
 
+def packaged_trial(entry: Entry) -> Trial:
+    """The one that leaves the recipe as it is."""
+    return next(trial for trial in entry.trials if entry.resolved(trial, 0) == entry.resolved((), 0))
+
+
+def _packaged_accuracy(plan: Plan, folder: Path) -> dict[str, float]:
+    """At the first seed, whether or not the search chose that trial."""
+    found = {}
+    for entry, seeds in plan:
+        places = {tuple(trial): place for place, trial in read_comparison(folder)[entry.name]["trials"].items()}
+        found[entry.name] = read_result(folder / places[packaged_trial(entry)] / f"seed-{seeds[0]}").test["accuracy"]
+    return found
+
+
 def record(target: str, plans: dict[str, Plan]) -> None:
     boards = {}
-    for name in plans:
+    for name, plan in plans.items():
         folder = runs_folder(sized(target)) / name
         (boards[name],) = collect(folder)
         write_leaderboard([boards[name]], folder)
         show(*board_parts(boards[name]))
+        if any(entry.name == "auto" for entry, _ in plan):
+            boards[name]["packaged_accuracy"] = _packaged_accuracy(plan, folder)
+            for row, twin in zip(boards[name]["rows"], collect(folder, against="auto")[0]["rows"], strict=True):
+                row["minus_auto"] = twin["differences"] and twin["differences"]["worst_group_accuracy"]
     if target not in TIMED:
         for row in (row for board in boards.values() for row in board["rows"]):
             row["cost"] = {part: {"flops": cost["flops"]} for part, cost in row["cost"].items()}
+            if row["search"]:
+                row["search"]["cost"] = {"flops": row["search"]["cost"]["flops"]}
     if target == "leaderboard-ddb":
         store("amplifier", {name: amplifier_facts(runs_folder(target) / name) for name in boards})
     store(sized(target), {"boards": boards})

@@ -27,7 +27,7 @@ GRIDS: Mapping[str, Grid] = {
     "multinli": {
         **_BOTH,
         "erm": ("train.lr", (0.0003, 0.0006)),
-        "jtt": ("method.upweight", (0.5, 1)),
+        "jtt": ("method.upweight", (1, 2)),
         "lff": ("method.floor", (2, 1)),
         "dro": ("method.alpha", (0.8, 0.6)),
         "cvar": ("method.alpha", (0.9, 0.8)),
@@ -35,10 +35,11 @@ GRIDS: Mapping[str, Grid] = {
         "poe": ("method.strength", (1, 1.5)),
     },
 }
+_SAME_FEATURES = "train.encoder_precision=null"
 # Ours take one setting everywhere, and the paper's block has the paper's.
 UNTUNED: Mapping[str, tuple[str, ...]] = {
-    "auto": ("auto",),
-    "auto, 100 labels": ("auto", "method.group_rows=100"),
+    "auto": ("auto", _SAME_FEATURES),
+    "auto, 100 labels": ("auto", _SAME_FEATURES, "method.group_rows=100"),
     "debiased": ("debiased", "model.placement=append"),
     "control": ("erm", "model.placement=append"),
 }
@@ -46,5 +47,5 @@ ORDER = (
     *("erm", "jtt", "lff", "arl", "dro", "balanced", "cvar", "kd", "afr", "poe", "xrm", "debiased", "control"),
     *("auto", "auto, 100 labels", "dfr", "group_dro"),
 )
-_MOST_ASKED_FOR = ("erm", "jtt", "lff", "arl", "dro", "group_dro", *UNTUNED)
+_MOST_ASKED_FOR = ("erm", "jtt", "lff", "arl", "dro", "group_dro", "auto", "auto, 100 labels")
 THREE_SEEDS = {"celeba": _MOST_ASKED_FOR, "multinli": ("erm", "auto")}  # the others have one

@@ -54,7 +54,7 @@ def _outcome(result: Result) -> dict[str, Any]:
 
 
 def multinli() -> dict[str, Any]:
-    recipe = read_recipe("multinli/auto", root_override("multinli"))
+    recipe = read_recipe("multinli/auto", [*root_override("multinli"), "train.encoder_precision=float32"])
     return _outcome(fairattn.train(recipe, out=runs_folder("fit") / "multinli"))
 
 

@@ -1,4 +1,4 @@
-"""The table in docs/performance.md: python -m benchmarks.speed [PART ...]. Nothing else may run meanwhile."""
+"""The tables in docs/performance.md: python -m benchmarks.speed [PART ...]. Nothing else may run meanwhile."""
 
 import subprocess
 import sys
@@ -11,6 +11,7 @@ from fairlearn import metrics
 from sklearn.metrics import accuracy_score
 
 import fairattn
+from benchmarks import speed_fit
 from benchmarks.record import RESULTS, store, stored
 from benchmarks.speed_drop_in import drop_in
 from benchmarks.speed_images import block_step, celeba
@@ -60,6 +61,10 @@ PARTS = {
     "multinli": multinli,
     "scale": scale,
     "celeba": celeba,
+    "fit-pictures": speed_fit.pictures,
+    "fit-texts": speed_fit.texts,
+    "fit-scale": speed_fit.fit_scale,
+    "warm-fair": speed_fit.warm_fair,
 }
 
 
@@ -67,13 +72,14 @@ def main(parts: list[str]) -> None:
     warnings.simplefilter("ignore", fairattn.FairattnWarning)
     keep_freed_memory()  # the trainer does this for the whole process, so every contender gets it
     machine = hardware(torch.device("cpu"), 1)
-    earlier = stored("speed") if parts and (RESULTS / "speed.json").exists() else {}
-    rows = earlier["rows"] if earlier.get("hardware") == machine else {}  # one table, one machine
     for part in parts or PARTS:
+        file = "speed-fit" if PARTS[part].__module__ == speed_fit.__name__ else "speed"
+        earlier = stored(file) if (RESULTS / f"{file}.json").exists() else {}
+        rows = earlier["rows"] if earlier.get("hardware") == machine else {}  # one table, one machine
         for name, sides in PARTS[part]().items():
             rows[name] = {side: asdict(timing) for side, timing in sides.items()}
             print(name, rows[name], flush=True)
-        store("speed", {"hardware": machine, "rows": rows})
+        store(file, {"hardware": machine, "rows": rows})
 
 
 if __name__ == "__main__":

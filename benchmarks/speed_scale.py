@@ -26,11 +26,24 @@ print(json.dumps([time.perf_counter() - began, status_mb("VmHWM")]))
 """
 
 
-def _run(rows: int, folder: Path) -> Timing:
-    random, table = np.random.default_rng(0), folder / f"{rows}.csv"
-    with csv_rows(table) as write:
+def write_table(path: Path, rows: int) -> Path:
+    random = np.random.default_rng(0)
+    with csv_rows(path) as write:
         write([["text", "label"]])
         write([" ".join(WORDS[n] for n in random.integers(len(WORDS), size=22)), row % 2] for row in range(rows))
+    return path
+
+
+def write_encoder(folder: Path) -> Path:
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    transformers.BertTokenizer(vocab={token: n for n, token in enumerate(tokens)}).save_pretrained(folder)
+    sizes = {"hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(tokens), **sizes)).save_pretrained(folder)
+    return folder
+
+
+def _run(rows: int, folder: Path) -> Timing:
+    table = write_table(folder / f"{rows}.csv", rows)
     recipe = {
         "data": {"name": "table", "root": str(table), "text": "text", "target": "label"},
         "model": {"name": str(folder / "model"), "placement": "append", "freeze": True},
@@ -43,10 +56,6 @@ def _run(rows: int, folder: Path) -> Timing:
 
 def scale() -> dict[str, dict[str, Timing]]:
     with tempfile.TemporaryDirectory() as name:
-        folder, tokens = Path(name), ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
-        transformers.BertTokenizer(vocab={token: n for n, token in enumerate(tokens)}).save_pretrained(folder / "model")
-        sizes = {"hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1, "num_attention_heads": 2}
-        transformers.BertModel(transformers.BertConfig(vocab_size=len(tokens), **sizes)).save_pretrained(
-            folder / "model"
-        )
+        folder = Path(name)
+        write_encoder(folder / "model")
         return {"scale": {"other": _run(SMALL, folder), "fairattn": _run(10 * SMALL, folder)}}

@@ -29,6 +29,14 @@ GOALS = {
     "help": Goal("fairattn --help", "", "seconds", 0.5),
     "scale": Goal("a run on 200,000 rows", "one on 20,000", "slower", 11),
 }
+FIT_GOALS = {
+    "precision_pictures": Goal("encoding pictures", "float32", "faster", 2),
+    "precision_texts": Goal("encoding texts", "float32", "faster", 2),
+    "peer_pictures": Goal("a cold fit on 10,000 pictures", "the plain script", "faster", 1.5),
+    "peer_texts": Goal("a cold fit on 20,000 texts", "the plain script", "faster", 1.5),
+    "fit_scale": Goal("fit on 200,000 texts, with a tiny encoder", "one on 20,000", "slower", 11),
+    "warm_fair": Goal("a warm celeba/fair", "", "seconds", 8),
+}
 
 
 def _verdict(goal: Goal, ours: float, other: float) -> tuple[str, str, bool]:
@@ -43,9 +51,9 @@ def _verdict(goal: Goal, ours: float, other: float) -> tuple[str, str, bool]:
             return f"{significant(ours)} s", f"{goal.target:g} s", ours < goal.target
 
 
-def speed_table(rows: dict[str, dict[str, dict[str, Any]]]) -> Table:
+def speed_table(rows: dict[str, dict[str, dict[str, Any]]], goals: dict[str, Goal]) -> Table:
     shown = []
-    for name, goal in GOALS.items():
+    for name, goal in goals.items():
         sides = [rows[name][side] for side in ("fairattn", "other") if side in rows[name]]
         result, target, is_met = _verdict(goal, sides[0]["seconds"], sides[-1]["seconds"])
         seconds = " / ".join(significant(side["seconds"]) for side in sides)

@@ -17,16 +17,16 @@ import fairattn
 from benchmarks import suite_contenders
 from benchmarks.record import runs_folder, store
 from benchmarks.suite_tables import every_task, suite_table
-from benchmarks.suite_tasks import TASKS, Task, columns_of
+from benchmarks.suite_tasks import NAME, PRECISION, TASKS, Task, columns_of
 from fairattn.cli.output import show
 from fairattn.files import replacing
 from fairattn.tasks.environment import hardware
 
-SEEDS, KINDS = (0, 1, 2), ("linear", "auto")
+SEEDS, KINDS = (0,) if PRECISION else (0, 1, 2), ("linear", "auto")
 
 
 def _path(kind: str, task: Task, seed: int) -> Path:
-    return runs_folder("suite") / kind / f"{task.data}-{task.target}-{seed}.npz"
+    return runs_folder(NAME) / kind / f"{task.data}-{task.target}-{seed}.npz"
 
 
 def _predict(kind: str, tasks: list[Task], seed: int) -> None:
@@ -57,7 +57,7 @@ def _figures(task: Task, split: str, predictions: np.ndarray) -> dict[str, float
 
 
 def _scores(task: Task, split: str) -> dict[str, Any]:
-    """By column, each figure's mean over the finished seeds, and each seed's worst group."""
+    """By column, each figure's mean over the finished seeds, and each seed's worst group and accuracy."""
     by_column: dict[str, list[dict[str, float]]] = {}
     for path in filter(Path.exists, (_path(kind, task, seed) for kind in KINDS for seed in SEEDS)):
         for name, predictions in np.load(path).items():
@@ -67,6 +67,7 @@ def _scores(task: Task, split: str) -> dict[str, Any]:
     return {
         column: {figure: fmean(seed[figure] for seed in seeds) for figure in seeds[0]}
         | {"worst_by_seed": [seed["worst_group"] for seed in seeds]}
+        | {"accuracy_by_seed": [seed["accuracy"] for seed in seeds]}
         for column, seeds in by_column.items()
     }
 
@@ -86,7 +87,7 @@ def main() -> None:
     found = {"split": split, "tasks": {str(task): scores for task in tasks if (scores := _scores(task, split))}}
     show(f"Accuracy / worst group on {split} rows, percent.", every_task(found), suite_table(found))
     if options.test and all(_path(*unit).exists() for unit in itertools.product(KINDS, TASKS, SEEDS)):
-        store("suite", found | {"hardware": hardware(torch.device("cpu"), 1)})
+        store(NAME, found | {"hardware": hardware(torch.device("cpu"), 1)})
 
 
 if __name__ == "__main__":

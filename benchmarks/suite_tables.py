@@ -47,6 +47,21 @@ def every_task(found: Found) -> Table:
     return _table({name: [columns] for name, columns in found["tasks"].items()}, COLUMNS)
 
 
+def precision_table(plain: Found, quick: Found) -> Table:
+    """The mean of all tasks at the first seed, beside how far float32's own seeds lie apart."""
+
+    def by_seed(found: Found, column: str, figure: str) -> list[float]:
+        seeds = zip(*(task[column][f"{figure}_by_seed"] for task in found["tasks"].values()), strict=True)
+        return [fmean(seed) for seed in seeds]
+
+    rows = []
+    for column in ("no labels", "100 labels", "auto", "auto, 100 labels"):
+        own, other = ([by_seed(found, column, figure) for figure in ("accuracy", "worst")] for found in (plain, quick))
+        cells = ([seeds[0] for seeds in own], [seeds[0] for seeds in other], [max(s) - min(s) for s in own])
+        rows.append([column, *(" / ".join(map(percent, cell)) for cell in cells)])
+    return Table(["Accuracy / worst group", "float32", "int8", "Range of float32's three seeds"], rows)
+
+
 def share_gained_by_labels(found: Found) -> float:
     """What 100 labels add to auto's worst group, as a share of its distance to the mean group, by least squares."""
     tasks = found["tasks"].values()

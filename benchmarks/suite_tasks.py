@@ -1,5 +1,6 @@
 """The suite's tasks, and their rows as arrays. Each data set is encoded once, into the feature cache."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ CELEBA_TARGETS = (
     *("Blond_Hair", "Wavy_Hair", "Bags_Under_Eyes", "Big_Nose", "Mouth_Slightly_Open", "Smiling"),
     *("Arched_Eyebrows", "High_Cheekbones", "Bushy_Eyebrows", "Black_Hair"),
 )
+PRECISION = os.environ.get("PRECISION") or None  # of the encoder
+NAME = f"suite-{PRECISION}" if PRECISION else "suite"
 _FROZEN = {"debias": False, "freeze": "all", "pool": "native"}
 _PICTURES = {"name": "facebook/dinov2-small", **_FROZEN}
 _TEXTS = {"name": "sentence-transformers/all-MiniLM-L6-v2", **_FROZEN}
@@ -44,7 +47,9 @@ class Task:
     def recipe(self, *overrides: str) -> Recipe:
         section, model = _SOURCES[self.data]
         columns = {"root": str(required_folder(self.data)), "target": self.target, "sensitive": self.attribute}
-        return load_recipe({"data": section | columns, "model": model}, overrides)
+        return load_recipe(
+            {"data": section | columns, "model": model, "train": {"encoder_precision": PRECISION}}, overrides
+        )
 
 
 TASKS = (
@@ -82,7 +87,7 @@ def backbone_of(task: Task, names: tuple[str, ...] = SPLITS) -> Iterator[Backbon
 @cache
 def features_of(data: str) -> dict[str, np.ndarray]:
     """What `embed` gives for each split's rows. All tasks of a data set have the same rows."""
-    file = runs_folder("suite") / f"{data}.npz"
+    file = runs_folder(NAME) / f"{data}.npz"
     if not file.exists():
         with backbone_of(next(task for task in TASKS if task.data == data)) as backbone, replacing(file) as temporary:
             np.savez(temporary, **{name: backbone.embeddings(name).numpy() for name in SPLITS})

@@ -1,7 +1,6 @@
 """Fill the docs' tables and plots from benchmarks/results: python -m benchmarks.tables."""
 
 import re
-import statistics
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from benchmarks import (
     attention_tables,
     audit_tables,
     estimator,
+    field_tables,
     fit_tables,
     generative_figures,
     generative_tables,
@@ -22,11 +22,10 @@ from benchmarks import (
 )
 from benchmarks.amplifier import amplifier_tables
 from benchmarks.record import machine, stored
-from benchmarks.speed_table import speed_table
+from benchmarks.speed_table import FIT_GOALS, GOALS, Goal, speed_table
 from fairattn.files import write_text
-from fairattn.reports import plots
 from fairattn.reports.board_tables import Board, cost_note, differences_table, mean_and_spread, results_table
-from fairattn.reports.tables import Table, percent, significant, span
+from fairattn.reports.tables import Table, significant, span
 
 ROOT = Path(__file__).parents[1]
 _PLACE = re.compile(r"<!-- table: ([\w -]+) -->\n.*?<!-- end -->", re.DOTALL)
@@ -36,11 +35,6 @@ Parts = list[Table | str | None]
 
 def board(target: str, name: str) -> Board:
     return stored(target)["boards"][name]
-
-
-def own_row(found: Board, name: str) -> dict[str, Any]:
-    """The row that is selected as its recipe says, which comes before one selected on groups."""
-    return next(row for row in found["rows"] if row["name"] == name)
 
 
 def _figures(row: dict[str, Any]) -> list[str]:
@@ -69,14 +63,6 @@ def main_results() -> Parts:
     return [Table(header, rows), f"Energy is {found['energy_source']}. {machine(found['hardware'][0])}"]
 
 
-def three_tasks() -> Parts:
-    boards, rows = stored("leaderboard-celeba")["boards"], []
-    for name in ("erm", "debiased", "jtt", "fair", "group_dro"):
-        worst = [own_row(found, name)["figures"]["worst_group_accuracy"]["mean"] for found in boards.values()]
-        rows.append([name, percent(statistics.fmean(worst))])
-    return [Table(["Recipe", "Worst group, mean of the three tasks"], rows)]
-
-
 def variants(target: str) -> Parts:
     (found,) = stored(target)["boards"].values()
     found["rows"] = [row for row in found["rows"] if row["group_labels"] == "none"]
@@ -84,23 +70,25 @@ def variants(target: str) -> Parts:
     return [Table(["Variant", "Accuracy", "Worst group", "EOd", "TFLOPs"], rows), differences_table(found)]
 
 
-def speed() -> Parts:
-    found = stored("speed")
-    return [speed_table(found["rows"]), machine(found["hardware"])]
+def speed(name: str, goals: dict[str, Goal]) -> Parts:
+    found = stored(name)
+    return [speed_table(found["rows"], goals), machine(found["hardware"])]
 
 
 TABLES: dict[str, Callable[[], Parts]] = {
     "main-results": main_results,
-    "three-tasks": three_tasks,
     **{target: partial(variants, target) for target in ("ablation", "length-batching")},
     "suite": lambda: [suite_tables.suite_table(stored("suite"))],
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],
-    "speed": speed,
+    "suite-int8": lambda: [suite_tables.precision_table(stored("suite"), stored("suite-int8"))],
+    "speed": partial(speed, "speed", GOALS),
+    "speed-fit": partial(speed, "speed-fit", FIT_GOALS),
     "startup": startup.table,
     "estimator": estimator.table,
     "api": api.reference,
     "amplifier": amplifier_tables,
     **attention_tables.TABLES,
+    **field_tables.TABLES,
     **audit_tables.TABLES,
     **fit_tables.TABLES,
     **repair_table.TABLES,
@@ -124,9 +112,8 @@ def filled_pages() -> dict[Path, str]:
 if __name__ == "__main__":
     for path, text in filled_pages().items():
         write_text(path, text)
-    for against in ("accuracy", "energy"):
-        plot = plots.trade_off(board("leaderboard-celeba", "Blond_Hair"), against)
-        write_text(ROOT / "docs" / "images" / f"blond-hair-{against}.svg", plot)
+    for data in ("celeba", "multinli"):
+        write_text(ROOT / "docs" / "images" / f"board-{data}.svg", field_tables.plot(data))
     write_text(ROOT / "docs" / "images" / "suite-labels.svg", suite_tables.labels_plot(stored("suite")))
     for name, draw in generative_figures.FIGURES.items():
         write_text(ROOT / "docs" / "images" / f"{name}.svg", draw(stored("generative")))

@@ -26,8 +26,19 @@ class Penalized(Plain):
     penalty: float = Field(default=0.1, ge=0)  # lambda
     widths: tuple[Width, ...] = Field(default=(32, 32, 16), min_length=1)
     outer: bool = False
-    draws: Literal[1, 2] = 1
-    reduction: Literal["mean", "sum"] = "mean"  # over the model's weights
+    draws: int = Field(default=1, ge=1, le=256)
+    reduction: Literal["mean", "sum", "share"] = "mean"  # over the model's weights
+    sets: int = Field(default=1, ge=1, le=4096)  # 1 is the batch itself
+    held_out: float = Field(default=0, ge=0, lt=1)
+    wait: int = Field(default=0, ge=0)  # calls without the penalty; it then grows over as many
+
+    @model_validator(mode="after")
+    def _has_enough_sets(self) -> Self:
+        if self.sets < 4 and (self.held_out or self.reduction == "share"):
+            raise ValueError("held_out and reduction=share need several sets. Set sets to 4 or more")
+        if self.reduction == "share" and self.draws < 2:
+            raise ValueError("reduction=share needs several draws to tell bias from variance. Set draws to 2 or more")
+        return self
 
 
 METHODS: dict[str, type[Settings]] = {"plain": Plain, "ple": Penalized, "em": Plain}

@@ -10,6 +10,7 @@ from fairattn.groups.linear import Linear
 from fairattn.groups.operations import charge_product
 
 MOMENTUM = 0.9
+ROWS_PER_PRODUCT = 128  # BLAS first copies a larger matrix, which takes longer than a product with so few outputs
 
 
 class Random(Protocol):
@@ -41,6 +42,13 @@ def error_groups(labels: np.ndarray, is_missed: np.ndarray) -> np.ndarray:
     return 2 * labels + is_missed
 
 
+def _blocks(start: int, end: int) -> list[slice]:
+    return [
+        slice(first, min(first + ROWS_PER_PRODUCT, end))
+        for first in range(start, max(end, start + 1), ROWS_PER_PRODUCT)
+    ]
+
+
 def train_twins(
     features: np.ndarray, labels: np.ndarray, class_count: int, lr: float, steps: int, random: Random
 ) -> Twins:
@@ -49,19 +57,20 @@ def train_twins(
     owner = random.permutation(count) % 2
     # With each twin's rows side by side and classes in the first axis, every step works on contiguous memory.
     order = np.argsort(owner, kind="stable")
-    inputs = np.vstack([features[order].T, np.ones((1, count))], dtype=np.float32)
+    inputs = np.hstack([features[order], np.ones((count, 1))], dtype=np.float32)
     middle = count - int(owner.sum())
-    halves, rows = (slice(middle), slice(middle, None)), np.arange(count)
+    halves, rows, width = (_blocks(0, middle), _blocks(middle, count)), np.arange(count), inputs.shape[1]
     first_cell, current = owner[order] * class_count, labels[order]
-    weight = np.zeros((2, class_count, len(inputs)), np.float32)
+    weight = np.zeros((2, class_count, width), np.float32)
     velocity, own = np.zeros_like(weight), np.full((class_count, count), 1 / class_count, np.float32)
     for _ in range(steps):
         cell = first_cell + current
         own[current, rows] -= 1
         own /= (class_count * np.bincount(cell)).astype(np.float32)[cell]
-        velocity = MOMENTUM * velocity + np.stack([own[:, half] @ inputs[:, half].T for half in halves])
+        velocity = MOMENTUM * velocity + np.stack([sum(own[:, b] @ inputs[b] for b in half) for half in halves])
         weight -= lr * velocity
-        chances = (weight.reshape(-1, len(inputs)) @ inputs).reshape(2, class_count, count)
+        flat = weight.reshape(-1, width)
+        chances = np.hstack([flat @ inputs[b].T for half in halves for b in half]).reshape(2, class_count, count)
         np.exp(chances - chances.max(1, keepdims=True), out=chances)
         chances /= chances.sum(1, keepdims=True)
         own = np.hstack([chances[0, :, :middle], chances[1, :, middle:]])
@@ -70,8 +79,8 @@ def train_twins(
         is_flipped = random.random(count)[order] < (surest - 1 / class_count) * class_count / (class_count - 1)
         changed = np.flatnonzero(is_flipped & (other[current, rows] < surest))
         current[changed] = other[:, changed].argmax(0)
-    charge_product(count, len(inputs), 3 * class_count, steps)
-    flat = weight.reshape(-1, len(inputs))
+    charge_product(count, width, 3 * class_count, steps)
+    flat = weight.reshape(-1, width)
     return Twins(Linear(flat[:, :-1], flat[:, -1]), float((current != labels[order]).mean()), lr)
 
 

@@ -41,8 +41,8 @@ class _Runs:
         return folder.group_selected_predictions if self.on_groups else folder.predictions
 
 
-def collect(folder: Path) -> list[dict[str, Any]]:
-    """The boards as plain data, which is also how they are stored."""
+def collect(folder: Path, against: str | None = None) -> list[dict[str, Any]]:
+    """The boards as plain data, which is also how they are stored. Differences are from ERM, or the row `against`."""
     if not folder.is_dir():
         raise FairattnError(f"{folder} is not a folder. Name one that holds runs.")
     results = []
@@ -75,7 +75,7 @@ def collect(folder: Path) -> list[dict[str, Any]]:
         by_board.setdefault((result.record["data"]["fingerprint"], result.cost["energy_source"]), []).append(result)
     if len(by_board) > 1:
         notes.append("Runs on different data, or with measured and estimated energy, are on separate boards.")
-    return [_board(runs, notes) for members in by_board.values() if (runs := _rows_of(members, entries))]
+    return [_board(runs, notes, against) for members in by_board.values() if (runs := _rows_of(members, entries))]
 
 
 def _settings(result: Result) -> dict[str, str]:
@@ -145,10 +145,12 @@ def _is_plain_erm(runs: _Runs) -> bool:
     return recipe["method"]["name"] == "erm" and not recipe["model"]["debias"] and is_label_free
 
 
-def _board(rows: list[_Runs], notes: list[str]) -> dict[str, Any]:
+def _board(rows: list[_Runs], notes: list[str], against: str | None) -> dict[str, Any]:
     record = rows[0].results[0].record
     data, recipe = record["data"], record["recipe"]["data"]
     reference = min(filter(_is_plain_erm, rows), key=lambda runs: runs.name != "erm", default=None)
+    if against is not None:
+        reference = next(runs for runs in rows if runs.name == against)
     machines = {json.dumps(result.record["hardware"]) for runs in rows for result in runs.results}
     if len(machines) > 1:
         notes = [*notes, "These runs used different hardware or threads, so their seconds and Wh do not compare."]

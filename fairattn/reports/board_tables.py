@@ -42,18 +42,20 @@ def _label(row: dict[str, Any]) -> list[str]:
 
 def results_table(board: Board) -> Table:
     names = SHORT if has_groups(board) else {"accuracy": "Accuracy", "worst_class_accuracy": "Worst class"}
-    header = ["Method", "Group labels", "Seeds", *names.values(), *(title for _, title, _ in _COSTS)]
+    units = [cost for cost in _COSTS if cost[0] in board["rows"][0]["cost"]["own"]]
+    header = ["Method", "Group labels", "Seeds", *names.values(), *(title for _, title, _ in units)]
     rows = []
     for row in board["rows"]:
         figures = [mean_and_spread(row["figures"][name]) for name in names]
         if row["worst_group_interval"]:
             figures[1] += f" ({span(row['worst_group_interval'])})"
-        costs = [significant(row["cost"]["own"][unit] / scale) for unit, _, scale in _COSTS]
+        costs = [significant(row["cost"]["own"][unit] / scale) for unit, _, scale in units]
         rows.append([*_label(row), str(len(row["seeds"])), *figures, *costs])
     if len({significant(row["cost"]["shared"]["flops"] / 1e12) for row in board["rows"]}) > 1:
-        header.append("Shared Wh")
+        unit, title, scale = units[0]
+        header.append(f"Shared {title}")
         for cells, row in zip(rows, board["rows"], strict=True):
-            cells.append(significant(row["cost"]["shared"]["energy_wh"]))
+            cells.append(significant(row["cost"]["shared"][unit] / scale))
     return Table(header, rows, text_columns=2)
 
 
@@ -74,15 +76,17 @@ def heading(board: Board) -> str:
 
 def cost_note(board: Board) -> str:
     shared = board["rows"][0]["cost"]["shared"]
-    note = f"Costs are each run's own, and energy is {board['energy_source']}."
-    if "Shared Wh" in results_table(board).header or not shared["seconds"]:
+    note = "Costs are each run's own" + f", and energy is {board['energy_source']}" * ("energy_wh" in shared) + "."
+    if results_table(board).header[-1].startswith("Shared") or not any(shared.values()):
         return note
     return f"{note} The feature cache that all share adds {_amounts(shared)}."
 
 
 def _amounts(cost: dict[str, float]) -> str:
     return ", ".join(
-        f"{significant(cost[unit] / scale)} {title.replace('Sec', 'sec')}" for unit, title, scale in _COSTS
+        f"{significant(cost[unit] / scale)} {title.replace('Sec', 'sec')}"
+        for unit, title, scale in _COSTS
+        if unit in cost
     )
 
 

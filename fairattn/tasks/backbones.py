@@ -12,6 +12,7 @@ from fairattn.models.config import ModelConfig
 from fairattn.tasks.recipe import Recipe
 from fairattn.training.backbone import Backbone
 from fairattn.training.batches import derived_seed
+from fairattn.training.precision import Precision
 from fairattn.training.session import Session
 
 _WHAT_MODEL = ("name", "pretrained", "options")
@@ -30,6 +31,10 @@ class RunBackbones:
         self._given, self._trust_remote_code = given, trust_remote_code
         self._built: dict[str, Backbone] = {}
         self.own = self._build(recipe.model, recipe.data, given)  # without feeds until it is asked for by name
+
+    @property
+    def precision(self) -> Precision | None:
+        return next(filter(None, (backbone.precision for backbone in self._built.values())), None)
 
     def named(self, name: str | None, plain_size: int | None = None) -> Backbone:
         config, data = self._recipe.model, self._recipe.data

@@ -124,6 +124,8 @@ class ClassificationRun:
         (criterion, chosen), *others = stages.choices(model, self.method).items()
         backbone = stages.backbone_of(model)
         self._write_inferred_groups(folder, stages, model)
+        if self.recipe.train.encoder_precision not in (None, "auto") and self._backbones.precision is None:
+            stages.warn("Left out: train.encoder_precision, which acts only on frozen layers that go into the cache.")
         check = WeaknessCheck(stages, backbone)
         if stages.plain is None and (problem := check.warning(chosen.scores)):  # else the method has its own opponent
             stages.details["weak"] = problem
@@ -214,6 +216,7 @@ class ClassificationRun:
         inputs = {name: tensor.to(self.session.device) for name, tensor in feed.prepare(typical).items()}
         return {
             "name": backbone.title,
+            "encoder_precision": self._backbones.precision,
             "parameters": sum(weight.numel() for weight in model.parameters()),
             "trained_parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
             "forward": forward_counts(merged(model.model), lambda copy: call(copy, inputs)),

@@ -13,7 +13,8 @@ from fairattn.data.config import PointsConfig
 from fairattn.errors import FairattnError, warn
 from fairattn.generative import fitting, models, pictures
 from fairattn.generative.config import PIXELS, GeneratorConfig, Penalized
-from fairattn.generative.generator import Generator, seeded
+from fairattn.generative.diagnosis import ple_facts
+from fairattn.generative.generator import Generator
 from fairattn.generative.judge import Judge, encoder_named, some_rows
 from fairattn.generative.ple import PLE, check_generative
 from fairattn.generative.points import Points, load_points
@@ -78,8 +79,8 @@ class GenerationRun:
         with session.charging("test"), session.meter.flops.counting():
             test = self._test(generators)
             sensitivity = self._sensitivity(first, owner)
-            term = self._penalty_term(first, owner)
-        for message in test["warnings"]:
+            facts = self._ple_facts(first, owner)
+        for message in (*test["warnings"], *facts["warnings"]):
             warn(message)
         if session.accelerator.is_main_process:
             first.save(folder.model)
@@ -90,7 +91,7 @@ class GenerationRun:
         return {
             "group_labels": "none",
             "test": test,
-            "method": {"name": self.recipe.method_name, "sensitivity": sensitivity, "penalty_term": term},
+            "method": {"name": self.recipe.method_name, "sensitivity": sensitivity, **facts},
             "model": {"name": name, "parameters": sum(weight.numel() for weight in first.parameters())},
         }
 
@@ -143,15 +144,12 @@ class GenerationRun:
             "warnings": warnings,
         }
 
-    @torch.no_grad()
-    def _penalty_term(self, generator: Generator, owner: PLE | None) -> float | None:
-        """What the penalty adds to the loss of one batch. Where that is next to nothing, so is its effect."""
+    def _ple_facts(self, generator: Generator, owner: PLE | None) -> dict[str, Any]:
         if owner is None:
-            return None
+            return {"penalty_term": None, "warnings": []}
         values = self.points.values["train"]
         rows = np.random.default_rng(0).permutation(len(values))[: self.recipe.train.batch_size]
-        with seeded(0):
-            return owner.config.penalty * float(owner.eval().terms(generator.to_points(values[rows]))[1])
+        return ple_facts(owner, generator.to_points(values[rows]))
 
     @torch.no_grad()
     def _sensitivity(self, generator: Generator, owner: PLE | None) -> float | None:

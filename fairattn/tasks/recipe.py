@@ -94,6 +94,8 @@ def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data
             f"The task {outline.task} keeps its last step and has no head. Remove train.selection, "
             "train.also_select_on_groups and train.head_lr."
         )
+    if train.encoder_precision and outline.task not in ("classification", "repair"):
+        raise FairattnError(f"The task {outline.task} has no frozen encoder. Remove train.encoder_precision.")
     return Recipe(outline.task, data, model, name, method, train, checked(task.score, outline.score, "score"))
 
 

@@ -13,8 +13,9 @@ method:
   name: auto # fits a plain model and fairer ones, keeps the best on validation, and gives a verdict
   group_rows: 0 # the most training and validation rows whose sensitive values may be read, or all
   fine_tune: false # true also trains the encoder, which pairs of texts need
-train: # for a model that is fine-tuned
-  epochs: {epochs}
+train:
+  encoder_precision: auto # int8 or bfloat16 for the frozen encoder, where that is faster and passes a check
+  epochs: {epochs} # this and the rest are for a model that is fine-tuned
   batch_size: {batch_size}
   lr: {lr}
   head_lr: 1e-3

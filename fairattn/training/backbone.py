@@ -16,7 +16,9 @@ from fairattn.models.classifier import Classifier
 from fairattn.models.embedding import embedding, reads_text
 from fairattn.models.preprocessing import ModelInputs, Preprocessing
 from fairattn.training.batches import inference_batches
+from fairattn.training.choosing_precision import chosen_arithmetic
 from fairattn.training.feed import Feed
+from fairattn.training.precision import Arithmetic, Precision
 from fairattn.training.session import Session
 
 
@@ -27,6 +29,12 @@ class Backbone:
         self.feeds: dict[str, Feed] = {}
         self._flops: dict[str, int] = {}
         self._halving = Halving()
+        self._arithmetic = Arithmetic(self.template, session)
+
+    @property
+    def precision(self) -> Precision | None:
+        """In which the training rows were cached, if `train.encoder_precision` chose it."""
+        return self._arithmetic.precision if any(feed.cached for feed in self.feeds.values()) else None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -37,7 +45,13 @@ class Backbone:
         feed = self.feeds[name] = Feed(split.inputs, self.preprocessing, augment=augment)
         if self.template.frozen_layers is not None and self.session.config.cache:
             fingerprint = self.fingerprint + self.template.frozen_description() + split.inputs_fingerprint
-            feed.use_cache(self.template, self.session, fingerprint, f"{self.title}, {name}")
+            if name == "train" and not feed.reason_not_to_cache:
+                self._arithmetic = chosen_arithmetic(self.template, self.session, feed, fingerprint)
+            # The test rows meet the model as it is saved.
+            arithmetic = (
+                self._arithmetic if name in ("train", "validation") else Arithmetic(self.template, self.session)
+            )
+            feed.use_cache(arithmetic, self.session, fingerprint, f"{self.title}, {name}")
         if feed.cached is not None:
             ledger = self.session.shared if is_shared else self.session.ledger
             ledger[f"encode {name} ({self.title})"] = feed.cached.cost

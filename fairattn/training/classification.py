@@ -1,10 +1,12 @@
 """Training a classifier with a method, as a job for the loop."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairattn.attention.alignment import AlignmentHead
 from fairattn.devices import moved
@@ -16,6 +18,13 @@ from fairattn.training.job import RowsJob, trained_parameters
 from fairattn.training.learner import Batch, Learner, run_model
 
 
+def _quick_attention() -> AbstractContextManager[object]:
+    """Without AMX, a CPU's fused attention takes three times as long in bfloat16 to train as the plain formula."""
+    if torch.is_autocast_enabled("cpu") and not torch.cpu._is_amx_tile_supported():
+        return sdpa_kernel(SDPBackend.MATH)
+    return nullcontext()
+
+
 class Objective(nn.Module):
     def __init__(self, model: Classifier, method: Learner) -> None:
         super().__init__()
@@ -25,7 +34,8 @@ class Objective(nn.Module):
 
     def forward(self, loaded: tuple[Batch, Tensor]) -> Tensor:
         batch, own_labels = loaded
-        loss = self.method.loss(batch, run_model(self.model, batch))
+        with _quick_attention():
+            loss = self.method.loss(batch, run_model(self.model, batch))
         if not isinstance(loss, Tensor) or loss.ndim:
             raise FairattnError(f"{type(self.method).__name__}.loss must return one number as a tensor. Take the mean.")
         for alignment in self._alignments:

@@ -24,6 +24,7 @@ class TrainConfig(Settings):
     warmup: float = Field(default=0.05, ge=0, lt=1)
     decay: Literal["linear", "cosine", "none"] = "linear"
     mixed_precision: Literal["no", "bf16", "fp16"] | None = None  # None leaves it to `accelerate launch`
+    encoder_precision: Literal["float32", "bfloat16", "int8", "auto"] | None = None  # None follows mixed_precision
     group_by_length: bool = True
     cache: bool = True
     seed: int = Field(default=0, ge=0, lt=2**32)

@@ -1,6 +1,7 @@
 """A split's inputs as the model takes them, from the cache or prepared on the fly. It holds no labels or groups."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -15,6 +16,7 @@ from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, Prepr
 from fairattn.prefetch import prefetched, workers_for
 from fairattn.training import cache
 from fairattn.training.batches import inference_batches
+from fairattn.training.precision import Arithmetic
 from fairattn.training.session import Session
 
 TOKENS_PER_ENCODING_BATCH = {"cpu": 2048, "other": 32768}  # a CPU is fastest while a batch fits its own caches
@@ -75,29 +77,42 @@ class Feed:
             there["tokens"] = there["tokens"].float()
         return there, shape_key(inputs)
 
-    def use_cache(self, model: Classifier, session: Session, fingerprint: str, title: str) -> None:
-        """Read from the cache from now on, filling it first if need be. `fingerprint` stands for weights and data."""
-        accelerator = session.accelerator
-        precision = "" if accelerator.mixed_precision == "no" else accelerator.mixed_precision
+    @property
+    def reason_not_to_cache(self) -> str | None:
+        if self.augment:
+            return "augmentation is random"
         # Tensors from the user's data set may be augmented there, so only pictures and texts are cached.
-        if self.augment or self.inputs.kind == "tensor":
-            reason = "augmentation is random" if self.augment else "the data set's tensors may be random"
-            note(f"{title}: encoding on the fly, because {reason}")
-            return
+        return "the data set's tensors may be random" if self.inputs.kind == "tensor" else None
+
+    def layout(self, model: Classifier, session: Session) -> cache.Layout:
         first = {name: tensor.to(session.device) for name, tensor in self.prepare(np.arange(1)).items()}
         _, count, width = model.encode(first).shape
-        layout = cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
+        return cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
+
+    def _key(self, arithmetic: Arithmetic, fingerprint: str) -> str:
+        parts = (cache.FORMAT, fingerprint, self.preprocessing.fingerprint(), arithmetic.key)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+    def is_in_cache(self, arithmetic: Arithmetic, fingerprint: str) -> bool:
+        """Whole or in part."""
+        return os.path.isfile(cache.features_folder() / self._key(arithmetic, fingerprint) / cache.INFO)  # noqa: PTH113  (never raises)
+
+    def use_cache(self, arithmetic: Arithmetic, session: Session, fingerprint: str, title: str) -> None:
+        """Read from the cache from now on, filling it first if need be. `fingerprint` stands for weights and data."""
+        if self.reason_not_to_cache:
+            note(f"{title}: encoding on the fly, because {self.reason_not_to_cache}")
+            return
+        accelerator, layout = session.accelerator, self.layout(arithmetic.model, session)
         budget = TOKENS_PER_ENCODING_BATCH["cpu" if session.device.type == "cpu" else "other"]
         batches = inference_batches(np.arange(len(self)), max(1, int(budget // layout.lengths.mean())), self.lengths)
-        key = hashlib.sha256(repr((cache.FORMAT, fingerprint, self.preprocessing.fingerprint(), precision)).encode())
         with accelerator.local_main_process_first():
             try:
                 self.cached = cache.open_or_fill(
-                    key.hexdigest()[:24],
+                    self._key(arithmetic, fingerprint),
                     title,
                     layout,
                     batches,
-                    lambda remaining: self._encode(model, session, remaining),
+                    lambda remaining: self._encode(arithmetic, session, remaining),
                     lambda: session.meter.read(fresh=True),
                     is_checked=not accelerator.is_local_main_process,
                 )
@@ -106,12 +121,12 @@ class Feed:
         if session.sum(self.cached is None)[0]:  # every process must take the same path
             self.cached = None
 
-    def _encode(self, model: Classifier, session: Session, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
+    def _encode(self, arithmetic: Arithmetic, session: Session, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
         known, halving, device = dict[str, int](), Halving(), session.device
 
         def encode(inputs: ModelInputs) -> torch.Tensor:
-            with session.meter.flops.counting(known, shape_key(inputs)), session.accelerator.autocast():
-                return model.encode({name: moved(tensor, device) for name, tensor in inputs.items()})
+            with session.meter.flops.counting(known, shape_key(inputs)):
+                return arithmetic.encode({name: moved(tensor, device) for name, tensor in inputs.items()})
 
         with ThreadPoolExecutor(1) as reader:  # decodes the next batch while this one is encoded
             ahead = reader.submit(self._prepare_for, batches[0], device)

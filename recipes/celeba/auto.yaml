@@ -9,3 +9,5 @@ model:
   name: facebook/dinov2-small
 method:
   name: auto
+train:
+  encoder_precision: auto

@@ -7,4 +7,5 @@ method:
   name: auto
   fine_tune: true
 train:
+  encoder_precision: auto
   lr: 3e-4

@@ -3,4 +3,4 @@ extends: erm
 method:
   name: jtt
   first_epochs: 0.2
-  upweight: 0.5
+  upweight: 1

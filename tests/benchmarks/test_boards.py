@@ -6,11 +6,13 @@ import zipfile
 import pytest
 
 from benchmarks import boards
+from benchmarks.field import UNTUNED
 from benchmarks.subsets import cut
 from fairattn import FairattnError
 from fairattn.data.config import DataConfig
 from fairattn.data.sources import load_splits
 from fairattn.tasks.recipe import load_recipe
+from fairattn.tasks.recipe_files import packaged_recipes
 
 
 def contents(name, root, **keys):
@@ -57,8 +59,20 @@ def test_celeba_is_cut_from_a_longer_list(real_data, tmp_path):
 def test_full_boards_have_the_papers_model_and_schedule(data, paper, monkeypatch):
     monkeypatch.setenv("FULL", "1")
     monkeypatch.delenv("DATA", raising=False)
-    chosen, _ = next(iter(boards.TARGETS[f"leaderboard-{data}"]().values()))
+    chosen = [entry for entry, _ in next(iter(boards.TARGETS[f"leaderboard-{data}"]().values()))]
     recipes, expected = {entry.name: entry.resolved((), 0) for entry in chosen}, load_recipe(f"{data}/paper/{paper}")
     assert {recipe.model.name for recipe in recipes.values()} == {expected.model.name}
     assert recipes["debiased"].data == expected.data
     assert recipes["debiased"].train.model_copy(update={"also_select_on_groups": False}) == expected.train
+
+
+@pytest.mark.parametrize("data", ["celeba", "multinli"])
+def test_every_baseline_gets_two_trials_of_which_one_is_its_packaged_recipe(data, monkeypatch):
+    monkeypatch.delenv("DATA", raising=False)
+    plan = next(iter(boards.TARGETS[f"leaderboard-{data}"]().values()))
+    tuned = [entry for entry, _ in plan if entry.name not in UNTUNED]
+    packaged = {name.partition("/")[2] for name in packaged_recipes() if name.startswith(data) and "paper" not in name}
+    assert packaged - {entry.name for entry, _ in plan} <= {"fair", "groups", "ddb", "balanced"}
+    for entry in tuned:
+        assert [entry.resolved(trial, 0) == entry.resolved((), 0) for trial in entry.trials].count(False) == 1
+        assert len(entry.trials) == 2

@@ -11,7 +11,7 @@ from fairattn import FairattnError, train
 from fairattn.reports.board import collect
 from fairattn.reports.plots import pareto_front
 from fairattn.runs.result import read_result
-from fairattn.workflows.compare import compare, entries_from
+from fairattn.workflows.compare import Entry, compare, entries_from
 from tests import tiny
 from tests.tiny import changed
 
@@ -117,3 +117,14 @@ def test_boards_keep_apart_what_does_not_compare(text_recipe, tmp_path, cli):
 
 def test_the_pareto_front_holds_the_unbeaten_points():
     assert pareto_front([(1, 5), (2, 4), (2, 3), (0, 5), (3, 1)]) == [0, 1, 4]
+
+
+def test_trials_share_a_first_stage_and_end_as_they_would_alone(text_recipe, tmp_path):
+    recipe = changed(text_recipe, "method.name=jtt", "method.first_epochs=0.2", "train.epochs=1")
+    trials = [("method.upweight=1",), ("method.upweight=3",), ("method.upweight=3", "train.lr=0.002")]
+    assert not compare([Entry("jtt", recipe, (), trials)], [0], tmp_path / "board")
+    assert len(list((tmp_path / "board" / ".stages").iterdir())) == 2
+    alone = train(changed(recipe, "method.upweight=3"), out=tmp_path / "alone").record
+    shared = json.loads((tmp_path / "board/jtt/method.upweight=3/seed-0/result.json").read_text())
+    assert (shared["history"], shared["test"]) == (alone["history"], alone["test"])
+    assert (shared["cost"]["flops"], shared["resumed_from_step"]) == (alone["cost"]["flops"], None)
