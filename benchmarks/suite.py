@@ -22,7 +22,7 @@ from fairattn.cli.output import show
 from fairattn.files import replacing
 from fairattn.tasks.environment import hardware
 
-SEEDS, KINDS = (0,) if PRECISION else (0, 1, 2), ("linear", "auto")
+SEEDS, KINDS = ((0,), ("auto",)) if PRECISION else ((0, 1, 2), ("linear", "auto"))
 
 
 def _path(kind: str, task: Task, seed: int) -> Path:
@@ -57,7 +57,7 @@ def _figures(task: Task, split: str, predictions: np.ndarray) -> dict[str, float
 
 
 def _scores(task: Task, split: str) -> dict[str, Any]:
-    """By column, each figure's mean over the finished seeds, and each seed's worst group and accuracy."""
+    """By column, each figure's mean over the finished seeds, and each seed's worst group."""
     by_column: dict[str, list[dict[str, float]]] = {}
     for path in filter(Path.exists, (_path(kind, task, seed) for kind in KINDS for seed in SEEDS)):
         for name, predictions in np.load(path).items():
@@ -67,7 +67,6 @@ def _scores(task: Task, split: str) -> dict[str, Any]:
     return {
         column: {figure: fmean(seed[figure] for seed in seeds) for figure in seeds[0]}
         | {"worst_by_seed": [seed["worst_group"] for seed in seeds]}
-        | {"accuracy_by_seed": [seed["accuracy"] for seed in seeds]}
         for column, seeds in by_column.items()
     }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.suite_tasks import Task, columns_of, features_of, splits_of
+from benchmarks.suite_tasks import PRECISION, Task, columns_of, features_of, splits_of
 from fairattn import FairClassifier
 from fairattn.groups.guess import evenly
 from fairattn.groups.heads import plain_head, weighted_head
@@ -59,7 +59,7 @@ def linear(tasks: Sequence[Task], seed: int) -> Predictions:
 def auto(tasks: Sequence[Task], seed: int, checkpoints: Path) -> Predictions:
     """What `fit` gives. Its attention head reads no groups, so one set of checkpoints serves all the tasks."""
     found = {}
-    for served, rows in [(tasks, 0), *(([task], 100) for task in tasks)]:
+    for served, rows in [(tasks, 0), *(([task], 100) for task in tasks if not PRECISION)]:
         recipe = served[0].recipe("method.name=auto", f"method.group_rows={rows}", f"train.seed={seed}")
         session = Session(start_accelerator(recipe.train, checkpoints), recipe.train, checkpoints)
         try:

@@ -29,13 +29,14 @@ def mean(tasks: Iterable[Found], column: str, figure: str = "worst_group") -> fl
     return fmean(task[column][figure] for task in tasks)
 
 
-def _table(rows: dict[str, list[Found]], columns: Sequence[str]) -> Table:
-    def cell(tasks: list[Found], column: str) -> str:
-        if not all(column in task for task in tasks):
-            return ""
-        return f"{percent(mean(tasks, column, 'accuracy'))} / {percent(mean(tasks, column))}"
+def _cell(tasks: list[Found], column: str) -> str:
+    if not all(column in task for task in tasks):
+        return ""
+    return f"{percent(mean(tasks, column, 'accuracy'))} / {percent(mean(tasks, column))}"
 
-    lines = [[title, *(cell(tasks, column) for column in columns)] for title, tasks in rows.items()]
+
+def _table(rows: dict[str, list[Found]], columns: Sequence[str]) -> Table:
+    lines = [[title, *(_cell(tasks, column) for column in columns)] for title, tasks in rows.items()]
     return Table(["Task", *columns], lines)
 
 
@@ -48,18 +49,16 @@ def every_task(found: Found) -> Table:
 
 
 def precision_table(plain: Found, quick: Found) -> Table:
-    """The mean of all tasks at the first seed, beside how far float32's own seeds lie apart."""
-
-    def by_seed(found: Found, column: str, figure: str) -> list[float]:
-        seeds = zip(*(task[column][f"{figure}_by_seed"] for task in found["tasks"].values()), strict=True)
-        return [fmean(seed) for seed in seeds]
-
+    """The mean of all tasks, beside how far float32's own seeds lie apart."""
     rows = []
-    for column in ("no labels", "100 labels", "auto", "auto, 100 labels"):
-        own, other = ([by_seed(found, column, figure) for figure in ("accuracy", "worst")] for found in (plain, quick))
-        cells = ([seeds[0] for seeds in own], [seeds[0] for seeds in other], [max(s) - min(s) for s in own])
-        rows.append([column, *(" / ".join(map(percent, cell)) for cell in cells)])
-    return Table(["Accuracy / worst group", "float32", "int8", "Range of float32's three seeds"], rows)
+    for column in ("auto's plain", "auto"):
+        by_seed = zip(*(task[column]["worst_by_seed"] for task in plain["tasks"].values()), strict=True)
+        worst = [fmean(seed) for seed in by_seed]
+        cells = [_cell(families(found)[ALL], column) for found in (plain, quick)]
+        rows.append([column, *cells, f"{percent(min(worst))} to {percent(max(worst))}"])
+    return Table(
+        ["Accuracy / worst group", "float32, three seeds", "int8, one seed", "float32's worst group by seed"], rows
+    )
 
 
 def share_gained_by_labels(found: Found) -> float:

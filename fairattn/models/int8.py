@@ -1,9 +1,25 @@
 """Linear layers in 8-bit integers on a CPU, with the oneDNN kernels that come with torch."""
 
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor, nn
+
+
+def _products(levels: Tensor, step: float, zero: int, packed: Tensor, scales: Tensor, bias: Tensor | None) -> Tensor:
+    zeros = torch.zeros(len(scales), dtype=torch.long)
+    return torch.ops.onednn.qlinear_pointwise(
+        levels, step, zero, packed, scales, zeros, bias, 1.0, 0, torch.float32, "none", [], ""
+    )
+
+
+@cache
+def highest_weight() -> int:
+    """A processor without VNNI adds two products in 16 bits, where only 7-bit weights cannot overflow."""
+    packed = torch.ops.onednn.qlinear_prepack(torch.full((64, 64), 127, dtype=torch.int8), None)
+    found = _products(torch.full((64, 64), 255, dtype=torch.uint8), 1.0, 0, packed, torch.ones(64), None)
+    return 127 if (found == 64 * 127 * 255).all() else 63
 
 
 def int8_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Tensor], Tensor]:
@@ -12,7 +28,7 @@ def int8_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Te
     `charge` is told of the operations, which torch's counter cannot see.
     """
     weight, bias = layer.weight.detach().float(), None if layer.bias is None else layer.bias.detach().float()
-    scales, zeros = weight.abs().amax(1).clamp_min(1e-12) / 127, torch.zeros(len(weight), dtype=torch.long)
+    scales = weight.abs().amax(1).clamp_min(1e-12) / highest_weight()
     packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().to(torch.int8), None)
 
     def forward(tokens: Tensor) -> Tensor:
@@ -23,9 +39,6 @@ def int8_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Te
         step = (high - low) / 254  # one level is spare, because the zero is rounded up
         zero = int(-low / step) + 1
         levels = torch.add(torch.tensor(zero + 0.5), rows, alpha=1 / step).to(torch.uint8)  # the cast rounds down
-        found = torch.ops.onednn.qlinear_pointwise(
-            levels, step, zero, packed, scales, zeros, bias, 1.0, 0, torch.float32, "none", [], ""
-        )
-        return found.view(*tokens.shape[:-1], -1)
+        return _products(levels, step, zero, packed, scales, bias).view(*tokens.shape[:-1], -1)
 
     return forward

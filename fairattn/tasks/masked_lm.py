@@ -88,7 +88,9 @@ class MaskedLMRun:
                 warnings.append(f"The text has only {len(added):,} other whole words for method.random_words.")
                 warn(warnings[-1])
             width = output_matrix(lm.model).shape[1]
-            regularizer = CollapseRegularizer([*self.listed, *added], width, pairing=method.pairing)
+            regularizer = CollapseRegularizer(
+                [*self.listed, *added], width, pairing=method.pairing, train_features=method.train_features
+            )
         before = self._measured("before")
         job = MaskedLMJob(session, FINAL_STAGE, lm, self.corpus.train, self.words, method, regularizer)
         job.lengths = self.lengths

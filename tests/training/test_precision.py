@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from fairattn import FairattnError, FairattnWarning, train
-from fairattn.models.int8 import int8_linear
+from fairattn.models.int8 import highest_weight, int8_linear
 from fairattn.models.predictor import Predictor
 from fairattn.training import cache, choosing_precision, precision
 from tests.tiny import changed
@@ -15,12 +15,12 @@ FROZEN = ("model.freeze=1", "train.epochs=1")
 
 def int8_works():
     try:
-        return torch.allclose(int8_linear(layer := nn.Linear(64, 8), int)(x := torch.randn(4, 64)), layer(x), atol=0.05)
+        return bool(highest_weight())
     except (RuntimeError, AttributeError):
         return False
 
 
-needs_int8 = pytest.mark.skipif(not int8_works(), reason="this processor has no exact int8 products")
+needs_int8 = pytest.mark.skipif(not int8_works(), reason="this build of torch has no int8 kernels")
 
 
 def cached(split):
@@ -34,7 +34,7 @@ def test_an_int8_layer_errs_by_no_more_than_its_rounding(has_bias, shift):
     layer, tokens, charged = nn.Linear(48, 20, has_bias), torch.randn(3, 7, 48) + shift, []
     found = int8_linear(layer, charged.append)(tokens)
     of_inputs = (tokens.max().clamp_min(0) - tokens.min().clamp_max(0)) / 254 / 2
-    of_weights = layer.weight.abs().amax(1) / 127 / 2
+    of_weights = layer.weight.abs().amax(1) / highest_weight() / 2
     bound = of_inputs * layer.weight.abs().sum(1) + (tokens.abs() + of_inputs).sum(2, keepdim=True) * of_weights
     assert ((found - layer(tokens)).abs() <= bound / 2).all()  # the errors of 48 terms partly cancel
     assert charged == [2 * 21 * 48 * 20]
