@@ -63,9 +63,8 @@ def cost() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", _MEASURED, "fit", required_folder("utkface"), "--out", Path(folder, "run")]
         environment, began = os.environ | {"FAIRATTN_CACHE": str(Path(folder, "cache"))}, time.perf_counter()
-        done = subprocess.run(
-            [*command, "--target", "age50", "--sensitive", "gender"], env=environment, capture_output=True, check=True
-        )
+        command += ["--target", "age50", "--sensitive", "gender", "train.encoder_precision=float32"]
+        done = subprocess.run(command, env=environment, capture_output=True, check=True)
         seconds, result = time.perf_counter() - began, read_result(Path(folder, "run"))
     return _outcome(result) | {
         "rows": sum(split["rows"] for split in result.record["data"]["splits"].values()),

@@ -33,12 +33,12 @@ def test_overrides_and_extends(tmp_path):
     recipe = load_recipe(
         tmp_path / "mine.yaml", ["data.sensitive=[Male, Young]", "data.root=a #1: b", "model.freeze=1"]
     )
-    assert (recipe.train.epochs, recipe.method.upweight, recipe.data.sensitive) == (9, 50, ("Male", "Young"))
+    assert (recipe.train.epochs, recipe.method.upweight, recipe.data.sensitive) == (9, "auto", ("Male", "Young"))
     assert recipe.data.root.endswith("a #1: b")
     assert recipe.model.freeze == 1
     assert recipe.model.freeze is not True
     assert load_recipe("celeba/jtt", ["method.alpha=0.5", "method.name=cvar"]).method.alpha == 0.5
-    assert load_recipe("celeba/jtt", ["method.name=jtt"]).method.upweight == 50
+    assert load_recipe("celeba/jtt", ["method.name=jtt"]).method.upweight == "auto"
 
 
 @pytest.mark.parametrize(

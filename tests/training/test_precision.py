@@ -47,7 +47,8 @@ def test_training_rows_are_close_to_float32_and_test_rows_meet_the_saved_model(n
     assert [run.record["model"]["encoder_precision"] for run in (plain, quick)] == [None, name]
     assert quick.cost["shared"]["flops"] == plain.cost["shared"]["flops"]
     one, other = (tokens.astype(float) for tokens in cached("train"))
-    assert 0 < np.abs(one - other).max() < 0.05 * one.std()
+    coarseness = 127 / highest_weight() if name == "int8" else 1
+    assert 0 < np.abs(one - other).max() < 0.05 * coarseness * one.std()
     assert len(cached("test")) == 1
     texts = pd.read_csv(next((tmp_path / "reviews").glob("test.*")))["text"]
     written = pd.read_csv(quick.path / "predictions.csv").filter(like="prob").to_numpy()
