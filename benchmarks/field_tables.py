@@ -69,8 +69,8 @@ def summary(data: str) -> Parts:
 def headline() -> Parts:
     found, lines = {"Blond_Hair": boards("celeba")["Blond_Hair"], "MultiNLI": boards("multinli")["multinli"]}, []
     for title, board in found.items():
-        lines.append([title, *(_cell(regimes(board, name)[0]) for name in ("erm", "auto"))])
-    return [Table(["Accuracy / worst group", "Tuned ERM", "fit"], lines)]
+        lines.append([title, *map(_cell, (*regimes(board, "erm"), regimes(board, "auto")[0]))])
+    return [Table(["Accuracy / worst group", "Plain, tuned", "Plain, tuned on group labels", "fit"], lines)]
 
 
 def _listed(parts: Iterable[str]) -> str:

@@ -15,9 +15,8 @@ import numpy as np
 import torch
 
 import fairattn
-from benchmarks.record import required_folder, root_override, run_parts, runs_folder
+from benchmarks.record import required_folder, run_parts
 from fairattn.runs.result import Result, read_result
-from fairattn.tasks.recipe_files import read_recipe
 
 SETS = 100
 _MEASURED = """
@@ -53,11 +52,6 @@ def _outcome(result: Result) -> dict[str, Any]:
     return audits | {"verdict": record["verdict"], "chosen": record["method"]["chosen"], "hardware": record["hardware"]}
 
 
-def multinli() -> dict[str, Any]:
-    recipe = read_recipe("multinli/auto", [*root_override("multinli"), "train.encoder_precision=float32"])
-    return _outcome(fairattn.train(recipe, out=runs_folder("fit") / "multinli"))
-
-
 def cost() -> dict[str, Any]:
     """A whole command with an empty cache, beside the encoder's pass within it."""
     with tempfile.TemporaryDirectory() as folder:
@@ -77,4 +71,4 @@ def cost() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    run_parts("fit", {"verdicts": verdicts, "multinli": multinli, "cost": cost})
+    run_parts("fit", {"verdicts": verdicts, "cost": cost})

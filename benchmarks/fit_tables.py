@@ -5,7 +5,6 @@ from typing import Any
 from benchmarks.record import machine, stored
 from benchmarks.suite_tables import families, mean
 from fairattn.reports.tables import Table, percent, significant
-from fairattn.reports.verdict import verdict_line
 
 Parts = list[Table | str | None]
 OUTCOMES = ("fairer", "no_difference", "worse")
@@ -33,11 +32,6 @@ def verdicts() -> Parts:
     return [Table(["Verdicts on 100 planted data sets with", *OUTCOMES], rows)]
 
 
-def multinli() -> Parts:
-    found = stored("fit")["multinli"]
-    return [f"> {verdict_line(found['verdict'])}", f"The winner was: {found['chosen']}."]
-
-
 def cost() -> Parts:
     found: dict[str, Any] = stored("fit")["cost"]
     encoder, own = found["encoder"], found["own"]
@@ -51,4 +45,4 @@ def cost() -> Parts:
     ]
 
 
-TABLES = {"headline": headline, "verdicts": verdicts, "fit-multinli": multinli, "fit-cost": cost}
+TABLES = {"headline": headline, "verdicts": verdicts, "fit-cost": cost}

@@ -57,9 +57,10 @@ class ProductOfExperts(Method):
         expert_rows: int = Field(default=20_000, ge=4)  # the expert trains in memory, on at most so many rows
 
     expert: Tensor
+    expert_stage = "expert"
 
     def prepare(self, stages: Stages) -> None:
-        found = stages.compute("expert", lambda: fit_expert(stages, self.config))
+        found = stages.compute(self.expert_stage, lambda: fit_expert(stages, self.config))
         labels = {"train": stages.labels("train"), "validation": stages.labels("validation")}
         expert = self.config.strength * found["train"]
         if not self.config.scale_prior:

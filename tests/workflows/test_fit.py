@@ -148,7 +148,8 @@ def test_pairs_are_fine_tuned_against_their_words(cli, bert_folder):
     columns = ["--input", "premise", "--input", "hypothesis", f"model.name={bert_folder}", "train.epochs=1"]
     assert cli("fit", "pairs.csv", *columns, "--fine-tune", "--out", "run")[0] == 0
     method = read_result(Path("run")).record["method"]
-    assert [candidate["name"] for candidate in method["candidates"]] == ["fine-tuned", "fine-tuned against words"]
+    names = [candidate["name"] for candidate in method["candidates"]]
+    assert names == ["fine-tuned", "fine-tuned against words", "fine-tuned against more words"]
     assert method["group_source"] == "words"
 
 

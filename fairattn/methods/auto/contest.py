@@ -20,6 +20,7 @@ from fairattn.training.stages import Stages
 
 READER_ROWS = 4000  # on which a trained model's features are searched for the shortcut, validation's first
 FEWEST_STEPS, MOST_STEPS, MOST_EPOCHS = 300, 3000, 20  # of the attention head
+WIDER_EXPERT = ProductOfExperts.Config(strength=1.5, scale_prior=False)  # the best `poe` of the MultiNLI board
 
 
 class Contest:
@@ -59,11 +60,17 @@ class Contest:
         self._add_trained("fine-tuned", self._stages.fit("fine-tuned", select="accuracy", budget_share=budget_share))
 
     def add_fine_tuned_against_words(self, budget_share: float) -> None:
-        """Plain fine-tuning, and one that is given the words' own chances, so that it need not learn them.
+        """Plain fine-tuning, and two that are given the words' own chances, so that they need not learn them.
 
-        Neither is steered: rows that defy their words are also just hard, and evening them out costs much accuracy.
+        None is steered: rows that defy their words are also just hard, and evening them out costs much accuracy.
         """
-        learners = {"fine-tuned": None, "fine-tuned against words": ProductOfExperts(WORD_EXPERT)}
+        wider = ProductOfExperts(WIDER_EXPERT)
+        wider.expert_stage = "wider-expert"
+        learners = {
+            "fine-tuned": None,
+            "fine-tuned against words": ProductOfExperts(WORD_EXPERT),
+            "fine-tuned against more words": wider,
+        }
         for place, (name, learner) in enumerate(learners.items(), start=1):
             stage, share = name.replace(" ", "-"), budget_share * place / len(learners)
             model = self._models[name] = self._stages.fit(stage, learner, select="accuracy", budget_share=share)
