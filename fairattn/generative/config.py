@@ -22,6 +22,10 @@ class Plain(Settings):
     generations: int = Field(default=1, ge=1)
 
 
+class Smoothed(Plain):
+    prior: float = Field(default=0, ge=0)  # rows that each component is given beforehand
+
+
 class Penalized(Plain):
     penalty: float = Field(default=0.1, ge=0)  # lambda
     widths: tuple[Width, ...] = Field(default=(32, 32, 16), min_length=1)
@@ -41,7 +45,7 @@ class Penalized(Plain):
         return self
 
 
-METHODS: dict[str, type[Settings]] = {"plain": Plain, "ple": Penalized, "em": Plain}
+METHODS: dict[str, type[Settings]] = {"plain": Plain, "ple": Penalized, "em": Smoothed}
 
 
 class ScoreConfig(Settings):

@@ -13,6 +13,7 @@ from fairattn.generative.config import Penalized
 from fairattn.generative.generator import Generator
 from fairattn.generative.models import SMALLEST_VARIANCE, Mixture
 from fairattn.generative.ple import PLE
+from fairattn.generative.smoothed_em import MOST_STEPS, TOLERANCE, smoothed_em
 from fairattn.training.job import RowsJob
 from fairattn.training.loop import Loop
 from fairattn.training.session import Session
@@ -70,25 +71,35 @@ def start_mixture(model: Mixture, points: Tensor, seed: int) -> None:
         model.means.copy_(torch.from_numpy(centres))
 
 
-def fit_by_em(session: Session, name: str, generator: Generator, rows: np.ndarray) -> None:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.mixture import GaussianMixture
-
+def fit_by_em(session: Session, name: str, generator: Generator, rows: np.ndarray, prior: float) -> None:
     model = generator.model
     if not isinstance(model, Mixture):
         raise FairattnError("EM fits only the built-in mixture. Set model.name=mixture, or another method.name.")
+    points = generator.to_points(rows).flatten(1).double().numpy()
+    start = [part.detach().numpy() for part in (model.logits.double().softmax(0), model.means, model.variances)]
+    with session.charging(name):
+        fitted = smoothed_em(points, start[0], start[1], start[2], prior) if prior else _plain_em(points, *start)
+    model.assign(*map(torch.from_numpy, fitted))
+
+
+def _plain_em(
+    points: np.ndarray, weights: np.ndarray, means: np.ndarray, variances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
     mixture = GaussianMixture(
-        len(model.logits),
+        len(weights),
         covariance_type="diag",
         reg_covar=SMALLEST_VARIANCE,
-        tol=1e-6,  # scikit-learn's own stops long before the likelihood's maximum
-        max_iter=1000,
-        weights_init=model.logits.detach().double().softmax(0).numpy(),
-        means_init=model.means.detach().numpy(),
-        precisions_init=1 / model.variances.detach().numpy(),
+        tol=TOLERANCE,  # scikit-learn's own stops long before the likelihood's maximum
+        max_iter=MOST_STEPS,
+        weights_init=weights,
+        means_init=means,
+        precisions_init=1 / variances,
         random_state=0,
     )
-    with session.charging(name), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        mixture.fit(generator.to_points(rows).flatten(1).double().numpy())
-    model.assign(*map(torch.from_numpy, (mixture.weights_, mixture.means_, mixture.covariances_)))
+        mixture.fit(points)
+    return mixture.weights_, mixture.means_, mixture.covariances_

@@ -24,7 +24,8 @@ from fairattn.generative.features import BLOCK, checked_features
 from fairattn.generative.pictures import square_pixels
 
 DEFAULT_SIZE = 28
-_WEIGHTS, _MEANS = np.array([0.8, 0.2]), np.array([0.0, 2.0])  # the PLE paper's mixture, with variances of 1
+RARE_MEAN = 2.0
+_WEIGHTS, _MEANS = np.array([0.8, 0.2]), np.array([0.0, RARE_MEAN])  # the PLE paper's mixture, with variances of 1
 _DRAWN_ROWS = {"train": 200, "validation": 2000, "test": 100_000}
 
 

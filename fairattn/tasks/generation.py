@@ -12,12 +12,12 @@ from fairattn.console import note
 from fairattn.data.config import PointsConfig
 from fairattn.errors import FairattnError, warn
 from fairattn.generative import fitting, models, pictures
-from fairattn.generative.config import PIXELS, GeneratorConfig, Penalized
+from fairattn.generative.config import PIXELS, GeneratorConfig, Penalized, Smoothed
 from fairattn.generative.diagnosis import ple_facts
 from fairattn.generative.generator import Generator
 from fairattn.generative.judge import Judge, encoder_named, some_rows
 from fairattn.generative.ple import PLE, check_generative
-from fairattn.generative.points import Points, load_points
+from fairattn.generative.points import RARE_MEAN, Points, load_points
 from fairattn.models.origin import weights_digest
 from fairattn.runs.folder import RunFolder
 from fairattn.tasks.identity import DATA, GIVEN_WEIGHTS
@@ -109,8 +109,8 @@ class GenerationRun:
                 fitting.start_mixture(model, points, derived_seed(recipe.train.seed, name))
         else:
             generator = Generator(copy.deepcopy(self._given).cpu(), None, shape, are_pictures, recipe.data.columns)
-        if recipe.method_name == "em":
-            fitting.fit_by_em(self.session, name, generator, rows)
+        if isinstance(recipe.method, Smoothed):
+            fitting.fit_by_em(self.session, name, generator, rows, recipe.method.prior)
             return generator, None
         ple = recipe.method if isinstance(recipe.method, Penalized) else None
         share = number / recipe.method.generations
@@ -126,6 +126,7 @@ class GenerationRun:
                 raise FairattnError(f"Generation {number} has the loss {loss} on the test rows. Lower train.lr.")
             is_likelihood = points.true_loss is not None and self._given is None
             found.append({"loss": loss, "kl": loss - (points.true_loss or 0) if is_likelihood else None})
+            found[-1]["tail"] = None if points.true_loss is None else float((samples > RARE_MEAN).mean())
             found[-1] |= judge.scores(samples)
         warnings = []
         if points.classes and judge.sorter_accuracy is None:

@@ -86,6 +86,15 @@ def test_a_later_generation_sees_only_the_one_before(tmp_path):
     assert 0 < divergences[0] < 2 < 100 < divergences[-1]  # the variance shrinks by a fifth each time
 
 
+def test_a_prior_keeps_the_spread_and_the_tail_is_the_true_one(tmp_path):
+    recipe = {"extends": "generation/mixture", "method": {"prior": 3}}
+    (found,) = train(changed(recipe, "data.limit=20000"), out=tmp_path / "many").test["generations"]
+    assert found["tail"] == pytest.approx(0.8 * 0.02275 + 0.2 * 0.5, abs=0.012)
+    few = [train(changed(recipe, "data.limit=4", f"method.prior={k}"), out=tmp_path / str(k)) for k in (0, 3)]
+    plain, smoothed = (float(load_generator(run.path).model.variances.min().detach()) for run in few)
+    assert plain < 3 / 7 < smoothed
+
+
 def test_pictures_need_no_classes(tmp_path):
     recipe = tiny.vae_recipe(tiny.write_pictures(tmp_path / "pictures", 60) / "dark")
     first = train(recipe, out=tmp_path / "run").test["generations"][0]
