@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import math
 import sys
 import warnings
 from pathlib import Path
@@ -21,6 +22,7 @@ from benchmarks.suite_tasks import NAME, PRECISION, TASKS, Task, columns_of
 from fairattn.cli.output import show
 from fairattn.files import replacing
 from fairattn.tasks.environment import hardware
+from fairattn.training import precision
 
 SEEDS, KINDS = ((0,), ("auto",)) if PRECISION else ((0, 1, 2), ("linear", "auto"))
 
@@ -91,6 +93,9 @@ def main() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fairattn.FairattnWarning)
+    # A run that fell back would pass float32's figures off as another precision's. Speed is no concern here.
+    warnings.filterwarnings("error", "The encoder stays in float32")
+    precision.FEWEST_TIMED_SECONDS = math.inf
     try:
         main()
     except fairattn.FairattnError as error:

@@ -12,6 +12,7 @@ from fairattn.training.session import Session
 
 FEWEST_OPERATIONS = 2e12  # some ten seconds of a CPU; with less to encode, `auto` does not check
 LEAST_GAIN = 1.3  # for which `auto` leaves float32
+LEAST_NAMED_GAIN = 0.75  # below 1, so that timing noise does not undo a named precision
 _FASTEST_FIRST: tuple[Precision, ...] = ("int8", "bfloat16")
 
 
@@ -44,7 +45,7 @@ def _choose(rivals: list[Arithmetic], session: Session, feed: Feed, fingerprint:
     sample = {name: tensor.to(session.device) for name, tensor in feed.prepare(rows).items()}
     check, objections = SampleCheck(model, session, sample), []
     for place, rival in enumerate(rivals[:last]):
-        if (objection := check.objection(rival, LEAST_GAIN if is_auto else 1)) is None:
+        if (objection := check.objection(rival, LEAST_GAIN if is_auto else LEAST_NAMED_GAIN)) is None:
             note(f"The frozen encoder reads the training and validation rows in {rival.precision}.")
             return place
         objections.append(f"{rival.precision} {objection}")

@@ -78,13 +78,13 @@ def test_an_int8_that_fails_its_check_leaves_the_run_as_in_float32(kernel, said,
 
 @needs_int8
 def test_auto_takes_the_first_that_pays_and_then_keeps_to_its_cache(text_recipe, tmp_path, monkeypatch):
-    def chosen(folder, seconds):
+    def chosen(folder, seconds, wanted="auto"):
         def timed(encode, sample):
             return real(encode, sample)[0], seconds[encode.__self__.precision]
 
         monkeypatch.setattr(precision, "_timed", timed)
         monkeypatch.setenv("FAIRATTN_CACHE", str(tmp_path / folder))
-        recipe = changed(text_recipe, *FROZEN, "train.encoder_precision=auto", "train.max_steps=1")
+        recipe = changed(text_recipe, *FROZEN, f"train.encoder_precision={wanted}", "train.max_steps=1")
         return train(recipe, out=tmp_path / f"run{len(list(tmp_path.iterdir()))}").record["model"]["encoder_precision"]
 
     real, fast = precision._timed, {"float32": 1, "int8": 0.4, "bfloat16": 0.5}
@@ -94,6 +94,9 @@ def test_auto_takes_the_first_that_pays_and_then_keeps_to_its_cache(text_recipe,
     assert chosen("b", fast | {"int8": 0.9}) == "bfloat16"
     assert chosen("c", fast | {"int8": 0.9, "bfloat16": 3}) == "float32"
     assert chosen("b", fast) == "bfloat16"
+    assert chosen("d", fast | {"int8": 1.1}, "int8") == "int8"
+    with pytest.warns(FairattnWarning, match="int8 is 0.5 times as fast"):
+        assert chosen("e", fast | {"int8": 2}, "int8") == "float32"
 
 
 def test_a_precision_that_cannot_act_is_named(text_recipe, tmp_path):
