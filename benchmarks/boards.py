@@ -7,6 +7,7 @@ With FULL=1 the boards take the papers' models and schedules, for the whole data
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -29,8 +30,8 @@ BOTH_SELECTIONS = "train.also_select_on_groups=true"
 CELEBA_TASKS = {"Blond_Hair": "Male", "Wavy_Hair": "Male", "Bags_Under_Eyes": "Young"}
 # Four of the six layers are frozen and cached, which makes a run about five times as quick as the recipes' own.
 SMALLER_MULTINLI = ("model.placement=last", "model.freeze=4", "train.lr=3e-4")
-# One epoch shows no row twice, and dropout takes a quarter of a step on a CPU.
-NO_DROPOUT = "model.options={hidden_dropout_prob: 0.0, attention_probs_dropout_prob: 0.0}"
+# Half an epoch keeps the field's 45 trainings within hours. It shows no row twice, so the costly dropout can go.
+HALF_AN_EPOCH = ("train.epochs=0.5", "model.options={hidden_dropout_prob: 0.0, attention_probs_dropout_prob: 0.0}")
 _STEADY = ("train.warmup=0", "train.decay=none")
 AS_IN_THE_PAPER = {
     "celeba": ("model.name=vit_small_patch16_224.dino", "data.image_size=224", "train.epochs=12", *_STEADY),
@@ -107,7 +108,9 @@ def multinli() -> dict[str, Plan]:
     if is_full():
         return {"multinli": field("multinli")}
     bfloat16 = ["train.mixed_precision=bf16"] * torch.cpu._is_avx512_bf16_supported()
-    return {"multinli": field("multinli", *SMALLER_MULTINLI, NO_DROPOUT, *bfloat16)}
+    plan = field("multinli", *SMALLER_MULTINLI, *HALF_AN_EPOCH, *bfloat16)
+    own = {"kd": ["method.teacher_epochs=1"]}  # still twice the student's
+    return {"multinli": [(replace(e, overrides=[*e.overrides, *own.get(e.name, [])]), seeds) for e, seeds in plan]}
 
 
 def length_batching() -> dict[str, Plan]:
