@@ -11,8 +11,6 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
-import torch
-
 from benchmarks.amplifier import amplifier_facts
 from benchmarks.field import GRIDS, ORDER, THREE_SEEDS, UNTUNED
 from benchmarks.record import root_override, runs_folder, store
@@ -107,9 +105,8 @@ def celeba() -> dict[str, Plan]:
 def multinli() -> dict[str, Plan]:
     if is_full():
         return {"multinli": field("multinli")}
-    bfloat16 = ["train.mixed_precision=bf16"] * torch.cpu._is_avx512_bf16_supported()
-    plan = field("multinli", *SMALLER_MULTINLI, *HALF_AN_EPOCH, *bfloat16)
-    own = {"kd": ["method.teacher_epochs=1"]}  # still twice the student's
+    plan = field("multinli", *SMALLER_MULTINLI, *HALF_AN_EPOCH)
+    own = {"kd": ["method.teacher_epochs=1"], "jtt": ["method.first_epochs=0.1"]}  # first stages are halved too
     return {"multinli": [(replace(e, overrides=[*e.overrides, *own.get(e.name, [])]), seeds) for e, seeds in plan]}
 
 

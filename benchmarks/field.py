@@ -27,7 +27,7 @@ GRIDS: Mapping[str, Grid] = {
     "multinli": {
         **_BOTH,
         "erm": ("train.lr", (0.0003, 0.0006)),
-        "jtt": ("method.upweight", (1, 2)),
+        "jtt": ("method.upweight", (0.5, 1)),
         "lff": ("method.floor", (2, 1)),
         "dro": ("method.alpha", (0.8, 0.6)),
         "cvar": ("method.alpha", (0.9, 0.8)),
