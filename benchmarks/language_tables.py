@@ -1,38 +1,43 @@
 """The docs' tables from `make collapse`."""
 
-from benchmarks.record import stored
-from fairattn.reports.language import MEASURES, PROBES, probe_span, probe_value
-from fairattn.reports.tables import Table, figure
+from typing import Any
 
-TUNED = ("plain", "collapse", "diluted")
+from benchmarks.record import stored
+from fairattn.reports.language import PROBES, probe_span, probe_value
+from fairattn.reports.tables import Table
 
 
 def measures() -> list[Table]:
-    found = stored("collapse")
-    models = {"untouched": found["plain"]["before"], **{name: found[name]["after"] for name in TUNED}}
-    rows = [["held-out masked-LM loss", *(figure(own["loss"]) for own in models.values())]]
-    shown = [("encoder", "listed", key) for key in MEASURES]
-    shown += [("encoder", "random", "unc3"), ("encoder", "vocabulary", "unc3"), ("output", "listed", "unc3")]
-    shown += [("output", "listed", "nc4")]
-    rows += [
-        [f"{MEASURES[key]}, {kind}, {words}", *(figure(own["collapse"][kind][words][key]) for own in models.values())]
-        for kind, words, key in shown
+    found = stored("collapse")["tuned"]
+    rows = [
+        [
+            name + " (chosen)" * (name in found["chosen"].values()),
+            *(f"{own['loss']:.3f}", f"{own['unc3']:.4f}", f"{own['bias_left']:.2f}"),
+        ]
+        for name, own in ({"plain": found["control"]} | found["settings"]).items()
     ]
-    return [Table(["Measure, features, words", *models], rows)]
+    return [Table(["Term and weight", "Held-out loss", "(U)NC3 of the listed words", "Bias left"], rows)]
+
+
+def _change(own: dict[str, Any], change: dict[str, Any]) -> str:
+    """A dagger marks that the interval excludes 0 and that every seed agrees."""
+    value, ends = probe_value(own, change["value"]), [*(change["interval"] or [0]), *change["by_seed"]]
+    interval = f" ({probe_span(own | change)})" if change["interval"] else ""
+    return value + interval + " †" * (min(ends) > 0 or max(ends) < 0)
 
 
 def probes() -> list[Table]:
-    found, names = stored("collapse"), ("untouched", *TUNED)
+    found = stored("collapse")["tuned"]
+    chosen = list(found["chosen"].values())
     rows = [
         [
-            f"{PROBES[probe]}: {figures[0]['name']}",
-            probe_value(figures[0], figures[0]["unbiased"]),
-            *(f"{probe_value(own, own['value'])} ({probe_span(own)})" for own in figures),
+            f"{PROBES[own['probe']]}: {own['name']}",
+            *(probe_value(own, own[key]) for key in ("unbiased", "untouched", "value")),
+            *(_change(own, found["settings"][name]["changes"][place]) for name in chosen),
         ]
-        for probe in found["untouched"]["probes"]
-        for figures in zip(*(found[name]["probes"][probe] for name in names), strict=True)
+        for place, own in enumerate(found["control"]["figures"])
     ]
-    return [Table(["Probe", "Ideal", *names], rows)]
+    return [Table(["Probe", "Ideal", "untouched", "plain", *(f"{name} minus plain" for name in chosen)], rows)]
 
 
 def reference() -> list[str]:
