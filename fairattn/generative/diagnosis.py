@@ -20,7 +20,12 @@ def ple_facts(ple: PLE, batch: Tensor) -> dict[str, Any]:
         loss, drift = map(float, ple.terms(batch))
         gain = ple.gain_from_reading(batch)
     term, least = config.penalty * drift, NEGLIGIBLE * max(abs(loss), 1)
-    if gain < 10 * least:
+    if abs(term) > max(abs(loss), 1):
+        warnings.append(
+            f"PLE's penalty outweighs the loss: {term:.3g} beside {loss:.3g}. The fit may have diverged. "
+            "Lower method.penalty."
+        )
+    elif gain < 10 * least:
         fix = "Set method.sets=16" if config.sets == 1 else "Lower method.penalty or train.lr, or raise method.wait"
         warnings.append(
             f"PLE's hypernetwork is nearly constant: a set's own weights lower its loss of {loss:.3g} by {gain:.1g}, "

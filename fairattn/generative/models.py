@@ -47,7 +47,9 @@ class Mixture(nn.Module):
 
     def sample(self, count: int) -> Tensor:
         # The choice is exact, and its gradient is that of the relaxed one, so that the weights get one.
-        choice = F.gumbel_softmax(self.logits.expand(count, -1), hard=True)
+        relaxed = F.gumbel_softmax(self.logits.expand(count, -1))  # vmap warns of its hard form
+        is_chosen = relaxed.argmax(1, keepdim=True) == torch.arange(len(self.logits), device=relaxed.device)
+        choice = is_chosen.to(relaxed) - relaxed.detach() + relaxed
         means, deviations = choice @ self.means, choice @ self.variances.sqrt()
         return (means + deviations * torch.randn_like(means)).view(count, *self.shape)
 

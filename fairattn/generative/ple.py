@@ -15,6 +15,7 @@ from fairattn.generative.sets import bias_share, resampled, squared_bias
 from fairattn.settings import checked
 
 HEAD_SCALE = 0.01
+FEW_ROWS = 50  # beyond them the sets count as 1 / rows, as the bias does, or their noise would spoil the batch's fit
 
 Weights = dict[str, Tensor]
 
@@ -105,7 +106,7 @@ class PLE(nn.Module):
     draws : int
         One sample penalises variance as well as bias. Two or more leave only the squared bias.
     reduction : "mean", "sum" or "share"
-        Over the model's weights. "share" has no units, so that `penalty` means the same for any model.
+        Over the model's weights. "share" depends neither on their number nor on their units.
     sets : int
         Above 1, each step trains on so many sets: half resampled from the batch, half drawn from the fits to those.
     held_out : float
@@ -202,16 +203,19 @@ class PLE(nn.Module):
         _checked_samples(drawn[0, :size], points.shape, needs_gradient=False)
         weights = network.of_each(torch.cat([shown, drawn[:, :size]]))
         losses = self._for_each(weights, "loss", torch.cat([scored, drawn[:, -size:]]))
+        loss, say = losses.mean(), min(FEW_ROWS / size, 1)
+        if say < 1:
+            loss = say * loss + (1 - say) * self._run(network([points]), "loss", points)
         if not with_drift:
-            return losses.mean(), losses.new_zeros(())
+            return loss, loss.new_zeros(())
         # The fits are held fixed as truths. Free to move, they would meet in the one point where H is unbiased.
         weights = {name: weight.detach() for name, weight in weights.items()}
         samples = self._for_each(weights, "sample", size * config.draws).unflatten(1, (config.draws, size))
         refitted = _flat(network.of_each(samples.transpose(0, 1).flatten(0, 1)), 1).unflatten(0, (config.draws, -1))
         changes = refitted - _flat(weights, 1)
         if config.reduction == "share":  # in units of how much the loss varies between sets
-            return losses.mean(), losses.detach().std() * bias_share(changes)
-        return losses.mean(), self._reduced(changes)
+            return loss, say * losses.detach().std() * bias_share(changes)
+        return loss, say * self._reduced(changes)
 
     @torch.no_grad()
     def gain_from_reading(self, points: Tensor, sets: int = 16) -> float:

@@ -1,6 +1,14 @@
-# The same mixture by PLE, with the hypernetwork of Mayer et al. (2024).
+# The same mixture by PLE. The hypernetwork reads many sets, and is scored on rows that it was not shown.
 extends: mixture
 method:
   name: ple
-  widths: [8, 8, 8]
-  outer: true
+  widths: [16, 16]
+  sets: 16
+  held_out: 0.3
+  draws: 4
+  reduction: share
+  penalty: 0.4
+  wait: 75
+train:
+  epochs: 300
+  max_grad_norm: 1

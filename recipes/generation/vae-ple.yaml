@@ -3,5 +3,13 @@ extends: vae
 method:
   name: ple
   widths: [32, 32, 8]
+  sets: 4
+  draws: 2
+  reduction: share
+  penalty: 0.04  # the mixture's 0.4 diverges here
+  wait: 500
 train:
-  lr: 0.01  # as good on validation as the plain VAE's rate, at which the hypernetwork stops reading its input
+  epochs: 12
+  batch_size: 32  # larger sets are so alike that the hypernetwork stops reading them
+  lr: 0.005
+  max_grad_norm: 1

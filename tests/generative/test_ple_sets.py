@@ -106,5 +106,8 @@ def test_a_constant_hypernetwork_and_a_negligible_penalty_are_named():
         nn.init.ones_(layer.weight)
         nn.init.zeros_(layer.bias)
     assert ple_facts(ple, points)["warnings"] == []
+    ple.config = ple.config.model_copy(update={"penalty": 1000})
+    (outweighs,) = ple_facts(ple, points)["warnings"]
+    assert "outweighs the loss" in outweighs
     with pytest.raises(FairattnError, match="several sets"):
         PLE(Gaussian(), 1, held_out=0.5)
