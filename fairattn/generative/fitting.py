@@ -12,7 +12,7 @@ from fairattn.errors import FairattnError
 from fairattn.generative.config import Penalized
 from fairattn.generative.generator import Generator
 from fairattn.generative.models import SMALLEST_VARIANCE, Mixture
-from fairattn.generative.ple import PLE
+from fairattn.generative.ple import PLE, next_penalty
 from fairattn.generative.smoothed_em import MOST_STEPS, TOLERANCE, smoothed_em
 from fairattn.training.job import RowsJob
 from fairattn.training.loop import Loop
@@ -35,11 +35,12 @@ class _Objective(nn.Module):
 class _Job(RowsJob):
     def __init__(self, session: Session, name: str, trained: nn.Module, generator: Generator, rows: np.ndarray) -> None:
         super().__init__(name, _Objective(trained), trained, np.arange(len(rows)), session.config, session.accelerator)
-        self._generator, self._values = generator, rows
+        self._trained, self._generator, self._values = trained, generator, rows
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Tensor, float], str]:
         points = self._generator.to_points(self._values[self.own_part(rows)])
-        return (points.to(self.accelerator.device), self.own_weight(rows)), str(len(points))
+        refits = isinstance(self._trained, PLE) and next_penalty(self._trained) > 0  # more work than a waiting step
+        return (points.to(self.accelerator.device), self.own_weight(rows)), f"{len(points)} {refits}"
 
 
 def fit_by_gradient(

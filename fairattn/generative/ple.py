@@ -162,9 +162,8 @@ class PLE(nn.Module):
         self._point_size, self._methods = point_size, _Methods(model.requires_grad_(False))
 
     def forward(self, points: Tensor) -> Tensor:
-        penalty = self.config.penalty
+        penalty = next_penalty(self)
         if self.config.wait and self.training:
-            penalty *= min(max(int(self.calls) / self.config.wait - 1, 0), 1)
             self.calls += 1
         base, drift = self._terms(points, bool(penalty))
         return base + penalty * drift
@@ -251,3 +250,10 @@ class PLE(nn.Module):
         for name, weight in self.hypernetwork([points] if isinstance(points, Tensor) else points).items():
             model.get_parameter(name).copy_(weight)
         return model
+
+
+def next_penalty(ple: PLE) -> float:
+    """The penalty's weight in the next call."""
+    if not (ple.config.wait and ple.training):
+        return ple.config.penalty
+    return ple.config.penalty * min(max(int(ple.calls) / ple.config.wait - 1, 0), 1)

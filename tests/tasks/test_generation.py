@@ -40,6 +40,16 @@ def test_each_method_finds_a_planted_mixture(method, table_recipe, tmp_path, cli
     assert "in use" in cli("sample", result.path, "--out", table_recipe["data"]["root"])[2]
 
 
+def test_the_steps_after_the_wait_are_charged_for_their_refits(tmp_path):
+    def flops(wait):
+        recipe = changed({"extends": "generation/mixture-ple"}, "train.epochs=9", f"method.wait={wait}")
+        stages = train(recipe, out=tmp_path / str(wait)).cost["stages"]
+        return next(stage["flops"] for stage in stages if stage["name"] == "generation-1")
+
+    never, six_steps, always = flops(9), flops(2), flops(0)
+    assert (six_steps - never) / (always - never) == pytest.approx(6 / 9, abs=0.01)
+
+
 @pytest.mark.parametrize("form", [pd.DataFrame, np.ndarray.tolist])
 def test_numbers_far_from_zero_keep_their_spread(form, tmp_path):
     times = np.random.default_rng(0).normal(1.7e9, 10, (400, 1))
