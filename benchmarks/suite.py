@@ -24,7 +24,7 @@ from fairattn.files import replacing
 from fairattn.tasks.environment import hardware
 from fairattn.training import precision
 
-SEEDS, KINDS = ((0,), ("auto",)) if PRECISION else ((0, 1, 2), ("linear", "auto"))
+SEEDS, KINDS = (0, 1, 2), ("auto",) if PRECISION else ("linear", "auto")
 
 
 def _path(kind: str, task: Task, seed: int) -> Path:

@@ -49,16 +49,15 @@ def every_task(found: Found) -> Table:
 
 
 def precision_table(plain: Found, quick: Found) -> Table:
-    """The mean of all tasks, beside how far float32's own seeds lie apart."""
-    rows = []
-    for column in ("auto's plain", "auto"):
-        by_seed = zip(*(task[column]["worst_by_seed"] for task in plain["tasks"].values()), strict=True)
+    """The mean of all tasks, beside how far the seeds' worst groups lie apart."""
+
+    def cell(found: Found, column: str) -> str:
+        by_seed = zip(*(task[column]["worst_by_seed"] for task in found["tasks"].values()), strict=True)
         worst = [fmean(seed) for seed in by_seed]
-        cells = [_cell(families(found)[ALL], column) for found in (plain, quick)]
-        rows.append([column, *cells, f"{percent(min(worst))} to {percent(max(worst))}"])
-    return Table(
-        ["Accuracy / worst group", "float32, three seeds", "int8, one seed", "float32's worst group by seed"], rows
-    )
+        return f"{_cell(families(found)[ALL], column)} ({percent(min(worst))} to {percent(max(worst))})"
+
+    rows = [[column, cell(plain, column), cell(quick, column)] for column in ("auto's plain", "auto")]
+    return Table(["Model", "float32", "int8"], rows)
 
 
 def share_gained_by_labels(found: Found) -> float:
