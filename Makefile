@@ -8,7 +8,7 @@ RUNS ?= runs
 BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-ddb ablation length-batching
 export DATA RUNS FULL PRECISION
 
-.PHONY: install demo test test-gpu test-lowest lint $(BOARDS) generative collapse benchmark tables suite fit estimator startup
+.PHONY: install demo test test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
 .PHONY: false-alarms hatecheck audit-speed repair attention attention-lora
 
 $(READY): pyproject.toml constraints.txt
@@ -46,7 +46,7 @@ $(BOARDS): $(READY)
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite $(if $(TEST),--test)
 
-estimator fit generative startup: $(READY)
+estimator fit generative ple startup: $(READY)
 	$(BIN)/python -m benchmarks.$@
 
 collapse: $(READY)

@@ -1,4 +1,4 @@
-"""The figures in docs/scoring.md and docs/methods/ple.md: python -m benchmarks.generative [PART ...]. It resumes."""
+"""The figures in docs/scoring.md, and PLE's closed forms: python -m benchmarks.generative [PART ...]. It resumes."""
 
 import itertools
 import json
@@ -126,47 +126,5 @@ def loops() -> dict[str, Any]:
     return found
 
 
-def _ways(base: str, plain: str) -> dict[str, tuple[str, ...]]:
-    ple = f"generation/{base}-ple"
-    return {
-        plain: (f"generation/{base}",),
-        "lambda 0": (ple, "method.penalty=0"),
-        "lambda 0.1": (ple,),
-        "lambda 0.1, sum": (ple, "method.reduction=sum"),
-    }
-
-
-def _record(folder: str, recipe: str, *changes: str) -> dict[str, Any]:
-    return run_recipe(load_recipe(recipe, changes), runs_folder("generative") / folder.replace(" ", "-")).record
-
-
-def mixtures() -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for rows, (name, recipe), seed in itertools.product((20, 50, 200), _ways("mixture", "EM").items(), range(10)):
-        changes = (f"data.limit={rows}", f"data.seed={seed}", f"train.seed={seed}")
-        (generation,) = _record(f"mixture/{rows}/{name}/{seed}", *recipe, *changes)["test"]["generations"]
-        found.setdefault(name, {}).setdefault(str(rows), []).append(generation["kl"])
-    return found
-
-
-def vae() -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    shared = [*root_override("mnist"), f"score.encoder={digit_classifier()}", "method.generations=5"]
-    for seed, (name, recipe) in itertools.product(range(3), _ways("vae", "plain").items()):
-        record = _record(f"vae/{name}/{seed}", *recipe, *shared, f"train.seed={seed}")
-        generations = [
-            {"r_fair": own["r_fair"], "fid_3": three["fid"], "fid_6": six["fid"], "share_6": six["generated_share"]}
-            for own in record["test"]["generations"]
-            for three, six in [own["classes"]]
-        ]
-        facts = {key: record["method"][key] for key in ("sensitivity", "penalty_term")}
-        facts |= {
-            "sorter_accuracy": record["test"]["sorter_accuracy"],
-            "loss": record["test"]["generations"][0]["loss"],
-        }
-        found.setdefault(name, []).append({"generations": generations, **facts})
-    return found
-
-
 if __name__ == "__main__":
-    run_parts("generative", {part.__name__: part for part in (gaussians, clients, memory, loops, mixtures, vae)})
+    run_parts("generative", {part.__name__: part for part in (gaussians, clients, memory, loops)})

@@ -7,9 +7,9 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from benchmarks.generative_tables import FAMILIES, TITLES, over_seeds
+from benchmarks.generative_tables import FAMILIES, TITLES
+from benchmarks.ple_tables import TRUE_TAIL
 from fairattn.reports.plots import BLUE, GREEN, GREY, ORANGE, STYLE, as_svg
 
 Found = dict[str, Any]
@@ -66,33 +66,19 @@ def loops(found: Found, axes: Sequence[Axes]) -> None:
         own.set(xlabel="Generation", ylabel=f"Mean {FAMILIES[name]}")
 
 
-def mixtures(found: Found, axes: Sequence[Axes]) -> None:
-    for shift, colour, (name, sizes) in zip((-0.24, -0.08, 0.08, 0.24), WAYS, found["mixtures"].items(), strict=True):
-        values = np.array(list(sizes.values()))
-        places = np.arange(len(values)).repeat(values.shape[1]) + shift
-        axes[0].plot(places, values.ravel(), "o", color=colour, alpha=0.6, markersize=4, label=name)
-    axes[0].set(xticks=range(len(sizes)), xticklabels=list(sizes), xlabel="Training rows", ylabel="KL from the truth")
-    axes[0].set_yscale("log")
-    axes[0].yaxis.set_major_formatter("{x:g}")
+def chains(found: Found, axes: Sequence[Axes]) -> None:
+    for colour, (name, own) in zip(WAYS, found["chains"].items(), strict=True):
+        generations = range(1, len(own["kl"][0]) + 1)
+        axes[0].plot(generations, np.median(own["kl"], axis=0), ".-", color=colour, label=name)
+        axes[1].plot(generations, 100 * np.median(own["tail"], axis=0), ".-", color=colour)
+    axes[1].axhline(100 * TRUE_TAIL, color="black", linestyle=":", linewidth=1)
+    axes[0].set(xlabel="Generation", ylabel="Median KL from the truth", ylim=(0, None))
+    axes[1].set(xlabel="Generation", ylabel="Median share above 2, %", ylim=(0, None))
 
 
-def vae(found: Found, axes: Sequence[Axes]) -> None:
-    shown = {"share_6": ("Share of sixes, %", 100), "fid_3": ("FID of threes", 1), "fid_6": ("FID of sixes", 1)}
-    for own, (key, (title, scale)) in zip(axes, shown.items(), strict=True):
-        for colour, (name, seeds) in zip(WAYS, found["vae"].items(), strict=True):
-            values = [scale * np.array(over_seeds(seeds, n, key)) for n in range(len(seeds[0]["generations"]))]
-            means = [part.mean() if len(part) == len(seeds) else np.nan for part in values]
-            own.plot(range(1, len(means) + 1), means, color=colour, label=name)
-            for number, part in enumerate(values, start=1):
-                own.plot([number] * len(part), part, ".", color=colour, alpha=0.6)
-        own.set(xlabel="Generation", ylabel=title, xlim=(0.7, len(means) + 0.3))
-        own.xaxis.set_major_locator(MaxNLocator(integer=True))
-
-
-FIGURES = {
-    "two-gaussians": panels(2, two_gaussians),
-    "digit-clients": panels(2, digit_clients),
-    "refit-loops": panels(3, loops),
-    "mixtures": panels(1, mixtures),
-    "vae-generations": panels(3, vae),
+FIGURES = {  # each with the results that it draws
+    "two-gaussians": ("generative", panels(2, two_gaussians)),
+    "digit-clients": ("generative", panels(2, digit_clients)),
+    "refit-loops": ("generative", panels(3, loops)),
+    "mixtures": ("ple", panels(2, chains)),
 }

@@ -1,10 +1,9 @@
 """The docs' tables from `make generative`."""
 
-import statistics
 from typing import Any
 
 from benchmarks.record import stored
-from fairattn.reports.tables import Table, percent
+from fairattn.reports.tables import Table
 
 TITLES = {"fid_all": "FID-all", "fid_avg": "FID-avg", "kid_all": "KID-all", "kid_avg": "KID-avg"}
 FAMILIES = {
@@ -65,50 +64,4 @@ def loops() -> list[Table]:
     return [Table(["Parameter", "MLE, predicted", "MLE", "PLE", "PLE, median chain"], rows)]
 
 
-def mixtures() -> list[Table]:
-    found = stored("generative")["mixtures"]
-
-    def cell(values: list[float]) -> str:
-        low, median, high = statistics.quantiles(values, method="inclusive")
-        return f"{median:.3g} ({low:.3g} to {high:.3g})"
-
-    rows = [[name, *map(cell, sizes.values())] for name, sizes in found.items()]
-    return [Table(["Fit", *(f"n = {size}" for size in found["EM"])], rows)]
-
-
-def over_seeds(seeds: list[dict[str, Any]], generation: int, key: str) -> list[float]:
-    return [value for seed in seeds if (value := seed["generations"][generation][key]) is not None]
-
-
-def vae() -> list[Table | str]:
-    found, rows = stored("generative")["vae"], []
-    for generation in range(len(found["plain"][0]["generations"])):
-        for name, seeds in found.items():
-            cells = []
-            for key, scale in (("fid_3", 1), ("fid_6", 1), ("r_fair", 1), ("share_6", 100)):
-                values = [scale * value for value in over_seeds(seeds, generation, key)]
-                is_whole = len(values) == len(seeds)
-                cells.append(
-                    f"{statistics.fmean(values):.2f} ± {statistics.stdev(values):.2f}" if is_whole else "too few"
-                )
-            rows.append([str(generation + 1), name, *cells])
-    moved, loss = (statistics.fmean(seed[key] for seed in found["lambda 0.1"]) for key in ("sensitivity", "loss"))
-    small, large = (
-        statistics.fmean(seed["penalty_term"] for seed in found[f"lambda 0.1{end}"]) for end in ("", ", sum")
-    )
-    return [
-        Table(["Generation", "Training", "FID of 3", "FID of 6", "R_Fair", "Share of 6, %"], rows, text_columns=2),
-        f"The sorter gets at least {percent(found['plain'][0]['sorter_accuracy'])}% of each real digit right. With "
-        f"lambda 0.1, the weights for sixes alone differ from those for threes alone by {moved:.1%} of their size. "
-        f"The penalty ends at {small:.1g} as a mean and {large:.1g} as a sum, beside a loss of {loss:.0f}.",
-    ]
-
-
-TABLES = {
-    "two-gaussians": two_gaussians,
-    "digit-clients": digit_clients,
-    "score-memory": score_memory,
-    "loops": loops,
-    "mixtures": mixtures,
-    "vae": vae,
-}
+TABLES = {"two-gaussians": two_gaussians, "digit-clients": digit_clients, "score-memory": score_memory, "loops": loops}

@@ -17,7 +17,7 @@ from torch import nn
 from benchmarks.plain import dense_block, descend
 from benchmarks.record import root_override
 from benchmarks.timing import Timing, once, side_by_side
-from fairattn.attention.alignment import alignment_loss
+from fairattn import alignment_loss
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout

@@ -16,6 +16,7 @@ from benchmarks import (
     generative_figures,
     generative_tables,
     language_tables,
+    ple_tables,
     repair_table,
     startup,
     suite_tables,
@@ -93,6 +94,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     **fit_tables.TABLES,
     **repair_table.TABLES,
     **generative_tables.TABLES,
+    **ple_tables.TABLES,
     **language_tables.TABLES,
 }
 
@@ -115,5 +117,5 @@ if __name__ == "__main__":
     for data in ("celeba", "multinli"):
         write_text(ROOT / "docs" / "images" / f"board-{data}.svg", field_tables.plot(data))
     write_text(ROOT / "docs" / "images" / "suite-labels.svg", suite_tables.labels_plot(stored("suite")))
-    for name, draw in generative_figures.FIGURES.items():
-        write_text(ROOT / "docs" / "images" / f"{name}.svg", draw(stored("generative")))
+    for name, (results, draw) in generative_figures.FIGURES.items():
+        write_text(ROOT / "docs" / "images" / f"{name}.svg", draw(stored(results)))
