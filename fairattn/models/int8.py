@@ -38,7 +38,8 @@ def int8_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Te
         low, high = min(low, 0), max(high, 1e-12)
         step = (high - low) / 254  # one level is spare, because the zero is rounded up
         zero = int(-low / step) + 1
-        levels = torch.add(torch.tensor(zero + 0.5), rows, alpha=1 / step).to(torch.uint8)  # the cast rounds down
+        # The cast rounds down. It goes by int16, because torch's direct one is not vectorised.
+        levels = torch.add(torch.tensor(zero + 0.5), rows, alpha=1 / step).to(torch.int16).to(torch.uint8)
         return _products(levels, step, zero, packed, scales, bias).view(*tokens.shape[:-1], -1)
 
     return forward
