@@ -33,9 +33,11 @@ def two_runs(tmp_path_factory, bert_folder):
         tiny.image_recipe(tiny.write_pictures(folder / "pictures", 60)), *plain, "data.augment=true"
     )
     recipes["ddb"] = changed(recipes["images"], "method.name=ddb", *tiny.DDB, "method.amplifier_epochs=1")
+    # Each process would draw several sets from its own rows, so only a single set can give one process's weights.
+    one_set = {"extends": "generation/mixture", "method": {"name": "ple", "outer": True, "penalty": 0}}
     others = {
         "masked_lm": changed(masked_lm_recipe(folder), *plain[:2], "method.swap=0.5"),
-        "mixture": changed({"extends": "generation/mixture-ple"}, *plain[:3], "train.epochs=3", "method.penalty=0"),
+        "mixture": changed(one_set, *plain[:3], "train.epochs=3"),
         "vae": tiny.vae_recipe(folder / "pictures"),
     }
     (folder / "others.json").write_text(json.dumps(others))
