@@ -1,11 +1,14 @@
 """What all stages of one run share: devices, meters, the budget, checkpoints and the ledger of costs."""
 
+import atexit
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,12 @@ from fairattn.errors import FairattnError, first_line
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.memory import keep_freed_memory
+
+
+@cache
+def _pause_at_exit() -> None:
+    """gloo's threads need the GIL to free the last collective's tensors, and abort if Python is shutting down."""
+    atexit.register(time.sleep, 0.2)
 
 
 def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
@@ -40,6 +49,8 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
         )
     except ValueError as error:
         raise FairattnError(f"accelerate cannot start: {first_line(error)}. Check its config and `train`.") from error
+    if accelerator.num_processes > 1:
+        _pause_at_exit()
     for name in set(config.trackers) - set(map(str, accelerator.log_with)):
         raise FairattnError(f"train.trackers asks for {name}, which is not installed. Run: pip install {name}")
     if accelerator.num_processes != int(os.environ.get("WORLD_SIZE", accelerator.num_processes)):
