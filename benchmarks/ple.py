@@ -5,8 +5,6 @@ from typing import Any
 
 from benchmarks.generative import digit_classifier
 from benchmarks.record import root_override, run_parts, runs_folder
-from fairattn.runs.folder import RunFolder
-from fairattn.runs.result import read_result
 from fairattn.tasks.recipe import load_recipe
 from fairattn.workflows.train import run_recipe
 
@@ -29,9 +27,7 @@ VAE_SEEDS, VAE_GENERATIONS = 3, 3
 
 
 def _record(place: str, recipe: str, *changes: str) -> dict[str, Any]:
-    folder = runs_folder("ple") / place.replace(" ", "-")
-    is_finished = RunFolder(folder).result.exists()
-    return (read_result(folder) if is_finished else run_recipe(load_recipe(recipe, changes), folder)).record
+    return run_recipe(load_recipe(recipe, changes), runs_folder("ple") / place.replace(" ", "-")).record
 
 
 def _mixture(name: str, rows: int, seed: int, *recipe: str) -> list[dict[str, Any]]:

@@ -23,15 +23,13 @@ def sweep() -> list[Table]:
     return [Table(["λ", *found], rows)]
 
 
-def median_difference(own: Sequence[float], other: Sequence[float]) -> tuple[float, float, float]:
-    """With the ends of its 95% interval, from resampling the data sets that both were fitted to."""
+def median_interval(own: Sequence[float], other: Sequence[float]) -> tuple[float, float]:
+    """The 95% interval of one median minus the other, from resampling the data sets that both were fitted to."""
 
     def difference(one: np.ndarray, two: np.ndarray, axis: int = -1) -> Any:
         return np.median(one, axis) - np.median(two, axis)
 
-    pair = np.array([own, other])
-    low, high = bootstrap(pair, difference, paired=True, method="percentile", random_state=0).confidence_interval
-    return difference(*pair), low, high
+    return bootstrap((own, other), difference, paired=True, method="percentile", random_state=0).confidence_interval
 
 
 def mixtures() -> list[Table]:
@@ -48,17 +46,11 @@ def mixtures() -> list[Table]:
     }
     controls = [name for name in found["few_rows"] if name != "PLE"]
     for title, (ways, digits) in measures.items():
-        differences = (median_difference(ways["PLE"], ways[name]) for name in controls)
-        rows.append(
-            [
-                title,
-                f"{np.median(ways['PLE']):.{digits}f}",
-                *(
-                    f"{np.median(ways[name]):.{digits}f} ({low:+.{digits}f} to {high:+.{digits}f})"
-                    for name, (_, low, high) in zip(controls, differences, strict=True)
-                ),
-            ]
-        )
+        row = [title, f"{np.median(ways['PLE']):.{digits}f}"]
+        for name in controls:
+            low, high = median_interval(ways["PLE"], ways[name])
+            row.append(f"{np.median(ways[name]):.{digits}f} ({low:+.{digits}f} to {high:+.{digits}f})")
+        rows.append(row)
     return [Table(["Median", "PLE", *controls], rows)]
 
 

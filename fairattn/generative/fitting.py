@@ -35,11 +35,11 @@ class _Objective(nn.Module):
 class _Job(RowsJob):
     def __init__(self, session: Session, name: str, trained: nn.Module, generator: Generator, rows: np.ndarray) -> None:
         super().__init__(name, _Objective(trained), trained, np.arange(len(rows)), session.config, session.accelerator)
-        self._trained, self._generator, self._values = trained, generator, rows
+        self._generator, self._values = generator, rows
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Tensor, float], str]:
         points = self._generator.to_points(self._values[self.own_part(rows)])
-        refits = isinstance(self._trained, PLE) and next_penalty(self._trained) > 0  # more work than a waiting step
+        refits = isinstance(self.product, PLE) and next_penalty(self.product) > 0  # more work than a waiting step
         return (points.to(self.accelerator.device), self.own_weight(rows)), f"{len(points)} {refits}"
 
 
