@@ -9,7 +9,7 @@ BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-ddb a
 export DATA RUNS FULL PRECISION
 
 .PHONY: install demo test test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
-.PHONY: false-alarms hatecheck audit-speed repair attention attention-lora
+.PHONY: promises false-alarms hatecheck audit-speed repair attention attention-lora
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -46,7 +46,7 @@ $(BOARDS): $(READY)
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite $(if $(TEST),--test)
 
-estimator fit generative ple startup: $(READY)
+estimator fit generative ple promises startup: $(READY)
 	$(BIN)/python -m benchmarks.$@
 
 collapse: $(READY)

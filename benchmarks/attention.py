@@ -22,9 +22,11 @@ from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
 from fairattn.files import replacing
 from fairattn.groups import selection
+from fairattn.groups.directions import RIDGE
 from fairattn.groups.guess import evenly
 from fairattn.groups.inference import infer_quietly
-from fairattn.groups.steering import shortcut_reader, steer
+from fairattn.groups.linear import ridge_regression
+from fairattn.groups.steering import steer
 from fairattn.models.attention_head import TRAINING
 from fairattn.tasks.environment import hardware
 from fairattn.training.config import TrainConfig
@@ -141,7 +143,7 @@ def score(heads: Heads, seed: int, split: str) -> Figures:
         predictions = {"not steered": [scored.logits[n].argmax(1)]}
         for use, labelled in GROUP_LABELS.items():
             groups = groups_of(seed, labelled)
-            reader = shortcut_reader(seen.features[n], groups["shortcut"][n])
+            reader = ridge_regression(seen.features[n], groups["shortcut"][n], RIDGE)
             known = (
                 held_out.logits[n],
                 reader(held_out.features[n]),

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 import fairattn
+from benchmarks import planted
 from benchmarks.record import required_folder, run_parts
 from fairattn.runs.result import Result, read_result
 
@@ -71,4 +72,4 @@ def cost() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    run_parts("fit", {"verdicts": verdicts, "cost": cost})
+    run_parts("fit", {"verdicts": verdicts, "planted": planted.measure, "cost": cost})

@@ -1,4 +1,4 @@
-"""`make repair`: mend models that were fine-tuned without fairattn, with no group labels and with 100."""
+"""`make repair`: repair models that were fine-tuned without fairattn, by each objective and with 0 or 100 labels."""
 
 import os
 import tempfile
@@ -29,6 +29,12 @@ from fairattn.tasks.repair_backbones import SharedBody
 
 TASKS = (Task("davidson", "toxic", "aae"), Task("edos", "sexist", "women_word"), Task("celeba", "Blond_Hair", "Male"))
 FIGURES = ("accuracy", "worst_group_accuracy", "equalized_odds")
+OTHERS: dict[str, dict[str, Any]] = {
+    "100": {"use_groups": 100},
+    "odds": {"objective": "equalized-odds"},
+    "odds-100": {"objective": "equalized-odds", "use_groups": 100},
+    "odds-all": {"objective": "equalized-odds", "use_groups": "all"},
+}
 TIMED_EVERY, COUNTED_EVERY = 8, 3  # of the batches of a pass; of those that are timed
 
 
@@ -75,7 +81,7 @@ def _one_pass(folder: Path, rows: pd.DataFrame) -> dict[str, float]:
 
 
 def _passes_kept() -> AbstractContextManager[Any]:
-    """The second repair would put the same rows through the same model. It is not timed, so it is spared that."""
+    """Later repairs would put the same rows through the same model. They are not timed, so they are spared that."""
     found, features = dict[str, torch.Tensor](), SharedBody.features
 
     def kept(backbone: SharedBody, model: Any, split: str, rows: np.ndarray | None = None) -> torch.Tensor:
@@ -93,7 +99,9 @@ def _figures(audit: dict[str, Any]) -> dict[str, Any]:
 def _summary(result: Result) -> dict[str, Any]:
     record = result.record
     facts = {name: record["method"][name] for name in ("chosen", "encoder", "group_source")}
-    return _figures(record["test"]) | facts | {"verdict": record["verdict"]}
+    return (
+        _figures(record["candidate"]) | facts | {"verdict": record["verdict"], "matched": _figures(record["matched"])}
+    )
 
 
 def measure(task: Task) -> dict[str, Any]:
@@ -105,18 +113,18 @@ def measure(task: Task) -> dict[str, Any]:
     repair = partial(fairattn.repair, original, table, target=task.target, inputs=column, sensitive=task.attribute)
     # The first repair is timed whole, so it must find neither cached features nor an earlier start of its own.
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, FAIRATTN_CACHE=cache), _passes_kept():
-        for name in ("none", "100"):
+        for name in ("none", *OTHERS):
             remove(original.with_name(name))
         one_pass, began = _one_pass(original, held_out), time.process_time()
         blind = repair(out=original.with_name("none"))
         seconds = time.process_time() - began
-        informed = repair(out=original.with_name("100"), use_groups=100)
+        others = {name: repair(out=original.with_name(name), **options) for name, options in OTHERS.items()}
     return {
         "title": str(task),
         "rows": {name: split["rows"] for name, split in blind.record["data"]["splits"].items()},
         "original": _figures(blind.record["plain"]),
         "none": _summary(blind) | {"cpu_seconds": seconds, "flops": blind.cost["flops"]},
-        "100": _summary(informed),
+        **{name: _summary(result) for name, result in others.items()},
         "one_pass": one_pass,
         "hardware": environment.hardware(torch.device("cpu"), 1),
     }

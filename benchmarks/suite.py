@@ -27,12 +27,12 @@ from fairattn.training import precision
 SEEDS, KINDS = (0, 1, 2), ("auto",) if PRECISION else ("linear", "auto")
 
 
-def _path(kind: str, task: Task, seed: int) -> Path:
+def path_of(kind: str, task: Task, seed: int) -> Path:
     return runs_folder(NAME) / kind / f"{task.data}-{task.target}-{seed}.npz"
 
 
 def _predict(kind: str, tasks: list[Task], seed: int) -> None:
-    path = _path(kind, tasks[0], seed)
+    path = path_of(kind, tasks[0], seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(path.with_suffix(".lock"), timeout=0):
@@ -61,7 +61,7 @@ def _figures(task: Task, split: str, predictions: np.ndarray) -> dict[str, float
 def _scores(task: Task, split: str) -> dict[str, Any]:
     """By column, each figure's mean over the finished seeds, and each seed's worst group."""
     by_column: dict[str, list[dict[str, float]]] = {}
-    for path in filter(Path.exists, (_path(kind, task, seed) for kind in KINDS for seed in SEEDS)):
+    for path in filter(Path.exists, (path_of(kind, task, seed) for kind in KINDS for seed in SEEDS)):
         for name, predictions in np.load(path).items():
             title, column, own_split = name.split("|")
             if (title, own_split) == (str(task), split):
@@ -87,7 +87,7 @@ def main() -> None:
     split = "test" if options.test else "validation"
     found = {"split": split, "tasks": {str(task): scores for task in tasks if (scores := _scores(task, split))}}
     show(f"Accuracy / worst group on {split} rows, percent.", every_task(found), suite_table(found))
-    if options.test and all(_path(*unit).exists() for unit in itertools.product(KINDS, TASKS, SEEDS)):
+    if options.test and all(path_of(*unit).exists() for unit in itertools.product(KINDS, TASKS, SEEDS)):
         store(NAME, found | {"hardware": hardware(torch.device("cpu"), 1)})
 
 

@@ -1,6 +1,7 @@
 """Each column of the suite, as predictions for the validation and test rows. Nothing is scored here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +13,13 @@ from fairattn import FairClassifier
 from fairattn.groups.guess import evenly
 from fairattn.groups.heads import plain_head, weighted_head
 from fairattn.groups.weights import equal_weights
+from fairattn.methods import last_layer
 from fairattn.tasks.classification import ClassificationRun
 from fairattn.training.session import Session, start_accelerator
 
 LABELS = {"30 labels": 30, "100 labels": 100, "300 labels": 300, "true groups": None}
+AUTO_COLUMNS = {"plain": "auto's plain", "matched": "plain, same threshold", "candidate": "auto"}
+POINTS = ("fpr=0.05", "recall=0.9", "natural")
 HELD_OUT = ("validation", "test")
 Predictions = dict[str, np.ndarray]  # by `key`; -1 for a row that was trained on
 
@@ -56,20 +60,38 @@ def linear(tasks: Sequence[Task], seed: int) -> Predictions:
     return found
 
 
+@contextmanager
+def _fitted(task: Task, seed: int, checkpoints: Path, *settings: str) -> Iterator[Callable[[str, str], np.ndarray]]:
+    """The probabilities of a run's "candidate", "matched" or "plain" model on a split. No verdict is consulted."""
+    for file in checkpoints.glob(f"{last_layer.STAGE}-*"):  # only the attention head serves all tasks and settings
+        file.unlink()
+    recipe = task.recipe("method.name=auto", f"train.seed={seed}", *settings)
+    session = Session(start_accelerator(recipe.train, checkpoints), recipe.train, checkpoints)
+    try:
+        run = ClassificationRun(recipe, splits_of(task), session, None, False)
+        stages, candidate = run.train()
+        models = {"candidate": candidate, "matched": stages.opponents.matched, "plain": stages.opponents.plain}
+        yield lambda name, split: run.probabilities(stages, models[name], split)
+    finally:
+        session.meter.close()
+
+
 def auto(tasks: Sequence[Task], seed: int, checkpoints: Path) -> Predictions:
-    """What `fit` gives. Its attention head reads no groups, so one set of checkpoints serves all the tasks."""
+    """What `fit` gives before its verdict, as a user without groups gets it."""
     found = {}
     for served, rows in [(tasks, 0), *(([task], 100) for task in tasks if not PRECISION)]:
-        recipe = served[0].recipe("method.name=auto", f"method.group_rows={rows}", f"train.seed={seed}")
-        session = Session(start_accelerator(recipe.train, checkpoints), recipe.train, checkpoints)
-        try:
-            run = ClassificationRun(recipe, splits_of(served[0]), session, None, False)
-            stages, chosen = run.train()
-            models = {"auto, 100 labels": chosen} if rows else {"auto": chosen, "auto's plain": stages.plain}
-            for name, model in models.items():
+        with _fitted(served[0], seed, checkpoints, f"method.group_rows={rows}") as probabilities:
+            for name, column in ({"candidate": "auto, 100 labels"} if rows else AUTO_COLUMNS).items():
                 for split in HELD_OUT:
-                    predictions = run.probabilities(stages, model, split).argmax(1)
-                    found |= {key(task, name, split): predictions for task in served}
-        finally:
-            session.meter.close()
+                    predictions = probabilities(name, split).argmax(1)
+                    found |= {key(task, column, split): predictions for task in served}
+    return found
+
+
+def points(task: Task, seed: int, checkpoints: Path) -> dict[str, np.ndarray]:
+    """By operating point, the candidate's probability of the positive class on the test rows."""
+    found = {}
+    for point in POINTS:
+        with _fitted(task, seed, checkpoints, f"method.operating_point={point}") as probabilities:
+            found[point] = probabilities("candidate", "test")[:, 1]
     return found

@@ -12,7 +12,7 @@ from fairattn.reports.tables import Table, percent
 
 Found = dict[str, Any]
 BY_LABELS = ("no labels", "30 labels", "100 labels", "300 labels", "true groups")
-COLUMNS = ("plain", "classes balanced", *BY_LABELS, "auto's plain", "auto", "auto, 100 labels")
+COLUMNS = ("plain", "classes balanced", *BY_LABELS, "auto's plain", "plain, same threshold", "auto", "auto, 100 labels")
 ALL = "mean of all tasks"
 
 
@@ -60,12 +60,15 @@ def precision_table(plain: Found, quick: Found) -> Table:
     return Table(["Model", "float32", "int8"], rows)
 
 
-def share_gained_by_labels(found: Found) -> float:
-    """What 100 labels add to auto's worst group, as a share of its distance to the mean group, by least squares."""
-    tasks = found["tasks"].values()
-    gaps = [task["auto"]["mean_group"] - task["auto"]["worst_group"] for task in tasks]
-    gains = [task["auto, 100 labels"]["worst_group"] - task["auto"]["worst_group"] for task in tasks]
-    return sum(gap * gain for gap, gain in zip(gaps, gains, strict=True)) / sum(gap**2 for gap in gaps)
+def loss_table(found: Found) -> Table:
+    """How far each column's worst group falls below the plain model's, where it falls most."""
+    rows = []
+    for column in ("plain, same threshold", "auto", "auto, 100 labels"):
+        losses = {n: t["auto's plain"]["worst_group"] - t[column]["worst_group"] for n, t in found["tasks"].items()}
+        (apart,) = (losses.pop(name) for name in list(losses) if name.startswith("hatexplain"))
+        task = max(losses, key=losses.__getitem__)
+        rows.append([column, task, percent(losses[task]), percent(apart)])
+    return Table(["Points lost against auto's plain", "Task with the largest loss", "There", "HateXplain"], rows, 2)
 
 
 def labels_plot(found: Found) -> str:

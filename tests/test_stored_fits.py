@@ -37,11 +37,22 @@ def test_a_report_gives_the_stored_verdict(cli, run):
     assert read_result(Path(run)).record["verdict"]["text"] in Path(run, "report.html").read_text()
 
 
-def test_a_deleted_model_is_written_again_from_the_checkpoint(cli):
-    shutil.rmtree("fit/model")
+@pytest.mark.parametrize("model", ["model", "plain"])
+def test_a_deleted_model_is_written_again_from_the_checkpoint(cli, model):
+    shutil.rmtree(f"fit/{model}")
     fairattn.train("fit/recipe.yaml", out="fit")
     stored = Path(__file__).with_name("stored") / "fit-repair-adapter-1"
-    assert_predicts(cli, "fit", stored / "fit/predictions.csv")
+    assert_predicts(cli, f"fit/{model}", stored / f"fit/predictions{'-plain' * (model == 'plain')}.csv")
+    assert Path("fit/result.json").read_bytes() == (stored / "fit/result.json").read_bytes()
+
+
+def test_a_deleted_model_that_its_predictions_do_not_settle_is_not_made_up():
+    shutil.rmtree("fit/model")
+    table = pd.read_csv("fit/predictions.csv")
+    table.assign(probability_0=table.probability_0[::-1].to_numpy()).to_csv("fit/predictions.csv", index=False)
+    with pytest.raises(fairattn.FairattnError, match="has lost 'model'"):
+        fairattn.train("fit/recipe.yaml", out="fit")
+    assert not Path("fit/model").exists()
 
 
 def test_an_adapter_gives_the_logits_it_gave():

@@ -28,9 +28,21 @@ UseGroups = Annotated[
     str | None,
     typer.Option(metavar="N|all", help="The most training and validation rows whose groups may be read.  [default: 0]"),
 ]
+Objective = Annotated[
+    str | None,
+    typer.Option(help="worst-group (the default), equalized-odds, equal-opportunity or demographic-parity."),
+]
+OperatingPoint = Annotated[
+    str | None, typer.Option(help="balanced (the default), natural, or a rate such as fpr=0.05 or recall=0.9.")
+]
+MaxAccuracyLoss = Annotated[
+    float | None, typer.Option(help="The most accuracy to give up against the plain model, such as 0.01.")
+]
 
 
-def group_rows(text: str) -> int | Literal["all"]:
+def group_rows(text: str | None) -> int | Literal["all"] | None:
+    if text is None:
+        return None
     if text.strip().casefold() == "all":
         return "all"
     if not text.strip().isdecimal():

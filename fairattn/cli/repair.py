@@ -6,6 +6,9 @@ import typer
 from fairattn.cli.options import (
     Encoding,
     InputColumns,
+    MaxAccuracyLoss,
+    Objective,
+    OperatingPoint,
     Sensitive,
     SkipBroken,
     Target,
@@ -25,12 +28,15 @@ def repair(
     inputs: InputColumns = None,
     sensitive: Sensitive = None,
     use_groups: UseGroups = None,
+    objective: Objective = None,
+    operating_point: OperatingPoint = None,
+    max_accuracy_loss: MaxAccuracyLoss = None,
     skip_broken: SkipBroken = False,
     encoding: Encoding = None,
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
-    """Mend a model that is already trained, and give a verdict against the original. The same command resumes it."""
-    rows = None if use_groups is None else group_rows(use_groups)
+    """Make a trained model fairer, and give a verdict against the original. The same command resumes it."""
+    rows = group_rows(use_groups)
 
     from fairattn.reports.summary import run_summary
     from fairattn.workflows import repair as workflow
@@ -43,6 +49,9 @@ def repair(
         inputs=inputs or [],
         sensitive=sensitive or [],
         use_groups=rows,
+        objective=objective,
+        operating_point=operating_point,
+        max_accuracy_loss=max_accuracy_loss,
         settings=overrides or [],
         skip_broken=skip_broken,
         encoding=encoding,

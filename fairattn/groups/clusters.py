@@ -1,13 +1,14 @@
-"""Two clusters that run through all classes, such as men and women among the blond and among the others.
+"""Clusters that run through all classes, such as men and women among the blond and among the others.
 
-The model: a row of class y in cluster z is Gaussian about mean_y + z x step, with one covariance. Each class has its
+The model: a row of class y in cluster z is Gaussian about mean_y + centre_z, with one covariance. Each class has its
 own share of each cluster. It is fitted by expectation maximisation.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr, expit, logit
+from scipy.spatial.distance import pdist
+from scipy.special import entr, expit, logit, softmax
 
 from fairattn.groups.linear import Linear
 from fairattn.groups.operations import charge_product
@@ -28,6 +29,14 @@ class Clusters:
 
     def class_offsets(self) -> np.ndarray:
         return np.stack([-self.offsets, self.offsets], axis=1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class SeveralClusters:
+    logits: Linear
+    class_offsets: np.ndarray
+    separation: float  # the median over pairs of clusters
+    gain: float
 
 
 class ClusterSearch:
@@ -57,3 +66,23 @@ class ClusterSearch:
         return Clusters(
             direction, offsets - self._means @ direction, shares, separation, float(unexplained - np.log(left) / 2)
         )
+
+    def several_from(self, chances: np.ndarray) -> SeveralClusters:
+        """The same for any number of clusters, from each row's chance of each."""
+        labels, white = self._labels, self._white
+        members = np.eye(len(self._sizes))[labels]
+        for _ in range(STEPS):
+            shares = (members.T @ chances + 0.1) / (self._sizes[:, None] + 0.1 * chances.shape[1])
+            variance = np.diag(self._sizes @ shares) - shares.T * self._sizes @ shares
+            moments = chances.T @ white
+            centres = np.linalg.lstsq(variance, moments, rcond=1e-8)[0]
+            left, axes = np.linalg.eigh(np.eye(white.shape[1]) - centres.T @ moments / len(labels))
+            scaled = centres @ axes / np.sqrt(left := left.clip(1e-4))
+            directions = scaled / np.sqrt(left) @ axes.T
+            offsets = shares @ scaled @ scaled.T - np.square(scaled).sum(1) / 2 + np.log(shares)
+            chances = softmax(white @ directions.T + offsets[labels], 1)
+        charge_product(*white.shape, 2 * chances.shape[1], STEPS)
+        gain = (entr(chances) - entr(shares)[labels]).sum(1).mean() - np.log(left).sum() / 2
+        weight = directions @ self._whiten.T
+        logits = Linear(weight, np.zeros(len(weight)))
+        return SeveralClusters(logits, offsets - self._means @ weight.T, float(np.median(pdist(scaled))), float(gain))

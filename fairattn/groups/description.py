@@ -4,8 +4,11 @@ import re
 from collections import Counter
 
 import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 TELLING_WORDS = 6
+# scikit-learn's list lacks these, and the stems of "can't" and "won't".
+_STOP_WORDS = ENGLISH_STOP_WORDS | {"did", "does", "just", "ca", "wo", "ai", "s", "t"}
 
 
 def telling_rows(features: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
@@ -16,11 +19,11 @@ def telling_rows(features: np.ndarray, inside: np.ndarray, outside: np.ndarray) 
 
 
 def telling_words(inside: list[tuple[str, ...]], outside: list[tuple[str, ...]]) -> list[str]:
-    """The words whose share of rows is most surely higher inside, by a two-proportion z-score above 3."""
+    """The words, stop words aside, whose share of rows is most surely higher inside: by a z-score above 3."""
     if not inside or not outside:
         return []
     mine, theirs = (
-        Counter(word for texts in rows for word in set(re.findall(r"\w+", " ".join(texts).casefold())))
+        Counter(word for texts in rows for word in set(re.findall(r"\w+(?:['\u2019]\w+)*", " ".join(texts).casefold())))
         for rows in (inside, outside)
     )
 
@@ -29,6 +32,7 @@ def telling_words(inside: list[tuple[str, ...]], outside: list[tuple[str, ...]])
         spread = (pooled * (1 - pooled) * (1 / len(inside) + 1 / len(outside))) ** 0.5
         return (mine[word] / len(inside) - theirs[word] / len(outside)) / (spread or 1)
 
-    return sorted((word for word in sorted(mine) if mine[word] > 2 and score(word) > 3), key=score, reverse=True)[
+    words = [word for word in sorted(mine) if re.sub(r"(n['\u2019]t|['\u2019]\w+)$", "", word) not in _STOP_WORDS]
+    return sorted((word for word in words if mine[word] > 2 and score(word) > 3), key=score, reverse=True)[
         :TELLING_WORDS
     ]

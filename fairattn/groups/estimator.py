@@ -10,28 +10,40 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairattn.errors import FairattnError
-from fairattn.groups.heads import weighted_head
-from fairattn.groups.inference import infer_groups
+from fairattn.errors import FairattnError, warn
+from fairattn.groups.directions import Directions, main_factors
+from fairattn.groups.engine import fairer_head
+from fairattn.groups.goal import Goal
+from fairattn.groups.heads import cross_validated_head
+from fairattn.groups.inference import cues_of, infer_groups
 from fairattn.groups.inputs import as_features, as_labels
 
 _FLOATS = (np.float64, np.float32)
 
 
 class FairClassifier(ClassifierMixin, BaseEstimator):
-    """A logistic regression in which classes count equally, and so do the groups that `infer_groups` finds in them.
+    """A logistic regression that is made blind to the features' main factors, and to the shortcuts that it finds.
 
     Parameters
     ----------
     C : float, optional
         The inverse strength of the L2 penalty on standardised features. By default 2 / the number of features.
+    objective : str
+        "worst-group", "equalized-odds", "equal-opportunity" or "demographic-parity".
+    operating_point : str
+        "balanced", "natural", or for two classes a rate such as "fpr=0.05" or "recall=0.9". The second class is the
+        positive one.
+    max_accuracy_loss : float, optional
+        The most accuracy to give up against the plain regression, as cross-validation measures it.
     random_state : int, RandomState or None
-        For the search for groups.
+        For the search for groups, and the folds.
 
     Attributes
     ----------
     groups_ : InferredGroups
         The training rows' groups and weights, with the number of rows whose group labels were read.
+    record_ : Record
+        What was taken out of the scores, and whether the budget held it back.
     classes_, coef_, intercept_ : ndarray
         As in scikit-learn's LogisticRegression, for the features as they were given.
 
@@ -48,22 +60,43 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     (100, True)
     """
 
-    def __init__(self, *, C: float | None = None, random_state: Any = 0) -> None:
+    def __init__(
+        self,
+        *,
+        C: float | None = None,
+        objective: str = "worst-group",
+        operating_point: str = "balanced",
+        max_accuracy_loss: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
         self.C = C
+        self.objective = objective
+        self.operating_point = operating_point
+        self.max_accuracy_loss = max_accuracy_loss
         self.random_state = random_state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(type(self)().get_params() | state)  # a stored model may lack newer parameters
 
     def fit(self, X: Any, y: Any, sensitive: Any = None) -> Self:
         """`sensitive` is a column of group labels, or several, and may be None, NaN or "" on most rows."""
         if self.C is not None and not (isinstance(self.C, int | float | np.number) and self.C > 0):
             raise FairattnError(f"C cannot be {self.C!r}. Give a number above 0, or None.")
+        goal = Goal.parse(self.objective, self.operating_point, self.max_accuracy_loss)
         index = next((part.index for part in (y, X) if isinstance(part, pd.Series | pd.DataFrame)), None)
         features, y = self._checked(X, y)
         seed = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31)
-        self.groups_ = infer_groups(features, pd.Series(y, index), sensitive=sensitive, seed=seed)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        head = weighted_head(features, labels, self.groups_.weights, len(self.classes_), self.C)
+        positive = 1 if len(self.classes_) == 2 else None
+        goal = goal.for_rows(labels, self.classes_.tolist(), positive, "rows", "Add rows")
+        self.groups_ = infer_groups(features, pd.Series(y, index), sensitive=sensitive, seed=seed)
+        directions = Directions(main_factors(features, labels), cues_of(self.groups_, features, y, sensitive))
+        plain, logits = cross_validated_head(features, labels, self.C, np.random.default_rng(seed))
+        head, self.record_ = fairer_head(plain, features, labels, directions, goal, logits=logits)
+        if self.record_.unchanged:
+            warn(f"{self.record_.unchanged} So this is the plain regression. Raise max_accuracy_loss to allow more.")
         self.coef_, self.intercept_ = head.weight, head.bias
         if len(self.classes_) == 2:
             self.coef_, self.intercept_ = np.diff(head.weight, axis=0), np.diff(head.bias)
@@ -92,7 +125,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability in a population where classes and groups are equally common."""
+        """Each class's probability. It is calibrated to the data at the operating point "natural"."""
         scores = self.decision_function(X)
         return softmax(np.c_[np.zeros(len(scores)), scores] if scores.ndim == 1 else scores, axis=1)
 

@@ -9,9 +9,10 @@ from sklearn.linear_model import LogisticRegression
 
 from fairattn.groups.linear import Linear, Standardizer
 from fairattn.groups.operations import charge_product
+from fairattn.groups.thresholds import calibrated
 from fairattn.groups.weights import equal_weights, trust
 
-MOST_ITERATIONS = 200
+MOST_ITERATIONS, FOLDS = 200, 3
 PLAIN_STRENGTHS = (0.1, 0.3, 1, 3, 10, 30, 100)  # multiples of the usual C
 
 
@@ -71,6 +72,28 @@ def plain_head(
         if len(tried) > 3 and max(score for score, _ in tried[-2:]) < max(score for score, _ in tried):
             break  # past the peak, and weaker penalties take longest
     return max(tried, key=lambda pair: pair[0])[1]
+
+
+def cross_validated_head(
+    features: np.ndarray, labels: np.ndarray, c: float | None, random: np.random.Generator
+) -> tuple[Linear, np.ndarray]:
+    """A head at its most accurate threshold, and each row's logits from a head that did not train on it.
+
+    It is the mean of the folds' heads. They count classes equally, so that a rare one is learned as well as the rest.
+    """
+    standardize, count = Standardizer.of(features), int(labels.max()) + 1
+    order, folds = random.permutation(len(labels)), np.empty(len(labels), int)
+    folds[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % FOLDS
+    is_lonely = np.bincount(labels)[labels] < FOLDS  # a head must see every class
+    c, logits, heads = c or usual_c(features.shape[1]), np.empty((len(labels), count)), []
+    for fold in range(FOLDS):
+        known = (folds != fold) | is_lonely
+        head = logistic(standardize(features[known]), labels[known], equal_weights(labels[known]), count, c)
+        heads.append(standardize.folded(head))
+        logits[folds == fold] = heads[-1](features)[folds == fold]
+    offsets = calibrated(logits, labels)[1]
+    mean = Linear(np.mean([head.weight for head in heads], axis=0), np.mean([head.bias for head in heads], axis=0))
+    return Linear(mean.weight, mean.bias + offsets), logits + offsets
 
 
 def _gaps(inputs: np.ndarray, labels: np.ndarray, attributes: Sequence[np.ndarray]) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from fairattn.columns import share_an_index
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups import sources
+from fairattn.groups.directions import Cue
 from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels, doubt
 from fairattn.groups.linear import Standardizer
 from fairattn.groups.twins import error_groups
@@ -52,14 +53,18 @@ class InferredGroups:
         codes, found = as_labels(labels, len(inputs), self.classes)[0], self._found
         if found.twins is not None:
             return error_groups(codes, found.twins.misses(inputs, codes))
-        known = [np.full(len(codes), -1)] * len(found.guesses)
+        return sources.crossed(codes, self._columns(inputs, codes, sensitive), found.guesses)
+
+    def _columns(self, inputs: np.ndarray, codes: np.ndarray, sensitive: Any) -> list[np.ndarray]:
+        """Each attribute's known or guessed values."""
+        known = [np.full(len(codes), -1)] * len(self._found.guesses)
         if sensitive is not None and self._values:
             given = {part.name: part for part in as_attributes(sensitive, len(codes), refuse_ids=False)}
             if missing := [name for name in self._values if name not in given]:
                 wanted = f"the column {listing(missing)}" if missing != [""] else "the one column without a name"
                 raise FairattnError(f"`sensitive` lacks {wanted}. Pass the same columns as before, in the same form.")
             known = [_recoded(given[name], values) for name, values in self._values.items()]
-        return sources.crossed(codes, sources.filled(inputs, codes, found.guesses, known), found.guesses)
+        return sources.filled(inputs, codes, self._found.guesses, known)
 
     def shortcut(self, features: Any) -> np.ndarray:
         """For each row and class, how much the shortcut alone speaks for that class."""
@@ -69,10 +74,17 @@ class InferredGroups:
         return self._standardize(as_features(features, len(self._standardize.mean)))
 
 
-def attribute_codes(groups: InferredGroups) -> list[np.ndarray]:
-    """The training rows' known or guessed values of each attribute, for the gap penalty."""
-    sizes = [len(values) for values in groups._values.values()]
-    return list(np.unravel_index(groups.ids, (len(groups.classes), *sizes)))[1:] if sizes else []
+def cues_of(groups: InferredGroups, features: np.ndarray, labels: np.ndarray, sensitive: Any = None) -> list[Cue]:
+    """Each shortcut that was found, for the engine, with its groups among these rows."""
+    inputs, found, unscaled = groups._standardised(features), groups._found, groups._standardize.folded
+    codes = as_labels(labels, len(inputs), groups.classes)[0]
+    source: Any = "labels" if found.source == "labels" else "clusters"
+    columns = [*groups._columns(inputs, codes, sensitive), *(guess(inputs, codes) for guess in found.further)]
+    guesses = zip([*found.guesses, *found.further], columns, strict=True)
+    cues = [Cue(unscaled(guess.logits), column, source) for guess, column in guesses]
+    if found.twins is not None:
+        cues.append(Cue.of_misses(unscaled(found.shortcut), found.twins.misses(inputs, codes), codes))
+    return cues
 
 
 def group_titles(groups: InferredGroups, class_names: Sequence[str]) -> dict[int, str]:

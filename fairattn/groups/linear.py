@@ -1,5 +1,6 @@
 """Linear maps, and standardised features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -59,6 +60,11 @@ class Standardizer:
         """The map on raw features that equals `head` on standardised ones."""
         weight = head.weight * self.scale
         return Linear(weight, head.bias - weight @ self.mean)
+
+
+def stacked(maps: Sequence[Linear]) -> Linear:
+    """Their outputs side by side."""
+    return Linear(np.vstack([each.weight for each in maps]), np.concatenate([each.bias for each in maps]))
 
 
 def principal_components(standardised: np.ndarray, count: int) -> Linear:

@@ -1,21 +1,23 @@
 """Sources of groups: without group labels, or from the rows that have them. All read standardised features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import null_space
 
 from fairattn.groups.clusters import Clusters, ClusterSearch
 from fairattn.groups.guess import Guess, agreement, evenly, guess_attribute, shortcut_score
 from fairattn.groups.heads import logistic, usual_c
 from fairattn.groups.inputs import Attribute
 from fairattn.groups.linear import Linear, principal_components
+from fairattn.groups.thresholds import class_means
 from fairattn.groups.twins import Twins, error_groups, train_twins
 from fairattn.groups.weights import equal_weights, group_weights
 
 MOST_ROWS = 12_000  # that a search for the shortcut reads
-COMPONENTS, CLUSTER_STARTS = 48, 4
+COMPONENTS, CLUSTER_STARTS, MOST_FURTHER_CLUSTERS = 48, 4, 2
 TWIN_LR, TWIN_STEPS = 1e-3, 200
 TWINS_CAP, CLUSTERS_CAP = 5, 10  # a row's largest weight, in multiples of its class's
 FULL_EVIDENCE = 0.05  # the mean group's accuracy above one half, after a standard error
@@ -64,6 +66,7 @@ class Found:
     shortcut: Linear
     twins: Twins | None = None
     guesses: Sequence[Guess] = field(default_factory=tuple)
+    further: Sequence[Guess] = field(default_factory=tuple)  # other shortcuts, which only the engine uses
 
 
 def _follow_a_factor(rows: Rows, twins: Twins) -> bool:
@@ -97,6 +100,35 @@ def _clusters(rows: Rows, twins: Twins, least_separation: float) -> Guess | None
     return rows.as_guess(max(usable, key=lambda clusters: clusters.gain))
 
 
+def _cluster_for_each_class(rows: Rows, twins: Twins, least_separation: float) -> list[Guess]:
+    """Such as a colour for each digit. Splits in two would find only some, and the model would lean on the rest."""
+    count, (size, width) = rows.class_count, rows.reduced.shape
+    if count < 3 or size < ROWS_PER_COMPONENT * max(width, count**2):
+        return []
+    found = rows.cluster_search.several_from(np.eye(count)[twins.mean_logits()(rows.reduced).argmax(1)])
+    is_clear = found.separation >= least_separation and found.gain * size > (count - 1) * (width + count)
+    return [Guess(found.logits, found.class_offsets).after(rows.components)] * is_clear
+
+
+def _twins(rows: Rows) -> Twins:
+    return train_twins(rows.reduced, rows.labels[rows.sample], rows.class_count, TWIN_LR, TWIN_STEPS, rows.random)
+
+
+def _further_clusters(rows: Rows, first: Guess, least_separation: float, most: int) -> list[Guess]:
+    """Those in what is left once the first is projected out. A model that loses one shortcut leans on the next."""
+    if not most or rows.reduced.shape[1] < 2:
+        return []
+    labels = rows.labels[rows.sample]
+    step = first(rows.features[rows.sample], labels) @ (rows.reduced - class_means(rows.reduced, labels)[labels])
+    axes = null_space(step[None]).T
+    projection = Linear(axes, np.zeros(len(axes), np.float32))
+    rest = replace(rows, features=projection(rows.reduced), labels=labels)
+    if (guess := _clusters(rest, _twins(rest), least_separation)) is None:
+        return []
+    found = [guess, *_further_clusters(rest, guess, least_separation, most - 1)]
+    return [each.after(projection.after(rows.components)) for each in found]
+
+
 def _evidence(rows: Rows, groups: np.ndarray) -> float:
     """From 0 to 1: how surely a head can be right in all the groups at once.
 
@@ -119,10 +151,12 @@ def _evidence(rows: Rows, groups: np.ndarray) -> float:
 
 def without_labels(rows: Rows) -> Found:
     labels, balanced = rows.labels, equal_weights(rows.labels)
-    twins = train_twins(rows.reduced, labels[rows.sample], rows.class_count, TWIN_LR, TWIN_STEPS, rows.random)
+    twins = _twins(rows)
     has_factor = _follow_a_factor(rows, twins)
     # An encoder's features have faint clusters everywhere. Among features of equal spread, a faint one is a finding.
-    guess = _clusters(rows, twins, CLEAR_SEPARATION if has_factor else FAINT_SEPARATION)
+    least_separation = CLEAR_SEPARATION if has_factor else FAINT_SEPARATION
+    guess = _clusters(rows, twins, least_separation)
+    further = _cluster_for_each_class(rows, twins, least_separation)
     twins = twins.after(rows.components)
     missed = error_groups(labels, twins.misses(rows.features, labels))
     strength = _evidence(rows, missed) if has_factor else 0.0
@@ -132,16 +166,17 @@ def without_labels(rows: Rows) -> Found:
         own = group_weights(2 * labels + sides, labels, CLUSTERS_CAP)
         # A row gets full weight only where both sources agree, which limits the harm when one is off the mark.
         weights = (weights + own) / 2 if strength else own
-        return Found(
-            "clusters", weights, shortcut_score(guess.logits, sides, labels, rows.class_count), guesses=[guess]
-        )
+        shortcut = shortcut_score(guess.logits, sides, labels, rows.class_count)
+        further += _further_clusters(rows, guess, least_separation, MOST_FURTHER_CLUSTERS)
+        return Found("clusters", weights, shortcut, guesses=[guess], further=further)
     if strength == 0:
         return Found(
             "classes",
             balanced,
             Linear(np.zeros((rows.class_count, rows.features.shape[1])), np.zeros(rows.class_count)),
+            further=further,
         )
-    return Found("twins", weights, twins.mean_logits(), twins)
+    return Found("twins", weights, twins.mean_logits(), twins, further=further)
 
 
 def _guess(rows: Rows, attribute: Attribute) -> Guess:

@@ -6,13 +6,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from fairattn.groups.linear import Linear, ridge_regression
 from fairattn.groups.selection import WORST_SHARE
 from fairattn.groups.weights import GroupRates
 
 STRENGTHS = np.linspace(-1.5, 1.5, 13)
 SMOOTHING = 0.1
-RIDGE = 0.1
 _SOFT_MINIMUM = 0.005  # groups this close to the worst share its gradient
 
 
@@ -25,17 +23,6 @@ class Steering:
 
     def __call__(self, logits: np.ndarray, shortcut: np.ndarray) -> np.ndarray:
         return logits - self.strength * shortcut + self.offsets
-
-    def folded(self, head: Linear, shortcut: Linear) -> Linear:
-        """The last layer that gives the steered logits, where `shortcut` reads the head's own inputs."""
-        return Linear(
-            head.weight - self.strength * shortcut.weight, head.bias - self.strength * shortcut.bias + self.offsets
-        )
-
-
-def shortcut_reader(head_inputs: np.ndarray, shortcut: np.ndarray) -> Linear:
-    """The shortcut score as far as the head's own inputs show it."""
-    return ridge_regression(head_inputs, shortcut, RIDGE)
 
 
 def _spread(scores: np.ndarray) -> float:

@@ -61,6 +61,11 @@ class GroupRates:
         by_class = np.bincount(self._labels, values)
         return self._own * np.bincount(self._cells, values) + self._shared * by_class[self._owner]
 
+    def worst_by_class(self, values: np.ndarray) -> np.ndarray:
+        worst = np.full(self._labels.max() + 1, np.inf)
+        np.minimum.at(worst, self._owner, self(values))
+        return worst
+
     def row_shares(self, shares: np.ndarray) -> np.ndarray:
         """What each row's value counts in the sum of shares x rates."""
         return (shares * self._own)[self._cells] + np.bincount(self._owner, shares * self._shared)[self._labels]

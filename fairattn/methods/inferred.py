@@ -21,10 +21,8 @@ class Inferred(Method):
         return self.config.group_rows
 
     def run(self, stages: Stages) -> Classifier:
-        model, rows = stages.new_model(), shortcut.rows_in_memory(stages)
+        model = stages.new_model()
         with stages.charging(shortcut.STAGE):
-            features = stages.embeddings(model, "train", torch.from_numpy(rows)).numpy()
-            validation = stages.embeddings(model, "validation").numpy()
-            found = shortcut.from_features(stages, model, rows, features, validation)
+            found = shortcut.from_features(stages, model)
         self.inferred_groups = found.as_groups()
         return use_groups(stages, self, self.inferred_groups.train, torch.from_numpy(found.weights))

@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from pydantic import Field, StrictInt
 
+from fairattn.groups.directions import Cue, Directions, main_factors, no_factors
 from fairattn.groups.guess import in_turns
-from fairattn.groups.inference import InferredGroups, attribute_codes, group_titles, infer_quietly
-from fairattn.groups.weights import classes_balanced, group_weights, kept_weights
+from fairattn.groups.inference import InferredGroups, cues_of, group_titles, infer_quietly
+from fairattn.groups.linear import Linear
+from fairattn.groups.weights import classes_balanced, group_weights
 from fairattn.methods import poe
 from fairattn.methods.group_uses import error_groups, record_sizes
 from fairattn.models.classifier import Classifier
@@ -31,13 +33,14 @@ class Shortcut:
     validation_groups: np.ndarray
     titles: dict[int, str]  # by group
     rows: np.ndarray  # the training rows that are held in memory
-    scores: np.ndarray  # for each of those and each class, how much the shortcut speaks for it
-    validation_scores: np.ndarray
-    attributes: list[np.ndarray]  # of those rows, known or guessed; none without group labels
+    features: np.ndarray  # of those rows, in which the shortcut was found
+    validation_features: np.ndarray
+    cues: list[Cue]  # which read the features, and have groups for the validation rows
 
-    @property
-    def row_weights(self) -> np.ndarray:
-        return kept_weights(self.weights, self.groups, self.rows)
+    def directions(self, stages: Stages) -> Directions:
+        if self.source == "words":
+            return Directions(no_factors(stages.class_count), self.cues)
+        return Directions(main_factors(self.features, stages.labels().numpy()[self.rows]), self.cues)
 
     def as_groups(self) -> Groups:
         return Groups(torch.from_numpy(self.groups), torch.from_numpy(self.validation_groups))
@@ -52,10 +55,10 @@ def rows_in_memory(stages: Stages) -> np.ndarray:
     return np.sort(order[np.argsort(~is_needed[order], kind="stable")[:MOST_ROWS]])
 
 
-def from_features(
-    stages: Stages, model: Classifier, rows: np.ndarray, features: np.ndarray, validation: np.ndarray
-) -> Shortcut:
-    """`features` are the embeddings of the training `rows`, and `validation` those of all validation rows."""
+def from_features(stages: Stages, model: Classifier) -> Shortcut:
+    rows = rows_in_memory(stages)
+    features = stages.embeddings(model, "train", torch.from_numpy(rows)).numpy()
+    validation = stages.embeddings(model, "validation").numpy()
     labels, known = stages.labels().numpy(), stages.allowed_values("train")
     validation_labels, validation_known = stages.labels("validation").numpy(), stages.allowed_values("validation")
 
@@ -82,17 +85,17 @@ def from_features(
         more = stages.embeddings(model, "train", torch.from_numpy(block)).numpy()
         groups[block] = found.assign(more, labels[block], sensitive=part(known, block))
     weights = group_weights(groups, labels) if found.source == "labels" else _spread(found, groups, rows, labels)
-    blank = dict.fromkeys(known, np.full(len(validation), None))
+    sensitive = dict.fromkeys(known, np.full(len(validation), None)) | validation_known or None
     shortcut = Shortcut(
         found.source,
         groups,
         weights,
-        found.assign(validation, validation_labels, sensitive=blank | validation_known or None),
+        found.assign(validation, validation_labels, sensitive=sensitive),
         group_titles(found, stages.classes),
         rows,
-        found.shortcut(features),
-        found.shortcut(validation),
-        attribute_codes(found),
+        features,
+        validation,
+        cues_of(found, validation, validation_labels, sensitive),
     )
     return _recorded(stages, shortcut)
 
@@ -105,9 +108,10 @@ def _spread(found: InferredGroups, groups: np.ndarray, rows: np.ndarray, labels:
     return classes_balanced(weights, labels)
 
 
-def from_words(stages: Stages, rows: np.ndarray) -> Shortcut:
+def from_words(stages: Stages) -> Shortcut:
     """Single words cannot tell how two texts relate, so whatever they predict is a shortcut."""
-    chances = poe.fit_expert(stages, WORD_EXPERT)
+    with stages.session.meter.flops.counting():
+        chances = poe.fit_expert(stages, WORD_EXPERT)
     train, validation = (
         error_groups(labels, poe.against_the_expert(chances[split], labels)).numpy()
         for split, labels in (("train", stages.labels("train")), ("validation", stages.labels("validation")))
@@ -117,8 +121,10 @@ def from_words(stages: Stages, rows: np.ndarray) -> Shortcut:
         for code, name in enumerate(stages.classes)
         for side, kind in enumerate(("as its words suggest", "against its words"))
     }
-    weights, scores = group_weights(train, stages.labels().numpy()), chances["train"].numpy()[rows]
-    shortcut = Shortcut("words", train, weights, validation, titles, rows, scores, chances["validation"].numpy(), [])
+    weights, rows, count = group_weights(train, stages.labels().numpy()), rows_in_memory(stages), stages.class_count
+    features = chances["train"].numpy()[rows], chances["validation"].numpy()
+    cue = Cue.of_misses(Linear(np.eye(count), np.zeros(count)), validation % 2, validation // 2)
+    shortcut = Shortcut("words", train, weights, validation, titles, rows, *features, [cue])
     return _recorded(stages, stages.once(lambda: shortcut))
 
 

@@ -67,7 +67,10 @@ class Original:
         named: list[Any] = []
         if (self.folder / ADAPTER_SETTINGS).is_file():
             named.append(read_json(self.folder / ADAPTER_SETTINGS).get("base_model_name_or_path"))
-        if self.folder.name in ("model", "plain") and (result := self.folder.with_name("result.json")).is_file():
+        if (
+            self.folder.name in ("model", "plain", "candidate")
+            and (result := self.folder.with_name("result.json")).is_file()
+        ):
             record = read_json(result)
             section = record.get("recipe", {}).get("model", {})
             named.append(record.get("method", {}).get("encoder") or (section.get("pretrained") and section["name"]))

@@ -164,7 +164,7 @@ def model_folder(path: str | PathLike[str]) -> Path:
                 f"{folder} holds a generator. Use `fairattn sample`, or in Python fairattn.generative.load_generator."
             )
     if (folder / "result.json").is_file() or (
-        folder.name in ("model", "plain") and (folder.parent / "result.json").is_file()
+        folder.name in ("model", "plain", "candidate") and (folder.parent / "result.json").is_file()
     ):
         raise FairattnError(f"{folder} has lost its model. The command that made the run writes it again.")
     if is_export(folder):

@@ -34,10 +34,14 @@ class _Runs:
         return (self.outcome(result) if self.on_groups else result.record["method"]).get("weak")
 
     def outcome(self, result: Result) -> dict[str, Any]:
-        return result.record["group_selected"] if self.on_groups else result.record
+        """A verdict reads the test rows' groups, as no rival may. So its candidate is ranked, whatever shipped."""
+        record = result.record
+        return record["group_selected"] if self.on_groups else record | {"test": record.get("candidate", result.test)}
 
     def predictions(self, result: Result) -> Path:
         folder = RunFolder(result.path)
+        if result.record.get("shipped", "candidate") != "candidate":
+            return folder.predictions_of("candidate")
         return folder.group_selected_predictions if self.on_groups else folder.predictions
 
 

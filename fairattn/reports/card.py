@@ -5,7 +5,7 @@ from typing import Any
 
 from fairattn.reports.run_report import summary
 from fairattn.reports.tables import Table, cost_table, figures_table, groups_table, labels_used, markdown_text
-from fairattn.reports.verdict import verdict_line
+from fairattn.reports.verdict import model_names, verdict_line
 from fairattn.runs.result import Result
 
 _LIMITS = (
@@ -42,15 +42,20 @@ def _usage(interface: dict[str, Any]) -> str:
     )
 
 
+def _verdict(record: dict[str, Any]) -> list[str]:
+    shipped = model_names(record)[record["shipped"]].lower()
+    return [markdown_text(verdict_line(record["verdict"])), f"This is the model that ships: {shipped}."]
+
+
 def _training(result: Result) -> Sequence[str | Table]:
     record = result.record
     recipe, data = record["recipe"], record["data"]
     sizes = ", ".join(f"{counts['rows']:,} {name}" for name, counts in data["splits"].items())
     attention = "with" if recipe["model"].get("debias") else "without"
-    making = ", with its last layer mended" if result.task == "repair" else f" {attention} debiased attention, trained"
+    making = ", put through a repair" if result.task == "repair" else f" {attention} debiased attention, trained"
     model = record["model"]["name"]
     return [
-        *([markdown_text(verdict_line(record["verdict"]))] if "verdict" in record else []),
+        *(_verdict(record) if "verdict" in record else []),
         *map(markdown_text, summary(result)),
         "## Data",
         markdown_text(

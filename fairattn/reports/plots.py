@@ -136,15 +136,19 @@ def _name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: l
         ).set_in_layout(False)
 
 
-def candidate_trade(points: dict[str, tuple[float, float]], chosen: str, plain: str, y_label: str) -> str:
-    """Each candidate's accuracy and worst group, as shares."""
-    xs, ys = ([100 * point[axis] for point in points.values()] for axis in (0, 1))
-    colours = [BLUE if name == chosen else ORANGE if name == plain else GREY for name in points]
+def across_thresholds(found: dict[str, Any], key: str, title: str, names: dict[str, str]) -> str:
+    """A result's `thresholds`: a line for the plain model and the candidate, and a point for each model as tested."""
+    looks = {"plain": (ORANGE, "s"), "matched": (GREY, "D"), "candidate": (BLUE, "o")}
     with matplotlib.rc_context(STYLE):
-        figure, axes = _axes("Accuracy on validation, %", y_label, (4.6, 3.6))
-        axes.margins(0.25, 0.15)
-        axes.scatter(xs, ys, c=colours, s=28, zorder=3)
-        _name_points(figure, axes, list(zip(points, colours, strict=True)), xs, ys)
+        figure, axes = _axes(f"Rows flagged as class {found['class'][:24]}, %", f"{title}, %", (4.6, 3.6))
+        for name, curve in found["curves"].items():
+            axes.plot(*100 * np.array([(point["flagged"], point[key]) for point in curve]).T, color=looks[name][0])
+        for name, (colour, marker) in looks.items():
+            point = found["points"][name]
+            axes.plot(
+                100 * point["flagged"], 100 * point[key], marker, color=colour, mec="white", ms=8, label=names[name]
+            )
+        figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9, handletextpad=0, columnspacing=1)
         return as_svg(figure)
 
 

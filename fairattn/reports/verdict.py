@@ -1,15 +1,29 @@
-"""A run of `fit` or `repair` beside its plain opponent, as tables and sentences."""
+"""A run of `fit` or `repair` beside its plain opponents, as tables and sentences."""
 
-from statistics import fmean
+from dataclasses import dataclass
 from typing import Any
 
 from fairattn.reports.tables import FIGURES, Table, cells_of, percent, significant, span
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result
 
 MOST_CELLS = 24
-# What 100 group labels gained over the tasks of `make suite`, as a share of the way from the worst to the mean group.
-SHARE_GAINED_BY_LABELS = 0.4
 _COMPARED = ("accuracy", "worst_class_accuracy", "worst_group_accuracy", "equalized_odds")
+
+
+@dataclass(frozen=True)
+class Errors:
+    """One group's errors on one class."""
+
+    title: str
+    rows: int
+    cells: dict[str, dict[str, Any]]  # of each model's audit
+
+    def count(self, model: str) -> int:
+        return round(self.rows * (1 - self.cells[model]["accuracy"]))
+
+    def text(self, model: str) -> str:
+        return f"{self.count(model):,} ({percent(1 - self.cells[model]['accuracy'])}%)"
 
 
 def verdict_title(verdict: dict[str, Any]) -> str:
@@ -20,77 +34,84 @@ def verdict_line(verdict: dict[str, Any]) -> str:
     return f"{verdict_title(verdict)} {verdict['text']}"
 
 
-def both_figures(record: dict[str, Any]) -> Table:
-    audits = record["test"], record["plain"]
+def model_names(record: dict[str, Any]) -> dict[str, str]:
+    """By the key of its audit, each model that was tested."""
+    candidate, plain = map(str.capitalize, record["verdict"]["models"])
+    names = {"plain": plain, "matched": f"{plain}, same threshold", "candidate": candidate}
+    return {key: name for key, name in names.items() if record[key]}
+
+
+def figures_side_by_side(record: dict[str, Any]) -> Table:
+    names = model_names(record)
     rows = [
-        [FIGURES[name], *(f"{percent(audit[name])} ({span(audit['intervals'][name])})" for audit in audits)]
-        for name in _COMPARED
-        if all(audit.get(name) is not None for audit in audits)
+        [FIGURES[name], *(f"{percent(record[key][name])} ({span(record[key]['intervals'][name])})" for key in names)]
+        for name in dict.fromkeys((*_COMPARED, record["verdict"]["figure"]))
+        if all(record[key].get(name) is not None for key in names)
     ]
-    return Table(["Test, % (95% interval)", *map(str.capitalize, record["verdict"]["models"])], rows)
+    return Table(["Test, % (95% interval)", *names.values()], rows)
 
 
-def paired_cells(record: dict[str, Any]) -> tuple[list[tuple[str, dict[str, Any], dict[str, Any]]], int]:
-    """Each group and class under both models, and how many were left out as neither model's lowest."""
-    pairs = zip(cells_of(record["test"]), cells_of(record["plain"]), strict=True)
-    cells = [
-        (f"{group}, " * bool(record["test"]["groups"]) + f"class {ours['label']}", ours, theirs)
-        for (group, ours), (_, theirs) in pairs
+def errors_by_group(record: dict[str, Any]) -> tuple[list[Errors], int]:
+    """Each group's false positives and misses, and how many were left out as no model's most frequent."""
+    test, keys, found = record["test"], list(model_names(record)), []
+    for (group, cell), *audits in zip(cells_of(test), *(cells_of(record[key]) for key in keys), strict=True):
+        is_negative = len(record["data"]["classes"]) == 2 and cell["label"] != test["positive"]
+        kind = f"false positives in class {cell['label']}" if is_negative else f"misses of class {cell['label']}"
+        cells = {key: own for key, (_, own) in zip(keys, audits, strict=True)}
+        found.append(Errors(f"{group}: {kind}" if test["groups"] else kind[0].upper() + kind[1:], cell["n"], cells))
+    if len(found) > MOST_CELLS:
+        found.sort(key=lambda errors: min(cell["accuracy"] for cell in errors.cells.values()))
+    return found[:MOST_CELLS], max(0, len(found) - MOST_CELLS)
+
+
+def operating_point(record: dict[str, Any]) -> list[str]:
+    if not (point := record["operating_point"]) or point["value"] is None:
+        return []
+    return [
+        f"The operating point {point['name']} was set on validation. On the test rows, the model that ships has "
+        f"{'an' if point['name'] == 'natural' else 'a'} {point['measure']} of {percent(point['value'])}% "
+        f"(95% interval {span(point['interval'])})."
     ]
-    if len(cells) > MOST_CELLS:
-        cells.sort(key=lambda cell: min(cell[1]["accuracy"], cell[2]["accuracy"]))
-    return cells[:MOST_CELLS], max(0, len(cells) - MOST_CELLS)
 
 
-def how_it_was_made(result: Result) -> str:
-    record, cost = result.record, result.cost
+def how_it_was_made(record: dict[str, Any]) -> str:
     rows, method = record["group_label_rows"], record["method"]
     features = f"Groups came from {method['encoder']} ({method['encoder_origin']}). " if "encoder" in method else ""
-    return (
-        f"Chosen on validation: {method['chosen']}. {features}"
-        f"Group labels read: {f'{rows:,} rows' if rows else 'none'}. All candidates together took "
-        f"{significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "
-        f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']})."
-    )
+    read = f"{rows:,} rows" if rows else "none"
+    return f"Chosen on validation: {method['chosen']}. {features}Group labels read: {read}."
 
 
 def labels_hint(record: dict[str, Any]) -> list[str]:
-    """What --use-groups might gain, where the data have group labels and none were read."""
+    """Where the data have group labels and none were read."""
     unread = sum(split.get("rows_with_unread_group", 0) for split in record["data"]["splits"].values())
     if record["group_label_rows"] or not unread or len(record["test"]["groups"]) < 2:
         return []
-    if record["task"] == "repair":  # the figure below was measured for `fit`
-        return [f"{unread:,} rows have group labels that were not read. --use-groups 100 aims the repair at them."]
-    rates = [cell["accuracy"] for _, cell in cells_of(record["test"])]
-    gap = 100 * (fmean(rates) - min(rates))
-    gain = round(SHARE_GAINED_BY_LABELS * gap)
-    likely = f"about {gain} points" if gain > 1 else "a point at most"
-    return [
-        f"{unread:,} rows have group labels that were not read. --use-groups 100 would likely add {likely} to the "
-        f"worst group: it is {gap:.1f} points below the mean group, and in our benchmark 100 labels gained about "
-        f"{SHARE_GAINED_BY_LABELS:.0%} of that distance."
-    ]
+    return [f"{unread:,} rows have group labels that were not read. --use-groups 100 aims the method at these groups."]
 
 
 def where_the_models_are(result: Result) -> str:
-    ours, theirs = result.record["verdict"]["models"]
-    return f"The {ours} model is {result.path / 'model'}." + (
-        f" The {theirs} one is {result.path / 'plain'}." if (result.path / "plain").is_dir() else ""
-    )
+    folder, names = RunFolder(result.path), model_names(result.record)
+    others = {"candidate": folder.candidate, "plain": folder.plain}
+    kept = "".join(f" The {names[key].lower()} one is {path}." for key, path in others.items() if path.is_dir())
+    shipped = names[result.record["shipped"]].lower()
+    return f"The model that `predict` and `export` use ({shipped}) is {folder.model}.{kept}"
 
 
 def verdict_summary(result: Result) -> list[Table | str]:
-    record, (cells, hidden) = result.record, paired_cells(result.record)
-    rows = [
-        [name, f"{ours['n']:,}", percent(ours["accuracy"]), percent(theirs["accuracy"])] for name, ours, theirs in cells
-    ]
+    record, cost, (errors, hidden) = result.record, result.cost, errors_by_group(result.record)
+    names, step = model_names(record), record["verdict"]["next_step"]
+    rows = [[each.title, f"{each.rows:,}", *map(each.text, names)] for each in errors]
     return [
         verdict_line(record["verdict"]),
+        *[f"Next: {step}"] * bool(step),
         *(f"Warning: {warning}" for warning in record["method"].get("warnings", [])),
-        both_figures(record),
-        Table(["Accuracy, %", "Rows", *map(str.capitalize, record["verdict"]["models"])], rows),
-        *[f"These are the lowest. result.json has {hidden:,} more."] * bool(hidden),
-        how_it_was_made(result),
+        *operating_point(record),
+        figures_side_by_side(record),
+        Table(["Errors", "Rows", *names.values()], rows),
+        *[f"These are the most frequent. result.json has {hidden:,} more."] * bool(hidden),
+        how_it_was_made(record),
         *labels_hint(record),
+        f"The run took {significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "
+        f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']}).",
         where_the_models_are(result),
     ]

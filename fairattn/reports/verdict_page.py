@@ -6,18 +6,26 @@ from PIL import Image
 
 from fairattn.reports import plots
 from fairattn.reports.pages import render
-from fairattn.reports.tables import Table, percent
-from fairattn.reports.verdict import both_figures, how_it_was_made, labels_hint, paired_cells, verdict_title
+from fairattn.reports.tables import FIGURES, Table, percent
+from fairattn.reports.verdict import (
+    errors_by_group,
+    figures_side_by_side,
+    how_it_was_made,
+    labels_hint,
+    model_names,
+    operating_point,
+    verdict_title,
+)
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import PICTURE_SIZE
 from fairattn.runs.result import Result
 
 _SOURCES = {
-    "labels": "The group labels that were read gave a guess for the other rows, which only weighs them.",
+    "labels": "The group labels that were read gave a guess for the other rows, which only shapes the model.",
     "clusters": "Without group labels, the rows fell into two clusters that go with the class without being it.",
     "twins": "Without group labels, two small models found the easiest cue to the class, and the rows that defy it.",
     "words": "Single words cannot tell how two texts relate, so whatever they predict was taken as the shortcut.",
-    "classes": "No shortcut was found, so only the classes were balanced.",
+    "classes": "No single shortcut stood out.",
 }
 
 
@@ -36,29 +44,39 @@ def _found_groups(result: Result) -> list[dict[str, Any]]:
     ]
 
 
-def verdict_page(result: Result, values: dict[str, Any]) -> str:
-    record, method = result.record, result.record["method"]
-    cells, hidden = paired_cells(record)
+def _trade(record: dict[str, Any]) -> list[tuple[str, str]]:
+    if not (found := record["thresholds"]):
+        return []
+    titles = {"figure": FIGURES[record["verdict"]["figure"]], "accuracy": FIGURES["accuracy"]}
+    return [(title, plots.across_thresholds(found, key, title, model_names(record))) for key, title in titles.items()]
+
+
+def _tried(method: dict[str, Any]) -> Table:
     worst = "Worst guessed group" if method["group_source"] == "labels" else "Worst inferred group"
-    points = {
-        entry["name"]: (entry["validation"]["accuracy"], entry["validation"]["worst_inferred_group"])
+    rows = [
+        [entry["name"], *(percent(entry["validation"][key]) for key in ("accuracy", "worst_inferred_group"))]
         for entry in method["candidates"]
-    }
-    roles = {method["plain"]: f" ({record['verdict']['models'][1]})", method["chosen"]: " (chosen)"}
-    rows = [[name + roles.get(name, ""), *map(percent, point)] for name, point in points.items()]
+    ]
+    return Table(["On validation, %", "Accuracy", worst], rows)
+
+
+def verdict_page(result: Result, values: dict[str, Any]) -> str:
+    record, method, (errors, hidden) = result.record, result.record["method"], errors_by_group(result.record)
     return render(
         "verdict.html",
         title=f"{record['recipe']['data']['target'] or record['recipe']['data']['name']}: {method['name']}",
         verdict=record["verdict"],
         verdict_title=verdict_title(record["verdict"]),
-        notes=[how_it_was_made(result), *labels_hint(record)],
-        figures=both_figures(record),
+        names=model_names(record),
+        figures=figures_side_by_side(record),
+        notes=[*operating_point(record), *labels_hint(record)],
         has_groups=bool(record["test"]["groups"]),
-        cells=cells,
+        errors=errors,
         hidden_cells=hidden,
+        trade=_trade(record),
+        made=how_it_was_made(record),
         source=_SOURCES[method["group_source"]],
         groups=_found_groups(result),
-        trade=plots.candidate_trade(points, method["chosen"], method["plain"], f"{worst}, %"),
-        candidates=Table(["Candidate", "Accuracy", "Worst group"], rows),
+        candidates=_tried(method),
         **values | {"curves": []},
     )

@@ -15,7 +15,9 @@ _OURS = (
     *("recipe.yaml", "model", "checkpoints", "result.json", "report.html"),
     *("predictions.csv", "predictions-group-selected.csv", "inferred-groups.csv", "samples.png", "generated"),
     *("plain", "predictions-plain.csv", "inferred-groups.png", "predictions-validation.csv"),
+    *("candidate", "predictions-candidate.csv", "predictions-matched.csv"),
 )
+MODELS = ("model", "plain", "candidate")
 _NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html")
 _NOT_MISSED = ("generated",)  # large, and nothing reads it
 
@@ -38,6 +40,11 @@ class RunFolder:
         return self.path / "plain"
 
     @property
+    def candidate(self) -> Path:
+        """The model that a verdict rejected."""
+        return self.path / "candidate"
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
@@ -54,9 +61,9 @@ class RunFolder:
     def group_selected_predictions(self) -> Path:
         return self.path / "predictions-group-selected.csv"
 
-    @property
-    def plain_predictions(self) -> Path:
-        return self.path / "predictions-plain.csv"
+    def predictions_of(self, model: str) -> Path:
+        """Of a verdict's "candidate", "matched" or "plain" model."""
+        return self.path / f"predictions-{model}.csv"
 
     @property
     def validation_predictions(self) -> Path:
@@ -151,7 +158,7 @@ class RunFolder:
             raise FairattnError(
                 f"{self.path} is no run folder and already holds {listing(foreign)}. Choose another --out."
             )
-        for folder in (self.model, self.plain, self.checkpoints, self.generated):
+        for folder in (self.model, self.plain, self.candidate, self.checkpoints, self.generated):
             if folder.is_symlink():
                 raise FairattnError(
                     f"{folder} is a link, and a run writes only inside its own folder. Remove the link."

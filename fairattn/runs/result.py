@@ -7,6 +7,7 @@ from typing import Any
 from fairattn.errors import FairattnError
 from fairattn.files import check_format, read_json
 from fairattn.runs.folder import RunFolder
+from fairattn.runs.upgrade import upgraded
 
 FORMAT = 1
 _SECTIONS = ("test", "cost", "data", "recipe")
@@ -47,4 +48,4 @@ def read_result(path: Path) -> Result:
     for name in (*_SECTIONS, *["selection"] * (record.get("task") == "classification")):
         if not isinstance(record.get(name), dict):
             raise FairattnError(f"{folder.result} lacks its `{name}`. Delete it and run the same train command again.")
-    return Result(path, record)
+    return Result(path, upgraded(record))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from fairattn.columns import encode_groups
 from fairattn.cost.flops import forward_counts
 from fairattn.data.config import DataConfig
 from fairattn.data.readable import check_readable
@@ -28,8 +27,8 @@ from fairattn.tasks.backbones import RunBackbones, keys_for_training
 from fairattn.tasks.data_description import announce, describe_data
 from fairattn.tasks.identity import BASE_WEIGHTS, DATA, DATA_BEFORE_TEST, GIVEN_WEIGHTS
 from fairattn.tasks.recipe import Recipe
+from fairattn.tasks.shipping import judged
 from fairattn.tasks.split_audit import audit_split
-from fairattn.tasks.verdict import verdict
 from fairattn.tasks.weakness import WeaknessCheck
 from fairattn.training.backbone import Backbone
 from fairattn.training.loop import Selected, restore_state
@@ -41,7 +40,8 @@ from fairattn.training.true_groups import allowed_values, declared_cells, has_va
 
 
 class ClassificationRun:
-    names = ("chosen", "plain")  # of the two models of a verdict
+    names = ("chosen", "plain")  # of a verdict's candidate and its opponent
+    saves_plain = True
 
     @staticmethod
     def read_data(recipe: Recipe[DataConfig, ModelConfig], given: Any) -> Splits:
@@ -102,7 +102,9 @@ class ClassificationRun:
             for name, split in self.splits.items()
             if name in self._allowed
         }
-        stages = Stages(self.session, self._backbones, rows, self.splits.classes, self._score, self._shared_stages())
+        classes, positive = self.splits.classes, self.splits.positive
+        stages = Stages(self.session, self._backbones, rows, classes, self._score, self._shared_stages(), positive)
+        self.method.check(stages)
         if self.method.trains_the_recipes_model:
             self._backbones.named(None)  # its cache is filled outside any stage
         elif unused := keys_for_training(self.recipe):
@@ -127,24 +129,23 @@ class ClassificationRun:
         if self.recipe.train.encoder_precision not in (None, "auto") and self._backbones.precision is None:
             stages.warn("Left out: train.encoder_precision, which acts only on frozen layers that go into the cache.")
         check = WeaknessCheck(stages, backbone)
-        if stages.plain is None and (problem := check.warning(chosen.scores)):  # else the method has its own opponent
+        if stages.opponents is None and (problem := check.warning(chosen.scores)):  # else the verdict says
             stages.details["weak"] = problem
             stages.warn(problem)
 
-        probabilities = self.probabilities(stages, model, "test")  # only now, with every choice made
+        verdict, shipped, probabilities = self._test(folder, stages, model)  # only now, with every choice made
         record: dict[str, Any] = {
             **self._tested(criterion, chosen, probabilities),
             "group_selected": None,
             "method": {"name": self.recipe.method_name, **stages.details},
-            "model": self._model_facts(model, backbone),
+            "model": self._model_facts(shipped, stages.backbone_of(shipped)),
+            **verdict,
         }
         if is_writer:
-            self._save(model, backbone, folder.model)
+            self.save(shipped, stages.backbone_of(shipped), folder.model)
             self._write(folder.predictions, probabilities)
             for name, write in stages.files.items():
                 write(getattr(folder, name))
-        if stages.plain is not None:
-            record |= self._against_plain(folder, stages, stages.plain, probabilities.argmax(1))
         for criterion, other in others:  # for comparison only, so not part of the run's cost
             if other.step != chosen.step:
                 restore_state(model, other.state)
@@ -158,18 +159,23 @@ class ClassificationRun:
             warn(message)
         return record
 
-    def _against_plain(
-        self, folder: RunFolder, stages: Stages, plain: Classifier, predictions: np.ndarray
-    ) -> dict[str, Any]:
-        splits, test, probabilities = self.splits, self.splits.test, self.probabilities(stages, plain, "test")
+    def _test(
+        self, folder: RunFolder, stages: Stages, model: Classifier
+    ) -> tuple[dict[str, Any], Classifier, np.ndarray]:
+        """The verdict's part of the result, if there is one, and the model that ships, with its probabilities."""
+        if (opponents := stages.opponents) is None:
+            return {}, model, self.probabilities(stages, model, "test")
+        models = {"candidate": model, "matched": opponents.matched, "plain": opponents.plain}
+        probabilities = {name: self.probabilities(stages, each, "test") for name, each in models.items()}
+        record = judged(self.splits, probabilities, opponents, self.names)
+        shipped = record["shipped"]
         if self.session.accelerator.is_main_process:
-            self._save(plain, stages.backbone_of(plain), folder.plain)
-            self._write(folder.plain_predictions, probabilities)
-        groups, theirs = encode_groups(test.sensitive, len(test))[0], probabilities.argmax(1)
-        return {
-            "plain": audit_split(test, theirs, splits.classes, splits.positive),
-            "verdict": verdict(test.labels, groups, predictions, theirs, len(splits.classes), self.names),
-        }
+            for name in ("plain", "matched", *["candidate"] * (shipped != "candidate")):
+                self._write(folder.predictions_of(name), probabilities[name])
+            is_rejected = shipped != "candidate" and not opponents.record.unchanged
+            for name in ["plain"] * self.saves_plain + ["candidate"] * is_rejected:
+                self.save(models[name], stages.backbone_of(models[name]), getattr(folder, name))
+        return record, models[shipped], probabilities[shipped]
 
     def _rows_read(self, criterion: str) -> dict[str, int]:
         """By split, the rows whose groups may have shaped the model that `criterion` chose."""
@@ -189,7 +195,7 @@ class ClassificationRun:
             "test": audit_split(self.splits.test, probabilities.argmax(1), self.splits.classes, self.splits.positive),
         }
 
-    def _save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
+    def save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
         write_model(model.model, path, Usage(self.splits.classes, backbone.preprocessing, self.splits.positive))
 
     def _write(self, path: Path, probabilities: np.ndarray) -> None:

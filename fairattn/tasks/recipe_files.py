@@ -186,3 +186,11 @@ def _anchor_root(content: dict[str, Any], folder: Path) -> None:
 def default_folder(recipe: str) -> Path:
     path = Path(recipe)
     return Path("runs") / "-".join(filter(None, (path.parent.name.strip("."), path.stem)))
+
+
+def with_method_options(changes: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes to a recipe, with the method's keys that options have set. None stands for an option left out."""
+    given, settings = {key: value for key, value in options.items() if value is not None}, changes.get("method", {})
+    if twice := [key for key, value in given.items() if settings.get(key, value) != value]:
+        raise FairattnError(f"An option and method.{twice[0]} say different things. Remove one.")
+    return merged(changes, {"method": given}) if given else changes

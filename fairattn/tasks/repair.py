@@ -11,7 +11,6 @@ from fairattn.methods.repair import Repair
 from fairattn.models.classifier import Classifier
 from fairattn.models.original import Original, numbered_classes
 from fairattn.models.storage import Usage
-from fairattn.runs.folder import RunFolder
 from fairattn.tasks.classification import ClassificationRun
 from fairattn.tasks.held_out import in_the_models_order
 from fairattn.tasks.identity import BASE_WEIGHTS, DATA
@@ -23,7 +22,8 @@ from fairattn.training.stages import Stages
 
 
 class RepairRun(ClassificationRun):
-    names = ("mended", "original")
+    names = ("repaired", "original")
+    saves_plain = False  # the original stays where it is
     _backbones: RepairBackbones
 
     def __init__(self, recipe: Recipe, splits: Splits, session: Session, given: Any, trust_remote_code: bool) -> None:
@@ -50,19 +50,13 @@ class RepairRun(ClassificationRun):
             stages.details |= {"encoder": self._backbones.encoder, "encoder_origin": self._backbones.origin}
         return stages, model
 
-    def complete(self, folder: RunFolder) -> dict[str, Any]:
-        self._model_folder = folder.model
-        return super().complete(folder)
-
-    def _save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
-        if path != self._model_folder:  # the original stays where it is
-            return
+    def save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
         original = self._original
         original.save(model, path, Usage(self.splits.classes, backbone.preprocessing, self.splits.positive))
         if original.library == "peft" and not (path / "adapter_config.json").exists():
             warn(f"The adapter does not hold the last layer, so {path} is a whole model with the adapter merged in.")
         if original.left_out:
-            note(f"Not copied, as the mended model does not need them: {listing(original.left_out)}.")
+            note(f"Not copied, as the repaired model does not need them: {listing(original.left_out)}.")
 
 
 def _matched(splits: Splits, original: Original, given: tuple[str, ...]) -> Splits:

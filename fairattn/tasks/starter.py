@@ -10,8 +10,10 @@ model:
   name: {encoder}
   debias: false # with fine_tune, true gives the last layer debiased attention
 method:
-  name: auto # fits a plain model and fairer ones, keeps the best on validation, and gives a verdict
+  name: auto # trains a plain model, makes its last layer fairer, and gives a verdict
   group_rows: 0 # the most training and validation rows whose sensitive values may be read, or all
+  objective: worst-group # or equalized-odds, equal-opportunity, demographic-parity
+  operating_point: balanced # or natural, or a rate such as fpr=0.05 or recall=0.9
   fine_tune: false # true also trains the encoder, which pairs of texts need
 train:
   encoder_precision: auto # int8 or bfloat16 for the frozen encoder, where that is faster and passes a check

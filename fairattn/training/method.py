@@ -53,6 +53,9 @@ class Method(Learner):
     def trains_the_recipes_model(self) -> bool:
         return True
 
+    def check(self, stages: Stages) -> None:
+        """Refuse data that the method cannot serve. It is called before any row is encoded."""
+
     def run(self, stages: Stages) -> Classifier:
         """All the method's stages, ending in the model to test."""
         return stages.train(self)

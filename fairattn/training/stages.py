@@ -15,6 +15,8 @@ from fairattn.cost.amount import Cost
 from fairattn.data.inputs import Inputs
 from fairattn.data.splits import Split
 from fairattn.errors import FairattnError, warn
+from fairattn.groups.engine import Record
+from fairattn.groups.goal import Goal
 from fairattn.groups.operations import counting_operations
 from fairattn.models.classifier import Classifier
 from fairattn.training.backbone import Backbone
@@ -52,6 +54,16 @@ class Rows:
     allowed_values: Columns
 
 
+@dataclass(frozen=True)
+class Opponents:
+    """What the model that a method gives must beat on the test rows."""
+
+    plain: Classifier
+    matched: Classifier  # the plain model at that model's threshold
+    goal: Goal
+    record: Record
+
+
 class Stages:
     """It is given no test split, and true groups only for the splits that the method declared."""
 
@@ -63,8 +75,9 @@ class Stages:
         classes: Sequence[str],
         score: Callable[[np.ndarray, np.ndarray | None], dict[str, float]],
         shared: SharedStages | None = None,
+        positive: str | None = None,
     ) -> None:
-        self._shared = shared
+        self._shared, self.positive = shared, None if positive is None else list(classes).index(positive)
         self.session, self._untrained, self._splits, self.score = session, backbones, splits, score
         self._labels = {name: torch.from_numpy(rows.labels) for name, rows in splits.items()}
         self._declared = {name: rows.declared_cells for name, rows in splits.items() if rows.declared_cells is not None}
@@ -73,11 +86,16 @@ class Stages:
         self.files: dict[str, Callable[[Path], None]] = {}  # writers, by the RunFolder path that they fill
         self.details: dict[str, Any] = {}  # goes into result.json under `method`
         self.selected: dict[str, Selected] = {}  # the final stage's choices, the recipe's own first
-        self.plain: Classifier | None = None  # a method that sets it gets a verdict against it
+        self.opponents: Opponents | None = None  # a method that sets them gets a verdict
+        self.trained: dict[str, Classifier] = {}  # by name, the models whose last layers it tried
 
     @property
     def is_text(self) -> bool:
         return self.inputs("train").kind == "text"
+
+    @property
+    def is_pair(self) -> bool:
+        return self.is_text and len(self.inputs("train").get(0)) == 2
 
     def inputs(self, split: SplitName) -> Inputs:
         return self._splits[split].inputs
@@ -162,11 +180,12 @@ class Stages:
         inputs = self.inputs(split)
         return [inputs.get(row) for row in rows.tolist()]
 
-    def compute(self, name: str, function: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        """Run `function` as a stage, or give what it returned in an earlier start of this run."""
+    def compute(self, name: str, function: Callable[[], dict[str, Tensor]], source: str = "") -> dict[str, Tensor]:
+        """Run `function` as a stage, or give what an earlier start of this run got from the same `source`."""
         session = self.session
         self._claim(name)
-        if (checkpoint := session.checkpoints.latest(name)) is not None:
+        checkpoint = session.checkpoints.latest(name)
+        if checkpoint is not None and checkpoint.record.get("source", "") == source:
             session.ledger[name] = Cost.from_dict(checkpoint.record["cost"])
             session.note_resumed(0)
             return checkpoint.section("result")
@@ -177,7 +196,8 @@ class Stages:
                 result = broadcast({key: value.to(session.device) for key, value in result.items()})
             result = {key: value.cpu() for key, value in result.items()}
         if session.accelerator.is_main_process:
-            session.checkpoints.write(name, 0, {"result": result}, {"cost": session.ledger[name].to_dict()})
+            record = {"cost": session.ledger[name].to_dict(), "source": source}
+            session.checkpoints.write(name, 0, {"result": result}, record)
         return result
 
     @contextmanager

@@ -22,7 +22,7 @@ def run_demo(out: Path) -> list[Table | str]:
     for name, title in RECIPES.items():
         note(f"== {title}")
         result = train(f"digits/{name}", out=out / name)
-        test = result.test
+        test = result.record.get("candidate", result.test)
         figures = [percent(test[figure]) for figure in ("accuracy", "worst_group_accuracy")]
         worst = span(test["intervals"]["worst_group_accuracy"])
         rows.append([title, *figures, worst, percent(test["equalized_odds"]), significant(result.cost["energy_wh"])])
@@ -33,6 +33,6 @@ def run_demo(out: Path) -> list[Table | str]:
         Table(["Training", "Accuracy", "Worst group", "95% interval", "EOd", "Wh"], rows),
         f"Percent, on {test['n']} test digits, one seed; energy is {result.cost['energy_source']}.\n"
         f"EOd is the gap in error rates between the colours. More in {out / 'leaderboard.html'}\n"
-        f"and {out / 'auto' / 'report.html'}. Of its own two models, auto says:\n",
+        f"and {out / 'auto' / 'report.html'}. Of its own models, auto says:\n",
         verdict_line(result.record["verdict"]),
     ]

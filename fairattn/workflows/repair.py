@@ -1,4 +1,4 @@
-"""`repair`: from a trained model and rows that it has not seen to a mended model and a verdict."""
+"""`repair`: from a trained model and rows that it has not seen to a repaired model and a verdict."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
@@ -10,11 +10,11 @@ from torch import nn
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.files import read_json
 from fairattn.models.original import Original
-from fairattn.runs.folder import RunFolder
+from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.result import Result
 from fairattn.tasks.guess import guess_data
 from fairattn.tasks.recipe import Recipe, load_recipe
-from fairattn.tasks.recipe_files import merged, parse_overrides
+from fairattn.tasks.recipe_files import merged, parse_overrides, with_method_options
 from fairattn.workflows.train import run_recipe
 
 _SECTIONS = {"data", "model", "method", "train"}
@@ -30,6 +30,9 @@ def repair(
     inputs: str | Sequence[str] = (),
     sensitive: str | Sequence[str] = (),
     use_groups: int | Literal["all"] | None = None,
+    objective: str | None = None,
+    operating_point: str | None = None,
+    max_accuracy_loss: float | None = None,
     settings: Mapping[str, Any] | Sequence[str] = (),
     skip_broken: bool = False,
     encoding: str | None = None,
@@ -45,11 +48,17 @@ def repair(
         Labelled rows that the model did not train on: a table, a folder of tables or pictures, a hub data set's name,
         or what `train` takes as `data`.
     out : str or path
-        The run folder. The mended model is its `model`, in the original's format.
+        The run folder. The model that ships is its `model`, in the original's format.
     target, inputs, sensitive : str or list of str, optional
         The columns of classes, of texts or picture paths, and of groups for the audit. A file's are guessed.
     use_groups : int or "all", optional
         The most rows, outside the test split, whose groups may be read. None are by default.
+    objective : str, optional
+        "worst-group" (the default), "equalized-odds", "equal-opportunity" or "demographic-parity".
+    operating_point : str, optional
+        "balanced" (the default), "natural", or for two classes a rate such as "fpr=0.05" or "recall=0.9".
+    max_accuracy_loss : float, optional
+        The most accuracy to give up against the original, on validation. By default 0.03.
     settings : dict or list of str, optional
         Recipe keys, as ``{"train": {"seed": 1}}`` or ``["train.seed=1"]``.
     skip_broken : bool
@@ -73,7 +82,8 @@ def repair(
     >>> result.record["verdict"]["outcome"]  # the rows have no groups
     'unverified'
     """
-    changes = _checked_changes(settings, use_groups)
+    goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
+    changes = with_method_options(_checked_changes(settings), {"group_rows": use_groups, **goal})
     source = model if isinstance(model, nn.Module) else fspath(model)
     is_named, given = isinstance(data, str | PathLike), changes.pop("data", {})
     columns: dict[str, Any] = {"inputs": _as_list(inputs), "sensitive": _as_list(sensitive)}
@@ -113,7 +123,7 @@ def _absolute(name: str) -> str:
     return str(path.resolve()) if (path := Path(name).expanduser()).exists() else name
 
 
-def _checked_changes(settings: Mapping[str, Any] | Sequence[str], use_groups: int | str | None) -> dict[str, Any]:
+def _checked_changes(settings: Mapping[str, Any] | Sequence[str]) -> dict[str, Any]:
     changes = dict(settings) if isinstance(settings, Mapping) else parse_overrides(_as_list(settings))
     if set(changes) - _SECTIONS or not all(isinstance(section, dict) for section in changes.values()):
         raise FairattnError("`repair` takes keys of data, model, method and train, such as train.seed=1.")
@@ -123,11 +133,7 @@ def _checked_changes(settings: Mapping[str, Any] | Sequence[str], use_groups: in
         raise FairattnError(
             f"A repair trains nothing, so it has no use for {listing(f'train.{k}' for k in idle)}. Remove it."
         )
-    if use_groups is None:
-        return changes
-    if changes.get("method", {}).get("group_rows", use_groups) != use_groups:
-        raise FairattnError("--use-groups and method.group_rows say different things. Remove one.")
-    return merged(changes, {"method": {"group_rows": use_groups}})
+    return changes
 
 
 def _check_folder(folder: RunFolder, original: Original) -> None:
@@ -139,7 +145,7 @@ def _check_folder(folder: RunFolder, original: Original) -> None:
 
 def _warn_of_training_data(original: Original, root: str | None) -> None:
     result = RunFolder(original.folder.parent).result
-    if root and original.folder.name in ("model", "plain") and result.is_file():
+    if root and original.folder.name in MODELS and result.is_file():
         own = read_json(result).get("recipe", {}).get("data", {}).get("root")
         if own and Path(own).resolve() == Path(root).resolve():
             warn(

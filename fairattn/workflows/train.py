@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import torch
 from accelerate import Accelerator
@@ -20,9 +20,10 @@ from fairattn.files import PARTIAL, cache_root, remove, write_json, write_text
 from fairattn.models.pretrained import ModelUnavailableError
 from fairattn.reports.run_report import write_report
 from fairattn.runs import result as results
-from fairattn.runs.folder import RunFolder
+from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.runs.result import Result, read_result
+from fairattn.runs.upgrade import lacks_its_last_layer
 from fairattn.tasks import environment
 from fairattn.tasks import identity as identities
 from fairattn.tasks.identity import DATA, DATA_BEFORE_TEST
@@ -202,7 +203,7 @@ def _check_unfinished(run: Run, folder: RunFolder) -> dict[str, str]:
 def _revisit(start: Callable[[], Run], folder: RunFolder, accelerator: Accelerator, needs_models: bool) -> None:
     """Check that a finished run is this one, and write again whatever of it was deleted."""
     record = read_result(folder.path).record
-    lost = [path for path in folder.lost_outputs(record) if needs_models or path not in (folder.model, folder.plain)]
+    lost = [path for path in folder.lost_outputs(record) if needs_models or path.name not in MODELS]
     run = None
     with _for_all(accelerator):
         try:
@@ -214,19 +215,32 @@ def _revisit(start: Callable[[], Run], folder: RunFolder, accelerator: Accelerat
         if run is not None and accelerator.is_main_process:
             stored = record.get("identity") or identities.read_identity(folder)
             identities.check_identity(folder, stored, _identity(run))
-    names = listing(path.name for path in lost)
-    if lost and not folder.has_checkpoints:
+    if run is not None and lost and folder.has_checkpoints:
+        note(f"{folder.path} is finished, and has lost {_names(lost)}. That is written again from its checkpoints.")
+        if not lacks_its_last_layer(record):
+            _write_again(run, folder, accelerator)
+            return
+        from fairattn.tasks.recovery import recover_models
+
+        recover_models(cast(Any, run), folder, record, lost)
+        accelerator.wait_for_everyone()
+        lost = [path for path in lost if path in folder.lost_outputs(record)]
+    if lost:
         problem = (
-            f"{folder.path} has lost {names}, and the checkpoints to write that from. "
+            f"{folder.path} has lost {_names(lost)}, and the checkpoints to write that from. "
             f"To train anew, delete {folder.result} and run the same command."
         )
         if folder.model in lost:
             raise FairattnError(problem)
         warn(problem)
-    if run is None or not lost or not folder.has_checkpoints:
-        note(f"{folder.path} is already finished.")
-        return
-    note(f"{folder.path} is finished, and has lost {names}. That is written again from its checkpoints.")
+    note(f"{folder.path} is already finished.")
+
+
+def _names(paths: list[Path]) -> str:
+    return listing(path.name for path in paths)
+
+
+def _write_again(run: Run, folder: RunFolder, accelerator: Accelerator) -> None:
     before, again = folder.checkpoint_times(), RunFolder(folder.path / f"{PARTIAL}again")
     try:
         found = run.complete(again) | {"cost": run.session.cost_record()}

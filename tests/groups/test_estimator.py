@@ -12,7 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-from fairattn import FairClassifier
+from benchmarks.planted import SETS
+from benchmarks.planted import worst_groups as planted_worst_groups
+from fairattn import FairattnError, FairattnWarning, FairClassifier
 from fairattn.data.inputs import Items
 from fairattn.data.splits import Split
 from fairattn.training.true_groups import allowed_values, has_value
@@ -32,13 +34,53 @@ def test_it_imports_no_torch():
     subprocess.run([sys.executable, "-W", "ignore", "-c", f"{code}; assert 'torch' not in sys.modules"], check=True)
 
 
-def test_it_is_the_regression_with_its_groups_weights():
+def test_with_nothing_to_take_out_the_natural_point_is_the_plain_regression():
+    x, y, _ = planted(6000, 0, link=0.5, shortcut=0, width=6)
+    kept = (y == 0) | (np.arange(len(y)) % 4 == 0)
+    model = FairClassifier(operating_point="natural").fit(x[kept], y[kept])
+    expected = LogisticRegression().fit(x[kept], y[kept]).predict_proba(x)
+    assert abs(model.predict_proba(x) - expected).mean() < 0.01
+
+
+def test_a_pickle_gives_the_same_scores_also_where_it_lacks_newer_parameters():
     model = FairClassifier(C=0.1).fit(X, Y, some(A, 100))
-    scaled = StandardScaler().fit_transform(X)
-    expected = LogisticRegression(C=0.1, tol=1e-8).fit(scaled, Y, model.groups_.weights)
-    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(scaled), atol=5e-3)
+    del model.objective
     again = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(again.decision_function(X), model.decision_function(X))
+    assert again.get_params() == FairClassifier(C=0.1).get_params()
+
+
+def test_a_rate_holds_on_new_rows_and_a_budget_that_it_breaks_gives_the_plain_regression():
+    new, truth, _ = planted(20_000, 1, link=0.9, width=6)
+    assert 0.02 < FairClassifier(operating_point="fpr=0.05").fit(X, Y).predict(new)[truth == 0].mean() < 0.06
+    with pytest.warns(FairattnWarning, match="no model meets the operating point recall=0.99"):
+        model = FairClassifier(operating_point="recall=0.99", max_accuracy_loss=0.01).fit(X, Y)
+    assert model.score(new, truth) > LogisticRegression().fit(X, Y).score(new, truth) - 0.01
+
+
+@pytest.mark.parametrize(
+    ("options", "classes", "message"),
+    [
+        ({"operating_point": "fpr=0.001"}, 2, "needs at least 3,000 rows of the class 0, and there are 500"),
+        ({"operating_point": "recall=0.9"}, 4, "needs two classes"),
+        ({"operating_point": "fpr=5"}, 2, "a rate between 0 and 1"),
+        ({"objective": "demographic-parity"}, 4, "positive class"),
+        ({"objective": "fair"}, 2, "Choose from"),
+        ({"max_accuracy_loss": 3}, 2, "a share from 0 to 1"),
+        ({"max_accuracy_loss": "0.1"}, 2, "a share from 0 to 1"),
+    ],
+)
+def test_a_goal_that_makes_no_sense_is_refused(options, classes, message):
+    with pytest.raises(FairattnError, match=message):
+        FairClassifier(**options).fit(X, np.arange(len(X)) % classes)
+
+
+@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize("seed", [5, 6])
+def test_no_attribute_pays_for_another(name, seed):
+    found = planted_worst_groups(SETS[name], seed)
+    gains = np.subtract(found["fair"], found["plain"])
+    assert (gains.min() > -0.02, gains.mean() > 0.05) == (True, True), found
 
 
 def test_group_labels_follow_their_rows_through_pipelines_folds_and_searches():

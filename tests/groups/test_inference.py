@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from fairattn import FairattnError, FairattnWarning, FairClassifier, infer_groups
 from fairattn.groups import sources
 from fairattn.groups.clusters import ClusterSearch
-from fairattn.groups.inference import attribute_codes, group_titles
+from fairattn.groups.inference import group_titles
 from fairattn.groups.selection import scores
 from tests.groups.planted import planted, some
 
@@ -53,10 +53,18 @@ def test_two_clusters_get_the_parameters_that_they_were_drawn_with():
     assert clusters.separation == pytest.approx(3, abs=0.1)
 
 
+def test_the_search_for_several_clusters_is_the_search_for_two_where_there_are_two():
+    search = ClusterSearch(X[:, :6], Y, 2)
+    two, several = search.starting_from(X[:, 1] > 1), search.several_from(np.eye(2)[(X[:, 1] > 1).astype(int)])
+    np.testing.assert_allclose(np.diff(several.logits.weight, axis=0)[0], two.direction, atol=0.05)
+    np.testing.assert_allclose(np.diff(several.class_offsets)[:, 0], two.offsets, atol=0.05)
+    assert (several.separation, several.gain) == pytest.approx((two.separation, two.gain), rel=0.02)
+
+
 def test_labelled_rows_keep_their_values_even_against_the_features():
     told = some(np.where(ROWS < 5, 1 - A, A), 100)
     groups = infer_groups(X, Y, sensitive={"sex": told})
-    (codes,) = attribute_codes(groups)
+    codes = groups.ids % 2
     np.testing.assert_array_equal(codes[:100], told[:100])
     assert (codes == A)[100:].mean() > 0.93
     np.testing.assert_array_equal(groups.assign(X, Y, sensitive={"sex": told}), groups.ids)

@@ -3,12 +3,10 @@ import pytest
 from scipy.optimize import differential_evolution
 from scipy.special import expit
 
-from fairattn.groups.candidates import Candidate, linear_candidates, steered, winner_and_plain
 from fairattn.groups.heads import weighted_head
-from fairattn.groups.linear import Linear
-from fairattn.groups.steering import shortcut_reader, steer
-from fairattn.groups.weights import group_weights
-from tests.groups.planted import planted, worst_group
+from fairattn.groups.linear import ridge_regression
+from fairattn.groups.steering import steer
+from tests.groups.planted import planted
 
 
 def biased(classes):
@@ -17,7 +15,7 @@ def biased(classes):
     cue = np.outer(x[:, 1], 2 * (np.arange(classes) % 2) - 1)
     return (
         weighted_head(x, y, np.ones(len(y)), classes),
-        shortcut_reader(x, cue),
+        ridge_regression(x, cue, 0.1),
         planted(1500, 1, 0.7, 2, 0.7, classes, 6),
     )
 
@@ -39,7 +37,6 @@ def test_no_other_strength_and_offsets_do_better(classes):
     steering = steer(logits, cues, y, classes * a + y)
     assert aim(steering(logits, cues)) > -search.fun - 0.004
     assert aim(logits) < -search.fun - 0.15
-    np.testing.assert_allclose(steering.folded(head, shortcut)(x), steering(logits, cues), atol=1e-9)
     other = steer(logits * 40, cues / 7, y, a)
     assert (other(logits * 40, cues / 7).argmax(1) == steering(logits, cues).argmax(1)).mean() > 0.998
 
@@ -57,29 +54,3 @@ def test_a_class_without_held_out_rows_is_still_predicted():
     predictions = steer(logits[kept], cues[kept], y[kept], a[kept])(logits, cues).argmax(1)
     assert (predictions[~kept] == 2).mean() > 0.75
     np.testing.assert_array_equal(steer(logits[y == 0], cues[y == 0], y[y == 0], a[y == 0])(logits, cues), logits)
-
-
-def test_a_steered_head_is_fairer_on_new_rows():
-    head, shortcut, (x, y, a) = biased(2)
-    candidate, (new, *truth) = steered(head, shortcut, (x, y), 2 * y + a, 0), planted(5000, 2, 0.5, width=6)
-    assert worst_group(head(new).argmax(1), *truth) < 0.3
-    assert worst_group(candidate.head(new).argmax(1), *truth) > 0.68
-
-
-def test_a_steered_head_is_not_judged_on_the_rows_that_steered_it():
-    head, shortcut, fitted, judged = Linear(np.eye(4)[:2], np.zeros(2)), Linear(np.eye(4)[2:], np.zeros(2)), [], []
-    for seed in range(12):
-        x, y = np.random.default_rng(seed).normal(size=(24, 4)), np.arange(24) % 2
-        candidate = steered(head, shortcut, (x, y), y, 0)
-        fitted.append((candidate.head(x).argmax(1) == y).mean())
-        judged.append((candidate.predictions == y).mean())
-    assert np.mean(judged) < 0.55 < np.mean(fitted)
-
-
-def test_the_winner_is_fair_and_the_plain_one_accurate():
-    (x, y, a), (new, labels, attribute) = planted(2000, 0, 0.9, width=6), planted(2000, 1, 0.9, width=6)
-    candidates = linear_candidates((x, y), (new, labels), 2, group_weights(a, y), [a])
-    candidates["always 0"] = Candidate.of(Linear(np.zeros((2, 6)), np.array([1.0, 0])), new, is_plain=True)
-    found = {name: candidate.scores(labels, 2 * labels + attribute) for name, candidate in candidates.items()}
-    winner, plain = winner_and_plain(candidates, found, 2)
-    assert (winner in ("weighted groups", "gap penalty"), plain) == (True, "plain")

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +7,12 @@ import pytest
 import timm
 import torch
 import transformers
+from scipy.stats import binomtest
 
 import fairattn
+from fairattn.files import content_digest
+from fairattn.groups.engine import Record
+from fairattn.groups.linear import Linear
 from fairattn.runs.result import read_result
 from tests import tiny
 from tests.methods.test_blindness import rewrite_groups
@@ -18,7 +23,7 @@ COLUMNS = ["--target", "liked", "--sensitive", "region"]
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairattn.methods.auto.contest.FEWEST_STEPS", 1)
+    monkeypatch.setattr("fairattn.methods.auto.models.FEWEST_STEPS", 1)
 
 
 @pytest.fixture
@@ -42,7 +47,7 @@ def test_it_gives_two_ordinary_models_and_a_verdict_that_their_predictions_bear_
     record, verdict = result.record, result.record["verdict"]
     assert output.startswith(f"Verdict: {verdict['outcome'].replace('_', ' ')}. {verdict['text']}\n")
     assert errors.index("Input: 'text' (a guess") < errors.index("encoding")
-    assert (record["group_label_rows"], "--use-groups 100 would likely add" in output) == (0, True)
+    assert (record["group_label_rows"], "--use-groups 100 aims" in output) == (0, True)
     worst = {}
     for model, name, audit in (("model", "predictions", "test"), ("plain", "predictions-plain", "plain")):
         table = pd.read_csv(f"run/{name}.csv")
@@ -50,12 +55,54 @@ def test_it_gives_two_ordinary_models_and_a_verdict_that_their_predictions_bear_
         assert record[audit]["worst_group_accuracy"] == pytest.approx(worst[model])
         assert cli("predict", f"run/{model}", "reviews/test.csv", "--out", f"{model}.csv")[0] == 0
         np.testing.assert_allclose(probabilities(f"{model}.csv"), probabilities(f"run/{name}.csv"), atol=1e-3)
-    assert verdict["worst_group_gain"]["value"] == pytest.approx(worst["model"] - worst["plain"])
+    matched = pd.read_csv("run/predictions-matched.csv")
+    worst["matched"] = (matched.label == matched.prediction).groupby([matched.label, matched.region]).mean().min()
+    assert record["shipped"] == "candidate"
+    for name in ("plain", "matched"):
+        assert verdict[f"gain_over_{name}"]["value"] == pytest.approx(worst["model"] - worst[name])
     paid = {stage["name"] for stage in result.cost["stages"] if stage["flops"]}
-    assert paid >= {"groups", "linear-heads", "attention-head", "steering"}
+    assert paid >= {"groups", "linear-head", "attention-head", "last-layer"}
     for command in (["evaluate", "run", "reviews/test.csv"], ["explain", "run", "good plot"], ["export", "run"]):
         assert cli(*command)[0] == 0, command
     assert "already finished" in fit()[2]
+
+
+def test_a_candidate_that_loses_does_not_ship(fit, cli, linear_only, monkeypatch):
+    def reversed_head(plain, *arguments, **options):
+        return Linear(-plain.weight, -plain.bias), Record(0, 0.0, ())
+
+    monkeypatch.setattr("fairattn.methods.last_layer.fairer_head", reversed_head)
+    record = fit()[0].record
+    assert (record["verdict"]["outcome"], record["test"]) == ("worse", record[record["shipped"]])
+    for model, name in (("run", record["shipped"]), ("run/candidate", "candidate")):
+        assert cli("predict", model, "reviews/test.csv", "--out", f"{name}.csv")[0] == 0
+        expected = probabilities(f"run/predictions-{name}.csv")
+        np.testing.assert_allclose(probabilities(f"{name}.csv"), expected, atol=1e-3)
+    assert abs(probabilities("run/predictions.csv") - expected).mean() > 0.1
+    monkeypatch.setattr("fairattn.methods.last_layer.fairer_head", None)  # so the layers must come from a checkpoint
+    before = content_digest([Path("run/model"), Path("run/candidate")])
+    for name in ("model", "candidate"):
+        shutil.rmtree(f"run/{name}")
+    fit()
+    assert content_digest([Path("run/model"), Path("run/candidate")]) == before
+
+
+def test_a_rate_is_reported_on_the_test_rows_with_its_interval(fit, linear_only):
+    result, output, _ = fit("--operating-point", "fpr=0,2")
+    point, table = result.record["operating_point"], pd.read_csv("run/predictions.csv")
+    flagged = table.prediction[table.label == 0]
+    assert (point["name"], point["value"]) == ("fpr=0.2", pytest.approx(flagged.mean()))
+    assert point["interval"] == pytest.approx(binomtest(flagged.sum(), len(flagged)).proportion_ci(), abs=0.03)
+    assert f"false-positive rate of {flagged.mean():.1%}" in output
+
+
+@pytest.mark.parametrize("settings", [[], ["--fine-tune", "model.freeze=true"]])
+def test_a_rate_that_the_rows_cannot_support_is_refused_before_any_encoding(cli, bert_folder, settings):
+    tiny.write_reviews(Path("reviews"), (200, 80, 90))
+    arguments = [f"model.name={bert_folder}", *COLUMNS, *settings, "--operating-point", "fpr=0.001", "--out", "run"]
+    status, _, errors = cli("fit", "reviews", *arguments)
+    assert "needs at least 3,000 validation rows" in errors.splitlines()[-1]
+    assert (status, "encoding" in errors, Path("run").exists()) == (2, False, False)
 
 
 def test_a_fault_of_a_file_is_said_once(fit, linear_only):
@@ -102,7 +149,7 @@ def test_with_it_only_so_many_rows_count_and_no_guess_is_stored(fit):
 
     result, output, _ = fit("--use-groups", "30")
     assert (result.record["group_label_rows"], "Group labels read: 30 rows" in output) == (30, True)
-    assert "gap penalty" in [candidate["name"] for candidate in result.record["method"]["candidates"]]
+    assert result.record["method"]["group_source"] == "labels"
     assert not Path("run/inferred-groups.csv").exists()
     train = load_splits(load_recipe("run/recipe.yaml").data).train
     is_read = pd.notna(allowed_values({"train": train}, 30, 0)["train"]["region"])
@@ -130,7 +177,7 @@ def test_without_groups_the_verdict_is_unverified_and_says_what_would_settle_it(
     _, output, _ = cli("fit", "rows.csv", f"model.name={bert_folder}", "--out", "run")
     verdict = read_result(Path("run")).record["verdict"]
     assert (verdict["outcome"], "--use-groups" in output) == ("unverified", False)
-    assert f"About {verdict['rows_to_settle']:,} test rows with groups" in output
+    assert f"groups of about {verdict['rows_to_settle']:,} test rows" in output
 
 
 def test_a_model_near_chance_comes_with_a_word(cli, bert_folder, linear_only):
@@ -149,7 +196,7 @@ def test_pairs_are_fine_tuned_against_their_words(cli, bert_folder):
     assert cli("fit", "pairs.csv", *columns, "--fine-tune", "--out", "run")[0] == 0
     method = read_result(Path("run")).record["method"]
     names = [candidate["name"] for candidate in method["candidates"]]
-    assert names == ["fine-tuned", "fine-tuned against words", "fine-tuned against more words"]
+    assert names[:3] == ["fine-tuned", "fine-tuned against words", "fine-tuned against more words"]
     assert method["group_source"] == "words"
 
 
@@ -159,6 +206,10 @@ def test_pairs_are_fine_tuned_against_their_words(cli, bert_folder):
         (["--use-groups", "some"], "a number of rows"),
         (["--use-groups", "9", "method.group_rows=8"], "different things"),
         (["--use-groups", "9", "data.sensitive=[]"], "no training or validation row has a sensitive value"),
+        (["--objective", "fairness"], "Choose from 'worst-group'"),
+        (["--operating-point", "fpr=5%"], "as in fpr=0.05"),
+        (["--operating-point", "natural", "method.operating_point=balanced"], "different things"),
+        (["--max-accuracy-loss", "3"], "less than or equal to 1"),
         (["method.name=jtt"], "`init`"),
         (["train.sed=1"], "Did you mean 'seed'"),
     ],

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 import fairattn
 from fairattn.files import content_digest
+from fairattn.groups.engine import Record
 from fairattn.groups.linear import Linear
 from fairattn.models.classifier import Classifier
 from fairattn.runs.result import read_result
@@ -70,12 +71,12 @@ def repair(cli):
 def always_mends(monkeypatch):
     """Tests of a format need a changed head, whatever a random model scores."""
 
-    def moved(head, *rest):
-        return {"steered": Linear(1.5 * head.weight, head.bias + np.arange(len(head.bias)) / 4)}
+    def moved(head, *rest, as_stored, **options):
+        bias = head.bias + np.arange(len(head.bias)) / 4 * head.bias.any()
+        return as_stored(Linear(1.5 * head.weight, bias)), Record(0, 0.0, ())
 
-    monkeypatch.setattr("fairattn.methods.repair.mended_heads", moved)
-    monkeypatch.setattr("fairattn.methods.repair.within_budget", lambda mended, *_: mended)
-    monkeypatch.setattr("fairattn.methods.repair.chosen_name", lambda *_: "steered")
+    monkeypatch.setattr("fairattn.methods.last_layer.fairer_head", moved)
+    monkeypatch.setattr("fairattn.tasks.verdict._decision", lambda *_: ("no_difference", "candidate"))
 
 
 def probabilities(path):
@@ -118,7 +119,7 @@ def test_it_mends_a_shortcut_and_changes_only_the_last_layer_of_a_copy(repair, c
     before = content_digest([Path("biased")])
     record, output, errors = repair("biased", "--use-groups", "100", FREE, data="reviews")
     assert content_digest([Path("biased")]) == before
-    assert output.startswith("Verdict: fairer. On its worst group the mended model")
+    assert output.startswith("Verdict: fairer. Accuracy on the worst group is")
     assert record["test"]["equalized_odds"] < record["plain"]["equalized_odds"] / 2
     assert (record["group_label_rows"], record["method"]["encoder"]) == (100, str(bert_folder))
     assert f"{bert_folder} (its base model)" in output
@@ -155,9 +156,7 @@ def test_a_tight_limit_on_lost_accuracy_holds_on_validation(repair):
         rows.assign(text=rows.text.str.replace("good|great|bad|poor", "so", regex=True)).to_csv(f"few/{name}.csv")
     losses = {}
     for limit in (0.02, 1):
-        method = repair("biased", "--use-groups", "all", f"method.max_accuracy_loss={limit}", out=str(limit))[0][
-            "method"
-        ]
+        method = repair("biased", "--use-groups", "all", f"--max-accuracy-loss={limit}", out=str(limit))[0]["method"]
         accuracy = {entry["name"]: entry["validation"]["accuracy"] for entry in method["candidates"]}
         losses[limit] = accuracy["original"] - accuracy[method["chosen"]]
     assert losses[0.02] <= 0.02 < 0.05 < losses[1]
@@ -173,7 +172,7 @@ def test_each_row_goes_through_each_model_once_and_a_second_start_takes_up_the_w
     monkeypatch.setattr(Classifier, "forward", counted)
     whole = repair("biased", out="whole")[0]
     assert sum(rows) == 60 + 40 + 30
-    with mock.patch("fairattn.methods.repair.chosen_name", side_effect=KeyboardInterrupt):
+    with mock.patch("fairattn.methods.last_layer.fairer_head", side_effect=KeyboardInterrupt):
         repair("biased", status=130)
     rows.clear()
     resumed = repair("biased")[0]
@@ -183,8 +182,7 @@ def test_each_row_goes_through_each_model_once_and_a_second_start_takes_up_the_w
     assert paid[0]["original"] == paid[1]["original"] > 0
 
 
-def test_without_use_groups_the_groups_of_the_repair_rows_have_no_say(repair, monkeypatch):
-    monkeypatch.setattr("fairattn.methods.repair.chosen_name", lambda *_: "steered")  # the original would pass anyway
+def test_without_use_groups_the_groups_of_the_repair_rows_have_no_say(repair):
     first = repair("biased", FREE, data="reviews", out="first")[0]
     assert first["group_label_rows"] == 0
     assert changed_weights("biased", "first/model")
@@ -208,7 +206,7 @@ def test_memorised_rows_are_named_and_a_model_that_nothing_beats_is_left_as_it_i
     record, output, _ = repair("biased")
     assert (record["method"]["chosen"], record["verdict"]["outcome"]) == ("original", "no_difference")
     assert "look memorised" in output
-    assert "Nothing beat the original on validation" in output
+    assert (record["shipped"], "the original model ships unchanged" in output) == ("plain", True)
     assert Path("run/model/model.safetensors").read_bytes() == Path("biased/model.safetensors").read_bytes()
 
 
@@ -252,8 +250,7 @@ def test_other_heads(repair, bert_folder, always_mends, family, changed):
     assert_pipeline_agrees(family)
 
 
-def test_a_head_without_a_bias_takes_the_shift_into_its_weights(repair, bert_folder, monkeypatch):
-    monkeypatch.setattr("fairattn.methods.repair.chosen_name", lambda *_: "steered")
+def test_a_head_without_a_bias_takes_the_shift_into_its_weights(repair, bert_folder):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(saved_classifier(Path("gpt2"), "gpt2"))
     model.transformer.ln_f.bias.data.fill_(1)  # the features then sum to a constant, which here favours class 1
     model.score.weight.data[1] += 1

@@ -1,4 +1,4 @@
-"""`auto`: several candidates on one encoding, and the best of them on validation."""
+"""`auto`: plain models on one encoding, and a fairer last layer for the best of them."""
 
 from fairattn.methods.auto.method import Auto
 

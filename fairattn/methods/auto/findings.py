@@ -16,8 +16,8 @@ from fairattn.training.true_groups import has_value
 MOST_GROUPS, MOST_TEXTS = 12, 3000
 
 
-def describe_groups(stages: Stages, shortcut: Shortcut, features: np.ndarray) -> None:
-    """`features` are those of the shortcut's rows. Where an attribute is guessed, no row is shown under a guess."""
+def describe_groups(stages: Stages, shortcut: Shortcut) -> None:
+    """Where an attribute is guessed, no row is shown under a guess."""
     rows, inputs = shortcut.rows, stages.inputs("train")
     groups, labels = shortcut.groups[rows], stages.labels().numpy()[rows]
     may_show = has_value(stages.allowed_values("train"), len(inputs))[rows] | (shortcut.source != "labels")
@@ -34,7 +34,7 @@ def describe_groups(stages: Stages, shortcut: Shortcut, features: np.ndarray) ->
             )
             entry["words"] = telling_words(*texts)
         elif inputs.kind == "image":
-            ranked = telling_rows(features, inside, outside)
+            ranked = telling_rows(shortcut.features, inside, outside)
             pictures.append(rows[ranked[may_show[ranked]][:PICTURES_OF_A_GROUP]])
             entry["pictures"] = len(pictures[-1])
         described.append(entry)

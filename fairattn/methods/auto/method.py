@@ -1,38 +1,35 @@
-"""The method that `fit` runs: infer groups, fit a plain model and the candidates, and keep the best on validation."""
+"""The method that `fit` runs: infer groups, train plain models, and give their last layers to the engine."""
 
-from typing import Any, ClassVar, Literal
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
-from fairattn.console import note
 from fairattn.errors import FairattnError
-from fairattn.groups.candidates import winner_and_plain
+from fairattn.groups.directions import Directions, no_factors
 from fairattn.groups.selection import near_chance
 from fairattn.methods import shortcut as sources
-from fairattn.methods.auto.contest import Contest
+from fairattn.methods.auto import models as training
 from fairattn.methods.auto.findings import describe_groups
+from fairattn.methods.last_layer import Base, LastLayerMethod
+from fairattn.methods.shortcut import Shortcut
 from fairattn.models.attention_head import can_take_attention_head
 from fairattn.models.classifier import Classifier
-from fairattn.training.loop import Selected
-from fairattn.training.method import Method, register_method
-from fairattn.training.optimization import changing_state
+from fairattn.training.method import register_method
 from fairattn.training.stages import Stages
 
 LAST_BUDGET_SHARE = 0.9
+READER_ROWS = 4000  # on which a trained model's features are searched for the directions, validation's first
 
 
 @register_method("auto")
-class Auto(Method):
-    class Config(Method.Config):
-        group_rows: sources.GroupRows = 0
+class Auto(LastLayerMethod):
+    class Config(LastLayerMethod.Config):
         fine_tune: bool = False
 
     model_defaults: ClassVar[dict[str, Any]] = {"debias": False}
-
-    @property
-    def allowed_group_rows(self) -> int | Literal["all"]:
-        return self.config.group_rows
 
     @property
     def trains_the_recipes_model(self) -> bool:
@@ -40,58 +37,56 @@ class Auto(Method):
 
     def run(self, stages: Stages) -> Classifier:
         criterion, fine_tune = _criterion(stages), self.config.fine_tune
-        is_pair = stages.is_text and len(stages.inputs("train").get(0)) == 2
-        if is_pair and not fine_tune:
+        if stages.is_pair and not fine_tune:
             stages.warn(
                 "The inputs are pairs of texts, and a frozen encoder can seldom tell how two texts relate. "
                 "Add --fine-tune (method.fine_tune=true)."
             )
-        has_frozen_heads = not (is_pair and fine_tune)
+        has_frozen_heads = not (stages.is_pair and fine_tune)
         reads_words = not has_frozen_heads and not self.config.group_rows
-        model = stages.frozen_model() if has_frozen_heads else stages.new_model()
-        rows = sources.rows_in_memory(stages)
+        encoder = stages.frozen_model() if has_frozen_heads else stages.new_model()
         with stages.charging(sources.STAGE):
-            if reads_words:
-                with stages.session.meter.flops.counting():
-                    shortcut, embeddings = sources.from_words(stages, rows), (np.empty(0), np.empty(0))
-            else:
-                train = stages.embeddings(model, "train", torch.from_numpy(rows)).numpy()
-                embeddings = train, stages.embeddings(model, "validation").numpy()
-                shortcut = sources.from_features(stages, model, rows, *embeddings)
-            describe_groups(stages, shortcut, embeddings[0])
-        self.inferred_groups, contest = shortcut.as_groups(), Contest(stages, shortcut)
+            shortcut = sources.from_words(stages) if reads_words else sources.from_features(stages, encoder)
+            describe_groups(stages, shortcut)
+        self.inferred_groups, models = shortcut.as_groups(), {}
         if has_frozen_heads:
-            contest.add_linear_heads(model, embeddings)
-            if can_take_attention_head(model):
-                contest.add_attention_head(model, LAST_BUDGET_SHARE / (1 + 4 * fine_tune))
-        if reads_words:
-            contest.add_fine_tuned_against_words(LAST_BUDGET_SHARE)
-        elif fine_tune:
-            contest.add_fine_tuned(LAST_BUDGET_SHARE)
-        return self._choose(stages, contest, shortcut.validation_groups, criterion)
-
-    def _choose(self, stages: Stages, contest: Contest, groups: np.ndarray, criterion: str) -> Classifier:
-        labels = stages.labels("validation").numpy()
-        found = {
-            name: stages.score(candidate.predictions, groups) | candidate.scores(labels, groups)
-            for name, candidate in contest.candidates.items()
-        }
-        winner, plain = winner_and_plain(contest.candidates, found, stages.class_count, criterion)
-        note(f"Chosen on validation: {winner}. The plain model: {plain}.")
-        candidates = [{"name": name, "validation": scores} for name, scores in found.items()]
-        stages.details |= {"chosen": winner, "plain": plain, "candidates": candidates}
-        if problem := near_chance(found[winner]["balanced_accuracy"], stages.class_count):
-            fix = "Try another model.name" if self.config.fine_tune else "Add --fine-tune (method.fine_tune=true)"
+            models["linear head"] = training.linear_head(stages, encoder, shortcut)
+            if can_take_attention_head(encoder):
+                share = LAST_BUDGET_SHARE / (1 + 4 * fine_tune)
+                models["attention head"] = training.attention_head(stages, encoder, share)
+        if fine_tune:
+            models |= training.fine_tuned(stages, LAST_BUDGET_SHARE, against_words=reads_words)
+        read_bases = partial(_against_words if reads_words else _bases, stages, models, shortcut)
+        model = self.conclude(stages, models, read_bases, criterion)
+        (chosen,) = stages.selected.values()
+        if problem := near_chance(chosen.scores["balanced_accuracy"], stages.class_count):
+            fix = "Try another model.name" if fine_tune else "Add --fine-tune (method.fine_tune=true)"
             stages.details["weak"] = f"{problem} {fix}, or check that the inputs can tell the target."
             stages.warn(stages.details["weak"])
-        model, stages.plain = contest.model(winner), contest.model(plain)
-        stages.selected = {
-            criterion: Selected(0, found[winner], {n: t.cpu() for n, t in changing_state(model).items()})
-        }
         return model
 
 
-def _criterion(stages: Stages) -> str:
+def _bases(stages: Stages, models: Mapping[str, Classifier], shortcut: Shortcut) -> dict[str, Base]:
+    places = torch.randperm(len(shortcut.rows), generator=stages.generator("reader rows")).numpy()
+    places = np.sort(places[: max(8, READER_ROWS - len(shortcut.validation_groups))])
+    directions, bases = shortcut.directions(stages), {}
+    features = np.vstack([shortcut.features[places], shortcut.validation_features])
+    for name, model in models.items():
+        train, validation = training.last_layer_inputs(stages, model, shortcut.rows[places])
+        bases[name] = Base.of(model, validation, directions.read_from(np.vstack([train, validation]), features))
+    return bases
+
+
+def _against_words(stages: Stages, models: Mapping[str, Classifier], _: Shortcut) -> dict[str, Base]:
+    """Only their thresholds move: rows that defy their words are also just hard, and evening them out costs much."""
+    inputs = {name: stages.features(model, "validation").numpy() for name, model in models.items()}
+    return {
+        name: Base.of(model, inputs[name], Directions(no_factors(inputs[name].shape[1])), name == training.FINE_TUNED)
+        for name, model in models.items()
+    }
+
+
+def _criterion(stages: Stages) -> str | None:
     config = stages.session.config
     if config.selection == "last":
         raise FairattnError("The method auto chooses among candidates, so none is last. Use train.selection=auto.")
@@ -99,4 +94,4 @@ def _criterion(stages: Stages) -> str:
         stages.warn(
             "The method auto leaves out train.also_select_on_groups. Set method.group_rows to use group labels."
         )
-    return "group_score" if config.selection == "auto" else config.selection
+    return None if config.selection == "auto" else config.selection

@@ -1,0 +1,108 @@
+"""Thresholds, as an offset for each class's logit, and the scale at which logits are calibrated.
+
+All read held-out rows, among which every class occurs.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logsumexp
+
+from fairattn.groups.selection import WORST_SHARE
+from fairattn.groups.weights import GroupRates, equal_weights, trust
+
+SMOOTHING = 0.1  # of the spread within a class: rows so near a threshold count for both sides
+MARGIN = 0.5  # standard errors by which a rate is kept on its safe side
+SCALES = (0.02, 50.0)
+_STEPS, _PRECISION = 100, 2e-3
+_PULL = 0.3  # about how much accuracy one spread of offset moves
+
+
+def spread(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The deviation, within a class, of the difference between two classes' logits."""
+    within = logits - class_means(logits, labels)[labels]
+    return float(np.sqrt(2 * np.average(within.var(1, ddof=1), weights=equal_weights(labels)))) or 1.0
+
+
+def class_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    sums = np.zeros((labels.max() + 1, values.shape[1]))
+    np.add.at(sums, labels, values)
+    return sums / np.bincount(labels).clip(1)[:, None]
+
+
+def soft_wins(logits: np.ndarray, classes: np.ndarray, unit: float) -> np.ndarray:
+    """For each row, from 0 to 1, whether its entry of `classes` is predicted."""
+    rows, others = np.arange(len(logits)), logits.copy(order="F")
+    others[rows, classes] = -np.inf
+    return expit((logits[rows, classes] - others.max(1)) / (SMOOTHING * unit))
+
+
+def _settled(excess: Callable[[np.ndarray], np.ndarray], offsets: np.ndarray, unit: float) -> np.ndarray:
+    """The offsets at which no class has an excess. Steps halve where they overshoot, so only its sign matters."""
+    steps, before = np.full(len(offsets), unit / 4), np.zeros(len(offsets))
+    for _ in range(_STEPS):
+        signs = np.sign(excess(offsets))
+        steps *= np.select([signs * before > 0, signs * before < 0], [1.2, 0.5], 1)
+        if (steps * abs(signs)).max() < _PRECISION * unit:
+            break
+        offsets, before = offsets - steps * signs, signs
+    return offsets
+
+
+def balanced(logits: np.ndarray, labels: np.ndarray, partitions: Sequence[GroupRates] = ()) -> np.ndarray:
+    """Classes are right equally often. With `partitions`, a class is judged mostly by its worst group."""
+    unit, sizes = spread(logits, labels), np.bincount(labels)
+    start, trusted = -class_means(logits, labels).mean(0), trust(sizes)
+
+    def excess(offsets: np.ndarray) -> np.ndarray:
+        hits = soft_wins(logits + offsets, labels, unit)
+        rates = np.bincount(labels, hits) / sizes
+        if partitions:
+            worst = np.mean([partition.worst_by_class(hits) for partition in partitions], axis=0)
+            rates = WORST_SHARE * worst + (1 - WORST_SHARE) * rates
+        moved = offsets - start  # a class of few rows says little about its own threshold
+        return trusted * (rates - rates.mean()) + (1 - trusted) * _PULL * (moved - moved.mean()) / unit
+
+    return _settled(excess, start, unit)
+
+
+def predicting(logits: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each class is predicted for so many rows: exactly with two classes and no ties, and nearly with more."""
+    if len(counts) > 2:
+        unit = float(logits.std(1).mean()) or 1.0
+
+        def excess(offsets: np.ndarray) -> np.ndarray:
+            return np.bincount((logits + offsets).argmax(1), minlength=len(counts)) - counts
+
+        return _settled(excess, np.zeros(len(counts)), unit)
+    leads = np.sort(logits[:, 1] - logits[:, 0])
+    leads = np.r_[leads[0] - 1, leads, leads[-1] + 1]
+    return np.array([0.5, -0.5]) * leads[counts[0] : counts[0] + 2].mean()
+
+
+def with_errors_at_most(logits: np.ndarray, label: int, share: float) -> np.ndarray:
+    """For two classes, from the logits of rows that all have `label`. The share should also hold on new rows."""
+    rows, leads = len(logits), np.sort(logits[:, label] - logits[:, 1 - label])
+    errors = max(0, round(rows * share - MARGIN * np.sqrt(rows * share * (1 - share)) - 0.5))
+    below = leads[leads < leads[errors]]  # rows that tie all go to the safe side
+    threshold = (leads[errors] + (below[-1] if len(below) else leads[0] - 0.01)) / 2
+    return np.where(np.arange(2) == label, -0.5, 0.5) * threshold
+
+
+def calibrated(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    """The scale and offsets under which softmax(scale x (logits + offsets)) is likeliest (Platt 1999)."""
+    count, unit, centre = logits.shape[1], float(logits.std(0).mean()) or 1.0, logits.mean(0)
+    doubt = 1 / (np.bincount(labels)[labels, None] + count)  # so that rows without errors give no infinite scale
+    targets = np.where(labels[:, None] == np.arange(count), 1 - doubt, doubt / (count - 1))
+    scores = (logits - centre) / unit
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = point[0] * scores + point[1:]
+        logs -= logsumexp(logs, 1, keepdims=True)
+        slope = (np.exp(logs) - targets) / len(labels)
+        return -(targets * logs).sum() / len(labels), np.append((slope * scores).sum(), slope.sum(0))
+
+    bounds = [SCALES, *[(None, None)] * count]
+    best = minimize(loss, np.eye(count + 1)[0], jac=True, bounds=bounds, method="L-BFGS-B").x
+    return best[0] / unit, best[1:] * unit / best[0] - centre
