@@ -49,6 +49,8 @@ def fairer_head(
     record = Record(len(directions.factors.bias), 0.0, (0.0,) * len(directions.cues))
     if len(present) < 2 or (goal.needs_positive and goal.positive not in present):
         return plain, replace(record, unchanged="The validation rows lack a class that is needed to set a threshold.")
+    if goal.point == "balanced" and (logits.argmax(1) == labels).all():
+        return plain, replace(record, unchanged="On validation, there is no error to learn from.")
     # A class without rows here could only lose, so it is left out of the search and moves with the others' mean.
     widened = np.full((len(plain.bias), len(present)), 1 / len(present))
     widened[present] = np.eye(len(present))
@@ -60,8 +62,9 @@ def fairer_head(
         head = as_stored(wanted := Linear(scale * weight, scale * bias))
         stored_logits = scale * option.logits + (head(inputs) - wanted(inputs))[:, present]
         if (stored_logits.argmax(1) == codes).mean() >= least_accuracy:
-            factors, _, *shortcuts = option.strengths.tolist()
-            return head, Record(record.factors, factors, tuple(shortcuts), option.is_held)
+            factors, clear, *steered = option.strengths.tolist()
+            totals = (own + clear * (cue.source != "errors") for own, cue in zip(steered, directions.cues, strict=True))
+            return head, Record(record.factors, factors, tuple(totals), option.is_held)
     aim = "gains anything" if goal.point == "balanced" else f"meets the operating point {goal.operating_point}"
     reason = f"On validation, no model {aim} and loses at most {goal.max_accuracy_loss or 0:.1%} of accuracy."
     return plain, replace(record, is_held_by_budget=True, unchanged=reason)

@@ -95,7 +95,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         directions = Directions(main_factors(features, labels), cues_of(self.groups_, features, y, sensitive))
         plain, logits = cross_validated_head(features, labels, self.C, np.random.default_rng(seed))
         head, self.record_ = fairer_head(plain, features, labels, directions, goal, logits=logits)
-        if self.record_.unchanged:
+        if self.record_.unchanged and self.record_.is_held_by_budget:
             warn(f"{self.record_.unchanged} So this is the plain regression. Raise max_accuracy_loss to allow more.")
         self.coef_, self.intercept_ = head.weight, head.bias
         if len(self.classes_) == 2:

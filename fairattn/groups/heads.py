@@ -85,7 +85,8 @@ def cross_validated_head(
     order, folds = random.permutation(len(labels)), np.empty(len(labels), int)
     folds[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % FOLDS
     is_lonely = np.bincount(labels)[labels] < FOLDS  # a head must see every class
-    c, logits, heads = c or usual_c(features.shape[1]), np.empty((len(labels), count)), []
+    c = (c or usual_c(features.shape[1])) * FOLDS / (FOLDS - 1)  # as strong a penalty for each row as with all rows
+    logits, heads = np.empty((len(labels), count)), []
     for fold in range(FOLDS):
         known = (folds != fold) | is_lonely
         head = logistic(standardize(features[known]), labels[known], equal_weights(labels[known]), count, c)

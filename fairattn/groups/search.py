@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairattn.groups import thresholds
-from fairattn.groups.corrections import Corrections
+from fairattn.groups.corrections import STEERED, Corrections
 from fairattn.groups.directions import Directions
 from fairattn.groups.goal import Goal
 from fairattn.groups.objectives import attained
@@ -13,7 +13,7 @@ from fairattn.groups.weights import GroupRates
 
 SHARES = (1, 0.8, 0.6, 0.4, 0.2, 0)  # of the correction, tried where all of it is over the budget
 STEPS_BACK = 50  # from the balanced threshold to the most accurate one
-GAP_STRENGTHS = np.linspace(-1, 3, 21)
+GAP_STRENGTHS = np.linspace(-1, 3, 41)
 LEAST_GAIN = 0.01  # in the objective; where the budget leaves less, the model is not worth changing
 
 
@@ -44,7 +44,7 @@ class Search:
 
     def options(self) -> list[Option]:
         """Those within the budget, best first."""
-        strengths = self.corrections.strengths()
+        strengths = self.corrections.strengths
         if self._goal.objective != "worst-group":
             strengths = self._closing_gaps(strengths)
         whole = self._option(strengths)
@@ -62,10 +62,10 @@ class Search:
         """Each shortcut in turn gets the strength that leaves the smallest gap."""
 
         def value(tried: np.ndarray) -> float:
-            option = self._option(tried) if self.corrections.is_safe(tried) else None
+            option = self._option(tried) if self.corrections.is_named or self.corrections.is_safe(tried) else None
             return self._attained(option.logits) if option else -np.inf
 
-        for place in range(2, len(strengths)):
+        for place in range(STEERED, len(strengths)):
             tried = [np.where(np.arange(len(strengths)) == place, strength, strengths) for strength in GAP_STRENGTHS]
             strengths = max([strengths, *tried], key=value)
         return strengths

@@ -67,6 +67,10 @@ def balanced(logits: np.ndarray, labels: np.ndarray, partitions: Sequence[GroupR
     return _settled(excess, start, unit)
 
 
+def balanced_hits(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return soft_wins(logits + balanced(logits, labels), labels, spread(logits, labels))
+
+
 def predicting(logits: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Each class is predicted for so many rows: exactly with two classes and no ties, and nearly with more."""
     if len(counts) > 2:

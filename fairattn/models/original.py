@@ -43,7 +43,7 @@ class Original:
 
     @property
     def left_out(self) -> list[str]:
-        """What its folder has and a mended copy does not."""
+        """What its folder has and a repaired copy does not."""
         visible = {path.name for path in self.folder.glob("[!.]*")}
         return sorted(visible - {file.name for file in original_files.needed_files(self.folder)})
 
@@ -82,12 +82,12 @@ class Original:
             named.append(f"{known['architecture']}.{known['tag']}")
         return [name for name in dict.fromkeys(filter(None, named)) if isinstance(name, str) and not self._is(name)]
 
-    def save(self, mended: Classifier, out: Path, usage: storage.Usage) -> None:
+    def save(self, repaired: Classifier, out: Path, usage: storage.Usage) -> None:
         """In the original's own format, with a description beside it for fairattn's commands."""
-        old, new = self._head(self.classifier), self._head(mended)
+        old, new = self._head(self.classifier), self._head(repaired)
         changes = {name: (old[name], new[name]) for name in old if not old[name].cpu().equal(new[name].cpu())}
         if changes and not self.stores_its_head:
-            storage.write_model(mended.model, out, usage)
+            storage.write_model(repaired.model, out, usage)
             return
         with storage.staging(out) as staged:
             original_files.copy_with(self.folder, staged, changes)

@@ -14,7 +14,7 @@ from fairattn.errors import FairattnError, first_line
 from fairattn.models.pretrained import is_timm_name
 from fairattn.models.storage import model_folder
 
-# Weights in any other format would be copied unmended, and a model card or a Trainer's figures describe the original.
+# Weights in any other format would be copied unchanged, and a model card or a Trainer's figures describe the original.
 _NEEDED = ("*.safetensors", "*.json", "*.txt", "*.model", "*.codes", "*.tiktoken", "*.jinja", "*.py", "LICEN[CS]E*")
 _OUTDATED = ("trainer_state.json", "*_results.json")
 CARD = "README.md"

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -58,7 +59,7 @@ def test_the_reports_bars_and_words_are_the_results(runs, visit):
     assert page.locator(".plots img").count() == 2
 
 
-def test_a_verdicts_page_leads_with_it_and_shows_both_models_as_text(text_recipe, visit, tmp_path):
+def test_a_verdicts_page_leads_with_it_and_shows_all_three_models_as_text(text_recipe, visit, tmp_path):
     rows = [[f"{text} {MARKUP}", f"{MARKUP}{y}", f"{MARKUP}{s}"] for text, y, s in tiny.review_rows(200, 0.8, 0)]
     path = tiny.write_csv(tmp_path / "rows.csv", [["text", "liked", "region"], *rows])
     changes = [f"data.root={path}", "method.name=auto", "method.group_rows=60", "train.max_steps=3"]
@@ -67,9 +68,11 @@ def test_a_verdicts_page_leads_with_it_and_shows_both_models_as_text(text_recipe
     record = train(recipe, out=tmp_path / "run").record
     page = visit(tmp_path / "run" / "report.html")
     assert page.locator("p").first.inner_text().endswith(record["verdict"]["text"])
-    for kind, name in (("ours", "test"), ("worst", "plain")):
-        rates = [f"{100 * cell['accuracy']:.1f}%" for group in record[name]["groups"] for cell in group["classes"]]
-        assert page.locator(f".pair.{kind} b").all_inner_texts() == rates
+    for name in ("plain", "matched", "candidate"):
+        table = pd.read_csv(tmp_path / "run" / f"predictions{f'-{name}' * (name != record['shipped'])}.csv")
+        errors = (table.label != table.prediction).groupby([table.region, table.label]).agg(["sum", "mean"])
+        expected = [f"{count} ({share:.1%})" for count, share in errors.itertuples(index=False)]
+        assert page.locator(f".errors.{name} b").all_inner_texts() == expected
     assert page.inner_text(".found").count(f"guessed region={MARKUP}") == 4
 
 

@@ -72,7 +72,7 @@ def always_mends(monkeypatch):
     """Tests of a format need a changed head, whatever a random model scores."""
 
     def moved(head, *rest, as_stored, **options):
-        bias = head.bias + np.arange(len(head.bias)) / 4 * head.bias.any()
+        bias = head.bias + np.arange(len(head.bias)) / 4
         return as_stored(Linear(1.5 * head.weight, bias)), Record(0, 0.0, ())
 
     monkeypatch.setattr("fairattn.methods.last_layer.fairer_head", moved)
