@@ -1,5 +1,6 @@
 """The tables of docs/fit.md, and the README's."""
 
+from statistics import fmean
 from typing import Any
 
 from benchmarks.record import machine, stored
@@ -18,24 +19,33 @@ _HEADLINE = {
 
 
 def headline() -> Parts:
-    rows, columns = families(stored("suite")), ("auto's plain", "auto", "auto, 100 labels")
+    rows, columns = families(stored("suite")), ("auto's plain", "plain, same threshold", "auto", "auto, 100 labels")
     lines = [
         [title, *(f"{percent(mean(rows[name], c, 'accuracy'))} / {percent(mean(rows[name], c))}" for c in columns)]
         for name, title in _HEADLINE.items()
     ]
-    return [Table(["Accuracy / worst group", "Plain model", "fit", "fit, 100 group labels"], lines)]
+    return [Table(["Accuracy / worst group", "Plain", "Plain, same threshold", "fit", "fit, 100 group labels"], lines)]
 
 
 def verdicts() -> Parts:
-    found = stored("fit")["verdicts"]
+    found = {f"planted data with {name}": counts for name, counts in stored("fit")["verdicts"].items()}
+    found["real runs, groups drawn by coin"] = stored("promises")["coins"]["outcomes"]
     rows = [[name, *(str(counts.get(outcome, 0)) for outcome in OUTCOMES)] for name, counts in found.items()]
-    return [Table(["Verdicts on 100 planted data sets with", *OUTCOMES], rows)]
+    return [Table(["Verdicts on", *OUTCOMES], rows)]
+
+
+def planted() -> Parts:
+    def worst(seeds: list[dict[str, list[float]]], model: str) -> str:
+        return "; ".join(percent(fmean(values)) for values in zip(*(seed[model] for seed in seeds), strict=True))
+
+    rows = [[name, worst(seeds, "plain"), worst(seeds, "fair")] for name, seeds in stored("fit")["planted"].items()]
+    return [Table(["Worst group by each of two attributes", "Logistic regression", "FairClassifier"], rows)]
 
 
 def cost() -> Parts:
     found: dict[str, Any] = stored("fit")["cost"]
     encoder, own = found["encoder"], found["own"]
-    parts = {"the encoder's pass": encoder, "groups, all candidates and the test": own}
+    parts = {"the encoder's pass": encoder, "groups, heads, the engine and the test": own}
     rows = [[name, significant(part["seconds"]), significant(part["flops"] / 1e12)] for name, part in parts.items()]
     rows.append(["the whole command, with imports and saving", significant(found["seconds"]), ""])
     return [
@@ -45,4 +55,4 @@ def cost() -> Parts:
     ]
 
 
-TABLES = {"headline": headline, "verdicts": verdicts, "fit-cost": cost}
+TABLES = {"headline": headline, "verdicts": verdicts, "planted": planted, "fit-cost": cost}

@@ -1,4 +1,4 @@
-"""The models that `make repair` mends, fine-tuned as their owners would: nothing here imports fairattn."""
+"""The models that `make repair` repairs, fine-tuned as their owners would: nothing here imports fairattn."""
 
 import tempfile
 from pathlib import Path

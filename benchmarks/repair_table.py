@@ -1,23 +1,26 @@
 """The tables of docs/repair.md."""
 
+from functools import partial
+from typing import Any
+
 from benchmarks.record import stored
 from fairattn.reports.tables import Table, percent, span
 
-_MODELS = {"original": "original", "none": "mended", "100": "mended, 100 labels"}
+_WORST_GROUP = {"none": "no group labels", "100": "100 group labels"}
+_ODDS = {"odds": "no group labels", "odds-100": "100 group labels", "odds-all": "all group labels"}
 
 
-def gains() -> list[Table | str | None]:
+def _table(figure: str, title: str, repairs: dict[str, str]) -> list[Table | str | None]:
+    def shown(model: dict[str, Any]) -> list[str]:
+        return [percent(model["accuracy"]), f"{percent(model[figure])} ({span(model['intervals'][figure])})"]
+
     rows = []
     for found in stored("repair").values():
-        for key, title in _MODELS.items():
-            model, verdict = found[key], found[key].get("verdict")
-            worst, odds = (
-                f"{percent(model[name])} ({span(model['intervals'][name])})"
-                for name in ("worst_group_accuracy", "equalized_odds")
-            )
-            outcome = verdict["outcome"].replace("_", " ") if verdict else ""
-            rows.append([found["title"] * (key == "original"), title, percent(model["accuracy"]), worst, odds, outcome])
-    return [Table(["Task", "Model", "Accuracy", "Worst group", "EOd", "Verdict"], rows, text_columns=2)]
+        rows.append([found["title"], "original", *shown(found["original"]), "", ""])
+        for key, name in repairs.items():
+            matched, outcome = percent(found[key]["matched"][figure]), found[key]["verdict"]["outcome"]
+            rows.append(["", name, *shown(found[key]), matched, outcome.replace("_", " ")])
+    return [Table(["Task", "Repair", "Accuracy", title, "Original, same threshold", "Verdict"], rows, text_columns=2)]
 
 
 def costs() -> list[Table | str | None]:
@@ -26,8 +29,12 @@ def costs() -> list[Table | str | None]:
         ratios = (f"{found['none'][name] / found['one_pass'][name]:.1f}" for name in ("flops", "cpu_seconds"))
         counts = " / ".join(f"{count:,}" for count in found["rows"].values())
         rows.append([found["title"], found["hardware"]["cpu"], counts, *ratios])
-    header = ["Task", "One core of", "Rows to mend / choose / test", "FLOPs, in passes", "CPU time, in passes"]
+    header = ["Task", "One core of", "Train / validation / test rows", "FLOPs, in passes", "CPU time, in passes"]
     return [Table(header, rows, text_columns=2)]
 
 
-TABLES = {"repair": gains, "repair-cost": costs}
+TABLES = {
+    "repair": partial(_table, "worst_group_accuracy", "Worst group", _WORST_GROUP),
+    "repair-odds": partial(_table, "equalized_odds", "EOd", _ODDS),
+    "repair-cost": costs,
+}
