@@ -66,13 +66,6 @@ def summary(data: str) -> Parts:
     return [Table(["Accuracy / worst group", "Seeds", *columns, "TFLOPs"], lines)]
 
 
-def headline() -> Parts:
-    found, lines = {"Blond_Hair": boards("celeba")["Blond_Hair"], "MultiNLI": boards("multinli")["multinli"]}, []
-    for title, board in found.items():
-        lines.append([title, *map(_cell, (*regimes(board, "erm"), regimes(board, "auto")[0]))])
-    return [Table(["Accuracy / worst group", "Plain, tuned", "Plain, tuned on group labels", "fit"], lines)]
-
-
 def _listed(parts: Iterable[str]) -> str:
     return "; ".join(parts) or "none"
 
@@ -132,7 +125,6 @@ def plot(data: str) -> str:
 
 TABLES: dict[str, Callable[[], Parts]] = {
     "field-checks": checks,
-    "field-headline": headline,
     **{f"field {data}": partial(summary, data) for data in TITLES},
     **{f"method {name}": partial(method, name) for name in GRIDS["celeba"]},
     **{
