@@ -59,3 +59,16 @@ def test_an_adapter_gives_the_logits_it_gave():
     inputs = load_file("adapter.safetensors")
     wanted = inputs.pop("logits")
     torch.testing.assert_close(fairattn.load("adapter")(**inputs).logits, wanted, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("run", ["fit", "repair"])
+def test_a_run_with_two_opponents_predicts_and_is_written_again_as_it_was(cli, run, tmp_path, monkeypatch):
+    stored = Path(__file__).with_name("stored") / "verdict-1"
+    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "verdict"))
+    assert_predicts(cli, run, f"{run}/predictions.csv")
+    assert cli("report", run)[0] == 0
+    assert "same threshold" in Path(run, "report.html").read_text()
+    shutil.rmtree(f"{run}/model")
+    fairattn.train(f"{run}/recipe.yaml", out=run)
+    assert_predicts(cli, run, stored / run / "predictions.csv")
+    assert Path(run, "result.json").read_bytes() == (stored / run / "result.json").read_bytes()

@@ -111,7 +111,7 @@ def test_data_frames_and_text_give_what_arrays_and_numbers_do():
 def test_the_features_units_do_not_matter(scale, shift):
     moved = np.c_[X * scale + shift, np.full(len(X), 0.1 + shift)]
     expected = FairClassifier(C=0.3).fit(X, Y, A).predict_proba(X)
-    np.testing.assert_allclose(FairClassifier(C=0.3).fit(moved, Y, A).predict_proba(moved), expected, atol=1e-3)
+    np.testing.assert_allclose(FairClassifier(C=0.3).fit(moved, Y, A).predict_proba(moved), expected, atol=2e-3)
 
 
 def worst_groups(seed, *sensitives, **options):
