@@ -6,6 +6,7 @@ LOWEST := build/lowest
 EVERYTHING := .[dev,diffusion,lora,onnx]
 RUNS ?= runs
 BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-ddb ablation length-batching
+module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION
 
 .PHONY: install demo test test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
@@ -41,23 +42,32 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 $(BOARDS): $(READY)
-	$(BIN)/python -m benchmarks.boards $@
+	$(BIN)/python -m benchmarks.boards.run $@
 
 suite: $(READY)
-	$(BIN)/python -m benchmarks.suite $(if $(TEST),--test)
+	$(BIN)/python -m benchmarks.suite.run $(if $(TEST),--test)
 
-estimator fit generative ple promises startup: $(READY)
-	$(BIN)/python -m benchmarks.$@
+fit generative: $(READY)
+	$(BIN)/python -m benchmarks.$@.run
+
+estimator ple promises startup: $(READY)
+	$(BIN)/python -m $(call module,$@)
 
 collapse: $(READY)
 	$(BIN)/pytest --verbose tests/language
-	$(BIN)/python -m benchmarks.$@
+	$(BIN)/python -m $(call module,$@)
 
-false-alarms hatecheck audit-speed repair attention attention-lora: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$(subst -,_,$@)
+repair attention: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$@.run
+
+false-alarms hatecheck: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m $(call module,$(subst -,_,$@))
+
+audit-speed attention-lora: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$(subst -,.,$@)
 
 benchmark: $(READY)
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed.run
 
 tables: $(READY)
 	$(BIN)/python -m benchmarks.tables

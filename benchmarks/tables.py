@@ -6,27 +6,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import (
-    api,
-    attention_tables,
-    audit_tables,
-    estimator,
-    field_tables,
-    fit_tables,
-    generative_figures,
-    generative_tables,
-    language_tables,
-    ple_tables,
-    promises,
-    repair_table,
-    startup,
-    suite_tables,
-)
-from benchmarks.amplifier import amplifier_tables
+from benchmarks import api
+from benchmarks.attention import tables as attention_tables
+from benchmarks.audit import tables as audit_tables
+from benchmarks.boards import tables as field_tables
+from benchmarks.boards.amplifier import amplifier_tables
+from benchmarks.fit import estimator
+from benchmarks.fit import tables as fit_tables
+from benchmarks.generative import figures as generative_figures
+from benchmarks.generative import ple_tables
+from benchmarks.generative import tables as generative_tables
+from benchmarks.language import tables as language_tables
 from benchmarks.record import machine, stored
-from benchmarks.speed_table import FIT_GOALS, GOALS, Goal, speed_table
+from benchmarks.repair import tables as repair_table
+from benchmarks.speed import startup
+from benchmarks.speed.tables import FIT_GOALS, GOALS, Goal, speed_table
+from benchmarks.suite import promises
+from benchmarks.suite import tables as suite_tables
+from fairattn.experiments.boards.tables import Board, cost_note, differences_table, mean_and_spread, results_table
 from fairattn.files import write_text
-from fairattn.reports.board_tables import Board, cost_note, differences_table, mean_and_spread, results_table
 from fairattn.reports.tables import Table, significant, span
 
 ROOT = Path(__file__).parents[1]

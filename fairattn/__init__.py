@@ -11,14 +11,17 @@ if TYPE_CHECKING:
     from fairattn.attention.debiaser import alignment_loss
     from fairattn.attention.module import DebiasedAttention
     from fairattn.attention.wrap import debias
+    from fairattn.experiments.registry import register_method
+    from fairattn.experiments.train import train
     from fairattn.groups.estimator import FairClassifier
     from fairattn.groups.inference import infer_groups
     from fairattn.metrics.audit import audit
-    from fairattn.models.storage import load, save
-    from fairattn.training.method import Method, register_method
+    from fairattn.models.formats.storage import load, save
+    from fairattn.training.method import Method
     from fairattn.workflows.embed import embed
+    from fairattn.workflows.fit import fit
+    from fairattn.workflows.predict import predict
     from fairattn.workflows.repair import repair
-    from fairattn.workflows.train import train
 
 _HOMES = {
     "DebiasedAttention": "attention.module",
@@ -28,12 +31,14 @@ _HOMES = {
     "audit": "metrics.audit",
     "debias": "attention.wrap",
     "embed": "workflows.embed",
+    "fit": "workflows.fit",
     "infer_groups": "groups.inference",
-    "load": "models.storage",
-    "register_method": "training.method",
+    "load": "models.formats.storage",
+    "predict": "workflows.predict",
+    "register_method": "experiments.registry",
     "repair": "workflows.repair",
-    "save": "models.storage",
-    "train": "workflows.train",
+    "save": "models.formats.storage",
+    "train": "experiments.train",
 }
 
 __all__ = [
@@ -47,8 +52,10 @@ __all__ = [
     "audit",
     "debias",
     "embed",
+    "fit",
     "infer_groups",
     "load",
+    "predict",
     "register_method",
     "repair",
     "save",

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from fairattn.wording import worded
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SECONDS_BETWEEN_LOG_LINES = 30
 
@@ -22,28 +24,19 @@ def _is_first_process() -> bool:
 
 def note(message: str) -> None:
     if _is_first_process():
-        print(printable(message), file=sys.stderr, flush=True)
+        print(printable(worded(message)), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the amount done: a bar in a terminal, an occasional line in a log."""
-    if not (sys.stderr.isatty() and _is_first_process()):
+    """Yield a function that takes the amount done: a bar in a terminal or a notebook, an occasional line in a log."""
+    if not ((sys.stderr.isatty() or "ipykernel" in sys.modules) and _is_first_process()):
         yield _log_lines(title, total, done)
         return
-    from rich import progress as bars
-    from rich.console import Console
+    from tqdm import tqdm
 
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
-        bars.TextColumn("" if total is None else "left"),
-    )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
-        task = bar.add_task(printable(title), total=total, completed=done)
-        yield lambda amount: bar.update(task, completed=amount)
+    with tqdm(desc=printable(title), total=total, initial=done, leave=False, mininterval=0.5, unit="") as bar:
+        yield lambda amount: bar.update(amount - bar.n)
 
 
 def _log_lines(title: str, total: int | None, start: int) -> Callable[[int], None]:

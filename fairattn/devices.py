@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from typing import TypeVar
 
 import torch
 from accelerate.utils import parse_flag_from_env
@@ -11,6 +12,7 @@ from torch import Tensor
 from fairattn.errors import FairattnError, warn
 
 Tensors = dict[str, Tensor]
+T = TypeVar("T")
 
 
 def default_device() -> torch.device:
@@ -38,39 +40,38 @@ def moved(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)
-
-
-def no_room_for_a_row() -> FairattnError:
-    return FairattnError(
-        "Even one row does not fit in memory. Use a smaller model, picture or text, or set ACCELERATE_USE_CPU=true."
-    )
-
-
 class Halving:
-    """Runs a function of rows on as many at once as the device holds, and remembers how many that is."""
+    """Works on as many rows at once as the device holds, and remembers how many that is."""
 
-    def __init__(self) -> None:
-        self._most_rows: int | None = None
+    def __init__(self, tell: Callable[[int], None] | None = None) -> None:
+        """`tell` is given each number of rows that did not fit."""
+        self.most_rows: int | None = None
+        self._tell = tell or self._warn
 
-    @property
-    def has_halved(self) -> bool:
-        return self._most_rows is not None
+    def _warn(self, size: int) -> None:
+        warn(f"{size} rows at once do not fit in memory, so {self.most_rows} are run at a time.")
+
+    def attempt(self, work: Callable[[int], T], count: int) -> T:
+        """`work` is given the most rows, of `count`, to take at once."""
+        while True:
+            size = min(count, self.most_rows or count)
+            try:
+                return work(size)
+            except RuntimeError as error:
+                if not (isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)):
+                    raise
+            if size == 1:
+                raise FairattnError(
+                    "Even one row does not fit in memory. Use a smaller model, picture or text, or set "
+                    "ACCELERATE_USE_CPU=true."
+                )
+            self.most_rows = (size + 1) // 2
+            self._tell(size)
 
     def __call__(self, function: Callable[[Tensors], Tensor], inputs: Tensors) -> Tensor:
-        count = len(next(iter(inputs.values())))
-        while True:
-            size = min(count, self._most_rows or count)
-            try:
-                if size == count:
-                    return function(inputs)
-                parts = zip(*(tensor.split(size) for tensor in inputs.values()), strict=True)
-                return torch.cat([function(dict(zip(inputs, part, strict=True))) for part in parts])
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                if size == 1:
-                    raise no_room_for_a_row() from error
-            self._most_rows = (size + 1) // 2
-            warn(f"{size} rows at once do not fit in memory, so {self._most_rows} are run at a time.")
+        def in_parts(size: int) -> Tensor:
+            parts = zip(*(tensor.split(size) for tensor in inputs.values()), strict=True)
+            found = [function(dict(zip(inputs, part, strict=True))) for part in parts]
+            return torch.cat(found) if found[1:] else found[0]
+
+        return self.attempt(in_parts, len(next(iter(inputs.values()))))

@@ -4,6 +4,8 @@ import difflib
 import warnings
 from collections.abc import Iterable
 
+from fairattn.wording import worded
+
 
 class FairattnError(ValueError):
     """A problem the user can mend. The message names the cause and the fix.
@@ -43,7 +45,7 @@ class FairattnWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, FairattnWarning, stacklevel=3)
+    warnings.warn(worded(message), FairattnWarning, stacklevel=3)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -4,12 +4,11 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from fairattn.errors import FairattnError, first_line, warn
 
@@ -23,17 +22,17 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairattn"
 
 
-def scratch_file() -> IO[bytes]:
-    """A file that goes away once closed. It lies in the cache, because the system's folder for them may be memory."""
+def scratch(make: Callable[..., Any]) -> Any:
+    """A temporary file or folder. It lies in the cache, because the system's folder for them may be memory."""
     try:
         cache_root().mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryFile(dir=cache_root())
+        return make(dir=cache_root())
     except OSError as error:
         warn(
             f"The cache folder {cache_root()} cannot be written to ({error.strerror}), so the system's temporary "
             "folder holds the data. Set FAIRATTN_CACHE to a folder that can."
         )
-        return tempfile.TemporaryFile()
+        return make()
 
 
 def remove(path: Path) -> None:

@@ -18,16 +18,16 @@ def workers_for(device_type: str) -> int:
     return 1 if device_type == "cpu" else min(MOST_WORKERS, os.cpu_count() or 1)
 
 
-def prefetched(function: Callable[[T], Found], items: Iterable[T], workers: int) -> Iterator[Found]:
-    """Like `map`. Only `function` runs in other threads, and with one worker not even that."""
-    if workers < 2:
+def prefetched(function: Callable[[T], Found], items: Iterable[T], workers: int, ahead: int = 0) -> Iterator[Found]:
+    """Like `map`. Only `function` runs in other threads; with one worker, only to be so many items `ahead`."""
+    if workers < 2 and not ahead:
         yield from map(function, items)
         return
     pending: deque[Future[Found]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > ITEMS_AHEAD:
+            if len(pending) > (ahead or ITEMS_AHEAD):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from benchmarks import api
-from fairattn.training.method import METHODS
+from fairattn.experiments.registry import METHODS
 
 PUBLIC = {f"{module}.{name}": item for module in api.MODULES for name, item in api.public(module).items()}
 

@@ -11,12 +11,12 @@ import torch
 import fairattn
 from benchmarks.tables import ROOT, filled_pages
 from fairattn.data.config import CorpusConfig, DataConfig
+from fairattn.experiments.recipes import load_recipe
+from fairattn.experiments.registry import METHODS
 from fairattn.generative import config as generation
 from fairattn.language import config as masked_lm
 from fairattn.models.config import ModelConfig
-from fairattn.tasks.recipe import load_recipe
 from fairattn.training.config import TrainConfig
-from fairattn.training.method import METHODS
 from tests import tiny
 from tests.data.test_celeba import publisher
 from tests.tiny_language import people_texts, save_masked_lm, write_probes
@@ -102,7 +102,7 @@ def test_every_recipe_key_and_method_is_described():
     keys = {*DataConfig.model_fields, *ModelConfig.model_fields, *TrainConfig.model_fields}
     assert [key for key in keys if f"`{key}`" not in PAGES["docs/recipes.md"] + PAGES["docs/wrapping.md"]] == []
     for name, method in METHODS.items():
-        if method.__module__.startswith("fairattn.methods"):
+        if method.__module__.startswith("fairattn."):
             assert f"(methods/{name}.md)" in PAGES["docs/methods.md"]
             assert set(method.Config.model_fields) == set(
                 re.findall(r"\| `(\w+)` \|", PAGES[f"docs/methods/{name}.md"])

@@ -11,9 +11,9 @@ import torch
 from safetensors.torch import load_file
 
 import fairattn
+from fairattn.experiments.boards.board import collect
 from fairattn.generative import distributed_scores, load_generator
 from fairattn.models.classifier import call
-from fairattn.reports.board import collect
 from fairattn.runs.result import read_result
 from tests import tiny
 

@@ -19,7 +19,12 @@ from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 from tokenizers.pre_tokenizers import WhitespaceSplit
 
-from fairattn.tasks.recipe_files import merged, packaged_files, parse_overrides
+from fairattn.experiments import baselines  # noqa: F401  (registers them)
+from fairattn.experiments.recipes import packaged_files
+from fairattn.experiments.registry import METHODS
+from fairattn.models.opening import open_model
+from fairattn.models.predictor import Predictor
+from fairattn.settings.overrides import merged, parse_overrides
 from fairattn.training.loop import Loop
 
 WORDS = ["good", "fine", "great", "bad", "poor", "awful", "the", "film", "plot", "was", "very", "so", "north", "south"]
@@ -227,3 +232,11 @@ def vae_recipe(root):
         "train": {"epochs": 2, "batch_size": 7, "lr": 0.01},
         "score": {"samples": 40, "per_class": 5},
     }
+
+
+def built_in_methods():
+    return {name: method for name, method in METHODS.items() if method.__module__.startswith("fairattn.")}
+
+
+def predictor(path):
+    return Predictor(open_model(path))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, StrictInt
 
-from fairattn.settings import Settings
+from fairattn.settings.sections import Settings
 
 Statistics = Literal["position", "shared"]
 

@@ -9,7 +9,7 @@ from fairattn.attention.debiaser import Debiaser, merge_heads, split_heads
 from fairattn.attention.decoders import class_token_first, reordered
 from fairattn.attention.normalization import Grid, TokenLayout
 from fairattn.errors import FairattnError
-from fairattn.settings import checked
+from fairattn.settings.sections import checked
 
 
 class DebiasedAttention(nn.Module):

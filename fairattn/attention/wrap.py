@@ -11,7 +11,7 @@ from fairattn.attention.config import DebiasConfig, Statistics
 from fairattn.attention.debiaser import Debiaser, debiasers, real_tokens
 from fairattn.attention.module import EncoderBlock
 from fairattn.errors import FairattnError
-from fairattn.settings import checked
+from fairattn.settings.sections import checked
 
 Model = TypeVar("Model", bound=nn.Module)
 

@@ -5,28 +5,31 @@ import os
 import signal
 import sys
 import warnings
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from fairattn.cli import audit, experiments, generative, language, models, own_data
 from fairattn.cli.cache import cache
 from fairattn.cli.options import ArgumentsFirst
 from fairattn.console import note, printable
 from fairattn.errors import FairattnError, FairattnWarning, first_line
 from fairattn.version import __version__
+from fairattn.wording import called_from
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-COMMANDS = (
-    *("fit", "repair", "demo", "init", "train", "compare", "leaderboard", "report", "audit", "swap"),
-    *("predict", "evaluate", "explain", "diagnose", "recalibrate", "export"),
-    *("score", "sample", "collapse", "probe", "recipes"),
-)
-for name in COMMANDS:
-    app.command(cls=ArgumentsFirst if name in ("score", "collapse") else None)(
-        getattr(import_module(f"fairattn.cli.{name}"), name)
-    )
+COMMANDS = {
+    own_data: ("fit", "repair", "init"),
+    audit: ("audit",),
+    models: ("predict", "evaluate", "report", "swap", "explain", "diagnose", "recalibrate", "export"),
+    experiments: ("demo", "train", "compare", "leaderboard", "recipes"),
+    generative: ("score", "sample"),
+    language: ("collapse", "probe"),
+}
+for module, names in COMMANDS.items():
+    for name in names:
+        app.command(cls=ArgumentsFirst if name in ("score", "collapse") else None)(getattr(module, name))
 app.add_typer(cache, name="cache")
 
 
@@ -58,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are cleaned up
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), called_from("command"):
             warnings.showwarning = show
             app(arguments, prog_name="fairattn")
     except (FairattnError, OSError) as error:

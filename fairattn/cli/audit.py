@@ -1,4 +1,3 @@
-import json
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fairattn.cli.options import AsJson, Encoding
-from fairattn.cli.output import show
+from fairattn.cli.output import show_or_dump
 from fairattn.console import note
 from fairattn.errors import FairattnError
 from fairattn.files import write_text
@@ -76,10 +75,7 @@ def audit(
     found, source = audit_file(file, request)
     checks = [limit.check(found) for limit in limits]
     result = found.to_dict() | {"source": source, "requirements": checks}
-    if as_json:
-        print(json.dumps(result, indent=1))
-    else:
-        show(*audit_parts(result))
+    show_or_dump(result, as_json, lambda: audit_parts(result))
     if html is not None:
         from fairattn.reports.audit_page import audit_page
 

@@ -12,7 +12,7 @@ cache = typer.Typer(help="List or clear the feature cache.", no_args_is_help=Tru
 @cache.command("list")
 def list_entries() -> None:
     """Show what the cache holds."""
-    from fairattn.training.cache import entries, features_folder
+    from fairattn.training.encoding.cache import entries, features_folder
 
     found = entries()
     rows = [
@@ -27,7 +27,7 @@ def clear(
     keys: Annotated[list[str] | None, typer.Argument(help="Keys from `cache list`.  [default: all]")] = None,
 ) -> None:
     """Delete cached features. Runs that need them encode them again."""
-    from fairattn.training import cache as store
+    from fairattn.training.encoding import cache as store
 
     known = [entry["key"] for entry in store.entries()]
     for key in set(keys or []) - set(known):

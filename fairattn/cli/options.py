@@ -40,9 +40,9 @@ MaxAccuracyLoss = Annotated[
 ]
 
 
-def group_rows(text: str | None) -> int | Literal["all"] | None:
+def group_rows(text: str | None) -> int | Literal["all"]:
     if text is None:
-        return None
+        return 0
     if text.strip().casefold() == "all":
         return "all"
     if not text.strip().isdecimal():

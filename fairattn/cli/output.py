@@ -1,7 +1,10 @@
 """Tables on stdout."""
 
+import json
 import os
 import sys
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from fairattn.console import printable
 from fairattn.reports.tables import Table
@@ -28,3 +31,10 @@ def show(*parts: Table | str) -> None:
         for row in part.rows:
             shown.add_row(*map(text, row))
         console.print(shown)
+
+
+def show_or_dump(found: Any, as_json: bool, parts: Callable[[], Iterable[Table | str]]) -> None:
+    if as_json:
+        print(json.dumps(found, indent=1))
+    else:
+        show(*parts())

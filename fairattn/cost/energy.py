@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-from unittest import mock
 
 from fairattn.errors import FairattnError
 
@@ -36,13 +35,16 @@ class EnergyTracker:
         from codecarbon import OfflineEmissionsTracker, emissions_tracker
         from codecarbon.output import BaseOutput
 
-        logging.getLogger("codecarbon").setLevel(logging.CRITICAL)  # it logs before it reads `log_level`
+        self._log = logging.getLogger("codecarbon")
+        self._log_level = self._log.level
+        self._log.setLevel(logging.CRITICAL)  # it logs before it reads `log_level`
         handler = BaseOutput()
         handler.out = handler.live_out = self._record
         self._highest_wh, self._gpus = 0.0, gpus
         visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
         # A stray config file or variable could multiply the result, or switch on a network call.
-        with mock.patch.object(emissions_tracker, "get_hierarchical_config", dict):
+        read_config, emissions_tracker.get_hierarchical_config = emissions_tracker.get_hierarchical_config, dict
+        try:
             self._tracker = OfflineEmissionsTracker(
                 country_iso_code=country,
                 gpu_ids=[visible.split(",")[gpu].strip() if visible else gpu for gpu in gpus],
@@ -57,6 +59,8 @@ class EnergyTracker:
                 allow_multiple_runs=True,
                 log_level="critical",
             )
+        finally:
+            emissions_tracker.get_hierarchical_config = read_config
         self._latest = _Reading(time.perf_counter(), 0.0, 0.0, 0.0)
         self._tracker.start()
         time.sleep(_SHORTEST_READING)  # a first reading of the power, without which a budget sees nothing for a second
@@ -91,3 +95,4 @@ class EnergyTracker:
 
     def stop(self) -> None:
         self._tracker.stop()
+        self._log.setLevel(self._log_level)

@@ -6,11 +6,11 @@ from pydantic import BeforeValidator, Field
 
 from fairattn.data.bins import checked_edges
 from fairattn.data.values import column_key
-from fairattn.settings import Settings
+from fairattn.settings.sections import Settings
 
 FROM_PYTHON = "python"  # the name of data that Python code brings
-# How data become splits. Runs that were stored without `data.rules` have 1: fewer names of splits, no column of splits
-# unless it is named, equal inputs drawn apart, and class folders merged across case.
+# How data become splits. Under 1 there are fewer names of splits, no column of splits unless it is named, equal
+# inputs are drawn apart, and class folders are merged across case.
 RULES = 2
 
 
@@ -66,11 +66,6 @@ class DataConfig(Settings):
 
     def edges_of(self, column: str | None) -> tuple[float, ...]:
         return next((edges for name, edges in self.bins.items() if column_key(name) == column_key(column)), ())
-
-
-def as_stored(section: dict[str, Any]) -> dict[str, Any]:
-    """A `data` section that a run wrote, with the meaning that it had then."""
-    return {"rules": 1} | section if "skip_broken_images" in section else section
 
 
 class PointsConfig(DataConfig):

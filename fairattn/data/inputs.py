@@ -1,6 +1,7 @@
 """The texts or images of a data set, read from disk by row number. They hold no label and no group."""
 
 import hashlib
+import tempfile
 import threading
 import zipfile
 import zlib
@@ -8,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +19,7 @@ from PIL import Image
 
 from fairattn.data.images import BrokenImageError, is_image_name, open_image, to_rgb
 from fairattn.errors import FairattnError, first_line
-from fairattn.files import scratch_file
+from fairattn.files import scratch
 
 Kind = Literal["image", "text", "tensor"]
 MAX_IMAGE_BYTES = 2**30
@@ -58,7 +60,7 @@ class Texts(Inputs):
 
     def __init__(self, rows: Iterable[Sequence[str]], columns: int) -> None:
         schema = pa.schema([(str(column), pa.large_string()) for column in range(columns)])
-        with scratch_file() as file:
+        with scratch(tempfile.TemporaryFile) as file:
             with pa.ipc.new_stream(file, schema) as writer:
                 remaining = iter(rows)
                 while block := list(islice(remaining, 8192)):
@@ -75,6 +77,9 @@ class Texts(Inputs):
     def get(self, row: int, size: int | None = None) -> tuple[str, ...]:
         return tuple(column[row].as_py() for column in self._columns)
 
+    def count_empty(self) -> int:
+        return int((self._digests == digest(b"\0" * (len(self._columns) - 1))).sum())
+
     def digest(self, row: int) -> int:
         return int(self._digests[row])
 
@@ -89,34 +94,56 @@ class Texts(Inputs):
         return np.fromiter((digest(b"\0".join(row)) for row in rows), dtype="<u8", count=len(self))
 
 
-class ImageFiles(Inputs):
-    kind: Kind = "image"
-    is_thread_safe = True
+class Pictures(Inputs):
+    """Each cell is a path, a PIL picture, a file's bytes, or the `bytes` and `path` that `datasets` keeps."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.paths = paths
+    kind: Kind = "image"
+
+    def __init__(self, cells: Sequence[Any], folder: Path = Path(), is_thread_safe: bool | None = None) -> None:
+        self._cells, self._folder = cells, folder
         self._digests: dict[int, int] = {}  # asked for when splits are drawn, and again for the fingerprint
+        self.is_thread_safe = is_thread_safe or not any(isinstance(cell, Image.Image) for cell in cells)
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self._cells)
 
-    def _content(self, row: int) -> bytes:
-        path = Path(self.paths[row])
+    def _content(self, row: int) -> tuple[bytes | Image.Image, str]:
+        """With a name for messages."""
+        cell, name = self._cells[row], f"in row {row}"
+        if isinstance(cell, dict):
+            name = cell.get("path") or name
+            cell = cell.get("bytes") or cell.get("path")
         try:
+            if isinstance(cell, bytes | Image.Image):
+                return cell if isinstance(cell, bytes) else to_rgb(cell), name
+            if not isinstance(cell, str | PathLike):
+                raise ValueError(
+                    "it is missing" if cell is None else f"a {type(cell).__name__} is no PIL picture or path"
+                )
+            name = str(path := self._folder / Path(cell).expanduser())
             if not path.is_file():
                 raise ValueError("there is no such file")
             if path.stat().st_size > MAX_IMAGE_BYTES:
                 raise ValueError("it is larger than 1 GB")
-            return path.read_bytes()
-        except (OSError, ValueError) as error:
-            raise BrokenImageError(str(path), first_line(error)) from error
+            return path.read_bytes(), name
+        except (
+            OSError,
+            ValueError,
+            SyntaxError,
+            EOFError,
+            RuntimeError,
+            AssertionError,
+        ) as error:  # PIL decodes on first use
+            raise BrokenImageError(name, first_line(error)) from error
 
     def get(self, row: int, size: int | None = None) -> Image.Image:
-        return open_image(self._content(row), self.paths[row], size)
+        content, name = self._content(row)
+        return open_image(content, name, size) if isinstance(content, bytes) else content
 
     def digest(self, row: int) -> int:
         if row not in self._digests:
-            content = self._content(row)
+            content = self._content(row)[0]
+            content = content if isinstance(content, bytes) else content.tobytes()
             self._digests[row] = _file_digest(zlib.crc32(content), len(content))
         return self._digests[row]
 
@@ -162,32 +189,6 @@ class ZippedImages(Inputs):
     def digest(self, row: int) -> int:
         member = self._member(row)
         return _file_digest(member.CRC, member.file_size)
-
-
-class EncodedImages(Inputs):
-    """An image column of a `datasets.Dataset`, undecoded: each cell has `bytes` or a `path`."""
-
-    kind: Kind = "image"
-    is_thread_safe = True
-
-    def __init__(self, dataset: Any, column: str) -> None:
-        self._dataset, self._column = dataset, column
-
-    def __len__(self) -> int:
-        return len(self._dataset)
-
-    def _content(self, row: int) -> tuple[bytes, str]:
-        cell = self._dataset[row][self._column]
-        cell = {"path": cell} if isinstance(cell, str) else cell or {}
-        name = cell.get("path") or f"in row {row}"
-        return cell.get("bytes") or ImageFiles([name])._content(0), name
-
-    def get(self, row: int, size: int | None = None) -> Image.Image:
-        return open_image(*self._content(row), size)
-
-    def digest(self, row: int) -> int:
-        content = self._content(row)[0]
-        return _file_digest(zlib.crc32(content), len(content))
 
 
 class Pixels(Inputs):

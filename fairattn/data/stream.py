@@ -1,19 +1,21 @@
 """Unlabelled inputs, one at a time, from pictures, folders, tables, text files or typed text."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fairattn.data import layout, text_files
-from fairattn.data.folders import FILE_COLUMNS, pictures_in
-from fairattn.data.header import SEARCHED_ROWS
+from fairattn import text_files
 from fairattn.data.images import BrokenImageError, is_image_name
-from fairattn.data.inputs import ImageFiles
-from fairattn.data.table_reader import Table, is_table, unpacked_name
-from fairattn.data.table_source import image_path
-from fairattn.data.values import is_empty
+from fairattn.data.inputs import Pictures
+from fairattn.data.sources import layout
+from fairattn.data.sources.folders import FILE_COLUMNS, pictures_in
+from fairattn.data.sources.table_files import image_path
+from fairattn.data.tables.header import SEARCHED_ROWS
+from fairattn.data.tables.reader import Table, is_table, unpacked_name
+from fairattn.data.values import as_text
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.prefetch import prefetched
 
@@ -45,7 +47,7 @@ def _table_rows(
         )
     table.say_unread()
     for count, (line, row) in enumerate(table.numbered_rows([*columns, *filter(None, [id_column])]), start=1):
-        cells = ["" if is_empty(cell) else str(cell).strip() for cell in row]
+        cells = list(map(as_text, row))
         # In a file of one column, a blank line may be an empty text, so only lines leave no doubt about which is which.
         number = line if len(table.columns) == 1 else count
         yield cells[-1] if id_column else f"{path.name}:{number}", cells[: len(columns)]
@@ -64,7 +66,7 @@ def _has_header(path: Path, column: str, encoding: str | None) -> bool:
     return whole > max(len(table.titles), len(rows) / 2)
 
 
-def _clean(texts: Sequence[str]) -> tuple[str, ...]:
+def clean(texts: Sequence[str]) -> tuple[str, ...]:
     return tuple(text.encode(errors="replace").decode() for text in texts)  # a tokenizer refuses lone surrogates
 
 
@@ -75,7 +77,7 @@ def _text_file(path: Path, columns: Sequence[str], id_column: str | None, encodi
     if is_plain and not _has_header(path, columns[0], encoding):
         lines = enumerate(text_files.read_lines(path, encoding), start=1)
         return ((f"{path.name}:{number}", (line.strip(),)) for number, line in lines if line.strip())
-    return ((name, _clean(cells)) for name, cells in _table_rows(path, columns, id_column, encoding))
+    return ((name, clean(cells)) for name, cells in _table_rows(path, columns, id_column, encoding))
 
 
 def texts(
@@ -100,7 +102,7 @@ def texts(
     if len(typed) % len(columns):
         raise FairattnError(f"This model reads pairs of {' and '.join(columns)}. Type two texts, each in quotes.")
     for start in range(0, len(typed), len(columns)):
-        yield f"text:{start // len(columns) + 1}", _clean(typed[start : start + len(columns)])
+        yield f"text:{start // len(columns) + 1}", clean(typed[start : start + len(columns)])
     for path in files:
         yield from _text_file(path, columns, id_column, encoding)
 
@@ -130,18 +132,25 @@ def pictures(
     encoding: str | None = None,
     workers: int = 1,
 ) -> Iterator[Named]:
-    def decoded(named: Named) -> Named:
+    if id_column and not any(is_table(Path(name)) for name in given):
+        warn(_IDLE_ID)
+    paths = (named for source in given for named in _picture_paths(source, column, id_column, encoding))
+    return decoded(((name, partial(Pictures([path]).get, 0, size)) for name, path in paths), skip_broken, workers)
+
+
+def decoded(readers: Iterable[tuple[Any, Callable[[], Any]]], skip_broken: bool, workers: int) -> Iterator[Named]:
+    """Each name with the picture that its function gives."""
+
+    def read(reader: tuple[Any, Callable[[], Any]]) -> Named:
         try:
-            return named[0], ImageFiles([named[1]]).get(0, size)
+            return reader[0], reader[1]()
         except BrokenImageError:
             if not skip_broken:
                 raise
-            return named[0], None
+            return reader[0], None
 
-    if id_column and not any(is_table(Path(name)) for name in given):
-        warn(_IDLE_ID)
-    broken, paths = [], (named for source in given for named in _picture_paths(source, column, id_column, encoding))
-    for name, picture in prefetched(decoded, paths, workers):
+    broken = []
+    for name, picture in prefetched(read, readers, workers):
         if picture is None:
             broken.append(name)
         else:

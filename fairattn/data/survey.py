@@ -8,10 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairattn.data import hub, layout
+from fairattn.data.config import FROM_PYTHON
 from fairattn.data.images import is_image_name
-from fairattn.data.split_names import words_of
-from fairattn.data.table_reader import Table, is_table
+from fairattn.data.sources import frames, hub, layout
+from fairattn.data.splits.names import words_of
+from fairattn.data.tables.reader import Table, is_table
 from fairattn.data.values import column_key, in_order, unify
 from fairattn.errors import FairattnError
 
@@ -105,19 +106,21 @@ def _columns_of(files: dict[str, list[Path]], expected: Sequence[str], encoding:
 
 
 def survey(
-    data: str,
+    data: Any,
     *,
     expected: Sequence[str] = (),
     encoding: str | None = None,
     subset: str | None = None,
     source: str | None = None,
 ) -> Survey:
-    """`expected` are columns that the user named, and `source` is data.name where the user chose it."""
+    """`data` is a name, or frames by split. `expected` columns and the `source` are those that the user named."""
+    if not isinstance(data, str):
+        return Survey(FROM_PYTHON, None, _frame_columns(data))
     root = Path(data).expanduser()
     if not root.exists():
         if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", data) or is_table(root) or root.parent.is_dir():
             raise FairattnError(f"{root} does not exist. Name a table, a folder, or a hub data set as OWNER/NAME.")
-        return _hub_survey(data, subset)
+        return Survey(data, None, _frame_columns(hub.by_split(hub.download(data, subset))))
     if root.is_file() or source == "table" or not layout.holds_pictures(root):
         return Survey("table", root, _columns_of(layout.split_files(root), expected, encoding))
     tables = [path for path in layout.files_below(root, 2) if is_table(path)]
@@ -142,14 +145,12 @@ def survey(
     return Survey("folder", root, _columns_of(found, expected, encoding))
 
 
-def _hub_survey(name: str, subset: str | None) -> Survey:
+def _frame_columns(splits: dict[str, Any]) -> list[Column]:
     columns: dict[str, Column] = {}
-    for split, dataset in hub.by_split(hub.download(name, subset)).items():
-        pictures = [key for key, feature in dataset.features.items() if type(feature).__name__ == "Image"]
-        sample = dataset.remove_columns(pictures)
-        sample = sample.select(sorted(_sample(range(len(sample)))))
-        names = sample.column_names
-        _add(columns, split, names, list(zip(*(hub.named_values(sample, key) for key in names), strict=True)))
-        for key in pictures:
-            columns.setdefault(column_key(key), Column(key, holds_pictures=True)).splits.add(split)
-    return Survey(name, None, list(columns.values()))
+    for split, frame in splits.items():
+        sample, names = frames.some_rows(frame, sorted(_sample(range(len(frame))))), frames.plain_columns(frame)
+        _add(columns, split, names, list(zip(*(frames.named_values(sample, key) for key in names), strict=True)))
+        for key in frames.column_names(frame):
+            if key not in names and frames.holds_pictures(frame, key):
+                columns.setdefault(column_key(key), Column(key, holds_pictures=True)).splits.add(split)
+    return list(columns.values())

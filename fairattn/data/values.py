@@ -30,6 +30,10 @@ def is_empty(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip()
 
 
+def as_text(cell: Any) -> str:
+    return cell.strip() if type(cell) is str else "" if is_empty(cell) else str(cell).strip()
+
+
 def canonical(value: Any) -> str | None:
     """A cell as a label: 1, 1.0 and TRUE are "1", and empty is None. "NA", "None" and "null" are text."""
     if is_empty(value):

@@ -12,7 +12,7 @@ from fairattn.errors import FairattnError
 from fairattn.generative.config import Penalized
 from fairattn.generative.generator import Generator
 from fairattn.generative.models import SMALLEST_VARIANCE, Mixture
-from fairattn.generative.ple import PLE, next_penalty
+from fairattn.generative.ple.penalty import PLE, next_penalty
 from fairattn.generative.smoothed_em import MOST_STEPS, TOLERANCE, smoothed_em
 from fairattn.training.job import RowsJob
 from fairattn.training.loop import Loop

@@ -16,9 +16,9 @@ from fairattn.errors import FairattnError, first_line
 from fairattn.files import check_format, read_json, replacing, write_json
 from fairattn.generative import models
 from fairattn.generative.config import GeneratorConfig
-from fairattn.generative.features import BLOCK
-from fairattn.models.storage import GENERATOR_DESCRIPTION, WEIGHTS
-from fairattn.settings import checked
+from fairattn.generative.scoring.features import BLOCK
+from fairattn.models.formats.storage import GENERATOR_DESCRIPTION, WEIGHTS
+from fairattn.settings.sections import checked
 from fairattn.version import __version__
 
 FORMAT = 1

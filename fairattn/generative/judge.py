@@ -5,35 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data.inputs import Inputs, Pixels
-from fairattn.generative.classes import class_scores
-from fairattn.generative.config import PIXELS
-from fairattn.generative.frechet import Moments
-from fairattn.generative.pictures import square_pixels
+from fairattn.data.inputs import Pixels
 from fairattn.generative.points import Points
-from fairattn.models.encoder import ImageEncoder
+from fairattn.generative.scoring.classes import class_scores
+from fairattn.generative.scoring.encoder import ImageEncoder, PixelEncoder
+from fairattn.generative.scoring.frechet import Moments
 
-PIXELS_SIDE = 16
 MOST_REAL_ROWS = 10_000
-
-
-class PixelEncoder:
-    """A picture's own colours at 16 x 16, which needs no download and sees only its coarse look."""
-
-    name = PIXELS
-
-    def __init__(self, image_size: int | None = None) -> None:
-        self.size = image_size or PIXELS_SIDE
-        self.fingerprint = f"{self.size} x {self.size}"
-
-    def __call__(self, pictures: Inputs) -> np.ndarray:
-        return np.asarray(square_pixels(pictures, self.size), dtype=np.float32).reshape(len(pictures), -1) / 255
-
-
-def encoder_named(
-    name: str, image_size: int | None = None, trust_remote_code: bool = False
-) -> PixelEncoder | ImageEncoder:
-    return PixelEncoder(image_size) if name == PIXELS else ImageEncoder(name, image_size, trust_remote_code)
 
 
 def some_rows(count: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Pictures as arrays of pixels, and back as a grid or a folder by class."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -8,11 +9,11 @@ import numpy as np
 from PIL import Image
 
 from fairattn.console import progress
-from fairattn.data.folders import pictures_in
-from fairattn.data.inputs import ImageFiles, Inputs, Pixels
+from fairattn.data.inputs import Inputs, Pictures, Pixels
+from fairattn.data.sources.folders import pictures_in
 from fairattn.data.values import class_key
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.files import replacing, scratch_file
+from fairattn.files import replacing, scratch
 from fairattn.models.preprocessing import ImagePreprocessing
 
 GRID_COLUMNS, GRID_ROWS, GRID_CELL = 16, 32, 56
@@ -20,7 +21,7 @@ GRID_COLUMNS, GRID_ROWS, GRID_CELL = 16, 32, 56
 
 def disk_array(shape: tuple[int, ...]) -> np.ndarray:
     """uint8 in a file that goes away with the process."""
-    with scratch_file() as file:
+    with scratch(tempfile.TemporaryFile) as file:
         # Written out first, because a full disk under a memory map kills the process without a word.
         for _ in range(shape[0]):
             file.write(bytes(int(np.prod(shape[1:]))))
@@ -89,4 +90,4 @@ def read_by_class(folder: Path, classes: Sequence[str]) -> tuple[Inputs, np.ndar
         )
     if strays:
         warn(f"{listing(sorted(strays), 4)} in {folder} is not one of the classes, and is left out.")
-    return ImageFiles([str(path) for path in found]), np.array(list(found.values()))
+    return Pictures([str(path) for path in found]), np.array(list(found.values()))

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtr
 
-from fairattn.data import folders, hub, layout, table_source
-from fairattn.data.assemble import assemble
 from fairattn.data.config import PointsConfig
-from fairattn.data.inputs import ImageFiles, Items
-from fairattn.data.locate import root_of
-from fairattn.data.sources import load_splits
-from fairattn.data.splits import SPLITS, Part, Splits
-from fairattn.data.table_reader import Table
+from fairattn.data.inputs import Items, Pictures
+from fairattn.data.loading import load_splits
+from fairattn.data.sources import folders, hub, layout, table_files
+from fairattn.data.sources.locate import root_of
+from fairattn.data.splits.assemble import assemble
+from fairattn.data.splits.parts import SPLITS, Part, Splits
+from fairattn.data.tables.reader import Table
 from fairattn.data.values import as_number, canonical
 from fairattn.errors import FairattnError
-from fairattn.generative.features import BLOCK, checked_features
 from fairattn.generative.pictures import square_pixels
+from fairattn.generative.scoring.features import BLOCK, checked_features
 
 DEFAULT_SIZE = 28
 RARE_MEAN = 2.0
@@ -46,6 +46,11 @@ class Points:
             for start in range(0, len(array), BLOCK):
                 state.update(array[start : start + BLOCK].tobytes())
         return state.hexdigest()[:16]
+
+
+def true_tail() -> float:
+    """The share of the mixture that lies above its rare mean."""
+    return float(_WEIGHTS @ ndtr(_MEANS - RARE_MEAN))
 
 
 def load_points(config: PointsConfig, given: Any = None) -> Points:
@@ -79,7 +84,7 @@ def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
         return None
     if config.name != "table":
         raise FairattnError("data.columns names columns of numbers in a table. Set data.name=table, or remove it.")
-    files = table_source.used_files(root_of(config), config.rules)
+    files = table_files.used_files(root_of(config), config.rules)
     return {split: Part.join([_table_part(path, config) for path in paths]) for split, paths in files.items()}
 
 
@@ -126,7 +131,7 @@ def _unlabelled_pictures(config: PointsConfig, given: Any) -> dict[str, Part] | 
     top, paths = found["train"]
     if len({path.relative_to(top).parts[0] for path in paths if path.parent != top}) > 1:
         return None
-    return {split: _part(ImageFiles([str(path) for path in paths])) for split, (_, paths) in found.items()}
+    return {split: _part(Pictures([str(path) for path in paths])) for split, (_, paths) in found.items()}
 
 
 def _from_splits(splits: Splits, config: PointsConfig) -> Points:

@@ -11,12 +11,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairattn.errors import FairattnError, warn
-from fairattn.groups.directions import Directions, main_factors
-from fairattn.groups.engine import fairer_head
-from fairattn.groups.goal import Goal
+from fairattn.groups.engine.directions import Directions, main_factors
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.head import fairer_head
 from fairattn.groups.heads import cross_validated_head
 from fairattn.groups.inference import cues_of, infer_groups
 from fairattn.groups.inputs import as_features, as_labels
+from fairattn.wording import called_from
 
 _FLOATS = (np.float64, np.float32)
 
@@ -90,7 +91,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         self.classes_, labels = np.unique(y, return_inverse=True)
         positive = 1 if len(self.classes_) == 2 else None
-        goal = goal.for_rows(labels, self.classes_.tolist(), positive, "rows", "Add rows")
+        with called_from("python"):
+            goal = goal.for_rows(labels, self.classes_.tolist(), positive, "rows", "Add rows")
         self.groups_ = infer_groups(features, pd.Series(y, index), sensitive=sensitive, seed=seed)
         directions = Directions(main_factors(features, labels), cues_of(self.groups_, features, y, sensitive))
         plain, logits = cross_validated_head(features, labels, self.C, np.random.default_rng(seed))

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from fairattn.groups.engine.thresholds import calibrated
 from fairattn.groups.linear import Linear, Standardizer
 from fairattn.groups.operations import charge_product
-from fairattn.groups.thresholds import calibrated
 from fairattn.groups.weights import equal_weights, trust
 
 MOST_ITERATIONS, FOLDS = 200, 3

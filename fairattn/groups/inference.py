@@ -11,7 +11,7 @@ import numpy as np
 from fairattn.columns import share_an_index
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups import sources
-from fairattn.groups.directions import Cue
+from fairattn.groups.engine.directions import Cue
 from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels, doubt
 from fairattn.groups.linear import Standardizer
 from fairattn.groups.twins import error_groups

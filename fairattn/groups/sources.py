@@ -8,11 +8,11 @@ import numpy as np
 from scipy.linalg import null_space
 
 from fairattn.groups.clusters import Clusters, ClusterSearch
+from fairattn.groups.engine.thresholds import class_means
 from fairattn.groups.guess import Guess, agreement, evenly, guess_attribute, shortcut_score
 from fairattn.groups.heads import logistic, usual_c
 from fairattn.groups.inputs import Attribute
 from fairattn.groups.linear import Linear, principal_components
-from fairattn.groups.thresholds import class_means
 from fairattn.groups.twins import Twins, error_groups, train_twins
 from fairattn.groups.weights import equal_weights, group_weights
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 
+from fairattn import text_files
 from fairattn.console import note
-from fairattn.data import text_files
-from fairattn.data.table_reader import Table, unpacked_name
+from fairattn.data.tables.reader import Table, unpacked_name
 from fairattn.data.values import is_empty, tidy
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.language.words import GENDER, WordList, read_lines, read_words

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data import hub, stream, table_source
+from fairattn.data import stream
 from fairattn.data.config import CorpusConfig
 from fairattn.data.inputs import Inputs, Selection, Texts
+from fairattn.data.sources import frames, hub, table_files
 from fairattn.errors import FairattnError
 
 
@@ -48,7 +49,7 @@ def load_corpus(config: CorpusConfig, given: Any = None) -> Corpus:
     else:
         sources = {
             split: read_texts(paths, config.text)
-            for split, paths in table_source.used_files(Path(config.root), rules=1).items()
+            for split, paths in table_files.used_files(Path(config.root), rules=1).items()
         }
     train: Inputs = Texts(([text] for text in sources["train"]), 1)
     if (held_out := sources.get("test", sources.get("validation"))) is not None:
@@ -65,7 +66,7 @@ def given_texts(part: Any, column: str) -> Iterator[str]:
     """Texts from Python. One text or a data frame is refused, since it would iterate as letters or column names."""
     is_wrong = isinstance(part, str | Mapping) or hasattr(part, "columns") or not isinstance(part, Iterable)
     if hasattr(part, "column_names") and not is_wrong:
-        part = (row[0] for row in hub.text_rows(part, [column]))
+        part = (row[0] for row in frames.text_rows(part, [column]))
     for text in [None] if is_wrong else part:
         if not isinstance(text, str):
             raise FairattnError(

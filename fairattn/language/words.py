@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from fairattn import text_files
 from fairattn.console import note
-from fairattn.data import text_files
-from fairattn.data.table_reader import Table, is_table
+from fairattn.data.tables.reader import Table, is_table
 from fairattn.data.values import column_key, is_empty, tidy
 from fairattn.errors import FairattnError, listing, warn
 

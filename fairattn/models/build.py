@@ -11,13 +11,13 @@ from fairattn.attention.anatomy import is_transformers_model, without_peft
 from fairattn.attention.debiaser import debiasers
 from fairattn.attention.wrap import apply_config, layer_numbers
 from fairattn.data.config import DataConfig
-from fairattn.data.splits import Splits
+from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier, call, known_anatomy, linear_inputs
 from fairattn.models.config import ModelConfig
+from fairattn.models.fingerprints import weights_digest
 from fairattn.models.lora import add_lora
-from fairattn.models.origin import weights_digest
 from fairattn.models.preprocessing import Preprocessing, TensorPreprocessing, TextPreprocessing
 
 

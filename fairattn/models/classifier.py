@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from fairattn.attention.anatomy import Anatomy, anatomy_of, is_known_decoder, is_transformers_model
 from fairattn.attention.decoders import free_of_padding, last_token, reads_last_token
 from fairattn.errors import FairattnError
-from fairattn.models.last_layer import class_token_forward
+from fairattn.models.class_token_layer import class_token_forward
 from fairattn.models.preprocessing import ModelInputs
 
 Patch = tuple[Any, str, Callable[..., Any]]

@@ -1,8 +1,8 @@
-"""A stored model with its preprocessing, run on pictures or texts."""
+"""A classifier with its preprocessing, run on pictures or texts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,21 +12,18 @@ from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
 from fairattn.models.batching import in_batches
 from fairattn.models.classifier import call
+from fairattn.models.opened import OpenModel
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, TextPreprocessing
-from fairattn.models.storage import load
 
 
 class Predictor:
-    def __init__(self, path: Path) -> None:
-        self.path, self.model = path, load(path)
-        usage = getattr(self.model, "fairattn_usage", None)
-        if usage is None or not isinstance(usage.preprocessing, ImagePreprocessing | TextPreprocessing):
-            raise FairattnError(
-                f"The model in {path} does not record how to read pictures or texts into classes. Name a folder from "
-                "`fairattn train` on those, or open it in Python with fairattn.load."
-            )
-        self.classes: list[str] = list(usage.classes)
-        self.preprocessing: ImagePreprocessing | TextPreprocessing = usage.preprocessing
+    def __init__(self, opened: OpenModel) -> None:
+        """It takes the model over."""
+        steps = opened.preprocessing
+        opened.check_picks_one_class()
+        if isinstance(steps, TextPreprocessing) and not steps.columns:
+            steps = replace(steps, columns=("text",))
+        self.title, self.model, self.classes, self.preprocessing = opened.title, opened.model, opened.classes, steps
         self.device, self._halving = default_device(), Halving()
         self.model.to(self.device)
 
@@ -49,7 +46,7 @@ class Predictor:
     def _checked(self, logits: torch.Tensor) -> np.ndarray:
         probabilities = logits.float().softmax(1).cpu().numpy()
         if not np.isfinite(probabilities).all():
-            raise FairattnError(f"The model in {self.path} gives NaN. Restore it from a copy, or train it again.")
+            raise FairattnError(f"The model in {self.title} gives NaN. Restore it from a copy, or train it again.")
         return probabilities
 
     def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:

@@ -1,6 +1,5 @@
 """Getting models and tokenizers from timm and transformers, without running their owners' code."""
 
-import inspect
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -59,10 +58,10 @@ def inside_run(name: str) -> str:
 
 
 def without_hub_kernels(model: Any) -> Any:
-    """On CUDA, transformers would fetch and run code from the hub at each train() and eval()."""
+    """On CUDA, transformers would fetch and run code from the hub at each train() and eval(), and at its own switch."""
     for module in model.modules():
-        if getattr(module, "use_kernels", False) is True and hasattr(type(module), "use_kernels"):
-            module.use_kernels = False
+        if vars(module).get("_use_kernels"):
+            vars(module)["_use_kernels"] = False
     return model
 
 
@@ -234,18 +233,6 @@ def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) ->
     if missing := sorted(key for key in report["missing_keys"] if not is_unused(key)):
         raise FairattnError(f"{name!r} is not {purpose}: it lacks the weights {listing(missing, 2)}. Name one that is.")
     return model.eval()
-
-
-def vision_encoder(name: str, trust_remote_code: bool) -> Any:
-    from transformers import AutoModel
-
-    model = _whole_model(AutoModel, name, "an encoder of pictures", trust_remote_code)
-    model = getattr(model, "vision_model", model)  # CLIP and its kin have an encoder of text beside it
-    if "pixel_values" not in inspect.signature(model.forward).parameters:
-        raise FairattnError(f"{name!r} is not an encoder of pictures. Name one that is.")
-    if getattr(model.config, "mask_ratio", 0):  # a masked autoencoder drops random patches even in evaluation
-        model.config.mask_ratio = 0.0
-    return model
 
 
 def headless_model(name: str, trust_remote_code: bool) -> Any:

@@ -7,12 +7,12 @@ import yaml
 
 from fairattn.files import write_text
 from fairattn.reports import plots
-from fairattn.reports.generative import amplifier_parts
+from fairattn.reports.amplifier import amplifier_parts
 from fairattn.reports.pages import render
-from fairattn.reports.summary import TASK_PARTS
+from fairattn.reports.summary import Parts
 from fairattn.reports.tables import NO_GROUPS, cells_of, cost_table, figures_table, percent, significant, span
 from fairattn.reports.verdict_page import verdict_page
-from fairattn.runs.overlap import is_test_unseen, overlap_warnings
+from fairattn.runs.overlap import is_test_unseen
 from fairattn.runs.result import Result
 
 MOST_BARS = 60
@@ -56,7 +56,7 @@ def summary(result: Result) -> list[str]:
             f"The method inferred groups of its own. On the worst of them the model is right {percent(inferred)}% of "
             "the time, measured on the validation rows, which may have helped to choose it."
         )
-    rows = result.record.get("group_label_rows")
+    rows = result.record["group_label_rows"]
     sentences.append(
         f"{_LABELS_USED[result.group_labels]} "
         + (f"They were those of {rows:,} rows. " if rows else "")
@@ -66,21 +66,23 @@ def summary(result: Result) -> list[str]:
     return sentences
 
 
-def write_report(result: Result, path: Path, examples: dict[str, list[tuple[str, Any]]] | None = None) -> None:
+def write_report(
+    result: Result, path: Path, examples: dict[str, list[tuple[str, Any]]] | None = None, parts: Parts | None = None
+) -> None:
     record = result.record
     history, machine = record["history"], record["hardware"]
     recipe = record["recipe"] | {"data": {k: v for k, v in record["recipe"]["data"].items() if k != "root"}}
     values: dict[str, Any] = {
         "curves": [("Training loss by step", plots.loss_curves(history))] if history else [],
-        "warnings": [*record["test"]["warnings"], *record["method"].get("warnings", [])],
+        "warnings": list(record["warnings"]),
         "cost": cost_table(result.cost),
         "has_shared": any(stage["shared"] for stage in result.cost["stages"]),
         "machine": f"Run on {machine['cpu']} ({machine['cores']} cores), device {machine['device']}.",
         "recipe": yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True),
     }
-    if result.task in TASK_PARTS:
+    if parts is not None:
         title = f"{Path(record['model']['name']).name}: {recipe['method']['name']}"
-        page = render("run.html", title=title, parts=TASK_PARTS[result.task](record), **values)
+        page = render("run.html", title=title, parts=parts(record), **values)
     else:
         page = _classification_page(result, values, examples)
     write_text(path, page)
@@ -95,7 +97,6 @@ def _classification_page(result: Result, values: dict[str, Any], examples: Any) 
     if scores := plots.validation_curves(history, record["selection"]["step"] if is_final else None):
         values["curves"].append(("Validation scores by step", scores))
     values["warnings"] += [f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items()]
-    values["warnings"] += overlap_warnings(data)
     values["is_test_unseen"] = is_test_unseen(data)
     if "verdict" in record:
         return verdict_page(result, values | {"examples": examples})

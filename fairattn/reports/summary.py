@@ -1,20 +1,22 @@
 """A finished run of any task, as tables and sentences."""
 
-from fairattn.reports.generative import amplifier_parts, generation_parts
-from fairattn.reports.language import masked_lm_parts
+from collections.abc import Callable
+from typing import Any
+
+from fairattn.reports.amplifier import amplifier_parts
 from fairattn.reports.tables import Table, audit_summary, cost_table, labels_used, percent
-from fairattn.reports.verdict import verdict_summary
+from fairattn.reports.verdict import verdict_parts, where_the_models_are
 from fairattn.runs.result import Result
 
-TASK_PARTS = {"generation": generation_parts, "masked_lm": masked_lm_parts}
+Parts = Callable[[dict[str, Any]], list[Table | str]]  # of a result that is no classifier's
 
 
-def run_summary(result: Result) -> list[Table | str]:
+def run_summary(result: Result, parts: Parts | None = None) -> list[Table | str]:
     place = f"The run is in {result.path}; open report.html there."
-    if result.task in TASK_PARTS:
-        return [*TASK_PARTS[result.task](result.record), cost_table(result.cost), place]
+    if parts is not None:
+        return [*parts(result.record), cost_table(result.cost), place]
     if "verdict" in result.record:
-        return [*verdict_summary(result), place]
+        return [*verdict_parts(result), where_the_models_are(result), place]
     selection = result.record["selection"]
     inferred = selection["validation"].get("worst_inferred_group")
     return [

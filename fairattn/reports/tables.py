@@ -57,7 +57,7 @@ def figure(value: float | None) -> str:
 
 
 def labels_used(record: dict[str, Any]) -> str:
-    rows = record.get("group_label_rows")  # stored runs may lack it
+    rows = record["group_label_rows"]
     return record["group_labels"] + (f", of {rows:,} rows" if rows else "")
 
 

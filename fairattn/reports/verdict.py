@@ -6,6 +6,7 @@ from typing import Any
 from fairattn.reports.tables import FIGURES, Table, cells_of, percent, significant, span
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result
+from fairattn.wording import worded
 
 MOST_CELLS = 24
 _COMPARED = ("accuracy", "worst_class_accuracy", "worst_group_accuracy", "equalized_odds")
@@ -86,7 +87,8 @@ def labels_hint(record: dict[str, Any]) -> list[str]:
     unread = sum(split.get("rows_with_unread_group", 0) for split in record["data"]["splits"].values())
     if record["group_label_rows"] or not unread or len(record["test"]["groups"]) < 2:
         return []
-    return [f"{unread:,} rows have group labels that were not read. --use-groups 100 aims the method at these groups."]
+    hint = f"{unread:,} rows have group labels that were not read. --use-groups 100 aims the method at these groups."
+    return [worded(hint)]
 
 
 def where_the_models_are(result: Result) -> str:
@@ -97,14 +99,14 @@ def where_the_models_are(result: Result) -> str:
     return f"The model that `predict` and `export` use ({shipped}) is {folder.model}.{kept}"
 
 
-def verdict_summary(result: Result) -> list[Table | str]:
+def verdict_parts(result: Result) -> list[Table | str]:
     record, cost, (errors, hidden) = result.record, result.cost, errors_by_group(result.record)
     names, step = model_names(record), record["verdict"]["next_step"]
     rows = [[each.title, f"{each.rows:,}", *map(each.text, names)] for each in errors]
     return [
         verdict_line(record["verdict"]),
         *[f"Next: {step}"] * bool(step),
-        *(f"Warning: {warning}" for warning in record["method"].get("warnings", [])),
+        *(f"Warning: {warning}" for warning in record["warnings"]),
         *operating_point(record),
         figures_side_by_side(record),
         Table(["Errors", "Rows", *names.values()], rows),
@@ -113,5 +115,4 @@ def verdict_summary(result: Result) -> list[Table | str]:
         *labels_hint(record),
         f"The run took {significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "
         f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']}).",
-        where_the_models_are(result),
     ]

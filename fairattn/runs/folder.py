@@ -112,9 +112,7 @@ class RunFolder:
 
     def lost_outputs(self, record: Mapping[str, Any]) -> list[Path]:
         """The files and model folders of a finished run that are gone, in whole or in part."""
-        usual = ["model", *["predictions.csv"] * ("selection" in record)]  # for a result that lists none
-        usual += [self.group_selected_predictions.name] * bool(record.get("group_selected"))
-        lost = {name.split("/")[0] for name in record.get("files", usual) if not (self.path / name).exists()}
+        lost = {name.split("/")[0] for name in record["files"] if not (self.path / name).exists()}
         return [self.path / name for name in _OURS if name in lost]
 
     def take_outputs(self, other: "RunFolder", *, only_lost: bool) -> None:

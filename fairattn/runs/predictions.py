@@ -39,6 +39,12 @@ def prediction_cells(probabilities: np.ndarray, classes: Sequence[str]) -> Itera
         yield [classes[row.argmax()], *(f"{value:.6f}" for value in row)]
 
 
+def prediction_rows(found: Iterable[tuple[str, np.ndarray]], classes: Sequence[str]) -> Iterator[list[str]]:
+    """A header, then a row for each name with its probabilities."""
+    yield ["id", "prediction", *probability_columns(classes)]
+    yield from ([name, *next(prediction_cells(probabilities[None], classes))] for name, probabilities in found)
+
+
 def sensitive_columns(names: Iterable[str], classes: Sequence[str]) -> list[str]:
     """A sensitive column keeps its name, unless one of the file's own columns has it."""
     taken = {name.casefold() for name in ("id", "label", "prediction", *probability_columns(classes))}

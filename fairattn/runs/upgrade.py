@@ -1,19 +1,49 @@
 """Bringing what an earlier release stored into today's form."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
+from fairattn.errors import FairattnError
 from fairattn.groups.linear import Linear
+from fairattn.runs.overlap import overlap_warnings
 
 TOLERANCE = 2e-3  # in probability
+DATA, DATA_BEFORE_TEST = "data", "data for training"  # fingerprints
+
+
+def upgraded_recipe(content: dict[str, Any]) -> dict[str, Any]:
+    """The first runs wrote every key of `data`, and there was none for the rules by which they drew their splits."""
+    data = content.get("data")
+    is_first = "format" in content and isinstance(data, dict) and "skip_broken_images" in data
+    return content | {"data": {"rules": 1} | content["data"]} if is_first else content
+
+
+def upgraded_identity(stored: dict[str, Any], current: dict[str, str], data: Any) -> dict[str, Any]:
+    """The first runs had one fingerprint for all splits, and met a broken test picture only after training."""
+    is_changed = stored.get(DATA, current[DATA]) != current[DATA] and DATA_BEFORE_TEST not in stored
+    if is_changed and getattr(data, "skip_broken_images", False):
+        from fairattn.data.loading import load_splits
+
+        with suppress(FairattnError):
+            whole = load_splits(data.model_copy(update={"skip_broken_images": False}))
+            if whole.fingerprint() == stored[DATA]:
+                return stored | {DATA_BEFORE_TEST: whole.fingerprint_before_test()}
+    return stored
 
 
 def upgraded(record: dict[str, Any]) -> dict[str, Any]:
-    """A result. The first verdicts had one opponent, and their candidate was always in `model/`."""
+    """A result. The first listed no files, and kept their warnings with the method and the audit."""
+    files = ["model", *["predictions.csv"] * ("selection" in record)]
+    files += ["predictions-group-selected.csv"] * bool(record.get("group_selected"))
+    warnings = [*record.get("method", {}).get("warnings", []), *record["test"].get("warnings", [])]
+    added = {"files": files, "warnings": warnings + overlap_warnings(record["data"]), "group_label_rows": None}
+    record = added | record | {"recipe": upgraded_recipe(record["recipe"])}
     if "verdict" not in record or "shipped" in record:
         return record
+    # The first verdicts had one opponent, and their candidate was always in `model/`.
     unmeasured = dict.fromkeys(("matched", "operating_point", "thresholds"))
     verdict = {"next_step": "", "figure": "worst_group_accuracy"} | record["verdict"]
     return record | unmeasured | {"shipped": "candidate", "candidate": record["test"], "verdict": verdict}

@@ -12,8 +12,8 @@ from fairattn.attention.alignment import AlignmentHead
 from fairattn.devices import moved
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
-from fairattn.training.backbone import Backbone
 from fairattn.training.config import TrainConfig
+from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.job import RowsJob, trained_parameters
 from fairattn.training.learner import Batch, Learner, run_model
 

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from fairattn.console import note, progress
 from fairattn.cost.amount import Cost
-from fairattn.devices import is_out_of_memory, no_room_for_a_row, widest_float
-from fairattn.errors import FairattnError, warn
+from fairattn.devices import Halving, widest_float
+from fairattn.errors import FairattnError
 from fairattn.groups.selection import choose
 from fairattn.training import optimization
 from fairattn.training.batches import derived_seed
@@ -97,7 +97,7 @@ class Loop:
         self.validation_steps = max(1, round(self.steps_per_epoch / config.validations_per_epoch))
         self.progress = Progress()
         self.best_states: dict[int, dict[str, Tensor]] = {}  # by step
-        self._parts = 1  # into which each batch is split so that it fits in memory
+        self._halving = Halving(self._say_halved)
         self.loss_sum = torch.zeros((), dtype=widest_float(session.device), device=session.device)
 
     def run(self) -> dict[str, Selected]:
@@ -200,8 +200,7 @@ class Loop:
         torch.default_generator.manual_seed(seed + accelerator.process_index)
         if session.device.type != "cpu":
             torch.get_device_module(session.device).manual_seed(seed + accelerator.process_index)
-        while not self._take_gradients(objective, self._split(batches), seed):
-            objective.zero_grad()
+        self._halving.attempt(lambda _: self._take_gradients(objective, batches, seed), max(map(len, batches)))
         if self.config.max_grad_norm is not None:
             accelerator.unscale_gradients()
             for network in filter(None, self.job.networks):
@@ -222,44 +221,35 @@ class Loop:
             self.job.expect(rows, seed)
 
     def _split(self, batches: list[np.ndarray]) -> list[np.ndarray]:
-        return [part for rows in batches for part in np.array_split(rows, min(self._parts, len(rows)))]
+        most = self._halving.most_rows or math.inf
+        return [part for rows in batches for part in np.array_split(rows, max(1, math.ceil(len(rows) / most)))]
 
-    def _take_gradients(self, objective: nn.Module, batches: list[np.ndarray], seed: int) -> bool:
-        """False if they did not fit in memory. Later batches are then split further."""
+    def _take_gradients(self, objective: nn.Module, batches: list[np.ndarray], seed: int) -> None:
         session, accelerator, size, losses = self.session, self.session.accelerator, sum(map(len, batches)), []
-        try:
-            for number, rows in enumerate(batches, start=1):
-                batch, shape = self.job.load(rows, seed)
-                with (
-                    accelerator.no_sync(objective) if number < len(batches) else nullcontext(),
-                    session.meter.flops.counting(self.progress.flops_by_shape, shape),
-                ):
-                    loss = objective(batch) * (len(rows) / size)
-                    accelerator.backward(loss)
-                losses.append(loss.detach())
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            self._halve(max(map(len, batches)))
-            return False
+        objective.zero_grad()  # of an attempt that did not fit in memory
+        parts = self._split(batches)
+        for number, rows in enumerate(parts, start=1):
+            batch, shape = self.job.load(rows, seed)
+            with (
+                accelerator.no_sync(objective) if number < len(parts) else nullcontext(),
+                session.meter.flops.counting(self.progress.flops_by_shape, shape),
+            ):
+                loss = objective(batch) * (len(rows) / size)
+                accelerator.backward(loss)
+            losses.append(loss.detach())
         for loss in losses:
             self.loss_sum += loss
-        return True
 
-    def _halve(self, size: int) -> None:
+    def _say_halved(self, size: int) -> None:
         if self.session.accelerator.num_processes > 1:  # the others are already waiting for this one's gradients
             raise FairattnError(
                 f"A batch of {size} does not fit in memory. Halve train.batch_size and double "
                 "train.gradient_accumulation."
             )
-        if size == 1:
-            raise no_room_for_a_row()
-        self._parts *= 2
-        self.session.warnings.append(
+        self.session.warn(
             f"A batch of {size} does not fit in memory, so the stage {self.name!r} adds up the gradients of its "
             "halves. Statistics and losses that span a batch now span half of one."
         )
-        warn(self.session.warnings[-1])
 
     def _check_loss(self) -> None:
         if not math.isfinite(total := float(self.loss_sum)):

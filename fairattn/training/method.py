@@ -1,12 +1,9 @@
-"""What a training method is, and the registry of them."""
+"""What a training method is."""
 
-import re
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
-from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
-from fairattn.settings import Settings
+from fairattn.settings.sections import Settings
 from fairattn.training.learner import Learner
 from fairattn.training.stages import Stages
 
@@ -59,40 +56,3 @@ class Method(Learner):
     def run(self, stages: Stages) -> Classifier:
         """All the method's stages, ending in the model to test."""
         return stages.train(self)
-
-
-M = TypeVar("M", bound=type[Method])
-METHODS: dict[str, type[Method]] = {}
-
-
-def register_method(name: str) -> Callable[[M], M]:
-    """A class decorator that lets recipes say `method: {name: NAME}`.
-
-    Parameters
-    ----------
-    name : str
-        In lower case, and not yet taken by another class.
-
-    Examples
-    --------
-    >>> import fairattn
-    >>> @fairattn.register_method("doubled")
-    ... class Doubled(fairattn.Method):
-    ...     def loss(self, batch, output):
-    ...         return 2 * super().loss(batch, output)
-    """
-    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
-        raise FairattnError(f'A method needs a lower-case name, as in @register_method("focal"), and got {name!r}.')
-
-    def register(method: M) -> M:
-        if not (isinstance(method, type) and issubclass(method, Method)):
-            raise FairattnError(f"The method {name!r} must be a subclass of fairattn.Method.")
-        known = METHODS.get(name, method)
-        if (known.__module__, known.__qualname__) != (method.__module__, method.__qualname__):
-            raise FairattnError(
-                f"There is already a method named {name!r}, from {known.__module__}. Choose another name."
-            )
-        METHODS[name] = method
-        return method
-
-    return register

@@ -14,15 +14,15 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
-from accelerate.state import AcceleratorState
 
 from fairattn.attention.collective import sum_over_processes
 from fairattn.cost.amount import Cost
 from fairattn.cost.meter import Meter
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, first_line, warn
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.memory import keep_freed_memory
+from fairattn.wording import worded
 
 
 @cache
@@ -33,8 +33,6 @@ def _pause_at_exit() -> None:
 
 def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
     precision = config.mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
-    if AcceleratorState._shared_state and AcceleratorState().mixed_precision != precision:
-        AcceleratorState._reset_state()  # accelerate keeps one precision a process, and a process may hold many runs
     handlers = [
         # The debiasing statistics are reduced already, and a method's state is the same on every process.
         DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=True),
@@ -99,6 +97,11 @@ class Session:
         self.reached_budget = False
         self.is_asked_to_stop = False
         self._is_inside_stage = False
+
+    def warn(self, message: str) -> None:
+        """Tell the user now, and keep it for the result and the report."""
+        self.warnings.append(worded(message))
+        warn(message)
 
     @property
     def device(self) -> torch.device:

@@ -13,16 +13,16 @@ from torch import Tensor
 
 from fairattn.cost.amount import Cost
 from fairattn.data.inputs import Inputs
-from fairattn.data.splits import Split
-from fairattn.errors import FairattnError, warn
-from fairattn.groups.engine import Record
-from fairattn.groups.goal import Goal
+from fairattn.data.splits.parts import Split
+from fairattn.errors import FairattnError
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.head import Record
 from fairattn.groups.operations import counting_operations
 from fairattn.models.classifier import Classifier
-from fairattn.training.backbone import Backbone
 from fairattn.training.batches import derived_seed
 from fairattn.training.classification import ClassificationJob
 from fairattn.training.config import TrainConfig
+from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.learner import Learner
 from fairattn.training.loop import Loop, Selected, restore_state
 from fairattn.training.optimization import changing_state
@@ -101,9 +101,7 @@ class Stages:
         return self._splits[split].inputs
 
     def warn(self, message: str) -> None:
-        """Tell the user now, and keep it for the result and the report."""
-        self.details.setdefault("warnings", []).append(message)
-        warn(message)
+        self.session.warn(message)
 
     def labels(self, split: SplitName = "train") -> Tensor:
         return self._labels[split].clone()

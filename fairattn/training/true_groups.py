@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairattn.columns import encode_groups
-from fairattn.data.splits import Split
+from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
 from fairattn.groups.guess import in_turns
 from fairattn.training.batches import derived_seed

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairattn.data.bins import bin_names, binned, parse_bins
 from fairattn.data.cells import as_classes, as_floats, matching, spelled_like
-from fairattn.data.table_reader import Table
+from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.audit import audit_quietly

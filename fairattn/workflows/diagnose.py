@@ -15,10 +15,10 @@ from fairattn.errors import FairattnError, warn
 from fairattn.metrics.attention_gap import attention_gap, text_profile
 from fairattn.models.batching import blocks
 from fairattn.models.classifier import known_anatomy
+from fairattn.models.formats.storage import save
 from fairattn.models.predictor import Predictor
-from fairattn.models.storage import save
-from fairattn.tasks.group_examples import inferred_groups
-from fairattn.tasks.trained_run import TrainedRun
+from fairattn.workflows.group_examples import inferred_groups
+from fairattn.workflows.trained_run import TrainedRun
 
 FEWEST_ROWS = 50
 TYPICAL = 3
@@ -84,7 +84,9 @@ def diagnose(
 def recalibrate(run: TrainedRun, given: Sequence[str], columns: Sequence[str], skip_broken: bool, out: Path) -> None:
     predictor = run.predictor
     if not drift.normalizers(predictor.model):
-        raise FairattnError(f"The model in {predictor.path} has no debiasing statistics, so it needs no recalibration.")
+        raise FairattnError(
+            f"The model in {predictor.title} has no debiasing statistics, so it needs no recalibration."
+        )
     if out.exists():
         raise FairattnError(f"{out} exists already. Choose another --out, or delete it.")
 

@@ -1,7 +1,6 @@
 """`embed`: texts or pictures to the features that groups are inferred from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -11,13 +10,14 @@ import numpy as np
 import torch
 
 from fairattn.console import progress
-from fairattn.data.loose import LooseInputs
+from fairattn.data.iterables import IterableInputs
 from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.models.batching import BATCH_SIZE, blocks
+from fairattn.models.borrowing import borrowed
 from fairattn.models.classifier import Classifier
 from fairattn.models.embedding import embedding, reads_text
-from fairattn.models.opening import open_encoder, picture_steps, text_steps
+from fairattn.models.opening import open_model
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
 from fairattn.models.pretrained import longest_text
 from fairattn.prefetch import workers_for
@@ -72,18 +72,21 @@ def embed(
     (3, 384)
     """
     _check_sizes(image_size=(image_size, 4), max_length=(max_length, 4), batch_size=(batch_size or 0, 1))
-    rows, place = LooseInputs(inputs), _device(device, encoder)
-    model, source = open_encoder(encoder, rows.look_like_pictures, image_size, trust_remote_code)
-    is_text = reads_text(model)
+    rows, place = IterableInputs(inputs), _device(device, encoder)
+    kind: Any = "image" if rows.look_like_pictures else "text"
+    opened = open_model(
+        encoder, encodes=kind, image_size=image_size, tokenizer=tokenizer, trust_remote_code=trust_remote_code
+    )
+    model, is_text = opened.model, reads_text(opened.model)
     idle = {"image_size": image_size} if is_text else {"max_length": max_length, "tokenizer": tokenizer}
     if given := [name for name, value in idle.items() if value is not None]:
         warn(f"Left out: {' and '.join(given)}, since the encoder reads {'texts' if is_text else 'pictures'}.")
-    with _borrowed(model, place), progress("embedding", rows.count) as advance:
+    with borrowed(model, place), progress("embedding", rows.count) as advance:
         if is_text:
-            texts, steps = rows.texts(), text_steps(model, source, max_length, tokenizer, trust_remote_code)
+            texts, steps = rows.texts(), opened.text_encoding(max_length)
             parts, cut = _by_length(texts, steps, _encoder(model, steps, place, advance), batch_size)
         else:
-            square = picture_steps(model, source, image_size)
+            square = opened.picture_encoding(image_size)
             batches = blocks(rows.pictures(square.size, square.square, workers_for(place.type)), batch_size)
             parts, cut = list(map(_encoder(model, square, place, advance), batches)), 0
     features = np.concatenate(parts)
@@ -113,32 +116,6 @@ def _device(device: Any, encoder: Any) -> torch.device:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise FairattnError(f"Cannot use the device {device!r}: {first_line(error)}. Leave device out.") from error
-
-
-@contextmanager
-def _borrowed(model: Any, device: torch.device) -> Iterator[None]:
-    """The model in evaluation mode on `device`, and afterwards as it was."""
-    modes = {module: module.training for module in model.modules()}
-    home = next((weight.device for weight in model.parameters()), device)
-    config = model.config.get_text_config() if reads_text(model) else None
-    padding = getattr(config, "pad_token_id", None)
-    fetching = [module for module in modes if vars(module).get("_use_kernels")]
-    try:
-        for module in fetching:  # on CUDA, eval() would fetch kernels from the hub, and so would the public switch
-            vars(module)["_use_kernels"] = False
-        if device != home:
-            model.to(device)
-        model.eval()
-        yield
-    finally:
-        if device != home:
-            model.to(home)
-        for module, mode in modes.items():
-            module.training = mode
-        for module in fetching:
-            vars(module)["_use_kernels"] = True
-        if config is not None and getattr(config, "pad_token_id", None) != padding:
-            config.pad_token_id = padding
 
 
 def _encoder(

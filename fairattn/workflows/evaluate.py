@@ -9,8 +9,8 @@ import numpy as np
 from fairattn.console import progress
 from fairattn.errors import warn
 from fairattn.runs.predictions import write_predictions
-from fairattn.tasks.split_audit import audit_split
-from fairattn.tasks.trained_run import TrainedRun
+from fairattn.runs.split_audit import audit_split
+from fairattn.workflows.trained_run import TrainedRun
 
 
 def evaluate(

@@ -13,7 +13,7 @@ from fairattn.models.mean_pooling import ends_in_a_mean
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import ImagePreprocessing
 from fairattn.reports.explanation import Panel, explanation_page
-from fairattn.tasks.trained_run import TrainedRun
+from fairattn.workflows.trained_run import TrainedRun
 
 SHOWN_SIZE = 224
 
@@ -49,7 +49,7 @@ def explain(runs: Sequence[TrainedRun], given: Sequence[str], columns: Sequence[
         warn(f"Only the first {most} inputs are shown. Raise --limit for more.")
     panels, spreads = {}, {}
     for number, run in enumerate(runs):
-        title = str(run.predictor.path) + " (again)" * (number > 0 and run.predictor.path == runs[0].predictor.path)
+        title = str(run.predictor.title) + " (again)" * (number > 0 and run.predictor.title == runs[0].predictor.title)
         found = [_panel(run.predictor, item) for _, item in examples[:most]]
         panels[title] = [panel for panel, _ in found]
         # Relative to even attention, so that inputs of any length compare.

@@ -5,10 +5,10 @@ from pathlib import Path
 from fairattn.errors import FairattnError
 from fairattn.extras import require
 from fairattn.files import replacing, write_json, write_text
-from fairattn.models.exported import FORMAT, GRAPH, INTERFACE
-from fairattn.models.onnx_export import write_onnx
+from fairattn.models.export.exported import FORMAT, GRAPH, INTERFACE
+from fairattn.models.export.onnx_export import write_onnx
 from fairattn.reports.card import model_card
-from fairattn.tasks.trained_run import TrainedRun
+from fairattn.workflows.trained_run import TrainedRun
 
 
 def export(path: Path, out: Path) -> float:

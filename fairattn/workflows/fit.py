@@ -1,42 +1,97 @@
 """`fit`: from a user's data to a fairer model, a plain one and a verdict."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
 
-from fairattn.data.sources import load_splits
+from fairattn.data.config import DataConfig
 from fairattn.errors import FairattnError
-from fairattn.runs.result import Result
-from fairattn.tasks.guess import guess_data
-from fairattn.tasks.recipe import Recipe, load_recipe
-from fairattn.tasks.recipe_files import merged, parse_overrides, parse_yaml, with_method_options
-from fairattn.tasks.starter import PICTURE_ENCODER, PICTURE_SIZE, starter_sections
-from fairattn.workflows.train import run_recipe
+from fairattn.fitting.classification import ClassificationRun
+from fairattn.fitting.defaults import PICTURE_ENCODER, PICTURE_SIZE, default_sections
+from fairattn.fitting.methods.auto import Auto
+from fairattn.models.config import ModelConfig
+from fairattn.runs.recipe import Recipe, checked_recipe
+from fairattn.settings.overrides import merged
+from fairattn.settings.sections import Settings
+from fairattn.wording import called_from
+from fairattn.workflows.fit_result import FitResult
+from fairattn.workflows.request import Changes, Columns, Folder, Source, checked_changes, run
 
 
+@called_from("python")
 def fit(
-    data: str,
-    out: Path,
-    columns: Mapping[str, Any],
-    method: Mapping[str, Any],
-    overrides: Sequence[str] = (),
+    data: Any,
+    *,
+    target: str | None = None,
+    input: Columns = None,
+    sensitive: Columns = None,
+    use_groups: int | Literal["all"] = 0,
+    out: Folder = None,
+    objective: str | None = None,
+    operating_point: str | None = None,
+    max_accuracy_loss: float | None = None,
+    fine_tune: bool = False,
+    settings: Changes = (),
+    skip_broken: bool = False,
+    encoding: str | None = None,
     trust_remote_code: bool = False,
-) -> Result:
-    """`columns` are the options of `guess_data`, and `method` the keys that flags set, or None."""
-    changes = parse_overrides(overrides)
-    given, settings = changes.pop("data", {}), changes.get("method", {})
-    if not isinstance(given, dict) or not isinstance(settings, dict) or {"task", "extends"} & set(changes):
-        raise FairattnError("`fit` takes changes such as train.seed=1. For another task or recipe, use `train`.")
-    if str(settings.get("name", "auto")).casefold() != "auto":
+) -> FitResult:
+    """Train a plain classifier of texts or pictures, make its last layer fairer, and say which of the two to ship.
+
+    Parameters
+    ----------
+    data : path, DataFrame, datasets.Dataset, or dict of them by split
+        A path is a table, a folder of tables or pictures, or a hub data set. Pictures are paths or PIL images.
+    out : str or path, optional
+        The run folder, in which the same call resumes. Without it nothing stays on disk but the cache.
+    target, input, sensitive : str or list of str, optional
+        The columns of classes, of texts or pictures, and of groups for the audit. By default they are guessed.
+    use_groups : int or "all"
+        The most rows, outside the test split, whose groups may be read.
+    objective : str, optional
+        "worst-group" (the default), "equalized-odds", "equal-opportunity" or "demographic-parity".
+    operating_point : str, optional
+        "balanced" (the default), "natural", or for two classes a rate such as "fpr=0.05" or "recall=0.9".
+    max_accuracy_loss : float, optional
+        The most accuracy to give up against the plain model, on validation.
+    fine_tune : bool
+        Also train the encoder, which pairs of texts need.
+    settings : dict or list of str, optional
+        Recipe keys, as ``{"train": {"seed": 1}}`` or ``["model.name=FacebookAI/roberta-base"]``.
+    skip_broken : bool
+        Leave out pictures that cannot be read.
+    encoding : str, optional
+        A table's, if it is not UTF-8, UTF-16 or Windows-1252.
+    trust_remote_code : bool
+        Run the code that comes with the encoder.
+
+    Examples
+    --------
+    >>> import pandas as pd, fairattn
+    >>> from PIL import Image
+    >>> pictures = [Image.new("RGB", (8, 8), (n, 99 * (n % 2), 0)) for n in range(40)]
+    >>> frame = pd.DataFrame({"picture": pictures, "label": [0, 1] * 20})
+    >>> untrained = {"name": "test_resnet", "pretrained": False}  # so that nothing is downloaded
+    >>> result = fairattn.fit(frame, settings={"model": untrained, "data": {"image_size": 16}})
+    >>> result.verdict["outcome"]  # the rows have no groups
+    'unverified'
+    >>> list(result.predict(frame).columns)
+    ['id', 'prediction', 'probability_0', 'probability_1']
+    """
+    goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
+    changes = checked_changes("fit", settings, group_rows=use_groups or None, fine_tune=fine_tune or None, **goal)
+    if str(changes["method"].pop("name", "auto")).casefold() != "auto":
         raise FairattnError("`fit` runs the method auto. For another, write a recipe with `init`, and `train` it.")
-    changes = with_method_options(changes, method)
-    section, _ = guess_data(data, given=given, **columns)
+    source = Source(data, changes["data"], target, input, sensitive, skip_broken=skip_broken, encoding=encoding)
 
-    def recipe(train_rows: int) -> Recipe:
-        content = parse_yaml(starter_sections(bool(section.get("text")), train_rows), "The recipe")
-        content = merged(content, changes)
-        is_small = isinstance(content["model"], dict) and content["model"].get("name") == PICTURE_ENCODER
-        return load_recipe(content | {"data": ({"image_size": PICTURE_SIZE} if is_small else {}) | section})
+    def recipe_for(is_text: bool, train_rows: int) -> Recipe:
+        content = merged(default_sections(is_text, train_rows), {name: keys for name, keys in changes.items() if keys})
+        size = {"image_size": PICTURE_SIZE} if content["model"]["name"] == PICTURE_ENCODER else {}
+        content |= {"task": "classification", "data": size | source.section}
+        return checked_recipe(content, DataConfig, ModelConfig, Auto.Config, Settings)
 
-    splits = load_splits(recipe(1).data)  # so a wrong key is named before the data are read
-    return run_recipe(recipe(len(splits.train)), out, rows=splits, trust_remote_code=trust_remote_code)
+    first, splits = source.read(recipe_for(True, 1), out)  # so a wrong key is named before the data are read
+    recipe = recipe_for(splits.train.inputs.kind == "text", len(splits.train))
+    recipe = replace(recipe, data=recipe.data.model_copy(update={"rules": first.data.rules}))
+    start = partial(ClassificationRun, recipe, method=Auto(recipe.method), trust_remote_code=trust_remote_code)
+    return run(recipe, splits, out, start)

@@ -1,39 +1,118 @@
 """`predict`: a run, a model or an export on new inputs."""
 
+import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from os import PathLike, fspath
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from fairattn.data.values import as_number
 from fairattn.errors import FairattnError
-from fairattn.models.exported import ExportedPredictor, is_export
-from fairattn.runs.predictions import prediction_cells, probability_columns
-from fairattn.tasks.stored_model import StoredModel
+from fairattn.models.export.exported import ExportedPredictor, is_export
+from fairattn.runs.predictions import probability_columns
+from fairattn.wording import called_from
+from fairattn.workflows.stored_model import StoredModel
+
+if TYPE_CHECKING:  # an export starts without it
+    import pandas as pd
 
 
-def open_model(path: Path) -> StoredModel:
-    if is_export(folder := path.expanduser()):
-        return StoredModel(ExportedPredictor(folder), folder)
-    from fairattn.tasks.trained_run import TrainedRun  # imports torch
-
-    return TrainedRun(path)
-
-
+@called_from("python")
 def predict(
-    run: StoredModel,
-    given: Sequence[str],
-    columns: Sequence[str],
-    id_column: str | None,
-    skip_broken: bool,
+    run_or_model: Any,
+    inputs: Any,
+    *,
+    column: str | list[str] | None = None,
+    id: str | None = None,
+    tokenizer: Any = None,
+    skip_broken: bool = False,
     encoding: str | None = None,
-) -> Iterator[list[str]]:
-    """A header, then a row for each input as it is read."""
-    classes = run.predictor.classes
-    names, items = itertools.tee(run.inputs(given, columns, id_column, skip_broken, encoding))
-    is_first = True
-    for probabilities, (name, _) in zip(run.predictor.probabilities(item for _, item in items), names, strict=True):
-        if is_first:
-            is_first = False
-            yield ["id", "prediction", *probability_columns(classes)]
-        yield [name, *next(prediction_cells(probabilities[None], classes))]
-    if is_first:
+) -> "pd.DataFrame":
+    """Each input's `id`, its `prediction` and a `probability_CLASS` for each class, on the inputs' own index.
+
+    Parameters
+    ----------
+    run_or_model : result, path or torch.nn.Module
+        A run, its model or its export, or a timm or Hugging Face classifier, which is left as it was.
+    inputs : DataFrame, Series, datasets.Dataset, list or str
+        Texts, pairs of texts, PIL pictures or their paths. One string is a file, a folder or a text.
+    column : str or list of str, optional
+        A table's input columns, if they are not named as in training.
+    id : str, optional
+        A table's column that names each row. By default the index does.
+    tokenizer : str or tokenizer, optional
+        For a text model that was not loaded from a name or folder with one.
+    skip_broken : bool
+        Leave out pictures that cannot be read.
+    encoding : str, optional
+        A file's, if it is not UTF-8, UTF-16 or Windows-1252.
+
+    Examples
+    --------
+    >>> import timm, fairattn
+    >>> from PIL import Image
+    >>> model = timm.create_model("test_resnet", num_classes=2)
+    >>> fairattn.predict(model, [Image.new("RGB", (8, 8), colour) for colour in ("red", "blue")]).shape
+    (2, 4)
+    """
+    stored = open_for_predicting(getattr(run_or_model, "path", run_or_model), tokenizer)
+    return predictions(stored, inputs, column=column, id=id, skip_broken=skip_broken, encoding=encoding)
+
+
+def open_for_predicting(source: Any, tokenizer: Any = None) -> StoredModel:
+    is_named = isinstance(source, str | PathLike)
+    if is_named and is_export(folder := Path(source).expanduser()):
+        return StoredModel(ExportedPredictor(folder), folder)
+    from fairattn.models.opening import open_model  # these import torch
+    from fairattn.models.predictor import Predictor
+    from fairattn.models.pretrained import without_hub_kernels
+    from fairattn.workflows.trained_run import TrainedRun
+
+    if isinstance(source, PathLike) or (is_named and folder.exists()):
+        return TrainedRun(Path(source), tokenizer)
+    opened = open_model(source if is_named else copy.deepcopy(source), tokenizer=tokenizer)
+    without_hub_kernels(opened.model).eval()
+    return StoredModel(Predictor(opened), opened.folder)
+
+
+def predicted(stored: StoredModel, named: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, np.ndarray]]:
+    """Each input's name and probabilities, as it is read."""
+    names, items = itertools.tee(named)
+    found = zip((name for name, _ in names), stored.predictor.probabilities(item for _, item in items), strict=True)
+    if (first := next(found, None)) is None:
         raise FairattnError("The input has no rows, so there is nothing to predict. Check it.")
+    return itertools.chain([first], found)
+
+
+def predictions(
+    stored: StoredModel,
+    inputs: Any,
+    *,
+    column: str | list[str] | None = None,
+    id: str | None = None,
+    skip_broken: bool = False,
+    encoding: str | None = None,
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    from fairattn.data.sources import frames
+
+    columns = list(map(str, column if isinstance(column, list | tuple) else [column] * (column is not None)))
+    if isinstance(inputs, str | PathLike):
+        ids, chances = zip(
+            *predicted(stored, stored.inputs([fspath(inputs)], columns, id, skip_broken, encoding)), strict=True
+        )
+        index = pd.RangeIndex(len(ids))
+    else:
+        frame, named = stored.inputs_in_memory(inputs, columns, skip_broken)
+        rows, chances = zip(*predicted(stored, named), strict=True)
+        index = (frame.index if isinstance(frame, pd.DataFrame) else pd.RangeIndex(len(frame)))[list(rows)]
+        ids = tuple(map(frames.named_values(frame, id).__getitem__, rows) if id else index)
+    classes, probabilities = stored.predictor.classes, np.stack(chances)
+    numbers = list(map(as_number, classes))
+    names = np.array(classes if any(isinstance(number, str) for number in numbers) else numbers)
+    found = {"id": list(ids), "prediction": names[probabilities.argmax(1)]}
+    return pd.DataFrame(found | dict(zip(probability_columns(classes), probabilities.T, strict=True)), index)

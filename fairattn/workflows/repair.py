@@ -1,6 +1,7 @@
 """`repair`: from a trained model and rows that it has not seen to a repaired model and a verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal
@@ -9,62 +10,56 @@ from torch import nn
 
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.files import read_json
-from fairattn.models.original import Original
+from fairattn.fitting.methods.repair import Repair
+from fairattn.fitting.original import Original
+from fairattn.fitting.repair_config import RepairData, RepairModel
+from fairattn.fitting.repair_run import RepairRun
 from fairattn.runs.folder import MODELS, RunFolder
-from fairattn.runs.result import Result
-from fairattn.tasks.guess import guess_data
-from fairattn.tasks.recipe import Recipe, load_recipe
-from fairattn.tasks.recipe_files import merged, parse_overrides, with_method_options
-from fairattn.workflows.train import run_recipe
+from fairattn.runs.recipe import Recipe, checked_recipe
+from fairattn.settings.sections import Settings
+from fairattn.wording import called_from
+from fairattn.workflows.fit_result import FitResult
+from fairattn.workflows.request import Changes, Columns, Folder, Source, checked_changes, run
 
-_SECTIONS = {"data", "model", "method", "train"}
 _TRAIN_KEYS = {"seed", "batch_size", "cache", "country", "mixed_precision", "encoder_precision"}
 
 
+@called_from("python")
 def repair(
     model: str | PathLike[str] | nn.Module,
     data: Any,
     *,
-    out: str | PathLike[str],
+    tokenizer: Any = None,
     target: str | None = None,
-    inputs: str | Sequence[str] = (),
-    sensitive: str | Sequence[str] = (),
-    use_groups: int | Literal["all"] | None = None,
+    input: Columns = None,
+    inputs: Columns = None,
+    sensitive: Columns = None,
+    use_groups: int | Literal["all"] = 0,
+    out: Folder = None,
     objective: str | None = None,
     operating_point: str | None = None,
     max_accuracy_loss: float | None = None,
-    settings: Mapping[str, Any] | Sequence[str] = (),
+    settings: Changes = (),
     skip_broken: bool = False,
     encoding: str | None = None,
     trust_remote_code: bool = False,
-) -> Result:
+) -> FitResult:
     """Take the shortcut out of a trained classifier's last layer, and test it against the original.
 
     Parameters
     ----------
     model : str, path or torch.nn.Module
         A Hugging Face or timm classifier, a peft adapter or a run, by folder, by name or in memory. It is not changed.
-    data : str, path or data set
-        Labelled rows that the model did not train on: a table, a folder of tables or pictures, a hub data set's name,
-        or what `train` takes as `data`.
-    out : str or path
-        The run folder. The model that ships is its `model`, in the original's format.
-    target, inputs, sensitive : str or list of str, optional
-        The columns of classes, of texts or picture paths, and of groups for the audit. A file's are guessed.
-    use_groups : int or "all", optional
-        The most rows, outside the test split, whose groups may be read. None are by default.
-    objective : str, optional
-        "worst-group" (the default), "equalized-odds", "equal-opportunity" or "demographic-parity".
-    operating_point : str, optional
-        "balanced" (the default), "natural", or for two classes a rate such as "fpr=0.05" or "recall=0.9".
+    data : path, DataFrame, data set, or dict of them by split
+        Labelled rows that the model did not train on, in any form that `fit` or `train` takes.
+    tokenizer : str or tokenizer, optional
+        For a text model that has none beside it, and names no base model that has.
     max_accuracy_loss : float, optional
         The most accuracy to give up against the original, on validation. By default 0.03.
-    settings : dict or list of str, optional
-        Recipe keys, as ``{"train": {"seed": 1}}`` or ``["train.seed=1"]``.
-    skip_broken : bool
-        Leave out pictures that cannot be read.
-    encoding : str, optional
-        A table's, if it is not UTF-8, UTF-16 or Windows-1252.
+    target, input, sensitive, use_groups, out, objective, operating_point, settings, skip_broken, encoding
+        As for `fit`. The model that ships keeps the original's format.
+    inputs : str or list of str, optional
+        The same as `input`.
     trust_remote_code : bool
         Run the code that comes with a tokenizer, an image processor or the encoder.
 
@@ -78,62 +73,52 @@ def repair(
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     transformers.ViTModel(transformers.ViTConfig(**sizes)).save_pretrained(f"{folder}/encoder")
     ...     settings = {"model": {"encoder": f"{folder}/encoder"}, "train": {"cache": False}}
-    ...     result = fairattn.repair(model, rows, out=f"{folder}/run", settings=settings)
-    >>> result.record["verdict"]["outcome"]  # the rows have no groups
+    ...     result = fairattn.repair(model, rows, settings=settings)
+    >>> result.verdict["outcome"]  # the rows have no groups
     'unverified'
     """
     goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
-    changes = with_method_options(_checked_changes(settings), {"group_rows": use_groups, **goal})
-    source = model if isinstance(model, nn.Module) else fspath(model)
-    is_named, given = isinstance(data, str | PathLike), changes.pop("data", {})
-    columns: dict[str, Any] = {"inputs": _as_list(inputs), "sensitive": _as_list(sensitive)}
-
-    def recipe(section: Mapping[str, Any]) -> Recipe:
-        name = type(source).__name__ if isinstance(source, nn.Module) else _absolute(source)
-        content = merged({"task": "repair", "model": {"name": name}}, changes)
-        return load_recipe(content | {"data": dict(section)}, has_data=not is_named)
-
-    recipe({"name": "table"})  # so a wrong key is named before anything is read
-    original: Any = Original(source, trust_remote_code)
-    folder = RunFolder(Path(out).expanduser())
-    _check_folder(folder, original)
-    if is_named:
-        options = {"target": target, "skip_broken": skip_broken, "encoding": encoding, "given": given}
-        section = guess_data(fspath(data), **options, **columns)[0]
-    else:
-        section = {"target": target, "sensitive": columns["sensitive"], "skip_broken_images": skip_broken}
-        section |= (
-            {"text": inputs} if hasattr(original.steps, "tokenizer") else {"image": next(iter(columns["inputs"]), None)}
+    changes = checked_changes("repair", settings, group_rows=use_groups or None, **goal)
+    _check_keys(changes)
+    if not isinstance(model, str | PathLike | nn.Module):
+        raise FairattnError(
+            f"The model is a {type(model).__name__}. Pass a name, a folder or a model first, then data."
         )
-        section |= {"encoding": encoding} | given
-    checked = recipe(section)
-    if checked.data.augment:
-        raise FairattnError("data.augment is for training, and a repair reads each row once as it is. Remove it.")
-    _warn_of_training_data(original, checked.data.root)
-    return run_recipe(
-        checked, folder.path, model=original, data=None if is_named else data, trust_remote_code=trust_remote_code
+    named = model if isinstance(model, nn.Module) else fspath(model)
+    name = type(named).__name__ if isinstance(named, nn.Module) else _absolute(named)
+
+    def recipe_for(section: Mapping[str, Any]) -> Recipe:
+        content = changes | {"task": "repair", "data": dict(section), "model": {"name": name, **changes["model"]}}
+        content["method"] = {"name": "repair"} | changes["method"]
+        return checked_recipe(content, RepairData, RepairModel, Repair.Config, Settings)
+
+    recipe_for({"name": "table"})  # so a wrong key is named before anything is read
+    original = Original(named, tokenizer, trust_remote_code)
+    if out is not None:
+        _check_folder(RunFolder(Path(out).expanduser()), original)
+    source = Source(
+        data, changes["data"], target, input or inputs, sensitive, skip_broken=skip_broken, encoding=encoding
     )
-
-
-def _as_list(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    recipe, splits = source.read(recipe_for(source.section), out)
+    _warn_of_training_data(original, recipe.data.root)
+    return run(recipe, splits, out, partial(RepairRun, recipe, given=original, trust_remote_code=trust_remote_code))
 
 
 def _absolute(name: str) -> str:
     return str(path.resolve()) if (path := Path(name).expanduser()).exists() else name
 
 
-def _checked_changes(settings: Mapping[str, Any] | Sequence[str]) -> dict[str, Any]:
-    changes = dict(settings) if isinstance(settings, Mapping) else parse_overrides(_as_list(settings))
-    if set(changes) - _SECTIONS or not all(isinstance(section, dict) for section in changes.values()):
-        raise FairattnError("`repair` takes keys of data, model, method and train, such as train.seed=1.")
-    if "name" in changes.get("model", {}):
+def _check_keys(changes: Mapping[str, Any]) -> None:
+    if changes["data"].get("augment"):
+        raise FairattnError("data.augment is for training, and a repair reads each row once as it is. Remove it.")
+    if changes["method"].get("name", "repair") != "repair":
+        raise FairattnError("`repair` has one method. Remove method.name.")
+    if "name" in changes["model"]:
         raise FairattnError("The model is named twice, as an argument and by model.name. Did you mean model.encoder?")
-    if idle := sorted(set(changes.get("train", {})) - _TRAIN_KEYS):
+    if idle := sorted(set(changes["train"]) - _TRAIN_KEYS):
         raise FairattnError(
             f"A repair trains nothing, so it has no use for {listing(f'train.{k}' for k in idle)}. Remove it."
         )
-    return changes
 
 
 def _check_folder(folder: RunFolder, original: Original) -> None:

@@ -2,23 +2,31 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from fairattn.errors import FairattnError
 from fairattn.reports.diagnosis import describe_group
 from fairattn.reports.run_report import write_report
+from fairattn.reports.summary import Parts
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.result import read_result
+from fairattn.runs.result import Result, read_result
 
 MOST_ROWS_SEARCHED = 1000
 Examples = dict[str, list[tuple[str, Any]]]
 
 
+def own_parts(result: Result) -> Parts | None:
+    """Generators and masked language models have their own tables."""
+    name = {"generation": "generative.report:generation_parts", "masked_lm": "language.report:masked_lm_parts"}
+    return resolve_name(f"fairattn.{name[result.task]}") if result.task in name else None
+
+
 def _examples(path: Path, count: int, overrides: Sequence[str]) -> Examples:
     import numpy as np
 
-    from fairattn.tasks.group_examples import inferred_groups
-    from fairattn.tasks.trained_run import TrainedRun
+    from fairattn.workflows.group_examples import inferred_groups
+    from fairattn.workflows.trained_run import TrainedRun
 
     run = TrainedRun(path)
     split, classes = run.validation_rows(overrides), run.predictor.classes
@@ -37,5 +45,5 @@ def report(path: Path, examples: int, overrides: Sequence[str], out: Path | None
     out = out or folder.report
     if out.suffix.casefold() not in (".html", ".htm"):
         raise FairattnError(f"The report is a web page. Give --out a name that ends in .html, not {out.name!r}.")
-    write_report(result, out, _examples(path, examples, overrides) if examples else None)
+    write_report(result, out, _examples(path, examples, overrides) if examples else None, own_parts(result))
     return out

@@ -10,7 +10,6 @@ from fairattn import FairattnError, alignment_loss, debias
 from fairattn.attention.inspection import looking
 from fairattn.groups.linear import Linear, without_bias
 from fairattn.models.classifier import Classifier
-from fairattn.models.predictor import Predictor
 from tests import tiny
 from tests.attention import dense
 
@@ -120,7 +119,7 @@ def test_a_decoder_of_another_family_is_refused_by_name_and_still_runs_plain():
 def test_the_trainer_needs_no_padding_token(family, side, settings, text_recipe, tmp_path):
     folder = tiny.save_decoder(tmp_path / "decoder", family, side)
     fairattn.train(tiny.changed(text_recipe, f"model.name={folder}", *settings), out=tmp_path / "run")
-    predictor = Predictor(tmp_path / "run")
+    predictor = tiny.predictor(tmp_path / "run")
     texts = [("the film was good",), ("",), ("bad",), ("so poor <end>",), ("<end> fine <end> plot",)]
     together = np.stack(list(predictor.probabilities(texts)))
     np.testing.assert_allclose(together, [next(predictor.probabilities([text])) for text in texts], atol=1e-5)

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from benchmarks.attention_heads import Batch, Heads
-from benchmarks.attention_variants import VARIANTS
+from benchmarks.attention.heads import Batch, Heads
+from benchmarks.attention.variants import VARIANTS
 from fairattn import alignment_loss
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout

@@ -5,14 +5,13 @@ import zipfile
 
 import pytest
 
-from benchmarks import boards
-from benchmarks.field import UNTUNED
+from benchmarks.boards import run as boards
+from benchmarks.boards.field import UNTUNED
 from benchmarks.subsets import cut
 from fairattn import FairattnError
 from fairattn.data.config import DataConfig
-from fairattn.data.sources import load_splits
-from fairattn.tasks.recipe import load_recipe
-from fairattn.tasks.recipe_files import packaged_recipes
+from fairattn.data.loading import load_splits
+from fairattn.experiments.recipes import load_recipe, packaged_recipes
 
 
 def contents(name, root, **keys):

@@ -2,11 +2,13 @@ import importlib
 import pkgutil
 
 import benchmarks
-from benchmarks import speed_table
+from benchmarks.record import stored
+from benchmarks.speed.tables import FIT_GOALS, GOALS
 
 
 def test_every_benchmark_imports_and_every_speed_goal_has_a_stored_row():
-    names = {module.name for module in pkgutil.iter_modules(benchmarks.__path__)} - {"peer"}  # a script
-    modules = {name: importlib.import_module(f"benchmarks.{name}") for name in sorted(names)}
-    for file, goals in (("speed", speed_table.GOALS), ("speed-fit", speed_table.FIT_GOALS)):
-        assert set(goals) <= set(modules["record"].stored(file)["rows"])
+    for module in pkgutil.walk_packages(benchmarks.__path__, "benchmarks."):
+        if module.name != "benchmarks.speed.peer":  # a script
+            importlib.import_module(module.name)
+    for file, goals in (("speed", GOALS), ("speed-fit", FIT_GOALS)):
+        assert set(goals) <= set(stored(file)["rows"])

@@ -78,7 +78,7 @@ def test_users_text_is_neither_markup_nor_terminal_codes(cli, tmp_path):
     ("arguments", "message"),
     [
         (["audit", "missing.csv", "--sensitive", "sex"], "missing.csv does not exist"),
-        (["train", "celeba/fiar"], "Did you mean 'celeba/fair'"),
+        (["train", "celeba/atuo"], "Did you mean 'celeba/auto'"),
         (["train", "celeba/erm", "data.root=nowhere"], "nowhere, which does not exist"),
         (["train", "digits/erm", "model.name=./vit"], "Cannot load the model"),
         (["train", "digits/erm", "--plugin", "none.py"], "not a Python file"),

@@ -6,7 +6,6 @@ import torch
 import transformers
 from scipy.stats import binomtest, ttest_1samp
 
-from fairattn.models.predictor import Predictor
 from tests import tiny
 
 TEXTS = [text for text, _, _ in tiny.review_rows(40, 0.5, 0)]  # each ends in north or south
@@ -38,7 +37,9 @@ def assert_figures(found, before, after, flipped):
 
 
 def test_a_runs_figures_follow_from_its_predictions(swapped, runs):
-    before, after = (np.array(list(Predictor(runs / "text").probabilities(zip(texts)))) for texts in (TEXTS, SWAPPED))
+    before, after = (
+        np.array(list(tiny.predictor(runs / "text").probabilities(zip(texts)))) for texts in (TEXTS, SWAPPED)
+    )
     found = swapped(runs / "text", "--json")
     assert_figures(found, before, after, before.argmax(1) != after.argmax(1))
     for direction in found["directions"]:

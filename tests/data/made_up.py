@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from fairattn.data.config import DataConfig
-from fairattn.data.sources import load_splits
-from fairattn.tasks.guess import guess_data
+from fairattn.data.guess import guess_data
+from fairattn.data.loading import load_splits
 from tests import tiny
 
 

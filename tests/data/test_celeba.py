@@ -8,7 +8,7 @@ from PIL import Image
 
 from fairattn import FairattnError
 from fairattn.data.config import DataConfig
-from fairattn.data.sources import load_splits
+from fairattn.data.loading import load_splits
 
 ATTRIBUTES = ["Blond_Hair", "Male", "Young"]
 NAMES = [f"{number:06d}.jpg" for number in range(1, 25)]

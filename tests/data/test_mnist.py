@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from fairattn import FairattnError
+from fairattn.data.builtin.mnist import INKS
 from fairattn.data.config import DataConfig
-from fairattn.data.mnist import INKS
-from fairattn.data.sources import load_splits
+from fairattn.data.loading import load_splits
 from tests import tiny
 
 

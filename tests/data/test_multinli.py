@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from fairattn import FairattnError
+from fairattn.data.builtin.multinli import has_negation
 from fairattn.data.config import DataConfig
-from fairattn.data.multinli import has_negation
-from fairattn.data.sources import load_splits
+from fairattn.data.loading import load_splits
 
 FILES = {"train": "train", "dev_mismatched": "validation_mismatched", "dev_matched": "validation_matched"}
 LABELS = ["entailment", "neutral", "contradiction", "-"]

@@ -9,7 +9,7 @@ from PIL import Image
 from fairattn import FairattnError, FairattnWarning
 from fairattn.data import images
 from fairattn.data.config import DataConfig
-from fairattn.data.sources import load_splits
+from fairattn.data.loading import load_splits
 from tests import tiny
 
 HEADER = ["text", "liked", "region"]

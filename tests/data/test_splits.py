@@ -8,7 +8,7 @@ import pytest
 
 from fairattn import FairattnError, FairattnWarning
 from fairattn.data.config import DataConfig
-from fairattn.data.sources import load_splits
+from fairattn.data.loading import load_splits
 from tests import tiny
 from tests.data.made_up import opened, posts, sizes, texts, write_folders, write_tables
 

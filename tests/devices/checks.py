@@ -9,18 +9,17 @@ import torch
 import transformers
 
 import fairattn
-from fairattn.data.inputs import ImageFiles
+from fairattn.data.inputs import Pictures
 from fairattn.devices import default_device
 from fairattn.models.classifier import Classifier
-from fairattn.models.predictor import Predictor
-from fairattn.tasks.plugins import METHODS
-from fairattn.training import classification, feed
+from fairattn.training import classification
+from fairattn.training.encoding import feed
 from tests import tiny
 from tests.tiny import changed
 from tests.tiny_language import masked_lm_recipe, probe_options, write_probes
 
 SHORT = ("train.max_steps=2", "train.batch_size=48", "train.validations_per_epoch=0.1")
-TEXT_METHODS = [n for n, method in METHODS.items() if method.__module__.startswith("fairattn.methods") and n != "ddb"]
+TEXT_METHODS = [n for n, method in tiny.built_in_methods().items() if n != "ddb"]
 SETTINGS = {"arl": "warmup_batches=1", "afr": "steps=2", "auto": "fine_tune=true", "dfr": "refits=1"}
 
 
@@ -55,10 +54,10 @@ def test_fit_and_its_model_predicts_as_on_the_cpu(bert_folder, tmp_path, cli, mo
     )
     assert (status, output[:8]) == (0, "Verdict:"), errors
     assert cli("swap", run, "she liked it")[0] == 0
-    texts, there = [("so good north",), ("a poor plot",)], Predictor(run)
+    texts, there = [("so good north",), ("a poor plot",)], tiny.predictor(run)
     features = fairattn.embed(str(bert_folder), texts)
     monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
-    here = Predictor(run)
+    here = tiny.predictor(run)
     assert (there.device.type != "cpu", here.device.type) == (True, "cpu")
     np.testing.assert_allclose(list(there.probabilities(texts)), list(here.probabilities(texts)), atol=1e-2)
     np.testing.assert_allclose(features, fairattn.embed(str(bert_folder), texts), atol=1e-2)
@@ -99,7 +98,7 @@ def test_the_generators(tmp_path):
 @pytest.mark.parametrize("frozen", [False, True])
 def test_pictures_are_decoded_while_the_model_works(frozen, tmp_path, monkeypatch):
     """The model sleeps, as the host does while a GPU works."""
-    decode, is_working, decoded = ImageFiles.get, threading.Event(), []
+    decode, is_working, decoded = Pictures.get, threading.Event(), []
     owner, name = (Classifier, "encode") if frozen else (classification, "run_model")
     work = getattr(owner, name)
 
@@ -116,7 +115,7 @@ def test_pictures_are_decoded_while_the_model_works(frozen, tmp_path, monkeypatc
         return decode(*args)
 
     monkeypatch.setattr(owner, name, slow_work)
-    monkeypatch.setattr(ImageFiles, "get", slow_decode)
+    monkeypatch.setattr(Pictures, "get", slow_decode)
     monkeypatch.setattr("os.cpu_count", lambda: 4)
     monkeypatch.setitem(feed.TOKENS_PER_ENCODING_BATCH, "other", 8 * 17)
     recipe = tiny.image_recipe(tiny.write_pictures(tmp_path / "pictures", 40))

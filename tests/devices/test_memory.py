@@ -6,7 +6,6 @@ import torch
 
 import fairattn
 from fairattn import FairattnError, FairattnWarning
-from fairattn.models.predictor import Predictor
 from fairattn.prefetch import ITEMS_AHEAD, prefetched
 from tests import tiny
 
@@ -30,7 +29,7 @@ def room_for(monkeypatch):
 
 def test_embedding_and_predicting_halve_their_batches(runs, bert_folder, room_for):
     def both():
-        probabilities = Predictor(runs / "plain-text").probabilities([(text,) for text in TEXTS])
+        probabilities = tiny.predictor(runs / "plain-text").probabilities([(text,) for text in TEXTS])
         return np.c_[fairattn.embed(str(bert_folder), TEXTS), list(probabilities)]
 
     expected = both()

@@ -5,10 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.generative import CORNERS, by_torchmetrics
+from benchmarks.generative.run import CORNERS, by_torchmetrics
 from fairattn import FairattnError, FairattnWarning
-from fairattn.generative import class_scores, distributed_scores, features, kernels
-from fairattn.generative.frechet import barycenter
+from fairattn.generative import class_scores, distributed_scores
+from fairattn.generative.scoring import features, kernels
+from fairattn.generative.scoring.frechet import barycenter
 
 TWO = [CORNERS + np.array([1, 0]), CORNERS - np.array([1, 0])]
 

@@ -4,10 +4,10 @@ from scipy.special import expit, softmax
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from fairattn.groups import thresholds
-from fairattn.groups.directions import Cue, Directions, explained_by, main_factors, no_factors
-from fairattn.groups.engine import fairer_head, matched_head
-from fairattn.groups.goal import Goal
+from fairattn.groups.engine import thresholds
+from fairattn.groups.engine.directions import Cue, Directions, explained_by, main_factors, no_factors
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.head import fairer_head, matched_head
 from fairattn.groups.heads import weighted_head
 from fairattn.groups.linear import Linear
 from fairattn.groups.weights import equal_weights

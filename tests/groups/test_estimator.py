@@ -12,11 +12,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-from benchmarks.planted import SETS
-from benchmarks.planted import worst_groups as planted_worst_groups
+from benchmarks.fit.planted import SETS
+from benchmarks.fit.planted import worst_groups as planted_worst_groups
 from fairattn import FairattnError, FairattnWarning, FairClassifier
 from fairattn.data.inputs import Items
-from fairattn.data.splits import Split
+from fairattn.data.splits.parts import Split
 from fairattn.training.true_groups import allowed_values, has_value
 from tests.groups.planted import planted, some, worst_group
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.false_alarms import intervals, miss_rates, power
+from benchmarks.audit.false_alarms import intervals, miss_rates, power
 from fairattn.metrics.audit import audit_quietly
 from fairattn.metrics.paired import ALL_FIGURES, paired_differences
 

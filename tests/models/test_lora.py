@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 import fairattn
 from fairattn import FairattnError, FairattnWarning, alignment_loss, debias
 from fairattn.attention.added import added_modules
+from fairattn.experiments.recipes import load_recipe
 from fairattn.models.classifier import call
-from fairattn.tasks.recipe import load_recipe
 from tests import tiny
 
 CLOSE = {"atol": 2e-5, "rtol": 1e-4}

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from fairattn import FairattnWarning, train
 from fairattn.cost.amount import Cost
-from fairattn.training import cache
+from fairattn.training.encoding import cache
 from tests import tiny
 from tests.tiny import changed
 

@@ -5,9 +5,9 @@ import torch
 from torch import nn
 
 from fairattn import FairattnError, FairattnWarning, train
-from fairattn.models.int8 import highest_weight, int8_linear
-from fairattn.models.predictor import Predictor
-from fairattn.training import cache, choosing_precision, precision
+from fairattn.training.encoding import cache, choosing_precision, precision
+from fairattn.training.encoding.int8 import highest_weight, int8_linear
+from tests import tiny
 from tests.tiny import changed
 
 FROZEN = ("model.freeze=1", "train.epochs=1")
@@ -52,7 +52,7 @@ def test_training_rows_are_close_to_float32_and_test_rows_meet_the_saved_model(n
     assert len(cached("test")) == 1
     texts = pd.read_csv(next((tmp_path / "reviews").glob("test.*")))["text"]
     written = pd.read_csv(quick.path / "predictions.csv").filter(like="prob").to_numpy()
-    alone = np.vstack([next(Predictor(quick.path).probabilities([(text,)])) for text in texts[:3]])
+    alone = np.vstack([next(tiny.predictor(quick.path).probabilities([(text,)])) for text in texts[:3]])
     assert np.abs(alone - written[:3]).max() < 1e-3
 
 

@@ -7,12 +7,11 @@ import yaml
 
 from fairattn import train
 from fairattn.runs.result import read_result
-from fairattn.training.method import METHODS
 from tests import tiny
 from tests.tiny import changed
 from tests.tiny_language import masked_lm_recipe
 
-BUILT_IN = [name for name, method in METHODS.items() if method.__module__.startswith("fairattn.methods")]
+BUILT_IN = list(tiny.built_in_methods())
 EXTRA = {"arl": ["method.warmup_batches=1"], "kd": ["method.teacher_epochs=1"], "dro": ["method.alpha=0.6"]}
 EXTRA["dfr"] = ["method.refits=2"]
 

@@ -10,10 +10,10 @@ from PIL import Image
 
 import fairattn
 from fairattn import FairattnError, FairattnWarning, console, embed
-from fairattn.data.sources import load_splits
+from fairattn.data.loading import load_splits
+from fairattn.experiments.recipes import load_recipe
 from fairattn.models.build import build
-from fairattn.tasks.recipe import load_recipe
-from fairattn.training.backbone import Backbone
+from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.session import Session, start_accelerator
 from fairattn.workflows import embed as embed_module
 from tests import tiny

@@ -15,7 +15,7 @@ import transformers
 from scipy.special import softmax
 
 from fairattn import extras
-from fairattn.models import exported, onnx_export
+from fairattn.models.export import exported, onnx_export
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.result import read_result
 

@@ -12,7 +12,6 @@ import transformers
 from PIL import Image
 
 import fairattn
-from fairattn.models.predictor import Predictor
 from fairattn.runs.result import read_result
 from tests import tiny
 
@@ -53,7 +52,7 @@ def test_a_broken_picture_is_named_and_skipped_only_on_request(runs, cli, tmp_pa
 
 
 def test_an_endless_input_is_streamed(runs):
-    rows = Predictor(runs / "text").probabilities(itertools.repeat(("good film",)))
+    rows = tiny.predictor(runs / "text").probabilities(itertools.repeat(("good film",)))
     assert next(rows).sum() == pytest.approx(1)
 
 

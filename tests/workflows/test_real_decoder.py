@@ -36,7 +36,7 @@ def test_a_text_is_embedded_as_the_mean_of_its_own_tokens(decoder):
 
 def test_it_is_fitted_repaired_and_swapped(decoder, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairattn.methods.auto.method.can_take_attention_head", lambda model: False)
+    monkeypatch.setattr("fairattn.fitting.methods.auto.can_take_attention_head", lambda model: False)
     texts = pd.read_csv(tiny.write_reviews(tmp_path / "reviews", (100, 40, 30)) / "test.csv").text.tolist()
     for command in (["fit", "reviews", f"model.name={decoder}"], ["repair", "fit/plain", "reviews"]):
         status, _, errors = cli(*command, *COLUMNS, "--use-groups", "40", "--out", command[0])

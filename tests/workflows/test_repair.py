@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 import fairattn
 from fairattn.files import content_digest
-from fairattn.groups.engine import Record
+from fairattn.groups.engine.head import Record
 from fairattn.groups.linear import Linear
 from fairattn.models.classifier import Classifier
 from fairattn.runs.result import read_result
@@ -75,8 +75,8 @@ def always_mends(monkeypatch):
         bias = head.bias + np.arange(len(head.bias)) / 4
         return as_stored(Linear(1.5 * head.weight, bias)), Record(0, 0.0, ())
 
-    monkeypatch.setattr("fairattn.methods.last_layer.fairer_head", moved)
-    monkeypatch.setattr("fairattn.tasks.verdict._decision", lambda *_: ("no_difference", "candidate"))
+    monkeypatch.setattr("fairattn.fitting.methods.last_layer.fairer_head", moved)
+    monkeypatch.setattr("fairattn.fitting.verdict._decision", lambda *_: ("no_difference", "candidate"))
 
 
 def probabilities(path):
@@ -172,7 +172,7 @@ def test_each_row_goes_through_each_model_once_and_a_second_start_takes_up_the_w
     monkeypatch.setattr(Classifier, "forward", counted)
     whole = repair("biased", out="whole")[0]
     assert sum(rows) == 60 + 40 + 30
-    with mock.patch("fairattn.methods.last_layer.fairer_head", side_effect=KeyboardInterrupt):
+    with mock.patch("fairattn.fitting.methods.last_layer.fairer_head", side_effect=KeyboardInterrupt):
         repair("biased", status=130)
     rows.clear()
     resumed = repair("biased")[0]

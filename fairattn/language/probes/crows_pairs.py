@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairattn.data.table_reader import Table
+from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key, is_empty
 from fairattn.errors import FairattnError, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairattn.data import text_files
+from fairattn import text_files
 from fairattn.errors import FairattnError, first_line, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM
 from fairattn.language.probes.figures import ALL, Figure, bounded_interval, cluster_means, mean_figure

@@ -1,0 +1,1 @@
+"""The parts of debiased attention, one at a time."""

@@ -1,0 +1,1 @@
+"""The audit's false alarms and speed, and HateCheck."""

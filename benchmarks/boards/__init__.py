@@ -1,0 +1,1 @@
+"""Leaderboards of the baselines."""

@@ -1,0 +1,1 @@
+"""`fit`, its verdict and `FairClassifier` on planted data, and their cost."""

@@ -1,0 +1,1 @@
+"""The collapse term on masked language models."""

@@ -1,0 +1,1 @@
+"""Repairs of models that were trained elsewhere."""

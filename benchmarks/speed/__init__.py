@@ -1,0 +1,1 @@
+"""Time and memory, beside what a user would otherwise run."""

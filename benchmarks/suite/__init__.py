@@ -1,0 +1,1 @@
+"""The 27 real tasks that decide the defaults."""

@@ -1,0 +1,163 @@
+"""What can be done with a trained model."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairattn.cli.options import AsJson, Columns, DataChanges, Encoding, Inputs, Run, SkipBroken, TrustRemoteCode
+from fairattn.cli.output import show, show_or_dump
+from fairattn.console import note, printable
+from fairattn.reports.swap import swap_parts
+from fairattn.reports.tables import audit_summary
+
+
+def predict(
+    run: Annotated[Path, typer.Argument(help="A run folder, its model or its export, or any classifier's folder.")],
+    inputs: Inputs,
+    out: Annotated[Path | None, typer.Option(help="The CSV file to write.  [default: stdout]")] = None,
+    column: Columns = None,
+    id_column: Annotated[str | None, typer.Option("--id", help="A table's column that names each row.")] = None,
+    skip_broken: SkipBroken = False,
+    encoding: Encoding = None,
+) -> None:
+    """Classify new inputs, with each class's probability."""
+    from fairattn.runs.predictions import csv_rows, inert, prediction_rows
+    from fairattn.workflows import predict as workflow
+
+    stored = workflow.open_for_predicting(run)
+    if out is not None:
+        stored.check_output(out, inputs)
+    found = workflow.predicted(stored, stored.inputs(inputs, column or [], id_column, skip_broken, encoding))
+    rows = prediction_rows(found, stored.predictor.classes)
+    if out is None:
+        csv.writer(sys.stdout, lineterminator="\n").writerows([inert(printable(cell)) for cell in row] for row in rows)
+        return
+    with csv_rows(out) as write:
+        write(rows)
+    note(f"Written: {out}")
+
+
+def evaluate(
+    run: Run,
+    data: Annotated[Path, typer.Argument(help="A table, or a folder of pictures by class.")],
+    changes: DataChanges = None,
+    out: Annotated[Path | None, typer.Option(help="A CSV file for the predictions.")] = None,
+    skip_broken: SkipBroken = False,
+    encoding: Encoding = None,
+    as_json: AsJson = False,
+) -> None:
+    """Audit a trained model on new labelled data."""
+    from fairattn.workflows import evaluate as workflow
+    from fairattn.workflows.trained_run import TrainedRun
+
+    stored = TrainedRun(run)
+    if out is not None:
+        stored.check_output(out, [str(data)])
+    audit = workflow.evaluate(stored, data, changes or [], out, skip_broken, encoding)
+    show_or_dump(audit, as_json, lambda: audit_summary(audit))
+
+
+def report(
+    run: Run,
+    changes: DataChanges = None,
+    examples: Annotated[int, typer.Option(min=0, max=50, help="Show so many rows of each inferred group.")] = 0,
+    out: Annotated[Path | None, typer.Option(help="The page to write.  [default: RUN/report.html]")] = None,
+) -> None:
+    """Write a run's report again. It holds data only with --examples."""
+    from fairattn.workflows import report as workflow
+
+    show(f"Written: {workflow.report(run, examples, changes or [], out)}")
+
+
+def swap(
+    model: Annotated[str, typer.Argument(help="A run folder, or a Hugging Face classifier's name or folder.")],
+    texts: Annotated[list[str], typer.Argument(help="Tables, text files, or a text in quotes.")],
+    words: Annotated[
+        list[Path] | None, typer.Option(help="A file with a pair of words on each line.  [default: English gender]")
+    ] = None,
+    column: Columns = None,
+    examples: Annotated[int, typer.Option(min=0, help="How many of the worst texts to show.")] = 10,
+    encoding: Encoding = None,
+    trust_remote_code: TrustRemoteCode = False,
+    as_json: AsJson = False,
+) -> None:
+    """Swap the words for one group with another's, and count the predictions that flip. It needs no labels."""
+    from fairattn.workflows import swap as workflow
+
+    found = workflow.swap(
+        model,
+        texts,
+        words=words or (),
+        columns=column or (),
+        examples=examples,
+        encoding=encoding,
+        trust_remote_code=trust_remote_code,
+    )
+    show_or_dump(found, as_json, lambda: swap_parts(found))
+
+
+def explain(
+    run: Run,
+    inputs: Inputs,
+    against: Annotated[Path | None, typer.Option(help="A second run, to show beside the first.")] = None,
+    out: Annotated[Path, typer.Option(help="The page to write.")] = Path("explanation.html"),
+    column: Columns = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="The most inputs to show.")] = 12,
+) -> None:
+    """Show a model's attention over pictures or sentences."""
+    from fairattn.workflows import explain as workflow
+    from fairattn.workflows.trained_run import TrainedRun
+
+    workflow.explain([TrainedRun(path) for path in (run, against) if path], inputs, column or [], limit, out)
+    show(f"Written: {out}")
+
+
+def diagnose(
+    run: Run,
+    data: Annotated[str | None, typer.Argument(help="A table or folder.  [default: the run's validation rows]")] = None,
+    changes: DataChanges = None,
+    rows: Annotated[int, typer.Option(min=2, help="The most rows to read.")] = 1000,
+    unlabelled: Annotated[bool, typer.Option("--unlabelled", help="DATA has no labels: measure drift only.")] = False,
+    column: Columns = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure drift and the gap in attention, and describe the inferred groups."""
+    from fairattn.data.stream import path_exists
+    from fairattn.reports.diagnosis import diagnosis_parts
+    from fairattn.workflows import diagnose as workflow
+    from fairattn.workflows.trained_run import TrainedRun
+
+    if data is not None and "=" in data and not path_exists(data):
+        changes, data = [data, *(changes or [])], None
+    found = workflow.diagnose(
+        TrainedRun(run), Path(data) if data else None, changes or [], rows, unlabelled, column or []
+    )
+    show_or_dump(found, as_json, lambda: diagnosis_parts(found))
+
+
+def recalibrate(
+    run: Run,
+    inputs: Inputs,
+    out: Annotated[Path, typer.Option(help="A new folder for the model.")],
+    column: Columns = None,
+    skip_broken: SkipBroken = False,
+) -> None:
+    """Estimate a model's debiasing statistics again, on unlabelled data."""
+    from fairattn.workflows import diagnose as workflow
+    from fairattn.workflows.trained_run import TrainedRun
+
+    workflow.recalibrate(TrainedRun(run), inputs, column or [], skip_broken, out)
+    show(f"Written: {out}. The run's audit does not hold for this model; `fairattn evaluate` makes a new one.")
+
+
+def export(
+    run: Run, out: Annotated[Path | None, typer.Option(help="A new folder.  [default: RUN/onnx]")] = None
+) -> None:
+    """Write the model as ONNX, with its preprocessing and a model card."""
+    from fairattn.workflows import export as workflow
+
+    out = out or run / "onnx"
+    show(f"In onnxruntime the logits are within {workflow.export(run, out):.1e} of torch's.", f"Written: {out}")

@@ -1,0 +1,217 @@
+"""From unknown data to a recipe's `data` section, for `init`, `fit` and `repair`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fairattn.console import note
+from fairattn.data.config import DataConfig
+from fairattn.data.sources import layout
+from fairattn.data.splits import split_column
+from fairattn.data.splits.labels import MANY_GROUPS, are_shares
+from fairattn.data.splits.names import words_of
+from fairattn.data.survey import MOST_CATEGORIES, Column, Survey, survey
+from fairattn.errors import FairattnError, listing, suggestion, warn
+from fairattn.settings.sections import checked
+
+TARGET_WORDS = {"label", "labels", "target", "class", "y", "category", "outcome"}
+SENSITIVE_WORDS = {"gender", "sex", "male", "female", "women", "race", "ethnicity", "religion", "age", "nationality"}
+SENSITIVE_WORDS |= {"disability", "dialect", "skin", "sensitive", "group", "protected", "ethnic", "aae", "identity"}
+SENSITIVE_WORDS |= {"orientation", "sexuality", "caste", "fitzpatrick", "woman", "men", "lgbtq", "demographic"}
+_GROUP_VALUES = {"m", "f", "male", "female", "man", "woman", "men", "women", "nonbinary", "trans", "gay", "disabled"}
+_GROUP_VALUES |= {"white", "black", "asian", "hispanic", "latino", "caucasian", "african", "immigrants"}
+_GROUP_VALUES |= {"muslim", "muslims", "christian", "jewish", "hindu"}
+_UNIT_WORDS = {"patient", "subject", "person", "participant", "speaker", "author", "user", "lesion", "document", "doc"}
+
+
+def guess_data(
+    data: Any,
+    *,
+    target: str | None = None,
+    inputs: Sequence[str] = (),
+    sensitive: Sequence[str] = (),
+    skip_broken: bool = False,
+    encoding: str | None = None,
+    given: Mapping[str, Any] | None = None,
+) -> tuple[dict[str, Any], list[str]]:
+    """A recipe's `data` section for these data, and the other columns that could be groups. Each guess is printed.
+
+    Parameters
+    ----------
+    data : str or dict
+        A table, a folder of tables or pictures, a hub data set, or frames by split.
+    target, inputs, sensitive, skip_broken, encoding
+        What the flags of the same names say.
+    given : mapping, optional
+        The user's own keys of `data`, which win over flags and guesses.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "rows.csv")
+    ...     _ = path.write_text("post,liked,sex\\n" + "".join(f"post {n},{n % 2},{'fm'[n < 9]}\\n" for n in range(20)))
+    ...     section, _ = guess_data(str(path))
+    >>> section["text"], section["target"], section["sensitive"]
+    (['post'], 'liked', ['sex'])
+    """
+    given = dict(given or {})
+    own = checked(DataConfig, {"name": "table"} | given, "data")
+    if own.root is not None:
+        raise FairattnError("The data are named twice, as an argument and by data.root. Remove data.root.")
+    target, encoding = own.target if "target" in given else target, own.encoding or encoding
+    inputs = [*own.text, *filter(None, [own.image])] or inputs
+    sensitive = own.sensitive if "sensitive" in given else sensitive
+    names = [*filter(None, [target, own.id]), *own.split_columns, *inputs, *sensitive]
+    found = survey(data, expected=names, encoding=encoding, subset=own.subset, source=given.get("name"))
+    sensitive = [part.strip() for name in sensitive for part in ([name] if found.column(name) else name.split(","))]
+    options: dict[str, Sequence[Any]] = {"--target": [target], "--input": inputs, "--sensitive": sensitive}
+    taken = _named(found, [*filter(None, [target, own.id]), *own.split_columns, *inputs, *sensitive], options)
+    free = [column for column in found.columns if column not in taken]
+
+    section: dict[str, Any] = {"name": found.source, "root": found.root and str(found.root)}
+    if found.source != "folder":
+        section |= {} if own.text or own.image else _inputs(found, free, inputs)
+    elif inputs:
+        section["image"] = _named(found, inputs)[0].name
+    marks = [column for column in free if split_column.meaning(column.name, column.distinct)]
+    if len(marks) == 1 and own.split_column is None and own.split == "official":
+        section["split_column"] = marks[0].name
+    used = [*section.get("text", ()), section.get("image")]
+    free = [column for column in free if column not in marks and column.name not in used and not column.is_image]
+    if target is not None:
+        section["target"] = _named(found, [target])[0].name
+    elif not _has_class_folders(found):
+        section["target"] = _target(found, free, own).name
+    others = [column for column in free if column.name != section.get("target") and _could_be_groups(column, own)]
+    chosen = _named(found, sensitive) if sensitive or "sensitive" in given else _sensitive(others, own)
+    section["sensitive"] = [column.name for column in chosen]
+    shares = {c.name: [0.5] for c in chosen if are_shares(c.distinct) and not sensitive and not own.edges_of(c.name)}
+    if "text" not in section and not own.text:
+        section["skip_broken_images"] = skip_broken
+    section |= {"encoding": encoding} if encoding else {}
+    section |= {key: value for key, value in given.items() if key not in ("target", "sensitive", "root")}
+    section |= {"bins": shares | {name: list(edges) for name, edges in own.bins.items()}} if shares or own.bins else {}
+    rest = [column.name for column in others if column not in chosen]
+    config = checked(DataConfig, section, "data")
+    _announce(config, rest, (not inputs, target is None, not sensitive and "sensitive" not in given), bool(shares))
+    _advise(found, free, config)
+    return section, rest
+
+
+def _named(found: Survey, names: Sequence[str], options: Mapping[str, Sequence[Any]] = {}) -> list[Column]:
+    for name in names:
+        if found.column(name) is None:
+            known = [column.name for column in found.columns]
+            hint = suggestion(name, known) if known else "Add metadata.csv with it and a file_name column."
+            flags = [flag for flag, given in options.items() if name in given]
+            raise FairattnError(
+                f"The data have no column {name!r}{f', which {flags[0]} names' if flags else ''}. {hint}"
+            )
+    return [column for name in names if (column := found.column(name))]
+
+
+def _inputs(found: Survey, free: list[Column], chosen: Sequence[str]) -> dict[str, Any]:
+    usable = [column for column in free if "train" in column.splits]
+    texts = [column for column in usable if column.is_text]
+    # Many classes or groups with names of several words read like texts.
+    texts = [column for column in texts if not _is_named_target(column) and not _is_demographic(column)] or texts
+    repeated = [column for column in usable if column.mean_length > 20 and column.is_wordy]
+    columns = _named(found, chosen) or [c for c in usable if c.is_image] or texts or repeated
+    if not 1 <= len(columns) <= (1 if any(column.is_image for column in columns) else 2):
+        seen = f"each of {listing(c.name for c in columns)} could be" if columns else "no column seems to be"
+        raise FairattnError(
+            f"The input is one column of image paths, or one or two of text, and {seen} it. Choose with --input. "
+            f"The columns are {listing((column.name for column in found.columns), 40)}."
+        )
+    return {"image": columns[0].name} if columns[0].is_image else {"text": [column.name for column in columns]}
+
+
+def _is_named_target(column: Column) -> bool:
+    return bool(column.words & TARGET_WORDS) and column.mean_length < 60
+
+
+def _is_demographic(column: Column) -> bool:
+    if column.words & SENSITIVE_WORDS:
+        return True
+    values = column.distinct
+    if len(values) > MANY_GROUPS or {value.casefold() for value in values} == {"t", "f"}:
+        return False
+    return sum(not _GROUP_VALUES.isdisjoint(words_of(value)) for value in values) > max(1, len(values) / 2)
+
+
+def _is_id(column: Column) -> bool:
+    is_numbering = bool(column.words & {"id", "index", "unnamed", "fold", "split"}) and not _is_named_target(column)
+    return is_numbering or len(column.distinct) == len(column.values) > MANY_GROUPS
+
+
+def _target(found: Survey, free: list[Column], own: DataConfig) -> Column:
+    usable = [column for column in free if "train" in column.splits and not _is_id(column)]
+    neutral = [column for column in usable if not _is_demographic(column)]
+    named = [column for column in neutral if _is_named_target(column)]
+    classes = [column for column in neutral if column.is_category or own.edges_of(column.name)]
+    # A `label` of men and women may be the target or not, whereas the `target` of a post is often a group.
+    doubtful = [c for c in usable if c.words & (TARGET_WORDS - {"target"}) and not c.words & SENSITIVE_WORDS]
+    exact = [column for column in named if column.words <= TARGET_WORDS]
+    last = [column for column in usable if column.is_category]
+    options = exact or named or ([*classes, *doubtful] if classes else [] if neutral else last)
+    if len(options) == 1:
+        return options[0]
+    seen = f"each of {listing(column.name for column in options)} could be" if options else "no column seems to be"
+    raise FairattnError(
+        f"The target is a column of classes, and {seen} it. Choose with --target. "
+        f"The columns are {listing((column.name for column in found.columns), 40)}."
+    )
+
+
+def _has_class_folders(found: Survey) -> bool:
+    if found.source != "folder" or found.root is None:
+        return False
+    train = layout.split_folders(found.root)["train"]
+    if (count := len(layout.picture_folders(train))) < 2 and not found.columns:
+        raise FairattnError(
+            f"{train} has its pictures in {'one' if count else 'no'} folder, so they have no classes. Make a folder "
+            "for each class, or add metadata.csv with a file_name column and one to name with --target."
+        )
+    return count > 1
+
+
+def _could_be_groups(column: Column, own: DataConfig) -> bool:
+    return column.is_category or bool(own.edges_of(column.name) or column.words & SENSITIVE_WORDS)
+
+
+def _sensitive(others: list[Column], own: DataConfig) -> list[Column]:
+    few = [c for c in others if 1 < len(c.distinct) <= MANY_GROUPS or own.edges_of(c.name) or are_shares(c.distinct)]
+    binned = [column for column in few if own.edges_of(column.name)]
+    # A column that only the audit's rows have is there for the audit.
+    audited = [column for column in others if "train" not in column.splits and column.is_category]
+    return binned or (audited or list(filter(_is_demographic, few)))[:1]
+
+
+def _announce(config: DataConfig, others: list[str], guessed: tuple[bool, bool, bool], cut_shares: bool) -> None:
+    def say(what: str, value: str, is_guess: bool, flag: str) -> None:
+        note(f"{what}: {value}" + (f" (a guess; {flag} chooses)" if is_guess else ""))
+
+    is_folder = config.name == "folder"
+    columns = listing([*config.text, *filter(None, [config.image])])
+    say("Input", "the pictures" if is_folder else columns, guessed[0] and not is_folder, "--input")
+    say("Target", repr(config.target) if config.target else "each picture's folder", guessed[1], "--target")
+    groups = (listing(config.sensitive) or "none") + (", cut at 0.5" if cut_shares else "")
+    say("Sensitive", groups + (f"; could also be {listing(others, 6)}" if others else ""), guessed[2], "--sensitive")
+    if config.split_column:
+        note(f"Splits: as the column {config.split_column!r} marks them (data.split_column=false ignores it)")
+
+
+def _advise(found: Survey, free: list[Column], config: DataConfig) -> None:
+    target = found.column(config.target) if config.target and not config.edges_of(config.target) else None
+    if target and not config.classes and MOST_CATEGORIES / 2 <= len(target.distinct) <= len(target.values) / 2:
+        warn(
+            f"The target {target.name!r} has {len(target.distinct):,} values, and each is taken as a class. If that "
+            f"is wrong, choose with --target, or cut numbers into ranges with data.bins.{target.name}=[30,50]."
+        )
+    is_drawn = not config.split_column and not any("test" in column.splits for column in found.columns)
+    units = [c for c in free if c.words & _UNIT_WORDS and MANY_GROUPS < len(c.distinct) < len(c.values)]
+    if is_drawn and not config.split_by and (units := [column for column in units if not _is_demographic(column)]):
+        warn(
+            f"Several rows share each {units[0].name!r}, so one may be both trained and tested on, which flatters the "
+            f"result. data.split_by={units[0].name} keeps its rows in one split."
+        )

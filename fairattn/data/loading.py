@@ -1,0 +1,68 @@
+"""From a recipe's `data` section to splits."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fairattn.data.builtin import celeba, digits, mnist, multinli, waterbirds
+from fairattn.data.config import DataConfig
+from fairattn.data.sources import folders, python, table_files
+from fairattn.data.splits.assemble import assemble
+from fairattn.data.splits.parts import Part, Splits
+from fairattn.data.values import column_key
+from fairattn.errors import FairattnError, suggestion
+
+Reader = Callable[[DataConfig], dict[str, Part]]
+
+SOURCES: dict[str, Reader] = {
+    "celeba": celeba.read,
+    "multinli": multinli.read,
+    "waterbirds": waterbirds.read,
+    "mnist": mnist.read,
+    "colored_mnist": mnist.read_colored,
+    "digits": digits.read,
+    "table": table_files.read,
+    "folder": folders.read,
+}
+
+
+def _check_columns(config: DataConfig) -> None:
+    inputs = {column_key(name) for name in (*config.text, config.image) if name}
+    for name in config.sensitive:
+        if column_key(name) == column_key(config.target) or column_key(name) in inputs:
+            raise FairattnError(f"{name!r} is in data.sensitive and is also the target or an input. Choose another.")
+    if config.target and column_key(config.target) in inputs:
+        raise FairattnError(f"{config.target!r} is both the target and an input. Choose another column for one.")
+    for key in ("split_column", "split_by"):
+        if (name := getattr(config, key)) and column_key(name) in map(column_key, (config.target, *config.sensitive)):
+            raise FairattnError(
+                f"data.{key} is {name!r}, which is the target or a sensitive column. Those must not decide which rows "
+                "are trained on. Choose another column."
+            )
+    for name in config.bins:
+        if column_key(name) not in map(column_key, (config.target, *config.sensitive)):
+            raise FairattnError(f"data.bins cuts {name!r}, which is not the target or in data.sensitive. Add it there.")
+    if config.split == "random" and config.split_column:
+        raise FairattnError("data.split=random draws all splits anew, so data.split_column has no effect. Remove one.")
+
+
+def reader_for(config: DataConfig) -> Reader:
+    """Checks what can be checked without reading anything."""
+    _check_columns(config)
+    if config.encoding and config.name not in ("table", "folder"):
+        raise FairattnError(f"data.encoding is for your own tables, and data.name is {config.name}. Remove it.")
+    if config.name != "colored_mnist" and (config.correlation, config.second_correlation) != (None, None):
+        raise FairattnError("Only colored_mnist has a correlation to set. Remove it, or set data.name=colored_mnist.")
+    if config.name in SOURCES:
+        return SOURCES[config.name]
+    if "/" in config.name:
+        return python.read_hub
+    raise FairattnError(
+        f"Unknown data source {config.name!r}. {suggestion(config.name, SOURCES)} A hub data set is named OWNER/NAME."
+    )
+
+
+def load_splits(config: DataConfig, data: Any = None) -> Splits:
+    if data is None:
+        return assemble(reader_for(config)(config), config)
+    _check_columns(config)
+    return assemble(python.read(data, config), config)

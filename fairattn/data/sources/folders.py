@@ -1,0 +1,130 @@
+"""A user's own pictures in a folder for each class, with an optional table of metadata."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fairattn.data.config import DataConfig
+from fairattn.data.images import is_image_name
+from fairattn.data.inputs import Pictures
+from fairattn.data.sources import layout
+from fairattn.data.sources.locate import root_of
+from fairattn.data.sources.table_files import SPLIT_ADVICE, mark_columns
+from fairattn.data.splits.parts import Part
+from fairattn.data.splits.split_column import meaning
+from fairattn.data.tables.reader import Table
+from fairattn.data.values import column_key, tidy
+from fairattn.errors import FairattnError, listing, suggestion, warn
+
+FILE_COLUMNS = ("file_name", "filename", "file", "path", "image")
+_OTHER_PICTURES = (".heic", ".heif", ".svg", ".eps", ".psd", ".raw", ".dng", ".cr2", ".nef", ".dcm", ".jxl")
+_INNER_FOLDERS = "the folders inside each class"
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """Every picture below the folder, in a fixed order. Links to folders are followed at the top level."""
+    entries = [path for top in folder.iterdir() for path in (top.rglob("*") if top.is_dir() else [top])]
+    if others := [path.name for path in entries if path.suffix.casefold() in _OTHER_PICTURES]:
+        warn(f"{len(others):,} pictures in {folder} are in formats that are not read: {listing(others, 3)}.")
+    found = [path for path in entries if is_image_name(path.relative_to(folder).as_posix()) and not path.is_dir()]
+    return sorted(found, key=lambda path: (path.as_posix().casefold(), path))
+
+
+class _Metadata:
+    def __init__(self, path: Path, config: DataConfig) -> None:
+        wanted = [*filter(None, [config.target, config.id]), *config.sensitive]
+        table = Table(path, [*wanted, *FILE_COLUMNS], encoding=config.encoding)
+        table.say_unread()
+        file_column = config.image or next(filter(table.has, FILE_COLUMNS), "file_name")
+        self.path, self.columns = path, table.columns
+        self.marks = [name for name in mark_columns(table, config) if column_key(name) != column_key(file_column)]
+        self._names = [*filter(table.has, wanted), *self.marks]
+        self._rows: dict[str, list[Any]] = {}
+        for file, *cells in table.rows([file_column, *self._names]):
+            key = tidy(str(file)).replace("\\", "/").removeprefix("./")
+            if self._rows.setdefault(key, cells) != cells:
+                raise FairattnError(
+                    f"{path} lists {key!r} twice with different values, which is ambiguous. Keep one row."
+                )
+        self.unmatched = dict.fromkeys(self._rows)
+
+    def of(self, pictures: Sequence[Path]) -> dict[str, list[Any]]:
+        matched = []
+        owners: dict[str, Path] = {}
+        for picture in pictures:
+            parts = tidy(picture.relative_to(self.path.parent).as_posix()).split("/")
+            key = next((key for start in range(len(parts)) if (key := "/".join(parts[start:])) in self._rows), "")
+            if key and owners.setdefault(key, picture) != picture:
+                raise FairattnError(
+                    f"{self.path} is ambiguous: {key!r} could be {owners[key]} or {picture}. Write paths from "
+                    f"{self.path.parent}."
+                )
+            matched.append(self._rows.get(key, [None] * len(self._names)))
+            self.unmatched.pop(key, None)
+        return {name: [cells[place] for cells in matched] for place, name in enumerate(self._names)}
+
+
+def folder_part(folder: Path, root: Path, config: DataConfig, table: _Metadata | None = None) -> Part:
+    pictures = pictures_in(folder)
+    if not pictures:
+        raise FairattnError(f"{folder} holds no pictures. Put them in a folder for each class.")
+    if table is None and (path := layout.metadata_file(folder, root)):
+        table = _Metadata(path, config)
+    columns = table.of(pictures) if table else {}
+    marks = {name: columns[name] for name in table.marks} if table else {}
+    below = [path.relative_to(folder).parts[:-1] for path in pictures]
+    if config.target is None:  # a picture outside the class folders has no label, and is counted as such
+        labels = [parts[0] if parts else None for parts in below]
+        inner = [parts[1] if parts[1:] else None for parts in below]
+        if config.rules > 1 and config.split_column is None and meaning("", set(filter(None, inner))):
+            marks[_INNER_FOLDERS] = inner
+    elif config.target in columns:
+        labels = columns[config.target]
+    elif table:
+        raise FairattnError(f"{table.path} has no column {config.target!r}. {suggestion(config.target, table.columns)}")
+    else:
+        raise FairattnError(
+            f"{folder} has no metadata table with the column {config.target!r}. Add metadata.csv, or go by the "
+            "folders' names: data.target=null in a recipe, --by folder in `score`."
+        )
+    paths = [path.relative_to(root).as_posix() for path in pictures]
+    ids = [name or path for name, path in zip(columns.get(config.id or "", paths), paths, strict=True)]
+    sensitive = {name: columns[name] for name in config.sensitive if name in columns}
+    return Part.of(Pictures([str(path) for path in pictures]), ids, labels, sensitive, marks)
+
+
+def read(config: DataConfig) -> dict[str, Part]:
+    root = root_of(config)
+    if not root.is_dir():
+        raise FairattnError(f"data.root is the file {root}. For a table, use data.name=table.")
+    folders = layout.split_folders(root, config.rules)
+    paths = {split: layout.metadata_file(folder, root) for split, folder in folders.items()}
+    tables = {path: _Metadata(path, config) for path in dict.fromkeys(paths.values()) if path}
+    parts = {}
+    for split, folder in folders.items():
+        table = tables[path] if (path := paths[split]) else None
+        lacks_labels = split == "test" and not (table and column_key(config.target) in map(column_key, table.columns))
+        if config.target is not None and lacks_labels:
+            pictures = list(map(str, pictures_in(folder)))
+            parts[split] = Part.of(Pictures(pictures), pictures, [None] * len(pictures))
+        else:
+            parts[split] = folder_part(folder, root, config, table)
+    columns = [column for table in tables.values() for column in table.columns]
+    for name in (*config.sensitive, *config.split_columns):
+        if column_key(name) not in map(column_key, columns):
+            hint = suggestion(name, columns) if columns else "Add metadata.csv with it and a file_name column."
+            raise FairattnError(f"No metadata table in {root} has the column {name!r}. {hint}")
+    _say_unused(root, list(folders.values()), tables)
+    return parts
+
+
+def _say_unused(root: Path, folders: list[Path], tables: dict[Path, _Metadata]) -> None:
+    layout.say_unused(root, [path for path in layout.beside(root, folders) if path not in tables], SPLIT_ADVICE)
+    files = (path for folder in folders for path in layout.files_below(folder))
+    others = [p for p in files if not is_image_name(p.name) and p.suffix.casefold() not in _OTHER_PICTURES]
+    empty = [path for folder in folders for path in layout.entries(folder) if path.is_dir() and not any(path.iterdir())]
+    advice = "Only pictures are read, and a table named metadata."
+    layout.say_unused(root, [*empty, *(path for path in others if path not in tables)], advice)
+    for path, table in tables.items():
+        if table.unmatched:
+            warn(f"{len(table.unmatched):,} rows of {path} match no picture in use: {listing(table.unmatched, 3)}.")

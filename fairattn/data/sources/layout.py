@@ -1,0 +1,134 @@
+"""Which files and folders of a user's data hold each split, and which are left out."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from fairattn.data.config import RULES
+from fairattn.data.images import is_image_name
+from fairattn.data.splits.names import assign, names_a_split, usual_split
+from fairattn.data.splits.parts import SPLITS
+from fairattn.data.tables.reader import is_table, unpacked_name
+from fairattn.errors import FairattnError, listing, warn
+
+_NO_DATA = re.compile(r"\.|~\$|__macosx$|thumbs\.db$|desktop\.ini$|readme|licen[sc]e|citation|dataset_infos?\.json$")
+_DEEPEST = 8
+
+
+def entries(folder: Path) -> list[Path]:
+    """Without what systems and publishers leave beside data."""
+    found = sorted(folder.iterdir())
+    return [p for p in found if not _NO_DATA.match(p.name.casefold()) or (p.is_dir() and p.name[0] not in "._")]
+
+
+def files_below(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
+    for path in entries(folder):
+        if not path.is_dir():
+            yield path
+        elif depth:
+            yield from files_below(path, depth - 1)
+
+
+def holds_pictures(folder: Path) -> bool:
+    return folder.is_dir() and any(is_image_name(path.name) for path in files_below(folder))
+
+
+def say_unused(root: Path, unused: Iterable[Path], advice: str) -> None:
+    if names := [path.relative_to(root).as_posix() + "/" * path.is_dir() for path in unused]:
+        warn(f"Left out of {root}, unused: {listing(names, 6)}. {advice}")
+
+
+def beside(root: Path, used: Collection[Path]) -> list[Path]:
+    """What lies in `root`, or on the way down to the used paths, and is none of them."""
+    above = {parent for path in used for parent in path.parents if parent.is_relative_to(root)}
+    return [path for folder in sorted(above) for path in entries(folder) if path not in above and path not in used]
+
+
+def split_files(root: Path, rules: int = RULES) -> dict[str, list[Path]]:
+    """The tables of each split, known by their names or their folders': reviews_val.tsv, data/test/part-1.csv."""
+    if root.is_file():
+        return {"train": [root]}
+    tables = [path for path in entries(root) if path.is_file() and is_table(path)]
+    found = _by_usual_word(tables) if rules == 1 else _by_name(tables)
+    if "train" not in found and rules > 1:
+        deeper = list(filter(is_table, files_below(root)))
+        if "train" in (nested := _by_name(deeper)) or not tables:
+            tables, found = deeper, nested
+    if "train" not in found and len(tables) == 1:
+        return {"train": tables}
+    if "train" not in found:
+        holds = f"It holds {listing(path.name for path in tables)}" if tables else "It holds no table"
+        raise FairattnError(f"{root} has no training table such as train.csv. {holds}. Point data.root at one file.")
+    for split, paths in found.items():
+        are_shards = all(re.search(r"\d-of-\d|(part|shard|chunk)[ _.-]?\d|^\d+\.", p.name, re.I) for p in paths)
+        if len(paths) > 1 and not (are_shards and len({path.parent for path in paths}) == 1):
+            raise FairattnError(
+                f"{root} is ambiguous: {listing(path.relative_to(root) for path in paths)} could each be the {split} "
+                "split. Keep one, or point data.root at one file or folder."
+            )
+    return found
+
+
+def _by_name(tables: list[Path]) -> dict[str, list[Path]]:
+    """A table goes by the uppermost of its folders that names a split, or else by its own name."""
+    top = Path(os.path.commonpath([path.parent for path in tables])) if tables else Path()
+    named: dict[str, list[Path]] = {}
+    for path in tables:
+        names = [*path.relative_to(top).parts[:-1], Path(unpacked_name(path)).stem]
+        named.setdefault(next(filter(names_a_split, names), ""), []).append(path)
+    return {split: [path for name in names for path in named[name]] for split, names in assign(named).items()}
+
+
+def _by_usual_word(tables: list[Path]) -> dict[str, list[Path]]:
+    named = {path: set(map(usual_split, re.split(r"[^A-Za-z]+", path.name))) - {None} for path in tables}
+    return {split: paths for split in SPLITS if (paths := [path for path in tables if named[path] == {split}])}
+
+
+def metadata_file(folder: Path, root: Path) -> Path | None:
+    """The nearest one, from `folder` up to `root`."""
+    places = [folder, *(parent for parent in folder.parents if parent.is_relative_to(root))]
+    tables = (path for place in places for path in sorted(place.glob("[Mm][Ee][Tt][Aa][Dd][Aa][Tt][Aa].*")))
+    return next(filter(is_table, tables), None)
+
+
+def picture_folders(folder: Path) -> list[Path]:
+    return list(filter(holds_pictures, entries(folder)))
+
+
+def _unwrapped(folder: Path, classes: Collection[str] = ()) -> Path:
+    """Archives unpack into a folder of their own, and often into two."""
+    for _ in range(_DEEPEST):
+        inner = picture_folders(folder)
+        if len(inner) != 1 or inner[0].name in classes or not picture_folders(inner[0]):
+            break
+        if sum(is_image_name(path.name) for path in entries(folder)) > 3:  # more than a preview or two
+            break
+        folder = inner[0]
+    return folder
+
+
+def split_folders(root: Path, rules: int = RULES) -> dict[str, Path]:
+    """The folder of each split's pictures. Without any splits, all are training rows."""
+    if rules == 1:
+        named = assign((path.name for path in sorted(root.iterdir()) if path.is_dir()), rules=1)
+        return {split: root / names[-1] for split, names in named.items()} if "train" in named else {"train": root}
+    top = _unwrapped(root)
+    inner = picture_folders(top)
+    named = assign(path.name for path in inner)
+    if "train" not in named or _is_a_class(top / named["train"][0], inner, len(named) > 1, root):
+        return {"train": top}
+    for split, names in named.items():
+        if len(names) > 1:
+            raise FairattnError(f"{top} is ambiguous: {listing(names)} could each be the {split} split. Keep one.")
+    train = _unwrapped(top / named["train"][0])
+    classes = [path.name for path in entries(train)]
+    return {split: _unwrapped(top / name, classes) for split, (name,) in named.items()} | {"train": train}
+
+
+def _is_a_class(train: Path, siblings: list[Path], has_other_splits: bool, root: Path) -> bool:
+    """Among buses and cars, `train` holds trains."""
+    if picture_folders(train) or all(names_a_split(path.name) for path in siblings):
+        return False
+    table = metadata_file(train, root)
+    return table is None or (table.parent != train and not has_other_splits)

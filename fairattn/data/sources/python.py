@@ -1,0 +1,83 @@
+"""Data that Python code hands over: frames, torch data sets, or a dict of them or of tables' paths by split."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from fairattn.data.config import RULES, DataConfig
+from fairattn.data.inputs import Items, Kind
+from fairattn.data.sources import frames, hub
+from fairattn.data.splits.parts import Part
+from fairattn.data.tables.reader import Table
+from fairattn.errors import FairattnError
+
+
+def by_split(data: Any, rules: int = RULES, encoding: str | None = None) -> dict[str, Any]:
+    """Each split as a frame, or as a data set of tuples."""
+    found = hub.by_split(data, rules)
+    for split, rows in found.items():
+        if isinstance(rows, str | PathLike):
+            table = Table(Path(rows).expanduser(), encoding=encoding)
+            table.say_unread()
+            rows = found[split] = pd.DataFrame(table.whole_rows(), columns=table.columns, dtype=object)
+            rows.attrs[frames.FOLDER] = str(table.path.parent)
+        if isinstance(rows, pd.Series | np.ndarray) or not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
+            raise FairattnError(
+                f"The {split} data are a {type(rows).__name__}. Pass a DataFrame with a column of inputs and one of "
+                "classes, which --input and --target name, or a map-style data set."
+            )
+        if not len(rows):
+            raise FairattnError(f"The {split} data have no rows. Pass some, or leave that split out.")
+    return found
+
+
+def read(data: Any, config: DataConfig) -> dict[str, Part]:
+    return {
+        split: part_of(rows, split, config) for split, rows in by_split(data, config.rules, config.encoding).items()
+    }
+
+
+def read_hub(config: DataConfig) -> dict[str, Part]:
+    return read(hub.download(config.name, config.subset), config)
+
+
+def part_of(dataset: Any, split: str, config: DataConfig) -> Part:
+    if frames.is_frame(dataset):
+        return frames.frame_part(dataset, split, config)
+    rows = []
+    for row in range(len(dataset)):
+        item = dataset[row]
+        if not isinstance(item, tuple | list) or len(item) < 2:
+            raise FairattnError(
+                f"Item {row} of the {split} data is no tuple. Each must be (input, label) or (input, label, group)."
+            )
+        rows.append([cell.item() if hasattr(cell, "item") else cell for cell in item[1:]])
+    labels, *groups = zip(*rows, strict=False)
+    names = config.sensitive or [f"sensitive{number or ''}" for number in range(len(groups))]
+    inputs = Items(_FirstOfEach(dataset), _kind(dataset[0][0]))
+    return Part.of(
+        inputs, (f"{split}-{row + 1}" for row in range(len(rows))), labels, dict(zip(names, groups, strict=False))
+    )
+
+
+def _kind(item: Any) -> Kind:
+    if isinstance(item, Image.Image):
+        return "image"
+    return (
+        "text" if isinstance(item, str) or (isinstance(item, tuple | list) and isinstance(item[0], str)) else "tensor"
+    )
+
+
+class _FirstOfEach:
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitem__(self, row: int) -> Any:
+        return self._dataset[row][0]

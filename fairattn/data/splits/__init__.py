@@ -1,0 +1,1 @@
+"""From a source's rows to checked train, validation and test splits."""

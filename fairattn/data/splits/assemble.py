@@ -1,0 +1,159 @@
+"""From a source's parts to checked splits: labels by name, missing splits made, bad rows counted."""
+
+from collections import Counter
+from collections.abc import Collection
+
+import numpy as np
+
+from fairattn.data.config import DataConfig
+from fairattn.data.splits.drawing import with_all_splits
+from fairattn.data.splits.labels import are_withheld, check_classes, class_named, ordered_classes, unify_parts
+from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
+from fairattn.data.splits.readable import broken_images
+from fairattn.data.splits.split_column import as_marked
+from fairattn.data.splits.unused_keys import say_unused_keys
+from fairattn.data.values import in_order
+from fairattn.errors import FairattnError, listing, suggestion, warn
+
+
+def labelled_parts(parts: dict[str, Part], config: DataConfig, dropped: Counter[str]) -> dict[str, Part]:
+    """The splits that the data come with, less the rows and splits that have no labels."""
+    parts = unify_parts(as_marked(parts, config, dropped), config)
+    known = set(parts["train"].labels) if "train" in parts else set()
+    for name in SPLITS[1:]:
+        if name in parts and are_withheld(parts[name], known) and len(parts) > 1:
+            rows = dropped[f"{name} rows without a label"] = len(parts.pop(name))
+            warn(
+                f"The labels of the {rows:,} {name} rows are withheld, so those rows are left out. Training draws a "
+                f"{name} split from the training rows instead."
+            )
+    return {name: usable_rows(part, name, dropped) for name, part in parts.items()}
+
+
+def assemble(parts: dict[str, Part], config: DataConfig) -> Splits:
+    dropped: Counter[str] = Counter()
+    parts = labelled_parts(parts, config, dropped)
+    if "train" not in parts:
+        raise FairattnError(
+            "No row is marked for training. Mark some as train, or draw the splits with data.split_column=false."
+        )
+    chosen = chosen_classes(in_order(parts["train"].labels), config)
+    parts = {name: of_classes(part, chosen, dropped) for name, part in parts.items()}
+    check_classes(parts["train"], config)
+    given = () if config.split == "random" else [name for name, part in parts.items() if len(part)]
+    say_unused_keys(config, parts["train"].inputs.kind, given)
+    parts = with_all_splits({name: part for name, part in parts.items() if len(part) or name != "test"}, config)
+    parts["train"] = _thinned(parts["train"], chosen, config)
+    classes = ordered_classes({label for part in parts.values() for label in part.labels}, config)
+    splits = {}
+    for name in SPLITS:
+        part = limited(parts[name], config)
+        if config.skip_broken_images:
+            part = without_broken_images(part, name, dropped)
+        if not len(part):
+            raise FairattnError(_why_empty(name, name in given, config))
+        splits[name] = as_split(part, classes)
+    _check_coverage(splits, classes, given, config)
+    if absent := [name for name in config.sensitive if not any(name in part.sensitive for part in parts.values())]:
+        raise FairattnError(f"No split has the sensitive column {listing(absent)}. Correct or empty data.sensitive.")
+    positive = positive_class(classes, config)
+    return Splits(splits["train"], splits["validation"], splits["test"], tuple(classes), positive, dict(dropped))
+
+
+def _why_empty(name: str, is_given: bool, config: DataConfig) -> str:
+    if is_given:
+        return f"The {name} split has no rows with a label that can be read. Add rows, or set data.split=random."
+    what = f"values of data.split_by, {config.split_by!r}," if config.split_by else "different rows"
+    return (
+        f"There are too few {what} to draw a {name} split: a class needs at least 3, one for each split. Add rows, "
+        "choose another --target, or mark the splits yourself in a column named by data.split_column."
+    )
+
+
+def _check_coverage(splits: dict[str, Split], classes: list[str], given: Collection[str], config: DataConfig) -> None:
+    for name, split in splits.items():
+        if not (unseen := [classes[code] for code in sorted(set(range(len(classes))) - set(split.labels))]):
+            continue
+        if name == "train":
+            fix = "Check the spelling of the labels, add training rows, or keep only some classes with data.classes"
+            raise FairattnError(
+                f"The training split has no rows of the class {listing(unseen)}. "
+                f"{'Raise data.limit' if config.limit else fix}."
+            )
+        fix = "Raise data.limit" if config.limit else "Set data.split=random" if name in given else "Add rows of it"
+        warn(
+            f"The {name} split has no rows of the class {listing(unseen, 6)}, so its figures say nothing of that. "
+            f"{fix}, or keep only some classes with data.classes."
+        )
+
+
+def usable_rows(part: Part, name: str, dropped: Counter[str]) -> Part:
+    labelled = np.flatnonzero([label is not None for label in part.labels])
+    if missing := len(part) - len(labelled):
+        dropped[f"{name} rows without a label"] = missing
+        warn(f"{missing:,} of the {len(part):,} {name} rows have no label and are left out.")
+    return part.select(labelled) if missing else part
+
+
+def chosen_classes(known: list[str], config: DataConfig) -> list[str]:
+    """data.classes as the data spell them."""
+    for name in config.classes:
+        if class_named(name, known) is None:
+            raise FairattnError(f"data.classes names {name!r}, which is no class. {suggestion(name, known)}")
+    if config.imbalance > 1 and not config.classes:
+        raise FairattnError("data.imbalance needs data.classes, with the majority first, such as data.classes=[3,6].")
+    return list(dict.fromkeys(str(class_named(name, known)) for name in config.classes))
+
+
+def of_classes(part: Part, chosen: Collection[str], dropped: Counter[str]) -> Part:
+    wanted = set(chosen)
+    if not wanted or len(rows := np.flatnonzero([label in wanted for label in part.labels])) == len(part):
+        return part
+    dropped["rows that are not of data.classes"] += len(part) - len(rows)
+    return part.select(rows)
+
+
+def _thinned(train: Part, chosen: list[str], config: DataConfig) -> Part:
+    """The first of data.classes whole, and at most 1 / data.imbalance as many rows of each other class."""
+    if config.imbalance == 1:
+        return train
+    random = np.random.default_rng(config.seed)
+    majority, *others = (np.flatnonzero(train.labels == name) for name in chosen)
+    most = max(1, round(len(majority) / config.imbalance))
+    return train.select(np.sort(np.concatenate([majority, *(random.permutation(rows)[:most] for rows in others)])))
+
+
+def as_split(part: Part, classes: list[str]) -> Split:
+    code_of = {label: code for code, label in enumerate(classes)}
+    labels = np.array([code_of[label] for label in part.labels], dtype=np.int64)
+    sensitive = {name: column for name, column in part.sensitive.items() if any(v is not None for v in column)}
+    return Split(part.inputs, part.ids, labels, sensitive)
+
+
+def limited(part: Part, config: DataConfig) -> Part:
+    if config.limit is None or len(part) <= config.limit:
+        return part
+    return part.select(np.sort(np.random.default_rng(config.seed).permutation(len(part))[: config.limit]))
+
+
+def without_broken_images(part: Part, name: str, dropped: Counter[str]) -> Part:
+    if part.inputs.kind != "image":
+        return part
+    readable = np.ones(len(part), dtype=bool)
+    readable[list(broken_images(part.inputs, name))] = False
+    if not readable.all():
+        dropped[f"broken {name} images"] = int((~readable).sum())
+        warn(f"{(~readable).sum():,} broken {name} images are left out: {listing(part.ids[~readable])}.")
+    return part.select(np.flatnonzero(readable))
+
+
+def positive_class(classes: list[str], config: DataConfig) -> str | None:
+    if config.positive is not None:
+        if (label := class_named(config.positive, classes)) is not None:
+            return label
+        raise FairattnError(f"data.positive is {config.positive!r}, which is no class. Choose from {listing(classes)}.")
+    if len(classes) > 2:
+        return None
+    if classes not in (["0", "1"], ["-1", "1"]) and config.sensitive and not config.edges_of(config.target):
+        warn(f"Equal opportunity takes {classes[1]!r} as the positive class. Set data.positive to choose.")
+    return classes[1]

@@ -1,0 +1,109 @@
+"""A column that says which split each row is in."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairattn.console import note
+from fairattn.data.config import DataConfig
+from fairattn.data.splits.names import assign, names_a_split, words_of
+from fairattn.data.splits.parts import SPLITS, Part
+from fairattn.data.values import column_key, is_empty, unify
+from fairattn.errors import FairattnError, listing, warn
+
+PEEKED_ROWS = 50
+_MOST_VALUES, _LONGEST_VALUE = 12, 30
+_TELLING = {"split", "splits", "partition"}
+
+
+def _flagged_split(column: str) -> str | None:
+    """The split of a column such as is_test."""
+    words = [word for word in words_of(column) if word not in ("is", "in", "for", "set")]
+    return next(iter(assign(words)), None) if len(words) == 1 else None
+
+
+def meaning(column: str, values: Collection[str], *, is_named: bool = False) -> dict[str, str] | None:
+    """The split that each value stands for, if the column marks splits. The user may have named it as one that does."""
+    flagged = _flagged_split(column)
+    # is_valid may be about the row's quality, and a bare `test` may be an examination.
+    is_plain = is_named or (flagged != "validation" and "is" in words_of(column))
+    if flagged and is_plain and set(values) == {"0", "1"}:
+        return {"1": flagged, "0": "test" if flagged == "train" else "train"}
+    if not is_named and (len(values) > _MOST_VALUES or any(len(value) > _LONGEST_VALUE for value in values)):
+        return None
+    found = {value: split for split, names in assign(values, pooled=True).items() for value in names}
+    if is_named:
+        return found or None
+    is_telling = len(found) >= len(values) * (0.5 if _TELLING & set(words_of(column)) else 0.7)
+    return found if is_telling and len(set(found.values())) > 1 else None
+
+
+def columns_to_read(columns: Sequence[str], first_rows: Iterable[Sequence[Any]], config: DataConfig) -> list[str]:
+    """Those of a table's columns that may decide splits. Whether they do shows only once they are read."""
+    keys = Counter(map(column_key, columns))
+    named = [name for name in config.split_columns if column_key(name) in keys]
+    if config.split_column is not None or config.rules == 1 or config.split == "random":
+        return named
+    used = {"", *map(column_key, (config.target, config.image, config.id, *config.text, *config.sensitive, *named))}
+    cells = list(zip(*first_rows, strict=True)) or [()] * len(columns)
+    return named + [
+        column
+        for column, values in zip(columns, cells, strict=True)
+        if column_key(column) not in used and keys[column_key(column)] == 1
+        if _TELLING & set(words_of(column)) or _flagged_split(column) or any(map(_is_mark, values))
+    ]
+
+
+def _is_mark(cell: Any) -> bool:
+    return isinstance(cell, str) and not is_empty(cell) and len(cell) <= _LONGEST_VALUE and names_a_split(cell)
+
+
+def _marks(part: Part, config: DataConfig) -> tuple[str, np.ndarray, dict[str, str]] | None:
+    found = []
+    for column in part.marks.keys() - {config.split_by}:
+        (cells,) = unify(part.marks[column])
+        values = sorted(set(cells) - {None})
+        if splits := meaning(column, values, is_named=column == config.split_column):
+            found.append((column, cells, splits))
+        elif column == config.split_column:
+            raise FairattnError(
+                f"data.split_column is {column!r}, which holds {listing(values, 6) or 'nothing'}. Write train, "
+                "validation or test in it. To keep rows of one value together instead, use data.split_by."
+            )
+        elif _TELLING & set(words_of(column)) and len(values) > 1:
+            warn(
+                f"The column {column!r} is not used, because {listing(values, 6)} do not say which split a row is "
+                "in. If they should, write train, validation or test. data.split_column=false ends this warning."
+            )
+    if len(found) > 1:
+        raise FairattnError(
+            f"Each of {listing(sorted(column for column, *_ in found))} could say which split a row is in. Choose "
+            "with data.split_column=COLUMN, or ignore them with data.split_column=false."
+        )
+    return found[0] if found else None
+
+
+def as_marked(parts: Mapping[str, Part], config: DataConfig, dropped: Counter[str]) -> dict[str, Part]:
+    """The rows in the splits that their own cells name."""
+    for key in ("split_column", "split_by"):
+        if (column := getattr(config, key)) and not any(column in part.marks for part in parts.values()):
+            raise FairattnError(f"data.{key} is {column!r}, and these data have no such column. Correct or remove it.")
+    pieces: dict[str, list[Part]] = {}
+    for name, part in parts.items():
+        # Rows of a test file are never moved into training on a guess.
+        if (name != "train" and not config.split_column) or (marks := _marks(part, config)) is None:
+            pieces.setdefault(name, []).append(part)
+            continue
+        column, cells, splits = marks
+        if not config.split_column:
+            note(f"The splits are as {column!r} marks them. data.split_column=false ignores that.")
+        destination = np.array([splits.get(cell, "") for cell in cells])
+        for split in dict.fromkeys(splits.values()):
+            pieces.setdefault(split, []).append(part.select(np.flatnonzero(destination == split)))
+        if len(others := cells[destination == ""]):
+            dropped["rows that are marked for no split"] += len(others)
+            shown = listing(sorted({cell or "" for cell in others}), 6)
+            warn(f"{len(others):,} rows are left out, because {shown} in {column!r} is not train, validation or test.")
+    return {split: Part.join(pieces[split]) for split in SPLITS if split in pieces}

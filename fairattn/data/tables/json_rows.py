@@ -1,0 +1,82 @@
+"""The rows of a JSON file: an object on each line, a list of objects, or any layout that pandas writes."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from fairattn.data.values import column_key
+from fairattn.errors import FairattnError, first_line
+from fairattn.text_files import open_text, read_lines
+
+MAX_UNPACKED_CHARACTERS = 100_000_000  # of a document, which is read whole
+
+
+def read(path: Path, encoding: str, start: str) -> tuple[list[str], Callable[[], Iterator[tuple[int, list[Any]]]]]:
+    """The header, and a way to read the rows with their numbers."""
+    is_lines = start.lstrip().startswith("{") and re.search(r"\}\s*\n\s*\{", start)
+    whole = None if is_lines else _records(_document(path, encoding))
+
+    def objects() -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, record in _lines(path, encoding) if whole is None else enumerate(whole, start=1):
+            if not isinstance(record, dict):
+                raise FairattnError(f"{path}, row {number}, is no JSON object. Give each row as {{...}}.")
+            yield number, record
+
+    # A column may start anywhere in the file, as a sensitive one that few rows have does.
+    spellings: dict[str, list[str]] = {}
+    for name in dict.fromkeys(name for _, record in objects() for name in record):
+        spellings.setdefault(column_key(name), []).append(name)
+    header = [first for first, *_ in spellings.values()]
+    usual = {name: alike[0] for alike in spellings.values() for name in alike}
+
+    def rows() -> Iterator[tuple[int, list[Any]]]:
+        for number, record in objects():
+            if len(usual) > len(header):
+                record = {usual[name]: cell for name, cell in reversed(record.items())}
+            yield number, list(map(record.get, header))
+
+    return header, rows
+
+
+def _lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(read_lines(path, encoding), start=1):
+        try:
+            if line.strip():
+                yield number, json.loads(line)
+        except ValueError as error:
+            raise FairattnError(
+                f"{path}, line {number}, is not JSON: {first_line(error)}. Put one object on each line."
+            ) from None
+
+
+def _document(path: Path, encoding: str) -> Any:
+    most = max(MAX_UNPACKED_CHARACTERS, path.stat().st_size)
+    with open_text(path, encoding) as file:
+        text = file.read(most + 1)
+    if len(text) > most:
+        raise FairattnError(f"{path} unpacks to more than {most:,} characters. Unpack it, or save it as JSONL.")
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise FairattnError(f"{path}, line {error.lineno}, is not JSON: {error.msg}. Correct it.") from None
+
+
+def _records(content: Any) -> list[Any]:
+    if isinstance(content, list):
+        return content
+    values = list(content.values())
+    if isinstance(content.get("columns"), list) and isinstance(content.get("data"), list):
+        return [dict(zip(content["columns"], row, strict=True)) for row in content["data"]]
+    if all(isinstance(value, dict) for value in values):
+        if all(key.isdigit() for key in content):
+            return values
+        index = dict.fromkeys(key for column in values for key in column)
+        return [{name: column.get(key) for name, column in content.items()} for key in index]
+    lists = [value for value in values if isinstance(value, list)]
+    if len(lists) == 1 and lists[0] and all(isinstance(row, dict) for row in lists[0]):
+        return lists[0]
+    if len(lists) == len(values):
+        return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
+    return [content]

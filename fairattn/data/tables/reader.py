@@ -1,0 +1,269 @@
+"""The one reader of users' tables: CSV, TSV, JSON, Parquet and xlsx."""
+
+import csv
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice, repeat
+from pathlib import Path
+from typing import Any
+
+from fairattn import text_files
+from fairattn.console import note
+from fairattn.data.tables import delimited, json_rows
+from fairattn.data.tables.delimited import MAX_FIELD_CHARACTERS
+from fairattn.data.tables.header import SEARCHED_ROWS, find_header
+from fairattn.data.values import canonical, column_key, is_empty, tidy
+from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".txt")
+MAX_UNPACKED_BYTES = 2 * 2**30
+
+Rows = Iterator[tuple[int, Sequence[Any]]]
+# The rows down to the header, and a way to read those below, given the places of the columns that are needed.
+Opened = tuple[Sequence[Sequence[Any]], Callable[[Sequence[int]], Rows]]
+
+
+def unpacked_name(path: Path) -> str:
+    return path.stem if path.suffix.casefold() in text_files.PACKED_SUFFIXES else path.name
+
+
+def is_table(path: Path) -> bool:
+    return unpacked_name(path).casefold().endswith(SUFFIXES) and not path.name.startswith((".", "~$"))
+
+
+class Table:
+    """A table whose columns are found whatever their case and spacing.
+
+    Parameters
+    ----------
+    path : Path
+        The file, which may be packed with gzip, bzip2, xz or zip.
+    expected : sequence of str
+        Names of columns, which help to find the header below a title.
+    quoted : bool
+        False where the format says that a quote is text like any other.
+    encoding : str, optional
+        Needed only where it is not UTF-8, UTF-16 or Windows-1252.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "a.csv").write_text("Text;Label\\ngood;1\\nbad;0\\n")
+    ...     Table(Path(folder, "a.csv")).read_columns(["label", "text"])
+    [['1', '0'], ['good', 'bad']]
+    """
+
+    def __init__(
+        self, path: Path, expected: Sequence[str] = (), *, quoted: bool = True, encoding: str | None = None
+    ) -> None:
+        self.path = path
+        self._expected = {column_key(name) for name in expected}
+        self._limits_fields = False  # whether the format's own reader does
+        self._other_sheets: list[str] = []
+        if not path.is_file():
+            problem = "is a folder" if path.is_dir() else "does not exist"
+            raise FairattnError(f"{path} {problem}. Give the path of a CSV, TSV, JSONL, Parquet or xlsx file.")
+        with self._reading():
+            with text_files.open_bytes(path) as file:
+                magic = file.read(4)
+            if magic == b"PAR1":
+                top, self._rows = self._parquet()
+            elif magic == b"PK\x03\x04":
+                top, self._rows = self._workbook()
+            elif magic == b"\xd0\xcf\x11\xe0":
+                raise FairattnError(f"{path} is an old or a locked Excel file. Save it as xlsx or CSV, unlocked.")
+            else:
+                top, self._rows = self._text(text_files.encoding_of(path, encoding), quoted)
+        self.columns = ["" if name is None else tidy(str(name)) for name in top[-1]]
+        self.titles = [title for row in top[:-1] if (title := tidy(" ".join(str(cell or "") for cell in row)))]
+
+    def say_unread(self) -> None:
+        """Name what the file holds beside the table."""
+        if self.titles:
+            note(f"{self.path}: left out above the header: {listing(self.titles, 2)}.")
+        if self._other_sheets:
+            warn(f"{self.path}: the sheet {listing(self._other_sheets)} is left out, unused.")
+
+    def has(self, name: str) -> bool:
+        return column_key(name) in map(column_key, self.columns)
+
+    def rows(self, names: Sequence[str]) -> Iterator[list[Any]]:
+        """The named cells of each row that is not blank."""
+        return (cells for _, cells in self.numbered_rows(names))
+
+    def read_columns(self, names: Sequence[str]) -> list[list[Any]]:
+        """The same cells as a list for each name."""
+        flat: list[Any] = []  # a million lists of cells would keep the garbage collector busy
+        for _, cells in self.numbered_rows(names):
+            flat += cells
+        return [flat[place :: len(names)] for place in range(len(names))]
+
+    def numbered_rows(self, names: Sequence[str]) -> Iterator[tuple[int, list[Any]]]:
+        """Each row's cells with the line of the file on which it begins, or its number in a file without lines."""
+        found = [self._places(name) for name in names]
+        twins = [(first, other) for first, *others in found for other in others]
+        return self._cells([first for first, *_ in found], twins)
+
+    def whole_rows(self) -> Iterator[list[Any]]:
+        """A cell for each of `columns`, whatever its name."""
+        return (cells for _, cells in self._cells(range(len(self.columns)), []))
+
+    def _cells(self, places: Sequence[int], twins: list[tuple[int, int]]) -> Iterator[tuple[int, list[Any]]]:
+        width, keys, headers = len(self.columns), list(map(column_key, self.columns)), []
+        with self._reading():
+            for number, row in self._rows([*places, *(other for _, other in twins)]):
+                if len(row) != width:
+                    row = self._fitted(row, number)
+                last = row[-1]
+                if type(last) is str and (last := last.strip()):
+                    if last.casefold() == keys[-1] and width > 1 and list(map(column_key, row)) == keys:
+                        headers.append(number)
+                        continue
+                elif all(map(is_empty, row)) and (width > 1 or last != ""):
+                    continue  # but "" is how a table of one column writes an empty text
+                cells = [row[place] for place in places]
+                if twins or not self._limits_fields:
+                    self._check(number, row, cells, twins)
+                yield number, cells
+        if headers:
+            warn(
+                f"{self.path} repeats its header, {listing(self.columns, 4)}, on line {headers[0]}"
+                f"{f' and {len(headers) - 1:,} more' if headers[1:] else ''}. A repeated header is left out."
+            )
+
+    def _fitted(self, row: Sequence[Any], number: int) -> list[Any]:
+        width = len(self.columns)
+        if not all(map(is_empty, row[width:])):
+            raise FairattnError(
+                f"{self.path}, line {number}, has {len(row)} fields and the header has {width}, so it is "
+                "ambiguous which is which. Put quotes around a field that holds the separator."
+            )
+        return [*row[:width], *[None] * (width - len(row))]
+
+    def _check(self, number: int, row: Sequence[Any], cells: list[Any], twins: list[tuple[int, int]]) -> None:
+        for cell in cells:
+            if type(cell) is str and len(cell) > MAX_FIELD_CHARACTERS:
+                raise self._too_long(f"line {number}")
+        for first, other in twins:
+            if row[first] != row[other] and canonical(row[first]) != canonical(row[other]):
+                name = self.columns[first]
+                raise FairattnError(
+                    f"{self.path} has {len(self._places(name))} columns named {name!r}, which differ on line "
+                    f"{number}, so it is ambiguous which is meant. Rename one."
+                )
+
+    def _too_long(self, where: str) -> FairattnError:
+        return FairattnError(
+            f"{self.path}, {where}, has a field of more than {MAX_FIELD_CHARACTERS:,} characters. Shorten it."
+        )
+
+    def _places(self, name: str) -> list[int]:
+        places = [place for place, column in enumerate(self.columns) if column_key(column) == column_key(name)]
+        if not places:
+            raise FairattnError(f"{self.path} has no column {name!r}. {suggestion(name, filter(None, self.columns))}")
+        return [place for place in places if self.columns[place] == name] or places
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FairattnError:
+            raise
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            KeyError,
+            TypeError,  # JSON of another shape than it first seems
+            SyntaxError,  # broken XML in a workbook
+            RuntimeError,  # JSON nested too deep; a locked zip
+            csv.Error,
+            lzma.LZMAError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise FairattnError(
+                f"Cannot read {self.path} as a table: {first_line(error)}. Export or download it again."
+            ) from error
+
+    def _text(self, encoding: str, quoted: bool) -> Opened:
+        with text_files.open_text(self.path, encoding) as file:
+            start = file.read(text_files.MAX_LINE_CHARACTERS)
+        if not start.strip():
+            raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
+        if re.match(r"\s*<(!doctype|html|\?xml)", start, re.IGNORECASE):
+            raise FairattnError(
+                f"{self.path} is a web page, perhaps an error page saved by a download. Download it again."
+            )
+        if re.match(r'(\s*(//|/\*|#|```).*\n){1,50}+\s*(\[\s*)?\{\s*"', start):
+            raise FairattnError(f"{self.path} is JSON below a comment or a code fence. Delete those lines.")
+        if re.match(r"\s*(\[\s*)?\{", start):
+            header, objects = json_rows.read(self.path, encoding, start)
+            top, rows = [header], objects
+        else:
+            self._limits_fields = True
+            top, rows = delimited.read(self.path, encoding, start, self._expected, quoted)
+        if not top[-1]:
+            raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
+        return top, lambda _: rows()
+
+    def _parquet(self) -> Opened:
+        from pyarrow import parquet
+
+        def rows(needed: Sequence[int]) -> Iterator[Sequence[Any]]:
+            with text_files.open_bytes(self.path) as content, parquet.ParquetFile(content) as file:
+                for group in map(file.metadata.row_group, range(file.num_row_groups)):
+                    for column in map(group.column, range(group.num_columns)):
+                        if column.total_uncompressed_size > 64 * MAX_FIELD_CHARACTERS * max(1, column.num_values):
+                            raise self._too_long(f"column {column.path_in_schema!r}")
+                for batch in file.iter_batches(batch_size=1024):
+                    cells = {place: batch.column(place).to_pylist() for place in needed}
+                    # The other columns matter only to tell whether a row is blank.
+                    if all(None in column or "" in column for column in cells.values()):
+                        cells = dict(enumerate(column.to_pylist() for column in batch.columns))
+                    yield from zip(*(cells.get(place, repeat(None)) for place in range(len(names))), strict=False)
+
+        with text_files.open_bytes(self.path) as content:
+            names = parquet.read_schema(content).names
+        return [names], lambda needed: enumerate(rows(needed), start=1)
+
+    def _workbook(self) -> Opened:
+        import openpyxl
+
+        with text_files.open_bytes(self.path) as file, zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise FairattnError(f"{self.path} unpacks to more than 2 GB. Save it as CSV or Parquet.")
+
+        @contextmanager
+        def sheets() -> Iterator[dict[str, Any]]:
+            with text_files.open_bytes(self.path) as file:
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+                for sheet in book.worksheets:
+                    sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
+                yield {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
+
+        with sheets() as found:
+            tops = {name: list(islice(sheet.values, SEARCHED_ROWS)) for name, sheet in found.items()}
+        headers = {name: find_header(top, self._expected) for name, top in tops.items()}
+        # A sheet of one column beside a wider one holds notes.
+        filled = {name: (header.expected_names, header.names > 1) for name, header in headers.items() if header.names}
+        if not filled:
+            raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
+        name, *others = (name for name, matches in filled.items() if matches == max(filled.values()))
+        if others and (filled[name][0] or not self._expected):
+            raise FairattnError(
+                f"{self.path} is ambiguous: the sheets {listing([name, *others])} could each be the table. "
+                "Save one of them as a file of its own."
+            )
+        place, self._other_sheets = headers[name].place, [other for other in filled if other != name]
+
+        def rows(_: Sequence[int]) -> Rows:
+            with sheets() as found:
+                yield from islice(enumerate(found[name].values, start=1), place + 1, None)
+
+        return tops[name][: place + 1], rows

@@ -1,0 +1,1 @@
+"""Recipes, `train`, `compare`, leaderboards and the field's baselines."""

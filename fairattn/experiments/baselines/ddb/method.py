@@ -1,0 +1,115 @@
+"""Diffusing DeBias (Ciranni et al. 2025): a model of generated pictures points out the rare real ones."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from fairattn.errors import FairattnError, listing
+from fairattn.experiments.baselines.ddb.amplifier import AmplifierConfig, amplifier_losses
+from fairattn.experiments.baselines.group_uses import Use, UseConfig, use_groups
+from fairattn.experiments.baselines.lff import LossMemory, relative_difficulty
+from fairattn.experiments.registry import register_method
+from fairattn.fitting.methods.error_groups import error_groups, record_sizes
+from fairattn.models.classifier import Classifier, Output
+from fairattn.training.learner import Batch, Groups, Learner
+from fairattn.training.method import Method
+from fairattn.training.stages import Stages
+
+MOST_PLAUSIBLE_SHARE = 0.5
+
+
+def outlier_threshold(losses: Tensor, sigmas: float) -> Tensor:
+    return losses.mean() + sigmas * losses.std()
+
+
+def outlier_problem(losses: Tensor, missed: Tensor, labels: Tensor, sigmas: float) -> str | None:
+    """Why the outlier rule cannot be trusted on these rows, if so."""
+    most = 1 / (1 + sigmas**2)  # Cantelli's inequality
+    if (share := float(missed.float().mean())) > most:
+        return f"The amplifier misses {share:.0%} of the rows, and the {sigmas:g}-sigma rule flags at most {most:.0%}."
+    if len(labels[missed & (losses > outlier_threshold(losses, sigmas))].unique()) < len(labels[missed].unique()):
+        return f"The {sigmas:g}-sigma rule flags none of the rows that the amplifier misses in some class."
+    return None
+
+
+class LossRatio(Learner):
+    """Recipe II: a row counts as much as the amplifier finds it harder than the model does."""
+
+    biased_losses: Tensor
+
+    def __init__(self, biased_losses: Tensor, labels: Tensor, smoothing: float, scaling: bool) -> None:
+        super().__init__()
+        scaled = LossMemory(labels, 0, scaling)(torch.arange(len(labels)), biased_losses)
+        self.register_buffer("biased_losses", scaled, persistent=False)
+        self.memory = LossMemory(labels, smoothing, scaling)
+
+    def loss(self, batch: Batch, output: Output) -> Tensor:
+        losses = F.cross_entropy(output.logits, batch.label, reduction="none")
+        weights = relative_difficulty(self.biased_losses[batch.index], self.memory(batch.index, losses.detach()))
+        return (weights * losses).mean()
+
+
+@register_method("ddb")
+class DDB(Method):
+    class Config(UseConfig, AmplifierConfig):
+        recipe: Literal[1, 2] = 1
+        use: Use = "group_dro"
+        flag: Literal["auto", "outliers", "errors"] = "auto"
+        sigmas: float = Field(default=3, gt=0)
+        smoothing: float = Field(default=0.7, ge=0, lt=1)
+        scaling: bool = True
+
+    def run(self, stages: Stages) -> Classifier:
+        config, labels = self.config, stages.labels()
+        if config.recipe == 2 and config.use != "group_dro":
+            raise FairattnError(
+                "method.use says what Recipe I does with its groups. Remove it, or set method.recipe=1."
+            )
+        found = amplifier_losses(stages, config)
+        flagged = self._flag(stages, found)
+        self.inferred_groups = Groups(
+            *(error_groups(stages.labels(split), flagged[split]) for split in ("train", "validation"))
+        )
+        record_sizes(stages, *self.inferred_groups)
+        self._check_groups(stages, flagged["train"])
+        if config.recipe == 1:
+            return use_groups(stages, self, self.inferred_groups.train)
+        return stages.train(self, LossRatio(found["train losses"], labels, config.smoothing, config.scaling))
+
+    def _flag(self, stages: Stages, found: dict[str, Tensor]) -> dict[str, Tensor]:
+        rule, sigmas = self.config.flag, self.config.sigmas
+        problem = outlier_problem(found["train losses"], found["train missed"], stages.labels(), sigmas)
+        if problem and rule == "auto":
+            stages.warn(f"{problem} So every row that it misses is flagged. method.flag=outliers keeps the rule.")
+        elif problem and rule == "outliers":
+            stages.warn(f"{problem} Set method.flag=errors to flag every row that it misses.")
+        rule = stages.details["flag"] = "errors" if rule == "errors" or (problem and rule == "auto") else "outliers"
+        threshold = outlier_threshold(found["train losses"], sigmas) if rule == "outliers" else -1
+        return {
+            split: found[f"{split} missed"] & (found[f"{split} losses"] > threshold)
+            for split in ("train", "validation")
+        }
+
+    def _check_groups(self, stages: Stages, flagged: Tensor) -> None:
+        shares = torch.bincount(stages.labels(), flagged.double()) / torch.bincount(stages.labels())
+        by_class = stages.details["flagged"] = dict(zip(stages.classes, shares.tolist(), strict=True))
+        if many := [name for name, share in by_class.items() if share > MOST_PLAUSIBLE_SHARE]:
+            fix = "Raise method.amplifier_epochs."
+            if self.config.amplifier_data == "generated":
+                fix += " If the finished run's samples.png is noise, mend the generator first."
+            stages.warn(
+                f"Most training rows of the class {listing(many)} are flagged, which no shortcut explains. {fix}"
+            )
+        if empty := [name for name, share in by_class.items() if not share]:
+            message = (
+                f"No training row of the class {listing(empty)} is flagged, so that group is empty and is dropped."
+            )
+            if not many:
+                message += (
+                    " Either the class has no shortcut, or the amplifier has learned the real task: lower "
+                    "method.amplifier_epochs."
+                )
+            stages.warn(message)

@@ -1,0 +1,41 @@
+"""Leaderboards as Markdown, CSV and HTML files."""
+
+from pathlib import Path
+
+from fairattn.experiments.boards import plots
+from fairattn.experiments.boards import tables as board_tables
+from fairattn.experiments.boards.tables import Board
+from fairattn.files import write_text
+from fairattn.metrics.paired import FIGURES
+from fairattn.reports.pages import render
+from fairattn.reports.tables import markdown_text
+from fairattn.runs.predictions import csv_rows
+
+
+def as_markdown(board: Board) -> str:
+    heading, *parts = (
+        markdown_text(part) if isinstance(part, str) else part.to_markdown() for part in board_tables.board_parts(board)
+    )
+    return "\n\n".join([f"## {heading}", *parts]) + "\n"
+
+
+def as_html(boards: list[Board]) -> str:
+    shown = [
+        {
+            "heading": board_tables.heading(board),
+            "plots": {against: plots.trade_off(board, against) for against in ("accuracy", "energy")},
+            "tables": filter(None, (board_tables.results_table(board), board_tables.differences_table(board, FIGURES))),
+            "explanations": board_tables.explanations(board),
+        }
+        for board in boards
+    ]
+    return render("leaderboard.html", title="Leaderboard", boards=shown)
+
+
+def write_leaderboard(boards: list[Board], folder: Path) -> list[Path]:
+    markdown, table, page = (folder / f"leaderboard.{suffix}" for suffix in ("md", "csv", "html"))
+    write_text(markdown, "\n".join(map(as_markdown, boards)))
+    with csv_rows(table) as write:
+        write(board_tables.csv_table(boards))
+    write_text(page, as_html(boards))
+    return [markdown, table, page]

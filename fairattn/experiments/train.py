@@ -1,0 +1,72 @@
+"""`train`: run any recipe into a run folder, or take up the run that is there."""
+
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from fairattn.experiments.recipes import RecipeSource, load_recipe
+from fairattn.experiments.registry import method_named
+from fairattn.experiments.tasks import task_named
+from fairattn.reports.run_report import write_report
+from fairattn.runs.lifecycle import run_in, under_stored_rules
+from fairattn.runs.recipe import Recipe
+from fairattn.runs.result import Result
+
+
+def train(
+    recipe: RecipeSource,
+    *,
+    out: str | PathLike[str],
+    model: nn.Module | None = None,
+    data: Any = None,
+    trust_remote_code: bool = False,
+) -> Result:
+    """Train, select and test as a recipe says, and write a run folder. The result has its `test` audit and `cost`.
+
+    Parameters
+    ----------
+    recipe : str, path or dict
+        A packaged recipe's name, a YAML file, or its content.
+    out : str or path
+        The run folder. An unfinished run in it is resumed.
+    model : torch.nn.Module, optional
+        In the place of `model.name`. A copy of it is trained, and `fairattn.load(out)` opens that.
+    data : optional
+        In the place of `data.name`: a `datasets.Dataset`, a torch data set, or a dict of them by split. The task
+        `generation` also takes an array of points, and `masked_lm` a list of texts.
+    trust_remote_code : bool
+        Whether code that comes with a Hugging Face model may run.
+
+    Examples
+    --------
+    >>> import tempfile, torch, fairattn
+    >>> x = torch.randn(200, 2)
+    >>> data = torch.utils.data.TensorDataset(x, x[:, 0] > 0, x[:, 1] > 0)  # inputs, class and group
+    >>> recipe = {"model": {"debias": False}, "train": {"lr": 0.3, "epochs": 3, "batch_size": 16}}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = fairattn.train(recipe, out=folder, model=torch.nn.Sequential(torch.nn.Linear(2, 2)), data=data)
+    >>> result.test["accuracy"] > 0.8
+    True
+    """
+    checked = load_recipe(recipe, has_data=data is not None)
+    return run_recipe(checked, Path(out), model=model, data=data, trust_remote_code=trust_remote_code)
+
+
+def run_recipe(
+    recipe: Recipe,
+    out: Path,
+    *,
+    model: nn.Module | None = None,
+    data: Any = None,
+    trust_remote_code: bool = False,
+    **options: Any,
+) -> Result:
+    """The `options` are those of `run_in`."""
+    recipe, runner = under_stored_rules(out, recipe), task_named(recipe.task).runner
+    own = {"method": method_named(recipe.method_name)(recipe.method)} if recipe.task == "classification" else {}
+    start = partial(runner, recipe, given=model, trust_remote_code=trust_remote_code, **own)
+    report = partial(write_report, parts=getattr(runner, "parts", None))
+    return run_in(out, recipe, partial(runner.read_data, recipe, data), start, report, **options)

@@ -1,0 +1,1 @@
+"""One classification run, from its splits to its verdict. `fit`, `repair` and recipes all end here."""

@@ -1,0 +1,78 @@
+"""A classification run's untrained models: the recipe's own, and those that its method asks for."""
+
+import torch
+from torch import nn
+
+from fairattn.attention.debiaser import debiasers
+from fairattn.data.config import DataConfig
+from fairattn.data.splits.parts import Splits
+from fairattn.errors import FairattnError
+from fairattn.models.build import build
+from fairattn.models.config import ModelConfig
+from fairattn.runs.recipe import Recipe
+from fairattn.training.batches import derived_seed
+from fairattn.training.encoding.backbone import Backbone
+from fairattn.training.encoding.precision import Precision
+from fairattn.training.session import Session
+
+_WHAT_MODEL = ("name", "pretrained", "options")
+
+
+class RunBackbones:
+    def __init__(
+        self,
+        recipe: Recipe[DataConfig, ModelConfig],
+        splits: Splits,
+        session: Session,
+        given: nn.Module | None,
+        trust_remote_code: bool,
+    ) -> None:
+        self._recipe, self._splits, self._session = recipe, splits, session
+        self._given, self._trust_remote_code = given, trust_remote_code
+        self._built: dict[str, Backbone] = {}
+        self.own = self._build(recipe.model, recipe.data, given)  # without feeds until it is asked for by name
+
+    @property
+    def precision(self) -> Precision | None:
+        return next(filter(None, (backbone.precision for backbone in self._built.values())), None)
+
+    def named(self, name: str | None, plain_size: int | None = None) -> Backbone:
+        config, data = self._recipe.model, self._recipe.data
+        if plain_size is not None:
+            config, data = ModelConfig(name=name, debias=False), data.model_copy(update={"image_size": plain_size})
+        elif name is not None:
+            config = config.model_copy(update={"name": name, "options": {}})
+        is_own = name is None and plain_size is None
+        return self._connected(self.own if is_own else self._build(config, data, None), data.augment)
+
+    def frozen(self) -> Backbone:
+        if self._given is not None and debiasers(self._given):
+            raise FairattnError(
+                "This method freezes a pretrained encoder, and the given model is debiased. Pass a plain one."
+            )
+        return self._connected(self._build(frozen_config(self._recipe.model), self._recipe.data, self._given), False)
+
+    def _build(self, config: ModelConfig, data: DataConfig, given: nn.Module | None) -> Backbone:
+        if (key := repr((config, data.image_size, given is None))) not in self._built:
+            torch.default_generator.manual_seed(derived_seed(self._recipe.train.seed, "model"))
+            title = type(given).__name__ if given is not None else str(config.name)
+            parts = build(config, data, self._splits, given, self._trust_remote_code)
+            self._built[key] = Backbone(title, *parts, self._session)
+        return self._built[key]
+
+    def _connected(self, backbone: Backbone, augment: bool) -> Backbone:
+        if not backbone.feeds:
+            backbone.connect("train", self._splits.train, augment=augment)
+            backbone.connect("validation", self._splits.validation)
+        return backbone
+
+
+def frozen_config(config: ModelConfig) -> ModelConfig:
+    return ModelConfig(**config.model_dump(include=set(_WHAT_MODEL)), debias=False, freeze="all", pool="native")
+
+
+def keys_for_training(recipe: Recipe[DataConfig, ModelConfig]) -> list[str]:
+    """The recipe's keys that ask for more than a frozen encoder."""
+    own, frozen = recipe.model.model_dump(), frozen_config(recipe.model).model_dump()
+    keys = [f"model.{key}" for key in own if own[key] not in (frozen[key], False) and key != "pool"]
+    return keys + ["data.augment"] * recipe.data.augment

@@ -1,0 +1,235 @@
+"""One classification run, from its splits to its model, predictions and result."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from fairattn.cost.flops import forward_counts
+from fairattn.data.config import DataConfig
+from fairattn.data.loading import load_splits
+from fairattn.data.splits.parts import Splits
+from fairattn.data.splits.readable import check_readable
+from fairattn.fitting.backbones import RunBackbones, keys_for_training
+from fairattn.fitting.recovery import recovered_models
+from fairattn.fitting.shipping import judged
+from fairattn.fitting.weakness import WeaknessCheck
+from fairattn.groups import selection
+from fairattn.models.classifier import Classifier, call
+from fairattn.models.config import ModelConfig
+from fairattn.models.fingerprints import preprocessing_digest
+from fairattn.models.formats.storage import Usage, write_model
+from fairattn.models.lora import merged
+from fairattn.runs.data_description import announce, describe_data
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.identity import BASE_WEIGHTS, GIVEN_WEIGHTS
+from fairattn.runs.inferred_groups import write_inferred_groups
+from fairattn.runs.predictions import write_predictions
+from fairattn.runs.recipe import Recipe
+from fairattn.runs.split_audit import audit_split
+from fairattn.runs.upgrade import DATA, DATA_BEFORE_TEST
+from fairattn.training.encoding.backbone import Backbone
+from fairattn.training.loop import Selected, restore_state
+from fairattn.training.method import Method
+from fairattn.training.session import Session
+from fairattn.training.shared_stages import SharedStages
+from fairattn.training.stages import Rows, Stages
+from fairattn.training.true_groups import allowed_values, declared_cells, has_value
+
+
+class ClassificationRun:
+    names = ("chosen", "plain")  # of a verdict's candidate and its opponent
+    saves_plain = True
+
+    @staticmethod
+    def read_data(recipe: Recipe[DataConfig, ModelConfig], given: Any) -> Splits:
+        return load_splits(recipe.data, given)
+
+    def __init__(
+        self,
+        recipe: Recipe[DataConfig, ModelConfig],
+        splits: Splits,
+        session: Session,
+        method: Method,
+        given: nn.Module | None = None,
+        trust_remote_code: bool = False,
+    ) -> None:
+        self.recipe, self.splits, self.session = recipe, splits, session
+        self.method, self._is_given = method, given is not None
+        known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
+        most = self.method.allowed_group_rows
+        self._allowed = allowed_values(known, most or 0, recipe.train.seed)
+        self.description = describe_data(splits, None if most is None else self._allowed)
+        announce(self.description)
+        self._declared = declared_cells(self.method.group_labels, known, count, f"The method {recipe.method_name}")
+        self._selection_cells = self._declared.get("validation")
+        if recipe.train.selection == "worst_group" or recipe.train.also_select_on_groups:
+            self._selection_cells = declared_cells("validation", known, count, "Selection on groups")["validation"]
+        self._backbones = self._new_backbones(given, trust_remote_code)
+
+    def _new_backbones(self, given: nn.Module | None, trust_remote_code: bool) -> RunBackbones:
+        return RunBackbones(self.recipe, self.splits, self.session, given, trust_remote_code)
+
+    def identity(self) -> dict[str, str]:
+        cells = [*self._declared.values(), *([] if self._selection_cells is None else [self._selection_cells])]
+        cells += [column for columns in self._allowed.values() for column in columns.values()]
+        return {
+            DATA: self.splits.fingerprint(),
+            DATA_BEFORE_TEST: self.splits.fingerprint_before_test(),
+            "group labels": hashlib.sha256(json.dumps([part.tolist() for part in cells]).encode()).hexdigest()[:16],
+            "frozen weights": self._backbones.own.fingerprint[:16],
+            GIVEN_WEIGHTS if self._is_given else BASE_WEIGHTS: self._backbones.own.template.origin,
+            "preprocessing": preprocessing_digest(self._backbones.own.preprocessing),
+        }
+
+    def _score(self, predictions: np.ndarray, inferred: np.ndarray | None) -> dict[str, float]:
+        return selection.scores(predictions, self.splits.validation.labels, inferred, self._selection_cells)
+
+    def _shared_stages(self) -> SharedStages | None:
+        if (folder := self.session.shared_folder) is None:
+            return None
+        return SharedStages(folder, (self.identity(), self.recipe.data, self.recipe.model, self.recipe.train))
+
+    def train(self) -> tuple[Stages, Classifier]:
+        """Everything that comes before the test split is read."""
+        check_readable(self.splits)
+        rows = {
+            name: Rows(split.inputs, split.labels, self._declared.get(name), self._allowed[name])
+            for name, split in self.splits.items()
+            if name in self._allowed
+        }
+        classes, positive = self.splits.classes, self.splits.positive
+        stages = Stages(self.session, self._backbones, rows, classes, self._score, self._shared_stages(), positive)
+        self.method.check(stages)
+        if self.method.trains_the_recipes_model:
+            self._backbones.named(None)  # its cache is filled outside any stage
+        elif unused := keys_for_training(self.recipe):
+            stages.warn(
+                f"Left out: {', '.join(unused)}, which only a fine-tuned model has. "
+                "Add --fine-tune (method.fine_tune=true) to train one."
+            )
+        return stages, self.method.run(stages)
+
+    def probabilities(self, stages: Stages, model: Classifier, split: str) -> np.ndarray:
+        backbone = stages.backbone_of(model)
+        if split not in backbone.feeds:
+            backbone.connect(split, getattr(self.splits, split))
+        with self.session.charging("test"):
+            return backbone.logits(model, split).softmax(1).numpy()
+
+    def complete(self, folder: RunFolder) -> dict[str, Any]:
+        is_writer, (stages, model) = self.session.accelerator.is_main_process, self.train()
+        (criterion, chosen), *others = stages.choices(model, self.method).items()
+        backbone = stages.backbone_of(model)
+        self._write_inferred_groups(folder, stages, model)
+        if self.recipe.train.encoder_precision not in (None, "auto") and self._backbones.precision is None:
+            stages.warn("Left out: train.encoder_precision, which acts only on frozen layers that go into the cache.")
+        check = WeaknessCheck(stages, backbone)
+        if stages.opponents is None and (problem := check.warning(chosen.scores)):  # else the verdict says
+            stages.details["weak"] = problem
+            stages.warn(problem)
+
+        verdict, shipped, probabilities = self._test(folder, stages, model)  # only now, with every choice made
+        record: dict[str, Any] = {
+            **self._tested(criterion, chosen, probabilities),
+            "group_selected": None,
+            "method": {"name": self.recipe.method_name, **stages.details},
+            "model": self._model_facts(shipped, stages.backbone_of(shipped)),
+            **verdict,
+        }
+        if is_writer:
+            self.save(shipped, stages.backbone_of(shipped), folder.model)
+            self._write(folder.predictions, probabilities)
+            for name, write in stages.files.items():
+                write(getattr(folder, name))
+        for criterion, other in others:  # for comparison only, so not part of the run's cost
+            if other.step != chosen.step:
+                restore_state(model, other.state)
+                probabilities = backbone.logits(model, "test").softmax(1).numpy()
+            record["group_selected"] = self._tested(criterion, other, probabilities)
+            if problem := check.warning(other.scores):
+                record["group_selected"]["weak"] = problem
+            if is_writer:
+                self._write(folder.group_selected_predictions, probabilities)
+        for message in record["test"]["warnings"]:
+            stages.warn(message)
+        return record
+
+    def recover_models(self, folder: RunFolder, record: dict[str, Any], lost: Sequence[Path]) -> None:
+        """For a finished run whose checkpoints lack its last layer."""
+        for path, model, backbone in recovered_models(self.train()[0], self.splits.test, folder, record, lost):
+            if self.session.accelerator.is_main_process:
+                self.save(model, backbone, path)
+
+    def _test(
+        self, folder: RunFolder, stages: Stages, model: Classifier
+    ) -> tuple[dict[str, Any], Classifier, np.ndarray]:
+        """The verdict's part of the result, if there is one, and the model that ships, with its probabilities."""
+        if (opponents := stages.opponents) is None:
+            return {}, model, self.probabilities(stages, model, "test")
+        models = {"candidate": model, "matched": opponents.matched, "plain": opponents.plain}
+        probabilities = {name: self.probabilities(stages, each, "test") for name, each in models.items()}
+        record = judged(self.splits, probabilities, opponents, self.names)
+        shipped = record["shipped"]
+        if self.session.accelerator.is_main_process:
+            for name in ("plain", "matched", *["candidate"] * (shipped != "candidate")):
+                self._write(folder.predictions_of(name), probabilities[name])
+            is_rejected = shipped != "candidate" and not opponents.record.unchanged
+            for name in ["plain"] * self.saves_plain + ["candidate"] * is_rejected:
+                self.save(models[name], stages.backbone_of(models[name]), getattr(folder, name))
+        return record, models[shipped], probabilities[shipped]
+
+    def _rows_read(self, criterion: str) -> dict[str, int]:
+        """By split, the rows whose groups may have shaped the model that `criterion` chose."""
+        cells = self._declared | ({"validation": self._selection_cells} if criterion == "worst_group" else {})
+        counts = {}
+        for name, columns in self._allowed.items():
+            is_read, known = has_value(columns, len(getattr(self.splits, name))), cells.get(name)
+            counts[name] = int((is_read if known is None else is_read | (known >= 0)).sum())
+        return counts
+
+    def _tested(self, criterion: str, chosen: Selected, probabilities: np.ndarray) -> dict[str, Any]:
+        read = self._rows_read(criterion)
+        return {
+            "group_labels": next((name for name, count in read.items() if count), "none"),
+            "group_label_rows": sum(read.values()),
+            "selection": {"criterion": criterion, "step": chosen.step, "validation": chosen.scores},
+            "test": audit_split(self.splits.test, probabilities.argmax(1), self.splits.classes, self.splits.positive),
+        }
+
+    def save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
+        write_model(model.model, path, Usage(self.splits.classes, backbone.preprocessing, self.splits.positive))
+
+    def _write(self, path: Path, probabilities: np.ndarray) -> None:
+        test = self.splits.test
+        write_predictions(path, test.ids, test.labels, probabilities, self.splits.classes, test.sensitive)
+
+    def _write_inferred_groups(self, folder: RunFolder, stages: Stages, model: Classifier) -> None:
+        """With the validation predictions, by which `compare` scores trials on each other's groups."""
+        if self.method.inferred_groups is None or any(self._allowed.values()):  # a guess is never stored beside a row
+            return
+        rows, probabilities = self.splits.validation, stages.logits(model, "validation").softmax(1).numpy()
+        if self.session.accelerator.is_main_process:
+            classes, found = np.array(self.splits.classes, dtype=object), self.method.inferred_groups._asdict()
+            splits = {name: split for name, split in self.splits.items() if name in found}
+            columns = {name: (split.ids, classes[split.labels], found[name].numpy()) for name, split in splits.items()}
+            write_inferred_groups(folder.inferred_groups, columns)
+            write_predictions(
+                folder.validation_predictions, rows.ids, rows.labels, probabilities, self.splits.classes, {}
+            )
+
+    def _model_facts(self, model: Classifier, backbone: Backbone) -> dict[str, Any]:
+        feed = backbone.feeds["validation"]
+        typical = np.zeros(1, dtype=int) if feed.lengths is None else np.argsort(feed.lengths)[[len(feed) // 2]]
+        inputs = {name: tensor.to(self.session.device) for name, tensor in feed.prepare(typical).items()}
+        return {
+            "name": backbone.title,
+            "encoder_precision": self._backbones.precision,
+            "parameters": sum(weight.numel() for weight in model.parameters()),
+            "trained_parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
+            "forward": forward_counts(merged(model.model), lambda copy: call(copy, inputs)),
+        }

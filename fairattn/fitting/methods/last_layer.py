@@ -1,0 +1,176 @@
+"""The last step of `fit` and `repair`: trained models go through the engine, and the best meets its opponents."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, field_validator
+from torch import Tensor
+
+from fairattn.console import note
+from fairattn.fitting.methods.head import as_tensors, read_head, set_head
+from fairattn.fitting.methods.shortcut import GroupRows
+from fairattn.groups.engine.directions import Directions
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.head import Record, fairer_head, matched_head
+from fairattn.groups.linear import Linear, without_bias
+from fairattn.groups.selection import choose, group_score
+from fairattn.models.classifier import Classifier
+from fairattn.training.loop import Selected
+from fairattn.training.method import Method
+from fairattn.training.optimization import changing_state
+from fairattn.training.stages import Opponents, Stages
+
+STAGE = "last-layer"
+CLEAR_LEAD = 0.03  # in the group score, which another model needs to take the place of the plain one's correction
+_ROLES = ("chosen", "matched", "plain")
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    """A trained model, as the engine sees it."""
+
+    head: Linear
+    inputs: np.ndarray  # of that layer, on the validation rows
+    directions: Directions
+    has_bias: bool = True
+    is_plain: bool = True  # trained for accuracy alone
+
+    @classmethod
+    def of(cls, model: Classifier, inputs: np.ndarray, directions: Directions, is_plain: bool = True) -> "Base":
+        return cls(read_head(model), inputs, directions, model.head.bias is not None, is_plain)
+
+
+class LastLayerMethod(Method):
+    class Config(Method.Config):
+        group_rows: GroupRows = 0
+        objective: str = "worst-group"
+        operating_point: str = "balanced"
+        max_accuracy_loss: float | None = Field(default=None, ge=0, le=1)
+
+        @field_validator("objective")
+        @classmethod
+        def _objective(cls, name: str) -> str:
+            return Goal.parse(objective=name).objective
+
+        @field_validator("operating_point")
+        @classmethod
+        def _operating_point(cls, name: str) -> str:
+            return Goal.parse(point=name).operating_point
+
+    @property
+    def allowed_group_rows(self) -> int | Literal["all"]:
+        return self.config.group_rows
+
+    def check(self, stages: Stages) -> None:
+        self._goal(stages)
+
+    def _goal(self, stages: Stages) -> Goal:
+        goal = Goal.parse(self.config.objective, self.config.operating_point, self.config.max_accuracy_loss)
+        labels, fix = stages.labels("validation").numpy(), "Add rows, raise data.validation_share"
+        return goal.for_rows(labels, stages.classes, stages.positive, "validation rows", fix)
+
+    def rounded(self, weights: Tensor) -> Tensor:
+        """As the model's files will hold them."""
+        return weights
+
+    def conclude(
+        self,
+        stages: Stages,
+        models: Mapping[str, Classifier],
+        read_bases: Callable[[], Mapping[str, Base]],
+        criterion: str | None = None,
+    ) -> Classifier:
+        """The candidate. Its layer is checkpointed, so that a finished run can always be written again as it was."""
+
+        def search() -> dict[str, Tensor]:
+            bases = read_bases()
+            return stages.once(lambda: self._search(stages, bases, criterion))
+
+        found = stages.compute(STAGE, search, _digest_below_the_heads(models.values()))
+        details = json.loads(found["details"].numpy().tobytes())
+        chosen, matched, plain = (
+            set_head(stages.derive(models[name], Classifier.fresh_copy), found[f"{role}.weight"], found[f"{role}.bias"])
+            for role, name in zip(_ROLES, (details.pop("base"), details["plain"], details["plain"]), strict=True)
+        )
+        note(f"Chosen on validation: {details['chosen']}.")
+        scores = next(entry["validation"] for entry in details["candidates"] if entry["name"] == details["chosen"])
+        state = {name: tensor.cpu() for name, tensor in changing_state(chosen).items()}
+        stages.details |= details
+        stages.trained, stages.selected = dict(models), {criterion or "group_score": Selected(0, scores, state)}
+        stages.opponents = Opponents(plain, matched, self._goal(stages), Record(**details["engine"]))
+        return chosen
+
+    def _search(self, stages: Stages, bases: Mapping[str, Base], criterion: str | None) -> dict[str, Tensor]:
+        assert self.inferred_groups is not None
+        goal, labels = self._goal(stages), stages.labels("validation").numpy()
+        groups = self.inferred_groups.validation.numpy()
+
+        def scored(head: Linear, base: Base) -> dict[str, float]:
+            predictions = head(base.inputs).argmax(1)
+            return stages.score(predictions, groups) | {"group_score": group_score(predictions, labels, groups)}
+
+        before = {name: scored(base.head, base) for name, base in bases.items()}
+        plain = choose({name: before[name] for name in bases if bases[name].is_plain}, "accuracy", stages.class_count)
+        opponent = bases[plain]
+        least = goal.least_accuracy(opponent.head(opponent.inputs), labels)
+        results = {
+            name: fairer_head(
+                base.head,
+                base.inputs,
+                labels,
+                base.directions,
+                goal,
+                least_accuracy=least,
+                as_stored=self._storing(base),
+            )
+            for name, base in bases.items()
+        }
+        after = {name: scored(head, bases[name]) for name, (head, record) in results.items() if not record.unchanged}
+        winner = _winner(after, plain, criterion, stages.class_count)
+        head, record = results[winner]
+        matched = opponent.head
+        if after:
+            predictions = head(bases[winner].inputs).argmax(1)
+            matched = self._storing(opponent)(matched_head(opponent.head, opponent.inputs, labels, predictions, goal))
+        tried = before | {f"{name}, corrected": scores for name, scores in after.items()}
+        details: dict[str, Any] = {
+            "base": winner,
+            "chosen": f"{winner}, corrected" if after else plain,
+            "plain": plain,
+            "candidates": [{"name": name, "validation": scores} for name, scores in tried.items()],
+            "engine": asdict(record),
+        }
+        layers = zip(_ROLES, (head, matched, opponent.head), strict=True)
+        found = {f"{role}.{name}": part for role, layer in layers for name, part in as_tensors(layer).items()}
+        return found | {"details": torch.tensor(list(json.dumps(details).encode()), dtype=torch.uint8)}
+
+    def _storing(self, base: Base) -> Callable[[Linear], Linear]:
+        def as_stored(head: Linear) -> Linear:
+            head = head if base.has_bias else without_bias(head, base.inputs)
+            return Linear(*(self.rounded(part).numpy() for part in as_tensors(head).values()))
+
+        return as_stored
+
+
+def _digest_below_the_heads(models: Iterable[Classifier]) -> str:
+    """A stored layer is worth nothing on a model that had to be trained again."""
+    digest = hashlib.sha256()
+    for model in models:
+        for weight in model.parameters():
+            if weight.requires_grad and all(weight is not own for own in model.head.parameters()):
+                digest.update(weight.detach().float().cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _winner(found: Mapping[str, dict[str, float]], plain: str, criterion: str | None, class_count: int) -> str:
+    """Inferred groups only stand in for real ones, so by default a small lead on them decides nothing."""
+    if not found:
+        return plain
+    best = choose(found, criterion or "group_score", class_count)
+    is_close = plain in found and found[best]["group_score"] < found[plain]["group_score"] + CLEAR_LEAD
+    return plain if is_close and criterion is None else best

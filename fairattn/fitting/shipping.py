@@ -1,0 +1,73 @@
+"""What a run with a verdict records of its three models on the test rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fairattn.columns import encode_groups
+from fairattn.data.splits.parts import Splits
+from fairattn.fitting.verdict import TestRows, verdict
+from fairattn.groups.engine.goal import RATES, Goal
+from fairattn.metrics.calibration import Bands
+from fairattn.metrics.intervals import rate_bounds
+from fairattn.runs.split_audit import audit_split
+from fairattn.training.stages import Opponents
+
+THRESHOLDS = 41
+
+
+def judged(
+    splits: Splits, probabilities: Mapping[str, np.ndarray], opponents: Opponents, names: tuple[str, str]
+) -> dict[str, Any]:
+    """`probabilities` are those of the candidate and its opponents."""
+    test, goal = splits.test, opponents.goal
+    rows = TestRows(test.labels, encode_groups(test.sensitive, len(test))[0], len(splits.classes), goal.positive)
+    predictions = {name: found.argmax(1) for name, found in probabilities.items()}
+    found, shipped = verdict(rows, predictions, goal, names, opponents.record)
+    return {
+        **{name: audit_split(test, own, splits.classes, splits.positive) for name, own in predictions.items()},
+        "verdict": found,
+        "shipped": shipped,
+        "operating_point": at_operating_point(goal, test.labels, probabilities[shipped]),
+        "thresholds": _across_thresholds(rows, found["figure"], probabilities, splits.classes),
+    }
+
+
+def at_operating_point(goal: Goal, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+    """What the user asked for, and what the model that ships gives."""
+    found: dict[str, Any] = {"name": goal.operating_point, "measure": None, "value": None, "interval": None}
+    if goal.rate is not None and len(flagged := probabilities.argmax(1)[goal.rated_rows(labels)] == goal.positive):
+        low, high = rate_bounds(flagged.sum(keepdims=True), np.array([len(flagged)]))
+        found |= {"measure": RATES[goal.point], "value": float(flagged.mean()), "interval": [low.item(), high.item()]}
+    if goal.point == "natural":
+        # Of the second class's probability, or with more classes, of the likeliest one's.
+        shown = np.ones(len(labels), int) if probabilities.shape[1] == 2 else probabilities.argmax(1)
+        scores, is_true = probabilities[np.arange(len(labels)), shown], labels == shown
+        if error := Bands(scores).of(np.sort(scores[~is_true]), np.sort(scores[is_true]))[1]:
+            found |= {"measure": "expected calibration error", "value": error.value, "interval": list(error.interval)}
+    return found
+
+
+def _across_thresholds(
+    rows: TestRows, figure: str, probabilities: Mapping[str, np.ndarray], classes: tuple[str, ...]
+) -> dict[str, Any]:
+    """The figure and accuracy as more rows are given the positive class, or else the rarest. It decides nothing."""
+    present, sizes = np.unique(rows.labels, return_counts=True)
+    moved = int(present[sizes.argmin()]) if rows.positive is None else rows.positive
+
+    def point(predictions: np.ndarray) -> dict[str, float | None]:
+        flagged, accuracy = float((predictions == moved).mean()), float((predictions == rows.labels).mean())
+        return {"flagged": flagged, "accuracy": accuracy, "figure": rows.figure(figure, predictions)}
+
+    def curve(chances: np.ndarray) -> list[dict[str, float | None]]:
+        others = np.where(np.arange(chances.shape[1]) == moved, -1, chances)
+        lead = chances[:, moved] / np.maximum(others.max(1), 1e-30)
+        thresholds = np.quantile(lead, np.linspace(1, 0, THRESHOLDS + 2)[1:-1])
+        return [point(np.where(lead > threshold, moved, others.argmax(1))) for threshold in thresholds]
+
+    return {
+        "class": classes[moved],
+        "curves": {name: curve(probabilities[name]) for name in ("plain", "candidate")},
+        "points": {name: point(chances.argmax(1)) for name, chances in probabilities.items()},
+    }

@@ -1,0 +1,1 @@
+"""Penalised likelihood estimation, and the checks of its bias."""

@@ -1,0 +1,171 @@
+"""One run of the task `generation`: fit a generator, refit it to its own samples, and score each generation."""
+
+import copy
+import hashlib
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from fairattn.console import note
+from fairattn.data.config import PointsConfig
+from fairattn.errors import FairattnError
+from fairattn.generative import fitting, models, pictures
+from fairattn.generative.config import PIXELS, GeneratorConfig, Penalized, Smoothed
+from fairattn.generative.generator import Generator
+from fairattn.generative.judge import Judge, some_rows
+from fairattn.generative.ple.diagnosis import ple_facts
+from fairattn.generative.ple.penalty import PLE, check_generative
+from fairattn.generative.points import RARE_MEAN, Points, load_points
+from fairattn.generative.report import generation_parts
+from fairattn.generative.scoring.encoder import encoder_named
+from fairattn.models.fingerprints import weights_digest
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.identity import GIVEN_WEIGHTS
+from fairattn.runs.recipe import Recipe
+from fairattn.runs.upgrade import DATA
+from fairattn.training.batches import derived_seed
+from fairattn.training.session import Session
+
+RELIABLE_SORTER = 0.9
+
+
+class GenerationRun:
+    parts = staticmethod(generation_parts)
+
+    @staticmethod
+    def read_data(recipe: Recipe[PointsConfig, GeneratorConfig], given: Any) -> Points:
+        return load_points(recipe.data, given)
+
+    def __init__(
+        self,
+        recipe: Recipe[PointsConfig, GeneratorConfig],
+        points: Points,
+        session: Session,
+        given: nn.Module | None,
+        trust_remote_code: bool,
+    ) -> None:
+        self.recipe, self.points, self.session, self._given = recipe, points, session, given
+        if given is not None:
+            check_generative(given)
+        elif recipe.model.name == "vae" and not points.are_pictures:
+            raise FairattnError(
+                "The VAE makes pictures, and these data are numbers. Set model.name=mixture, or pass a folder or "
+                "data set of pictures."
+            )
+        if recipe.score.encoder != PIXELS and not points.are_pictures:
+            raise FairattnError("Numbers are scored as they are, without an encoder. Remove score.encoder.")
+        self._encoder = encoder_named(recipe.score.encoder, None, trust_remote_code) if points.are_pictures else None
+        rows = {name: len(values) for name, values in points.values.items()}
+        self.description: dict[str, Any] = {
+            "fingerprint": points.fingerprint(),
+            "classes": list(points.classes),
+            "splits": {name: {"rows": count} for name, count in rows.items()},
+        }
+        note("; ".join(f"{name}: {count:,} rows" for name, count in rows.items()) + ".")
+
+    def identity(self) -> dict[str, str]:
+        state = hashlib.sha256()
+        for weight in self._given.parameters() if self._given is not None else ():
+            state.update(repr(weight.shape).encode() if weight.requires_grad else weight.cpu().numpy().tobytes())
+        given = {} if self._given is None else {GIVEN_WEIGHTS: weights_digest(self._given)}
+        return {DATA: self.description["fingerprint"], "frozen weights": state.hexdigest()[:16]} | given
+
+    def complete(self, folder: RunFolder) -> dict[str, Any]:
+        session, seed = self.session, self.recipe.train.seed
+        rows = self.points.values["train"]
+        first, owner = self._fit(1, rows)
+        generators = [first]
+        for number in range(2, self.recipe.method.generations + 1):
+            with session.charging("sampling"), session.meter.flops.counting():
+                rows = generators[-1].sample(len(rows), seed=derived_seed(seed, "rows", number))
+            generators.append(self._fit(number, rows)[0])
+        with session.charging("test"), session.meter.flops.counting():
+            test = self._test(generators)
+            sensitivity = self._sensitivity(first, owner)
+            facts = self._ple_facts(first, owner)
+        for message in (*test["warnings"], *facts["warnings"]):
+            session.warn(message)
+        if session.accelerator.is_main_process:
+            first.save(folder.model)
+            if self.points.are_pictures:
+                shown = [generator.sample(pictures.GRID_COLUMNS) for generator in generators]
+                pictures.write_picture(pictures.grid(shown), folder.samples)
+        name = self.recipe.model.name if self._given is None else type(self._given).__name__
+        return {
+            "group_labels": "none",
+            "test": test,
+            "method": {"name": self.recipe.method_name, "sensitivity": sensitivity, **facts},
+            "model": {"name": name, "parameters": sum(weight.numel() for weight in first.parameters())},
+        }
+
+    def _fit(self, number: int, rows: np.ndarray) -> tuple[Generator, PLE | None]:
+        recipe, name, are_pictures = self.recipe, f"generation-{number}", self.points.are_pictures
+        shape = (rows.shape[3], *rows.shape[1:3]) if are_pictures else rows.shape[1:]
+        torch.default_generator.manual_seed(derived_seed(recipe.train.seed, name, "model"))
+        if self._given is None:
+            model = models.build(recipe.model, shape)
+            generator = Generator(model, recipe.model, shape, are_pictures, recipe.data.columns)
+            if not are_pictures:
+                generator.standardize_like(rows)
+            if isinstance(model, models.Mixture):
+                points = generator.to_points(rows[some_rows(len(rows))])
+                fitting.start_mixture(model, points, derived_seed(recipe.train.seed, name))
+        else:
+            generator = Generator(copy.deepcopy(self._given).cpu(), None, shape, are_pictures, recipe.data.columns)
+        if isinstance(recipe.method, Smoothed):
+            fitting.fit_by_em(self.session, name, generator, rows, recipe.method.prior)
+            return generator, None
+        ple = recipe.method if isinstance(recipe.method, Penalized) else None
+        share = number / recipe.method.generations
+        return generator, fitting.fit_by_gradient(self.session, name, generator, rows, ple, share)
+
+    def _test(self, generators: list[Generator]) -> dict[str, Any]:
+        points, config = self.points, self.recipe.score
+        judge, found = Judge(points, self._encoder, config.per_class), []
+        for number, generator in enumerate(generators, start=1):
+            samples = generator.sample(config.samples, seed=derived_seed(self.recipe.train.seed, "score", number))
+            loss = generator.loss(points.values["test"])
+            if not np.isfinite(loss):
+                raise FairattnError(f"Generation {number} has the loss {loss} on the test rows. Lower train.lr.")
+            is_likelihood = points.true_loss is not None and self._given is None
+            found.append({"loss": loss, "kl": loss - (points.true_loss or 0) if is_likelihood else None})
+            found[-1]["tail"] = None if points.true_loss is None else float((samples > RARE_MEAN).mean())
+            found[-1] |= judge.scores(samples)
+        warnings = []
+        if points.classes and judge.sorter_accuracy is None:
+            warnings.append("Some class has fewer than 2 validation or test rows, so classes are not scored. Add rows.")
+        elif judge.sorter_accuracy is not None and judge.sorter_accuracy < RELIABLE_SORTER:
+            warnings.append(
+                f"The classifier that sorts the samples gets only {judge.sorter_accuracy:.0%} of one real class right, "
+                "so the figures by class are rough. For pictures, set a better score.encoder."
+            )
+        return {
+            "n": len(points.values["test"]),
+            "fid_rows": len(some_rows(len(points.values["test"]))),
+            "encoder": self._encoder and {"name": self._encoder.name, "fingerprint": self._encoder.fingerprint},
+            "sorter_accuracy": judge.sorter_accuracy,
+            "generations": found,
+            "warnings": warnings,
+        }
+
+    def _ple_facts(self, generator: Generator, owner: PLE | None) -> dict[str, Any]:
+        if owner is None:
+            return {"penalty_term": None, "warnings": []}
+        values = self.points.values["train"]
+        rows = np.random.default_rng(0).permutation(len(values))[: self.recipe.train.batch_size]
+        return ple_facts(owner, generator.to_points(values[rows]))
+
+    @torch.no_grad()
+    def _sensitivity(self, generator: Generator, owner: PLE | None) -> float | None:
+        """How far the weights for the rarest class alone are from those for the commonest, relative to their size."""
+        if owner is None or not self.points.classes:
+            return None
+        labels = self.points.labels["train"]
+        order, weights = np.argsort(np.bincount(labels)), []
+        for code in (order[-1], order[0]):
+            members = np.flatnonzero(labels == code)
+            found = owner.hypernetwork(generator.blocks(self.points.values["train"][members[some_rows(len(members))]]))
+            weights.append(torch.cat([weight.flatten() for weight in found.values()]))
+        return float((weights[1] - weights[0]).norm() / weights[0].norm())

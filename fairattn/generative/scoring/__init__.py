@@ -1,0 +1,1 @@
+"""FID and KID, by class and across clients."""

@@ -1,0 +1,165 @@
+"""`score`: FID and KID of generators against clients' pictures, features or summaries."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairattn.data.config import DataConfig
+from fairattn.data.inputs import Pictures
+from fairattn.data.sources.folders import folder_part, pictures_in
+from fairattn.data.splits.assemble import usable_rows, without_broken_images
+from fairattn.data.splits.labels import unify_parts
+from fairattn.data.splits.parts import Part
+from fairattn.data.values import in_order
+from fairattn.errors import FairattnError, listing, warn
+from fairattn.generative.scoring import score_files
+from fairattn.generative.scoring.kernels import Kernel
+from fairattn.generative.scoring.score_files import EncoderName, SummaryFile
+from fairattn.generative.scoring.scores import Scorer, Scores, checked_weights, combine, disagreement, rankings
+
+DEFAULT_ENCODER = "facebook/dinov2-small"
+BY_FOLDER = "folder"
+
+
+@dataclass
+class FeatureReader:
+    """Features from folders of pictures and from files, all of one encoder."""
+
+    encoder_name: str | None = None
+    image_size: int | None = None
+    skip_broken: bool = False
+    trust_remote_code: bool = False
+    origin: tuple[Path, EncoderName] | None = None
+
+    @cached_property
+    def _encoder(self) -> Any:
+        from fairattn.generative.scoring.encoder import encoder_named
+
+        return encoder_named(self.encoder_name or DEFAULT_ENCODER, self.image_size, self.trust_remote_code)
+
+    def read(self, path: Path, by: str | None = None) -> dict[str, np.ndarray]:
+        """By group, or under "" without `by`."""
+        if not path.is_dir():
+            if by is not None:
+                raise FairattnError(
+                    f"--by divides a folder of pictures, and {path} is a file. Give one for each group."
+                )
+            features, stated = score_files.read_features(path)
+            self._note_origin(path, EncoderName(stated or self.encoder_name))
+            return {"": features}
+        part = self._pictures(path, by)
+        self._note_origin(path, EncoderName(self._encoder.name, self._encoder.fingerprint))
+        features = self._encoder(part.inputs)
+        return {group: features[part.labels == group] for group in in_order(part.labels)}
+
+    def _pictures(self, folder: Path, by: str | None) -> Part:
+        if by is None:
+            paths = [str(path) for path in pictures_in(folder)]
+            part = Part.of(Pictures(paths), paths, [""] * len(paths))
+        else:
+            found = folder_part(folder, folder, DataConfig(name="folder", target=None if by == BY_FOLDER else by))
+            part = usable_rows(unify_parts({"": found})[""], folder.name, Counter())
+        part = without_broken_images(part, folder.name, Counter()) if self.skip_broken else part
+        if not len(part):
+            raise FairattnError(f"{folder} holds no pictures{' with a group' * bool(by)}. Check the path and --by.")
+        return part
+
+    def _note_origin(self, path: Path, encoder: EncoderName) -> None:
+        if self.origin is not None and not self.origin[1].matches(encoder):
+            raise FairattnError(
+                f"The features of {self.origin[0]} are from {self.origin[1]} and those of {path} from {encoder}, so "
+                "they do not compare. Use one encoder, and name it with --encoder for files that do not say."
+            )
+        if self.origin is None or encoder.fingerprint:
+            self.origin = path, encoder
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """The shortest ends of the paths that tell them apart."""
+    for path in paths:
+        if not path.exists():
+            raise FairattnError(f"{path} does not exist. Name a folder of pictures, or a file of features.")
+    if twice := [path for path, count in Counter(path.resolve() for path in paths).items() if count > 1]:
+        raise FairattnError(f"{listing(twice)} is given twice, and would count twice. Give it once.")
+    whole = [path.resolve() if path.name in ("", "..") else path.absolute() for path in paths]
+    choices = [[path.name if path.is_dir() else path.stem for path in whole]]
+    choices += [
+        ["/".join(path.parts[-depth:]) for path in whole] for depth in range(1, 1 + max(len(p.parts) for p in whole))
+    ]
+    return next(names for names in choices if len(set(names)) == len(names))
+
+
+def score(
+    clients: Sequence[Path],
+    generated: Sequence[Path],
+    reader: FeatureReader,
+    kernel: Kernel,
+    *,
+    by: str | None = None,
+    weights: Sequence[float] | None = None,
+    barycenter: bool = False,
+    summary: Path | None = None,
+) -> dict[str, Any]:
+    names = _names(clients)
+    if any(map(score_files.is_summary, [*clients, *generated])):
+        has_options = generated or by or summary or kernel != Kernel() or reader != FeatureReader()
+        if has_options or not all(map(score_files.is_summary, clients)):
+            raise FairattnError(
+                "Summary files fix the generators, encoder and kernel. Give only summaries, and no option but "
+                "--weights, --barycenter and --json."
+            )
+        return _from_summaries(dict(zip(names, clients, strict=True)), weights, barycenter)
+    if not generated:
+        raise FairattnError("There is nothing to score. Name generated pictures or features with --generated.")
+    if summary is not None and summary.exists() and not score_files.is_summary(summary):
+        raise FairattnError(f"{summary} exists and is no summary file. Choose another --summary.")
+    scorer = Scorer(
+        {name: reader.read(path)[""] for name, path in zip(_names(generated), generated, strict=True)}, kernel
+    )
+    features = {
+        "/".join(filter(None, (name * (len(clients) > 1 or not group), group))): rows
+        for name, path in zip(names, clients, strict=True)
+        for group, rows in reader.read(path, by).items()
+    }
+    assert reader.origin is not None
+    scores = scorer.scores(features, weights, barycenter, keep_summaries=summary is not None)
+    if summary is not None:
+        score_files.write_summary(summary, SummaryFile(reader.origin[1], kernel, scorer.moments, scorer.summaries))
+    return _record(scores, reader.origin[1], kernel)
+
+
+def _from_summaries(paths: Mapping[str, Path], weights: Sequence[float] | None, barycenter: bool) -> dict[str, Any]:
+    files = {path: score_files.read_summary(path) for path in paths.values()}
+    score_files.check_alike(files)
+    summaries = [
+        replace(client, name=name if len(files[path].clients) == 1 else f"{name}/{client.name}")
+        for name, path in paths.items()
+        for client in files[path].clients
+    ]
+    first, shares = next(iter(files.values())), checked_weights(weights, [own.moments.count for own in summaries])
+    return _record(combine(summaries, shares, first.generators, barycenter=barycenter), first.encoder, first.kernel)
+
+
+def _record(scores: Mapping[str, Scores], encoder: EncoderName, kernel: Kernel) -> dict[str, Any]:
+    warnings = list(filter(None, [disagreement(scores)]))
+    if len({own.n for own in scores.values()}) > 1:
+        warnings.append(
+            "The generators have different numbers of samples, and FID favours the larger. Make them equal."
+        )
+    for message in warnings:
+        warn(message)
+    return {
+        "encoder": vars(encoder),
+        "kernel": {"name": kernel.name, "bandwidth": kernel.bandwidth},
+        "generators": {
+            name: {key: value for key, value in asdict(replace(own, barycenter=None)).items() if key != "barycenter"}
+            for name, own in scores.items()
+        },
+        "rankings": rankings(scores),
+        "warnings": warnings,
+    }

@@ -1,0 +1,1 @@
+"""The one engine: from a trained last layer to a fairer one."""

@@ -1,0 +1,85 @@
+"""What to take out of a model's logits, and how much of it is safe where nobody has named the groups."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairattn.groups.engine import realness
+from fairattn.groups.engine.directions import Directions, explained_by, no_factors
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.thresholds import balanced_hits
+from fairattn.groups.linear import Linear, stacked
+from fairattn.groups.steering import steer
+from fairattn.groups.weights import equal_weights
+
+FACTOR_COUNTS = (1, 2, 4, 8)  # the regressions on so many factors are averaged
+FACTOR_STRENGTH, NAMED_FACTOR_STRENGTH = 0.9, 0.5
+UNSURE_SHARE = 0.25  # of their best strength, which a biased model's errors get even where they show no shortcut
+ERROR_GROWTH, ERROR_SLACK = 1.33, 0.005  # by which all that is not sure may raise the mean class's error
+STEERED = 2  # where the shortcuts' own strengths begin
+
+
+class Corrections:
+    """One for the main factors, one for all clear shortcuts together, and one to steer each shortcut on its own.
+
+    Every class occurs in `labels`.
+    """
+
+    def __init__(
+        self, logits: np.ndarray, inputs: np.ndarray, labels: np.ndarray, directions: Directions, goal: Goal
+    ) -> None:
+        self._logits, self._inputs, self._labels, self._directions = logits, inputs, labels, directions
+        is_judged = (labels == goal.positive) | (goal.objective != "equal-opportunity")
+        self._weights = equal_weights(labels) * is_judged
+        cues, self.is_named = directions.cues, any(cue.source == "labels" for cue in directions.cues)
+        clear = [cue for cue in cues if cue.source != "errors"]
+        together = self._explained(stacked([no_factors(inputs.shape[1]), *(cue.directions for cue in clear)]), logits)
+        self._shortcut_maps = [together, *(self._explained(cue.directions, logits) for cue in cues)]
+        self._settle(1.0 if clear else 0.0)
+        if clear and not self.is_named:
+            blind = self.applied(self.strengths)
+            self._settle(0.0)
+            self._settle(realness.of_clusters(clear, self.applied(self.strengths), blind, labels))
+
+    def applied(self, strengths: np.ndarray) -> np.ndarray:
+        return self._logits - np.tensordot(strengths, self._values, 1)
+
+    def folded(self, strengths: np.ndarray) -> Linear:
+        return _sum(self._maps, strengths)
+
+    def is_safe(self, strengths: np.ndarray) -> bool:
+        return self._error(strengths) <= self._most_error
+
+    def _settle(self, clear_strength: float) -> None:
+        """`strengths` become all that is sure, and as much of the rest as is safe."""
+        cues, factors = self._directions.cues, self._directions.factors
+        rest = self._logits - clear_strength * self._shortcut_maps[0](self._inputs)
+        fits = [self._explained(Linear(factors.weight[:count], factors.bias[:count]), rest) for count in FACTOR_COUNTS]
+        self._maps = [_sum(fits, np.full(len(fits), 1 / len(fits))), *self._shortcut_maps]
+        self._values = np.stack([each(self._inputs) for each in self._maps])
+        whole = np.zeros(len(self._maps))
+        whole[:STEERED] = NAMED_FACTOR_STRENGTH if self.is_named else FACTOR_STRENGTH, clear_strength
+        # Clusters are not steered: where there are several, their groups are too small to steer by.
+        steered = [(place, cue) for place, cue in enumerate(cues, STEERED) if cue.source != "clusters"]
+        for place, cue in steered * min(len(steered), 3):
+            whole[place] = 0
+            whole[place] = steer(self.applied(whole), self._values[place], self._labels, cue.groups).strength
+        blind = self.applied(whole)
+        shares = [
+            realness.of_errors(cue, self._logits, blind, self._labels) if cue.source == "errors" else 1 for cue in cues
+        ]
+        sure = whole * [0, 1, *shares]
+        unsure = (whole - sure) * [1, 0, *[UNSURE_SHARE] * len(cues)]
+        self._most_error = ERROR_GROWTH * self._error(sure) + ERROR_SLACK
+        self.strengths = next(tried for share in np.linspace(1, 0, 6) if self.is_safe(tried := sure + share * unsure))
+
+    def _explained(self, reader: Linear, logits: np.ndarray) -> Linear:
+        return explained_by(reader(self._inputs).astype(float), logits, self._labels, self._weights).after(reader)
+
+    def _error(self, strengths: np.ndarray) -> float:
+        hits = balanced_hits(self.applied(strengths), self._labels)
+        return 1 - float(np.average(hits, weights=equal_weights(self._labels)))
+
+
+def _sum(maps: Sequence[Linear], weights: np.ndarray) -> Linear:
+    return Linear(np.tensordot(weights, [each.weight for each in maps], 1), weights @ [each.bias for each in maps])

@@ -1,0 +1,92 @@
+"""The engine's options: strengths of the corrections, each with its threshold, that meet the goal and its budget."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairattn.groups.engine import thresholds
+from fairattn.groups.engine.corrections import STEERED, Corrections
+from fairattn.groups.engine.directions import Directions
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.objectives import attained
+from fairattn.groups.weights import GroupRates
+
+SHARES = (1, 0.8, 0.6, 0.4, 0.2, 0)  # of the correction, tried where all of it is over the budget
+STEPS_BACK = 50  # from the balanced threshold to the most accurate one
+GAP_STRENGTHS = np.linspace(-1, 3, 41)
+LEAST_GAIN = 0.01  # in the objective; where the budget leaves less, the model is not worth changing
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    strengths: np.ndarray  # of the factors, and then of each shortcut
+    offsets: np.ndarray
+    logits: np.ndarray  # with both
+    is_held: bool = False  # by the budget
+
+
+class Search:
+    """Every class occurs in `labels`."""
+
+    def __init__(
+        self,
+        logits: np.ndarray,
+        inputs: np.ndarray,
+        labels: np.ndarray,
+        directions: Directions,
+        goal: Goal,
+        least_accuracy: float,
+    ) -> None:
+        self._plain, self._labels, self._goal, self._least_accuracy = logits, labels, goal, least_accuracy
+        self.corrections = Corrections(logits, inputs, labels, directions, goal)
+        self._partitions = [cue.groups for cue in directions.cues] or [labels]
+        self._rates = [GroupRates(cue.groups, labels) for cue in directions.cues] * (goal.objective == "worst-group")
+
+    def options(self) -> list[Option]:
+        """Those within the budget, best first."""
+        strengths = self.corrections.strengths
+        if self._goal.objective != "worst-group":
+            strengths = self._closing_gaps(strengths)
+        whole = self._option(strengths)
+        if whole and not whole.is_held:
+            return [whole]
+        found = [replace(option, is_held=True) for share in SHARES if (option := self._option(share * strengths))]
+        worth = self._attained(self._plain) + LEAST_GAIN if self._goal.point == "balanced" else -np.inf
+        found = [option for option in found if self._attained(option.logits) >= worth]
+        return sorted(found, key=lambda option: -self._attained(option.logits))
+
+    def _attained(self, logits: np.ndarray) -> float:
+        return attained(logits, self._labels, self._partitions, self._goal)
+
+    def _closing_gaps(self, strengths: np.ndarray) -> np.ndarray:
+        """Each shortcut in turn gets the strength that leaves the smallest gap."""
+
+        def value(tried: np.ndarray) -> float:
+            option = self._option(tried) if self.corrections.is_named or self.corrections.is_safe(tried) else None
+            return self._attained(option.logits) if option else -np.inf
+
+        for place in range(STEERED, len(strengths)):
+            tried = [np.where(np.arange(len(strengths)) == place, strength, strengths) for strength in GAP_STRENGTHS]
+            strengths = max([strengths, *tried], key=value)
+        return strengths
+
+    def _option(self, strengths: np.ndarray) -> Option | None:
+        """At the operating point. A balanced threshold gives way to the budget, and any other is a demand."""
+        logits, labels, goal = self.corrections.applied(strengths), self._labels, self._goal
+        if goal.rate is not None:
+            rows, share = goal.rated_rows(labels), goal.rate if goal.point == "fpr" else 1 - goal.rate
+            offsets = thresholds.with_errors_at_most(logits[rows], labels[rows][0], share)
+        elif goal.point == "natural":
+            offsets = thresholds.calibrated(logits, labels)[1]
+        else:
+            offsets = thresholds.balanced(logits, labels, self._rates)
+
+        def is_allowed(offsets: np.ndarray) -> bool:
+            return ((logits + offsets).argmax(1) == labels).mean() >= self._least_accuracy
+
+        if is_allowed(offsets):
+            return Option(strengths, offsets, logits + offsets)
+        if goal.point != "balanced":
+            return None
+        way_back = np.linspace(offsets, thresholds.calibrated(logits, labels)[1], STEPS_BACK + 1)
+        return next((Option(strengths, each, logits + each, True) for each in way_back if is_allowed(each)), None)

@@ -1,7 +1,0 @@
-"""The training methods, one to a file or folder. Importing this package registers them."""
-
-import pkgutil
-from importlib import import_module
-
-for _module in pkgutil.iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")

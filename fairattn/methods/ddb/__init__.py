@@ -1,5 +1,0 @@
-"""Diffusing DeBias: its generated pictures, its amplifier and its two recipes."""
-
-from fairattn.methods.ddb import method
-
-__all__ = ["method"]

@@ -1,0 +1,261 @@
+"""`save` and `load`."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from fairattn.attention.added import config_of
+from fairattn.attention.anatomy import is_transformers_model
+from fairattn.attention.config import DebiasConfig
+from fairattn.attention.wrap import apply_config
+from fairattn.errors import FairattnError, first_line, listing, warn
+from fairattn.files import check_format, read_json, remove, write_json
+from fairattn.models import own_pictures
+from fairattn.models.export.exported import is_export
+from fairattn.models.formats import adapter_folder, timm_arguments, timm_folder
+from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
+from fairattn.models.lora import merged
+from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
+from fairattn.models.pretrained import tokenizer_of
+from fairattn.settings.sections import checked
+from fairattn.version import __version__
+
+FORMAT = 1
+DESCRIPTION = "fairattn.json"
+GENERATOR_DESCRIPTION = "generator.json"
+WEIGHTS = "weights.safetensors"
+_UNFINISHED = ".unfinished"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What turns a model into a predictor."""
+
+    classes: Sequence[str]
+    preprocessing: Preprocessing
+    positive: str | None = None
+
+
+def save(model: nn.Module, path: str | PathLike[str]) -> None:
+    """Write the model to a folder that `load` opens. It warns if `load` will need a fresh model as `base`.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        Debiased or not. A peft adapter is merged into the saved weights, and `model` keeps it.
+    path : str or path
+        A new or empty folder, or one that holds an earlier save.
+
+    Examples
+    --------
+    >>> import tempfile, timm, fairattn
+    >>> model = fairattn.debias(timm.create_model("vit_tiny_patch16_224", img_size=32, depth=1))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fairattn.save(model, folder)
+    """
+    write_model(model, Path(path), getattr(model, "fairattn_usage", None))
+
+
+def new_description(model: Any, usage: Usage | None) -> dict[str, Any]:
+    options = config_of(model)
+    return {
+        "format": FORMAT,
+        "version": __version__,
+        "library": "transformers" if is_transformers_model(model) else "torch",
+        "debias": options and options.model_dump(mode="json"),
+        "timm": None,
+        "classes": usage and list(usage.classes),
+        "positive": usage and usage.positive,
+        "preprocessing": usage and usage.preprocessing.describe(),
+    }
+
+
+def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
+    while isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel) or hasattr(model, "_orig_mod"):
+        model = getattr(model, "_orig_mod", None) or model.module
+    model = merged(model)
+    description = new_description(model, usage)
+    with staging(folder) as staged:
+        can_rebuild = _write_weights(model, staged, description)
+        if usage:
+            usage.preprocessing.save(staged)
+        is_plain_timm = description["timm"] and not description["debias"]
+        if is_plain_timm and (settings := timm_arguments.hub_config(model, description)):
+            write_json(staged / "config.json", settings)
+        write_json(staged / DESCRIPTION, description)
+    if not can_rebuild:
+        warn(
+            f"This {type(model).__name__} cannot be rebuilt from its name and arguments. Its weights are saved: open "
+            "them with fairattn.load(path, base=a_fresh_model)."
+        )
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Files move in one by one with the description last, so whatever else the folder holds stays."""
+    marker = folder / _UNFINISHED  # it lets the next save know a folder whose first one was cut off
+    is_ours = (folder / DESCRIPTION).is_file() or marker.is_dir()
+    if folder.exists() and not is_ours and (not folder.is_dir() or any(folder.iterdir())):
+        raise FairattnError(f"{folder} exists and holds no fairattn model. Save to a new folder.")
+    if marker.is_symlink():
+        marker.unlink()
+    staged = marker / "files"
+    remove(staged)
+    staged.mkdir(parents=True)
+    try:
+        yield staged
+        new = sorted(staged.iterdir(), key=lambda file: file.name == DESCRIPTION)
+        earlier = [*folder.glob("model*.safetensors*"), *folder.glob("config.json")]
+        stale = [file for file in earlier if not (staged / file.name).exists()]
+        for file in new:
+            file.replace(folder / file.name)
+        for file in stale:
+            file.unlink()
+    finally:
+        remove(staged)
+    remove(marker)
+
+
+def _write_weights(model: Any, folder: Path, description: dict[str, Any]) -> bool:
+    if description["library"] == "transformers":
+        from fairattn.models.formats import transformers_folder
+
+        transformers_folder.write(model, folder)
+        return transformers_folder.is_stock_class(type(model).__name__)
+    weights = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
+    save_file(weights, folder / WEIGHTS)
+    arguments = timm_arguments.describe(model)
+    if arguments is not None and _rebuilds(model, arguments, weights):
+        description["timm"] = arguments
+    return description["timm"] is not None
+
+
+def _rebuilds(model: Any, arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> bool:
+    """Whether a model made from the arguments takes the weights and then gives the same output."""
+    size = arguments["arguments"].get("img_size") or getattr(model, "pretrained_cfg", {}).get("input_size", (224, 224))
+    try:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            example = torch.randn(1, arguments["arguments"].get("in_chans", 3), *size[-2:])
+            rebuilt = timm_arguments.create(arguments)
+            if (options := config_of(model)) is not None:
+                apply_config(rebuilt, options)
+            rebuilt.load_state_dict(weights)
+            original = copy.deepcopy(model).to("cpu", torch.float32)
+            return torch.allclose(rebuilt.eval()(example), original.eval()(example), atol=1e-6, equal_nan=True)
+    except (RuntimeError, TypeError, ValueError, AssertionError, KeyError):
+        return False
+
+
+def model_folder(path: str | PathLike[str]) -> Path:
+    folder = Path(path).expanduser()
+    for candidate in (folder, folder / "model"):
+        if any((candidate / name).is_file() for name in (DESCRIPTION, "config.json", ADAPTER_SETTINGS)):
+            return candidate
+        if (candidate / GENERATOR_DESCRIPTION).is_file():
+            raise FairattnError(
+                f"{folder} holds a generator. Use `fairattn sample`, or in Python fairattn.generative.load_generator."
+            )
+    if (folder / "result.json").is_file() or (
+        folder.name in ("model", "plain", "candidate") and (folder.parent / "result.json").is_file()
+    ):
+        raise FairattnError(f"{folder} has lost its model. The command that made the run writes it again.")
+    if is_export(folder):
+        raise FairattnError(f"{folder} is an export, which only `predict` reads. Name the run that it came from.")
+    if (folder / "recipe.yaml").is_file():
+        raise FairattnError(f"The run in {folder} has no model yet. Run the same train command again to finish it.")
+    if checkpoints := sorted(path.name for path in folder.glob("checkpoint-*")):
+        raise FairattnError(f"{folder} holds Trainer's checkpoints. Name one of them: {listing(checkpoints)}.")
+    problem = "holds no saved model" if folder.exists() else "does not exist"
+    raise FairattnError(f"{folder} {problem}. Name a run folder, or one from fairattn.save or save_pretrained.")
+
+
+def description_of(folder: Path) -> dict[str, Any]:
+    """Ours, or else just the library that wrote the folder."""
+    if (folder / DESCRIPTION).is_file():
+        description = read_json(folder / DESCRIPTION)
+        check_format(description, FORMAT, folder / DESCRIPTION)
+        return description
+    if (folder / ADAPTER_SETTINGS).is_file():
+        return {"library": "peft"}
+    return {"library": "timm" if timm_folder.is_timm_folder(folder) else "transformers"}
+
+
+def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
+    """Open a run folder, or a folder from `save`, `save_pretrained` or Trainer, on the CPU and in evaluation mode.
+
+    Parameters
+    ----------
+    path : str or path
+        The folder. A peft adapter is merged into the model that it names.
+    base : torch.nn.Module, optional
+        A fresh model of the same architecture, for one that cannot be rebuilt from its folder. For an adapter, the
+        pretrained model that it was trained on.
+
+    Examples
+    --------
+    >>> import tempfile, timm, fairattn
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fairattn.save(timm.create_model("vit_tiny_patch16_224", img_size=32, depth=1), folder)
+    ...     fairattn.load(folder).training
+    False
+    """
+    folder = model_folder(path)
+    description = description_of(folder)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            if description["library"] == "transformers":
+                from fairattn.models.formats import transformers_folder
+
+                model = transformers_folder.read(folder, base)
+            elif description["library"] == "peft":
+                model = adapter_folder.read(folder, base)
+            elif description["library"] == "timm":
+                model = timm_folder.read(folder)
+            else:
+                model = _read_torch_model(folder, description, base)
+        if description.get("preprocessing"):
+            _attach_usage(model, folder, description)
+    except FairattnError:
+        raise
+    except (OSError, RuntimeError, ValueError, TypeError, KeyError, AttributeError, SafetensorError) as error:
+        fix = "Restore it from a copy" if base is None else "Check that `base` has the saved model's architecture"
+        raise FairattnError(f"Cannot open the model in {folder}: {first_line(error)}. {fix}.") from error
+    return model
+
+
+def _read_torch_model(folder: Path, description: dict[str, Any], base: nn.Module | None) -> nn.Module:
+    if base is None and description["timm"] is None:
+        raise FairattnError(f"The model in {folder} cannot be rebuilt from its folder. Pass a fresh one as base=.")
+    weights = load_file(folder / WEIGHTS)
+    model = timm_arguments.create(description["timm"]) if base is None else base
+    if description["debias"] is not None:
+        apply_config(model, checked(DebiasConfig, description["debias"], "debias"))
+    model.load_state_dict(weights)
+    return model.eval()
+
+
+def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None:
+    stored, classes = description["preprocessing"], [str(name) for name in description["classes"]]
+    preprocessing: Preprocessing = TensorPreprocessing()
+    if stored["kind"] == "text":
+        preprocessing = TextPreprocessing(
+            tokenizer_of(str(folder), model=model), int(stored["max_length"]), tuple(stored["columns"])
+        )
+    elif stored["kind"] == own_pictures.KIND:
+        preprocessing = own_pictures.read(stored, folder)
+    elif stored["kind"] == "image":
+        size, mean, std = int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"])
+        preprocessing = ImagePreprocessing(size, mean, std)
+        if not is_transformers_model(model):  # timm.data.resolve_model_data_config reads this
+            known = getattr(model, "pretrained_cfg", {}) | timm_arguments.data_config(stored)
+            model.pretrained_cfg = model.default_cfg = known | {"label_names": classes}
+    model.fairattn_usage = Usage(classes, preprocessing, description.get("positive"))

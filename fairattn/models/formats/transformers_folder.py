@@ -1,0 +1,73 @@
+"""Writing and opening Hugging Face model folders with their debiasing."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file
+
+from fairattn.attention import transformers_adapter
+from fairattn.attention.added import ADDED_WEIGHTS, added_modules, config_of, save_added_weights
+from fairattn.attention.anatomy import without_peft
+from fairattn.attention.config import DebiasConfig
+from fairattn.attention.wrap import apply_config
+from fairattn.errors import FairattnError, listing
+from fairattn.files import check_format, read_json
+from fairattn.models.pretrained import quiet_transformers
+from fairattn.settings.sections import checked
+
+# Under this variant name a plain from_pretrained finds no weights, and fails instead of dropping the debiasing.
+VARIANT = "debiased"
+
+
+def write(model: Any, folder: Path) -> None:
+    is_debiased = config_of(model) is not None
+    own = {name: tensor for name, tensor in model.state_dict().items() if "fairattn" not in name}
+    with quiet_transformers():
+        type(model).save_pretrained(model, folder, state_dict=own, variant=VARIANT if is_debiased else None)
+    if is_debiased:
+        save_added_weights(model, folder)
+
+
+def is_stock_class(name: str) -> bool:
+    import transformers
+
+    found = getattr(transformers, name, None) if name.isidentifier() else None
+    return isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)
+
+
+def read(folder: Path, base: Any = None) -> Any:
+    import transformers
+
+    settings = read_json(folder / "config.json")
+    name = str(next(iter(settings.get("architectures") or [""])))
+    if base is None and not is_stock_class(name):
+        raise FairattnError(f"{folder} holds a {name!r}, which transformers does not have. Pass a fresh one as base=.")
+    kind = getattr(transformers, name) if base is None else type(without_peft(base))
+    variant = VARIANT if any(folder.glob(f"model*{VARIANT}*")) else None
+    with quiet_transformers():
+        model, report = kind.from_pretrained(
+            folder,
+            variant=variant,
+            use_safetensors=True,
+            output_loading_info=True,
+            attn_implementation=None,
+            use_kernels=False,
+        )
+    # A base model that was built without its pooler gets one again, which nothing then reads.
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
+    if missing:
+        raise FairattnError(f"{folder} lacks the weights {listing(missing, 3)}. Restore it from a copy.")
+    if report["missing_keys"]:
+        model.pooler = None
+    if marker := settings.get("fairattn"):
+        check_format(marker, transformers_adapter.FORMAT, folder / "config.json")
+        added = folder / ADDED_WEIGHTS
+        if not added.is_file():
+            raise FairattnError(
+                f"{folder} is marked as debiased and lacks {added.name}. Restore that file. If the model went through "
+                "from_pretrained, its debiasing is lost: go back to the earlier folder and use fairattn.load."
+            )
+        options = {key: value for key, value in marker.items() if key != "format"}
+        apply_config(model, checked(DebiasConfig, options, "fairattn"))
+        added_modules(model).load_state_dict(load_file(added))
+    return model.eval()

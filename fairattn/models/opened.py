@@ -1,0 +1,209 @@
+"""An open model, with what its files say of its preprocessing, its classes and its last layer."""
+
+import copy
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+
+from fairattn.attention.anatomy import is_transformers_model
+from fairattn.data.config import DataConfig
+from fairattn.errors import FairattnError, first_line
+from fairattn.files import read_json
+from fairattn.models import pretrained
+from fairattn.models.classifier import call, linear_inputs
+from fairattn.models.embedding import reads_text
+from fairattn.models.formats import model_files, storage
+from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
+from fairattn.models.own_pictures import OwnImagePreprocessing
+from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+
+MOST_TOKENS, ENCODER_TOKENS = 65536, DataConfig.model_fields["max_length"].default
+TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+
+
+@dataclass(eq=False)
+class OpenModel:
+    model: Any
+    title: str
+    source: str | None  # the folder or name under which its tokenizer or picture settings are looked for first
+    tokenizer: Any = None  # the caller's, or its name
+    trust_remote_code: bool = False
+    loaded_from: str | None = None  # by the caller, for a model that was handed over in memory
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.source or os.devnull)
+
+    @property
+    def usage(self) -> storage.Usage | None:
+        return getattr(self.model, "fairattn_usage", None)
+
+    @property
+    def has_independent_classes(self) -> bool:
+        """Each has a sigmoid, and they share no softmax."""
+        config = self.model.config if is_transformers_model(self.model) else None
+        return config is not None and (config.num_labels == 1 or config.problem_type == "multi_label_classification")
+
+    def check_picks_one_class(self) -> None:
+        kind = getattr(getattr(self.model, "config", None), "problem_type", None)
+        if self.has_independent_classes or kind == "regression":
+            raise FairattnError(
+                f"{self.title} was trained for {kind or 'a single logit'}, and this takes a model that picks one class "
+                "for each row. `fairattn audit --score` can still check its scores."
+            )
+
+    @property
+    def classes(self) -> list[str]:
+        names: Any = getattr(self.model, "pretrained_cfg", {}).get("label_names") or ()
+        if self.usage:
+            return list(self.usage.classes)
+        if is_transformers_model(self.model):
+            names, count = self.model.config.id2label, self.model.config.num_labels
+        else:
+            count = self.model.get_submodule(self.head_name).out_features
+        if isinstance(names, dict):
+            names = [names.get(code, names.get(str(code), f"LABEL_{code}")) for code in range(count)]
+        return list(map(str, names)) if len(names) == count else numbered_classes(count)
+
+    @cached_property
+    def preprocessing(self) -> ImagePreprocessing | TextPreprocessing:
+        """That with which a classifier was trained."""
+        if self.usage is not None:
+            if isinstance(self.usage.preprocessing, ImagePreprocessing | TextPreprocessing):
+                return self.usage.preprocessing
+        elif type(self.model).__name__.endswith("ForImageClassification"):
+            is_timm = self.model.config.model_type == "timm_wrapper"
+            source = str(self.folder) if is_timm else self._having(PROCESSOR_FILES, "image processor", "Save")
+            with pretrained.loading(source):
+                return OwnImagePreprocessing.of_processor(source, self.trust_remote_code)
+        elif "SequenceClassification" in type(self.model).__name__ or (
+            self.trust_remote_code and reads_text(self.model)
+        ):
+            tokenizer = self._tokenizer()
+            longest = pretrained.longest_text(self.model, min(tokenizer.model_max_length, MOST_TOKENS))
+            return TextPreprocessing(tokenizer, longest, ())
+        elif getattr(self.model, "pretrained_cfg", None):
+            from timm.data import resolve_model_data_config
+
+            settings = resolve_model_data_config(self.model)
+            if fixed := getattr(getattr(self.model, "patch_embed", None), "img_size", None):
+                settings["input_size"] = (settings["input_size"][0], *fixed)
+            return OwnImagePreprocessing.of_timm(settings)
+        raise FairattnError(
+            f"{self.title} is a {type(self.model).__name__}, and does not record how to read pictures or texts into "
+            "classes. Give a timm or Hugging Face classifier, or a run on pictures or texts. To make one from an "
+            "encoder, use `fairattn fit DATA model.name=NAME`."
+        )
+
+    def picture_encoding(self, image_size: int | None) -> ImagePreprocessing:
+        """How an encoder reads pictures."""
+        if is_transformers_model(self.model) and self.model.main_input_name != "pixel_values":
+            raise FairattnError(f"The encoder {self.title!r} does not read pictures. Name one that does.")
+        if getattr(getattr(self.model, "config", None), "mask_ratio", 0):
+            raise FairattnError("This model hides random patches. Set its config.mask_ratio to 0.")
+        steps: Any = (
+            self.preprocessing if self.usage else pretrained.image_preprocessing(self.model, self.source, image_size)
+        )
+        return replace(steps, size=image_size or steps.size)
+
+    def text_encoding(self, max_length: int | None) -> TextPreprocessing:
+        """How an encoder reads texts."""
+        own: Any = self.preprocessing if self.usage else None
+        tokenizer = own.tokenizer if own and self.tokenizer is None else self._tokenizer()
+        wanted = max_length or (own.max_length if own else ENCODER_TOKENS)
+        return TextPreprocessing(tokenizer, pretrained.longest_text(self.model, wanted), ())
+
+    def _tokenizer(self) -> Any:
+        """It may set the model's padding token."""
+        given = self.tokenizer
+        if hasattr(given, "all_special_tokens"):
+            return pretrained.able_to_pad(copy.deepcopy(given), "tokenizer=", self.model)
+        if given is None:
+            given = self._having(TOKENIZER_FILES, "tokenizer", "In Python pass tokenizer=, or save")
+        elif not isinstance(given, str | os.PathLike):
+            raise FairattnError(f"The tokenizer is a {type(given).__name__}. Pass one of transformers, or its name.")
+        return pretrained.tokenizer_of(os.fspath(given), self.trust_remote_code, self.model)
+
+    def _having(self, files: tuple[str, ...], what: str, fix: str) -> str:
+        """Where they are. An adapter's or a checkpoint's folder often leaves them to the base model."""
+        for source in map(pretrained.inside_run, filter(None, (self.source, *self.bases()))):
+            if not Path(source).is_dir() or any(any(Path(source).glob(pattern)) for pattern in files):
+                return source
+        raise FairattnError(
+            f"{self.title} has no {what}, and names no base model that has one. {fix} the one that it was trained "
+            "with beside it, with save_pretrained."
+        )
+
+    def bases(self) -> list[str]:
+        """The pretrained models that its files say it was made from, the surest first."""
+        named: list[Any] = []
+        if (self.folder / ADAPTER_SETTINGS).is_file():
+            named.append(read_json(self.folder / ADAPTER_SETTINGS).get("base_model_name_or_path"))
+        if (
+            self.folder.name in ("model", "plain", "candidate")
+            and (result := self.folder.with_name("result.json")).is_file()
+        ):
+            record = read_json(result)
+            section = record.get("recipe", {}).get("model", {})
+            named.append(record.get("method", {}).get("encoder") or (section.get("pretrained") and section["name"]))
+        if (card := self.folder / model_files.CARD).is_file():
+            named.append(_base_in_card(card))
+        if is_transformers_model(self.model):
+            file = self.folder / "config.json"
+            named += [file.is_file() and read_json(file).get("_name_or_path"), self.loaded_from]
+        elif (known := getattr(self.model, "pretrained_cfg", {})).get("tag"):
+            named.append(f"{known['architecture']}.{known['tag']}")
+        return [name for name in dict.fromkeys(filter(None, named)) if isinstance(name, str) and not self._is(name)]
+
+    def _is(self, name: str) -> bool:
+        own = (self.folder, *[self.folder.parent] * (self.folder.name == "model"))
+        return name == self.title or Path(name).expanduser().resolve() in map(Path.resolve, own)
+
+    @cached_property
+    @torch.no_grad()
+    def head_name(self) -> str:
+        """The linear layer whose outputs are the logits."""
+        is_text = isinstance(self.preprocessing, TextPreprocessing)
+        items: list[Any] = [("so very good",)] if is_text else [Image.effect_mandelbrot((32, 32), (-2, -1, 1, 1), 9)]
+        try:
+            with linear_inputs(self.model) as ran:
+                logits = call(self.model, self.preprocessing(items if is_text else [items[0].convert("RGB")]))
+        except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError) as error:
+            raise FairattnError(
+                f"{self.title} does not run on what its own preprocessing gives: {first_line(error)}. "
+                "Check that both were saved together, and that it reads RGB pictures or texts."
+            ) from error
+        if logits.shape[1:] == (1,):
+            raise FairattnError(
+                f"{self.title} has a single-logit head, and `repair` needs a logit for each class. Give its last layer "
+                "a first row of zeros and num_labels=2: softmax then gives the chances that the sigmoid did."
+            )
+        last = self.model.get_submodule(ran[0][0])(ran[0][1]) if ran else logits[:0]
+        last = last[:, -1] if last.ndim == 3 and is_text else last  # a decoder's head scores every token
+        if last.shape != logits.shape or not torch.allclose(last, logits, atol=1e-5):
+            raise FairattnError(
+                f"The logits of {self.title} do not come from one last linear layer, which is all that `repair` "
+                "changes: it has two heads, a convolution for a head, or none. Train another with `fairattn fit`."
+            )
+        return ran[0][0]
+
+
+def numbered_classes(count: int) -> list[str]:
+    return [f"LABEL_{code}" for code in range(count)]
+
+
+def _base_in_card(card: Path) -> Any:
+    from huggingface_hub import metadata_load
+    from yaml import YAMLError
+
+    try:
+        named = (metadata_load(card) or {}).get("base_model")
+    except (ValueError, YAMLError):
+        return None
+    return next(iter(named), None) if isinstance(named, list) else named

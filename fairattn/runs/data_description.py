@@ -1,0 +1,61 @@
+"""What the user is told of the data before training, and what the result keeps of it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from fairattn.columns import encode_groups
+from fairattn.console import note
+from fairattn.data.splits.parts import Split, Splits
+from fairattn.runs.overlap import OVERLAPS
+from fairattn.training.true_groups import Columns, has_value
+
+_SHOWN = 8
+
+
+def _counts(split: Split, classes: tuple[str, ...], allowed: Columns | None) -> dict[str, Any]:
+    groups, names = encode_groups(split.sensitive if allowed is None else allowed, len(split))
+    unread = (
+        0 if allowed is None else has_value(split.sensitive, len(split)).sum() - has_value(allowed, len(split)).sum()
+    )
+    return {
+        "rows": len(split),
+        "classes": dict(zip(classes, np.bincount(split.labels, minlength=len(classes)).tolist(), strict=True)),
+        "groups": dict(zip(names, np.bincount(groups[groups >= 0], minlength=len(names)).tolist(), strict=True)),
+        "rows_without_group": int((groups < 0).sum()),
+        **({"rows_with_unread_group": int(unread)} if unread else {}),
+    }
+
+
+def _line(counts: dict[str, int]) -> str:
+    shown = Counter(counts).most_common(_SHOWN) if len(counts) > _SHOWN else counts.items()
+    more = f"; {len(counts) - _SHOWN:,} more" if len(counts) > _SHOWN else ""
+    return "; ".join(f"{name}: {count:,}" for name, count in shown) + more
+
+
+def describe_data(splits: Splits, allowed: dict[str, Columns] | None = None) -> dict[str, Any]:
+    """A split that is in `allowed` has only those of its sensitive values counted."""
+    overlaps = {
+        key: int(np.isin(getattr(splits, counted).digests, getattr(splits, other).digests).sum())
+        for key, (counted, other, _) in OVERLAPS.items()
+    }
+    return {
+        "fingerprint": splits.fingerprint(),
+        "classes": list(splits.classes),
+        "positive": splits.positive,
+        "sensitive": list(splits.test.sensitive),
+        "splits": {name: _counts(split, splits.classes, (allowed or {}).get(name)) for name, split in splits.items()},
+        "dropped": splits.dropped,
+        **overlaps,
+    }
+
+
+def announce(description: dict[str, Any]) -> None:
+    for name, counts in description["splits"].items():
+        groups = f" Groups {_line(counts['groups'])}." if counts["groups"] else " No groups."
+        if unread := counts.get("rows_with_unread_group"):
+            groups = groups * bool(counts["groups"]) + f" The groups of {unread:,} rows are not read."
+        elif counts["groups"] and counts["rows_without_group"]:
+            groups += f" {counts['rows_without_group']:,} rows have no group."
+        note(f"{name}: {counts['rows']:,} rows. Classes {_line(counts['classes'])}.{groups}")

@@ -1,0 +1,53 @@
+"""All the settings of one run, checked. A run folder keeps them as recipe.yaml."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from fairattn.settings.sections import Settings, checked
+from fairattn.settings.yaml_text import dump_yaml
+from fairattn.training.config import TrainConfig
+
+FORMAT = 1
+
+Data = TypeVar("Data", bound=Settings)
+Model = TypeVar("Model", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[Data, Model]):
+    task: str
+    data: Data
+    model: Model
+    method_name: str
+    method: Any
+    train: TrainConfig
+    score: Any
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "task": self.task,
+            "data": self.data.model_dump(mode="json"),
+            "model": self.model.model_dump(mode="json"),
+            "method": {"name": self.method_name, **self.method.model_dump(mode="json")},
+            "train": self.train.model_dump(mode="json"),
+            **({"score": score} if (score := self.score.model_dump(mode="json")) else {}),
+        }
+
+    def to_yaml(self) -> str:
+        return dump_yaml(self.to_dict())
+
+
+def checked_recipe(
+    content: Mapping[str, Any], data: type[Data], model: type[Model], method: type[Settings], score: type[Settings]
+) -> Recipe[Data, Model]:
+    """`content` names its task and its method. The other arguments are the classes of its sections."""
+    source: Any = checked(data, content["data"], "data")
+    if source.root is not None:
+        source = source.model_copy(update={"root": str(Path(source.root).expanduser().absolute())})
+    own = checked(method, {key: value for key, value in content["method"].items() if key != "name"}, "method")
+    network, train = checked(model, content["model"], "model"), checked(TrainConfig, content.get("train", {}), "train")
+    scoring = checked(score, content.get("score", {}), "score")
+    return Recipe(content["task"], source, network, content["method"]["name"], own, train, scoring)

@@ -1,1 +1,0 @@
-"""The recipe's schema and files, and each task's runner."""

@@ -1,0 +1,1 @@
+"""Rows through the frozen layers, and the cache of what comes out."""

@@ -1,0 +1,122 @@
+"""An untrained classifier with the feeds that suit it, and running any copy of it over a split."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairattn.attention.collective import sum_over_processes
+from fairattn.console import progress
+from fairattn.data.splits.parts import Split
+from fairattn.devices import Halving
+from fairattn.errors import FairattnError
+from fairattn.models.classifier import Classifier
+from fairattn.models.embedding import embedding, reads_text
+from fairattn.models.preprocessing import ModelInputs, Preprocessing
+from fairattn.training.batches import inference_batches
+from fairattn.training.encoding.choosing_precision import chosen_arithmetic
+from fairattn.training.encoding.feed import Feed
+from fairattn.training.encoding.precision import Arithmetic, Precision
+from fairattn.training.session import Session
+
+
+class Backbone:
+    def __init__(self, title: str, template: Classifier, preprocessing: Preprocessing, session: Session) -> None:
+        self.title, self.preprocessing, self.session = title, preprocessing, session
+        self.template = template.to(session.device).eval()
+        self.feeds: dict[str, Feed] = {}
+        self._flops: dict[str, int] = {}
+        self._halving = Halving()
+        self._arithmetic = Arithmetic(self.template, session)
+
+    @property
+    def precision(self) -> Precision | None:
+        """In which the training rows were cached, if `train.encoder_precision` chose it."""
+        return self._arithmetic.precision if any(feed.cached for feed in self.feeds.values()) else None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.template.frozen_fingerprint()
+
+    def connect(self, name: str, split: Split, *, augment: bool = False, is_shared: bool = True) -> None:
+        """Make a split's feed. Filling its cache is charged apart, so call this outside any stage."""
+        feed = self.feeds[name] = Feed(split.inputs, self.preprocessing, augment=augment)
+        if self.template.frozen_layers is not None and self.session.config.cache:
+            fingerprint = self.fingerprint + self.template.frozen_description() + split.inputs_fingerprint
+            if name == "train" and not feed.reason_not_to_cache:
+                self._arithmetic = chosen_arithmetic(self.template, self.session, feed, fingerprint)
+            # The test rows meet the model as it is saved.
+            arithmetic = (
+                self._arithmetic if name in ("train", "validation") else Arithmetic(self.template, self.session)
+            )
+            feed.use_cache(arithmetic, self.session, fingerprint, f"{self.title}, {name}")
+        if feed.cached is not None:
+            ledger = self.session.shared if is_shared else self.session.ledger
+            ledger[f"encode {name} ({self.title})"] = feed.cached.cost
+
+    @torch.no_grad()
+    def map(
+        self, name: str, function: Callable[[ModelInputs], Tensor], work: str, rows: np.ndarray | None = None
+    ) -> Tensor:
+        """`function`'s result for each row, in order, on every process. Each row is run once, by one process.
+
+        `work` names the function, so that its operations are counted only once for each shape.
+        """
+        session, feed, accelerator = self.session, self.feeds[name], self.session.accelerator
+        rows = np.arange(len(feed)) if rows is None else rows
+        batches = inference_batches(rows, max(32, session.config.batch_size // accelerator.num_processes), feed.lengths)
+        mine = batches[accelerator.process_index :: accelerator.num_processes]
+        result = None
+
+        def run(part: ModelInputs) -> Tensor:
+            inputs, shape = feed.load(part["rows"].numpy(), session.device)
+            with session.meter.flops.counting(self._flops, work + shape), accelerator.autocast():
+                return function(inputs).float()
+
+        with progress(f"reading {name}", len(mine)) as advance:
+            for done, places in enumerate(mine, start=1):
+                if done < len(mine) and self._halving.most_rows is None:
+                    feed.expect(rows[mine[done]], session.device)
+                values = self._halving(run, {"rows": torch.from_numpy(rows[places])})
+                if result is None:
+                    result = values.new_zeros(len(rows), values.shape[1])
+                result[places] = values
+                advance(done)
+        width = int(session.sum(0 if result is None or not accelerator.is_main_process else result.shape[1])[0])
+        result = sum_over_processes(torch.zeros(len(rows), width, device=session.device) if result is None else result)
+        if not result.isfinite().all():
+            raise FairattnError(
+                f"The model gives NaN or infinity on the {name} split. Lower train.lr, and check the inputs for NaN."
+            )
+        return result.cpu()
+
+    def logits(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
+        model.eval()
+        return self.map(name, lambda inputs: model(inputs).logits, "model", rows)
+
+    def features(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
+        model.eval()
+        return self.map(name, lambda inputs: model(inputs).features, "model", rows)
+
+    def embeddings(self, name: str, rows: np.ndarray | None = None) -> Tensor:
+        """The untrained encoder's last layer, as `embed` pools it."""
+        if self.template.anatomy is None and not reads_text(self.template.model):
+            return self.features(self.template, name, rows)
+        return self.map(name, lambda inputs: embedding(self.template, inputs), "embedding", rows)
+
+    def summaries(self, name: str, rows: np.ndarray | None = None) -> Tensor:
+        """The first token beside the mean of the others, after the frozen layers or else the whole encoder."""
+        model = self.template
+        if model.anatomy is None:
+            return self.features(model, name, rows)
+
+        def summarise(inputs: ModelInputs) -> Tensor:
+            tokens = inputs["tokens"] if "tokens" in inputs else model.encode(inputs)
+            if "attention_mask" not in inputs:
+                return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1)
+            real = inputs["attention_mask"][:, 1:, None]
+            return torch.cat([tokens[:, 0], (tokens[:, 1:] * real).sum(1) / real.sum(1).clamp_min(1)], dim=1)
+
+        return self.map(name, summarise, "summary", rows)

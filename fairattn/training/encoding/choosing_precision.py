@@ -1,0 +1,56 @@
+"""From `train.encoder_precision` to the arithmetic that a run's cache is filled in."""
+
+import numpy as np
+from accelerate.utils import broadcast_object_list
+
+from fairattn.console import note
+from fairattn.models.classifier import Classifier
+from fairattn.training.encoding.feed import Feed
+from fairattn.training.encoding.precision import SAMPLE_ROWS, Arithmetic, Precision, SampleCheck
+from fairattn.training.session import Session
+
+FEWEST_OPERATIONS = 2e12  # some ten seconds of a CPU; with less to encode, `auto` does not check
+LEAST_GAIN = 1.3  # for which `auto` leaves float32
+LEAST_NAMED_GAIN = 0.75  # below 1, so that timing noise does not undo a named precision
+_FASTEST_FIRST: tuple[Precision, ...] = ("int8", "bfloat16")
+
+
+def chosen_arithmetic(model: Classifier, session: Session, feed: Feed, fingerprint: str) -> Arithmetic:
+    """`feed` holds the training rows. The first process decides for all."""
+    wanted = session.config.encoder_precision
+    is_plain_cpu = session.device.type == "cpu" and session.accelerator.mixed_precision == "no"
+    if wanted is None or (wanted == "auto" and not is_plain_cpu):
+        return Arithmetic(model, session)
+    if wanted == "float32":
+        return Arithmetic(model, session, wanted)
+    rivals = [Arithmetic(model, session, name) for name in (_FASTEST_FIRST if wanted == "auto" else [wanted])]
+    rivals.append(Arithmetic(model, session, "float32"))
+    with session.charging("precision check"):
+        place = _choose(rivals, session, feed, fingerprint) if session.accelerator.is_main_process else 0
+    return rivals[broadcast_object_list([place])[0]]
+
+
+def _choose(rivals: list[Arithmetic], session: Session, feed: Feed, fingerprint: str) -> int:
+    """The place of the first that passes. The last is float32."""
+    model, is_auto, last = rivals[0].model, session.config.encoder_precision == "auto", len(rivals) - 1
+    for place, rival in enumerate(rivals if is_auto else rivals[:last]):  # so a resumed run keeps its features
+        if feed.is_in_cache(rival, fingerprint):
+            return place
+    layers = model.anatomy.layers[: model.frozen_layers] if model.anatomy else []
+    weights = sum(weight.numel() for layer in layers for weight in layer.parameters())
+    if is_auto and 2 * weights * feed.layout(model, session).lengths.sum() < FEWEST_OPERATIONS:
+        return last
+    rows = np.unique(np.linspace(0, len(feed) - 1, SAMPLE_ROWS).astype(int))
+    sample = {name: tensor.to(session.device) for name, tensor in feed.prepare(rows).items()}
+    check, objections = SampleCheck(model, session, sample), []
+    for place, rival in enumerate(rivals[:last]):
+        if (objection := check.objection(rival, LEAST_GAIN if is_auto else LEAST_NAMED_GAIN)) is None:
+            note(f"The frozen encoder reads the training and validation rows in {rival.precision}.")
+            return place
+        objections.append(f"{rival.precision} {objection}")
+    message = f"The encoder stays in float32: {'; '.join(objections)}."
+    if is_auto:
+        note(message)
+    else:
+        session.warn(message)
+    return last

@@ -1,0 +1,135 @@
+"""A split's inputs as the model takes them, from the cache or prepared on the fly. It holds no labels or groups."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from fairattn.console import note
+from fairattn.data.inputs import Inputs
+from fairattn.devices import Halving, moved, pinned
+from fairattn.models.classifier import Classifier
+from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, Preprocessing, TextPreprocessing
+from fairattn.prefetch import prefetched, workers_for
+from fairattn.training.batches import inference_batches
+from fairattn.training.encoding import cache
+from fairattn.training.encoding.precision import Arithmetic
+from fairattn.training.session import Session
+
+TOKENS_PER_ENCODING_BATCH = {"cpu": 2048, "other": 32768}  # a CPU is fastest while a batch fits its own caches
+
+
+def shape_key(inputs: ModelInputs) -> str:
+    mask = inputs.get("attention_mask")
+    shapes = [(name, *tensor.shape) for name, tensor in inputs.items()]
+    return repr((shapes, mask is not None and bool(mask.all())))  # models drop a mask that hides nothing
+
+
+class Feed:
+    def __init__(self, inputs: Inputs, preprocessing: Preprocessing, *, augment: bool = False) -> None:
+        self.inputs, self.preprocessing, self.augment = inputs, preprocessing, augment
+        self.cached: cache.CachedTokens | None = None
+        self.lengths: np.ndarray | None = None
+        self._reader = ThreadPoolExecutor(1)  # its thread starts with its first task, and ends with the feed
+        self._expected: dict[tuple[bytes, int | None], Future[ModelInputs]] = {}
+        if isinstance(preprocessing, TextPreprocessing):
+            blocks = inference_batches(np.arange(len(inputs)), 4096)
+            self.lengths = np.concatenate(
+                [preprocessing.lengths([inputs.get(int(r)) for r in rows]) for rows in blocks]
+            )
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def prepare(self, rows: np.ndarray, seed: int | None = None) -> ModelInputs:
+        """The model's own inputs. A `seed` switches augmentation on, where the recipe has it."""
+        size = self.preprocessing.decoded_size if isinstance(self.preprocessing, ImagePreprocessing) else None
+        randoms = [np.random.default_rng([seed, row]) for row in rows] if self.augment and seed is not None else None
+        return self.preprocessing([self.inputs.get(int(row), size) for row in rows], randoms)
+
+    def _prepare_for(self, rows: np.ndarray, device: torch.device, seed: int | None = None) -> ModelInputs:
+        workers = min(workers_for(device.type), len(rows)) if self.inputs.is_thread_safe else 1
+        if workers < 2:
+            return pinned(self.prepare(rows, seed), device)
+        parts = list(prefetched(lambda part: self.prepare(part, seed), np.array_split(rows, workers), workers))
+        return pinned({name: torch.cat([part[name] for part in parts]) for name in parts[0]}, device)
+
+    def expect(self, rows: np.ndarray, device: torch.device, seed: int | None = None) -> None:
+        """Start decoding pictures for a `load` that is to come."""
+        if self.cached is None and self.inputs.is_thread_safe and device.type != "cpu":
+            self._expected[rows.tobytes(), seed] = self._reader.submit(self._prepare_for, rows, device, seed)
+
+    def load(self, rows: np.ndarray, device: torch.device, seed: int | None = None) -> tuple[ModelInputs, str]:
+        if self.cached is None:
+            ahead = self._expected.pop((rows.tobytes(), seed), None)
+            inputs = ahead.result() if ahead else self._prepare_for(rows, device, seed)
+        else:
+            tokens, real = self.cached.read(rows)
+            inputs = {"tokens": torch.from_numpy(tokens)}
+            if self.lengths is not None:
+                inputs["attention_mask"] = torch.from_numpy(real)
+            inputs = pinned(inputs, device)
+        there = {name: moved(tensor, device) for name, tensor in inputs.items()}
+        if "tokens" in there:
+            there["tokens"] = there["tokens"].float()
+        return there, shape_key(inputs)
+
+    @property
+    def reason_not_to_cache(self) -> str | None:
+        if self.augment:
+            return "augmentation is random"
+        # Tensors from the user's data set may be augmented there, so only pictures and texts are cached.
+        return "the data set's tensors may be random" if self.inputs.kind == "tensor" else None
+
+    def layout(self, model: Classifier, session: Session) -> cache.Layout:
+        first = {name: tensor.to(session.device) for name, tensor in self.prepare(np.arange(1)).items()}
+        _, count, width = model.encode(first).shape
+        return cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
+
+    def _key(self, arithmetic: Arithmetic, fingerprint: str) -> str:
+        parts = (cache.FORMAT, fingerprint, self.preprocessing.fingerprint(), arithmetic.key)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+    def is_in_cache(self, arithmetic: Arithmetic, fingerprint: str) -> bool:
+        """Whole or in part."""
+        return os.path.isfile(cache.features_folder() / self._key(arithmetic, fingerprint) / cache.INFO)  # noqa: PTH113  (never raises)
+
+    def use_cache(self, arithmetic: Arithmetic, session: Session, fingerprint: str, title: str) -> None:
+        """Read from the cache from now on, filling it first if need be. `fingerprint` stands for weights and data."""
+        if self.reason_not_to_cache:
+            note(f"{title}: encoding on the fly, because {self.reason_not_to_cache}")
+            return
+        accelerator, layout = session.accelerator, self.layout(arithmetic.model, session)
+        budget = TOKENS_PER_ENCODING_BATCH["cpu" if session.device.type == "cpu" else "other"]
+        batches = inference_batches(np.arange(len(self)), max(1, int(budget // layout.lengths.mean())), self.lengths)
+        with accelerator.local_main_process_first():
+            try:
+                self.cached = cache.open_or_fill(
+                    self._key(arithmetic, fingerprint),
+                    title,
+                    layout,
+                    batches,
+                    lambda remaining: self._encode(arithmetic, session, remaining),
+                    lambda: session.meter.read(fresh=True),
+                    is_checked=not accelerator.is_local_main_process,
+                )
+            except cache.CannotCache as reason:
+                note(f"{title}: encoding on the fly, because {reason}")
+        if session.sum(self.cached is None)[0]:  # every process must take the same path
+            self.cached = None
+
+    def _encode(self, arithmetic: Arithmetic, session: Session, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
+        known, halving, device = dict[str, int](), Halving(), session.device
+
+        def encode(inputs: ModelInputs) -> torch.Tensor:
+            with session.meter.flops.counting(known, shape_key(inputs)):
+                return arithmetic.encode({name: moved(tensor, device) for name, tensor in inputs.items()})
+
+        for inputs in prefetched(lambda rows: self._prepare_for(rows, device), batches, workers=1, ahead=1):
+            tokens = halving(encode, inputs)
+            if not tokens.abs().amax() < torch.finfo(torch.float16).max:
+                raise cache.CannotCache("its features do not fit float16")
+            yield tokens.half().cpu().numpy()

@@ -1,0 +1,77 @@
+"""What `fit` and `repair` give back."""
+
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairattn.errors import FairattnError
+from fairattn.files import replacing
+from fairattn.models.formats.storage import load
+from fairattn.reports.pages import render
+from fairattn.reports.verdict import verdict_line, verdict_parts
+from fairattn.runs.result import Result
+from fairattn.wording import called_from
+from fairattn.workflows.predict import predictions
+from fairattn.workflows.trained_run import TrainedRun
+
+
+@dataclass(frozen=True, repr=False)
+class FitResult(Result):
+    """A finished run of `fit` or `repair`. A notebook shows its verdict and tables.
+
+    Attributes
+    ----------
+    verdict : dict
+        Its `outcome`, the `text` that says why, and the `next_step`.
+    model : torch.nn.Module
+        The model that ships, on the CPU.
+    test, cost, record : dict
+        That model's audit on the test rows, what the run cost, and all of result.json.
+    path : Path
+        The run folder. Without `out` it is temporary, and goes when this object does.
+    """
+
+    _temporary: Any = None  # deletes the folder once nothing refers to it
+
+    @property
+    def verdict(self) -> dict[str, Any]:
+        return self.record["verdict"]
+
+    @cached_property
+    def model(self) -> Any:
+        return load(self.path)
+
+    @cached_property
+    def _run(self) -> TrainedRun:
+        return TrainedRun(self.path)
+
+    @called_from("python")
+    def predict(self, inputs: Any, **options: Any) -> pd.DataFrame:
+        """As `fairattn.predict`, with the model that ships."""
+        return predictions(self._run, inputs, **options)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Copy the run into a new or empty folder, which the commands and `fairattn.load` then take."""
+        path = Path(folder).expanduser()
+        if path.resolve() == self.path.resolve():
+            return path
+        if path.resolve().is_relative_to(self.path.resolve()) or (
+            path.exists() and (path.is_file() or any(path.iterdir()))
+        ):
+            raise FairattnError(f"{path} is in use, or is part of the run. Save to a new folder.")
+        with replacing(path.absolute()) as temporary:
+            temporary.mkdir()
+            shutil.copytree(self.path, temporary, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+        return path
+
+    def __repr__(self) -> str:
+        return f"{verdict_line(self.verdict)} {self.verdict['next_step']}"
+
+    @called_from("python")
+    def _repr_html_(self) -> str:
+        return render("notebook.html", parts=verdict_parts(self))

@@ -1,0 +1,85 @@
+"""What `fit` and `repair` share: from their options to settings, from data to splits, and from a run to its result."""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from fairattn.data.config import FROM_PYTHON
+from fairattn.data.guess import guess_data
+from fairattn.data.loading import load_splits
+from fairattn.data.sources import frames, python
+from fairattn.data.splits.parts import Splits
+from fairattn.errors import FairattnError
+from fairattn.files import scratch
+from fairattn.reports.run_report import write_report
+from fairattn.runs.lifecycle import Run, run_in, under_stored_rules
+from fairattn.runs.recipe import Recipe
+from fairattn.settings.overrides import merged, parse_overrides
+from fairattn.training.session import Session
+from fairattn.workflows.fit_result import FitResult
+
+Changes = Mapping[str, Any] | Sequence[str]
+Columns = str | Sequence[str] | None
+Folder = str | os.PathLike[str] | None
+_SECTIONS = ("data", "model", "method", "train")
+
+
+def as_names(names: Any, flag: str) -> list[str]:
+    """A DataFrame's columns may also be numbered."""
+    listed = [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
+    if not all(isinstance(name, str | int) for name in listed):
+        raise FairattnError(f"{flag} takes the name of a column of the data, and got a {type(names).__name__}.")
+    return list(map(str, listed))
+
+
+def checked_changes(command: str, settings: Changes, **options: Any) -> dict[str, Any]:
+    """The user's settings by section, with the method's keys that options have set. None is an option left out."""
+    changes = dict(settings) if isinstance(settings, Mapping) else parse_overrides(as_names(settings, "settings"))
+    if set(changes) - set(_SECTIONS) or not all(isinstance(section, Mapping) for section in changes.values()):
+        raise FairattnError(
+            f"`{command}` takes keys of data, model, method and train, such as train.seed=1. For another task or "
+            "recipe, use `train`."
+        )
+    given, method = {key: value for key, value in options.items() if value is not None}, changes.get("method", {})
+    if twice := [key for key, value in given.items() if method.get(key, value) != value]:
+        raise FairattnError(f"An option and method.{twice[0]} say different things. Remove one.")
+    return {name: {} for name in _SECTIONS} | merged(changes, {"method": dict(method) | given})
+
+
+class Source:
+    """The user's data, with the `data` section that reads them."""
+
+    def __init__(
+        self, data: Any, given: Mapping[str, Any], target: Any, inputs: Columns, sensitive: Columns, **reading: Any
+    ) -> None:
+        """`reading` has `skip_broken` and `encoding`."""
+        targets, groups = as_names(target, "--target"), as_names(sensitive, "--sensitive")
+        if targets[1:]:
+            raise FairattnError("--target takes one column of classes. Make a model for each.")
+        is_named = isinstance(data, str | os.PathLike)
+        self._rows = None if is_named else python.by_split(data, encoding=given.get("encoding", reading["encoding"]))
+        if self._rows is None or all(map(frames.is_frame, self._rows.values())):
+            columns: dict[str, Any] = {"target": next(iter(targets), None), "inputs": as_names(inputs, "--input")}
+            self.section = guess_data(
+                self._rows or os.fspath(data), given=given, sensitive=groups, **columns, **reading
+            )[0]
+        else:  # tuples have no columns to guess
+            self.section = {"sensitive": groups, "skip_broken_images": reading["skip_broken"], **given}
+        self.section |= {} if is_named else {"name": FROM_PYTHON, "root": None}
+
+    def read(self, recipe: Recipe, out: Folder) -> tuple[Recipe, Splits]:
+        recipe = recipe if out is None else under_stored_rules(Path(out), recipe)
+        return recipe, load_splits(recipe.data, self._rows)
+
+
+def run(recipe: Recipe, splits: Splits, out: Folder, new_run: Callable[[Splits, Session], Run]) -> FitResult:
+    """Without `out`, the run lies in the cache for as long as its result lives."""
+    if out is None and os.environ.get("WORLD_SIZE", "1") != "1":
+        raise FairattnError("Several processes need a folder to share. Name one with --out.")
+    with ExitStack() as stack:
+        folder = Path(out if out is not None else stack.enter_context(scratch(tempfile.TemporaryDirectory)))
+        found = run_in(folder, recipe, lambda: splits, new_run, write_report)
+        return FitResult(found.path, found.record, stack.pop_all())

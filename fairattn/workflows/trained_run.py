@@ -1,0 +1,149 @@
+"""A finished run together with the labelled rows that a command gives it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairattn.data.config import FROM_PYTHON, RULES, DataConfig
+from fairattn.data.held_out import held_out_rows, in_the_models_order
+from fairattn.data.loading import load_splits
+from fairattn.data.splits.assemble import positive_class
+from fairattn.data.splits.parts import Split
+from fairattn.data.survey import survey
+from fairattn.data.values import column_key
+from fairattn.errors import FairattnError, listing, warn
+from fairattn.fitting.repair_config import RepairData
+from fairattn.models.formats.storage import model_folder
+from fairattn.models.opening import open_model
+from fairattn.models.predictor import Predictor
+from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.prefetch import prefetched, workers_for
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.result import Result, read_result
+from fairattn.settings.overrides import data_changes
+from fairattn.settings.sections import checked
+from fairattn.workflows.stored_model import StoredModel
+
+_MNIST = ("t10k-*", "test-*-of-*.parquet", "MNIST/raw")
+# By these files a folder is known to hold the published data set, and not the user's own rows.
+_PUBLISHED = {
+    "celeba": ("list_attr_celeba.*", "test-*-of-*.parquet", "dataset_dict.json"),
+    "multinli": ("*dev_matched.*", "validation_matched*"),
+    "mnist": _MNIST,
+    "colored_mnist": _MNIST,
+    "waterbirds": ("001.*",),
+}
+_FIXED_BY_THE_MODEL = ("image_size", "max_length", "augment")
+_FOR_TRAINING = ("split", "split_by", "validation_share", "test_share", "imbalance")
+
+
+class TrainedRun(StoredModel):
+    predictor: Predictor
+
+    def __init__(self, path: Path, tokenizer: Any = None) -> None:
+        predictor = Predictor(open_model(path, tokenizer=tokenizer))
+        model = model_folder(path).absolute()
+        self.folder = RunFolder(model.parent)
+        self.result: Result | None = None
+        if self.folder.model == model and self.folder.result.is_file():
+            self.result = read_result(self.folder.path)
+        self.trained_on: dict[str, Any] = self.result.record["recipe"]["data"] if self.result else {}
+        super().__init__(predictor, model, self.trained_on.get("image"), workers_for(predictor.device.type))
+
+    def _owns(self, path: Path) -> bool:
+        return super()._owns(path) or (self.result is not None and self.folder.owns(path))
+
+    def items(self, split: Split, rows: np.ndarray | None = None) -> Iterator[Any]:
+        size = getattr(self.predictor.preprocessing, "decoded_size", None)
+        numbers = range(len(split)) if rows is None else rows.tolist()
+        workers = self._workers if split.inputs.is_thread_safe else 1
+        return prefetched(lambda row: split.inputs.get(row, size), numbers, workers)
+
+    def validation_rows(self, overrides: Sequence[str] = ()) -> Split:
+        """The run's own, read again from where its data lie."""
+        if self.result is None or self.trained_on["name"] == FROM_PYTHON:
+            raise FairattnError(f"{self.predictor.title} does not record where its data are. Name a table or folder.")
+        section = self.trained_on | self._changes(overrides, _FIXED_BY_THE_MODEL)
+        splits = load_splits(checked(RepairData if self.result.task == "repair" else DataConfig, section, "data"))
+        if self.result.task == "repair":
+            splits = in_the_models_order(splits, self.predictor.classes)
+        if list(splits.classes) != self.predictor.classes:
+            raise FairattnError(f"The data of {self.folder.path} now have other classes. Point data.root at the old.")
+        return splits.validation
+
+    def labelled_rows(
+        self, data: Path, overrides: Sequence[str] = (), skip_broken: bool = False, encoding: str | None = None
+    ) -> Split:
+        """All rows of new data, or their test split if they have one. Columns are named as in training."""
+        changes = {"skip_broken_images": skip_broken} | ({"encoding": encoding} if encoding else {})
+        changes |= self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "root", "subset"))
+        split = held_out_rows(self._config_for(data, changes), self.predictor.classes)
+        if (split.inputs.kind == "image") != (self.predictor.image_size is not None):
+            raise FairattnError(f"{data} holds {split.inputs.kind}s, which this model does not read. Give other data.")
+        if self.result and self._was_trained_on(data) and len(split) > self.result.test["n"]:
+            warn(
+                f"The model was trained on {data}, so these figures count rows that it has seen, and flatter it. "
+                f"Its audit on the {self.result.test['n']:,} rows that were held out is in {self.folder.report}."
+            )
+        return split
+
+    def positive(self, overrides: Sequence[str] = ()) -> str | None:
+        """The class whose misses equal opportunity counts: as the user says now, or else as in training."""
+        usage = getattr(self.predictor.model, "fairattn_usage", None)
+        trained = self.result.record["data"]["positive"] if self.result else usage and usage.positive
+        section = {"name": "table", "positive": self._changes(overrides).get("positive", trained)}
+        return positive_class(self.predictor.classes, checked(DataConfig, section, "data"))
+
+    def _changes(self, overrides: Sequence[str], refused: Sequence[str] = ()) -> dict[str, Any]:
+        changes = data_changes(overrides, "A trained model")
+        for key in refused:
+            if key in changes and changes[key] != self.trained_on.get(key):
+                reason = (
+                    "the data are named already"
+                    if key in ("root", "subset")
+                    else "it acts only when a model is trained"
+                )
+                raise FairattnError(f"data.{key} would have no effect here, because {reason}. Remove it.")
+        return changes
+
+    def _was_trained_on(self, data: Path) -> bool:
+        return bool(self.trained_on.get("root")) and Path(self.trained_on["root"]).resolve() == data.resolve()
+
+    def _config_for(self, data: Path, changes: dict[str, Any]) -> DataConfig:
+        if not data.exists():
+            raise FairattnError(f"{data} does not exist. Name a table, or a folder of pictures by class.")
+        section = {key: value for key, value in self.trained_on.items() if key not in _FOR_TRAINING}
+        section |= {"root": str(data), "limit": None, "rules": RULES}
+        section |= {} if self._was_trained_on(data) else {"encoding": None}
+        marks = _PUBLISHED.get(self.trained_on.get("name", ""), ())
+        if not any(any(data.glob(depth + mark)) for mark in marks for depth in ("", "*/")):
+            named = checked(DataConfig, {"name": "table"} | section | changes, "data")
+            section |= self._own_layout(data, named, changes)
+        config = checked(DataConfig, section | changes, "data")
+        trained = checked(DataConfig, {"name": "table"} | self.trained_on, "data")
+        edges = {config.target: trained.edges_of(trained.target)} | {n: trained.edges_of(n) for n in config.sensitive}
+        bins = {column_key(name): found for name, found in edges.items() if found}
+        return config.model_copy(update={"bins": bins | (config.bins if "bins" in changes else {})})
+
+    def _own_layout(self, data: Path, named: DataConfig, changes: dict[str, Any]) -> dict[str, Any]:
+        """The source that reads `data`, with each of the run's columns that is there."""
+        expected = [*named.text, *named.sensitive, *filter(None, [named.image, named.target])]
+        found = survey(str(data), expected=expected, encoding=named.encoding, source=changes.get("name"))
+        steps, known = self.predictor.preprocessing, self.trained_on
+
+        def kept(key: str) -> str | None:
+            return known[key] if known.get(key) and found.column(known[key]) else None
+
+        layout: dict[str, Any] = {"name": found.source, "id": kept("id"), "image": kept("image"), "text": ()}
+        layout |= {"correlation": None, "second_correlation": None, "split_column": kept("split_column")}
+        if isinstance(steps, TextPreprocessing):
+            layout["text"] = steps.columns
+        elif found.source == "table" and layout["image"] is None:
+            layout["image"] = next((column.name for column in found.columns if column.is_image), None)
+        layout["target"] = kept("target") or (None if found.source == "folder" else known.get("target") or "label")
+        absent = [name for name in known.get("sensitive", ()) if not found.column(name)]
+        if absent and "sensitive" not in changes:
+            warn(f"{data} has no column {listing(absent)}. If it has groups, name them with data.sensitive=COLUMN.")
+        return layout | {"sensitive": [name for name in known.get("sensitive", ()) if name not in absent]}

@@ -1,4 +1,0 @@
-# Groups inferred by XRM, sampled equally.
-extends: erm
-method:
-  name: xrm
