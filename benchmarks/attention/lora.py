@@ -12,7 +12,7 @@ import fairattn
 from benchmarks.record import required_folder, run_parts
 from fairattn.models.pretrained import quiet_transformers
 from fairattn.runs.environment import hardware
-from fairattn.training.memory import keep_freed_memory
+from fairattn.training.process import keep_freed_memory
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 STEPS, BATCH, LR, LONGEST, SCORED_ROWS, SEEDS = 40, 16, 5e-3, 32, 600, (0, 1, 2)

@@ -30,8 +30,8 @@ from fairattn.groups.steering import steer
 from fairattn.models.attention_head import TRAINING
 from fairattn.runs.environment import hardware
 from fairattn.training.config import TrainConfig
-from fairattn.training.memory import keep_freed_memory
 from fairattn.training.optimization import lr_factor
+from fairattn.training.process import keep_freed_memory
 
 TASKS = [Task("celeba", target, "Male") for target in CELEBA_TARGETS]
 GRID = (7, 7)  # patches at 98 pixels

@@ -19,7 +19,7 @@ from benchmarks.speed.scale import scale
 from benchmarks.speed.text import multinli
 from benchmarks.speed.timing import Timing, side_by_side
 from fairattn.runs.environment import hardware
-from fairattn.training.memory import keep_freed_memory
+from fairattn.training.process import keep_freed_memory
 
 
 def audit() -> dict[str, dict[str, Timing]]:

@@ -1,11 +1,11 @@
 """From a recipe's `data` section to splits."""
 
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any
 
-from fairattn.data.builtin import celeba, digits, mnist, multinli, waterbirds
 from fairattn.data.config import DataConfig
-from fairattn.data.sources import folders, python, table_files
+from fairattn.data.sources import python
 from fairattn.data.splits.assemble import assemble
 from fairattn.data.splits.parts import Part, Splits
 from fairattn.data.values import column_key
@@ -13,15 +13,11 @@ from fairattn.errors import FairattnError, suggestion
 
 Reader = Callable[[DataConfig], dict[str, Part]]
 
-SOURCES: dict[str, Reader] = {
-    "celeba": celeba.read,
-    "multinli": multinli.read,
-    "waterbirds": waterbirds.read,
-    "mnist": mnist.read,
-    "colored_mnist": mnist.read_colored,
-    "digits": digits.read,
-    "table": table_files.read,
-    "folder": folders.read,
+SOURCES = {  # by name, so that only the one in use is imported
+    **{name: f"builtin.{name}:read" for name in ("celeba", "multinli", "waterbirds", "mnist", "digits")},
+    "colored_mnist": "builtin.mnist:read_colored",
+    "table": "sources.table_files:read",
+    "folder": "sources.folders:read",
 }
 
 
@@ -53,7 +49,7 @@ def reader_for(config: DataConfig) -> Reader:
     if config.name != "colored_mnist" and (config.correlation, config.second_correlation) != (None, None):
         raise FairattnError("Only colored_mnist has a correlation to set. Remove it, or set data.name=colored_mnist.")
     if config.name in SOURCES:
-        return SOURCES[config.name]
+        return resolve_name(f"fairattn.data.{SOURCES[config.name]}")
     if "/" in config.name:
         return python.read_hub
     raise FairattnError(

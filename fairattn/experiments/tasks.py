@@ -9,8 +9,8 @@ from fairattn.data.config import CorpusConfig, DataConfig, PointsConfig
 from fairattn.errors import FairattnError, suggestion
 from fairattn.experiments import baselines  # noqa: F401  (registers them)
 from fairattn.experiments.registry import method_named
+from fairattn.fitting.defaults import RepairData, RepairModel
 from fairattn.fitting.methods.repair import Repair
-from fairattn.fitting.repair_config import RepairData, RepairModel
 from fairattn.generative import config as generation
 from fairattn.language import config as masked_lm
 from fairattn.models.config import ModelConfig

@@ -1,7 +1,12 @@
-"""The settings of `fit`, apart from its data. `init` writes the same into a recipe."""
+"""The settings of `fit` and `repair`, where they differ from a recipe's. `init` writes those of `fit`."""
 
 import math
 from typing import Any
+
+from pydantic import Field
+
+from fairattn.data.config import DataConfig, Names, Text
+from fairattn.settings.sections import Settings
 
 FEWEST_STEPS, MOST_EPOCHS, BATCH_SIZE = 400, 20, 32
 TEXT_ENCODER, PICTURE_ENCODER, PICTURE_SIZE = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small", 98
@@ -20,3 +25,17 @@ def default_sections(is_text: bool, train_rows: int) -> dict[str, dict[str, Any]
             "max_grad_norm": 1,
         },
     }
+
+
+class RepairData(DataConfig):
+    """A last layer needs few rows, and a verdict many."""
+
+    validation_share: float = Field(default=0.25, gt=0, lt=0.5)
+    test_share: float = Field(default=0.35, gt=0, lt=0.5)
+    max_length: int = Field(default=65536, ge=4, le=65536)  # and never more than the model's own
+
+
+class RepairModel(Settings):
+    name: Text
+    encoder: Text = None  # whose features give the groups; None: the model's base, or else a default
+    classes: Names = ()  # the data's name for each of the model's outputs, in order

@@ -14,7 +14,7 @@ from fairattn.data.config import PointsConfig
 from fairattn.data.inputs import Items, Pictures
 from fairattn.data.loading import load_splits
 from fairattn.data.sources import folders, hub, layout, table_files
-from fairattn.data.sources.locate import root_of
+from fairattn.data.sources.layout import root_of
 from fairattn.data.splits.assemble import assemble
 from fairattn.data.splits.parts import SPLITS, Part, Splits
 from fairattn.data.tables.reader import Table

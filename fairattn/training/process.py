@@ -1,6 +1,8 @@
-"""What a run shares with the program around it, and gives back as it was."""
+"""What a run shares with the program around it."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,3 +30,14 @@ def leaving_the_process_as_it_was() -> Iterator[None]:
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
         os.environ.update(environment)
+
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each step's large tensors back to the system, and the next step waits for fresh pages."""
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_M_MMAP_THRESHOLD, 64 * 2**20)
+        library.mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)

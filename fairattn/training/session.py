@@ -21,7 +21,7 @@ from fairattn.cost.meter import Meter
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
-from fairattn.training.memory import keep_freed_memory
+from fairattn.training.process import keep_freed_memory
 from fairattn.wording import worded
 
 

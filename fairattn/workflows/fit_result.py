@@ -16,8 +16,7 @@ from fairattn.reports.pages import render
 from fairattn.reports.verdict import verdict_line, verdict_parts
 from fairattn.runs.result import Result
 from fairattn.wording import called_from
-from fairattn.workflows.predict import predictions
-from fairattn.workflows.trained_run import TrainedRun
+from fairattn.workflows.predict import open_for_predicting, predictions
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,8 +46,8 @@ class FitResult(Result):
         return load(self.path)
 
     @cached_property
-    def _run(self) -> TrainedRun:
-        return TrainedRun(self.path)
+    def _run(self) -> Any:
+        return open_for_predicting(self.path)
 
     @called_from("python")
     def predict(self, inputs: Any, **options: Any) -> pd.DataFrame:

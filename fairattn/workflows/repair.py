@@ -10,9 +10,9 @@ from torch import nn
 
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.files import read_json
+from fairattn.fitting.defaults import RepairData, RepairModel
 from fairattn.fitting.methods.repair import Repair
 from fairattn.fitting.original import Original
-from fairattn.fitting.repair_config import RepairData, RepairModel
 from fairattn.fitting.repair_run import RepairRun
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.recipe import Recipe, checked_recipe

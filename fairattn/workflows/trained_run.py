@@ -14,7 +14,7 @@ from fairattn.data.splits.parts import Split
 from fairattn.data.survey import survey
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.fitting.repair_config import RepairData
+from fairattn.fitting.defaults import RepairData
 from fairattn.models.formats.storage import model_folder
 from fairattn.models.opening import open_model
 from fairattn.models.predictor import Predictor

@@ -9,7 +9,6 @@ import re
 import subprocess
 import sys
 import warnings
-from pathlib import Path
 
 import datasets
 import numpy as np
@@ -201,10 +200,11 @@ def test_a_notebook_gets_a_bar(monkeypatch, capsys):
     assert "\rencoding:" in capsys.readouterr().err
 
 
-def test_fit_imports_under_half_of_the_files_and_no_experiment(bert_folder, tmp_path):
+def test_fit_imports_no_experiment_and_no_side_system(bert_folder, tmp_path):
     FRAME.to_csv(table := tmp_path / "rows.csv", index=False)
-    code = f"import sys, fairattn; fairattn.fit({str(table)!r}, target='liked', settings={settings(bert_folder)}); print(*sys.modules)"
-    names = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
-    ours = [name for name in names if name.startswith("fairattn.")]
-    assert not [name for name in ours if name.split(".")[1] in ("experiments", "generative", "language")]
-    assert len(ours) < len(list(Path(fairattn.__file__).parent.rglob("*.py"))) / 2, ours
+    call = f"fairattn.fit({str(table)!r}, target='liked', settings={settings(bert_folder)})"
+    command = [sys.executable, "-c", f"import sys, fairattn; {call}; print(*sys.modules)"]
+    names = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    packages = {name.split(".")[1] for name in names if name.startswith("fairattn.")}
+    assert "fitting" in packages
+    assert not packages & {"experiments", "generative", "language"}

@@ -10,7 +10,7 @@ from fairattn import text_files
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Inputs, Pictures, ZippedImages
 from fairattn.data.sources import frames, hub
-from fairattn.data.sources.locate import find, root_of
+from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.parts import SPLITS, Part
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, suggestion

@@ -13,7 +13,7 @@ from fairattn import text_files
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Pixels
 from fairattn.data.sources import frames, hub
-from fairattn.data.sources.locate import find, root_of
+from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.parts import Part
 from fairattn.data.values import canonical, column_key
 from fairattn.errors import FairattnError, first_line, listing

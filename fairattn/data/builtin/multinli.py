@@ -8,7 +8,7 @@ from typing import Any
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Texts
 from fairattn.data.sources import frames, hub
-from fairattn.data.sources.locate import find, root_of
+from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.parts import Part
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key, is_empty

@@ -4,7 +4,7 @@ import numpy as np
 
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Pictures
-from fairattn.data.sources.locate import find, root_of
+from fairattn.data.sources.layout import find, root_of
 from fairattn.data.sources.table_files import image_path
 from fairattn.data.splits.parts import SPLITS, Part
 from fairattn.data.tables.reader import Table

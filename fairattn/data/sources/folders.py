@@ -8,7 +8,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.images import is_image_name
 from fairattn.data.inputs import Pictures
 from fairattn.data.sources import layout
-from fairattn.data.sources.locate import root_of
+from fairattn.data.sources.layout import root_of
 from fairattn.data.sources.table_files import SPLIT_ADVICE, mark_columns
 from fairattn.data.splits.parts import Part
 from fairattn.data.splits.split_column import meaning

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from fairattn.data.config import RULES
+from fairattn.data.config import RULES, DataConfig
 from fairattn.data.images import is_image_name
 from fairattn.data.splits.names import assign, names_a_split, usual_split
 from fairattn.data.splits.parts import SPLITS
@@ -132,3 +132,22 @@ def _is_a_class(train: Path, siblings: list[Path], has_other_splits: bool, root:
         return False
     table = metadata_file(train, root)
     return table is None or (table.parent != train and not has_other_splits)
+
+
+def root_of(config: DataConfig) -> Path:
+    if config.root is None:
+        raise FairattnError(f"data.name={config.name} reads local files. Set data.root to where they are.")
+    root = Path(config.root).expanduser()
+    if not root.exists():
+        raise FairattnError(f"data.root is {root}, which does not exist. Point it at the data.")
+    return root
+
+
+def find(root: Path, *names: str) -> Path | None:
+    """The first of `names` in the folder or up to two levels below it, as archives unpack into folders of their own."""
+    for level in ("", "*/", "*/*/"):
+        for name in names:
+            for path in sorted(root.glob(level + name)):
+                if "__MACOSX" not in path.parts:
+                    return path
+    return None

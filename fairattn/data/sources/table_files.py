@@ -9,7 +9,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.images import is_image_name
 from fairattn.data.inputs import Inputs, Pictures, Texts
 from fairattn.data.sources import layout
-from fairattn.data.sources.locate import root_of
+from fairattn.data.sources.layout import root_of
 from fairattn.data.splits import split_column
 from fairattn.data.splits.parts import Part
 from fairattn.data.tables.reader import Table

@@ -5,13 +5,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fairattn.data.config import DataConfig
+from fairattn.data.config import FROM_PYTHON, DataConfig
 from fairattn.data.splits.drawing import with_all_splits
 from fairattn.data.splits.labels import are_withheld, check_classes, class_named, ordered_classes, unify_parts
 from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
 from fairattn.data.splits.readable import broken_images
 from fairattn.data.splits.split_column import as_marked
-from fairattn.data.splits.unused_keys import say_unused_keys
 from fairattn.data.values import in_order
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
@@ -157,3 +156,26 @@ def positive_class(classes: list[str], config: DataConfig) -> str | None:
     if classes not in (["0", "1"], ["-1", "1"]) and config.sensitive and not config.edges_of(config.target):
         warn(f"Equal opportunity takes {classes[1]!r} as the positive class. Set data.positive to choose.")
     return classes[1]
+
+
+def say_unused_keys(config: DataConfig, kind: str, given: Collection[str]) -> None:
+    """`kind` is that of the inputs, and `given` are the splits that the data come with."""
+    is_hub = "/" in config.name
+    reads_columns = is_hub or config.name in ("table", FROM_PYTHON)
+    reasons = {
+        "subset": not is_hub and "it is for a hub data set",
+        "root": is_hub and "the data come from the hub; for local files, set data.name=table",
+        "text": not reads_columns and f"data.name={config.name} has no column of texts to choose",
+        "image": not reads_columns and config.name != "folder" and f"data.name={config.name} knows its own pictures",
+        "id": not reads_columns and config.name != "folder" and f"data.name={config.name} names its own rows",
+        "image_size": kind == "text" and "the inputs are texts",
+        "max_length": kind == "image" and "the inputs are pictures",
+    }
+    for name in ("validation", "test"):
+        if config.split == "random":
+            reasons[f"{name}_share"] = "data.split=random always splits 50/20/30"
+        elif name in given:
+            reasons[f"{name}_share"] = f"the data come with a {name} split"
+    for key, reason in reasons.items():
+        if reason and getattr(config, key) != type(config).model_fields[key].default:
+            warn(f"data.{key} has no effect, because {reason}. Remove it.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairattn.data.sources.locate import find
+from fairattn.data.sources.layout import find
 from fairattn.errors import FairattnError, warn
 from fairattn.language.model import Blank, MaskedLM
 from fairattn.language.probes.figures import PAIRS, Figure, mean_figure
