@@ -107,9 +107,12 @@ def _markdown(place: re.Match[str]) -> str:
     return "\n\n".join([f"<!-- table: {place[1]} -->", *parts, "<!-- end -->"])
 
 
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("benchmarks/*/*.md"))]
+
+
 def filled_pages() -> dict[Path, str]:
-    pages = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-    return {page: _PLACE.sub(_markdown, page.read_text(encoding="utf-8")) for page in pages}
+    return {page: _PLACE.sub(_markdown, page.read_text(encoding="utf-8")) for page in pages()}
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import fairattn
-from benchmarks.tables import ROOT, filled_pages
+from benchmarks.tables import ROOT, filled_pages, pages
 from fairattn.data.config import CorpusConfig, DataConfig
 from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.registry import METHODS
@@ -21,7 +21,7 @@ from tests import tiny
 from tests.data.test_celeba import publisher
 from tests.tiny_language import people_texts, save_masked_lm, write_probes
 
-PAGES = {str(page.relative_to(ROOT)): page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+PAGES = {str(page.relative_to(ROOT)): page.read_text() for page in pages()}
 SAMPLE = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -101,12 +101,14 @@ def test_links_and_make_targets_exist():
 def test_every_recipe_key_and_method_is_described():
     keys = {*DataConfig.model_fields, *ModelConfig.model_fields, *TrainConfig.model_fields}
     assert [key for key in keys if f"`{key}`" not in PAGES["docs/recipes.md"] + PAGES["docs/wrapping.md"]] == []
+    sections = dict(re.findall(r"^## `(\w+)`(.*?)(?=^## |\Z)", PAGES["docs/methods/baselines.md"], re.S | re.M))
     for name, method in METHODS.items():
         if method.__module__.startswith("fairattn."):
-            assert f"(methods/{name}.md)" in PAGES["docs/methods.md"]
-            assert set(method.Config.model_fields) == set(
-                re.findall(r"\| `(\w+)` \|", PAGES[f"docs/methods/{name}.md"])
-            )
+            link = f"baselines.md#{name}" if name in sections else f"{name}.md"
+            assert f"(methods/{link})" in PAGES["docs/methods.md"]
+            text = sections.get(name) or PAGES[f"docs/methods/{name}.md"]
+            assert [key for key in method.Config.model_fields if f"`{key}`" not in text] == []
+            assert set(re.findall(r"^\| `(\w+)` \|", text, re.M)) <= set(method.Config.model_fields)
 
 
 @pytest.mark.parametrize(

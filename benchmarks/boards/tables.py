@@ -14,7 +14,6 @@ from fairattn.reports.tables import Table, percent, significant
 Row = dict[str, Any]
 Parts = list[Table | str | None]
 TITLES = {"celeba": "CelebA", "multinli": "MultiNLI"}
-REFERENCES = ("dfr", "group_dro")  # they need group labels in either regime
 WORST = "worst_group_accuracy"
 # Worst-group accuracy on Blond_Hair and on MultiNLI, by the group labels that were used.
 PUBLISHED = {
@@ -92,20 +91,13 @@ def checks() -> Parts:
     return [Table(header, rows, text_columns=4)]
 
 
-def method(name: str) -> Parts:
-    found, lines = {title: regimes(board, name) for title, board in all_boards().items()}, []
-    published = PUBLISHED.get(name, {})
-    for title, pair in found.items():
-        for regime, row in enumerate(pair):
-            if row is not None:
-                labels = "validation" if regime and name not in REFERENCES else row["group_labels"]
-                theirs = dict(zip(("Blond_Hair", "MultiNLI"), published.get(labels, ()), strict=False))
-                plain = regimes(all_boards()[title], "erm")[regime]
-                chosen = row["trial"].removeprefix("method.")
-                lines.append([title, labels, chosen, _cell(row), _cell(plain), theirs.get(title, "")])
-    header = ["Task", "Group labels", "Chosen", "Accuracy / worst group", "ERM's", "Published worst group"]
-    kept = [place for place in range(len(header)) if (place != 4 or name != "erm") and (place != 5 or published)]
-    return [Table([header[n] for n in kept], [[line[n] for n in kept] for line in lines], text_columns=3)]
+def published() -> Parts:
+    found, lines = all_boards(), []
+    for name, by_labels in PUBLISHED.items():
+        for labels, theirs in by_labels.items():
+            ours = [regimes(found[task], name)[labels != "none"] or {} for task in ("Blond_Hair", "MultiNLI")]
+            lines.append([name, labels, *(f"{percent(_mean(row, WORST))} ({paper})" for row, paper in zip(ours, theirs, strict=True))])
+    return [Table(["Worst group: ours (published)", "Group labels", "Blond_Hair", "MultiNLI"], lines, text_columns=2)]
 
 
 def whole_board(data: str, task: str) -> Parts:
@@ -126,7 +118,7 @@ def plot(data: str) -> str:
 TABLES: dict[str, Callable[[], Parts]] = {
     "field-checks": checks,
     **{f"field {data}": partial(summary, data) for data in TITLES},
-    **{f"method {name}": partial(method, name) for name in GRIDS["celeba"]},
+    "published": published,
     **{
         f"board {task}": partial(whole_board, "celeba", task) for task in ("Blond_Hair", "Wavy_Hair", "Bags_Under_Eyes")
     },
