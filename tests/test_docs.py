@@ -5,6 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 import torch
 
@@ -79,6 +81,14 @@ def test_the_samples_run(page, stand_ins, cli):
             for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
                 status, _, errors = cli(*arguments)
                 assert (program, status) == ("fairattn", 0), errors
+
+
+def test_the_example_notebook_runs_in_a_kernel_and_shows_the_verdict(stand_ins):
+    notebook = nbclient.execute(nbformat.read(ROOT / "examples" / "fit.ipynb", 4))
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    verdict = json.loads(Path("runs/notebook/result.json").read_text())["verdict"]
+    assert any(verdict["text"][:25] in output.get("data", {}).get("text/html", "") for output in outputs)
+    assert [output.text for output in outputs if "Traceback" in output.get("text", "")] == []
 
 
 def test_the_tables_are_the_stored_results():
