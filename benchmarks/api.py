@@ -9,7 +9,10 @@ from typing import Any
 MODULES = ("fairattn", "fairattn.generative", "fairattn.language")
 _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 _ENTRY = re.compile(r"^(\S.*)\n?((?:^ +.*\n?)*)", re.MULTILINE)
-_RESULTS = {"infer_groups": "fairattn.groups.inference.InferredGroups", "fit": "fairattn.workflows.fit_result.FitResult"}
+_RESULTS = {
+    "infer_groups": "fairattn.groups.inference.InferredGroups",
+    "fit": "fairattn.workflows.fit_result.FitResult",
+}
 
 
 def public(module: str) -> dict[str, Any]:

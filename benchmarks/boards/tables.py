@@ -96,7 +96,13 @@ def published() -> Parts:
     for name, by_labels in PUBLISHED.items():
         for labels, theirs in by_labels.items():
             ours = [regimes(found[task], name)[labels != "none"] or {} for task in ("Blond_Hair", "MultiNLI")]
-            lines.append([name, labels, *(f"{percent(_mean(row, WORST))} ({paper})" for row, paper in zip(ours, theirs, strict=True))])
+            lines.append(
+                [
+                    name,
+                    labels,
+                    *(f"{percent(_mean(row, WORST))} ({paper})" for row, paper in zip(ours, theirs, strict=True)),
+                ]
+            )
     return [Table(["Worst group: ours (published)", "Group labels", "Blond_Hair", "MultiNLI"], lines, text_columns=2)]
 
 
