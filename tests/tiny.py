@@ -20,7 +20,7 @@ from tokenizers.models import WordLevel
 from tokenizers.pre_tokenizers import WhitespaceSplit
 
 from fairattn.experiments import baselines  # noqa: F401  (registers them)
-from fairattn.experiments.recipes import packaged_files
+from fairattn.experiments.recipe_files import packaged_files
 from fairattn.experiments.registry import METHODS
 from fairattn.models.opening import open_model
 from fairattn.models.predictor import Predictor

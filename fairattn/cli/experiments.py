@@ -27,7 +27,7 @@ def train(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Train, select and test a model. The same command resumes it."""
-    from fairattn.experiments.recipes import default_folder, read_recipe
+    from fairattn.experiments.recipe_files import default_folder, read_recipe
 
     content = read_recipe(recipe, overrides or [])
 
@@ -86,7 +86,7 @@ def leaderboard(
 
 def recipes(name: Annotated[str | None, typer.Argument(help="A recipe to print, to copy and edit.")] = None) -> None:
     """List the packaged recipes, or print one with what it extends filled in."""
-    from fairattn.experiments.recipes import packaged_files, packaged_recipes, read_recipe
+    from fairattn.experiments.recipe_files import packaged_files, packaged_recipes, read_recipe
     from fairattn.settings.yaml_text import dump_yaml
 
     files = packaged_files()

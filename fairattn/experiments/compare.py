@@ -15,7 +15,8 @@ from fairattn.console import note
 from fairattn.errors import FairattnError, first_line, listing, suggestion
 from fairattn.experiments.boards.comparison import record_entry
 from fairattn.experiments.boards.trials import choose_trial
-from fairattn.experiments.recipes import RecipeSource, load_recipe
+from fairattn.experiments.recipe_files import RecipeSource
+from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.train import run_recipe
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result

@@ -7,7 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from fairattn.experiments.recipes import RecipeSource, load_recipe
+from fairattn.experiments.recipe_files import RecipeSource
+from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.registry import method_named
 from fairattn.experiments.tasks import task_named
 from fairattn.reports.run_report import write_report

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 TELLING_WORDS = 6
-# scikit-learn's list lacks these, and the stems of "can't" and "won't".
-_STOP_WORDS = ENGLISH_STOP_WORDS | {"did", "does", "just", "ca", "wo", "ai", "s", "t"}
+_NEGATIONS = {"never", "nobody", "nothing"}  # known shortcuts, though on scikit-learn's list
+_STOP_WORDS = ENGLISH_STOP_WORDS - _NEGATIONS | {"did", "does", "just", "ca", "wo", "ai", "s", "t"}  # "ca" of "can't"
 
 
 def telling_rows(features: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from benchmarks.subsets import cut
 from fairattn import FairattnError
 from fairattn.data.config import DataConfig
 from fairattn.data.loading import load_splits
-from fairattn.experiments.recipes import load_recipe, packaged_recipes
+from fairattn.experiments.recipe_files import packaged_recipes
+from fairattn.experiments.recipes import load_recipe
 
 
 def contents(name, root, **keys):

@@ -93,9 +93,9 @@ def test_a_mistake_gives_one_message_and_status_2(arguments, message, cli, tmp_p
     assert errors.count("Error:") == 1
 
 
-def test_in_the_demo_fair_clearly_beats_plain_training(cli, tmp_path):
+def test_in_the_demo_auto_clearly_beats_plain_training(cli, tmp_path):
     status, output, _ = cli("demo", "--out", tmp_path / "demo")
-    erm, fair = (read_result(tmp_path / "demo" / name).test for name in ("erm", "fair"))
+    erm, fair = (read_result(tmp_path / "demo" / name).test for name in ("erm", "auto"))
     assert status == 0
     assert fair["intervals"]["worst_group_accuracy"][0] > erm["intervals"]["worst_group_accuracy"][1]
     assert f"{100 * fair['worst_group_accuracy']:.1f}" in output

@@ -45,7 +45,6 @@ FRAME = pd.DataFrame(ROWS, columns=HEADER)
 FILES = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "semicolons": as_csv([HEADER, *ROWS], delimiter=";").encode(),
     "tabs": as_csv([HEADER, *ROWS], delimiter="\t").encode(),
@@ -132,10 +131,11 @@ def test_a_quoted_line_with_a_rows_commas_and_words_for_its_label_is_plainly_tex
         (zipped(a="x", b="y"), "Unpack it"),
         (b'// exported\n{"text": "a, b", "label": 1, "group": 2}\n', "JSON below a comment"),
         (gzip.compress(b"text,label,group\n" + b"a,1,b\n" * 9 + b"a" * 1_000_001 + b",1,b\n"), "line 11, has a field"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
         (b"PAR1 cut short", "Cannot read"),
         (b"PK\x03\x04 cut short", "Cannot read"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_what_cannot_be_read_says_why(content, message, tmp_path):
     (tmp_path / "table").write_bytes(content)
@@ -189,7 +189,7 @@ def test_a_guessed_encoding_is_said_and_a_named_one_is_used(tmp_path):
 
 
 @settings(max_examples=150)
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r")), st.sampled_from(["", "-sig", "16", "16-be"]))
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r")), st.sampled_from(["", "-sig", "16"]))
 def test_any_unicode_comes_back(tmp_path_factory, text, kind):
     path = tmp_path_factory.getbasetemp() / "text"
     path.write_bytes(f"text\n{text}".encode(f"utf-{kind}" if "16" in kind else f"utf-8{kind}"))

@@ -4,7 +4,8 @@ import datasets
 import pytest
 
 from fairattn import train
-from fairattn.experiments.recipes import load_recipe, read_recipe
+from fairattn.experiments.recipe_files import read_recipe
+from fairattn.experiments.recipes import load_recipe
 from tests import tiny
 
 

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairattn import FairattnError
-from fairattn.experiments.recipes import load_recipe, packaged_recipes
+from fairattn.experiments.recipe_files import packaged_recipes
+from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.registry import METHODS
 
 CLEAN = "data: {name: table, target: größe, positive: no}\nmethod: {name: jtt}\ntrain:\n  lr: 1e-3\n"

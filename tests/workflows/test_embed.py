@@ -260,7 +260,7 @@ def test_bad_pictures_and_encoders_are_named(bert_folder, tmp_path):
             (model, [good], {"image_size": 20}, "does not run on pictures of 20 pixels"),
             (broken, [good], {}, "gives NaN"),
             (bert_folder, [str(good)], {}, "inputs are pictures"),
-            (tiny.model("bert"), TEXTS, {}, "as tokenizer="),
+            (tiny.model("bert"), TEXTS, {}, "pass tokenizer="),
             (tmp_path, TEXTS, {}, "Cannot load the model"),
             (TEXTS, TEXTS, {}, "The encoder is a list"),
         ]:

@@ -186,7 +186,7 @@ def test_a_model_near_chance_comes_with_a_word(cli, bert_folder, linear_only):
     rows = [[text, text[::-1], n % 2] for n, (text, _, _) in enumerate(tiny.review_rows(900, 0.5, 0))]
     tiny.write_csv(Path("pairs.csv"), [["premise", "hypothesis", "label"], *rows])
     _, output, _ = cli("fit", "pairs.csv", f"model.name={bert_folder}", "data.validation_share=0.45", "--out", "run")
-    pairs, *_, chance = read_result(Path("run")).record["method"]["warnings"]
+    pairs, *_, chance = read_result(Path("run")).record["warnings"]
     assert ("pairs of texts" in pairs, "near chance" in chance, "--fine-tune" in chance) == (True,) * 3
     assert chance in output
 
