@@ -61,7 +61,7 @@ def test_a_rate_holds_on_new_rows_and_a_budget_that_it_breaks_gives_the_plain_re
 @pytest.mark.parametrize(
     ("options", "classes", "message"),
     [
-        ({"operating_point": "fpr=0.001"}, 2, "needs at least 3,000 rows of the class 0, and there are 500"),
+        ({"operating_point": "fpr=0.001"}, 2, "needs at least 3,000 rows of the class '0', and there are 500"),
         ({"operating_point": "recall=0.9"}, 4, "needs two classes"),
         ({"operating_point": "fpr=5"}, 2, "a rate between 0 and 1"),
         ({"objective": "demographic-parity"}, 4, "positive class"),
