@@ -10,7 +10,15 @@ from fairattn.errors import FairattnError, first_line, listing
 
 MAX_CLASSES = 25_000
 MAX_GROUPS = 1_000
+MAX_CELLS = 250_000  # groups times classes; an audit of so many takes seconds
 MISSING = -1
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+MISSING_MARKS = ("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown", "?", "-", ".")
+
+
+def is_blank_mark(value: object) -> bool:
+    """What people and programs write where they have no value."""
+    return str(value).casefold() in (*MISSING_MARKS, "-1", "-9", "-99", "-100", "-999", "unk", "missing")
 
 
 def as_column(values: Any, name: str) -> np.ndarray:
@@ -52,11 +60,52 @@ def _as_array(values: Any) -> np.ndarray:
     return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
 
 
-def share_an_index(*given: Any) -> bool:
-    """Whether the pandas objects among these, or in dicts among them, list their rows alike."""
+def check_one_index(*given: Any) -> None:
+    """Aligning would be a guess too: a new Series of predictions counts from 0, whatever the order of its rows."""
     parts = [part for item in given for part in (item.values() if isinstance(item, Mapping) else [item])]
     indexes = [part.index for part in parts if isinstance(part, pd.Series | pd.DataFrame)]
-    return all(index.equals(indexes[0]) for index in indexes)
+    if any(len(index) == len(indexes[0]) and not index.equals(indexes[0]) for index in indexes):
+        raise FairattnError(
+            "The pandas columns have different indexes, so it is ambiguous which rows belong together. Align them "
+            "first, as with column.loc[labels.index], or pass column.to_numpy() to pair them by position."
+        )
+
+
+def check_cells(groups: int, classes: int) -> None:
+    if groups * classes > MAX_CELLS:
+        raise FairattnError(
+            f"{groups:,} groups and {classes:,} classes make more than {MAX_CELLS:,} combinations, too many to audit. "
+            "Merge small groups, or keep only some classes."
+        )
+
+
+def unit_codes(values: Any, rows: int) -> np.ndarray:
+    """A row without a value is a unit of its own."""
+    if len(column := as_column(values, "units")) != rows:
+        raise FairattnError(f"There are {rows:,} labels and {len(column):,} units. Pass one for each row.")
+    (codes,), found = encode(column)
+    return np.where(codes < 0, len(found) + np.arange(rows), codes)
+
+
+def memberships(title: str, column: np.ndarray) -> dict[str, np.ndarray] | None:
+    """Where the cells are lists: for each value, whether a row lists it. A row with no list at all has None."""
+    if column.dtype != object or not any(isinstance(cell, _LISTS) for cell in column):
+        return None
+    cells = [
+        set(cell) if isinstance(cell, _LISTS) else None if pd.isna(cell) or cell == "" else {cell} for cell in column
+    ]
+    values = encode(np.fromiter(set().union(*filter(None, cells)), object))[1]
+    if not 0 < len(values) <= MAX_GROUPS:
+        raise FairattnError(
+            f"The lists in the sensitive column {title or 'given'} name {len(values):,} groups. "
+            f"Name from 1 to {MAX_GROUPS:,}."
+        )
+    return {
+        f"{title}:{value}" if title else str(value): np.array(
+            [np.nan if c is None else value in c for c in cells], float
+        )
+        for value in values
+    }
 
 
 def _plain(value: Any) -> Any:

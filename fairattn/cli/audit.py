@@ -7,8 +7,8 @@ import typer
 from fairattn.cli.options import AsJson, Encoding
 from fairattn.cli.output import show_or_dump
 from fairattn.console import note
-from fairattn.errors import FairattnError
 from fairattn.files import write_text
+from fairattn.ownership import check_writable
 from fairattn.reports.audit_tables import audit_parts, gate_sentence
 
 
@@ -36,6 +36,12 @@ def audit(
     bins: Annotated[list[str] | None, _option("COLUMN=EDGES", "Cut a column into ranges, such as age=30,50.")] = None,
     where: Annotated[list[str] | None, _option("COLUMN=VALUES", "Keep some rows, such as race=Asian,Other.")] = None,
     against: Annotated[str | None, _column("Another model's predictions or scores, to compare with.")] = None,
+    unit: Annotated[
+        str | None, _column("Who or what each row is of, or `none`. The intervals count these.  [default: a guess]")
+    ] = None,
+    unknown: Annotated[
+        list[str] | None, _option("VALUE", "A sensitive value that means no known group, such as -1.")
+    ] = None,
     classes: Annotated[
         str | None, typer.Option(help="Every class, such as a,b,c, where labels and predictions rightly differ.")
     ] = None,
@@ -55,8 +61,8 @@ def audit(
 
     limits = [Requirement.parse(text) for text in require or []]
     limits += [Requirement.parse(text, on_interval=True) for text in require_interval or []]
-    if html is not None and (html.is_dir() or html.resolve() == file.resolve()):
-        raise FairattnError(f"{html} is a folder or the table itself. Give --html a file such as audit.html.")
+    if html is not None:
+        check_writable(html, "audit page", "--html")
     request = Request(
         sensitive=sensitive,
         label=label,
@@ -69,6 +75,8 @@ def audit(
         each=each,
         bins=bins or (),
         where=where or (),
+        unit=unit,
+        unknown=unknown or (),
         classes=classes,
         encoding=encoding,
     )

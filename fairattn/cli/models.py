@@ -29,7 +29,7 @@ def predict(
 
     stored = workflow.open_for_predicting(run)
     if out is not None:
-        stored.check_output(out, inputs)
+        stored.check_output(out, "predictions")
     found = workflow.predicted(stored, stored.inputs(inputs, column or [], id_column, skip_broken, encoding))
     rows = prediction_rows(found, stored.predictor.classes)
     if out is None:
@@ -55,7 +55,7 @@ def evaluate(
 
     stored = TrainedRun(run)
     if out is not None:
-        stored.check_output(out, [str(data)])
+        stored.check_output(out, "labelled predictions")
     audit = workflow.evaluate(stored, data, changes or [], out, skip_broken, encoding)
     show_or_dump(audit, as_json, lambda: audit_summary(audit))
 

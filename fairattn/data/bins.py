@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data.values import MISSING_MARKS, unify
+from fairattn.columns import MISSING_MARKS
+from fairattn.data.values import unify
 from fairattn.errors import FairattnError, listing, warn
 
 

@@ -1,19 +1,39 @@
 """Whole columns of a table's cells, as classes or as numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairattn.data.values import MISSING_MARKS, as_number, canonical, class_key, unify
+from fairattn.columns import MISSING_MARKS
+from fairattn.data.values import as_list, as_number, canonical, class_key, unify, unwrapped
 from fairattn.errors import FairattnError, listing, suggestion
 
 
 def as_classes(*columns: Sequence[Any]) -> list[np.ndarray]:
     """The columns in one spelling, with numbers as numbers and None for an empty cell."""
-    factorized = map(pd.factorize, unify(*columns))
+    factorized = map(pd.factorize, unify(*map(unwrapped, columns)))
     return [np.array([*map(as_number, texts), None], dtype=object)[codes] for codes, texts in factorized]
+
+
+def as_groups(cells: Sequence[Any]) -> np.ndarray:
+    """As classes, or where some cell lists several values, as a list of them for each row."""
+    spelled = {cell: as_list(cell) for cell in {cell for cell in cells if type(cell) is str}}
+    lists = [spelled[cell] if type(cell) is str else as_list(cell) for cell in cells]
+    if not any(items and items[1:] for items in lists):
+        return as_classes(cells)[0]
+    lists = [[cell] if items is None and canonical(cell) else items for cell, items in zip(cells, lists, strict=True)]
+    flat = iter(as_classes([item for items in lists for item in items or ()])[0])
+    return np.fromiter((items and [next(flat) for _ in items] for items in lists), object)
+
+
+def without_unknown(cells: Any, unknown: Collection[str]) -> Any:
+    if not (keys := {class_key(mark) for marks in unknown for mark in marks.split(",")}):
+        return cells
+    is_unknown = cache(lambda text: class_key(text) in keys)
+    return np.fromiter((None if is_unknown(str(cell)) else cell for cell in cells), object)
 
 
 def spelled_like(typed: Sequence[str], columns: Sequence[np.ndarray]) -> list[Any]:

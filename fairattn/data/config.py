@@ -10,8 +10,9 @@ from fairattn.settings.sections import Settings
 
 FROM_PYTHON = "python"  # the name of data that Python code brings
 # How data become splits. Under 1 there are fewer names of splits, no column of splits unless it is named, equal
-# inputs are drawn apart, and class folders are merged across case.
-RULES = 2
+# inputs are drawn apart, and class folders are merged across case. Under 2 only equal inputs and data.split_by link
+# rows, only within the training split, and labels are read as they are written: no lists, no ClassLabel names.
+RULES = 3
 
 
 def _as_list(value: Any) -> Any:
@@ -27,6 +28,7 @@ def _as_edges(value: Any) -> tuple[float, ...]:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Values = Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], BeforeValidator(_as_list)]
 Text = Annotated[str | None, BeforeValidator(_as_text)]
 
 
@@ -36,11 +38,13 @@ class DataConfig(Settings):
     subset: str | None = None
     target: str | None = None
     sensitive: Names = ()
+    unknown: Values = ()
     positive: Text = None
     text: Names = Field(default=(), max_length=2)
     image: str | None = None
+    image_root: Text = None
     id: str | None = None
-    classes: Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], BeforeValidator(_as_list)] = ()
+    classes: Values = ()
     imbalance: float = Field(default=1, ge=1)
     correlation: float | None = Field(default=None, ge=0, le=1)
     second_correlation: float | None = Field(default=None, ge=0, le=1)
@@ -54,7 +58,7 @@ class DataConfig(Settings):
     augment: bool = False
     skip_broken_images: bool = False
     split_column: Literal[False] | str | None = None  # None: one that plainly marks splits, if there is one
-    split_by: str | None = None
+    split_by: Literal[False] | str | None = None  # None: those that identify a person or thing, if there are any
     encoding: str | None = None
     bins: dict[str, Annotated[tuple[float, ...], BeforeValidator(_as_edges)]] = Field(default_factory=dict)
     rules: int = Field(default=RULES, ge=1, le=RULES)

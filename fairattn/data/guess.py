@@ -8,19 +8,14 @@ from fairattn.data.config import DataConfig
 from fairattn.data.sources import layout
 from fairattn.data.splits import split_column
 from fairattn.data.splits.labels import MANY_GROUPS, are_shares
-from fairattn.data.splits.names import words_of
 from fairattn.data.survey import MOST_CATEGORIES, Column, Survey, survey
+from fairattn.data.vocabulary import SENSITIVE_WORDS, TARGET_WORDS, words_of
 from fairattn.errors import FairattnError, listing, suggestion, warn
 from fairattn.settings.sections import checked
 
-TARGET_WORDS = {"label", "labels", "target", "class", "y", "category", "outcome"}
-SENSITIVE_WORDS = {"gender", "sex", "male", "female", "women", "race", "ethnicity", "religion", "age", "nationality"}
-SENSITIVE_WORDS |= {"disability", "dialect", "skin", "sensitive", "group", "protected", "ethnic", "aae", "identity"}
-SENSITIVE_WORDS |= {"orientation", "sexuality", "caste", "fitzpatrick", "woman", "men", "lgbtq", "demographic"}
 _GROUP_VALUES = {"m", "f", "male", "female", "man", "woman", "men", "women", "nonbinary", "trans", "gay", "disabled"}
 _GROUP_VALUES |= {"white", "black", "asian", "hispanic", "latino", "caucasian", "african", "immigrants"}
 _GROUP_VALUES |= {"muslim", "muslims", "christian", "jewish", "hindu"}
-_UNIT_WORDS = {"patient", "subject", "person", "participant", "speaker", "author", "user", "lesion", "document", "doc"}
 
 
 def guess_data(
@@ -62,7 +57,9 @@ def guess_data(
     inputs = [*own.text, *filter(None, [own.image])] or inputs
     sensitive = own.sensitive if "sensitive" in given else sensitive
     names = [*filter(None, [target, own.id]), *own.split_columns, *inputs, *sensitive]
-    found = survey(data, expected=names, encoding=encoding, subset=own.subset, source=given.get("name"))
+    found = survey(
+        data, expected=names, encoding=encoding, subset=own.subset, source=given.get("name"), image_root=own.image_root
+    )
     sensitive = [part.strip() for name in sensitive for part in ([name] if found.column(name) else name.split(","))]
     options: dict[str, Sequence[Any]] = {"--target": [target], "--input": inputs, "--sensitive": sensitive}
     taken = _named(found, [*filter(None, [target, own.id]), *own.split_columns, *inputs, *sensitive], options)
@@ -94,7 +91,7 @@ def guess_data(
     rest = [column.name for column in others if column not in chosen]
     config = checked(DataConfig, section, "data")
     _announce(config, rest, (not inputs, target is None, not sensitive and "sensitive" not in given), bool(shares))
-    _advise(found, free, config)
+    _advise(found, config)
     return section, rest
 
 
@@ -201,17 +198,10 @@ def _announce(config: DataConfig, others: list[str], guessed: tuple[bool, bool, 
         note(f"Splits: as the column {config.split_column!r} marks them (data.split_column=false ignores it)")
 
 
-def _advise(found: Survey, free: list[Column], config: DataConfig) -> None:
+def _advise(found: Survey, config: DataConfig) -> None:
     target = found.column(config.target) if config.target and not config.edges_of(config.target) else None
     if target and not config.classes and MOST_CATEGORIES / 2 <= len(target.distinct) <= len(target.values) / 2:
         warn(
             f"The target {target.name!r} has {len(target.distinct):,} values, and each is taken as a class. If that "
             f"is wrong, choose with --target, or cut numbers into ranges with data.bins.{target.name}=[30,50]."
-        )
-    is_drawn = not config.split_column and not any("test" in column.splits for column in found.columns)
-    units = [c for c in free if c.words & _UNIT_WORDS and MANY_GROUPS < len(c.distinct) < len(c.values)]
-    if is_drawn and not config.split_by and (units := [column for column in units if not _is_demographic(column)]):
-        warn(
-            f"Several rows share each {units[0].name!r}, so one may be both trained and tested on, which flatters the "
-            f"result. data.split_by={units[0].name} keeps its rows in one split."
         )

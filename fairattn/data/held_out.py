@@ -15,20 +15,23 @@ from fairattn.data.splits.assemble import (
     chosen_classes,
     limited,
     of_classes,
+    unseen,
     usable_rows,
     without_broken_images,
 )
 from fairattn.data.splits.labels import are_withheld, class_named, unify_parts
+from fairattn.data.splits.linking import finds_units, with_units
 from fairattn.data.splits.parts import Part, Split, Splits
 from fairattn.data.splits.split_column import as_marked
 from fairattn.errors import FairattnError, listing, warn
 
 
-def held_out_rows(config: DataConfig, classes: Sequence[str]) -> Split:
-    """The test split if the data have one, or else all rows."""
+def held_out_rows(config: DataConfig, classes: Sequence[str], seen: np.ndarray | None = None) -> Split:
+    """The test split if the data have one, or else all rows, less those whose keys the model has `seen`."""
     dropped = Counter[str]()
     part = _audited_part(as_marked(reader_for(config)(config), config, dropped), config, classes)
     part = usable_rows(part, "given", dropped)
+    part = part if seen is None else unseen({"test": part}, seen, dropped)["test"]
     spelled = {label: class_named(label, classes) or label for label in set(part.labels)}
     part = replace(part, labels=np.array([spelled[label] for label in part.labels], dtype=object))
     kept = of_classes(part, chosen_classes([*classes, *spelled.values()], config), dropped)
@@ -43,7 +46,7 @@ def held_out_rows(config: DataConfig, classes: Sequence[str]) -> Split:
             f"{config.root} has the labels {listing(sorted(unknown))}, and the model knows only {listing(classes)}. "
             "Rename them, or leave those rows out with data.classes."
         )
-    return as_split(part, list(classes))
+    return as_split(with_units({"test": part}, config)[0]["test"] if finds_units(config) else part, list(classes))
 
 
 def in_the_models_order(splits: Splits, classes: Sequence[str]) -> Splits:

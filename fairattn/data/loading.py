@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
+
 from fairattn.data.config import DataConfig
 from fairattn.data.sources import python
 from fairattn.data.splits.assemble import assemble
@@ -57,8 +59,9 @@ def reader_for(config: DataConfig) -> Reader:
     )
 
 
-def load_splits(config: DataConfig, data: Any = None) -> Splits:
+def load_splits(config: DataConfig, data: Any = None, without: np.ndarray | None = None) -> Splits:
+    """`without` are the keys of inputs that a given model has seen."""
     if data is None:
-        return assemble(reader_for(config)(config), config)
+        return assemble(reader_for(config)(config), config, without)
     _check_columns(config)
-    return assemble(python.read(data, config), config)
+    return assemble(python.read(data, config), config, without)

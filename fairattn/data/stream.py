@@ -10,9 +10,9 @@ from typing import Any
 from fairattn import text_files
 from fairattn.data.images import BrokenImageError, is_image_name
 from fairattn.data.inputs import Pictures
+from fairattn.data.picture_files import PictureFiles
 from fairattn.data.sources import layout
 from fairattn.data.sources.folders import FILE_COLUMNS, pictures_in
-from fairattn.data.sources.table_files import image_path
 from fairattn.data.tables.header import SEARCHED_ROWS
 from fairattn.data.tables.reader import Table, is_table, unpacked_name
 from fairattn.data.values import as_text
@@ -117,8 +117,9 @@ def _picture_paths(name: str, column: str | None, id_column: str | None, encodin
         yield from ((str(picture), str(picture)) for picture in found)
     elif is_table(path):
         column = column or next(filter(Table(path, FILE_COLUMNS, encoding=encoding).has, FILE_COLUMNS), FILE_COLUMNS[0])
-        for row_name, (cell,) in _table_rows(path, [column], id_column, encoding):
-            yield row_name if id_column else cell, image_path(cell, path)
+        rows = [(row_name, cell) for row_name, (cell,) in _table_rows(path, [column], id_column, encoding)]
+        names = [row_name if id_column else cell for row_name, cell in rows]
+        yield from zip(names, PictureFiles(path).paths([cell for _, cell in rows]), strict=True)
     else:
         yield name, name
 

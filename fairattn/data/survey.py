@@ -10,10 +10,11 @@ from typing import Any
 
 from fairattn.data.config import FROM_PYTHON
 from fairattn.data.images import is_image_name
+from fairattn.data.picture_files import PictureFiles
 from fairattn.data.sources import frames, hub, layout
-from fairattn.data.splits.names import words_of
 from fairattn.data.tables.reader import Table, is_table
-from fairattn.data.values import column_key, in_order, unify
+from fairattn.data.values import column_key, in_order, unify, unwrapped
+from fairattn.data.vocabulary import words_of
 from fairattn.errors import FairattnError
 
 SAMPLED_ROWS = 20_000
@@ -39,9 +40,13 @@ class Column:
     def mean_length(self) -> float:
         return sum(map(len, self.values)) / max(1, len(self.values))
 
-    @cached_property
+    @property
     def is_image(self) -> bool:
-        return self.holds_pictures or sum(map(is_image_name, map(_file_name, self.values))) > 0.8 * len(self.values)
+        return self.holds_pictures or self._names_pictures
+
+    @cached_property
+    def _names_pictures(self) -> bool:
+        return sum(map(is_image_name, map(_file_name, self.values))) > 0.8 * len(self.values)
 
     @property
     def is_category(self) -> bool:
@@ -89,7 +94,11 @@ def _add(columns: dict[str, Column], split: str, names: list[str], rows: Sequenc
     for name, values in zip(names, cells, strict=True):
         if name:
             column = columns.setdefault(column_key(name), Column(name))
-            filled = [value for value in unify(values)[0] if value is not None]
+            if any(isinstance(cell, bytes) or (isinstance(cell, dict) and "bytes" in cell) for cell in values[:100]):
+                column.holds_pictures = True
+                column.splits.add(split)
+                continue
+            filled = [value for value in unify(unwrapped(values))[0] if value is not None]
             column.values += filled
             column.splits |= {split} if filled else set()
 
@@ -105,6 +114,14 @@ def _columns_of(files: dict[str, list[Path]], expected: Sequence[str], encoding:
     return list(columns.values())
 
 
+def _find_pictures(columns: list[Column], table: Path, root: str | None) -> None:
+    """Mark the columns of IDs that name picture files."""
+    files = PictureFiles(table, root)
+    for column in columns if not any(column.is_image for column in columns) else ():
+        if not column.is_wordy and len(column.distinct) > len(column.values) / 2:
+            column.holds_pictures = files.are_listed_in(column.values)
+
+
 def survey(
     data: Any,
     *,
@@ -112,6 +129,7 @@ def survey(
     encoding: str | None = None,
     subset: str | None = None,
     source: str | None = None,
+    image_root: str | None = None,
 ) -> Survey:
     """`data` is a name, or frames by split. `expected` columns and the `source` are those that the user named."""
     if not isinstance(data, str):
@@ -122,7 +140,14 @@ def survey(
             raise FairattnError(f"{root} does not exist. Name a table, a folder, or a hub data set as OWNER/NAME.")
         return Survey(data, None, _frame_columns(hub.by_split(hub.download(data, subset))))
     if root.is_file() or source == "table" or not layout.holds_pictures(root):
-        return Survey("table", root, _columns_of(layout.split_files(root), expected, encoding))
+        columns = _columns_of(files := layout.split_files(root), expected, encoding)
+        if not any(column.is_text or column.is_image for column in columns) or image_root:
+            _find_pictures(columns, files["train"][0], image_root)
+        else:  # a search of the folder is worth its time only for a column that the user named
+            _find_pictures(
+                [c for c in columns if column_key(c.name) in map(column_key, expected)], files["train"][0], None
+            )
+        return Survey("table", root, columns)
     tables = [path for path in layout.files_below(root, 2) if is_table(path)]
     folders = layout.split_folders(root)
     if source != "folder" and any(not path.name.casefold().startswith("metadata.") for path in tables):
@@ -131,6 +156,7 @@ def survey(
         try:
             files = layout.split_files(root)
             columns = _columns_of(files, expected, encoding)
+            _find_pictures(columns, files["train"][0], image_root)
         except FairattnError:
             if not has_classes and layout.metadata_file(folders["train"], root) is None:
                 raise

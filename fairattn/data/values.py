@@ -1,17 +1,18 @@
 """When two cells name the same label, group or column."""
 
+import ast
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-MISSING_MARKS = ("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown", "?", "-", ".")
 # "007" and "1e3" may be codes, and "1,000" could be one or a thousand: all stay text. Programs write 1.0e+03.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,30}|,(\d{1,2}|\d{4,30})|(?<=\b0),\d{3})?([eE][+-]\d\d)?", re.ASCII)
 # Invisible marks go, and the full-width letters of East Asian keyboards become plain ones.
@@ -46,6 +47,29 @@ def canonical(value: Any) -> str | None:
         digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
         return "0" if digits == "-0" else digits
     return text or None
+
+
+def as_list(cell: Any) -> list[Any] | None:
+    """A cell that is a list, or spells one as CSV has it. "[30, 50]" may be a range, and stays text."""
+    if isinstance(cell, list | tuple | np.ndarray):
+        return list(cell)
+    if type(cell) is str and cell.startswith("[") and cell.endswith("]") and len(cell) < 10_000:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(items := ast.literal_eval(cell), list) and (
+                len(items) < 2 or all(type(i) is str for i in items)
+            ):
+                return items
+    return None
+
+
+def unwrapped(cells: Any) -> Any:
+    """Labelling tools write one label as a list of one, and none as an empty list."""
+    first = next((cell for cell in cells if not is_empty(cell)), None)
+    if as_list(first) is None or any(items and items[1:] for items in map(as_list, cells)):
+        return cells
+    return np.fromiter(
+        (cell if (items := as_list(cell)) is None else next(iter(items), None) for cell in cells), object
+    )
 
 
 def unify(*columns: Iterable[Any]) -> list[np.ndarray]:

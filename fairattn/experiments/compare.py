@@ -14,6 +14,7 @@ from accelerate.utils import broadcast_object_list
 from fairattn.console import note
 from fairattn.errors import FairattnError, first_line, listing, suggestion
 from fairattn.experiments.boards.comparison import record_entry
+from fairattn.experiments.boards.leaderboard import leaderboard_files
 from fairattn.experiments.boards.trials import choose_trial
 from fairattn.experiments.recipe_files import RecipeSource
 from fairattn.experiments.recipes import load_recipe
@@ -65,6 +66,7 @@ def compare(
     Every trial runs with the first seed. The best on validation then runs with the others.
     """
     _check(entries, seeds)
+    leaderboard_files(out)
     failures: dict[str, str] = {}
     for entry in entries:
         failures |= _run_entry(entry, seeds, out, trust_remote_code)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fairattn.console import note
 from fairattn.experiments.boards.board import collect
-from fairattn.experiments.boards.leaderboard import write_leaderboard
+from fairattn.experiments.boards.leaderboard import leaderboard_files, write_leaderboard
 from fairattn.experiments.train import train
 from fairattn.reports.tables import Table, percent, significant, span
 from fairattn.reports.verdict import verdict_line
@@ -17,6 +17,7 @@ RECIPES = {
 
 
 def run_demo(out: Path) -> list[Table | str]:
+    leaderboard_files(out)
     rows = []
     for name, title in RECIPES.items():
         note(f"== {title}")

@@ -10,10 +10,11 @@ from fairattn.data.config import DataConfig
 from fairattn.data.guess import guess_data
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
-from fairattn.errors import FairattnError, warn
+from fairattn.errors import warn
 from fairattn.files import write_text
 from fairattn.fitting.defaults import PICTURE_SIZE, default_sections
 from fairattn.fitting.methods.auto import Auto
+from fairattn.ownership import check_writable
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.settings.overrides import data_changes
@@ -77,8 +78,7 @@ def write_recipe(
     overrides: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Gives the recipe's `data` section, which has been tried."""
-    if out.exists():
-        raise FairattnError(f"{out} exists already. Choose another --out, or delete it.")
+    check_writable(out, "new file")
     given = data_changes(overrides, "`init`")
     section, others = guess_data(
         data, target=target, inputs=inputs, sensitive=sensitive, skip_broken=skip_broken, encoding=encoding, given=given

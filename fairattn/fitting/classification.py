@@ -30,6 +30,7 @@ from fairattn.runs.identity import BASE_WEIGHTS, GIVEN_WEIGHTS
 from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.predictions import write_predictions
 from fairattn.runs.recipe import Recipe
+from fairattn.runs.seen import record_seen_rows
 from fairattn.runs.split_audit import audit_split
 from fairattn.runs.upgrade import DATA, DATA_BEFORE_TEST
 from fairattn.training.encoding.backbone import Backbone
@@ -44,6 +45,7 @@ from fairattn.training.true_groups import allowed_values, declared_cells, has_va
 class ClassificationRun:
     names = ("chosen", "plain")  # of a verdict's candidate and its opponent
     saves_plain = True
+    _seen_before: np.ndarray | None = None  # by the model that the run starts from
 
     @staticmethod
     def read_data(recipe: Recipe[DataConfig, ModelConfig], given: Any) -> Splits:
@@ -144,6 +146,7 @@ class ClassificationRun:
         if is_writer:
             self.save(shipped, stages.backbone_of(shipped), folder.model)
             self._write(folder.predictions, probabilities)
+            record_seen_rows(folder, self.splits, self._seen_before)
             for name, write in stages.files.items():
                 write(getattr(folder, name))
         for criterion, other in others:  # for comparison only, so not part of the run's cost
@@ -206,7 +209,7 @@ class ClassificationRun:
 
     def _write(self, path: Path, probabilities: np.ndarray) -> None:
         test = self.splits.test
-        write_predictions(path, test.ids, test.labels, probabilities, self.splits.classes, test.sensitive)
+        write_predictions(path, test.ids, test.labels, probabilities, self.splits.classes, test.sensitive, test.units)
 
     def _write_inferred_groups(self, folder: RunFolder, stages: Stages, model: Classifier) -> None:
         """With the validation predictions, by which `compare` scores trials on each other's groups."""

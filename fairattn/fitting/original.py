@@ -3,9 +3,11 @@
 import copy
 import tempfile
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -19,6 +21,7 @@ from fairattn.models.opened import PROCESSOR_FILES, TOKENIZER_FILES, numbered_cl
 from fairattn.models.opening import open_model
 from fairattn.models.own_pictures import OwnImagePreprocessing
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.runs.seen import rows_seen_by
 
 
 class Original:
@@ -40,6 +43,10 @@ class Original:
         opened.check_picks_one_class()
         self.classifier.head.requires_grad_(True)  # so copies share all the rest
         self.classes = None if opened.classes == numbered_classes(len(opened.classes)) else opened.classes
+
+    @cached_property
+    def seen_rows(self) -> np.ndarray | None:
+        return rows_seen_by(self.folder)
 
     @property
     def fingerprint(self) -> str:

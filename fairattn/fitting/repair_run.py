@@ -5,6 +5,7 @@ from typing import Any
 
 from fairattn.console import note
 from fairattn.data.held_out import in_the_models_order
+from fairattn.data.loading import load_splits
 from fairattn.data.splits.labels import class_named
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, listing, warn
@@ -17,6 +18,7 @@ from fairattn.models.formats.storage import Usage
 from fairattn.models.opened import numbered_classes
 from fairattn.runs.identity import BASE_WEIGHTS
 from fairattn.runs.recipe import Recipe
+from fairattn.runs.seen import rows_seen_by
 from fairattn.runs.upgrade import DATA
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.session import Session
@@ -27,6 +29,10 @@ class RepairRun(ClassificationRun):
     names = ("repaired", "original")
     saves_plain = False  # the original stays where it is
     _backbones: RepairBackbones
+
+    @staticmethod
+    def read_data(recipe: Recipe, given: Any) -> Splits:
+        return load_splits(recipe.data, given, rows_seen_by(recipe.model.name))
 
     def __init__(
         self, recipe: Recipe, splits: Splits, session: Session, given: Any, trust_remote_code: bool = False
@@ -39,6 +45,8 @@ class RepairRun(ClassificationRun):
         )
         super().__init__(recipe, matched, session, method, None, trust_remote_code)
         self.description["fingerprint"] = splits.fingerprint()  # of the data as they are read
+        self._seen_before = self._original.seen_rows if recipe.data.rules > 2 else None
+        self.description["knows_the_originals_rows"] = self._seen_before is not None
 
     def _new_backbones(self, given: Any, trust_remote_code: bool) -> RepairBackbones:
         return RepairBackbones(self.recipe, self.splits, self.session, self._original, trust_remote_code)

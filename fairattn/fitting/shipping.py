@@ -10,6 +10,7 @@ from fairattn.data.splits.parts import Splits
 from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.engine.goal import RATES, Goal
 from fairattn.metrics.calibration import Bands
+from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.intervals import rate_bounds
 from fairattn.runs.split_audit import audit_split
 from fairattn.training.stages import Opponents
@@ -22,29 +23,33 @@ def judged(
 ) -> dict[str, Any]:
     """`probabilities` are those of the candidate and its opponents."""
     test, goal = splits.test, opponents.goal
-    rows = TestRows(test.labels, encode_groups(test.sensitive, len(test))[0], len(splits.classes), goal.positive)
+    groups, group_names = encode_groups(test.sensitive, len(test))
+    rows = TestRows(test.labels, groups, len(splits.classes), goal.positive, test.units, group_names, splits.classes)
     predictions = {name: found.argmax(1) for name, found in probabilities.items()}
     found, shipped = verdict(rows, predictions, goal, names, opponents.record)
     return {
         **{name: audit_split(test, own, splits.classes, splits.positive) for name, own in predictions.items()},
         "verdict": found,
         "shipped": shipped,
-        "operating_point": at_operating_point(goal, test.labels, probabilities[shipped]),
+        "operating_point": at_operating_point(goal, test.labels, probabilities[shipped], test.units),
         "thresholds": _across_thresholds(rows, found["figure"], probabilities, splits.classes),
     }
 
 
-def at_operating_point(goal: Goal, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+def at_operating_point(
+    goal: Goal, labels: np.ndarray, probabilities: np.ndarray, units: np.ndarray | None = None
+) -> dict[str, Any]:
     """What the user asked for, and what the model that ships gives."""
+    worth = Dependence.of(units, labels, [np.zeros_like(labels)], [probabilities.argmax(1)]).overall_worth
     found: dict[str, Any] = {"name": goal.operating_point, "measure": None, "value": None, "interval": None}
     if goal.rate is not None and len(flagged := probabilities.argmax(1)[goal.rated_rows(labels)] == goal.positive):
-        low, high = rate_bounds(flagged.sum(keepdims=True), np.array([len(flagged)]))
+        low, high = rate_bounds(flagged.sum(keepdims=True) * worth, np.array([len(flagged) * worth]))
         found |= {"measure": RATES[goal.point], "value": float(flagged.mean()), "interval": [low.item(), high.item()]}
     if goal.point == "natural":
         # Of the second class's probability, or with more classes, of the likeliest one's.
         shown = np.ones(len(labels), int) if probabilities.shape[1] == 2 else probabilities.argmax(1)
         scores, is_true = probabilities[np.arange(len(labels)), shown], labels == shown
-        if error := Bands(scores).of(np.sort(scores[~is_true]), np.sort(scores[is_true]))[1]:
+        if error := Bands(scores).of(np.sort(scores[~is_true]), np.sort(scores[is_true]), worth)[1]:
             found |= {"measure": "expected calibration error", "value": error.value, "interval": list(error.interval)}
     return found
 

@@ -5,16 +5,18 @@ plain model at the candidate's threshold ("matched"), and the plain model as it 
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fairattn.errors import listing
 from fairattn.groups.engine.goal import OBJECTIVES, Goal
 from fairattn.groups.engine.head import Record
 from fairattn.metrics.figures import Counts, group_figures
 from fairattn.metrics.paired import Difference, paired_differences
+from fairattn.metrics.small_cells import too_small
 from fairattn.wording import worded
 
 WORTH_KNOWING = 0.02  # a smaller gain is not worth collecting rows for
@@ -41,6 +43,9 @@ class TestRows:
     groups: np.ndarray
     class_count: int
     positive: int | None
+    units: np.ndarray | None = None
+    group_names: Sequence[str] = ()
+    class_names: Sequence[str] = ()
 
     def figure(self, name: str, predictions: np.ndarray) -> float | None:
         groups = np.zeros_like(self.groups) if name == WORST_CLASS else self.groups
@@ -53,7 +58,9 @@ class TestRows:
         """Above 0 where `predictions` are better, which for a gap is lower."""
         sides = ({0: predictions}, {0: opponent})
         sides = sides if name.endswith("accuracy") else sides[::-1]
-        found = paired_differences(self.labels, self.groups, *sides, self.class_count, self.positive, figures=[name])
+        found = paired_differences(
+            self.labels, self.groups, *sides, self.class_count, self.positive, figures=[name], units=self.units
+        )
         difference = found[name]
         assert difference is not None
         return difference
@@ -75,6 +82,9 @@ def verdict(
     """The verdict, and which of the `predictions` ships."""
     candidate, obstacle = predictions["candidate"], rows.obstacle(OBJECTIVES[goal.objective])
     figure = WORST_CLASS if obstacle else OBJECTIVES[goal.objective]
+    small: list[str] = []
+    if not obstacle:
+        rows, small = _without_small_cells(rows, predictions, by_class=figure != "demographic_parity")
     gains = {name: rows.gain(figure, candidate, predictions[name]) for name in OPPONENTS}
     outcome, shipped = ("unverified", "candidate") if obstacle else _decision(gains, goal)
     is_threshold = outcome != "fairer" and gains["plain"].low > 0 >= gains["matched"].low
@@ -94,6 +104,7 @@ def verdict(
             f"The test rows {obstacle}, so fairness was not measured." * bool(obstacle),
             _comparison(figure, figures, titles),
             "" if obstacle else _gains(gains, titles),
+            f"Too small to judge, and left out of that: {listing(small, 4)}." * bool(small),
             "As far as these rows can tell, a moved threshold is all of the gain." * is_threshold,
             _cost(accuracy.value, float((candidate == rows.labels).mean()), titles),
         ]
@@ -109,8 +120,23 @@ def verdict(
         "threshold_is_the_gain": is_threshold,
         "worst_group_gain": None if obstacle else vars(rows.gain(WORST_GROUP, candidate, predictions["plain"])),
         "accuracy_gain": vars(accuracy),
+        "too_small": small,
         "rows_to_settle": needed,
     }, shipped
+
+
+def _without_small_cells(
+    rows: TestRows, predictions: Mapping[str, np.ndarray], by_class: bool
+) -> tuple[TestRows, list[str]]:
+    labels = rows.labels if by_class else np.zeros_like(rows.labels)
+    correct = {name: found == rows.labels for name, found in predictions.items()}
+    cells = too_small(rows.groups, labels, rows.units, correct["candidate"], [correct[name] for name in OPPONENTS])
+    left_out = np.isin(
+        rows.groups * rows.class_count + labels, [group * rows.class_count + label for group, label in cells]
+    )
+    groups, classes = rows.group_names or range(rows.groups.max() + 1), rows.class_names or range(rows.class_count)
+    names = [f"{groups[group]}{f' in class {classes[label]}' * by_class}: {n}" for (group, label), n in cells.items()]
+    return replace(rows, groups=np.where(left_out, -1, rows.groups)), names
 
 
 def model_titles(names: tuple[str, str]) -> dict[str, str]:

@@ -8,17 +8,14 @@ from fairattn.errors import FairattnError
 from fairattn.files import replacing
 from fairattn.generative.generator import load_generator
 from fairattn.generative.pictures import write_pictures
-from fairattn.runs.folder import RunFolder
+from fairattn.ownership import check_writable
 from fairattn.runs.predictions import csv_rows
 
 
 def sample(run: Path, count: int, seed: int, out: Path) -> None:
     generator, suffix = load_generator(run), out.suffix.casefold()
     is_folder = generator.are_pictures and suffix != ".npy"
-    is_empty_folder = is_folder and out.is_dir() and not any(out.iterdir())
-    # Samples look like the data, so no file is replaced: it may be the real one.
-    if RunFolder(run).owns(out) or (out.exists() and not is_empty_folder):
-        raise FairattnError(f"{out} is part of the run, or in use. Choose a new --out.")
+    check_writable(out, "folder" if is_folder else "new file")  # samples look like the data, which a file may be
     if is_folder and suffix in (".csv", ".png", ".jpg"):
         raise FairattnError("This generator makes pictures. Give --out a new folder, or a name that ends in .npy.")
     if not is_folder and suffix not in (".npy", ".csv"):
@@ -30,7 +27,7 @@ def sample(run: Path, count: int, seed: int, out: Path) -> None:
             write([generator.columns or [f"x{number + 1}" for number in range(rows.shape[1])]])
             write(rows)
         return
-    if is_empty_folder:
+    if out.is_dir():
         write_pictures(values, out)
         return
     with replacing(out) as temporary:

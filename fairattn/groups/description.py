@@ -3,19 +3,12 @@
 import re
 from collections import Counter
 
-import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 TELLING_WORDS = 6
+FEWEST_ROWS, LEAST_SHARE = 20, 0.02  # a rarer word may be somebody's name, and the report is for sharing
 _NEGATIONS = {"never", "nobody", "nothing"}  # known shortcuts, though on scikit-learn's list
 _STOP_WORDS = ENGLISH_STOP_WORDS - _NEGATIONS | {"did", "does", "just", "ca", "wo", "ai", "s", "t"}  # "ca" of "can't"
-
-
-def telling_rows(features: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """The rows inside, starting with those that lie furthest along the line from the mean outside to their own."""
-    members = np.flatnonzero(inside)
-    direction = (inside / inside.sum() - outside / outside.sum()).astype(features.dtype) @ features
-    return members[np.argsort(-(features @ direction)[members], kind="stable")]
 
 
 def telling_words(inside: list[tuple[str, ...]], outside: list[tuple[str, ...]]) -> list[str]:
@@ -33,6 +26,6 @@ def telling_words(inside: list[tuple[str, ...]], outside: list[tuple[str, ...]])
         return (mine[word] / len(inside) - theirs[word] / len(outside)) / (spread or 1)
 
     words = [word for word in sorted(mine) if re.sub(r"(n['\u2019]t|['\u2019]\w+)$", "", word) not in _STOP_WORDS]
-    return sorted((word for word in words if mine[word] > 2 and score(word) > 3), key=score, reverse=True)[
-        :TELLING_WORDS
-    ]
+    fewest = max(FEWEST_ROWS, LEAST_SHARE * len(inside))
+    common = [word for word in words if mine[word] >= fewest and not re.search(r"[\d_]", word)]
+    return sorted((word for word in common if score(word) > 3), key=score, reverse=True)[:TELLING_WORDS]

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fairattn.columns import check_one_index
 from fairattn.errors import FairattnError, warn
 from fairattn.groups.engine.directions import Directions, main_factors
 from fairattn.groups.engine.goal import Goal
@@ -84,7 +85,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if self.C is not None and not (isinstance(self.C, int | float | np.number) and self.C > 0):
             raise FairattnError(f"C cannot be {self.C!r}. Give a number above 0, or None.")
         goal = Goal.parse(self.objective, self.operating_point, self.max_accuracy_loss)
-        index = next((part.index for part in (y, X) if isinstance(part, pd.Series | pd.DataFrame)), None)
+        check_one_index(X, y, sensitive)
         features, y = self._checked(X, y)
         seed = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
@@ -93,7 +94,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         positive = 1 if len(self.classes_) == 2 else None
         with called_from("python"):
             goal = goal.for_rows(labels, self.classes_.tolist(), positive, "rows", "Add rows")
-        self.groups_ = infer_groups(features, pd.Series(y, index), sensitive=sensitive, seed=seed)
+        self.groups_ = infer_groups(features, y, sensitive=sensitive, seed=seed)
         directions = Directions(main_factors(features, labels), cues_of(self.groups_, features, y, sensitive))
         plain, logits = cross_validated_head(features, labels, self.C, np.random.default_rng(seed))
         head, self.record_ = fairer_head(plain, features, labels, directions, goal, logits=logits)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.columns import share_an_index
+from fairattn.columns import check_one_index
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups import sources
 from fairattn.groups.engine.directions import Cue
@@ -122,15 +122,11 @@ def infer_quietly(features: Any, labels: Any, sensitive: Any, seed: int | None) 
     """`infer_groups` for a caller that passes the warnings on itself."""
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
         raise FairattnError(f"The seed cannot be {seed!r}. Give a whole number of at least 0.")
+    check_one_index(features, labels, sensitive)
     inputs = as_features(features)
     codes, classes = as_labels(labels, len(inputs))
     given = as_attributes(sensitive, len(inputs))
     problems = [problem for attribute in given if (problem := doubt(attribute, codes))]
-    if not share_an_index(features, labels, sensitive):
-        problems.append(
-            "The pandas columns have different indexes, and their rows were paired by position. If they are in "
-            "different orders, align them first, as with sensitive.reindex(labels.index)."
-        )
     if lonely := [name for name, size in zip(classes, np.bincount(codes), strict=True) if size == 1]:
         problems.append(
             f"The class {listing(lonely)} has one row, which counts as a whole class. Add rows, or leave it out."

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from fairattn.columns import as_column, encode, encode_groups, sensitive_columns
+from fairattn.columns import as_column, encode, encode_groups, is_blank_mark, sensitive_columns
 from fairattn.errors import FairattnError, first_line, listing
 
 FEW_ROWS_OF_A_VALUE = 5
-_BLANKS = ("-1", "nan", "none", "<na>")  # scikit-learn's mark of no label, and missing values that became text
 
 
 def as_features(values: Any, width: int | None = None) -> np.ndarray:
@@ -90,7 +89,7 @@ def doubt(attribute: Attribute, labels: np.ndarray) -> str | None:
             f"{name} has {len(values):,} values on {known.sum():,} rows, so it looks like an ID or a measurement, and "
             "its small groups count for little. Put its values into bands, or label more rows."
         )
-    if len(values) > 2 and (blank := [value for value in values if str(value).casefold() in _BLANKS]):
+    if len(values) > 2 and (blank := [value for value in values if is_blank_mark(value)]):
         return f"{name} has {listing(blank)}, which counts as a group. If it stands for no label, write None instead."
     if not known.all() and counts.min() < FEW_ROWS_OF_A_VALUE:
         rare = listing(value for value, n in zip(values, counts, strict=True) if n < FEW_ROWS_OF_A_VALUE)

@@ -12,7 +12,10 @@ from fairattn.metrics.intervals import ALPHA, Estimate
 class Area:
     value: float
     variance: float  # DeLong's
-    sizes: tuple[int, int]
+    sizes: tuple[float, float]
+
+    def scaled(self, worth: float) -> "Area":
+        return Area(self.value, self.variance / worth, (max(1, self.sizes[0] * worth), max(1, self.sizes[1] * worth)))
 
     def estimate(self, simultaneous: int = 1) -> Estimate:
         """The wider of two intervals. DeLong's fits any scores, but has no width where few rows are ranked wrongly."""
@@ -61,7 +64,7 @@ def area(own: np.ndarray, others: np.ndarray, *, without: np.ndarray | None = No
     return Area(value if above else 1 - value, variance, (len(own), rest))
 
 
-def area_difference(is_positive: np.ndarray, mine: np.ndarray, theirs: np.ndarray) -> Estimate | None:
+def area_difference(is_positive: np.ndarray, mine: np.ndarray, theirs: np.ndarray, worth: float = 1) -> Estimate | None:
     """One model's AUC minus another's on the same rows, with DeLong's paired interval."""
 
     def beaten(scores: np.ndarray, side: np.ndarray) -> np.ndarray:
@@ -77,6 +80,6 @@ def area_difference(is_positive: np.ndarray, mine: np.ndarray, theirs: np.ndarra
     if np.array_equal(mine, theirs):  # one model, given twice
         return Estimate(0.0, 0.0, 0.0)
     # Student's t and one more row that only one model ranks well keep it honest where rows, or errors, are few.
-    variance = sum(part.var(ddof=1) / len(part) + (0.5 / len(part)) ** 2 for part in gains)
-    margin = float(stdtrit(min(map(len, gains)) - 1, 1 - ALPHA / 2) * np.sqrt(variance))
+    variance = sum(part.var(ddof=1) / (len(part) * worth) + (0.5 / (len(part) * worth)) ** 2 for part in gains)
+    margin = float(stdtrit(max(1, min(map(len, gains)) * worth - 1), 1 - ALPHA / 2) * np.sqrt(variance))
     return Estimate(value, max(-1.0, value - margin), min(1.0, value + margin))

@@ -5,10 +5,12 @@ from dataclasses import astuple
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairattn.errors import warn
 from fairattn.metrics import cautions, decisions
 from fairattn.metrics.auc import area_difference
+from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.figures import GROUP_FIGURES, Counts, Findings, worst_of
 from fairattn.metrics.paired import ALL_FIGURES, paired_differences
 from fairattn.metrics.ranking import Ranking
@@ -36,6 +38,7 @@ def audit(
     against: Any = None,
     each: bool = False,
     classes: Any = None,
+    units: Any = None,
 ) -> Audit:
     """Compare predictions or scores with labels, overall and between groups.
 
@@ -44,7 +47,7 @@ def audit(
     y_true, y_pred : array-like
         Each row's true and predicted class, written the same way. None, NaN and "" are missing.
     sensitive : array-like, dict, data frame or None
-        One column, or several, whose combinations are the groups.
+        One column, or several, whose combinations are the groups. Cells that are lists are overlapping groups.
     positive : optional
         The positive class, unless it is 1 or true. With more than two classes and none, a gap is the largest over
         each class against the rest.
@@ -61,6 +64,8 @@ def audit(
         Take the sensitive columns one at a time instead of crossing them. A figure is then that of the worst column.
     classes : sequence, optional
         Every class. Needed only where labels and predictions differ so much that they look like two codings.
+    units : array-like, optional
+        The person or thing that each row is of, where one has several rows. The intervals then count units.
 
     Returns
     -------
@@ -79,7 +84,7 @@ def audit(
     """
     options = {"scores": scores, "threshold": threshold, "label_threshold": label_threshold, "against": against}
     result = audit_quietly(
-        y_true, y_pred, sensitive=sensitive, positive=positive, each=each, classes=classes, **options
+        y_true, y_pred, sensitive=sensitive, positive=positive, each=each, classes=classes, units=units, **options
     )
     for message in result.warnings:
         warn(message)
@@ -94,19 +99,24 @@ def audit_quietly(y_true: Any, y_pred: Any = None, *, sensitive: Any, **options:
     overall = Counts.of(labels, decided, np.zeros_like(labels), (1, len(classes)))
     counts = [Counts.of(labels, decided, part.codes, (len(part.names), len(classes))) for part in groupings]
 
+    outputs = ([] if part is None else [part] for part in (model.predictions, model.scores))
+    dependence = Dependence.of(rows.units, labels, [part.codes for part in groupings], *outputs)
+    worths, worth = [dependence.worth(part.codes, len(part.names)) for part in groupings], dependence.overall_worth
+    effective = list(map(Counts.scaled, counts, worths))
+
     figures: dict[str, Any] = dict.fromkeys(DECISION_FIGURES + SCORE_FIGURES * (model.scores is not None))
-    findings: list[list[Findings]] = [[_base_rates(part, rows.positive)] for part in counts]
+    findings: list[list[Findings]] = [[_base_rates(part, rows.positive)] for part in effective]
     class_gaps: list[ClassGap] = []
     if model.predictions is not None:
-        figures |= decisions.overall_figures(overall)
-        for found, grouping, part in zip(findings, groupings, counts, strict=True):
-            found.append(decisions.between_groups(part, classes, rows.positive, len(groupings)))
-            class_gaps += decisions.named_class_gaps(part, classes, grouping.names, len(groupings))
+        figures |= decisions.overall_figures(overall.scaled(np.array([worth])))
+        for found, grouping, part, each in zip(findings, groupings, counts, worths, strict=True):
+            found.append(decisions.between_groups(part, each, classes, rows.positive, len(groupings)))
+            class_gaps += decisions.named_class_gaps(part.scaled(each), classes, grouping.names, len(groupings))
     if model.scores is not None and not np.isnan(model.scores).all():
-        ranking = Ranking(model.scores, labels == rows.positive)
+        ranking = Ranking(model.scores, labels == rows.positive, worth)
         figures |= ranking.overall_figures()
-        for found, grouping in zip(findings, groupings, strict=True):
-            found.append(ranking.between_groups(grouping, len(groupings)))
+        for found, grouping, each in zip(findings, groupings, worths, strict=True):
+            found.append(ranking.between_groups(grouping, each, len(groupings)))
     columns = [{name: value for part in found for name, value in part.figures.items()} for found in findings]
     figures |= {name: worst_of(name, [column[name] for column in columns]) for name in columns[0]}
     by_column = {str(part.title): _bounded(column) for part, column in zip(groupings, columns, strict=True)}
@@ -122,10 +132,12 @@ def audit_quietly(y_true: Any, y_pred: Any = None, *, sensitive: Any, **options:
         **{name: figure and figure.value for name, figure in figures.items()},
         tpr_gaps=tuple(class_gaps),
         n=len(labels),
+        n_units=len(labels) if dependence.units is None else int(dependence.units.max()) + 1,
+        unanswered=rows.unanswered,
         positive=None if rows.positive is None else classes[rows.positive],
         threshold=model.threshold,
         groups=tuple(group for parts in zip(groupings, counts, findings, strict=True) for group in _groups(*parts)),
-        classes=() if model.predictions is None else decisions.cells(overall, 0, classes),
+        classes=() if model.predictions is None else decisions.cells(overall, 0, classes, worth),
         intervals={name: figure and figure.interval for name, figure in figures.items()},
         by_column=by_column if len(groupings) > 1 else None,
         differences=None if rows.against is None else _differences(rows, rows.against),
@@ -136,6 +148,7 @@ def audit_quietly(y_true: Any, y_pred: Any = None, *, sensitive: Any, **options:
             *cautions.reversed_scores(figures.get("auc")),
             *cautions.rows_left_out(*left_out.values()),
             *cautions.gaps_in_columns(groupings, left_out["n_without_group"]),
+            *cautions.marks_of_unknown(groupings),
             *cautions.thin_groups(groupings, counts, classes, overall),
         ),
     )
@@ -163,12 +176,19 @@ def _groups(grouping: Grouping, counts: Counts, findings: list[Findings]) -> Ite
 def _differences(rows: Rows, against: Outputs) -> dict[str, Bounded | None]:
     shared = against.present()
     labels, mine, theirs = rows.labels[shared], rows.model.on(shared), against.on(shared)
+    units = None if rows.units is None else rows.units[shared]
     found: dict[str, Any] = dict.fromkeys(ALL_FIGURES)
     if shared.any() and mine.predictions is not None and theirs.predictions is not None:
         groups = np.array([part.codes[shared] for part in rows.groupings])
         sides = ({0: mine.predictions}, {0: theirs.predictions})
-        found |= paired_differences(labels, groups, *sides, len(rows.classes), rows.positive, figures=ALL_FIGURES)
+        found |= paired_differences(
+            labels, groups, *sides, len(rows.classes), rows.positive, figures=ALL_FIGURES, units=units
+        )
     if mine.scores is not None and theirs.scores is not None:
-        scored = ~np.isnan(mine.scores)
-        found["auc"] = area_difference(labels[scored] == rows.positive, mine.scores[scored], theirs.scores[scored])
+        scored = ~np.isnan(mine.scores) & ~np.isnan(theirs.scores)
+        pair = [mine.scores[scored], theirs.scores[scored]]
+        change = (pd.Series(pair[0]).rank() - pd.Series(pair[1]).rank()).to_numpy()
+        known = (None if units is None else units[scored], labels[scored], [np.zeros_like(labels[scored])])
+        worth = Dependence.of(*known, (), [*pair, change]).overall_worth
+        found["auc"] = area_difference(labels[scored] == rows.positive, pair[0], pair[1], worth)
     return _bounded(found)

@@ -25,7 +25,9 @@ class Bands:
             edges = edges if self._are_probabilities else np.unique(np.quantile(scores, edges))
             self._lows, self._highs = edges[:-1], edges[1:]
 
-    def of(self, negatives: np.ndarray, positives: np.ndarray) -> tuple[tuple[Band, ...], Estimate | None]:
+    def of(
+        self, negatives: np.ndarray, positives: np.ndarray, worth: float = 1
+    ) -> tuple[tuple[Band, ...], Estimate | None]:
         """From sorted scores: the bands with rows, and for probabilities the expected calibration error."""
         parts = [np.split(side, side.searchsorted(self._highs[:-1], "right")) for side in (negatives, positives)]
         misses, hits = np.array([list(map(len, side)) for side in parts])
@@ -35,10 +37,10 @@ class Bands:
         means, shares = totals[filled] / rows, hits / rows
         ends = np.array([self._lows, self._highs])[:, filled]
         columns = (*(ends.round(1) if self._are_probabilities else ends), rows, means, shares)
-        listed = zip(*(column.tolist() for column in (*columns, *rate_bounds(hits, rows))), strict=True)
+        listed = zip(*(column.tolist() for column in (*columns, *rate_bounds(hits * worth, rows * worth))), strict=True)
         bands = tuple(Band(low, high, n, mean, share, (a, b)) for low, high, n, mean, share, a, b in listed)
         if not (bands and self._are_probabilities):
             return bands, None
-        low, high = rate_bounds(hits, rows, len(rows))
+        low, high = rate_bounds(hits * worth, rows * worth, len(rows))
         distances = (abs(shares - means), abs(means.clip(low, high) - means), np.maximum(high - means, means - low))
         return bands, Estimate(*(float(np.average(part, weights=rows)) for part in distances))

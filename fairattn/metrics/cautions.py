@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fairattn.columns import is_blank_mark
 from fairattn.errors import listing
 from fairattn.metrics.figures import Counts
 from fairattn.metrics.intervals import Estimate
@@ -63,6 +64,19 @@ def gaps_in_columns(groupings: list[Grouping], without_group: int) -> list[str]:
     if len(groupings) < 2 or not listed:
         return []
     return [f"Some rows lack a value in one sensitive column, and are in none of its groups: {listing(listed, 30)}."]
+
+
+def marks_of_unknown(groupings: list[Grouping]) -> list[str]:
+    """NA can be a region and -1 a sex, so such a value stays a group until the user says otherwise."""
+    parts = {
+        part for grouping in groupings if grouping.names[2:] for name in grouping.names for part in name.split(", ")
+    }
+    if not (marks := sorted(part for part in parts if is_blank_mark(part.rpartition("=")[2]))):
+        return []
+    return [
+        f"{listing(marks, 6)} counts as a group, and is in every gap. If it stands for an unknown group, leave it out "
+        f"with --unknown={marks[0].rpartition('=')[2]} in `audit`, data.unknown in a run, or None in Python."
+    ]
 
 
 def reversed_scores(auc: Estimate | None) -> list[str]:

@@ -17,8 +17,11 @@ def overall_figures(counts: Counts) -> dict[str, Estimate | None]:
     }
 
 
-def between_groups(counts: Counts, classes: list[Any], positive: int | None, groupings: int) -> Findings:
+def between_groups(
+    rows: Counts, worth: np.ndarray, classes: list[Any], positive: int | None, groupings: int
+) -> Findings:
     """For one grouping. The figures' intervals hold for all `groupings` at once."""
+    counts = rows.scaled(worth)
     sizes, rates = counts.sizes, groupings * len(counts.sizes)
     figures = {
         **group_figures(counts, list(range(len(classes))) if positive is None else [positive], groupings),
@@ -37,7 +40,7 @@ def between_groups(counts: Counts, classes: list[Any], positive: int | None, gro
             "precision": (correct, predicted),
         }
     estimates = {name: each_rate(*pair) for name, pair in fractions.items()}
-    details: dict[str, list[Any]] = {"classes": [cells(counts, row, classes) for row in range(len(sizes))]}
+    details: dict[str, list[Any]] = {"classes": [cells(rows, row, classes, each) for row, each in enumerate(worth)]}
     if positive is not None:
         selected = details["positive_rate"] = [rate and rate.value for rate in estimates["selection_rate"]]
         if figures["selection_rate_ratio"]:
@@ -51,12 +54,13 @@ def each_rate(hits: np.ndarray, cases: np.ndarray) -> list[Estimate | None]:
     return [Estimate(found / n, low, high) if n else None for found, n, low, high in zip(*columns, strict=True)]
 
 
-def cells(counts: Counts, row: int, classes: list[Any]) -> tuple[Cell, ...]:
+def cells(counts: Counts, row: int, classes: list[Any], worth: float) -> tuple[Cell, ...]:
     present = np.flatnonzero(counts.cases[row])
     cases, correct = counts.cases[row, present], counts.correct[row, present]
+    bounds = rate_bounds(correct * worth, cases * worth)
     return tuple(
         Cell(classes[label], int(n), float(hits / n), (float(low), float(high)))
-        for label, n, hits, low, high in zip(present, cases, correct, *rate_bounds(correct, cases), strict=True)
+        for label, n, hits, low, high in zip(present, cases, correct, *bounds, strict=True)
     )
 
 

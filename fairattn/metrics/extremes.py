@@ -41,7 +41,7 @@ class Rates:
         self._labels, self._predictions, self._groups, self._repeats = labels, predictions, groups, repeats
         self.hits = np.dstack([[part.predicted, part.correct, part.false_positives] for part in counts])
         self.cases = np.dstack([[part.cases + part.negatives, part.cases, part.negatives] for part in counts])
-        self.values = self.hits / np.maximum(self.cases, 1)
+        self.values = self.hits / np.where(self.cases > 0, self.cases, 1)
 
     @cached_property
     def box(self) -> tuple[np.ndarray, np.ndarray]:

@@ -42,6 +42,10 @@ class Counts:
 
         return cls(count(labels, known), count(labels, known & (labels == predictions)), count(predictions, known))
 
+    def scaled(self, worth: np.ndarray) -> "Counts":
+        """The same rates, from as many rows as each group's are worth."""
+        return Counts(*(part * worth[:, None] for part in (self.cases, self.correct, self.predicted)))
+
     @property
     def sizes(self) -> np.ndarray:
         return self.cases.sum(1)

@@ -28,8 +28,8 @@ class Estimate:
 def rate_bounds(hits: np.ndarray, cases: np.ndarray, simultaneous: int = 1) -> tuple[np.ndarray, np.ndarray]:
     tail = ALPHA / (2 * simultaneous)
     misses = cases - hits
-    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0.0)
-    high = np.where(misses > 0, betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail), 1.0)
+    low = np.where(hits > 0, betaincinv(np.where(hits > 0, hits, 1), misses + 1, tail), 0.0)
+    high = np.where(misses > 0, betaincinv(hits + 1, np.where(misses > 0, misses, 1), 1 - tail), 1.0)
     return low, high
 
 

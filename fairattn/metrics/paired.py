@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from fairattn.metrics import extremes
+from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.extremes import SELECTION, TRUE_POSITIVE, Contrasts, Rates
 from fairattn.metrics.figures import Counts, group_figures, worst_of
 from fairattn.metrics.intervals import ALPHA
@@ -45,6 +46,7 @@ def paired_differences(
     resamples: int | None = None,
     *,
     figures: Sequence[str] = FIGURES,
+    units: np.ndarray | None = None,
 ) -> dict[str, Difference | None]:
     """`method` minus `reference`, each a mean over its seeds. None where a figure is undefined.
 
@@ -61,6 +63,8 @@ def paired_differences(
         Has no effect, because the interval is in closed form.
     figures
         Any of `ALL_FIGURES`.
+    units
+        A code for each row, shared by the rows of one person or thing.
 
     Examples
     --------
@@ -68,6 +72,9 @@ def paired_differences(
     >>> paired_differences(labels, groups, {0: labels}, {0: groups}, 2, 1)["worst_group_accuracy"].within_noise
     False
     """
+    dependence = Dependence.of(units, labels, np.atleast_2d(groups), [*method.values(), *reference.values()])
+    worth = [dependence.worth(codes, max(1, int(groups.max()) + 1)) for codes in np.atleast_2d(groups)]
+    overall = dependence.overall_worth
     # Rows that agree in everything are interchangeable, so each kind of row is worked on once.
     table = pd.DataFrame(dict(enumerate([labels, *np.atleast_2d(groups), *method.values(), *reference.values()])))
     kinds = table.value_counts(sort=False)
@@ -77,16 +84,16 @@ def paired_differences(
     sides = _Sides(len(method), len(reference), list(method) == list(reference))
     errors = [(run != labels).astype(np.int64) for run in runs]
     positives, nothing = list(range(classes)) if positive is None else [positive], np.zeros_like(labels)
-    compare = partial(_compare, sides, repeats)
-    found = compare([name for name in figures if name in _CONTRASTS], labels, groups, runs, classes, positives)
+    compare = partial(_compare, sides, repeats, overall)
+    found = compare([name for name in figures if name in _CONTRASTS], labels, groups, worth, runs, classes, positives)
     if "accuracy" in figures:
-        found["accuracy"] = _accuracy(sides, repeats, 1 - np.array(errors))
+        found["accuracy"] = _accuracy(sides, repeats * overall, 1 - np.array(errors))
     if "worst_class_accuracy" in figures:  # the worst cell, with every row in one group
         (found["worst_class_accuracy"],) = compare(
-            ["worst_group_accuracy"], labels, nothing[None], runs, classes, [0]
+            ["worst_group_accuracy"], labels, nothing[None], [np.array([overall])], runs, classes, [0]
         ).values()
     if "accuracy_gap" in figures:  # the gap in how often an error is "selected"
-        (found["accuracy_gap"],) = compare(["demographic_parity"], nothing, groups, errors, 2, [1]).values()
+        (found["accuracy_gap"],) = compare(["demographic_parity"], nothing, groups, worth, errors, 2, [1]).values()
     if all(np.array_equal(runs[mine], runs[theirs]) for mine, theirs in sides.pairs()):  # one model, given twice
         return {name: found[name] and Difference(0.0, 0.0, 0.0) for name in figures}
     return {name: found[name] for name in figures}
@@ -142,18 +149,23 @@ _CONTRASTS: dict[str, Callable[..., Contrasts]] = {
 def _compare(
     sides: _Sides,
     repeats: np.ndarray,
+    overall_worth: float,
     figures: list[str],
     labels: np.ndarray,
     groups: np.ndarray,
+    worth: list[np.ndarray],
     runs: list[np.ndarray],
     classes: int,
     positives: list[int],
 ) -> dict[str, Difference | None]:
     shape = (max(1, int(groups.max()) + 1), classes)
-    counts = [[Counts.of(labels, run, codes, shape, repeats) for codes in groups] for run in runs]
+    counts = [
+        [Counts.of(labels, run, codes, shape, repeats).scaled(each) for codes, each in zip(groups, worth, strict=True)]
+        for run in runs
+    ]
     estimates = [[group_figures(part, positives) for part in parts] for parts in counts]
     compared = [grouping * classes + label for grouping in range(len(groups)) for label in positives]
-    rates = [Rates(labels, run, groups, repeats, part) for run, part in zip(runs, counts, strict=True)]
+    rates = [Rates(labels, run, groups, repeats * overall_worth, part) for run, part in zip(runs, counts, strict=True)]
 
     def lower(name: str, first: int, second: int) -> np.ndarray:
         contrasts = partial(_CONTRASTS[name], classes=compared)

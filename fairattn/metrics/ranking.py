@@ -1,5 +1,7 @@
 """The audit of scores: how well they rank rows, within and across groups, and whether they mean the same in each."""
 
+from functools import partial
+
 import numpy as np
 
 from fairattn.metrics.auc import Area, area
@@ -9,14 +11,15 @@ from fairattn.metrics.intervals import Estimate, smallest
 from fairattn.metrics.rows import Grouping
 
 
-def _estimate(found: Area | None, simultaneous: int = 1) -> Estimate | None:
-    return None if found is None else found.estimate(simultaneous)
+def _estimate(found: Area | None, worth: float, simultaneous: int = 1) -> Estimate | None:
+    return None if found is None else found.scaled(worth).estimate(simultaneous)
 
 
 class Ranking:
     """The rows that have a score, sorted by it once for all groups."""
 
-    def __init__(self, scores: np.ndarray, is_positive: np.ndarray) -> None:
+    def __init__(self, scores: np.ndarray, is_positive: np.ndarray, worth: float) -> None:
+        self._worth = worth
         order = np.argsort(scores)[: (~np.isnan(scores)).sum()]  # NaN sorts last
         self._rows = (order[~is_positive[order]], order[is_positive[order]])
         self._scores = [scores[rows].astype(float) for rows in self._rows]
@@ -25,9 +28,12 @@ class Ranking:
     def overall_figures(self) -> dict[str, Estimate | None]:
         negatives, positives = self._scores
         found = area(positives, negatives)
-        return {"auc": _estimate(found), "calibration_error": self._bands.of(negatives, positives)[1]}
+        return {
+            "auc": _estimate(found, self._worth),
+            "calibration_error": self._bands.of(negatives, positives, self._worth)[1],
+        }
 
-    def between_groups(self, grouping: Grouping, groupings: int) -> Findings:
+    def between_groups(self, grouping: Grouping, worth: np.ndarray, groupings: int) -> Findings:
         """The AUCs of Borkan et al. (2019). A group's background is the rows of the other groups."""
         sides, backgrounds = [], []
         for rows, scores in zip(self._rows, self._scores, strict=True):
@@ -41,11 +47,15 @@ class Ranking:
             "bpsn_auc": [area(mine, all_positives, without=own, above=False) for mine, own in members],
             "bnsp_auc": [area(mine, all_negatives, without=own) for own, mine in members],
         }
-        calibrations = [self._bands.of(*member) for member in members]
-        lowest = (smallest([_estimate(a, groupings * len(members)) for a in part]) for part in areas.values())
+        least = np.minimum(worth, self._worth)  # the background's rows count too
+        calibrations = [self._bands.of(low, high, each) for (low, high), each in zip(members, worth, strict=True)]
+        lowest = (
+            smallest(list(map(partial(_estimate, simultaneous=groupings * len(members)), part, least)))
+            for part in areas.values()
+        )
         return Findings(
             dict(zip(("worst_group_auc", "worst_bpsn_auc", "worst_bnsp_auc"), lowest, strict=True)),
-            {name: list(map(_estimate, part)) for name, part in areas.items()}
+            {name: list(map(_estimate, part, least)) for name, part in areas.items()}
             | {"calibration_error": [error for _, error in calibrations]},
             {"calibration": [bands for bands, _ in calibrations]},
         )

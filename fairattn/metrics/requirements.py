@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from fairattn.errors import FairattnError, suggestion
+from fairattn.errors import FairattnError, listing, suggestion
 from fairattn.metrics.audit import DECISION_FIGURES, SCORE_FIGURES
 from fairattn.metrics.paired import ALL_FIGURES
 from fairattn.metrics.results import Audit
@@ -14,6 +14,14 @@ COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": oper
 _DIFFERENCE = "differences."
 _NAMES = (*DECISION_FIGURES, *SCORE_FIGURES, *(_DIFFERENCE + name for name in (*ALL_FIGURES, "auc")))
 _SHORT = {"dp": "demographic_parity", "eop": "equal_opportunity", "eod": "equalized_odds"}
+_OUTPUTS = {"prediction": "a prediction", "score": "a score", "against": "the other model's output"}
+_RATES = {  # that each group must have, for a figure to speak of it
+    "equal_opportunity": ("true_positive_rate",),
+    **dict.fromkeys(("equalized_odds", "equalized_odds_max"), ("true_positive_rate", "false_positive_rate")),
+    "worst_group_auc": ("auc",),
+    "worst_bpsn_auc": ("bpsn_auc",),
+    "worst_bnsp_auc": ("bnsp_auc",),
+}
 _FORM = re.compile(r"\s*([\w.-]+)\s*(<=|>=|<|>)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%?)\s*")
 
 
@@ -42,7 +50,8 @@ class Requirement:
         return cls(figure, match[2], limit, on_interval)
 
     def check(self, audit: Audit) -> dict[str, Any]:
-        """An undefined figure fails."""
+        """A figure passes only if it was measured on every labelled row and in every group."""
+        unmeasured = self._unmeasured(audit)
         if self.figure.startswith(_DIFFERENCE):
             value, *interval = (audit.differences or {}).get(self.figure.removeprefix(_DIFFERENCE)) or (None,)
         else:
@@ -50,14 +59,31 @@ class Requirement:
 
         def meets(numbers: list[Any]) -> bool:
             # Rounded, because 0.8 - 0.7 is a little more than 0.1.
-            return value is not None and all(COMPARISONS[self.comparison](round(n, 12), self.limit) for n in numbers)
+            return (
+                not unmeasured
+                and value is not None
+                and all(COMPARISONS[self.comparison](round(n, 12), self.limit) for n in numbers)
+            )
 
         return {
             "requirement": f"{self.figure}{self.comparison}{self.limit:g}",
             "tested": "interval" if self.on_interval else "value",
             "passed": meets(interval if self.on_interval else [value]),
+            "unmeasured": unmeasured,
             "value": value,
             "interval": interval or None,
             "passes_on_value": meets([value]),
             "passes_on_interval": meets(interval),
         }
+
+    def _unmeasured(self, audit: Audit) -> str | None:
+        name = self.figure.removeprefix(_DIFFERENCE)
+        outputs = ["prediction", *["score"] * (name in SCORE_FIGURES), *["against"] * (name != self.figure)]
+        for output in outputs:
+            if lacking := audit.unanswered.get(output):
+                counts = listing((f"{group}: {count:,}" for group, count in lacking.items()), 6)
+                return f"rows without {_OUTPUTS[output]} in {counts}"
+        columns = [title for title, found in (audit.by_column or {}).items() if name in found and found[name] is None]
+        needed = _RATES.get(name, ()) if audit.positive is not None else ()
+        groups = [group.name for group in audit.groups if any(getattr(group, rate) is None for rate in needed)]
+        return f"undefined for {listing(columns or groups, 6)}" if columns or groups else None

@@ -84,6 +84,7 @@ class Audit:
     calibration_error: float | None = None
     tpr_gaps: tuple[ClassGap, ...]  # of the classes that occur in two groups or more
     n: int
+    n_units: int  # the people or things that the rows are of, which is what the intervals count
     positive: Any
     threshold: float | None  # where the predictions were made from the scores
     groups: tuple[Group, ...]
@@ -95,6 +96,7 @@ class Audit:
     n_without_group: int  # in no figure of groups
     n_without_score: int  # in no figure of scores
     n_without_against: int  # in no difference
+    unanswered: dict[str, dict[str, int]]  # labelled rows without a prediction, score or `against`, by group
     n_excluded: int = 0  # by the command's --where
     warnings: tuple[str, ...]
 

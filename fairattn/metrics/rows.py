@@ -1,16 +1,28 @@
 """What a user passes to the audit, checked and turned into codes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairattn.columns import MISSING, as_column, as_numbers, encode, encode_groups, sensitive_columns, share_an_index
+from fairattn.columns import (
+    MISSING,
+    as_column,
+    as_numbers,
+    check_cells,
+    check_one_index,
+    encode,
+    encode_groups,
+    memberships,
+    sensitive_columns,
+    unit_codes,
+)
 from fairattn.errors import FairattnError, listing
 from fairattn.metrics.calibration import are_probabilities
 from fairattn.metrics.classes import check_coding, check_labels, positive_class
+from fairattn.metrics.scales import check_not_confidences, check_one_scale
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -50,7 +62,9 @@ class Rows:
     model: Outputs
     against: Outputs | None
     groupings: list[Grouping]
+    units: np.ndarray | None
     without_label: int
+    unanswered: dict[str, dict[str, int]]
     warnings: list[str]
 
     @property
@@ -70,13 +84,15 @@ def read_rows(
     against: Any = None,
     each: bool = False,
     classes: Any = None,
+    units: Any = None,
     known_classes: Any = (),
     classes_elsewhere: Any = (),
 ) -> Rows:
     """`known_classes` are a model's own, and end all checks of coding. `classes_elsewhere` label rows left out."""
     _check_arguments(y_pred, scores, threshold, label_threshold)
     given = {"predictions": y_pred, "scores": scores, "predictions in `against`": against}
-    warnings = _unlike_indexes([y_true, *given.values(), sensitive])
+    check_one_index(y_true, *given.values(), sensitive, units)
+    warnings: list[str] = []
     true = as_column(y_true, "y_true") if label_threshold is None else _cut(y_true, label_threshold, "The labels")
     predicted = None if y_pred is None else as_column(y_pred, "y_pred")
     model = Outputs(scores=None if scores is None else as_numbers(scores, "The scores"))
@@ -105,7 +121,8 @@ def read_rows(
                 warnings += check_coding(labels, side.predictions, names, known, title)
 
     complete = (labels >= 0) & model.present()
-    groupings = _groupings(sensitive, complete, each, label_threshold, warnings)
+    groupings = _groupings(sensitive, len(labels), each, label_threshold, warnings)
+    check_cells(sum(len(part.names) for part in groupings), len(names))
     if not complete.any():
         raise FairattnError(
             "No row has both a label and a prediction, so there is nothing to audit. Check the columns."
@@ -119,13 +136,35 @@ def read_rows(
                 "predictions too and name the scores' class with --positive (positive=), or make two classes."
             )
         names = names if len(names) > 1 else [*names, 0 if names == [1] else f"not {names[0]}"]
+        check_not_confidences(model.scores, model.predictions, chosen, threshold)
+        cut = [side.scores for side in (model, other) if side and side.predictions is None]
+        if threshold is not None:
+            check_one_scale(cut, [(part.codes, part.names) for part in groupings])
         for side in filter(None, (model, other)):
             if side.predictions is None:
                 warnings += _decide(side, threshold, chosen)
-    left_out = int((~complete).sum())
+    lacking = {"prediction": ~model.present(), "against": None if other is None else ~other.present()}
+    lacking["score"] = None if model.scores is None else np.isnan(model.scores)
     return Rows(
-        labels[complete], names, chosen, model.on(complete), other and other.on(complete), groupings, left_out, warnings
+        labels[complete],
+        names,
+        chosen,
+        model.on(complete),
+        other and other.on(complete),
+        [replace(part, codes=part.codes[complete]) for part in groupings],
+        None if units is None else unit_codes(units, len(labels))[complete],
+        int((~complete).sum()),
+        {what: _by_group(groupings, rows & (labels >= 0)) for what, rows in lacking.items() if rows is not None},
+        warnings,
     )
+
+
+def _by_group(groupings: list[Grouping], rows: np.ndarray) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for part in groupings:
+        counts = np.bincount(part.codes[rows] + 1, minlength=len(part.names) + 1).tolist()
+        found |= {name: count for name, count in zip(["no group", *part.names], counts, strict=True) if count}
+    return found
 
 
 def _check_arguments(y_pred: Any, scores: Any, threshold: Any, label_threshold: Any) -> None:
@@ -138,15 +177,6 @@ def _check_arguments(y_pred: Any, scores: Any, threshold: Any, label_threshold: 
     for value in (threshold, label_threshold):
         if value is not None and not (isinstance(value, int | float | np.number) and np.isfinite(value)):
             raise FairattnError(f"A threshold must be a number, not {value!r}. Give one such as 0.5.")
-
-
-def _unlike_indexes(columns: list[Any]) -> list[str]:
-    if share_an_index(*columns):
-        return []
-    return [
-        "The pandas columns have different indexes, and their rows were paired by position, not by index. If they "
-        "are in different orders, align them first, as with y_pred.loc[y_true.index]."
-    ]
 
 
 def _reaches(numbers: np.ndarray, threshold: float) -> np.ndarray:
@@ -190,9 +220,15 @@ def _are_shares(column: np.ndarray) -> bool:
 
 
 def _groupings(
-    sensitive: Any, kept: np.ndarray, each: bool, label_threshold: float | None, warnings: list[str]
+    sensitive: Any, rows: int, each: bool, label_threshold: float | None, warnings: list[str]
 ) -> list[Grouping]:
     columns = {} if sensitive is None else sensitive_columns(sensitive)
+    listed = {title: found for title, column in columns.items() if (found := memberships(title, column))}
+    columns = {
+        name: part for title, column in columns.items() for name, part in listed.get(title, {title: column}).items()
+    }
+    if listed and not each:
+        warnings.append("Sensitive cells that are lists are overlapping groups, so each is taken on its own.")
     if shares := [name for name, column in columns.items() if column.dtype.kind in "fO" and _are_shares(column)]:
         subject = f"The sensitive column {listing(filter(None, shares)) or 'given'} holds shares"
         if label_threshold is None:
@@ -205,7 +241,7 @@ def _groupings(
         str(name): part.dtype.categories for name, part in named if getattr(getattr(part, "dtype", 0), "ordered", 0)
     }
     groupings = []
-    for part in [{name: column} for name, column in columns.items()] if each and columns else [columns]:
-        codes, names = encode_groups(part, len(kept), ranked)
-        groupings.append(Grouping(", ".join(part) if part else None, codes[kept], names))
+    for part in [{name: column} for name, column in columns.items()] if (each or listed) and columns else [columns]:
+        codes, names = encode_groups(part, rows, ranked)
+        groupings.append(Grouping(", ".join(part) if part else None, codes, names))
     return groupings

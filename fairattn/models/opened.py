@@ -21,6 +21,7 @@ from fairattn.models.formats import model_files, storage
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
 from fairattn.models.own_pictures import OwnImagePreprocessing
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.settings.yaml_text import read_yaml
 
 MOST_TOKENS, ENCODER_TOKENS = 65536, DataConfig.model_fields["max_length"].default
 TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")
@@ -150,8 +151,11 @@ class OpenModel:
             and (result := self.folder.with_name("result.json")).is_file()
         ):
             record = read_json(result)
-            section = record.get("recipe", {}).get("model", {})
-            named.append(record.get("method", {}).get("encoder") or (section.get("pretrained") and section["name"]))
+            recipe = (
+                read_yaml(file) if (file := result.with_name("recipe.yaml")).is_file() else record.get("recipe", {})
+            )
+            section, encoder = recipe.get("model", {}), record.get("method", {}).get("encoder")
+            named.append(section.get("encoder") or encoder or (section.get("pretrained") and section["name"]))
         if (card := self.folder / model_files.CARD).is_file():
             named.append(_base_in_card(card))
         if is_transformers_model(self.model):

@@ -51,6 +51,8 @@ def opening(audit: Record) -> str:
     """Which rows were read, and what counts as positive."""
     source = audit["source"]
     sentences = [f"{audit['n']:,} rows."]
+    if audit["n_units"] < audit["n"]:
+        sentences.append(f"They are of {audit['n_units']:,} units in {source['unit']}, and the intervals count those.")
     if source["where"]:
         sentences.append(f"{audit['n_excluded']:,} more are left out by keeping {' and '.join(source['where'])}.")
     if source["label_threshold"] is not None:
@@ -135,7 +137,8 @@ def requirements_table(checks: Sequence[Record]) -> Table:
 def gate_sentence(checks: Sequence[Record]) -> str:
     if failed := [check for check in checks if not check["passed"]]:
         reasons = (
-            f"{check['requirement']} ({'undefined' if check['value'] is None else 'on its ' + check['tested']})"
+            f"{check['requirement']} "
+            f"({check['unmeasured'] or ('undefined' if check['value'] is None else 'on its ' + check['tested'])})"
             for check in failed
         )
         return f"Not met: {', '.join(reasons)}."

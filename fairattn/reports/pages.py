@@ -10,6 +10,7 @@ from PIL import Image
 from fairattn.reports.tables import percent, span
 
 LARGEST_PICTURE = 224
+_OWN_KINDS = ("audit", "explanation", "leaderboard")
 
 
 def data_url(content: bytes | str, kind: str = "image/svg+xml") -> str:
@@ -30,4 +31,5 @@ def render(template: str, **values: Any) -> str:
         loader=PackageLoader("fairattn.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"data_url": data_url, "picture_url": picture_url, "percent": percent, "span": span}
-    return environment.get_template(template).render(values)
+    kind = template.removesuffix(".html")  # by which a page is known as ours
+    return environment.get_template(template).render(values, kind=kind if kind in _OWN_KINDS else "report")

@@ -12,8 +12,9 @@ from fairattn.reports.pages import render
 from fairattn.reports.summary import Parts
 from fairattn.reports.tables import NO_GROUPS, cells_of, cost_table, figures_table, percent, significant, span
 from fairattn.reports.verdict_page import verdict_page
-from fairattn.runs.overlap import is_test_unseen
+from fairattn.runs.overlap import what_the_test_rows_are
 from fairattn.runs.result import Result
+from fairattn.runs.sharing import for_sharing
 
 MOST_BARS = 60
 _LABELS_USED = {
@@ -32,11 +33,9 @@ def summary(result: Result) -> list[str]:
     intervals, has_groups = test["intervals"], bool(test["groups"])
     group, worst = min(cells_of(test), key=lambda item: item[1]["accuracy"])
     figure = "worst_group_accuracy" if has_groups else "worst_class_accuracy"
-    rows_are = " that played no part in training"
-    if not is_test_unseen(result.record["data"]):
-        rows_are = ", some of which it was trained or chosen on"
     sentences = [
-        f"On {test['n']:,} test rows{rows_are}, the model is right {percent(test['accuracy'])}% "
+        f"On {test['n']:,} test rows, {what_the_test_rows_are(result.record)}, the model is right "
+        f"{percent(test['accuracy'])}% "
         f"of the time. It does worst on {_cell_name(group, worst, has_groups)}: {percent(worst['accuracy'])}% of "
         f"{worst['n']:,} rows. Allowing for chance, its lowest accuracy lies in the range {span(intervals[figure])}%."
     ]
@@ -69,9 +68,9 @@ def summary(result: Result) -> list[str]:
 def write_report(
     result: Result, path: Path, examples: dict[str, list[tuple[str, Any]]] | None = None, parts: Parts | None = None
 ) -> None:
-    record = result.record
+    result = Result(result.path, record := for_sharing(result.record, result.path))
     history, machine = record["history"], record["hardware"]
-    recipe = record["recipe"] | {"data": {k: v for k, v in record["recipe"]["data"].items() if k != "root"}}
+    recipe = record["recipe"]
     values: dict[str, Any] = {
         "curves": [("Training loss by step", plots.loss_curves(history))] if history else [],
         "warnings": list(record["warnings"]),
@@ -97,7 +96,7 @@ def _classification_page(result: Result, values: dict[str, Any], examples: Any) 
     if scores := plots.validation_curves(history, record["selection"]["step"] if is_final else None):
         values["curves"].append(("Validation scores by step", scores))
     values["warnings"] += [f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items()]
-    values["is_test_unseen"] = is_test_unseen(data)
+    values["test_rows"] = what_the_test_rows_are(record)
     if "verdict" in record:
         return verdict_page(result, values | {"examples": examples})
     attention = " with debiased attention" if recipe["model"]["debias"] else ""

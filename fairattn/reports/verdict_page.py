@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from PIL import Image
-
 from fairattn.reports import plots
 from fairattn.reports.pages import render
 from fairattn.reports.tables import FIGURES, Table, percent
@@ -16,8 +14,6 @@ from fairattn.reports.verdict import (
     operating_point,
     verdict_title,
 )
-from fairattn.runs.folder import RunFolder
-from fairattn.runs.inferred_groups import PICTURE_SIZE
 from fairattn.runs.result import Result
 
 _SOURCES = {
@@ -27,21 +23,6 @@ _SOURCES = {
     "words": "Single words cannot tell how two texts relate, so whatever they predict was taken as the shortcut.",
     "classes": "No single shortcut stood out.",
 }
-
-
-def _found_groups(result: Result) -> list[dict[str, Any]]:
-    """Each described group, with its line of the run's sheet of pictures."""
-    groups, path = result.record["method"].get("groups", []), RunFolder(result.path).group_pictures
-    sheet = Image.open(path).convert("RGB") if path.is_file() else None
-
-    def pictures(line: int, count: int) -> list[Image.Image]:
-        corners = [(place * PICTURE_SIZE, line * PICTURE_SIZE) for place in range(count)]
-        return [sheet.crop((x, y, x + PICTURE_SIZE, y + PICTURE_SIZE)) for x, y in corners] if sheet else []
-
-    return [
-        group | {"words": group.get("words", []), "pictures": pictures(line, group.get("pictures", 0))}
-        for line, group in enumerate(groups)
-    ]
 
 
 def _trade(record: dict[str, Any]) -> list[tuple[str, str]]:
@@ -76,7 +57,7 @@ def verdict_page(result: Result, values: dict[str, Any]) -> str:
         trade=_trade(record),
         made=how_it_was_made(record),
         source=_SOURCES[method["group_source"]],
-        groups=_found_groups(result),
+        groups=[group for group in method.get("groups", []) if "words" in group],
         candidates=_tried(method),
         **values | {"curves": []},
     )

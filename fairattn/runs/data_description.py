@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.columns import encode_groups
+from fairattn.columns import check_cells, encode_groups
 from fairattn.console import note
 from fairattn.data.splits.parts import Split, Splits
 from fairattn.runs.overlap import OVERLAPS
@@ -16,11 +16,13 @@ _SHOWN = 8
 
 def _counts(split: Split, classes: tuple[str, ...], allowed: Columns | None) -> dict[str, Any]:
     groups, names = encode_groups(split.sensitive if allowed is None else allowed, len(split))
+    check_cells(len(names), len(classes))
     unread = (
         0 if allowed is None else has_value(split.sensitive, len(split)).sum() - has_value(allowed, len(split)).sum()
     )
     return {
         "rows": len(split),
+        "units": len(split) if split.units is None else len(np.unique(split.units)),
         "classes": dict(zip(classes, np.bincount(split.labels, minlength=len(classes)).tolist(), strict=True)),
         "groups": dict(zip(names, np.bincount(groups[groups >= 0], minlength=len(names)).tolist(), strict=True)),
         "rows_without_group": int((groups < 0).sum()),
@@ -46,6 +48,7 @@ def describe_data(splits: Splits, allowed: dict[str, Columns] | None = None) -> 
         "positive": splits.positive,
         "sensitive": list(splits.test.sensitive),
         "splits": {name: _counts(split, splits.classes, (allowed or {}).get(name)) for name, split in splits.items()},
+        "unit_columns": list(splits.unit_columns),
         "dropped": splits.dropped,
         **overlaps,
     }
@@ -58,4 +61,5 @@ def announce(description: dict[str, Any]) -> None:
             groups = groups * bool(counts["groups"]) + f" The groups of {unread:,} rows are not read."
         elif counts["groups"] and counts["rows_without_group"]:
             groups += f" {counts['rows_without_group']:,} rows have no group."
-        note(f"{name}: {counts['rows']:,} rows. Classes {_line(counts['classes'])}.{groups}")
+        units = f" of {counts['units']:,} units" * (counts["units"] < counts["rows"])
+        note(f"{name}: {counts['rows']:,} rows{units}. Classes {_line(counts['classes'])}.{groups}")

@@ -10,13 +10,8 @@ from filelock import FileLock, Timeout
 
 from fairattn.errors import FairattnError, first_line, listing
 from fairattn.files import PARTIAL, remove
+from fairattn.ownership import RUN_FILES, is_run
 
-_OURS = (
-    *("recipe.yaml", "model", "checkpoints", "result.json", "report.html"),
-    *("predictions.csv", "predictions-group-selected.csv", "inferred-groups.csv", "samples.png", "generated"),
-    *("plain", "predictions-plain.csv", "inferred-groups.png", "predictions-validation.csv"),
-    *("candidate", "predictions-candidate.csv", "predictions-matched.csv"),
-)
 MODELS = ("model", "plain", "candidate")
 _NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html")
 _NOT_MISSED = ("generated",)  # large, and nothing reads it
@@ -70,8 +65,9 @@ class RunFolder:
         return self.path / "predictions-validation.csv"
 
     @property
-    def group_pictures(self) -> Path:
-        return self.path / "inferred-groups.png"
+    def seen_rows(self) -> Path:
+        """Hashes of the inputs that shaped the model."""
+        return self.checkpoints / "seen.npy"
 
     @property
     def inferred_groups(self) -> Path:
@@ -106,14 +102,14 @@ class RunFolder:
 
     def outputs(self) -> list[str]:
         """What the run has written beside its result. A model's folder is listed file by file."""
-        tops = [self.path / name for name in _OURS if name not in (*_NO_OUTPUTS, *_NOT_MISSED)]
+        tops = [self.path / name for name in RUN_FILES if name not in (*_NO_OUTPUTS, *_NOT_MISSED)]
         files = [file for top in tops for file in (top, *sorted(top.glob("[!.]*"))) if file.is_file()]
         return [file.relative_to(self.path).as_posix() for file in files]
 
     def lost_outputs(self, record: Mapping[str, Any]) -> list[Path]:
         """The files and model folders of a finished run that are gone, in whole or in part."""
         lost = {name.split("/")[0] for name in record["files"] if not (self.path / name).exists()}
-        return [self.path / name for name in _OURS if name in lost]
+        return [self.path / name for name in RUN_FILES if name in lost]
 
     def take_outputs(self, other: "RunFolder", *, only_lost: bool) -> None:
         """Move another folder's outputs here. A model's description comes last, as it marks the model as whole."""
@@ -123,7 +119,7 @@ class RunFolder:
                 (other.path / name).replace(self.path / name)
 
     def owns(self, path: Path) -> bool:
-        return any(path.resolve().is_relative_to((self.path / name).resolve()) for name in _OURS)
+        return any(path.resolve().is_relative_to((self.path / name).resolve()) for name in RUN_FILES)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -152,9 +148,11 @@ class RunFolder:
             lock.release()
 
     def _check_contents(self) -> None:
-        if not self.recipe.exists() and (foreign := [name for name in _OURS if (self.path / name).exists()]):
+        present = [name for name in RUN_FILES if (self.path / name).exists() and name != self.recipe.name]
+        is_begun = self.recipe.exists() and present == [self.checkpoints.name]
+        if present and not (is_run(self.path) or is_begun):
             raise FairattnError(
-                f"{self.path} is no run folder and already holds {listing(foreign)}. Choose another --out."
+                f"{self.path} is no run folder and already holds {listing(present)}. Choose another --out."
             )
         for folder in (self.model, self.plain, self.candidate, self.checkpoints, self.generated):
             if folder.is_symlink():

@@ -15,7 +15,14 @@ from fairattn.settings.yaml_text import read_yaml
 FORMAT = 1
 BASE_WEIGHTS, GIVEN_WEIGHTS = "base weights", "starting weights"
 # The data's fingerprint covers the first three; the others do not change what is learned.
-_MAY_CHANGE = ("data.root", "data.skip_broken_images", "data.encoding", "train.checkpoint_steps", "train.trackers")
+_MAY_CHANGE = (
+    "data.root",
+    "data.image_root",
+    "data.skip_broken_images",
+    "data.encoding",
+    "train.checkpoint_steps",
+    "train.trackers",
+)
 
 
 def check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
@@ -37,8 +44,7 @@ def check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
         changed = [line for line in _differences(stored, recipe.to_dict()) if line.split()[0] not in _MAY_CHANGE]
     if changed:
         raise FairattnError(
-            f"{folder.path} holds a run of a different recipe: {'; '.join(changed[:4])}. "
-            "Choose another --out, or delete that folder."
+            f"{folder.path} holds a run of a different recipe: {'; '.join(changed[:4])}. Choose another --out."
         )
 
 
@@ -85,9 +91,7 @@ def check_identity(folder: RunFolder, stored: Mapping[str, Any], current: Mappin
     """A run is held to the fingerprints that it has stored."""
     for name, fingerprint in current.items():
         if stored.get(name, fingerprint) != fingerprint:
-            raise FairattnError(
-                f"{folder.path} holds a run on different {name}. Choose another --out, or delete that folder."
-            )
+            raise FairattnError(f"{folder.path} holds a run on different {name}. Choose another --out.")
 
 
 def resumed_identity(folder: RunFolder, stored: Mapping[str, Any], current: dict[str, str]) -> dict[str, str]:

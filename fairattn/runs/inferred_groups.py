@@ -8,8 +8,6 @@ import numpy as np
 from fairattn.errors import FairattnError, first_line
 from fairattn.runs.predictions import csv_rows, inert
 
-PICTURES_OF_A_GROUP, PICTURE_SIZE = 6, 96  # inferred-groups.png has a line of them for each described group
-
 
 def write_inferred_groups(path: Path, splits: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
     """By split: the rows' ids, labels and groups."""

@@ -22,6 +22,7 @@ from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result, read_result
+from fairattn.runs.sharing import for_sharing
 from fairattn.runs.upgrade import DATA
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.training.process import leaving_the_process_as_it_was
@@ -138,7 +139,7 @@ def _write_result(run: Run, folder: RunFolder, record: dict[str, Any], identity:
         "hardware": environment.hardware(session.device, accelerator.num_processes),
     }
     folder.report.unlink(missing_ok=True)
-    write_json(folder.result, whole)
+    write_json(folder.result, for_sharing(whole, folder.path))
     session.checkpoints.keep_only_latest()
 
 

@@ -19,5 +19,11 @@ def overlap_warnings(data: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def is_test_unseen(data: Mapping[str, Any]) -> bool:
-    return not any(data.get(key) for key, (counted, *_) in OVERLAPS.items() if counted == "test")
+def what_the_test_rows_are(record: Mapping[str, Any]) -> str:
+    """A clause that claims no more than the run can know."""
+    data = record["data"]
+    if any(data.get(key) for key, (counted, *_) in OVERLAPS.items() if counted == "test"):
+        return "some of which the model was trained or chosen on"
+    if record["task"] == "repair" and not data.get("knows_the_originals_rows"):
+        return "which the repair did not see. Whether the original was trained on them is not known"
+    return "which played no part in training or in setting a threshold"

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,15 @@ def sensitive_columns(names: Iterable[str], classes: Sequence[str]) -> list[str]
     return [f"sensitive_{name}" if name.casefold() in taken else name for name in names]
 
 
+def labelled_header(classes: Sequence[str], sensitive: Collection[str], has_units: bool) -> list[str]:
+    groups = sensitive_columns(sensitive, classes)
+    return ["id", "label", "prediction", *probability_columns(classes), *groups, *[unit_column(groups)] * has_units]
+
+
+def unit_column(groups: Collection[str]) -> str:
+    return "unit_id" if "unit" in map(str.casefold, groups) else "unit"
+
+
 def write_predictions(
     path: Path,
     ids: np.ndarray,
@@ -58,8 +67,10 @@ def write_predictions(
     probabilities: np.ndarray,
     classes: Sequence[str],
     sensitive: Mapping[str, np.ndarray],
+    units: np.ndarray | None = None,
 ) -> None:
-    rows = zip(ids, labels, prediction_cells(probabilities, classes), *sensitive.values(), strict=True)
+    linked = [] if units is None else [np.unique(units, return_inverse=True)[1] + 1]
+    rows = zip(ids, labels, prediction_cells(probabilities, classes), *sensitive.values(), *linked, strict=True)
     with csv_rows(path) as write:
-        write([["id", "label", "prediction", *probability_columns(classes), *sensitive_columns(sensitive, classes)]])
+        write([labelled_header(classes, sensitive, units is not None)])
         write([name, classes[label], *cells, *groups] for name, label, cells, *groups in rows)

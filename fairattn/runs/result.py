@@ -7,7 +7,8 @@ from typing import Any
 from fairattn.errors import FairattnError
 from fairattn.files import check_format, read_json
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.upgrade import upgraded
+from fairattn.runs.upgrade import upgraded, upgraded_recipe
+from fairattn.settings.yaml_text import read_yaml
 
 FORMAT = 1
 _SECTIONS = ("test", "cost", "data", "recipe")
@@ -23,6 +24,12 @@ class Result:
     @property
     def task(self) -> str:
         return self.record["task"]
+
+    @property
+    def local_recipe(self) -> dict[str, Any]:
+        """With the paths that result.json leaves out."""
+        file = RunFolder(self.path).recipe
+        return upgraded_recipe(read_yaml(file)) if file.is_file() else self.record["recipe"]
 
     @property
     def test(self) -> dict[str, Any]:

@@ -20,5 +20,10 @@ def audit_split(
     groups = (split.sensitive or None) if sensitive is None else sensitive
     chosen = None if positive is None else names[list(classes).index(positive)]
     return audit_quietly(
-        names[split.labels], names[predictions], sensitive=groups, positive=chosen, known_classes=names
+        names[split.labels],
+        names[predictions],
+        sensitive=groups,
+        positive=chosen,
+        known_classes=names,
+        units=split.units,
     ).to_dict()

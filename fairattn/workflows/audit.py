@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 from fairattn.data.bins import bin_names, binned, parse_bins
-from fairattn.data.cells import as_classes, as_floats, matching, spelled_like
+from fairattn.data.cells import as_classes, as_floats, as_groups, matching, spelled_like, without_unknown
+from fairattn.data.tables.outer_rows import check_outer_rows
 from fairattn.data.tables.reader import Table
-from fairattn.data.values import column_key
+from fairattn.data.units import columns as unit_columns
+from fairattn.data.values import as_number, canonical, column_key
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.audit import audit_quietly
 from fairattn.metrics.results import Audit
 from fairattn.metrics.rows import looks_like_scores
+from fairattn.metrics.scales import are_confidences, follows_scores
 
 PREDICTION = "prediction"
 
@@ -36,6 +40,8 @@ class Request:
     each: bool = False
     bins: Sequence[str] = ()
     where: Sequence[str] = ()
+    unit: str | None = None
+    unknown: Sequence[str] = ()
     classes: str | None = None
     encoding: str | None = None
 
@@ -57,10 +63,14 @@ def audit_file(path: Path, request: Request) -> tuple[Audit, dict[str, Any]]:
     prediction = _prediction_column(table, request)
 
     needed = (request.label, prediction, request.score, request.against, *grouping)
-    names = [name for name in dict.fromkeys(needed) if name is not None]
+    linking = _unit_candidates(table, request.unit, needed)
+    names = [name for name in dict.fromkeys((*needed, *linking)) if name is not None]
     cells = dict(zip(names, table.read_columns(names), strict=True))
     if not cells[request.label]:
         raise FairattnError(f"{path} has a header and no rows, so there is nothing to audit. Check the file.")
+    check_outer_rows(table, cells, [name for name in (request.label, prediction) if name], sensitive)
+    cells |= _with_class_names(table, cells, request, prediction, grouping)
+    cells |= {name: without_unknown(cells[name], request.unknown) for name in sensitive}
     groups = {name: _groups(cells[name], edges.get(column_key(name)), name) for name in dict.fromkeys(grouping)}
     kept = np.ones(len(cells[request.label]), dtype=bool)
     for name, wanted in conditions:
@@ -69,6 +79,10 @@ def audit_file(path: Path, request: Request) -> tuple[Audit, dict[str, Any]]:
         raise FairattnError("No row meets every --where. To keep either of two values, write --where COLUMN=A,B.")
 
     labels, arguments = _outputs(cells, request, prediction)
+    if prediction and not request.prediction and _is_of_another_model(labels, arguments):
+        warn(f"The column {prediction!r} is left out, because it does not follow from {request.score!r}.")
+        prediction, arguments["y_pred"] = None, None
+    unit, arguments["units"] = _units({name: cells[name] for name in linking}, labels, request.unit is not None)
     result = audit_quietly(
         labels[kept],
         sensitive={name: groups[name][kept] for name in sensitive},
@@ -81,7 +95,7 @@ def audit_file(path: Path, request: Request) -> tuple[Audit, dict[str, Any]]:
     for message in result.warnings:
         warn(message)
     columns = {"label": request.label, "prediction": prediction, "score": request.score, "against": request.against}
-    source = {**columns, "label_threshold": request.label_threshold, "where": list(request.where)}
+    source = {**columns, "unit": unit, "label_threshold": request.label_threshold, "where": list(request.where)}
     return replace(result, n_excluded=int((~kept).sum())), source
 
 
@@ -103,9 +117,47 @@ def _prediction_column(table: Table, request: Request) -> str | None:
     return PREDICTION if table.has(PREDICTION) and request.threshold is None and not is_taken else None
 
 
+def _is_of_another_model(labels: np.ndarray, arguments: dict[str, Any]) -> bool:
+    """Whether predictions that the user did not name are no cut of the scores that the user did."""
+    scores, predicted = arguments.get("scores"), arguments["y_pred"]
+    classes = {*pd.unique(labels), *pd.unique(predicted)} - {None}
+    if scores is None or are_confidences(scores) or (len(classes) > 2 and labels.dtype == object):
+        return False
+    known, positive = ~pd.isna(predicted), arguments.get("positive", 1)
+    return not follows_scores(predicted[known] == positive, scores[known])
+
+
+def _unit_candidates(table: Table, named: str | None, used: Sequence[str | None]) -> list[str]:
+    if named is not None:
+        return [] if named.casefold() == "none" and not table.has(named) else [named]
+    return unit_columns.candidates(table.columns, list(islice(table.whole_rows(), unit_columns.PEEKED_ROWS)), used)
+
+
+def _units(columns: dict[str, list[Any]], labels: np.ndarray, is_named: bool) -> tuple[str | None, Any]:
+    """The column with the fewest units, and a code for each row."""
+    found = {}
+    for name, cells in columns.items():
+        if is_named or len(set(map(str, cells))) < len(cells):
+            codes, values = unit_columns.unit_codes(cells)
+            if is_named or unit_columns.identifies(name, codes, values, pd.factorize(labels)[0]):
+                found[name] = np.where(codes < 0, len(values) + np.arange(len(codes)), codes)
+    name = min(found, key=lambda name: len(np.unique(found[name])), default="")
+    return name or None, found.get(name)
+
+
+def _with_class_names(
+    table: Table, cells: dict[str, list[Any]], request: Request, prediction: str | None, grouping: Sequence[str]
+) -> dict[str, list[Any]]:
+    """Labels keep their numbers unless the predictions, or the positive class, are written as names."""
+    written = [request.positive, *(cells[prediction][:100] if prediction else ())]
+    has_words = any(isinstance(as_number(canonical(cell)), str) for cell in written)
+    classes = [name for name in (request.label, prediction, request.against) if name and has_words]
+    return {name: table.with_class_names(name, cells[name]) for name in (*grouping, *classes)}
+
+
 def _groups(cells: list[Any], edges: Sequence[float] | None, name: str) -> Any:
     if edges is None:
-        return as_classes(cells)[0]
+        return as_groups(cells)
     return pd.Categorical(binned(cells, edges, name), bin_names(edges), ordered=True)
 
 

@@ -17,6 +17,7 @@ from fairattn.models.batching import blocks
 from fairattn.models.classifier import known_anatomy
 from fairattn.models.formats.storage import save
 from fairattn.models.predictor import Predictor
+from fairattn.ownership import check_writable
 from fairattn.workflows.group_examples import inferred_groups
 from fairattn.workflows.trained_run import TrainedRun
 
@@ -87,8 +88,7 @@ def recalibrate(run: TrainedRun, given: Sequence[str], columns: Sequence[str], s
         raise FairattnError(
             f"The model in {predictor.title} has no debiasing statistics, so it needs no recalibration."
         )
-    if out.exists():
-        raise FairattnError(f"{out} exists already. Choose another --out, or delete it.")
+    check_writable(out, "folder")
 
     def read_all() -> None:
         count = _read_all(predictor, (item for _, item in run.inputs(given, columns, None, skip_broken)))

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from fairattn.console import progress
-from fairattn.errors import warn
-from fairattn.runs.predictions import write_predictions
+from fairattn.data.tables.reader import Table
+from fairattn.data.values import column_key
+from fairattn.errors import FairattnError, listing, warn
+from fairattn.runs.predictions import labelled_header, write_predictions
 from fairattn.runs.split_audit import audit_split
 from fairattn.workflows.trained_run import TrainedRun
 
@@ -24,6 +26,12 @@ def evaluate(
     """The audit, as in a run's `test`."""
     classes, positive = run.predictor.classes, run.positive(overrides)
     split = run.labelled_rows(data, overrides, skip_broken, encoding)
+    if out is not None and out.is_file() and out.stat().st_size:
+        written = set(map(column_key, labelled_header(classes, split.sensitive, has_units=True)))
+        if added := [
+            n for n in Table(out).columns if column_key(n) not in written and not n.startswith("probability_")
+        ]:
+            raise FairattnError(f"{out} has the column {listing(added)}, which would be lost. Choose another --out.")
     probabilities = np.empty((len(split), len(classes)), dtype=np.float32)
     with progress("evaluating", len(split)) as advance:
         for row, found in enumerate(run.predictor.probabilities(run.items(split))):
@@ -33,5 +41,5 @@ def evaluate(
     for message in audit["warnings"]:
         warn(message)
     if out is not None:
-        write_predictions(out, split.ids, split.labels, probabilities, classes, split.sensitive)
+        write_predictions(out, split.ids, split.labels, probabilities, classes, split.sensitive, split.units)
     return audit

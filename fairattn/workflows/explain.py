@@ -34,7 +34,7 @@ def _panel(predictor: Predictor, item: Any) -> tuple[Panel, Look]:
 
 def explain(runs: Sequence[TrainedRun], given: Sequence[str], columns: Sequence[str], most: int, out: Path) -> None:
     for run in runs:
-        run.check_output(out, given)
+        run.check_output(out, "explanation page")
         if known_anatomy(run.predictor.model) is None:
             raise FairattnError(
                 f"The attention of a {type(run.predictor.model).__name__} cannot be read. `explain` takes the "

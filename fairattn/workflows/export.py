@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from fairattn.errors import FairattnError
 from fairattn.extras import require
 from fairattn.files import replacing, write_json, write_text
 from fairattn.models.export.exported import FORMAT, GRAPH, INTERFACE
 from fairattn.models.export.onnx_export import write_onnx
+from fairattn.ownership import check_writable
 from fairattn.reports.card import model_card
 from fairattn.workflows.trained_run import TrainedRun
 
@@ -14,8 +14,7 @@ from fairattn.workflows.trained_run import TrainedRun
 def export(path: Path, out: Path) -> float:
     """Gives the largest difference from torch that the check found."""
     require("onnx", "Export")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise FairattnError(f"{out} exists and is not an empty folder. Choose another --out, or delete it.")
+    check_writable(out, "folder")
     run = TrainedRun(path)
     steps = run.predictor.preprocessing
     with replacing(out.absolute()) as folder:

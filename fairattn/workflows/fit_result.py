@@ -12,6 +12,7 @@ import pandas as pd
 from fairattn.errors import FairattnError
 from fairattn.files import replacing
 from fairattn.models.formats.storage import load
+from fairattn.ownership import check_writable
 from fairattn.reports.pages import render
 from fairattn.reports.verdict import verdict_line, verdict_parts
 from fairattn.runs.result import Result
@@ -59,10 +60,9 @@ class FitResult(Result):
         path = Path(folder).expanduser()
         if path.resolve() == self.path.resolve():
             return path
-        if path.resolve().is_relative_to(self.path.resolve()) or (
-            path.exists() and (path.is_file() or any(path.iterdir()))
-        ):
-            raise FairattnError(f"{path} is in use, or is part of the run. Save to a new folder.")
+        if path.resolve().is_relative_to(self.path.resolve()):
+            raise FairattnError(f"{path} is part of the run. Save to a new folder.")
+        check_writable(path, "folder", "folder")
         with replacing(path.absolute()) as temporary:
             temporary.mkdir()
             shutil.copytree(self.path, temporary, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)

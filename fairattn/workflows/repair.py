@@ -8,13 +8,12 @@ from typing import Any, Literal
 
 from torch import nn
 
-from fairattn.errors import FairattnError, listing, warn
-from fairattn.files import read_json
+from fairattn.errors import FairattnError, listing
 from fairattn.fitting.defaults import RepairData, RepairModel
 from fairattn.fitting.methods.repair import Repair
 from fairattn.fitting.original import Original
 from fairattn.fitting.repair_run import RepairRun
-from fairattn.runs.folder import MODELS, RunFolder
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.recipe import Recipe, checked_recipe
 from fairattn.settings.sections import Settings
 from fairattn.wording import called_from
@@ -99,8 +98,7 @@ def repair(
     source = Source(
         data, changes["data"], target, input or inputs, sensitive, skip_broken=skip_broken, encoding=encoding
     )
-    recipe, splits = source.read(recipe_for(source.section), out)
-    _warn_of_training_data(original, recipe.data.root)
+    recipe, splits = source.read(recipe_for(source.section), out, original.seen_rows)
     return run(recipe, splits, out, partial(RepairRun, recipe, given=original, trust_remote_code=trust_remote_code))
 
 
@@ -126,14 +124,3 @@ def _check_folder(folder: RunFolder, original: Original) -> None:
         raise FairattnError(
             f"{folder.path} holds the original or is part of it, and that is never written to. Choose another --out."
         )
-
-
-def _warn_of_training_data(original: Original, root: str | None) -> None:
-    result = RunFolder(original.folder.parent).result
-    if root and original.folder.name in MODELS and result.is_file():
-        own = read_json(result).get("recipe", {}).get("data", {}).get("root")
-        if own and Path(own).resolve() == Path(root).resolve():
-            warn(
-                f"The model was trained on {root}. A repair on its training rows does not work, and a test on them "
-                "flatters both models. Give rows that it has not seen."
-            )

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from fairattn.errors import FairattnError
+from fairattn.ownership import check_writable
 from fairattn.reports.diagnosis import describe_group
 from fairattn.reports.run_report import write_report
 from fairattn.reports.summary import Parts
@@ -45,5 +46,6 @@ def report(path: Path, examples: int, overrides: Sequence[str], out: Path | None
     out = out or folder.report
     if out.suffix.casefold() not in (".html", ".htm"):
         raise FairattnError(f"The report is a web page. Give --out a name that ends in .html, not {out.name!r}.")
+    check_writable(out, "report page")
     write_report(result, out, _examples(path, examples, overrides) if examples else None, own_parts(result))
     return out

@@ -70,9 +70,9 @@ class Source:
             self.section = {"sensitive": groups, "skip_broken_images": reading["skip_broken"], **given}
         self.section |= {} if is_named else {"name": FROM_PYTHON, "root": None}
 
-    def read(self, recipe: Recipe, out: Folder) -> tuple[Recipe, Splits]:
+    def read(self, recipe: Recipe, out: Folder, seen: Any = None) -> tuple[Recipe, Splits]:
         recipe = recipe if out is None else under_stored_rules(Path(out), recipe)
-        return recipe, load_splits(recipe.data, self._rows)
+        return recipe, load_splits(recipe.data, self._rows, seen)
 
 
 def run(recipe: Recipe, splits: Splits, out: Folder, new_run: Callable[[Splits, Session], Run]) -> FitResult:

@@ -8,6 +8,7 @@ from typing import Any
 from fairattn.data import stream
 from fairattn.errors import FairattnError, listing
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.ownership import check_writable
 
 
 class StoredModel:
@@ -15,14 +16,10 @@ class StoredModel:
         """`predictor` has `classes`, `preprocessing` and `probabilities`. `files` is its folder."""
         self.predictor, self._files, self._image_column, self._workers = predictor, files, image_column, workers
 
-    def _owns(self, path: Path) -> bool:
-        return self._files.resolve() in path.parents
-
-    def check_output(self, out: Path, sources: Sequence[str] = ()) -> None:
-        target = out.resolve()
-        is_input = any(len(name) < 4096 and Path(name).resolve() == target for name in sources)
-        if self._owns(target) or out.is_dir() or is_input:
-            raise FairattnError(f"{out} is a folder, an input or part of the run. Choose another --out.")
+    def check_output(self, out: Path, kind: str) -> None:
+        if self._files.resolve() in out.resolve().parents:
+            raise FairattnError(f"{out} is part of the model. Choose another --out.")
+        check_writable(out, kind)
 
     def inputs(
         self,

@@ -22,6 +22,7 @@ from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.prefetch import prefetched, workers_for
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
+from fairattn.runs.seen import rows_seen_by
 from fairattn.settings.overrides import data_changes
 from fairattn.settings.sections import checked
 from fairattn.workflows.stored_model import StoredModel
@@ -36,7 +37,7 @@ _PUBLISHED = {
     "waterbirds": ("001.*",),
 }
 _FIXED_BY_THE_MODEL = ("image_size", "max_length", "augment")
-_FOR_TRAINING = ("split", "split_by", "validation_share", "test_share", "imbalance")
+_FOR_TRAINING = ("split", "validation_share", "test_share", "imbalance")
 
 
 class TrainedRun(StoredModel):
@@ -49,11 +50,8 @@ class TrainedRun(StoredModel):
         self.result: Result | None = None
         if self.folder.model == model and self.folder.result.is_file():
             self.result = read_result(self.folder.path)
-        self.trained_on: dict[str, Any] = self.result.record["recipe"]["data"] if self.result else {}
+        self.trained_on: dict[str, Any] = self.result.local_recipe["data"] if self.result else {}
         super().__init__(predictor, model, self.trained_on.get("image"), workers_for(predictor.device.type))
-
-    def _owns(self, path: Path) -> bool:
-        return super()._owns(path) or (self.result is not None and self.folder.owns(path))
 
     def items(self, split: Split, rows: np.ndarray | None = None) -> Iterator[Any]:
         size = getattr(self.predictor.preprocessing, "decoded_size", None)
@@ -66,9 +64,13 @@ class TrainedRun(StoredModel):
         if self.result is None or self.trained_on["name"] == FROM_PYTHON:
             raise FairattnError(f"{self.predictor.title} does not record where its data are. Name a table or folder.")
         section = self.trained_on | self._changes(overrides, _FIXED_BY_THE_MODEL)
-        splits = load_splits(checked(RepairData if self.result.task == "repair" else DataConfig, section, "data"))
         if self.result.task == "repair":
+            known = self.result.record["data"].get("knows_the_originals_rows")
+            seen = rows_seen_by(self.result.local_recipe["model"]["name"]) if known else None
+            splits = load_splits(checked(RepairData, section, "data"), without=seen)
             splits = in_the_models_order(splits, self.predictor.classes)
+        else:
+            splits = load_splits(checked(DataConfig, section, "data"))
         if list(splits.classes) != self.predictor.classes:
             raise FairattnError(f"The data of {self.folder.path} now have other classes. Point data.root at the old.")
         return splits.validation
@@ -79,14 +81,9 @@ class TrainedRun(StoredModel):
         """All rows of new data, or their test split if they have one. Columns are named as in training."""
         changes = {"skip_broken_images": skip_broken} | ({"encoding": encoding} if encoding else {})
         changes |= self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "root", "subset"))
-        split = held_out_rows(self._config_for(data, changes), self.predictor.classes)
+        split = held_out_rows(self._config_for(data, changes), self.predictor.classes, rows_seen_by(self._files))
         if (split.inputs.kind == "image") != (self.predictor.image_size is not None):
             raise FairattnError(f"{data} holds {split.inputs.kind}s, which this model does not read. Give other data.")
-        if self.result and self._was_trained_on(data) and len(split) > self.result.test["n"]:
-            warn(
-                f"The model was trained on {data}, so these figures count rows that it has seen, and flatter it. "
-                f"Its audit on the {self.result.test['n']:,} rows that were held out is in {self.folder.report}."
-            )
         return split
 
     def positive(self, overrides: Sequence[str] = ()) -> str | None:
@@ -116,7 +113,7 @@ class TrainedRun(StoredModel):
             raise FairattnError(f"{data} does not exist. Name a table, or a folder of pictures by class.")
         section = {key: value for key, value in self.trained_on.items() if key not in _FOR_TRAINING}
         section |= {"root": str(data), "limit": None, "rules": RULES}
-        section |= {} if self._was_trained_on(data) else {"encoding": None}
+        section |= {} if self._was_trained_on(data) else {"encoding": None, "image_root": None}
         marks = _PUBLISHED.get(self.trained_on.get("name", ""), ())
         if not any(any(data.glob(depth + mark)) for mark in marks for depth in ("", "*/")):
             named = checked(DataConfig, {"name": "table"} | section | changes, "data")
@@ -130,7 +127,13 @@ class TrainedRun(StoredModel):
     def _own_layout(self, data: Path, named: DataConfig, changes: dict[str, Any]) -> dict[str, Any]:
         """The source that reads `data`, with each of the run's columns that is there."""
         expected = [*named.text, *named.sensitive, *filter(None, [named.image, named.target])]
-        found = survey(str(data), expected=expected, encoding=named.encoding, source=changes.get("name"))
+        found = survey(
+            str(data),
+            expected=expected,
+            encoding=named.encoding,
+            source=changes.get("name"),
+            image_root=named.image_root,
+        )
         steps, known = self.predictor.preprocessing, self.trained_on
 
         def kept(key: str) -> str | None:
@@ -138,6 +141,7 @@ class TrainedRun(StoredModel):
 
         layout: dict[str, Any] = {"name": found.source, "id": kept("id"), "image": kept("image"), "text": ()}
         layout |= {"correlation": None, "second_correlation": None, "split_column": kept("split_column")}
+        layout["split_by"] = False if known.get("split_by") is False else kept("split_by")
         if isinstance(steps, TextPreprocessing):
             layout["text"] = steps.columns
         elif found.source == "table" and layout["image"] is None:

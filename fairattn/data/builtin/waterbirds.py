@@ -3,9 +3,8 @@
 import numpy as np
 
 from fairattn.data.config import DataConfig
-from fairattn.data.inputs import Pictures
 from fairattn.data.sources.layout import find, root_of
-from fairattn.data.sources.table_files import image_path
+from fairattn.data.sources.table_files import pictures_of
 from fairattn.data.splits.parts import SPLITS, Part
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import canonical, column_key
@@ -32,6 +31,6 @@ def read(config: DataConfig) -> dict[str, Part]:
                     "Download it again."
                 )
             columns[name].append(meanings[int(code)])
-    pictures = Pictures([image_path(file, path) for file in files])
+    pictures = pictures_of(list(map(str, files)), path)
     whole = Part.of(pictures, files, columns["y"], dict.fromkeys(config.sensitive, columns["place"]))
     return {split: whole.select(np.flatnonzero(np.array(columns["split"]) == split)) for split in SPLITS}

@@ -1,6 +1,6 @@
 """A user's own pictures in a folder for each class, with an optional table of metadata."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,26 @@ from fairattn.data.splits.split_column import meaning
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key, tidy
 from fairattn.errors import FairattnError, listing, suggestion, warn
+from fairattn.ownership import is_ours
 
-FILE_COLUMNS = ("file_name", "filename", "file", "path", "image")
+FILE_COLUMNS = ("file_name", "filename", "file", "path", "image", "image_id")
 _OTHER_PICTURES = (".heic", ".heif", ".svg", ".eps", ".psd", ".raw", ".dng", ".cr2", ".nef", ".dcm", ".jxl")
 _INNER_FOLDERS = "the folders inside each class"
 
 
+def _below(path: Path, is_top: bool = False) -> Iterator[Path]:
+    if is_ours(path):
+        return
+    if not path.is_dir():
+        yield path
+    elif is_top or not path.is_symlink():
+        for inner in path.iterdir():
+            yield from _below(inner)
+
+
 def pictures_in(folder: Path) -> list[Path]:
     """Every picture below the folder, in a fixed order. Links to folders are followed at the top level."""
-    entries = [path for top in folder.iterdir() for path in (top.rglob("*") if top.is_dir() else [top])]
+    entries = [path for top in folder.iterdir() for path in _below(top, is_top=True)]
     if others := [path.name for path in entries if path.suffix.casefold() in _OTHER_PICTURES]:
         warn(f"{len(others):,} pictures in {folder} are in formats that are not read: {listing(others, 3)}.")
     found = [path for path in entries if is_image_name(path.relative_to(folder).as_posix()) and not path.is_dir()]
@@ -53,7 +64,8 @@ class _Metadata:
         owners: dict[str, Path] = {}
         for picture in pictures:
             parts = tidy(picture.relative_to(self.path.parent).as_posix()).split("/")
-            key = next((key for start in range(len(parts)) if (key := "/".join(parts[start:])) in self._rows), "")
+            endings = ["/".join(parts[start:]) for start in range(len(parts))]
+            key = next((key for key in (*endings, *(e.rpartition(".")[0] for e in endings)) if key in self._rows), "")
             if key and owners.setdefault(key, picture) != picture:
                 raise FairattnError(
                     f"{self.path} is ambiguous: {key!r} could be {owners[key]} or {picture}. Write paths from "

@@ -10,6 +10,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Inputs, Pictures, Texts
 from fairattn.data.splits import split_column
 from fairattn.data.splits.parts import Part
+from fairattn.data.units.columns import PEEKED_ROWS
 from fairattn.data.values import as_text, column_key
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
@@ -95,6 +96,6 @@ def frame_part(frame: Any, split: str, config: DataConfig) -> Part:
     present = [name for name in config.sensitive if column_named(frame, name, required=False)]
     is_withheld = split == "test" and not column_named(frame, config.target, required=False)
     labels = [None] * len(frame) if is_withheld else named_values(frame, config.target)
-    plain, first = plain_columns(frame), some_rows(frame, range(min(len(frame), split_column.PEEKED_ROWS)))
+    plain, first = plain_columns(frame), some_rows(frame, range(min(len(frame), PEEKED_ROWS)))
     marks = split_column.columns_to_read(plain, zip(*(named_values(first, n) for n in plain), strict=True), config)
     return Part.of(inputs, ids, labels, *({n: named_values(frame, n) for n in names} for names in (present, marks)))

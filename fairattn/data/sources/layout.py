@@ -11,14 +11,18 @@ from fairattn.data.splits.names import assign, names_a_split, usual_split
 from fairattn.data.splits.parts import SPLITS
 from fairattn.data.tables.reader import is_table, unpacked_name
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.ownership import is_ours
 
-_NO_DATA = re.compile(r"\.|~\$|__macosx$|thumbs\.db$|desktop\.ini$|readme|licen[sc]e|citation|dataset_infos?\.json$")
+_NO_DATA = re.compile(
+    r"\.|~\$|__macosx$|thumbs\.db$|desktop\.ini$|readme|licen[sc]e|citation"
+    r"|(dataset_(infos?|dict)|state)\.json$|cache-\w+\.arrow$"  # what `datasets` saves beside its rows
+)
 _DEEPEST = 8
 
 
 def entries(folder: Path) -> list[Path]:
-    """Without what systems and publishers leave beside data."""
-    found = sorted(folder.iterdir())
+    """Without what systems and publishers leave beside data, and without our own output."""
+    found = [path for path in sorted(folder.iterdir()) if not is_ours(path)]
     return [p for p in found if not _NO_DATA.match(p.name.casefold()) or (p.is_dir() and p.name[0] not in "._")]
 
 
@@ -55,19 +59,23 @@ def split_files(root: Path, rules: int = RULES) -> dict[str, list[Path]]:
         deeper = list(filter(is_table, files_below(root)))
         if "train" in (nested := _by_name(deeper)) or not tables:
             tables, found = deeper, nested
-    if "train" not in found and len(tables) == 1:
+    if "train" not in found and (len(tables) == 1 or (tables and not found and _are_shards(tables))):
         return {"train": tables}
     if "train" not in found:
         holds = f"It holds {listing(path.name for path in tables)}" if tables else "It holds no table"
         raise FairattnError(f"{root} has no training table such as train.csv. {holds}. Point data.root at one file.")
     for split, paths in found.items():
-        are_shards = all(re.search(r"\d-of-\d|(part|shard|chunk)[ _.-]?\d|^\d+\.", p.name, re.I) for p in paths)
-        if len(paths) > 1 and not (are_shards and len({path.parent for path in paths}) == 1):
+        if len(paths) > 1 and not _are_shards(paths):
             raise FairattnError(
                 f"{root} is ambiguous: {listing(path.relative_to(root) for path in paths)} could each be the {split} "
                 "split. Keep one, or point data.root at one file or folder."
             )
     return found
+
+
+def _are_shards(paths: list[Path]) -> bool:
+    are_numbered = all(re.search(r"\d-of-\d|(part|shard|chunk)[ _.-]?\d|^\d+\.", path.name, re.I) for path in paths)
+    return are_numbered and len({path.parent for path in paths}) == 1
 
 
 def _by_name(tables: list[Path]) -> dict[str, list[Path]]:

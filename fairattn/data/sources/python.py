@@ -24,6 +24,8 @@ def by_split(data: Any, rules: int = RULES, encoding: str | None = None) -> dict
             table = Table(Path(rows).expanduser(), encoding=encoding)
             table.say_unread()
             rows = found[split] = pd.DataFrame(table.whole_rows(), columns=table.columns, dtype=object)
+            for name in table.class_names if rules > 2 else ():
+                rows[name] = table.with_class_names(name, rows[name].tolist())
             rows.attrs[frames.FOLDER] = str(table.path.parent)
         if isinstance(rows, pd.Series | np.ndarray) or not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
             raise FairattnError(

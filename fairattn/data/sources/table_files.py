@@ -8,11 +8,13 @@ from typing import Any
 from fairattn.data.config import DataConfig
 from fairattn.data.images import is_image_name
 from fairattn.data.inputs import Inputs, Pictures, Texts
+from fairattn.data.picture_files import PictureFiles
 from fairattn.data.sources import layout
 from fairattn.data.sources.layout import root_of
 from fairattn.data.splits import split_column
 from fairattn.data.splits.parts import Part
 from fairattn.data.tables.reader import Table
+from fairattn.data.units.columns import PEEKED_ROWS
 from fairattn.data.values import as_text
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
@@ -20,13 +22,22 @@ SPLIT_ADVICE = "A split has train, validation or test in its name."
 _BLOCK = 256  # rows that are sorted into columns at once; many more would wake the garbage collector
 
 
-def image_path(cell: Any, table: Path) -> str:
-    """A table's image paths count from the table's own folder."""
-    return str(table.parent / as_text(cell).replace("\\", "/"))
+def as_picture(cell: Any) -> Any:
+    """`datasets` keeps a picture's bytes in the table."""
+    return (
+        cell
+        if isinstance(cell, bytes) or (isinstance(cell, dict) and cell.get("bytes"))
+        else as_text(cell.get("path") if isinstance(cell, dict) else cell)
+    )
+
+
+def pictures_of(cells: list[Any], table: Path, root: str | None = None) -> Pictures:
+    paths = iter(PictureFiles(table, root).paths([cell for cell in cells if isinstance(cell, str)]))
+    return Pictures([next(paths) if isinstance(cell, str) else cell for cell in cells])
 
 
 def mark_columns(table: Table, config: DataConfig) -> list[str]:
-    return split_column.columns_to_read(table.columns, islice(table.whole_rows(), split_column.PEEKED_ROWS), config)
+    return split_column.columns_to_read(table.columns, islice(table.whole_rows(), PEEKED_ROWS), config)
 
 
 def table_part(path: Path, config: DataConfig, *, may_lack_labels: bool = False) -> Part:
@@ -41,25 +52,29 @@ def table_part(path: Path, config: DataConfig, *, may_lack_labels: bool = False)
     ids: list[Any] = []
     cells_of: dict[str, list[Any]] = {name: [] for name in kept}
 
-    def rows() -> Iterator[tuple[str, ...]]:
+    def rows() -> Iterator[tuple[Any, ...]]:
         remaining, name = table.rows([*contents, *cells_of, *filter(None, [config.id])]), path.name
         while columns := list(zip(*islice(remaining, _BLOCK), strict=True)):
-            texts = [list(map(as_text, column)) for column in columns[: len(contents)]]
+            texts = [list(map(as_picture if config.image else as_text, column)) for column in columns[: len(contents)]]
             numbered = (f"{name}:{row + 1}" for row in range(len(ids), len(ids) + len(columns[0])))
-            ids.extend(columns[-1] if config.id else texts[0] if config.image else numbered)
+            ids.extend(
+                columns[-1] if config.id else texts[0] if config.image and type(texts[0][0]) is str else numbered
+            )
             for cells, column in zip(cells_of.values(), columns[len(contents) :], strict=False):
                 cells.extend(column)
             yield from zip(*texts, strict=True)
 
     inputs: Inputs
     if config.image:
-        inputs = Pictures([image_path(row[0], path) for row in rows()])
+        inputs = pictures_of([row[0] for row in rows()], path, config.image_root)
     else:
         inputs = Texts(rows(), len(contents))
         if empty_texts := inputs.count_empty():
             warn(f"{empty_texts:,} rows of {path} have an empty text. They are kept.")
     if config.target not in cells_of:
         warn(f"{path} has no column {config.target!r}, so its rows have no labels. It has {listing(table.columns)}.")
+    if config.rules > 2:
+        cells_of = {name: table.with_class_names(name, cells) for name, cells in cells_of.items()}
     labels = cells_of.get(config.target, [None] * len(ids))
     return Part.of(inputs, ids, labels, *({name: cells_of[name] for name in names} for names in (groups, marks)))
 

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from fairattn.data.config import FROM_PYTHON, DataConfig
+from fairattn.data.picture_files import check_are_texts
 from fairattn.data.splits.drawing import with_all_splits
 from fairattn.data.splits.labels import are_withheld, check_classes, class_named, ordered_classes, unify_parts
+from fairattn.data.splits.linking import apart, finds_units, with_units
 from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
-from fairattn.data.splits.readable import broken_images
 from fairattn.data.splits.split_column import as_marked
+from fairattn.data.thumbnails import broken_images
+from fairattn.data.units.copies import content_keys
 from fairattn.data.values import in_order
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
@@ -29,9 +33,25 @@ def labelled_parts(parts: dict[str, Part], config: DataConfig, dropped: Counter[
     return {name: usable_rows(part, name, dropped) for name, part in parts.items()}
 
 
-def assemble(parts: dict[str, Part], config: DataConfig) -> Splits:
+def unseen(parts: dict[str, Part], seen: np.ndarray, dropped: Counter[str]) -> dict[str, Part]:
+    kept = {
+        name: part.select(np.flatnonzero(~np.isin(content_keys(part.inputs), seen))) for name, part in parts.items()
+    }
+    left, total = (sum(map(len, found.values())) for found in (kept, parts))
+    if left < total and not left:
+        raise FairattnError("The model was trained or chosen on all of these rows. Give rows that it has not seen.")
+    if left < total:
+        dropped["rows that the model was trained or chosen on"] = total - left
+        warn(f"The model was trained or chosen on {total - left:,} of these {total:,} rows, which are left out.")
+    if "train" in kept and len(kept["train"]) < len(parts["train"]) / 2:  # the splits were that run's own
+        return {"train": Part.join(list(kept.values()))}
+    return kept
+
+
+def assemble(parts: dict[str, Part], config: DataConfig, seen: np.ndarray | None = None) -> Splits:
     dropped: Counter[str] = Counter()
     parts = labelled_parts(parts, config, dropped)
+    parts = parts if seen is None or config.rules < 3 else unseen(parts, seen, dropped)
     if "train" not in parts:
         raise FairattnError(
             "No row is marked for training. Mark some as train, or draw the splits with data.split_column=false."
@@ -41,7 +61,15 @@ def assemble(parts: dict[str, Part], config: DataConfig) -> Splits:
     check_classes(parts["train"], config)
     given = () if config.split == "random" else [name for name, part in parts.items() if len(part)]
     say_unused_keys(config, parts["train"].inputs.kind, given)
-    parts = with_all_splits({name: part for name, part in parts.items() if len(part) or name != "test"}, config)
+    parts = {name: part for name, part in parts.items() if len(part) or name != "test"}
+    linking: list[str] = []
+    if config.split == "random":
+        parts = {"train": Part.join(list(parts.values()))}
+    if finds_units(config):
+        check_are_texts(parts["train"].inputs, config.text)
+        parts, linking = with_units(parts, config)
+        parts = apart(parts, linking, dropped)
+    parts = with_all_splits(parts, config)
     parts["train"] = _thinned(parts["train"], chosen, config)
     classes = ordered_classes({label for part in parts.values() for label in part.labels}, config)
     splits = {}
@@ -50,19 +78,21 @@ def assemble(parts: dict[str, Part], config: DataConfig) -> Splits:
         if config.skip_broken_images:
             part = without_broken_images(part, name, dropped)
         if not len(part):
-            raise FairattnError(_why_empty(name, name in given, config))
+            raise FairattnError(_why_empty(name, name in given, linking or [config.split_by] * bool(config.split_by)))
         splits[name] = as_split(part, classes)
     _check_coverage(splits, classes, given, config)
     if absent := [name for name in config.sensitive if not any(name in part.sensitive for part in parts.values())]:
         raise FairattnError(f"No split has the sensitive column {listing(absent)}. Correct or empty data.sensitive.")
     positive = positive_class(classes, config)
-    return Splits(splits["train"], splits["validation"], splits["test"], tuple(classes), positive, dict(dropped))
+    return Splits(
+        splits["train"], splits["validation"], splits["test"], tuple(classes), positive, dict(dropped), tuple(linking)
+    )
 
 
-def _why_empty(name: str, is_given: bool, config: DataConfig) -> str:
+def _why_empty(name: str, is_given: bool, linking: list[Any]) -> str:
     if is_given:
         return f"The {name} split has no rows with a label that can be read. Add rows, or set data.split=random."
-    what = f"values of data.split_by, {config.split_by!r}," if config.split_by else "different rows"
+    what = f"values of data.split_by, {listing(linking)}," if linking else "different rows"
     return (
         f"There are too few {what} to draw a {name} split: a class needs at least 3, one for each split. Add rows, "
         "choose another --target, or mark the splits yourself in a column named by data.split_column."
@@ -126,7 +156,8 @@ def as_split(part: Part, classes: list[str]) -> Split:
     code_of = {label: code for code, label in enumerate(classes)}
     labels = np.array([code_of[label] for label in part.labels], dtype=np.int64)
     sensitive = {name: column for name, column in part.sensitive.items() if any(v is not None for v in column)}
-    return Split(part.inputs, part.ids, labels, sensitive)
+    is_linked = part.units is not None and len(np.unique(part.units)) < len(part)
+    return Split(part.inputs, part.ids, labels, sensitive, part.units if is_linked else None)
 
 
 def limited(part: Part, config: DataConfig) -> Part:
@@ -139,7 +170,7 @@ def without_broken_images(part: Part, name: str, dropped: Counter[str]) -> Part:
     if part.inputs.kind != "image":
         return part
     readable = np.ones(len(part), dtype=bool)
-    readable[list(broken_images(part.inputs, name))] = False
+    readable[list(broken_images(part.inputs))] = False
     if not readable.all():
         dropped[f"broken {name} images"] = int((~readable).sum())
         warn(f"{(~readable).sum():,} broken {name} images are left out: {listing(part.ids[~readable])}.")
@@ -167,6 +198,7 @@ def say_unused_keys(config: DataConfig, kind: str, given: Collection[str]) -> No
         "root": is_hub and "the data come from the hub; for local files, set data.name=table",
         "text": not reads_columns and f"data.name={config.name} has no column of texts to choose",
         "image": not reads_columns and config.name != "folder" and f"data.name={config.name} knows its own pictures",
+        "image_root": config.name != "table" and "it is for the pictures that a table's file lists",
         "id": not reads_columns and config.name != "folder" and f"data.name={config.name} names its own rows",
         "image_size": kind == "text" and "the inputs are texts",
         "max_length": kind == "image" and "the inputs are pictures",

@@ -8,14 +8,15 @@ from statistics import median_high
 
 import numpy as np
 
+from fairattn.columns import MAX_CLASSES, MISSING_MARKS
 from fairattn.data.bins import bin_names, binned
+from fairattn.data.cells import without_unknown
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.names import names_a_split
 from fairattn.data.splits.parts import Part
-from fairattn.data.values import MISSING_MARKS, as_number, class_key, in_order, tidy, unify
+from fairattn.data.values import as_number, class_key, in_order, tidy, unify, unwrapped
 from fairattn.errors import FairattnError, listing, warn
 
-MAX_CLASSES = 25_000
 MANY_GROUPS = 20
 _NO_LABEL = {*MISSING_MARKS, "-1", "-100", "-99", "-999", "unlabeled", "unlabelled", "unk", "missing", "tbd", "hidden"}
 _NO_LABEL |= {"inf", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # what a failed formula leaves
@@ -28,7 +29,8 @@ def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> 
     sensitive: dict[str, dict[str, np.ndarray]] = {name: {} for name in parts}
     for column in dict.fromkeys(column for part in parts.values() for column in part.sensitive):
         having = [name for name, part in parts.items() if column in part.sensitive]
-        named = _named([parts[name].sensitive[column] for name in having], column, config)
+        unknown = config.unknown if config else ()
+        named = _named([without_unknown(parts[name].sensitive[column], unknown) for name in having], column, config)
         for name, values in zip(having, named, strict=True):
             sensitive[name][column] = values
         groups = set().union(*named) - {None}
@@ -46,6 +48,7 @@ def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> 
 def _named(
     columns: list[np.ndarray], title: str | None, config: DataConfig | None, are_folders: bool = False
 ) -> list[np.ndarray]:
+    columns = list(map(unwrapped, columns)) if config is None or config.rules > 2 else columns
     if config is not None and title is not None and (edges := config.edges_of(title)):
         return [binned(column, edges, title) for column in columns]
     unified = unify(*columns)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from fairattn.data.config import RULES
 from fairattn.data.splits.parts import SPLITS
+from fairattn.data.vocabulary import words_of
 
 _USUAL = {
     "train": ("train", "training"),
@@ -18,11 +19,6 @@ _SPELLINGS = {
     "held out": "eval|evaluate|evaluation|holdout|heldout",  # the test split, unless another name says so
 }
 _GLUED = "(?:s|sets?|data|dataset|split|images?|imgs?|files?|samples?|rows)?"
-
-
-def words_of(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
-    return re.findall(r"[a-z]+", re.sub(r"(hold|held)[ _-]out", r"\1out", spaced))
 
 
 def usual_split(word: str) -> str | None:

@@ -23,6 +23,7 @@ class Part:
     labels: np.ndarray
     sensitive: dict[str, np.ndarray] = field(default_factory=dict)
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that may decide a row's split
+    units: np.ndarray | None = None  # a code that rows share where they belong together
 
     @classmethod
     def of(
@@ -34,14 +35,17 @@ class Part:
         marks: dict[str, Any] | None = None,
     ) -> "Part":
         columns = ({name: _cells(cells) for name, cells in (kind or {}).items()} for kind in (sensitive, marks))
-        return cls(inputs, _cells(ids), _cells(labels), *columns)
+        return cls(inputs, _cells(ids), _cells(labels), next(columns), next(columns))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def select(self, rows: np.ndarray) -> "Part":
         columns = ({name: column[rows] for name, column in kind.items()} for kind in (self.sensitive, self.marks))
-        return Part(Selection(self.inputs, rows), self.ids[rows], self.labels[rows], *columns)
+        units = None if self.units is None else self.units[rows]
+        return Part(
+            Selection(self.inputs, rows), self.ids[rows], self.labels[rows], next(columns), next(columns), units
+        )
 
     @staticmethod
     def join(parts: Sequence["Part"]) -> "Part":
@@ -73,6 +77,7 @@ class Split:
     ids: np.ndarray
     labels: np.ndarray  # places in the list of classes
     sensitive: dict[str, np.ndarray]  # text, or None where a row has no value; empty where the split has none
+    units: np.ndarray | None = None  # a code for each row, where several rows have the same
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -94,6 +99,7 @@ class Splits:
     classes: tuple[str, ...]
     positive: str | None
     dropped: dict[str, int]  # rows left out, by reason
+    unit_columns: tuple[str, ...] = ()
 
     def items(self) -> list[tuple[str, Split]]:
         return [(name, getattr(self, name)) for name in SPLITS]

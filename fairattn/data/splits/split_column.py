@@ -8,12 +8,15 @@ import numpy as np
 
 from fairattn.console import note
 from fairattn.data.config import DataConfig
-from fairattn.data.splits.names import assign, names_a_split, words_of
+from fairattn.data.splits.names import assign, names_a_split
 from fairattn.data.splits.parts import SPLITS, Part
+from fairattn.data.units import columns as unit_columns
 from fairattn.data.values import column_key, is_empty, unify
+from fairattn.data.vocabulary import words_of
 from fairattn.errors import FairattnError, listing, warn
 
-PEEKED_ROWS = 50
+_SEARCHED_ROWS = 50
+_REVIEW, _ACCEPTED, _REVIEWS = "answer", "accept", {"accept", "reject", "ignore"}  # as Prodigy marks rows
 _MOST_VALUES, _LONGEST_VALUE = 12, 30
 _TELLING = {"split", "splits", "partition"}
 
@@ -44,14 +47,20 @@ def columns_to_read(columns: Sequence[str], first_rows: Iterable[Sequence[Any]],
     """Those of a table's columns that may decide splits. Whether they do shows only once they are read."""
     keys = Counter(map(column_key, columns))
     named = [name for name in config.split_columns if column_key(name) in keys]
+    used = {"", *map(column_key, (config.target, config.image, *config.text, *config.sensitive, *named))}
+    rows = list(first_rows)
+    if config.rules > 2:
+        named += [name for name in columns if column_key(name) == _REVIEW and keys[_REVIEW] == 1]
+        named += unit_columns.candidates(columns, rows, [*used, _REVIEW]) if config.split_by is None else []
     if config.split_column is not None or config.rules == 1 or config.split == "random":
         return named
-    used = {"", *map(column_key, (config.target, config.image, config.id, *config.text, *config.sensitive, *named))}
-    cells = list(zip(*first_rows, strict=True)) or [()] * len(columns)
+    cells = list(zip(*rows[:_SEARCHED_ROWS], strict=True)) or [()] * len(columns)
     return named + [
         column
         for column, values in zip(columns, cells, strict=True)
-        if column_key(column) not in used and keys[column_key(column)] == 1
+        if column_key(column) not in {*used, column_key(config.id)}
+        and keys[column_key(column)] == 1
+        and column not in named
         if _TELLING & set(words_of(column)) or _flagged_split(column) or any(map(_is_mark, values))
     ]
 
@@ -62,7 +71,8 @@ def _is_mark(cell: Any) -> bool:
 
 def _marks(part: Part, config: DataConfig) -> tuple[str, np.ndarray, dict[str, str]] | None:
     found = []
-    for column in part.marks.keys() - {config.split_by}:
+    is_open = config.split_column is None and config.split == "official"
+    for column in (name for name in part.marks if name == config.split_column or (is_open and name != config.split_by)):
         (cells,) = unify(part.marks[column])
         values = sorted(set(cells) - {None})
         if splits := meaning(column, values, is_named=column == config.split_column):
@@ -85,13 +95,26 @@ def _marks(part: Part, config: DataConfig) -> tuple[str, np.ndarray, dict[str, s
     return found[0] if found else None
 
 
+def _accepted(part: Part, config: DataConfig, dropped: Counter[str]) -> Part:
+    """A rejected row has a label that its reviewer found wrong. Where the review is the target, it is a class."""
+    column = next((name for name in part.marks if column_key(name) == _REVIEW), None)
+    if column is None or not set(cells := unify(part.marks[column])[0]) <= {*_REVIEWS, None}:
+        return part
+    unwanted = {"ignore"} if column_key(config.target) == _REVIEW else _REVIEWS - {_ACCEPTED}
+    kept = np.flatnonzero([cell not in unwanted for cell in cells])
+    if count := len(part) - len(kept):
+        dropped["rows that their reviewer rejected or ignored"] += count
+        warn(f"{count:,} rows are left out, because their {column!r} is {' or '.join(sorted(unwanted & set(cells)))}.")
+    return part.select(kept) if count else part
+
+
 def as_marked(parts: Mapping[str, Part], config: DataConfig, dropped: Counter[str]) -> dict[str, Part]:
     """The rows in the splits that their own cells name."""
     for key in ("split_column", "split_by"):
         if (column := getattr(config, key)) and not any(column in part.marks for part in parts.values()):
             raise FairattnError(f"data.{key} is {column!r}, and these data have no such column. Correct or remove it.")
     pieces: dict[str, list[Part]] = {}
-    for name, part in parts.items():
+    for name, part in ((name, _accepted(part, config, dropped)) for name, part in parts.items()):
         # Rows of a test file are never moved into training on a guess.
         if (name != "train" and not config.split_column) or (marks := _marks(part, config)) is None:
             pieces.setdefault(name, []).append(part)

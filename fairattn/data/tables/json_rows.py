@@ -22,7 +22,7 @@ def read(path: Path, encoding: str, start: str) -> tuple[list[str], Callable[[],
         for number, record in _lines(path, encoding) if whole is None else enumerate(whole, start=1):
             if not isinstance(record, dict):
                 raise FairattnError(f"{path}, row {number}, is no JSON object. Give each row as {{...}}.")
-            yield number, record
+            yield number, _flat(record) if any(type(cell) in (dict, list) for cell in record.values()) else record
 
     # A column may start anywhere in the file, as a sensitive one that few rows have does.
     spellings: dict[str, list[str]] = {}
@@ -38,6 +38,24 @@ def read(path: Path, encoding: str, start: str) -> tuple[list[str], Callable[[],
             yield number, list(map(record.get, header))
 
     return header, rows
+
+
+def _flat(record: dict[str, Any], above: str = "") -> dict[str, Any]:
+    """Nested fields as data.text. A list of objects gives each field's values, once each, as Label Studio needs."""
+    found: dict[str, Any] = {}
+    for name, cell in record.items():
+        if isinstance(cell, dict):
+            found |= _flat(cell, f"{above}{name}.")
+        elif cell and isinstance(cell, list) and all(isinstance(item, dict) for item in cell):
+            items = [_flat(item, f"{above}{name}.") for item in cell]
+            for key in dict.fromkeys(key for item in items for key in item):
+                values = [item[key] for item in items if key in item]
+                spread = [part for value in values for part in (value if isinstance(value, list) else [value])]
+                different = list({repr(part): part for part in spread}.values())
+                found[key] = different[0] if len(different) == 1 else different
+        else:
+            found[above + name] = cell
+    return found
 
 
 def _lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:

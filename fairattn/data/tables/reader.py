@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, TSV, JSON, Parquet and xlsx."""
+"""The one reader of users' tables: CSV, TSV, JSON, Parquet, Arrow and xlsx."""
 
 import csv
 import lzma
@@ -7,19 +7,19 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice, repeat
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from fairattn import text_files
 from fairattn.console import note
-from fairattn.data.tables import delimited, json_rows
+from fairattn.data.tables import arrow, delimited, json_rows
 from fairattn.data.tables.delimited import MAX_FIELD_CHARACTERS
 from fairattn.data.tables.header import SEARCHED_ROWS, find_header
 from fairattn.data.values import canonical, column_key, is_empty, tidy
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".txt")
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow", ".xlsx", ".txt")
 MAX_UNPACKED_BYTES = 2 * 2**30
 
 Rows = Iterator[tuple[int, Sequence[Any]]]
@@ -65,14 +65,16 @@ class Table:
         self._expected = {column_key(name) for name in expected}
         self._limits_fields = False  # whether the format's own reader does
         self._other_sheets: list[str] = []
+        self.class_names: dict[str, list[str]] = {}  # of the columns that `datasets` numbered
         if not path.is_file():
             problem = "is a folder" if path.is_dir() else "does not exist"
             raise FairattnError(f"{path} {problem}. Give the path of a CSV, TSV, JSONL, Parquet or xlsx file.")
         with self._reading():
             with text_files.open_bytes(path) as file:
                 magic = file.read(4)
-            if magic == b"PAR1":
-                top, self._rows = self._parquet()
+            if magic in arrow.MAGIC:
+                names, self.class_names, self._rows = arrow.read(path, magic, self._too_long)
+                top: Sequence[Sequence[Any]] = [names]
             elif magic == b"PK\x03\x04":
                 top, self._rows = self._workbook()
             elif magic == b"\xd0\xcf\x11\xe0":
@@ -91,6 +93,10 @@ class Table:
 
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.columns)
+
+    def with_class_names(self, name: str, cells: list[Any]) -> list[Any]:
+        names = next((found for key, found in self.class_names.items() if column_key(key) == column_key(name)), None)
+        return cells if names is None else [names[cell] if cell in range(len(names)) else None for cell in cells]
 
     def rows(self, names: Sequence[str]) -> Iterator[list[Any]]:
         """The named cells of each row that is not blank."""
@@ -212,28 +218,9 @@ class Table:
             raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
         return top, lambda _: rows()
 
-    def _parquet(self) -> Opened:
-        from pyarrow import parquet
-
-        def rows(needed: Sequence[int]) -> Iterator[Sequence[Any]]:
-            with text_files.open_bytes(self.path) as content, parquet.ParquetFile(content) as file:
-                for group in map(file.metadata.row_group, range(file.num_row_groups)):
-                    for column in map(group.column, range(group.num_columns)):
-                        if column.total_uncompressed_size > 64 * MAX_FIELD_CHARACTERS * max(1, column.num_values):
-                            raise self._too_long(f"column {column.path_in_schema!r}")
-                for batch in file.iter_batches(batch_size=1024):
-                    cells = {place: batch.column(place).to_pylist() for place in needed}
-                    # The other columns matter only to tell whether a row is blank.
-                    if all(None in column or "" in column for column in cells.values()):
-                        cells = dict(enumerate(column.to_pylist() for column in batch.columns))
-                    yield from zip(*(cells.get(place, repeat(None)) for place in range(len(names))), strict=False)
-
-        with text_files.open_bytes(self.path) as content:
-            names = parquet.read_schema(content).names
-        return [names], lambda needed: enumerate(rows(needed), start=1)
-
     def _workbook(self) -> Opened:
         import openpyxl
+        from openpyxl.utils.escape import unescape
 
         with text_files.open_bytes(self.path) as file, zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -264,6 +251,10 @@ class Table:
 
         def rows(_: Sequence[int]) -> Rows:
             with sheets() as found:
-                yield from islice(enumerate(found[name].values, start=1), place + 1, None)
+                for number, row in islice(enumerate(found[name].values, start=1), place + 1, None):
+                    yield (
+                        number,
+                        [unescape(c.replace("_x000D_\n", "\n")) if type(c) is str and "_x" in c else c for c in row],
+                    )
 
         return tops[name][: place + 1], rows

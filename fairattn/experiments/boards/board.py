@@ -218,5 +218,5 @@ def _differences(runs: _Runs, reference: _Runs) -> dict[str, Any]:
         {_seed(result): rows.predictions[side.predictions(result)] for result in side.results} for side in sides
     )
     positive = None if data["positive"] is None else classes.index(data["positive"])
-    found = paired_differences(rows.labels, groups, mine, theirs, len(classes), positive)
+    found = paired_differences(rows.labels, groups, mine, theirs, len(classes), positive, units=rows.units)
     return {name: d and asdict(d) | {"within_noise": d.within_noise} for name, d in found.items()}

@@ -7,6 +7,7 @@ from fairattn.experiments.boards import tables as board_tables
 from fairattn.experiments.boards.tables import Board
 from fairattn.files import write_text
 from fairattn.metrics.paired import FIGURES
+from fairattn.ownership import check_writable
 from fairattn.reports.pages import render
 from fairattn.reports.tables import markdown_text
 from fairattn.runs.predictions import csv_rows
@@ -32,8 +33,16 @@ def as_html(boards: list[Board]) -> str:
     return render("leaderboard.html", title="Leaderboard", boards=shown)
 
 
+def leaderboard_files(folder: Path) -> list[Path]:
+    """Checked, so that a comparison can be refused before it trains."""
+    kinds = {folder / f"leaderboard.{end}": kind for end, kind in (("md", "text"), ("csv", "table"), ("html", "page"))}
+    for path, kind in kinds.items():
+        check_writable(path, f"leaderboard {kind}")
+    return list(kinds)
+
+
 def write_leaderboard(boards: list[Board], folder: Path) -> list[Path]:
-    markdown, table, page = (folder / f"leaderboard.{suffix}" for suffix in ("md", "csv", "html"))
+    markdown, table, page = leaderboard_files(folder)
     write_text(markdown, "\n".join(map(as_markdown, boards)))
     with csv_rows(table) as write:
         write(board_tables.csv_table(boards))

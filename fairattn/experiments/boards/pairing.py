@@ -12,7 +12,7 @@ from fairattn.data.splits.labels import class_named
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import unify
 from fairattn.errors import FairattnError, listing
-from fairattn.runs.predictions import inert, sensitive_columns
+from fairattn.runs.predictions import inert, sensitive_columns, unit_column
 
 _FIX = "Delete it, and the same train command writes it again"
 
@@ -22,6 +22,7 @@ class Paired:
     labels: np.ndarray  # places in the list of classes, as are the predictions
     sensitive: dict[str, np.ndarray]
     predictions: dict[Path, np.ndarray]
+    units: np.ndarray | None
 
 
 def read_paired(records: Mapping[Path, tuple[Mapping[str, Any], Mapping[str, Any]]]) -> Paired:
@@ -30,7 +31,9 @@ def read_paired(records: Mapping[Path, tuple[Mapping[str, Any], Mapping[str, Any
     first, (wanted, _) = next(iter(files.items()))
     predictions = {path: found[_order(rows, wanted, path, first)] for path, (rows, found) in files.items()}
     _, labels, *groups = (np.array(column, dtype=object) for column in zip(*wanted, strict=True))
-    return Paired(labels.astype(np.int64), dict(zip(records[first][0]["sensitive"], groups, strict=True)), predictions)
+    sensitive, table = dict(zip(records[first][0]["sensitive"], groups, strict=True)), Table(first)
+    units = np.array(table.read_columns([name])[0]) if table.has(name := unit_column(sensitive)) else None
+    return Paired(labels.astype(np.int64), sensitive, predictions, units)
 
 
 def _read(path: Path, data: Mapping[str, Any], audit: Mapping[str, Any]) -> tuple[list[tuple[Any, ...]], np.ndarray]:

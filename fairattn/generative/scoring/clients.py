@@ -21,6 +21,7 @@ from fairattn.generative.scoring import score_files
 from fairattn.generative.scoring.kernels import Kernel
 from fairattn.generative.scoring.score_files import EncoderName, SummaryFile
 from fairattn.generative.scoring.scores import Scorer, Scores, checked_weights, combine, disagreement, rankings
+from fairattn.ownership import check_writable
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 BY_FOLDER = "folder"
@@ -116,8 +117,8 @@ def score(
         return _from_summaries(dict(zip(names, clients, strict=True)), weights, barycenter)
     if not generated:
         raise FairattnError("There is nothing to score. Name generated pictures or features with --generated.")
-    if summary is not None and summary.exists() and not score_files.is_summary(summary):
-        raise FairattnError(f"{summary} exists and is no summary file. Choose another --summary.")
+    if summary is not None:
+        check_writable(summary, "summary", "--summary")
     scorer = Scorer(
         {name: reader.read(path)[""] for name, path in zip(_names(generated), generated, strict=True)}, kernel
     )

@@ -17,8 +17,15 @@ from fairattn.models.formats.transformers_folder import is_stock_class
 from fairattn.models.pretrained import is_timm_name
 
 # Weights in any other format would be copied unchanged, and a model card or a Trainer's figures describe the original.
-_NEEDED = ("*.safetensors", "*.json", "*.txt", "*.model", "*.codes", "*.tiktoken", "*.jinja", "*.py", "LICEN[CS]E*")
-_OUTDATED = ("trainer_state.json", "*_results.json")
+_NEEDED = (
+    *("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", "weights.safetensors"),
+    *("config.json", "generation_config.json", "adapter_config.json", "adapter_model.safetensors"),
+    *("fairattn.json", "fairattn_adapter.json", "fairattn.safetensors", "LICEN[CS]E*", "NOTICE*"),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
+    *("vocab.txt", "vocab.json", "merges.txt", "entity_vocab.json", "dict.txt", "tekken.json", "bpe.codes"),
+    *("tokenizer.model", "spiece.model", "spm*.model", "sentencepiece*.model", "*.tiktoken"),
+    *("preprocessor_config.json", "processor_config.json"),
+)
 CARD = "README.md"
 
 
@@ -40,7 +47,7 @@ def folder_of(name: str | Path) -> Path:
             import timm
 
             name = timm.get_pretrained_cfg(name.removeprefix("timm/")).hf_hub_id or name
-        return model_folder(snapshot_download(name, allow_patterns=[*_NEEDED, CARD], ignore_patterns="*/*"))
+        return model_folder(snapshot_download(name, allow_patterns=[*_NEEDED, "*.py", CARD], ignore_patterns="*/*"))
     except FairattnError:
         raise
     except Exception as error:  # from HTTP errors to assertions
@@ -57,7 +64,19 @@ def brings_code(folder: Path) -> bool:
 
 def needed_files(folder: Path) -> list[Path]:
     files = (file for file in sorted(folder.iterdir()) if file.is_file() and not file.name.startswith("."))
-    return [file for file in files if any(map(file.match, _NEEDED)) and not any(map(file.match, _OUTDATED))]
+    code = _own_code(folder)
+    return [file for file in files if any(map(file.match, _NEEDED)) or file.name in code]
+
+
+def _own_code(folder: Path) -> set[str]:
+    """The files that a tokenizer or an image processor names as its code, and those that they import."""
+    files = filter(Path.is_file, (folder / "tokenizer_config.json", folder / "preprocessor_config.json"))
+    named = re.findall(r"(\w+)\.\w+", str([read_json(file).get("auto_map") for file in files]))
+    if not (code := [file for name in named if (file := folder / f"{name}.py").is_file()]):
+        return set()
+    from transformers.dynamic_module_utils import get_relative_import_files
+
+    return {Path(name).name for file in code for name in (file, *get_relative_import_files(file))}
 
 
 def stored_as(folder: Path, name: str, value: Tensor) -> Iterator[tuple[Path, str, torch.dtype]]:
