@@ -16,7 +16,7 @@ _LEAST_OVERLAP = 0.25  # of the two ranges' union
 def follows_scores(is_flagged: np.ndarray, scores: np.ndarray) -> bool:
     """Whether some threshold on the scores flags just these rows, which are neither none nor all."""
     flagged, others = (scores[side & ~np.isnan(scores)] for side in (is_flagged, ~is_flagged))
-    return bool(len(flagged) and len(others) and flagged.min() >= others.max())
+    return bool(len(flagged) and len(others) and flagged.min() > others.max())
 
 
 def are_confidences(scores: np.ndarray) -> bool:

@@ -67,7 +67,8 @@ def test_repair_of_a_model_that_would_fetch_kernels(tmp_path):
     tiny.model("bert", 2).save_pretrained(tiny.save_bert(tmp_path / "bert"))
     model = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "bert")
     assert model.use_kernels
-    result = fairattn.repair(model, tiny.write_reviews(tmp_path / "reviews"), out=tmp_path / "run", target="liked")
+    data, settings = tiny.write_reviews(tmp_path / "reviews"), [f"model.encoder={tmp_path / 'bert'}"]
+    result = fairattn.repair(model, data, out=tmp_path / "run", target="liked", settings=settings)
     assert result.record["hardware"]["device"] != "cpu"
     assert fairattn.embed(model, ["so good"], device=default_device()).shape[0] == 1
     assert model.use_kernels

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, recall_score
 
-from fairattn.groups.description import telling_rows, telling_words
+from fairattn.groups.description import telling_words
 from fairattn.groups.selection import choose, group_score, scores
 
 SHARE = st.integers(0, 16).map(lambda n: n / 16)

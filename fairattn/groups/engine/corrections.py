@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairattn.groups.engine import realness
-from fairattn.groups.engine.directions import Directions, explained_by, no_factors
+from fairattn.groups.engine.directions import Cue, Directions, explained_by, no_factors
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.thresholds import balanced_hits
 from fairattn.groups.linear import Linear, stacked
@@ -33,13 +33,28 @@ class Corrections:
         self._weights = equal_weights(labels) * is_judged
         cues, self.is_named = directions.cues, any(cue.source == "labels" for cue in directions.cues)
         clear = [cue for cue in cues if cue.source != "errors"]
-        together = self._explained(stacked([no_factors(inputs.shape[1]), *(cue.directions for cue in clear)]), logits)
-        self._shortcut_maps = [together, *(self._explained(cue.directions, logits) for cue in cues)]
-        self._settle(1.0 if clear else 0.0)
+        self._shortcut_maps = [self._explained(cue.directions, logits) for cue in cues]
+        self._take_out(clear)
+        strength = 1.0 if clear else 0.0
         if clear and not self.is_named:
-            blind = self.applied(self.strengths)
-            self._settle(0.0)
-            self._settle(realness.of_clusters(clear, self.applied(self.strengths), blind, labels))
+            # One of several clusterings may be the task itself, so each is also tried without the others.
+            choices = [clear, *([cue] for cue in clear if len(clear) > 1)]
+            shares = list(map(self._realness, choices))
+            self._take_out(choices[int(np.argmax(shares))])
+            strength = max(shares)
+        self._settle(strength)
+
+    def _take_out(self, cues: Sequence[Cue]) -> None:
+        self.taken_out = cues
+        reader = stacked([no_factors(self._inputs.shape[1]), *(cue.directions for cue in cues)])
+        self._together = self._explained(reader, self._logits)
+
+    def _realness(self, cues: Sequence[Cue]) -> float:
+        self._take_out(cues)
+        self._settle(1.0)
+        blind = self.applied(self.strengths)
+        self._settle(0.0)
+        return realness.of_clusters(cues, self.applied(self.strengths), blind, self._labels)
 
     def applied(self, strengths: np.ndarray) -> np.ndarray:
         return self._logits - np.tensordot(strengths, self._values, 1)
@@ -53,9 +68,9 @@ class Corrections:
     def _settle(self, clear_strength: float) -> None:
         """`strengths` become all that is sure, and as much of the rest as is safe."""
         cues, factors = self._directions.cues, self._directions.factors
-        rest = self._logits - clear_strength * self._shortcut_maps[0](self._inputs)
+        rest = self._logits - clear_strength * self._together(self._inputs)
         fits = [self._explained(Linear(factors.weight[:count], factors.bias[:count]), rest) for count in FACTOR_COUNTS]
-        self._maps = [_sum(fits, np.full(len(fits), 1 / len(fits))), *self._shortcut_maps]
+        self._maps = [_sum(fits, np.full(len(fits), 1 / len(fits))), self._together, *self._shortcut_maps]
         self._values = np.stack([each(self._inputs) for each in self._maps])
         whole = np.zeros(len(self._maps))
         whole[:STEERED] = NAMED_FACTOR_STRENGTH if self.is_named else FACTOR_STRENGTH, clear_strength

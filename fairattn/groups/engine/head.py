@@ -63,7 +63,8 @@ def fairer_head(
         stored_logits = scale * option.logits + (head(inputs) - wanted(inputs))[:, present]
         if (stored_logits.argmax(1) == codes).mean() >= least_accuracy:
             factors, clear, *steered = option.strengths.tolist()
-            totals = (own + clear * (cue.source != "errors") for own, cue in zip(steered, directions.cues, strict=True))
+            taken = search.corrections.taken_out
+            totals = (own + clear * (cue in taken) for own, cue in zip(steered, directions.cues, strict=True))
             return head, Record(record.factors, factors, tuple(totals), option.is_held)
     aim = "gains anything" if goal.point == "balanced" else f"meets the operating point {goal.operating_point}"
     reason = f"On validation, no model {aim} and loses at most {goal.max_accuracy_loss or 0:.1%} of accuracy."

@@ -11,7 +11,8 @@ from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.objectives import attained
 from fairattn.groups.weights import GroupRates
 
-SHARES = (1, 0.8, 0.6, 0.4, 0.2, 0)  # of the correction, tried where all of it is over the budget
+# Of the correction, tried where all of it is over the budget. A sure model changes its answers only near the end.
+SHARES = (1, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.7, 0.6, 0.4, 0.2, 0)
 STEPS_BACK = 50  # from the balanced threshold to the most accurate one
 GAP_STRENGTHS = np.linspace(-1, 3, 41)
 LEAST_GAIN = 0.01  # in the objective; where the budget leaves less, the model is not worth changing
@@ -39,8 +40,9 @@ class Search:
     ) -> None:
         self._plain, self._labels, self._goal, self._least_accuracy = logits, labels, goal, least_accuracy
         self.corrections = Corrections(logits, inputs, labels, directions, goal)
-        self._partitions = [cue.groups for cue in directions.cues] or [labels]
-        self._rates = [GroupRates(cue.groups, labels) for cue in directions.cues] * (goal.objective == "worst-group")
+        cues = [cue for cue in directions.cues if cue.source == "errors" or cue in self.corrections.taken_out]
+        self._partitions = [cue.groups for cue in cues] or [labels]
+        self._rates = [GroupRates(cue.groups, labels) for cue in cues] * (goal.objective == "worst-group")
 
     def options(self) -> list[Option]:
         """Those within the budget, best first."""
@@ -50,7 +52,10 @@ class Search:
         whole = self._option(strengths)
         if whole and not whole.is_held:
             return [whole]
-        found = [replace(option, is_held=True) for share in SHARES if (option := self._option(share * strengths))]
+        # The shortcuts alone may make better use of a budget than with the factors.
+        starts = [strengths, *[np.r_[0, strengths[1:]]] * bool(strengths[0] and strengths[1:].any())]
+        tried = (self._option(share * start) for start in starts for share in SHARES)
+        found = [replace(option, is_held=True) for option in tried if option]
         worth = self._attained(self._plain) + LEAST_GAIN if self._goal.point == "balanced" else -np.inf
         found = [option for option in found if self._attained(option.logits) >= worth]
         return sorted(found, key=lambda option: -self._attained(option.logits))
