@@ -154,7 +154,7 @@ def encode_groups(
         if len(column) != rows:
             raise FairattnError(
                 f"There are {rows:,} labels and {len(column):,} sensitive values. Pass one for each row; "
-                "several columns go in a dict."
+                "several columns go in a DataFrame, which cross-validation can cut as it cannot a dict."
             )
         (codes,), values = encode(column)
         if ranked and title in ranked:

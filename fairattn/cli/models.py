@@ -80,6 +80,7 @@ def swap(
     ] = None,
     column: Columns = None,
     examples: Annotated[int, typer.Option(min=0, help="How many of the worst texts to show.")] = 10,
+    multi_label: Annotated[bool, typer.Option("--multi-label", help="Each class has its own sigmoid.")] = False,
     encoding: Encoding = None,
     trust_remote_code: TrustRemoteCode = False,
     as_json: AsJson = False,
@@ -93,6 +94,7 @@ def swap(
         words=words or (),
         columns=column or (),
         examples=examples,
+        multi_label=multi_label,
         encoding=encoding,
         trust_remote_code=trust_remote_code,
     )

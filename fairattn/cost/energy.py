@@ -1,7 +1,6 @@
 """This machine's energy use, from codecarbon's offline tracker."""
 
 import logging
-import os
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -30,8 +29,8 @@ def check_country(code: str) -> str:
 
 
 class EnergyTracker:
-    def __init__(self, country: str | None = None, gpus: Sequence[int] = ()) -> None:
-        """`gpus` are the CUDA devices that work for this run, as torch numbers them. No other GPU is counted."""
+    def __init__(self, country: str | None = None, gpus: Sequence[str] = ()) -> None:
+        """`gpus` are the UUIDs of the CUDA devices that work for this run. No other GPU is counted."""
         from codecarbon import OfflineEmissionsTracker, emissions_tracker
         from codecarbon.output import BaseOutput
 
@@ -41,13 +40,12 @@ class EnergyTracker:
         handler = BaseOutput()
         handler.out = handler.live_out = self._record
         self._highest_wh, self._gpus = 0.0, gpus
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
         # A stray config file or variable could multiply the result, or switch on a network call.
         read_config, emissions_tracker.get_hierarchical_config = emissions_tracker.get_hierarchical_config, dict
         try:
             self._tracker = OfflineEmissionsTracker(
                 country_iso_code=country,
-                gpu_ids=[visible.split(",")[gpu].strip() if visible else gpu for gpu in gpus],
+                gpu_ids=list(gpus),
                 measure_power_secs=SECONDS_BETWEEN_READINGS,
                 api_call_interval=1,
                 output_handlers=[handler],

@@ -32,12 +32,19 @@ def _linear_backward(inputs: Shape, gradient: Shape, weight: Shape, wanted: Sequ
 
 
 # torch's counter takes these for 0 operations: kernels of the CPU, of Apple's GPUs and of other backends.
+# It knows CUDA's, but not with shared keys.
 _MISSED = {
     torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention,
     torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward: _attention_backward,
     torch.ops.aten._scaled_dot_product_attention_math_for_mps: _attention,
     torch.ops.aten._scaled_dot_product_fused_attention_overrideable: _attention,
     torch.ops.aten._scaled_dot_product_fused_attention_overrideable_backward: _attention_backward,
+    torch.ops.aten._scaled_dot_product_flash_attention: _attention,
+    torch.ops.aten._scaled_dot_product_flash_attention_backward: _attention_backward,
+    torch.ops.aten._scaled_dot_product_efficient_attention: _attention,
+    torch.ops.aten._scaled_dot_product_efficient_attention_backward: _attention_backward,
+    torch.ops.aten._scaled_dot_product_cudnn_attention: _attention,
+    torch.ops.aten._scaled_dot_product_cudnn_attention_backward: _attention_backward,
     torch.ops.aten.linear_backward: _linear_backward,
 }
 

@@ -9,7 +9,7 @@ from fairattn.cost.flops import FlopTally
 
 
 class Meter:
-    def __init__(self, *, country: str | None = None, tracks_energy: bool = True, gpus: Sequence[int] = ()) -> None:
+    def __init__(self, *, country: str | None = None, tracks_energy: bool = True, gpus: Sequence[str] = ()) -> None:
         """The tracker sees the whole machine, so only one process on a machine may have `tracks_energy`."""
         self._energy = EnergyTracker(country, gpus) if tracks_energy else None
         self.flops = FlopTally()

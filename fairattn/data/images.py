@@ -9,6 +9,8 @@ from PIL import Image, ImageOps
 
 from fairattn.errors import FairattnError, first_line
 
+DECODING = 2  # part of the key of cached features; it rises when a file comes to give other pixels
+WITHOUT_ALPHA = "without alpha"  # in a picture's `info`: its colours with the transparency dropped, not made white
 MAX_PIXELS = 150_000_000
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
 # Pillow hands some other formats, such as EPS, to a program that runs what is in the file.
@@ -53,8 +55,13 @@ def to_rgb(image: Image.Image) -> Image.Image:
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's own conversion clips these at 255
         levels = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        white = 65535 if image.mode != "F" else 1 if levels.max() <= 1 else max(255, levels.max())
+        # A file does not say how many of its bits are used, and an X-ray often fills only 12 of 16.
+        depths = (1, 8, 10, 12, 14, 16) if image.mode == "F" else (8, 10, 12, 14, 16)
+        white = next((2**bits - 1 for bits in depths if levels.max() <= 2**bits - 1), levels.max())
         image = Image.fromarray((levels * 255 / white).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    layers = image.convert("RGBA")
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), layers).convert("RGB")
+    on_white.info[WITHOUT_ALPHA] = layers.convert("RGB")
+    return on_white

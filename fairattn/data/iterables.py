@@ -55,7 +55,9 @@ class IterableInputs:
             _text(row, item, width)
         return (_text(row, item, width) for row, item in enumerate(self.items))
 
-    def pictures(self, size: int, resize: Callable[[Image.Image], Image.Image], workers: int) -> Iterator[Image.Image]:
+    def pictures(
+        self, size: int | None, resize: Callable[[Image.Image], Image.Image], workers: int
+    ) -> Iterator[Image.Image]:
         """`size` is how small `resize` makes them."""
         for row, item in enumerate(self._in_memory):
             _picture_or_path(row, item)
@@ -118,7 +120,7 @@ def _picture_or_path(row: int, item: Any) -> Image.Image | str:
     return path
 
 
-def _picture(row: int, item: Any, size: int) -> Image.Image:
+def _picture(row: int, item: Any, size: int | None) -> Image.Image:
     given = _picture_or_path(row, item)
     try:
         if isinstance(given, Image.Image) and not given.width * given.height:

@@ -40,7 +40,7 @@ class RepairRun(ClassificationRun):
         is_open = isinstance(given, Original)
         self._original = given if is_open else Original(given or recipe.model.name, trust_remote_code=trust_remote_code)
         method, matched = (
-            Repair(recipe.method, self._original.rounded),
+            Repair(recipe.method, self._original.rounded, checks_order=not recipe.model.classes),
             _matched(splits, self._original, recipe.model.classes),
         )
         super().__init__(recipe, matched, session, method, None, trust_remote_code)

@@ -14,6 +14,8 @@ import numpy as np
 from fairattn.errors import listing
 from fairattn.groups.engine.goal import OBJECTIVES, Goal
 from fairattn.groups.engine.head import Record
+from fairattn.groups.selection import near_chance
+from fairattn.groups.weights import equal_weights
 from fairattn.metrics.figures import Counts, group_figures
 from fairattn.metrics.paired import Difference, paired_differences
 from fairattn.metrics.small_cells import too_small
@@ -109,8 +111,16 @@ def verdict(
             _cost(accuracy.value, float((candidate == rows.labels).mean()), titles),
         ]
         text, step = " ".join(filter(None, sentences)), _next_step(outcome, shipped, accuracy, needed, goal, titles)
+    hits = predictions[shipped] == rows.labels
+    mean_class = float(np.average(hits, weights=equal_weights(rows.labels)))
+    if is_weak := bool(near_chance(mean_class, len(np.unique(rows.labels)))):
+        step = (
+            f"Ship nothing yet: {titles[shipped]} gets {mean_class:.0%} of the mean class right, which is near chance. "
+            "Check the labels and the inputs, or start from a better model."
+        )
     return {
         "outcome": outcome,
+        "is_near_chance": is_weak,
         "text": text,
         "next_step": worded(step),
         "models": list(names),

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairattn.columns import check_one_index
+from fairattn.columns import as_numbers, check_one_index, sensitive_columns
 from fairattn.errors import FairattnError, warn
 from fairattn.groups.engine.directions import Directions, main_factors
 from fairattn.groups.engine.goal import Goal
@@ -80,13 +80,21 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(type(self)().get_params() | state)  # a stored model may lack newer parameters
 
-    def fit(self, X: Any, y: Any, sensitive: Any = None) -> Self:
-        """`sensitive` is a column of group labels, or several, and may be None, NaN or "" on most rows."""
+    def fit(self, X: Any, y: Any, sensitive: Any = None, sample_weight: Any = None) -> Self:
+        """`sensitive` is a column of group labels, or several, and may be None, NaN or "" on most rows.
+
+        `sample_weight` weighs a row against the others of its class in the regression. Rows of weight 0 are left out.
+        """
         if self.C is not None and not (isinstance(self.C, int | float | np.number) and self.C > 0):
             raise FairattnError(f"C cannot be {self.C!r}. Give a number above 0, or None.")
         goal = Goal.parse(self.objective, self.operating_point, self.max_accuracy_loss)
-        check_one_index(X, y, sensitive)
+        check_one_index(X, y, sensitive, sample_weight)
         features, y = self._checked(X, y)
+        weights = _checked_weights(sample_weight, len(y))
+        if not (kept := weights > 0).all():
+            columns = {} if sensitive is None else sensitive_columns(sensitive)
+            sensitive = {name: column[kept] for name, column in columns.items()} or None
+            features, y, weights = features[kept], y[kept], weights[kept]
         seed = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31)
@@ -96,7 +104,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             goal = goal.for_rows(labels, self.classes_.tolist(), positive, "rows", "Add rows")
         self.groups_ = infer_groups(features, y, sensitive=sensitive, seed=seed)
         directions = Directions(main_factors(features, labels), cues_of(self.groups_, features, y, sensitive))
-        plain, logits = cross_validated_head(features, labels, self.C, np.random.default_rng(seed))
+        plain, logits = cross_validated_head(features, labels, self.C, np.random.default_rng(seed), weights)
         head, self.record_ = fairer_head(plain, features, labels, directions, goal, logits=logits)
         if self.record_.unchanged and self.record_.is_held_by_budget:
             warn(f"{self.record_.unchanged} So this is the plain regression. Raise max_accuracy_loss to allow more.")
@@ -136,3 +144,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """The likeliest class of each row."""
         places = self.predict_proba(X).argmax(1)
         return self.classes_[places]
+
+
+def _checked_weights(given: Any, rows: int) -> np.ndarray:
+    weights = np.ones(rows) if given is None else as_numbers(given, "The sample weights")
+    if len(weights) != rows or not (weights >= 0).all() or not weights.any():
+        raise FairattnError(
+            "sample_weight needs one number of at least 0 for each row, and not all zero. Correct the weights."
+        )
+    return weights

@@ -10,6 +10,8 @@ from fairattn.groups.linear import Linear
 from fairattn.groups.weights import group_weights
 
 MOST_ROWS, FOLDS = 2000, 4
+MANY_VALUES = 50  # a regression for each would take many times the features' memory, on a few rows of each
+_BLOCK = 1024
 STRENGTHS = (1, 5, 25)  # multiples of the usual C
 
 
@@ -19,7 +21,8 @@ class Guess:
     class_offsets: np.ndarray  # (classes, values): what knowing a row's class adds to them
 
     def __call__(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return (self.logits(features) + self.class_offsets[labels]).argmax(1)
+        blocks = (slice(start, start + _BLOCK) for start in range(0, len(labels) or 1, _BLOCK))  # values may be many
+        return np.concatenate([(self.logits(features[b]) + self.class_offsets[labels[b]]).argmax(1) for b in blocks])
 
     def after(self, first: Linear) -> "Guess":
         return Guess(self.logits.after(first), self.class_offsets)
@@ -47,6 +50,9 @@ def guess_attribute(
     weights, folds = group_weights(cells, values), np.empty(len(rows), int)
     folds[np.argsort(cells, kind="stable")] = np.arange(len(rows)) % FOLDS
 
+    if count > MANY_VALUES:
+        return Guess(_nearest_mean(inputs, values, count), np.zeros((class_count, count))), 0.0
+
     def held_out(c: float) -> tuple[float, float, float]:
         logits = np.zeros((len(rows), count))
         for fold in range(FOLDS):
@@ -57,6 +63,13 @@ def guess_attribute(
 
     _, accuracy, c = max(held_out(multiple * usual_c(inputs.shape[1])) for multiple in STRENGTHS)
     return Guess(logistic(inputs, values, weights, count, c), np.zeros((class_count, count))), accuracy
+
+
+def _nearest_mean(inputs: np.ndarray, values: np.ndarray, count: int) -> Linear:
+    sums, sizes = np.zeros((count, inputs.shape[1]), inputs.dtype), np.bincount(values, minlength=count)
+    np.add.at(sums, values, inputs)
+    means = sums / (sizes[:, None] + 1)  # as if each had one more row, at the centre
+    return Linear(means, np.where(sizes > 0, -np.square(means).sum(1) / 2, -1e4))
 
 
 def agreement(guessed: np.ndarray, labels: np.ndarray, values: np.ndarray) -> float:

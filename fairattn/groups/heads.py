@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from fairattn.groups.engine.thresholds import calibrated
 from fairattn.groups.linear import Linear, Standardizer
 from fairattn.groups.operations import charge_product
-from fairattn.groups.weights import equal_weights, trust
+from fairattn.groups.weights import classes_balanced, equal_weights, trust
 
 MOST_ITERATIONS, FOLDS = 200, 3
 PLAIN_STRENGTHS = (0.1, 0.3, 1, 3, 10, 30, 100)  # multiples of the usual C
@@ -75,7 +75,7 @@ def plain_head(
 
 
 def cross_validated_head(
-    features: np.ndarray, labels: np.ndarray, c: float | None, random: np.random.Generator
+    features: np.ndarray, labels: np.ndarray, c: float | None, random: np.random.Generator, weights: np.ndarray
 ) -> tuple[Linear, np.ndarray]:
     """A head at its most accurate threshold, and each row's logits from a head that did not train on it.
 
@@ -89,7 +89,9 @@ def cross_validated_head(
     logits, heads = np.empty((len(labels), count)), []
     for fold in range(FOLDS):
         known = (folds != fold) | is_lonely
-        head = logistic(standardize(features[known]), labels[known], equal_weights(labels[known]), count, c)
+        head = logistic(
+            standardize(features[known]), labels[known], classes_balanced(weights[known], labels[known]), count, c
+        )
         heads.append(standardize.folded(head))
         logits[folds == fold] = heads[-1](features)[folds == fold]
     offsets = calibrated(logits, labels)[1]

@@ -18,6 +18,11 @@ _HEADING = re.compile(
     r"|opposite|first|second|third|left|right|group|col(umn)?|pair)([ _-]?(\w|words?|terms?))?",
     re.IGNORECASE,
 )
+_OPPOSITES = (
+    {"left", "right"},
+    {"old", "new"},
+    {"first", "second"},
+)  # which are words to swap before they are a header
 # What follows a pronoun that stands alone ("I told her so", "it is his"), and not before a noun.
 _NO_NOUN = re.compile(
     r"\s*($|[.,;:!?)\]\u201d]|[\"'](?!\w))|\s+(a|an|the|this|that|these|those|and|or|but|so|to|of|in|on|at|by|for|with"
@@ -27,11 +32,11 @@ _NO_NOUN = re.compile(
 )
 
 
-def read_pairs(names: Sequence[Path]) -> WordList:
+def read_pairs(names: Sequence[Path], encoding: str | None = None) -> WordList:
     """One file with a row of counterparts on each line, or a file for each group. Without any, GENDER."""
     if not names:
         return GENDER
-    words = _one_file(names[0]) if len(names) == 1 and not names[0].is_dir() else read_words(names)
+    words = _one_file(names[0], encoding) if len(names) == 1 and not names[0].is_dir() else read_words(names, encoding)
     whole = [row for row in words.rows if all(row)]
     if len(words.groups) < 2 or not whole:
         raise FairattnError(
@@ -44,14 +49,14 @@ def read_pairs(names: Sequence[Path]) -> WordList:
     return WordList(words.groups, tuple(whole))
 
 
-def _has_no_separator(path: Path) -> bool:
+def _has_no_separator(path: Path, encoding: str | None) -> bool:
     is_text = path.is_file() and unpacked_name(path).casefold().endswith(".txt")
-    return is_text and not any(re.search(r"[,;|\t]", line.strip()) for line in text_files.read_lines(path))
+    return is_text and not any(re.search(r"[,;|\t]", line.strip()) for line in text_files.read_lines(path, encoding))
 
 
-def _one_file(path: Path) -> WordList:
-    if _has_no_separator(path):
-        lines = read_lines(path)
+def _one_file(path: Path, encoding: str | None) -> WordList:
+    if _has_no_separator(path, encoding):
+        lines = read_lines(path, encoding=encoding)
         rows = [[word.strip() for word in line.split("/" if "/" in lines[0] else None)] for line in lines]
         if odd := [line for line, row in zip(lines, rows, strict=True) if len(row) != len(rows[0])]:
             raise FairattnError(
@@ -59,14 +64,14 @@ def _one_file(path: Path) -> WordList:
                 "the counterparts on every line."
             )
     else:
-        table = Table(path)
+        table = Table(path, encoding=encoding)
         table.say_unread()
         named = [place for place, name in enumerate(table.columns) if name]
         rows = [
             ["" if is_empty(row[place]) else tidy(str(row[place])) for place in named]
             for row in (table.columns, *table.whole_rows())
         ]
-    has_header = all(map(_HEADING.fullmatch, rows[0]))
+    has_header = all(map(_HEADING.fullmatch, rows[0])) and set(map(str.casefold, rows[0])) not in _OPPOSITES
     return WordList(tuple(rows[0]), tuple(map(tuple, rows[has_header:])))
 
 

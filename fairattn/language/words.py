@@ -80,17 +80,17 @@ class WordList:
 GENDER = WordList(("female", "male"), tuple(tuple(pair.split("/")) for pair in _GENDER_PAIRS.split()))
 
 
-def read_lines(path: Path, keep_gaps: bool = False) -> list[str]:
+def read_lines(path: Path, keep_gaps: bool = False, encoding: str | None = None) -> list[str]:
     """With `keep_gaps`, an empty line before the last entry stays as ""."""
     if not path.is_file():
         raise FairattnError(f"{path} is no file. Name a text file with an entry on each line.")
-    lines = [tidy(line) for line in text_files.read_lines(path)]
+    lines = [tidy(line) for line in text_files.read_lines(path, encoding)]
     if not (entries := [line for line in lines if line]) or entries[0].casefold().startswith(("<!doctype", "<html")):
         raise FairattnError(f"{path} is empty, or a web page saved by a download. Give it an entry on each line.")
     return "\n".join(lines).rstrip("\n").split("\n") if keep_gaps else entries
 
 
-def read_words(names: Sequence[str | Path]) -> WordList:
+def read_words(names: Sequence[str | Path], encoding: str | None = None) -> WordList:
     """A table with a column for each group, or a .txt file for each with a word a line. Without any, GENDER."""
     if not names:
         return GENDER
@@ -99,9 +99,9 @@ def read_words(names: Sequence[str | Path]) -> WordList:
     columns: list[tuple[str, list[str]]] = []
     for path in files:
         if path.name.casefold().removesuffix(".gz").endswith(".txt"):
-            columns.append((path.stem, read_lines(path, keep_gaps=True)))
+            columns.append((path.stem, read_lines(path, keep_gaps=True, encoding=encoding)))
             continue
-        table = Table(path)
+        table = Table(path, encoding=encoding)
         groups = [name for name in table.columns if column_key(name)]
         rows = [["" if is_empty(cell) else tidy(str(cell)) for cell in row] for row in table.rows(groups)]
         columns += [(group, [row[place] for row in rows]) for place, group in enumerate(groups)]

@@ -10,6 +10,7 @@ from fairattn.attention.added import config_of
 from fairattn.attention.anatomy import is_transformers_model, without_peft
 from fairattn.attention.debiaser import debiasers
 from fairattn.attention.wrap import apply_config, layer_numbers
+from fairattn.console import note
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, first_line
@@ -18,7 +19,11 @@ from fairattn.models.classifier import Classifier, call, known_anatomy, linear_i
 from fairattn.models.config import ModelConfig
 from fairattn.models.fingerprints import weights_digest
 from fairattn.models.lora import add_lora
+from fairattn.models.picture_steps import image_preprocessing
 from fairattn.models.preprocessing import Preprocessing, TensorPreprocessing, TextPreprocessing
+from fairattn.models.text_steps import SentenceSettings, with_harmless_padding
+
+_USUAL_TOKENS = DataConfig.model_fields["max_length"].default
 
 
 def build(
@@ -85,8 +90,18 @@ def _preprocessing(
         tokenizer = pretrained.tokenizer_of(source, trust_remote_code, model)
         columns = data.text or ("text", "text_pair")[: len(splits.train.inputs.get(0))]
         columns = ("premise", "hypothesis") if data.name == "multinli" else columns
-        return TextPreprocessing(tokenizer, pretrained.longest_text(model, data.max_length), columns)
-    return pretrained.image_preprocessing(model, source, data.image_size)
+        own = SentenceSettings.of(source) if data.rules > 2 else SentenceSettings()
+        if own.prompt:
+            note(f"{source} wants {own.prompt!r} before each text. fairattn adds it; with `pipeline`, do so yourself.")
+        model.fairattn_pooling = own.pooling
+        length = (
+            min(data.max_length, own.max_length or data.max_length)
+            if data.max_length == _USUAL_TOKENS
+            else data.max_length
+        )
+        steps = TextPreprocessing(tokenizer, pretrained.longest_text(model, length), columns, own.prompt)
+        return with_harmless_padding(steps, model) if data.rules > 2 else steps
+    return image_preprocessing(model, source, data.image_size, as_square=data.augment or data.rules < 3)
 
 
 def _find_head(model: nn.Module, example: dict[str, torch.Tensor], class_count: int) -> str:

@@ -10,28 +10,38 @@ from fairattn.models.classifier import Classifier, call, linear_inputs
 from fairattn.models.preprocessing import ModelInputs
 
 
-def pooled(tokens: Tensor, real: Tensor | None, prefix: int = 1) -> Tensor:
-    """Texts, which have a mask, give the mean of the real tokens. Pictures give the class token beside the mean patch.
+def pooled(tokens: Tensor, real: Tensor | None, prefix: int = 1, pooling: str = "mean") -> Tensor:
+    """Texts, which have a mask, give the real tokens' `pooling`. Pictures give the class token beside the mean patch.
 
     `prefix` tokens come before the patches, the class token first.
     """
+    if real is not None and pooling == "max":
+        return tokens.masked_fill(real[..., None] == 0, -torch.inf).amax(1)
+    if real is not None and pooling != "mean":
+        ranks = real * torch.arange(1, real.shape[1] + 1, device=real.device) if pooling == "lasttoken" else 1 * real
+        return tokens[torch.arange(len(tokens), device=real.device), ranks.argmax(1)]
     if real is not None:
         return (tokens * real[..., None]).sum(1) / real.sum(1, keepdim=True).clamp_min(1)
     return torch.cat([*tokens[:, : min(prefix, 1)].unbind(1), tokens[:, prefix:].mean(1)], dim=1)
+
+
+def pooling_of(model: Any) -> str:
+    return getattr(model, "fairattn_pooling", "mean")
 
 
 def reads_text(model: Any) -> bool:
     return is_transformers_model(model) and model.main_input_name == "input_ids"
 
 
-def embedding(model: Classifier, inputs: ModelInputs) -> Tensor:
+def embedding(model: Classifier, inputs: ModelInputs, pooling: str | None = None) -> Tensor:
     """A row for each input. An image model whose layers we do not know gives what its head reads."""
+    pooling = pooling or pooling_of(model.model)
     if model.anatomy is not None:
-        return pooled(last_tokens(model, inputs), inputs.get("attention_mask"), model.anatomy.layout.prefix)
+        return pooled(last_tokens(model, inputs), inputs.get("attention_mask"), model.anatomy.layout.prefix, pooling)
     inner: Any = model.model
     if reads_text(inner):
         encoder = inner.get_encoder() if inner.config.is_encoder_decoder else inner.base_model
-        return pooled(encoder(**inputs)[0].float(), inputs.get("attention_mask"))
+        return pooled(encoder(**inputs)[0].float(), inputs.get("attention_mask"), pooling=pooling)
     if is_transformers_model(inner) and inner.base_model is inner and not hasattr(inner, "classifier"):
         return _of_a_headless_model(inner, inputs)
     if hasattr(inner, "forward_head") and getattr(inner, "num_classes", None) == 0:  # timm's, without a head

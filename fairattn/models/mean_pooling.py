@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from fairattn.models.classifier import Classifier
-from fairattn.models.embedding import reads_text
+from fairattn.models.embedding import pooling_of, reads_text
 
 MARK = "last_layer_takes_the_mean"  # in the model's config
 _DROWNING = 1e3  # the mean, so enlarged, leaves nothing of the token that it is added to
@@ -40,18 +40,22 @@ def reading_the_mean(frozen: Classifier) -> Classifier:
     classifier = frozen.fresh_copy()
     model: Any = classifier.model
     anatomy = classifier.anatomy
+    reads_first = pooling_of(model) == "cls"  # then its class token was trained to hold the text
     if anatomy is not None and anatomy.family == "modernbert":
-        model.config.classifier_pooling = "mean"
+        model.config.classifier_pooling = "cls" if reads_first else "mean"
     if anatomy is None or anatomy.family not in _LAYOUTS:
         return classifier
     value, output, before_head, shift = _LAYOUTS[anatomy.family]
+    model.get_submodule(before_head).weight.copy_(_NEARLY_LINEAR * torch.eye(anatomy.width))
+    model.get_submodule(before_head).bias.fill_(shift)
+    if reads_first:
+        return classifier
     layer = copy.deepcopy(anatomy.layers[-1], {id(model.config): model.config})
     for module in layer.modules():  # without queries or keys, attention is even over the real tokens
         for name, weight in module.named_parameters(recurse=False):
             weight.fill_(isinstance(module, nn.LayerNorm) and name == "weight")
-    for part, name, scale in ((layer, value, _DROWNING), (layer, output, 1), (model, before_head, _NEARLY_LINEAR)):
-        part.get_submodule(name).weight.copy_(scale * torch.eye(anatomy.width))
-    model.get_submodule(before_head).bias.fill_(shift)
+    for name, scale in ((value, _DROWNING), (output, 1)):
+        layer.get_submodule(name).weight.copy_(scale * torch.eye(anatomy.width))
     next(part for part in model.modules() if isinstance(part, nn.ModuleList) and anatomy.layers[-1] in part).append(
         layer
     )

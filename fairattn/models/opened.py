@@ -20,7 +20,9 @@ from fairattn.models.embedding import reads_text
 from fairattn.models.formats import model_files, storage
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
 from fairattn.models.own_pictures import OwnImagePreprocessing
+from fairattn.models.picture_steps import image_preprocessing
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.models.text_steps import SentenceSettings, with_harmless_padding
 from fairattn.settings.yaml_text import read_yaml
 
 MOST_TOKENS, ENCODER_TOKENS = 65536, DataConfig.model_fields["max_length"].default
@@ -88,7 +90,7 @@ class OpenModel:
         ):
             tokenizer = self._tokenizer()
             longest = pretrained.longest_text(self.model, min(tokenizer.model_max_length, MOST_TOKENS))
-            return TextPreprocessing(tokenizer, longest, ())
+            return with_harmless_padding(TextPreprocessing(tokenizer, longest, ()), self.model)
         elif getattr(self.model, "pretrained_cfg", None):
             from timm.data import resolve_model_data_config
 
@@ -102,14 +104,16 @@ class OpenModel:
             "encoder, use `fairattn fit DATA model.name=NAME`."
         )
 
-    def picture_encoding(self, image_size: int | None) -> ImagePreprocessing:
+    def picture_encoding(self, image_size: int | None, *, as_square: bool = False) -> ImagePreprocessing:
         """How an encoder reads pictures."""
         if is_transformers_model(self.model) and self.model.main_input_name != "pixel_values":
             raise FairattnError(f"The encoder {self.title!r} does not read pictures. Name one that does.")
         if getattr(getattr(self.model, "config", None), "mask_ratio", 0):
             raise FairattnError("This model hides random patches. Set its config.mask_ratio to 0.")
         steps: Any = (
-            self.preprocessing if self.usage else pretrained.image_preprocessing(self.model, self.source, image_size)
+            self.preprocessing
+            if self.usage
+            else image_preprocessing(self.model, self.source, image_size, as_square=as_square)
         )
         return replace(steps, size=image_size or steps.size)
 
@@ -117,8 +121,13 @@ class OpenModel:
         """How an encoder reads texts."""
         own: Any = self.preprocessing if self.usage else None
         tokenizer = own.tokenizer if own and self.tokenizer is None else self._tokenizer()
-        wanted = max_length or (own.max_length if own else ENCODER_TOKENS)
-        return TextPreprocessing(tokenizer, pretrained.longest_text(self.model, wanted), ())
+        own = own or self.sentence_settings
+        wanted = max_length or own.max_length or ENCODER_TOKENS
+        return TextPreprocessing(tokenizer, pretrained.longest_text(self.model, wanted), (), own.prompt)
+
+    @cached_property
+    def sentence_settings(self) -> SentenceSettings:
+        return SentenceSettings.of(self.source)
 
     def _tokenizer(self) -> Any:
         """It may set the model's padding token."""

@@ -46,6 +46,7 @@ def open_model(
         folder = model_files.folder_of(source if isinstance(source, str) else Path(source))
         runs_its_code = trust_remote_code and model_files.brings_code(folder)
         model = pretrained.sequence_classifier(str(folder), True) if runs_its_code else load(folder)
+        model = model.float()  # every bfloat16 or float16 weight is a float32 too, which all kernels take
         title, where = str(source), str(folder)
     if encodes and hasattr(model, "vision_model") and hasattr(model, "text_model"):
         model = model.vision_model if encodes == "image" else model.text_model
@@ -69,6 +70,8 @@ def _encoder(name: str, for_pictures: bool, image_size: int | None, trust_remote
         settings = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
     if hasattr(settings, "fairattn"):
         return load(name)
+    if pretrained.is_half_of_a_model(settings):
+        return pretrained.headless_model(name, trust_remote_code, is_half=True)
     takes_pictures = type(settings) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
     if takes_pictures and (for_pictures or not hasattr(settings, "text_config")):
         return pretrained.transformers_model(config, "image", ("0", "1"), image_size, trust_remote_code)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from fairattn.data.images import WITHOUT_ALPHA
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs
 from fairattn.models.pretrained import quiet_transformers
 
@@ -48,9 +49,13 @@ class OwnImagePreprocessing(ImagePreprocessing):
         """The library sees the whole picture, as it does where the model is used."""
 
     def __call__(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> ModelInputs:
+        images = [image.info.get(WITHOUT_ALPHA, image) for image in images]  # as the libraries open them
         if self.timm is None:
             return {"pixel_values": self.steps(list(images), return_tensors="pt")["pixel_values"]}
         return {"pixel_values": torch.stack([self.steps(image) for image in images])}
+
+    def arrays(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> dict[str, np.ndarray]:
+        return {name: values.numpy() for name, values in self(images).items()}
 
     def shown(self, image: Image.Image, size: int) -> Image.Image:
         pixels = self([image])["pixel_values"][0].permute(1, 2, 0).numpy() * self.std + self.mean

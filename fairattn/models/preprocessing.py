@@ -3,9 +3,9 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from PIL import Image
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 ModelInputs = dict[str, "Tensor"]
 SMALLEST_CROP = 0.84  # of the shorter side, so 70% of the area
+
+
+def _unusual(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value}
 
 
 def _as_tensors(arrays: dict[str, np.ndarray]) -> ModelInputs:
@@ -32,6 +36,11 @@ class ImagePreprocessing:
     size: int
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    is_bgr: bool = field(default=False, kw_only=True, repr=False)
+
+    @classmethod
+    def described(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"]), is_bgr=stored.get("is_bgr", False))
 
     @property
     def decoded_size(self) -> int | None:
@@ -66,20 +75,22 @@ class ImagePreprocessing:
 
     def arrays(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> dict[str, np.ndarray]:
         squares = map(self.square, images, randoms or [None] * len(images))
-        pixels = np.stack([np.asarray(square) for square in squares])
+        pixels = np.stack([np.asarray(square) for square in squares])[..., :: -1 if self.is_bgr else 1]
         mean, std = (np.array(values, dtype=np.float32) for values in (self.mean, self.std))
         standardised = (pixels.astype(np.float32) / 255 - mean) / std
         return {"pixel_values": np.ascontiguousarray(standardised.transpose(0, 3, 1, 2))}
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": "image", "size": self.size, "mean": list(self.mean), "std": list(self.std)}
+        return {"kind": "image", "size": self.size, "mean": list(self.mean), "std": list(self.std)} | _unusual(
+            is_bgr=self.is_bgr
+        )
 
     def fingerprint(self) -> str:
-        return repr(self)
+        return repr(self) + " BGR" * self.is_bgr
 
     def save(self, folder: Path) -> None:
         settings = {  # the same steps, for transformers.pipeline
-            "image_processor_type": "BitImageProcessor",
+            "image_processor_type": "MobileViTImageProcessor" if self.is_bgr else "BitImageProcessor",
             "size": {"shortest_edge": self.size},
             "crop_size": {"height": self.size, "width": self.size},
             "resample": int(Image.Resampling.BICUBIC),
@@ -91,14 +102,26 @@ class ImagePreprocessing:
 
 @dataclass(frozen=True)
 class TextPreprocessing:
-    """Tokenise one or two texts, cut to `max_length`, and pad on the right to the longest in the batch."""
+    """Tokenise one or two texts, cut to `max_length`, and pad to the longest in the batch."""
 
     tokenizer: Any
     max_length: int
     columns: tuple[str, ...]
+    prompt: str = ""  # before each first text
+    pads_left: bool = False
+
+    @classmethod
+    def described(cls, tokenizer: Any, stored: Mapping[str, Any]) -> Self:
+        unusual = (stored.get("prompt", ""), stored.get("pads_left", False))
+        return cls(tokenizer, int(stored["max_length"]), tuple(stored["columns"]), *unusual)
+
+    def with_prompt(self, texts: Sequence[tuple[str, ...]]) -> list[list[str]]:
+        """By column."""
+        first, *others = map(list, zip(*texts, strict=True))
+        return [[self.prompt + text for text in first], *others]
 
     def _tokenize(self, texts: Sequence[tuple[str, ...]]) -> dict[str, list[list[int]]]:
-        parts = [list(part) for part in zip(*texts, strict=True)]
+        parts = self.with_prompt(texts)
         return dict(self.tokenizer(*parts, truncation=True, max_length=self.max_length, return_attention_mask=False))
 
     def _length(self, ids: list[int], padding: int) -> int:
@@ -117,18 +140,24 @@ class TextPreprocessing:
             inputs[name] = np.full(real.shape, padding if name == "input_ids" else self.tokenizer.pad_token_type_id)
             for padded, row, length in zip(inputs[name], rows, lengths, strict=True):
                 padded[: min(length, len(row))] = row[:length]
-        return {name: rows.astype(np.int64) for name, rows in (inputs | {"attention_mask": real}).items()}
+        inputs["attention_mask"] = real
+        if self.pads_left:
+            places = (np.arange(lengths.max()) + lengths[:, None]) % lengths.max()
+            inputs = {name: np.take_along_axis(rows, places, 1) for name, rows in inputs.items()}
+        return {name: rows.astype(np.int64) for name, rows in inputs.items()}
 
     def lengths(self, texts: Sequence[tuple[str, ...]]) -> list[int]:
         padding = self.tokenizer.pad_token_id
         return [self._length(ids, padding) for ids in self._tokenize(texts)["input_ids"]]
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": "text", "max_length": self.max_length, "columns": list(self.columns)}
+        usual = {"kind": "text", "max_length": self.max_length, "columns": list(self.columns)}
+        return usual | _unusual(prompt=self.prompt, pads_left=self.pads_left)
 
     def fingerprint(self) -> str:
         rules = json.loads(self.tokenizer.backend_tokenizer.to_str())
         rules |= {"padding": None, "truncation": (self.max_length, self.tokenizer.truncation_side)}
+        rules |= _unusual(prompt=self.prompt)
         return hashlib.sha256(
             json.dumps([rules, self.tokenizer.model_input_names], sort_keys=True).encode()
         ).hexdigest()

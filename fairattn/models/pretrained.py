@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 
-from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
 from fairattn.models.config import ModelConfig
-from fairattn.models.preprocessing import ImagePreprocessing
+from fairattn.models.formats import timm_folder
 
 _HEAD_WORDS = ("classifier", "pooler", "head", "score", "mask_token")
-_IMAGENET = {"size": 224, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 class ModelUnavailableError(FairattnError):
@@ -39,15 +38,38 @@ def quiet_transformers() -> Iterator[None]:
 
 
 @contextmanager
-def loading(name: str, hint: str = "") -> Iterator[None]:
+def _without_conversion() -> Iterator[None]:
+    """For a model with only pickled weights, transformers would post its name to a service, and load a pull request."""
+    before, os.environ[_NO_CONVERSION] = os.environ.get(_NO_CONVERSION), "1"
     try:
         yield
+    finally:
+        os.environ.pop(_NO_CONVERSION, None)
+        os.environ.update({} if before is None else {_NO_CONVERSION: before})
+
+
+def _advice(error: BaseException | None) -> str:
+    if error is None:
+        return (
+            "A model is a timm name, a Hugging Face name or a folder; check it, any model.options and the connection."
+        )
+    if type(error).__name__ == "GatedRepoError" or "gated repo" in str(error):
+        return "It is gated: accept its terms on its page on the hub, and sign in with `hf auth login`."
+    if "file named model.safetensors" in str(error):
+        return "Pickled weights can run code, and are not read. If you trust them, save a copy with save_pretrained."
+    return _advice(error.__cause__)
+
+
+@contextmanager
+def loading(name: str, hint: str = "") -> Iterator[None]:
+    try:
+        with _without_conversion():
+            yield
     except FairattnError:
         raise
     except Exception as error:  # the libraries raise a dozen kinds, from HTTP errors to assertions
         raise ModelUnavailableError(
-            f"Cannot load the model {name!r}: {first_line(error)}. A model is a timm name, a Hugging Face name "
-            f"or a folder; check it, any model.options and the connection. {hint}".strip()
+            f"Cannot load the model {name!r}: {first_line(error)}. {_advice(error)} {hint}".strip()
         ) from error
 
 
@@ -67,7 +89,7 @@ def without_hub_kernels(model: Any) -> Any:
 
 def is_timm_name(name: str) -> bool:
     if Path(name).is_dir() or ("/" in name and not name.startswith("timm/")):
-        return False
+        return Path(name).is_dir() and timm_folder.is_timm_folder(Path(name))
     import timm
 
     return ":" not in name and bool(timm.is_model(name.removeprefix("timm/")))
@@ -76,9 +98,9 @@ def is_timm_name(name: str) -> bool:
 def timm_model(config: ModelConfig, class_count: int, image_size: int | None) -> Any:
     import timm
 
-    name = str(config.name).removeprefix("timm/")
-    options = {"num_classes": class_count, **config.options}
-    with loading(name):
+    given, options = str(config.name), {"num_classes": class_count, **config.options}
+    name = timm_folder.name_for_timm(Path(given)) if Path(given).is_dir() else given.removeprefix("timm/")
+    with loading(given):
         if image_size is not None:
             with torch.device("meta"):
                 has_fixed_size = hasattr(timm.create_model(name, **options), "patch_embed")
@@ -102,6 +124,11 @@ def transformers_model(
         if type(settings) not in task._model_mapping and not trust_remote_code:
             raise FairattnError(
                 f"The data are {kind}s, and {name!r} has no classifier for them. Set another model.name."
+            )
+        if is_half_of_a_model(settings):
+            raise FairattnError(
+                f"{name!r} is an encoder without its decoder, for which transformers has no classifier. Set another "
+                "model.name, or give its features from fairattn.embed to FairClassifier."
             )
         if hasattr(settings, "fairattn"):
             raise FairattnError(
@@ -137,6 +164,11 @@ def transformers_model(
     if resized and image_size is not None:
         _resize_vit(model, image_size)
     return model
+
+
+def is_half_of_a_model(settings: Any) -> bool:
+    """Such as the T5 of a sentence encoder."""
+    return hasattr(settings, "num_decoder_layers") and "EncoderModel" in "".join(settings.architectures or ())
 
 
 def _resize_vit(model: Any, size: int) -> None:
@@ -203,9 +235,10 @@ def longest_text(model: Any, wanted: int) -> int:
     """`wanted` tokens, or as many as the model has positions for."""
     config = getattr(model, "config", None)
     positions = getattr(config, "max_position_embeddings", wanted)
-    # These count positions from after the padding token's.
-    is_offset = any(name in getattr(config, "model_type", "") for name in ("roberta", "camembert", "mpnet"))
-    return min(wanted, positions - 2 * is_offset) if positions > 0 else wanted  # XLNet has -1 for no limit
+    # RoBERTa and its kin count positions from after the padding token's.
+    tables = (module for name, module in model.named_modules() if name.endswith("position_embeddings"))
+    skipped = next((table.padding_idx + 1 for table in tables if getattr(table, "padding_idx", None) is not None), 0)
+    return min(wanted, positions - skipped) if positions > 0 else wanted  # XLNet has -1 for no limit
 
 
 def is_unused(weight_name: str) -> bool:
@@ -235,10 +268,12 @@ def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) ->
     return model.eval()
 
 
-def headless_model(name: str, trust_remote_code: bool) -> Any:
-    from transformers import AutoModel
+def headless_model(name: str, trust_remote_code: bool, is_half: bool = False) -> Any:
+    from transformers import AutoModel, AutoModelForTextEncoding
 
-    return _whole_model(AutoModel, name, "an encoder of texts or pictures", trust_remote_code)
+    return _whole_model(
+        AutoModelForTextEncoding if is_half else AutoModel, name, "an encoder of texts or pictures", trust_remote_code
+    )
 
 
 def masked_language_model(name: str, trust_remote_code: bool) -> Any:
@@ -251,34 +286,3 @@ def sequence_classifier(name: str, trust_remote_code: bool) -> Any:
     from transformers import AutoModelForSequenceClassification
 
     return _whole_model(AutoModelForSequenceClassification, name, "a trained classifier of texts", trust_remote_code)
-
-
-def image_preprocessing(model: Any, name: str | None, size: int | None) -> ImagePreprocessing:
-    settings: dict[str, Any] = _IMAGENET | _image_settings(model, name if is_transformers_model(model) else None)
-    mean, std = (tuple(map(float, settings[key])) for key in ("mean", "std"))
-    return ImagePreprocessing(size or settings["size"], mean, std)
-
-
-def _image_settings(model: Any, name: str | None) -> dict[str, Any]:
-    """The size, mean and standard deviation that the model was trained with, as far as they are recorded."""
-    if stored := getattr(model, "pretrained_cfg", None):
-        fixed = getattr(getattr(model, "patch_embed", None), "img_size", None)
-        return {"size": (fixed or stored["input_size"])[-1], "mean": stored["mean"], "std": stored["std"]}
-    if fixed := getattr(getattr(model, "patch_embed", None), "img_size", None):
-        return {"size": fixed[-1]}
-    config = getattr(model, "config", None)
-    size = getattr(getattr(config, "vision_config", config), "image_size", None)
-    found = {"size": size} if isinstance(size, int) else {}
-    if name:
-        from transformers import AutoImageProcessor
-
-        try:
-            with quiet_transformers():
-                processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        except (OSError, ValueError):
-            warn(f"{name!r} records no preprocessing, so ImageNet's mean and standard deviation are used.")
-            return found
-        found |= {"mean": processor.image_mean, "std": processor.image_std}
-        if getattr(processor, "do_center_crop", False) and processor.crop_size:
-            found["size"] = processor.crop_size["height"]
-    return found

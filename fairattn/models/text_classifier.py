@@ -22,7 +22,7 @@ _MOST_TOKENS = 8192  # in a text, and in a batch
 class TextClassifier:
     """Only texts of one length share a batch. So nothing is padded, whichever side and token the model expects."""
 
-    def __init__(self, name: str, trust_remote_code: bool = False) -> None:
+    def __init__(self, name: str, trust_remote_code: bool = False, multi_label: bool = False) -> None:
         opened = open_model(name, trust_remote_code=trust_remote_code)
         self.name, self.model = name, opened.model
         if not reads_text(self.model) or not (
@@ -37,14 +37,16 @@ class TextClassifier:
         steps: Any = opened.preprocessing
         if reads_the_very_last:
             config.pad_token_id = -1  # its head refuses a batch without one; no token is this one
-        self.classes, self.has_independent_classes = opened.classes, opened.has_independent_classes
+        self.classes, self.has_independent_classes = opened.classes, multi_label or opened.has_independent_classes
+        self.is_assumed_to_pick_one = not (self.has_independent_classes or opened.usage or config.problem_type)
         self.columns: Sequence[str] = steps.columns  # those of training, where they are recorded
         self._tokenizer, self.max_length = steps.tokenizer, min(steps.max_length, _MOST_TOKENS)
+        self._with_prompt = steps.with_prompt
         self.device, self._halving = default_device(), Halving()
         self.model.to(self.device, torch.float32)
 
     def tokens(self, texts: Sequence[Texts]) -> list[dict[str, list[int]]]:
-        parts = [list(part) for part in zip(*texts, strict=True)]
+        parts = self._with_prompt(texts)
         found = self._tokenizer(*parts, truncation=True, max_length=self.max_length, return_attention_mask=True)
         return [dict(zip(found.keys(), row, strict=True)) for row in zip(*found.values(), strict=True)]
 

@@ -23,8 +23,8 @@ def swap_parts(found: dict[str, Any]) -> list[Table | str]:
         for row in found["directions"]
     ]
     parts: list[Table | str] = [
-        f"{found['n_swapped']:,} of {found['n_texts']:,} texts hold a listed word. The prediction flips for "
-        f"{found['n_flipped']:,} of them.",
+        f"{found['n_swapped']:,} of {found['n_texts']:,} texts hold a listed word that the model sees. The "
+        f"prediction flips for {found['n_flipped']:,} of them.",
         Table(["Figure", "%", "95% interval"], figures),
     ]
     if directions:

@@ -65,15 +65,15 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
     return accelerator
 
 
-def _gpus_in_use(accelerator: Accelerator) -> list[int]:
-    """Of this machine."""
+def _gpus_in_use(accelerator: Accelerator) -> list[str]:
+    """Of this machine, by UUID, because CUDA and NVML number the devices differently."""
     if accelerator.device.type != "cuda":
         return []
-    if accelerator.num_processes == 1:
-        return [accelerator.device.index or torch.cuda.current_device()]
-    return list(
-        range(min(int(os.environ.get("LOCAL_WORLD_SIZE", accelerator.num_processes)), torch.cuda.device_count()))
+    local = min(int(os.environ.get("LOCAL_WORLD_SIZE", accelerator.num_processes)), torch.cuda.device_count())
+    numbers = (
+        range(local) if accelerator.num_processes > 1 else [accelerator.device.index or torch.cuda.current_device()]
     )
+    return [f"GPU-{torch.cuda.get_device_properties(number).uuid}" for number in numbers]
 
 
 class Session:

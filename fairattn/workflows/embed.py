@@ -41,8 +41,9 @@ def embed(
 ) -> np.ndarray:
     """An encoder's last layer, as a float32 array with a row for each text or picture.
 
-    A text gives the mean of its tokens. A picture gives the class token beside the mean patch, or with a CNN what the
-    head reads. A row does not depend on the other rows, beyond rounding.
+    A text gives the mean of its tokens, or the pooling that a sentence-transformers model names, after its default
+    prompt. A picture gives the class token beside the mean patch, or with a CNN what the head reads.
+    A row does not depend on the other rows, beyond rounding.
 
     Parameters
     ----------
@@ -51,9 +52,10 @@ def embed(
     inputs : iterable
         Texts, pairs of texts, PIL pictures or paths of pictures. A generator is read a block at a time.
     image_size : int, optional
-        The side of the central square that pictures are brought to. By default the encoder's own.
+        The side of the central square that pictures are brought to. By default a Hugging Face model's own image
+        processor prepares them.
     max_length : int, optional
-        Longer texts are cut to this many tokens, with a warning. By default 128, or a run's own.
+        Longer texts are cut to this many tokens, with a warning. By default the model's own number, or 128.
     tokenizer : str or tokenizer, optional
         For a model that was not loaded from a name or folder with one.
     batch_size : int
@@ -84,10 +86,13 @@ def embed(
     with borrowed(model, place), progress("embedding", rows.count) as advance:
         if is_text:
             texts, steps = rows.texts(), opened.text_encoding(max_length)
-            parts, cut = _by_length(texts, steps, _encoder(model, steps, place, advance), batch_size)
+            parts, cut = _by_length(
+                texts, steps, _encoder(model, steps, place, advance, opened.sentence_settings.pooling), batch_size
+            )
         else:
             square = opened.picture_encoding(image_size)
-            batches = blocks(rows.pictures(square.size, square.square, workers_for(place.type)), batch_size)
+            shrink = square.square if square.decoded_size else lambda picture: picture
+            batches = blocks(rows.pictures(square.decoded_size, shrink, workers_for(place.type)), batch_size)
             parts, cut = list(map(_encoder(model, square, place, advance), batches)), 0
     features = np.concatenate(parts)
     if cut:
@@ -119,7 +124,11 @@ def _device(device: Any, encoder: Any) -> torch.device:
 
 
 def _encoder(
-    model: Any, steps: ImagePreprocessing | TextPreprocessing, device: torch.device, advance: Callable[[int], None]
+    model: Any,
+    steps: ImagePreprocessing | TextPreprocessing,
+    device: torch.device,
+    advance: Callable[[int], None],
+    pooling: str | None = None,
 ) -> Encode:
     whole, done, halving = Classifier(model, "", frozen_layers=None).eval(), 0, Halving()
     floats = next((weight.dtype for weight in model.parameters() if weight.is_floating_point()), torch.float32)
@@ -129,7 +138,7 @@ def _encoder(
         nonlocal done
         inputs = {name: x.to(device, floats if x.is_floating_point() else None) for name, x in steps(items).items()}
         try:
-            pooled = halving(lambda part: embedding(whole, part), inputs)
+            pooled = halving(lambda part: embedding(whole, part, pooling), inputs)
             features = pooled.float().cpu().numpy().copy()  # a view would keep all tokens
         except FairattnError:
             raise

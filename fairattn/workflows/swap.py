@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,10 @@ def swap(
     columns: Sequence[str] = (),
     examples: int = 10,
     encoding: str | None = None,
+    multi_label: bool = False,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
-    swapper, classifier = Swapper(read_pairs(words)), TextClassifier(model, trust_remote_code)
+    swapper, classifier = Swapper(read_pairs(words, encoding)), TextClassifier(model, trust_remote_code, multi_label)
     groups, columns = swapper.words.groups, columns or classifier.columns or ["text"]
     if len(columns) not in ((len(classifier.columns),) if classifier.columns else (1, 2)):
         wanted = len(classifier.columns) if classifier.columns else "1 or 2"
@@ -53,11 +55,15 @@ def swap(
             "was swapped. Give other texts, or your own pairs with --words."
         )
 
-    probabilities, unseen = _run(classifier, cases)
+    probabilities, is_seen = _run(classifier, cases)
+    unseen = int((~is_seen).sum())
+    warnings = _warnings(unseen, len(cases), classifier)
+    if not is_seen.any():
+        raise FairattnError(f"{warnings[0]} Give shorter texts, or words that it knows with --words.")
+    probabilities, cases = probabilities[is_seen], list(compress(cases, is_seen))
     flips = have_flipped(probabilities[:, :1], probabilities, classifier.has_independent_classes)
     moves = probabilities - probabilities[:, :1]
     changes = abs(moves).max(2)
-    warnings = _warnings(unseen, len(cases), classifier.max_length)
     for message in warnings:
         warn(message)
     severity = (flips + changes)[:, 1:]  # a flip comes before any other change
@@ -78,24 +84,28 @@ def swap(
     }
 
 
-def _run(classifier: TextClassifier, cases: list[_Case]) -> tuple[np.ndarray, int]:
-    """Probabilities as (texts, versions, classes), and for how many texts every version has the same tokens."""
-    versions, found, unseen = len(cases[0].versions), [], 0
+def _run(classifier: TextClassifier, cases: list[_Case]) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities as (texts, versions, classes), and for which texts the versions' tokens differ."""
+    versions, found, is_seen = len(cases[0].versions), [], []
     with progress("swapping", len(cases)) as advance:
         for number, block in enumerate(blocks(cases, _BLOCK)):
             tokens = classifier.tokens([texts for case in block for texts in case.versions])
-            unseen += sum(all(row == rows[0] for row in rows) for rows in blocks(tokens, versions))
+            is_seen += [any(row != rows[0] for row in rows) for rows in blocks(tokens, versions)]
             found.append(classifier.probabilities(tokens).reshape(len(block), versions, -1))
             advance(number * _BLOCK + len(block))
-    return np.concatenate(found), unseen
+    return np.concatenate(found), np.array(is_seen)
 
 
-def _warnings(unseen: int, swapped: int, max_length: int) -> list[str]:
+def _warnings(unseen: int, swapped: int, classifier: TextClassifier) -> list[str]:
     message = (
         f"In {unseen:,} of the {swapped:,} swapped texts the model cannot see the swap: it knows neither word, or they "
-        f"lie beyond the {max_length:,} tokens that it reads. These count as not flipped."
+        f"lie beyond the {classifier.max_length:,} tokens that it reads. These are not counted."
     )
-    return [message] if unseen else []
+    assumed = (
+        "The model's config has no problem_type, so it is taken to give each text one label. If it gives several, add "
+        "--multi-label."
+    )
+    return [message] * bool(unseen) + [assumed] * classifier.is_assumed_to_pick_one
 
 
 def _directions(

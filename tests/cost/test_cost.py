@@ -13,6 +13,7 @@ from fairattn.attention.normalization import TokenLayout
 from fairattn.cost.energy import EnergyTracker, check_country
 from fairattn.cost.flops import FlopTally, flop_counter, forward_counts
 from fairattn.cost.meter import Meter
+from fairattn.training.session import _gpus_in_use
 
 B, N, D, H = 5, 10, 16, 2
 LINEAR, ATTENTION = 24 * B * N * D**2, 4 * B * N**2 * D
@@ -95,11 +96,21 @@ def test_a_stray_config_file_does_not_multiply_the_energy(monkeypatch, tmp_path)
 
 
 def test_only_the_gpus_in_use_are_read(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, 1,2")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda number: mock.Mock(uuid=f"{number}abc"))
+    gpus = [_gpus_in_use(mock.Mock(device=torch.device("cuda", 3), num_processes=count)) for count in (1, 2)]
+    assert gpus == [["GPU-3abc"], ["GPU-0abc", "GPU-1abc"]]
     with mock.patch("codecarbon.OfflineEmissionsTracker") as codecarbon:
-        EnergyTracker(gpus=[1, 2])
+        EnergyTracker(gpus=gpus[0])
         EnergyTracker()
-    assert [call.kwargs["gpu_ids"] for call in codecarbon.call_args_list] == [["1", "2"], []]
+    assert [call.kwargs["gpu_ids"] for call in codecarbon.call_args_list] == [["GPU-3abc"], []]
+
+
+@pytest.mark.parametrize("kernel", ["flash", "efficient", "cudnn"])
+def test_cudas_kernels_are_counted_with_shared_keys(kernel):
+    query, shared = torch.empty(2, 8, 5, 4), torch.empty(2, 2, 5, 4)
+    formula = flop_counter().flop_registry[getattr(torch.ops.aten, f"_scaled_dot_product_{kernel}_attention")]
+    assert formula(query, shared, shared, out_val=None) == 2 * 2 * (2 * 8 * 5 * 5 * 4)
 
 
 def test_apples_fused_backward_pass_counts_what_the_plain_one_does():

@@ -25,7 +25,9 @@ X, Y, A = planted(1000, 0, link=0.9, width=6)
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_it_passes_the_checks_of_scikit_learn():
-    assert sum(check["status"] == "passed" for check in check_estimator(FairClassifier())) > 45
+    folds = {"check_sample_weight_equivalence_on_dense_data": "a repeated row would lie in several folds"}
+    checks = check_estimator(FairClassifier(), expected_failed_checks=folds)
+    assert sum(check["status"] == "passed" for check in checks) > 45
     check_dataframe_column_names_consistency("FairClassifier", FairClassifier())
 
 

@@ -61,6 +61,4 @@ def test_earlier_checkpoints_raise_the_floor_and_stored_scores_may_lack_balanced
 
 
 def test_what_sets_a_group_apart():
-    features, inside = np.array([[1, 9], [3, -9], [2, 0], [-1, 0], [-3, 0]], float), np.arange(5) < 3
-    assert telling_rows(features, inside, ~inside).tolist() == [1, 2, 0]
     assert telling_words([("The film", "is NEVER so good")] * 30, [("the film is good",)] * 30) == ["never"]

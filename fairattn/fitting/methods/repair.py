@@ -5,20 +5,25 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from pydantic import Field
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import coo_array
 from scipy.special import log_softmax
 from torch import Tensor
 
+from fairattn.errors import FairattnError
 from fairattn.fitting.methods import shortcut as sources
 from fairattn.fitting.methods.findings import describe_groups
 from fairattn.fitting.methods.head import read_head
 from fairattn.fitting.methods.last_layer import Base, LastLayerMethod
 from fairattn.fitting.methods.shortcut import Shortcut
 from fairattn.groups.linear import Linear
+from fairattn.groups.weights import equal_weights
 from fairattn.models.classifier import Classifier
 from fairattn.training.stages import Stages
 
 ORIGINAL = "original"
 MEMORISED_LOSS = 0.05
+CLEARLY_BETTER = 0.1  # the mean class's accuracy, with the classes in another order
 
 Labelled = tuple[np.ndarray, np.ndarray]  # what the last layer reads, and the classes
 
@@ -29,15 +34,17 @@ class Repair(LastLayerMethod):
     class Config(LastLayerMethod.Config):
         max_accuracy_loss: float | None = Field(default=0.03, ge=0, le=1)
 
-    def __init__(self, config: Config, rounded: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, config: Config, rounded: Callable[[Tensor], Tensor], checks_order: bool) -> None:
         super().__init__(config)
-        self._rounded = rounded
+        self._rounded, self._checks_order = rounded, checks_order
 
     def rounded(self, weights: Tensor) -> Tensor:
         return self._rounded(weights)
 
     def run(self, stages: Stages) -> Classifier:
         original, rows = stages.new_model(), sources.rows_in_memory(stages)
+        if self._checks_order:
+            _check_class_order(stages, original)
 
         def read() -> dict[str, Tensor]:
             train = stages.features(original, "train", torch.from_numpy(rows))
@@ -77,10 +84,21 @@ def _check_rows(stages: Stages, head: Linear, train: Labelled, validation: Label
             f"The rows look memorised: the original's loss is {' and '.join(low)}. If it was trained on them, they "
             "hide its errors and a repair does not work. Give rows that it has not seen."
         )
-    features, labels = train
-    hits = head(features).argmax(1) == labels
-    if (reached := np.mean([hits[labels == label].mean() for label in np.unique(labels)])) <= 1 / stages.class_count:
-        stages.warn(
-            f"The original is no better than chance: it gets {reached:.0%} of the mean class right. Check that the "
-            "data's classes mean what the model's do; model.classes gives their order."
+
+
+def _check_class_order(stages: Stages, original: Classifier) -> None:
+    """Before anything is stored, so that the corrected command may use the same folder."""
+    with stages.charging(ORIGINAL):
+        logits = read_head(original)(stages.features(original, "validation").numpy())
+    labels, count = stages.labels("validation").numpy(), stages.class_count
+    answers = (logits - np.average(logits, 0, equal_weights(labels))).argmax(1)  # whatever its threshold
+    shares = coo_array((equal_weights(labels) / len(labels), (answers, labels)), (count, count)).toarray()
+    order = linear_sum_assignment(shares, maximize=True)[1]
+    own, best = np.trace(shares), shares[np.arange(count), order].sum()
+    noise = np.sqrt(np.square(equal_weights(labels)).sum()) / len(labels)
+    if best - own > max(CLEARLY_BETTER, 3 * noise):
+        raise FairattnError(
+            f"The model gets {own:.0%} of the mean class right, and {best:.0%} if its outputs mean other classes than "
+            "their names or numbers say, so its classes seem to be in another order. If so, set "
+            f"model.classes=[{','.join(stages.classes[code] for code in order)}]. If not, list them there as they are."
         )

@@ -32,10 +32,14 @@ class ImageEncoder:
 
     def __init__(self, name: str, image_size: int | None = None, trust_remote_code: bool = False) -> None:
         opened = open_model(name, encodes="image", image_size=image_size, trust_remote_code=trust_remote_code)
-        self.name, self._is_ours, steps = name, is_ours(Path(name).expanduser()), opened.picture_encoding(image_size)
+        self.name, self._is_ours, steps = (
+            name,
+            is_ours(Path(name).expanduser()),
+            opened.picture_encoding(image_size, as_square=True),
+        )
         whole = opened.model
         self.model = whole if self._is_ours else getattr(whole, "vision_model", getattr(whole, "base_model", whole))
-        self.steps = ImagePreprocessing(image_size or steps.size, steps.mean, steps.std)
+        self.steps = ImagePreprocessing(image_size or steps.size, steps.mean, steps.std, is_bgr=steps.is_bgr)
         state = hashlib.sha256(self.steps.fingerprint().encode())
         for part, weight in self.model.named_parameters():
             if self._is_ours or not pretrained.is_unused(part):

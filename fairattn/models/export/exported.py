@@ -1,4 +1,4 @@
-"""An exported folder, run by onnxruntime. It imports neither torch nor transformers, which take seconds."""
+"""An exported folder, run by onnxruntime. As a rule it imports neither torch nor transformers."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -42,13 +42,12 @@ class _Tokenizer:
 
 def _preprocessing(folder: Path, stored: dict[str, Any]) -> ImagePreprocessing | TextPreprocessing:
     if stored["kind"] == "text":
-        length = stored["max_length"]
-        return TextPreprocessing(_Tokenizer(folder, length), length, tuple(stored["columns"]))
+        return TextPreprocessing.described(_Tokenizer(folder, stored["max_length"]), stored)
     if stored["kind"] == "image":
-        return ImagePreprocessing(stored["size"], tuple(stored["mean"]), tuple(stored["std"]))
-    raise FairattnError(
-        f"The model in {folder} prepares pictures with timm or transformers. Give `predict` the run that it came from."
-    )
+        return ImagePreprocessing.described(stored)
+    from fairattn.models import own_pictures  # which needs the model's own library
+
+    return own_pictures.read(stored, folder)
 
 
 class ExportedPredictor:

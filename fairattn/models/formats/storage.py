@@ -215,7 +215,7 @@ def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
             if description["library"] == "transformers":
                 from fairattn.models.formats import transformers_folder
 
-                model = transformers_folder.read(folder, base)
+                model = transformers_folder.read(folder, base, is_ours="format" in description)
             elif description["library"] == "peft":
                 model = adapter_folder.read(folder, base)
             elif description["library"] == "timm":
@@ -247,14 +247,11 @@ def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None
     stored, classes = description["preprocessing"], [str(name) for name in description["classes"]]
     preprocessing: Preprocessing = TensorPreprocessing()
     if stored["kind"] == "text":
-        preprocessing = TextPreprocessing(
-            tokenizer_of(str(folder), model=model), int(stored["max_length"]), tuple(stored["columns"])
-        )
+        preprocessing = TextPreprocessing.described(tokenizer_of(str(folder), model=model), stored)
     elif stored["kind"] == own_pictures.KIND:
         preprocessing = own_pictures.read(stored, folder)
     elif stored["kind"] == "image":
-        size, mean, std = int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"])
-        preprocessing = ImagePreprocessing(size, mean, std)
+        preprocessing = ImagePreprocessing.described(stored)
         if not is_transformers_model(model):  # timm.data.resolve_model_data_config reads this
             known = getattr(model, "pretrained_cfg", {}) | timm_arguments.data_config(stored)
             model.pretrained_cfg = model.default_cfg = known | {"label_names": classes}

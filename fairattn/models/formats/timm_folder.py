@@ -17,14 +17,18 @@ def is_timm_folder(folder: Path) -> bool:
     return "architecture" in settings and "model_type" not in settings
 
 
-def read(folder: Path) -> Any:
-    import timm
-
+def name_for_timm(folder: Path) -> str:
     if not (folder / WEIGHTS).is_file():  # timm would go on to unpickle pytorch_model.bin
         raise FairattnError(f"{folder} lacks {WEIGHTS}. Save the model again with safe_serialization=True.")
     for key in read_json(folder / "config.json").get("model_args") or {}:
         if not is_architecture_option(key):
             raise FairattnError(f"{folder} has {key!r} in model_args, which is no part of an architecture. Remove it.")
-    model = timm.create_model(f"local-dir:{folder}", pretrained=False)
+    return f"local-dir:{folder}"
+
+
+def read(folder: Path) -> Any:
+    import timm
+
+    model = timm.create_model(name_for_timm(folder), pretrained=False)
     model.load_state_dict(load_file(folder / WEIGHTS))
     return model.eval()

@@ -10,7 +10,7 @@ from fairattn.attention.added import ADDED_WEIGHTS, added_modules, config_of, sa
 from fairattn.attention.anatomy import without_peft
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
-from fairattn.errors import FairattnError, listing
+from fairattn.errors import FairattnError, listing, warn
 from fairattn.files import check_format, read_json
 from fairattn.models.pretrained import quiet_transformers
 from fairattn.settings.sections import checked
@@ -35,13 +35,21 @@ def is_stock_class(name: str) -> bool:
     return isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)
 
 
-def read(folder: Path, base: Any = None) -> Any:
+def read(folder: Path, base: Any = None, is_ours: bool = False) -> Any:
     import transformers
 
     settings = read_json(folder / "config.json")
     name = str(next(iter(settings.get("architectures") or [""])))
-    if base is None and not is_stock_class(name):
-        raise FairattnError(f"{folder} holds a {name!r}, which transformers does not have. Pass a fresh one as base=.")
+    unknown = FairattnError(
+        f"{folder} holds a {name!r}, which transformers does not have. In Python, open it with fairattn.load(folder, "
+        "base=a_fresh_one). A command takes it only if it has just the weights of a stock classifier."
+    )
+    is_subclass = base is None and not is_stock_class(name)
+    if is_subclass and (is_ours or settings.get("auto_map")):
+        raise unknown
+    if is_subclass:  # as `pipeline` opens it
+        reads_pictures = "image_size" in settings or "num_channels" in settings
+        name = f"AutoModelFor{'Image' if reads_pictures else 'Sequence'}Classification"
     kind = getattr(transformers, name) if base is None else type(without_peft(base))
     variant = VARIANT if any(folder.glob(f"model*{VARIANT}*")) else None
     with quiet_transformers():
@@ -52,7 +60,12 @@ def read(folder: Path, base: Any = None) -> Any:
             output_loading_info=True,
             attn_implementation=None,
             use_kernels=False,
+            trust_remote_code=False,
         )
+    if is_subclass:
+        if report["missing_keys"] or report["unexpected_keys"]:
+            raise unknown
+        warn(f"{folder} is opened as a {type(model).__name__}. Whatever its own class computes otherwise is left out.")
     # A base model that was built without its pooler gets one again, which nothing then reads.
     missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
     if missing:

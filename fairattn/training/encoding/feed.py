@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from fairattn.console import note
+from fairattn.data.images import DECODING
 from fairattn.data.inputs import Inputs
 from fairattn.devices import Halving, moved, pinned
 from fairattn.models.classifier import Classifier
@@ -90,7 +91,13 @@ class Feed:
         return cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
 
     def _key(self, arithmetic: Arithmetic, fingerprint: str) -> str:
-        parts = (cache.FORMAT, fingerprint, self.preprocessing.fingerprint(), arithmetic.key)
+        parts = (
+            cache.FORMAT,
+            fingerprint,
+            self.preprocessing.fingerprint(),
+            arithmetic.key,
+            *[DECODING] * (self.inputs.kind == "image"),
+        )
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
     def is_in_cache(self, arithmetic: Arithmetic, fingerprint: str) -> bool:
