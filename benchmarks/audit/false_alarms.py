@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from benchmarks.record import run_parts
+from fairattn.fitting.verdict import TestRows, verdict
+from fairattn.groups.engine.goal import Goal
 from fairattn.metrics.paired import ALL_FIGURES, Difference, paired_differences
 
 DRAWS, MORE_DRAWS = 400, 2000
 DOUBTFUL = 0.06
 GROUPS = (2, 8, 16)
+UNIT_SIZES = {"2": (2, 2), "5": (5, 5), "20": (20, 20), "2 to 20": (2, 20)}
 # Rows in each (group, class). "mixed" runs from 20 to 2,000 within one table.
 CELLS: dict[str, Callable[[int], np.ndarray]] = {
     "20": lambda groups: np.full((groups, 2), 20),
@@ -96,6 +99,29 @@ def setting(models: str, groups: int, cells: str) -> dict[str, Any]:
     return {"models": models, "groups": groups, "cells": cells, "draws": draws, "misses": misses}
 
 
+def dependent_rows(sizes: str, shared: float, units: int, draws: int = DRAWS) -> dict[str, Any]:
+    """Equally good models, on units that have a group and a class. A row has its unit's luck with chance `shared`."""
+    random, alarms = np.random.default_rng(0), []
+    for _ in range(draws):
+        unit = np.repeat(np.arange(units), random.integers(*UNIT_SIZES[sizes], units, endpoint=True))
+        labels, groups = random.integers(2, size=(2, units))[:, unit]
+        luck = np.where(
+            random.random((3, len(unit))) < shared, random.random((3, units))[:, unit], random.random((3, len(unit)))
+        )
+        mine, matched, plain = labels ^ (luck < 0.25)
+        found = [
+            paired_differences(labels, groups, {0: mine}, {0: plain}, 2, 1, figures=ALL_FIGURES, units=by)
+            for by in (unit, None)
+        ]
+        said = verdict(
+            TestRows(labels, groups, 2, 1, unit), {"candidate": mine, "matched": matched, "plain": plain}, Goal()
+        )
+        misses = [[part is not None and not part.within_noise for part in each.values()] for each in found]
+        alarms.append([*misses, [said[0]["outcome"] == "fairer"] * len(ALL_FIGURES)])
+    by_units, by_rows, fairer = np.mean(alarms, axis=0).max(1).tolist()
+    return {"sizes": sizes, "shared": shared, "units": units, "paired": by_units, "by_rows": by_rows, "fairer": fairer}
+
+
 def blond_hair() -> dict[str, Any]:
     """Real predictions: a logistic head that weighs the four cells equally, minus a plain one."""
     from sklearn.linear_model import LogisticRegression
@@ -129,6 +155,10 @@ def _has_sign(difference: Difference, value: float) -> bool:
 
 PARTS: dict[str, Callable[[], Any]] = {
     **{f"setting-{n}": partial(setting, *choice) for n, choice in enumerate(product(MODELS, GROUPS, CELLS))},
+    **{
+        f"units-{n}": partial(dependent_rows, *choice)
+        for n, choice in enumerate(product(UNIT_SIZES, (0.5, 1), (40, 200)))
+    },
     "power": lambda: [{"gain": gain, "found": power(gain, DRAWS)} for gain in (0.1, 0.2, 0.3, 0.4, 0.5)],
     "blond-hair": blond_hair,
 }

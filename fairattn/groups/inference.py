@@ -12,8 +12,9 @@ from fairattn.columns import check_one_index
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups import sources
 from fairattn.groups.engine.directions import Cue
+from fairattn.groups.guess import MANY_VALUES, shortcut_score
 from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels, doubt
-from fairattn.groups.linear import Standardizer
+from fairattn.groups.linear import Linear, Standardizer
 from fairattn.groups.twins import error_groups
 
 
@@ -81,7 +82,12 @@ def cues_of(groups: InferredGroups, features: np.ndarray, labels: np.ndarray, se
     source: Any = "labels" if found.source == "labels" else "clusters"
     columns = [*groups._columns(inputs, codes, sensitive), *(guess(inputs, codes) for guess in found.further)]
     guesses = zip([*found.guesses, *found.further], columns, strict=True)
-    cues = [Cue(unscaled(guess.logits), column, source) for guess, column in guesses]
+
+    def directions(logits: Linear, values: np.ndarray) -> Linear:
+        """To be blind to hundreds of values would be to see nothing, so of those only their tie to the class counts."""
+        return shortcut_score(logits, values, codes, len(groups.classes)) if len(logits.bias) > MANY_VALUES else logits
+
+    cues = [Cue(unscaled(directions(guess.logits, column)), column, source) for guess, column in guesses]
     if found.twins is not None:
         cues.append(Cue.of_misses(unscaled(found.shortcut), found.twins.misses(inputs, codes), codes))
     return cues

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -167,3 +168,31 @@ def test_shuffling_the_sensitive_values_that_are_not_read_changes_nothing(allowe
     shuffled[unread] = np.random.default_rng(0).permutation(A[unread])
     assert (model.groups_.group_label_rows, (shuffled != A).sum() > 400) == (allowed, True)
     np.testing.assert_array_equal(fitted(shuffled)[0].coef_, model.coef_)
+
+
+def test_sample_weights_count_and_a_weight_of_nought_leaves_a_row_out():
+    random = np.random.default_rng(0)
+    y, is_first = random.integers(2, size=900), np.arange(900) < 450
+    features = random.normal(size=(900, 2)) + 2 * y[:, None] * np.c_[is_first, ~is_first]
+    without = FairClassifier().fit(features[is_first], y[is_first])
+    assert np.array_equal(FairClassifier().fit(features, y, sample_weight=is_first).coef_, without.coef_)
+    first, second = (
+        FairClassifier().fit(features, y, sample_weight=1 + 9 * part).coef_[0] for part in (is_first, ~is_first)
+    )
+    assert (first.argmax(), second.argmax()) == (0, 1)
+
+
+def test_many_groups_take_little_memory():
+    random = np.random.default_rng(0)
+    features, y = random.normal(size=(20_000, 64)), random.integers(2, size=20_000)
+    tracemalloc.start()
+    FairClassifier().fit(features, y, random.integers(1000, size=20_000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * features.nbytes
+
+
+def test_indexes_that_differ_are_refused():
+    y = pd.Series(np.arange(40) % 2)
+    with pytest.raises(FairattnError, match="different indexes"):
+        FairClassifier().fit(y.to_frame(), y, sensitive=y[::-1])
