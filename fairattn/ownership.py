@@ -47,11 +47,8 @@ def is_ours(path: Path) -> bool:
     if path.name in RUN_FILES and is_run(path.parent):
         return True
     if not path.is_dir():
-        return (
-            path.suffix in (".csv", ".html")
-            and path.is_file()
-            and any(is_output(path, kind) for kind in ("predictions", "leaderboard table", "audit page"))
-        )
+        kinds = ("predictions", "leaderboard table", "audit page")
+        return path.suffix in (".csv", ".html") and any(is_output(path, kind) for kind in kinds)
     if any((path / name).is_file() for name in _DESCRIPTIONS):
         return True
     inner = (entry for entry in path.iterdir() if entry.name[0] != ".")
@@ -69,10 +66,8 @@ def check_writable(path: Path, kind: str, option: str = "--out") -> None:
     if not (path.exists() or path.is_symlink()):
         return
     is_empty = not any(path.iterdir()) if path.is_dir() else path.is_file() and not path.stat().st_size
-    is_free = (is_empty and path.is_dir() == (kind == "folder")) or (
-        kind in _BEGINNINGS and path.is_file() and is_output(path, kind)
-    )
-    if not is_free:
-        what = "a folder" + " with files in it" * (not is_empty) if path.is_dir() else "a file"
-        whose = f" that is no {kind} of fairattn's" if kind in _BEGINNINGS and not path.is_dir() else ""
-        raise FairattnError(f"{path} exists already, as {what}{whose}, and is left as it is. Choose another {option}.")
+    if (is_empty and path.is_dir() == (kind == "folder")) or is_output(path, kind):
+        return
+    what = "a file" + " that this command did not write" * (kind in _BEGINNINGS)
+    what = "a folder" + " with files in it" * (not is_empty) if path.is_dir() else what
+    raise FairattnError(f"{path} exists already, as {what}, and is left as it is. Choose another {option}.")

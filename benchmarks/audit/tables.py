@@ -1,6 +1,6 @@
 """The docs' tables on the audit and on `swap`."""
 
-from benchmarks.audit.false_alarms import DOUBTFUL, DRAWS, MODELS, MORE_DRAWS
+from benchmarks.audit.false_alarms import DOUBTFUL, DRAWS, MODELS, MORE_DRAWS, UNIT_SIZES
 from benchmarks.record import stored
 from fairattn.reports.audit_tables import with_interval
 from fairattn.reports.tables import FIGURES, Table, percent, significant, span
@@ -29,6 +29,21 @@ def false_alarms() -> list[Table | str]:
         f"Each of the {len(settings)} settings has {DRAWS} draws. The {longer} in which some figure was then above "
         f"{DOUBTFUL:.0%} were continued to {MORE_DRAWS:,}.",
     ]
+
+
+def dependent_rows() -> list[Table]:
+    settings = [part for name, part in stored("false-alarms").items() if name.startswith("units")]
+    rows = [
+        [
+            sizes,
+            *(
+                percent(max(own[key] for own in settings if own["sizes"] == sizes))
+                for key in ("by_rows", "paired", "fairer")
+            ),
+        ]
+        for sizes in UNIT_SIZES
+    ]
+    return [Table(["Rows of a unit", "Counting rows", "Counting units", 'Verdict "fairer"'], rows)]
 
 
 def power() -> list[Table]:
@@ -79,6 +94,7 @@ def targets() -> list[Table | str]:
 
 TABLES = {
     "false-alarms": false_alarms,
+    "dependent-rows": dependent_rows,
     "power": power,
     "power-blond-hair": blond_hair,
     "audit-speed": speed,

@@ -21,13 +21,13 @@ from fairattn.data.splits.assemble import (
 )
 from fairattn.data.splits.labels import are_withheld, class_named, unify_parts
 from fairattn.data.splits.linking import finds_units, with_units
-from fairattn.data.splits.parts import Part, Split, Splits
+from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
 from fairattn.data.splits.split_column import as_marked
 from fairattn.errors import FairattnError, listing, warn
 
 
 def held_out_rows(config: DataConfig, classes: Sequence[str], seen: np.ndarray | None = None) -> Split:
-    """The test split if the data have one, or else all rows, less those whose keys the model has `seen`."""
+    """The last split that the data have, less those whose keys the model has `seen`."""
     dropped = Counter[str]()
     part = _audited_part(as_marked(reader_for(config)(config), config, dropped), config, classes)
     part = usable_rows(part, "given", dropped)
@@ -61,12 +61,10 @@ def in_the_models_order(splits: Splits, classes: Sequence[str]) -> Splits:
 
 
 def _audited_part(parts: dict[str, Part], config: DataConfig, classes: Sequence[str]) -> Part:
-    chosen = ["test"] if "test" in parts else list(parts)
+    chosen = next(name for name in reversed(SPLITS) if name in parts)
     if "test" in parts and "validation" in parts and are_withheld(unify_parts(parts, config)["test"], set(classes)):
         warn("The labels of the test rows are withheld, so the validation rows are audited instead.")
-        chosen = ["validation"]
-    if others := [f"{len(part):,} {name}" for name, part in parts.items() if name not in chosen]:
-        note(f"Only the {len(parts[chosen[0]]):,} {chosen[0]} rows are audited, and not {' and '.join(others)} rows.")
-    elif len(chosen) > 1:
-        warn("The data have no test split, so their training rows are audited too. Name one split's file or folder.")
-    return unify_parts({"": Part.join([parts[name] for name in chosen])}, config)[""]
+        chosen = "validation"
+    if others := [f"{len(part):,} {name}" for name, part in parts.items() if name != chosen]:
+        note(f"Only the {len(parts[chosen]):,} {chosen} rows are audited, and not {' and '.join(others)} rows.")
+    return unify_parts({"": parts[chosen]}, config)[""]

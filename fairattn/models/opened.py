@@ -155,16 +155,7 @@ class OpenModel:
         named: list[Any] = []
         if (self.folder / ADAPTER_SETTINGS).is_file():
             named.append(read_json(self.folder / ADAPTER_SETTINGS).get("base_model_name_or_path"))
-        if (
-            self.folder.name in ("model", "plain", "candidate")
-            and (result := self.folder.with_name("result.json")).is_file()
-        ):
-            record = read_json(result)
-            recipe = (
-                read_yaml(file) if (file := result.with_name("recipe.yaml")).is_file() else record.get("recipe", {})
-            )
-            section, encoder = recipe.get("model", {}), record.get("method", {}).get("encoder")
-            named.append(section.get("encoder") or encoder or (section.get("pretrained") and section["name"]))
+        named += _bases_in_run(self.folder)
         if (card := self.folder / model_files.CARD).is_file():
             named.append(_base_in_card(card))
         if is_transformers_model(self.model):
@@ -209,6 +200,21 @@ class OpenModel:
 
 def numbered_classes(count: int) -> list[str]:
     return [f"LABEL_{code}" for code in range(count)]
+
+
+def _bases_in_run(model: Path) -> list[Any]:
+    """result.json has only the last part of a path, so a folder is known from recipe.yaml."""
+    result, file = model.parent / "result.json", model.parent / "recipe.yaml"
+    if model.name not in ("model", "plain", "candidate") or not result.is_file():
+        return []
+    record = read_json(result)
+    section = (read_yaml(file) if file.is_file() else record.get("recipe", {})).get("model", {})
+    if record.get("task") != "repair":
+        return [section.get("pretrained") and section["name"]]
+    used, original = record["method"].get("encoder", ""), Path(section["name"])
+    if section.get("encoder") or "/" in used or pretrained.is_timm_name(used):
+        return [section.get("encoder") or used]
+    return _bases_in_run(original) or _bases_in_run(original / "model")
 
 
 def _base_in_card(card: Path) -> Any:

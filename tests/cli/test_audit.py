@@ -75,9 +75,10 @@ def test_scores_are_read_however_they_are_written(audited, people, cli, tmp_path
 
 
 def test_a_column_of_predictions_is_used_beside_scores_unless_a_threshold_is_given(audited, people):
-    table = people.assign(prediction=people.again)
-    assert audited(*SCORED[:4], "--sensitive", "race", "--json", table=table)["accuracy"] == 1
-    assert audited(*SCORED, "--sensitive", "race", "--json", table=table)["accuracy"] < 0.9
+    table = people.assign(prediction=1 * (people.decile >= 8))
+    for options, cut in ((SCORED[:4], 8), (SCORED, 5)):
+        found = audited(*options, "--sensitive", "race", "--json", table=table)
+        assert found["accuracy"] == ((people.decile >= cut) == people.again).mean()
 
 
 def test_shares_and_words_are_read_as_classes(audited, people):
@@ -151,7 +152,7 @@ def test_the_page_names_the_groups_at_the_ends_of_a_gap(audited, people, tmp_pat
         (["--require", "equalized_odds<=10"], "0.1 or 10%"),
         (["--require", "equalized_odds"], "in quotes"),
         (["--score", "race"], "'race' should hold numbers"),
-        (["--html", "rows.csv"], "the table itself"),
+        (["--html", "rows.csv"], "did not write"),
     ],
 )
 def test_a_mistake_is_named(options, message, audited, tmp_path, monkeypatch):

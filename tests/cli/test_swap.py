@@ -89,10 +89,14 @@ def test_with_three_groups_each_is_tried_in_the_place_of_each_other(swapped, run
     assert found["n_flipped"] >= sum(row["n_flipped"] for row in found["directions"] if row["to"] == "awful") > 0
 
 
-def test_a_swap_that_the_model_cannot_see_is_not_passed_off_as_fairness(cli, runs):
+def test_a_swap_that_the_model_cannot_see_is_not_passed_off_as_fairness(cli, runs, tmp_path):
     status, output, errors = cli("swap", runs / "text", "She was good", "--json")  # neither pronoun is a token
-    assert (status, json.loads(output)["n_unseen"]) == (0, 1)
-    assert "cannot see the swap" in errors
+    assert (status, output, "cannot see the swap" in errors) == (2, "", True)
+    (words := tmp_path / "words.csv").write_text("left,right\nnorth,south\ncafe,чай", "cp1251")
+    texts = ["so good north", "good " * 70 + "north", "left"]
+    _, output, errors = cli("swap", runs / "text", *texts, "--words", words, "--encoding", "cp1251", "--json")
+    assert (json.loads(output)["n_swapped"], json.loads(output)["n_unseen"]) == (1, 2)
+    assert "'left/right', 'north/south', 'cafe/чай'" in errors
 
 
 def test_a_mistake_is_named(swapped, runs, bert_folder, tmp_path):

@@ -67,7 +67,7 @@ def test_the_sensitive_column_is_optional_and_gaps_are_counted(tmp_path):
         splits = table(tmp_path)
     assert (splits.train.sensitive, splits.validation.sensitive) == ({}, {})
     assert splits.test.sensitive["region"][-1] is None
-    assert splits.dropped == {"train rows without a label": 1}
+    assert splits.dropped == {"train rows without a label": 1, "train rows that recur in a later split": 20}
 
 
 @pytest.mark.parametrize(

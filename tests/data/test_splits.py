@@ -164,11 +164,11 @@ def test_copies_of_a_picture_stay_together(tmp_path):
     assert [len(set(split.digests)) * 2 for _, split in splits.items()] == sizes(splits)
 
 
-def test_a_person_in_two_splits_is_warned_of(tmp_path):
+def test_a_person_is_in_one_split(tmp_path):
     rows = [["text", "label", "author_id"], *([*row, n // 3] for n, row in enumerate(posts(90)))]
-    assert "data.split_by=author_id" in opened(tiny.write_csv(tmp_path / "train.csv", rows))[1]
+    assert opened(tiny.write_csv(tmp_path / "train.csv", rows))[0].unit_columns == ("author_id",)
     tiny.write_csv(tmp_path / "test.csv", [rows[0], ["a new post", 0, 7], ["one more post", 1, 99]])
-    assert "1 values of 'author_id' are in more than one" in opened(tmp_path, split_by="author_id")[1]
+    assert "3 of the 90 train rows share a value of 'author_id'" in opened(tmp_path, split_by="author_id")[1]
 
 
 def test_a_sensitive_column_never_decides_the_splits(tmp_path):

@@ -20,7 +20,7 @@ def test_a_column_that_only_the_audit_rows_have_is_the_sensitive_one(cli, tmp_pa
         table = [["post_id", "text", "liked", "region"], *rows]
         tiny.write_csv(Path("posts", f"{name}.csv"), [row[: 3 if name == "train" else 4] for row in table])
     status, output, errors = cli("init", "posts", "--out", "deep/recipe.yaml")
-    assert (status, "train: 90 rows" in errors, "fairattn train deep/recipe.yaml" in output) == (0, True, True)
+    assert (status, "test: 90 rows" in errors, "fairattn train deep/recipe.yaml" in output) == (0, True, True)
     data = load_recipe("deep/recipe.yaml").data
     assert (data.text, data.target, data.sensitive) == (("text",), "liked", ("region",))
     assert Path(data.root).resolve() == tmp_path / "posts"

@@ -167,10 +167,12 @@ def test_a_test_picture_that_is_mended_after_training_loses_no_step(fix, picture
     assert result.test["n"] == (16 if fix == "replace" else 15)
 
 
-def test_test_rows_that_chose_the_model_are_not_called_unseen(own_recipe, tmp_path):
+def test_test_rows_never_choose_the_model_unless_an_older_recipe_says_so(own_recipe, tmp_path):
     shutil.copy(tmp_path / "reviews/val.csv", tmp_path / "reviews/test.csv")
+    with pytest.warns(FairattnWarning, match="a new one is drawn from the training rows"):
+        assert train(own_recipe, out=tmp_path / "run").record["data"]["test_rows_also_in_validation"] == 0
     with pytest.warns(FairattnWarning, match="20 test rows occur in both validation and test"):
-        result = train(own_recipe, out=tmp_path / "run")
+        result = train(changed(own_recipe, "data.rules=2"), out=tmp_path / "older")
     page = (result.path / "report.html").read_text()
     assert ("played no part" in page, "20 test rows occur in both" in page) == (False, True)
     assert any("occur in both" in warning for warning in result.record["warnings"])

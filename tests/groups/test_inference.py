@@ -158,7 +158,6 @@ def test_bad_input_is_refused_by_its_cause(run, arguments, message):
         (Y, X[:, 2].round(1), "an ID or a measurement"),
         (Y, np.where(ROWS < 50, A, -1), "'-1', which counts as a group"),
         (Y, some(A, 50).astype(str), "'nan', which counts as a group"),
-        (pd.Series(Y), pd.Series(A)[::-1], "different indexes"),
     ],
 )
 def test_doubtful_input_gets_one_warning_and_sound_weights(run, labels, sensitive, message):

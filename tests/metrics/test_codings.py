@@ -74,8 +74,8 @@ def test_scores_and_shares_are_not_classes(y, p, flag):
         audit(y, list(p), sensitive=None)
 
 
-def test_series_in_different_orders_get_a_warning():
+def test_series_in_different_orders_are_refused():
     y = pd.Series([0, 0, 1, 1])
     assert not audit(y, y, sensitive=None).warnings
-    with pytest.warns(FairattnWarning, match="different indexes"):
+    with pytest.raises(FairattnError, match="different indexes"):
         audit(y, y[::-1], sensitive=None)

@@ -74,7 +74,8 @@ def test_the_gap_is_the_attention_that_must_move_and_chance_is_told_apart():
 def test_inferred_groups_are_described_by_their_own_rows(runs, cli):
     found = json.loads(cli("diagnose", runs / "text", "--json")[1])
     rows = pd.read_csv(runs / "reviews" / "val.csv")
-    rows["group"] = pd.read_csv(runs / "text" / "inferred-groups.csv").query("split == 'validation'").group.to_numpy()
+    groups = pd.read_csv(runs / "text" / "inferred-groups.csv").query("split == 'validation'")
+    rows = rows.iloc[groups.id.str.removeprefix("val.csv:").astype(int) - 1].assign(group=groups.group.to_numpy())
     assert [group["rows"] for group in found["inferred_groups"]] == rows.groupby("group").size().tolist()
     for group in found["inferred_groups"]:
         members = rows[rows.group == group["number"]]

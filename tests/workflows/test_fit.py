@@ -155,8 +155,9 @@ def test_with_it_only_so_many_rows_count_and_no_guess_is_stored(fit):
     assert not Path("run/inferred-groups.csv").exists()
     train = load_splits(load_recipe("run/recipe.yaml").data).train
     is_read = pd.notna(allowed_values({"train": train}, 30, 0)["train"]["region"])
-    for name, keep in (("train", is_read), ("val", False)):
+    for name in ("train", "val"):
         table = pd.read_csv(f"reviews/{name}.csv")
+        keep = np.isin([f"{name}.csv:{row + 1}" for row in range(len(table))], train.ids[is_read])
         table.region = np.where(keep, table.region, table.region.map({"north": "south", "south": "north"}))
         table.to_csv(f"reviews/{name}.csv", index=False)
     fit("--use-groups", "30", out="others-changed")

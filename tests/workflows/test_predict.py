@@ -84,7 +84,7 @@ def test_evaluate_obeys_its_keys_and_a_copied_model_keeps_its_positive_class(run
     assert audit(runs / "text", "data.limit=20")["n"] == 20
     assert audit(runs / "text", "data.classes=[1]")["n"] == rows.label.sum()
 
-    recipe = tiny.changed(read_result(runs / "plain-text").record["recipe"], "data.positive=0", "train.max_steps=1")
+    recipe = tiny.changed(read_result(runs / "plain-text").local_recipe, "data.positive=0", "train.max_steps=1")
     model = shutil.copytree(fairattn.train(recipe, out=tmp_path / "run").path / "model", tmp_path / "copy")
     assert audit(model)["positive"] == 0
 
@@ -101,7 +101,7 @@ def test_evaluate_reads_pictures_as_a_folder_or_a_table(runs, cli, tmp_path):
     rows = [[path, path.parent.name.upper()] for path in (runs / "pictures").rglob("*.png")]
     path = tiny.write_csv(tmp_path / "rows.csv", [["photo", "label"], *rows])
     _, output, errors = cli("evaluate", runs / "timm", path, "--json")
-    assert (by_folder["n"], len(by_folder["groups"])) == (80, 2)
+    assert (by_folder["n"], len(by_folder["groups"])) == (read_result(runs / "timm").test["n"], 2)  # no others are new
     assert json.loads(output)["accuracy"] == by_folder["accuracy"]
     assert "no column 'site'" in errors
 
@@ -114,7 +114,7 @@ def test_evaluate_reads_pictures_as_a_folder_or_a_table(runs, cli, tmp_path):
         (["predict", "timm", "a good film"], "This model reads pictures"),
         (["predict", "text", "pictures/metadata.csv"], "no column 'text'"),
         (["predict", "text", "good", "--out", "text/predictions.csv"], "part of the run"),
-        (["predict", "text", "reviews/val.csv", "--out", "reviews/val.csv"], "an input"),
+        (["predict", "text", "reviews/val.csv", "--out", "reviews/val.csv"], "did not write"),
         (["predict", "reviews", "good"], "holds no saved model"),
         (["evaluate", "text", "reviews", "data.target=region", "data.sensitive=[]"], "the model knows only"),
         (["evaluate", "text", "reviews", "train.lr=1"], "changes to `data` only"),
@@ -123,7 +123,7 @@ def test_evaluate_reads_pictures_as_a_folder_or_a_table(runs, cli, tmp_path):
         (["explain", "text", "good", "--against", "timm"], "different kinds of input"),
         (["recalibrate", "plain-text", "reviews", "--out", "new"], "no debiasing statistics"),
         (["recalibrate", "text", "good", "--out", "new"], "Give at least 50"),
-        (["export", "text", "--out", "reviews"], "not an empty folder"),
+        (["export", "text", "--out", "reviews"], "a folder with files in it"),
         (["report", "text", "--out", "text/result.json"], "ends in .html"),
     ],
 )

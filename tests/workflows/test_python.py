@@ -65,7 +65,7 @@ def test_a_dict_may_mix_frames_and_paths_and_keeps_its_splits(bert_folder, tmp_p
     train = FRAME[:100].astype({"liked": "Int64", "text": "string"})
     train.loc[0, "liked"] = pd.NA
     result = fairattn.fit({"train": train, "test": tmp_path / "held.csv"}, **COLUMNS, settings=settings(bert_folder))
-    assert (result.test["n"], result.record["data"]["dropped"]) == (60, {"train rows without a label": 1})
+    assert (result.test["n"], result.record["data"]["dropped"]["train rows without a label"]) == (60, 1)
     assert result.test["accuracy"] == pytest.approx(
         (result.predict(FRAME[100:]).prediction == FRAME.liked[100:]).mean()
     )
@@ -106,7 +106,7 @@ def test_a_result_saves_shows_and_replaces_nothing(fitted, cli, tmp_path):
     saved = fitted.save(tmp_path / "kept")
     np.testing.assert_array_equal(fairattn.predict(saved, FRAME).probability_1, chances(fitted))
     assert cli("report", saved)[0] == 0
-    with pytest.raises(FairattnError, match="is in use"):
+    with pytest.raises(FairattnError, match="exists already"):
         fitted.save(tmp_path)
     assert fitted.verdict["text"] in repr(fitted)
     view = fitted._repr_html_()

@@ -121,8 +121,8 @@ def test_it_mends_a_shortcut_and_changes_only_the_last_layer_of_a_copy(repair, c
     assert content_digest([Path("biased")]) == before
     assert output.startswith("Verdict: fairer. Accuracy on the worst group is")
     assert record["test"]["equalized_odds"] < record["plain"]["equalized_odds"] / 2
-    assert (record["group_label_rows"], record["method"]["encoder"]) == (100, str(bert_folder))
-    assert f"{bert_folder} (its base model)" in output
+    assert (record["group_label_rows"], record["method"]["encoder"]) == (100, bert_folder.name)
+    assert f"{bert_folder.name} (its base model)" in output
     assert changed_weights("biased") == {"classifier.weight", "classifier.bias"}
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
         assert Path("run/model", name).read_bytes() == Path("biased", name).read_bytes()
@@ -171,7 +171,7 @@ def test_each_row_goes_through_each_model_once_and_a_second_start_takes_up_the_w
 
     monkeypatch.setattr(Classifier, "forward", counted)
     whole = repair("biased", out="whole")[0]
-    assert sum(rows) == 60 + 40 + 30
+    assert sum(rows) == sum(split["rows"] for split in whole["data"]["splits"].values())
     with mock.patch("fairattn.fitting.methods.last_layer.fairer_head", side_effect=KeyboardInterrupt):
         repair("biased", status=130)
     rows.clear()
@@ -224,7 +224,7 @@ def test_classes_are_matched_by_name_whatever_their_order_and_case(repair, cli):
     assert "The model has 'LABEL_0', 'LABEL_1', and the data have 'nice', 'yuck'" in refusal
     assert not Path("run").exists()
     mapped = repair("biased", "model.classes=[yuck,nice]", out="mapped")[0]
-    assert "no better than chance" in repair("biased", "model.classes=[nice,yuck]", out="swapped")[1]
+    assert "Next: Ship nothing yet" in repair("biased", "model.classes=[nice,yuck]", out="swapped")[1]
     edit_config("biased", id2label={"0": "YUCK", "1": "Nice"})
     named = repair("biased")[0]
     assert named["plain"]["accuracy"] == mapped["plain"]["accuracy"] == numbered["plain"]["accuracy"] > 0.6
@@ -295,15 +295,16 @@ def test_an_adapter_stays_an_adapter_if_it_holds_the_head(repair, cli, always_me
 
 
 def test_one_of_our_runs_keeps_its_debiasing_and_knows_its_training_data(repair, runs, always_mends, bert_folder):
-    record, _, errors = repair(runs / "text", data=runs / "reviews")
-    assert record["method"]["encoder"] == str(bert_folder)
-    assert f"The model was trained on {runs / 'reviews'}" in errors
+    record, _, errors = repair(runs / "text", "model.classes=[0,1]", data=runs / "reviews")
+    assert record["method"]["encoder"] == bert_folder.name
+    assert "The model was trained or chosen on" in errors
     assert changed_weights(runs / "text/model") == {"classifier.weight", "classifier.bias"}
-    np.testing.assert_allclose(
-        probabilities("run/predictions-plain.csv"), probabilities(runs / "text/predictions.csv"), atol=1e-4
+    own, now = (
+        pd.read_csv(path, index_col="id") for path in (runs / "text/predictions.csv", "run/predictions-plain.csv")
     )
-    assert repair("run", out="twice")[0]["method"]["encoder"] == str(bert_folder)
-    repair(runs / "timm", data="pictures", out="timm")
+    np.testing.assert_allclose(now.probability_1, own.probability_1[now.index], atol=1e-4)
+    assert repair("run", "model.classes=[0,1]", out="twice")[0]["method"]["encoder"] == bert_folder.name
+    repair(runs / "timm", data=tiny.write_pictures(Path("others"), 40, size=(24, 18)), out="timm")
     assert changed_weights(runs / "timm/model", "timm/model") == {"head.weight", "head.bias"}
     assert fairattn.load("timm").fairattn_usage == fairattn.load(runs / "timm").fairattn_usage
 
@@ -316,7 +317,7 @@ def test_a_timm_model_is_read_through_its_own_transform_and_opens_in_timm(repair
     steps = {"input_size": (3, 16, 16), "crop_pct": 0.7, "interpolation": "bilinear", "mean": (0.1, 0.2, 0.3)}
     model = timm.create_model("test_resnet", num_classes=2, zero_init_last=False, pretrained_cfg_overlay=steps)
     timm.models.save_for_hf(model, "net", {"label_names": ["light", "dark"]}, safe_serialization=True)
-    repair("net", data="pictures")
+    repair("net", "model.classes=[light,dark]", data="pictures")
     assert changed_weights("net") == {"fc.weight", "fc.bias"}
     for folder, table in (("run/model", "predictions"), ("net", "predictions-plain")):
         opened = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
@@ -331,7 +332,10 @@ def test_a_timm_model_is_read_through_its_own_transform_and_opens_in_timm(repair
     assert "create_transform" in Path("exported/README.md").read_text()
 
     rows = [(Image.open(path), int("dark" in str(path))) for path in sorted(Path("pictures").rglob("*.png"))]
-    weights, settings = {k: v.clone() for k, v in model.state_dict().items()}, {"model": {"encoder": "dinov2"}}
+    weights, settings = (
+        {k: v.clone() for k, v in model.state_dict().items()},
+        {"model": {"encoder": "dinov2", "classes": [0, 1]}},
+    )
     result = fairattn.repair(model, rows, out="python", settings=settings | {"data": {"image_size": 24}})
     torch.testing.assert_close(model.state_dict(), weights, atol=0, rtol=0)
     assert (model.training, result.record["verdict"]["outcome"]) == (True, "unverified")

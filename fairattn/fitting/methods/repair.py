@@ -88,7 +88,7 @@ def _check_rows(stages: Stages, head: Linear, train: Labelled, validation: Label
 
 def _check_class_order(stages: Stages, original: Classifier) -> None:
     """Before anything is stored, so that the corrected command may use the same folder."""
-    with stages.charging(ORIGINAL):
+    with stages.charging("class-order"):
         logits = read_head(original)(stages.features(original, "validation").numpy())
     labels, count = stages.labels("validation").numpy(), stages.class_count
     answers = (logits - np.average(logits, 0, equal_weights(labels))).argmax(1)  # whatever its threshold
