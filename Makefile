@@ -9,7 +9,7 @@ BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-ddb a
 module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION
 
-.PHONY: install demo test test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
+.PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
 .PHONY: promises false-alarms hatecheck audit-speed repair attention attention-lora
 
 $(READY): pyproject.toml constraints.txt
@@ -24,6 +24,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-quick: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(addprefix tests/,attention cost data fitting groups metrics cli/test_audit.py)
 
 test-gpu: $(READY)
 	$(BIN)/pytest tests/devices/checks.py

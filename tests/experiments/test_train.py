@@ -143,7 +143,7 @@ def test_a_failed_start_is_named_and_leaves_nothing_behind(overrides, message, t
 def test_without_any_sensitive_column_the_result_says_what_it_lacks(text_recipe, tmp_path):
     path = tmp_path / "reviews" / "test.csv"
     tiny.write_csv(path, list(csv.reader((tmp_path / "reviews" / "train.csv").read_text().splitlines()))[:21])
-    with pytest.warns(FairattnWarning, match="20 test rows occur in both"):
+    with pytest.warns(FairattnWarning, match="train rows are copies or near copies"):
         result = train(changed(text_recipe, "data.sensitive=[]", "method.name=xrm"), out=tmp_path / "run")
     assert result.test["worst_group_accuracy"] is None
     page = (result.path / "report.html").read_text()
