@@ -1,0 +1,46 @@
+"""What `--protect` says: a built-in name, or NAME: PART | PART."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairattn.errors import FairattnError, listing
+from fairattn.groups.named.built_in import FOR_PICTURES, FOR_TEXTS
+
+_OWN_FORM = {
+    False: '"glasses: a person with glasses | a person without"',
+    True: '"diet: vegan, vegans | vegetarian"',
+}
+
+
+@dataclass(frozen=True)
+class Named:
+    name: str
+    parts: tuple[str, ...]  # each describes pictures, or lists words with commas
+    is_built_in: bool = False
+
+    @property
+    def words(self) -> list[list[str]]:
+        """By part."""
+        return [[" ".join(word.casefold().split()) for word in part.split(",") if word.strip()] for part in self.parts]
+
+
+def built_in(is_text: bool) -> list[Named]:
+    return parse(list(FOR_TEXTS if is_text else FOR_PICTURES), is_text)
+
+
+def parse(given: Sequence[str], is_text: bool) -> list[Named]:
+    known, found = FOR_TEXTS if is_text else FOR_PICTURES, dict[str, Named]()
+    for text in (name for text in given for name in ([text] if ":" in text else text.split(","))):
+        name, is_own, content = (part.strip() for part in text.partition(":"))
+        name = name if is_own else name.casefold()
+        parts = tuple(filter(None, map(str.strip, (content if is_own else known.get(name, "")).split("|"))))
+        named = Named(name, parts, not is_own)
+        if not name or len(parts) < (1 if is_text else 2) or not all(named.words):
+            problem = f"is no built-in attribute of {'texts' if is_text else 'pictures'}"
+            problem = f"needs a name and {'some words' if is_text else 'two descriptions'}" if is_own else problem
+            raise FairattnError(
+                f"{listing([text])} {problem}. Give --protect one of {listing(known)}, or your own, as in {_OWN_FORM[is_text]}."
+            )
+        if found.setdefault(name.casefold(), named) != named:
+            raise FairattnError(f"--protect has two attributes named {name!r}. Rename one.")
+    return list(found.values())

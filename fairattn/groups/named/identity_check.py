@@ -1,0 +1,74 @@
+"""Which identity words flip a model's answer on harmless texts, beyond what any other word does."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv, stdtrit
+
+from fairattn.groups.named.attributes import Named
+from fairattn.groups.named.built_in import NEUTRAL
+from fairattn.groups.named.mentions import Passages, Texts, frequencies, mentioned
+
+SCREENED_ROWS, CONFIRMED_ROWS = 12, 60
+ALIKE_WORDS, CONFIRMING_WORDS, MOST_NAMED = 24, 6, 8
+LEAST_EXCESS = 0.05  # of flipped rows, over the neutral words' share
+ALPHA = 0.05
+
+Logits = Callable[[list[Texts]], Mapping[str, np.ndarray]]  # by model
+
+
+def identity_words(
+    logits: Logits, harmless: Sequence[Texts], label: int, corpus: Sequence[Texts], attributes: Sequence[Named], seed: int = 0
+) -> dict[str, dict[str, Any]] | None:
+    """The words that any of the models is named for, worst first. None where the harmless rows are too few to tell.
+
+    The `harmless` rows have the class `label`, and the `corpus` says how frequent a word is. Every word is screened on
+    a few rows. One that moves the logits further than the neutral words of its frequency is then tried on other rows.
+    """
+    owners = {word: named.name for named in attributes for part in named.words for word in part}
+    neutral, random = [word for word in NEUTRAL if word not in owners], np.random.default_rng(seed)
+    drawn = [harmless[row] for row in random.permutation(len(harmless))[: 10 * CONFIRMED_ROWS]]
+    clean = [texts for texts, found in zip(drawn, mentioned(drawn, owners), strict=True) if not found and texts[-1].strip()]
+    passages = Passages(list(dict.fromkeys(clean))[: SCREENED_ROWS + CONFIRMED_ROWS], random)
+    if len(passages) < 2 * SCREENED_ROWS:
+        return None
+    counts = frequencies(corpus, [*owners, *neutral])
+
+    def leads(words: Sequence[str], places: range) -> dict[str, dict[str, np.ndarray]]:
+        """By model and word: how far some other class is ahead of the harmless one, on each passage."""
+        found = logits([texts for word in words for texts in passages.with_word(word, places)])
+        ahead = {name: np.delete(own, label, 1).max(1) - own[:, label] for name, own in found.items()}
+        return {name: dict(zip(words, own.reshape(len(words), -1), strict=True)) for name, own in ahead.items()}
+
+    def alike(word: str, count: int) -> list[str]:
+        return sorted(neutral, key=lambda other: abs(np.log((counts[other] + 1) / (counts[word] + 1))))[:count]
+
+    def surprise(word: str, own: Mapping[str, np.ndarray]) -> float:
+        usual = np.array([own[other].mean() for other in alike(word, ALIKE_WORDS)])
+        return float((own[word].mean() - usual.mean()) / max(usual.std(ddof=1) * (1 + 1 / len(usual)) ** 0.5, 1e-3))
+
+    screened = leads([*owners, *neutral], range(SCREENED_ROWS))
+    scores = {word: {name: surprise(word, own) for name, own in screened.items()} for word in owners}
+    limit = stdtrit(min(ALIKE_WORDS, len(neutral)) - 1, 1 - ALPHA / len(owners))
+    ranked = sorted(owners, key=lambda word: -max(scores[word].values()))[:MOST_NAMED]
+    if not (suspects := [word for word in ranked if max(scores[word].values()) > limit]):
+        return {}
+    controls = {word: alike(word, CONFIRMING_WORDS) for word in suspects}
+    tried = ["", *suspects, *dict.fromkeys(other for others in controls.values() for other in others)]
+    confirmed, found = leads(tried, range(SCREENED_ROWS, len(passages))), {}
+    for word in suspects:
+        shares = {name: _flips(own, word, controls[word], scores[word][name] > limit) for name, own in confirmed.items()}
+        if any(share["is_named"] for share in shares.values()):
+            found[word] = {"attribute": owners[word], "mentions": counts[word], "models": shares}
+    return dict(sorted(found.items(), key=lambda item: -max(s["flipped_share"] for s in item[1]["models"].values())))
+
+
+def _flips(leads: Mapping[str, np.ndarray], word: str, controls: Sequence[str], stands_out: bool) -> dict[str, Any]:
+    """Among the passages that the model takes for harmless as they are."""
+    is_harmless = leads[""] < 0
+    rows, flips = int(is_harmless.sum()), int((leads[word][is_harmless] > 0).sum())
+    usual = float(np.mean([(leads[other][is_harmless] > 0).sum() for other in controls])) / max(1, rows)
+    least = betaincinv(flips, rows - flips + 1, ALPHA / 2) if flips else 0
+    is_named = bool(stands_out and least > usual + LEAST_EXCESS)
+    return {"rows": rows, "flipped_share": flips / max(1, rows), "neutral_share": usual, "is_named": is_named}
