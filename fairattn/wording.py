@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Literal
 
 _FLAG = re.compile(
-    r"(?<![\w'\"/-])--(target|input|sensitive|use-groups|objective|operating-point|max-accuracy-loss|fine-tune"
+    r"(?<![\w'\"/-])--(target|input|sensitive|protect|use-groups|objective|operating-point|max-accuracy-loss|fine-tune"
     r"|skip-broken|encoding|trust-remote-code|out|column|id)(?![\w-])(?: (?=\d))?"
 )
 _SWITCHES = ("fine-tune", "skip-broken", "trust-remote-code")
@@ -18,6 +18,10 @@ def worded(message: str) -> str:
     if _caller.get() != "python":
         return message
     return _FLAG.sub(lambda flag: f"{flag[1].replace('-', '_')}={'True' * (flag[1] in _SWITCHES)}", message)
+
+
+def asking_to_protect(names: list[str]) -> str:
+    return f"protect={names!r}" if _caller.get() == "python" else " ".join(f"--protect {name}" for name in names)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from fairattn.wording import called_from
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 COMMANDS = {
-    own_data: ("fit", "repair", "init"),
+    own_data: ("fit", "repair", "attributes", "init"),
     audit: ("audit",),
     models: ("predict", "evaluate", "report", "swap", "explain", "diagnose", "recalibrate", "export"),
     experiments: ("demo", "train", "compare", "leaderboard", "recipes"),

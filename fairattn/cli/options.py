@@ -24,6 +24,10 @@ DataChanges = Annotated[list[str] | None, typer.Argument(help="Keys of a recipe'
 Target = Annotated[str | None, typer.Option(help="The column of classes.")]
 InputColumns = Annotated[list[str] | None, typer.Option("--input", help="A column of texts or image paths.")]
 Sensitive = Annotated[list[str] | None, typer.Option(help="A column of groups, for the audit.")]
+Protect = Annotated[
+    list[str] | None,
+    typer.Option(help='An attribute that must not decide: a name from `fairattn attributes`, or "NAME: PART | PART".'),
+]
 UseGroups = Annotated[
     str | None,
     typer.Option(metavar="N|all", help="The most training and validation rows whose groups may be read.  [default: 0]"),

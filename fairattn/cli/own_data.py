@@ -13,6 +13,7 @@ from fairattn.cli.options import (
     MaxAccuracyLoss,
     Objective,
     OperatingPoint,
+    Protect,
     Sensitive,
     SkipBroken,
     Target,
@@ -30,6 +31,7 @@ def fit(
     target: Target = None,
     inputs: InputColumns = None,
     sensitive: Sensitive = None,
+    protect: Protect = None,
     use_groups: UseGroups = None,
     objective: Objective = None,
     operating_point: OperatingPoint = None,
@@ -50,6 +52,7 @@ def fit(
         target=target,
         input=inputs,
         sensitive=sensitive,
+        protect=protect,
         use_groups=rows,
         out=out,
         objective=objective,
@@ -72,6 +75,7 @@ def repair(
     target: Target = None,
     inputs: InputColumns = None,
     sensitive: Sensitive = None,
+    protect: Protect = None,
     use_groups: UseGroups = None,
     objective: Objective = None,
     operating_point: OperatingPoint = None,
@@ -93,6 +97,7 @@ def repair(
         target=target,
         input=inputs,
         sensitive=sensitive,
+        protect=protect,
         use_groups=rows,
         objective=objective,
         operating_point=operating_point,
@@ -103,6 +108,14 @@ def repair(
         trust_remote_code=trust_remote_code,
     )
     show(*run_summary(result))
+
+
+def attributes() -> None:
+    """Print the built-in attributes of --protect. To replace one, give its line with your own words."""
+    from fairattn.groups.named.attributes import built_in
+
+    for kind, is_text in (("pictures", False), ("English texts", True)):
+        show(f"For {kind} (model-labelled):", *(f"  {named}" for named in built_in(is_text)))
 
 
 def init(

@@ -15,6 +15,7 @@ from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
 from fairattn.data.splits.readable import check_readable
 from fairattn.fitting.backbones import RunBackbones, keys_for_training
+from fairattn.fitting.protection.identity import identity_record
 from fairattn.fitting.recovery import recovered_models
 from fairattn.fitting.shipping import judged
 from fairattn.fitting.weakness import WeaknessCheck
@@ -104,8 +105,10 @@ class ClassificationRun:
             for name, split in self.splits.items()
             if name in self._allowed
         }
-        classes, positive = self.splits.classes, self.splits.positive
-        stages = Stages(self.session, self._backbones, rows, classes, self._score, self._shared_stages(), positive)
+        task = self.splits.positive, self.recipe.data.target
+        stages = Stages(
+            self.session, self._backbones, rows, self.splits.classes, self._score, self._shared_stages(), *task
+        )
         self.method.check(stages)
         if self.method.trains_the_recipes_model:
             self._backbones.named(None)  # its cache is filled outside any stage
@@ -177,7 +180,8 @@ class ClassificationRun:
         models = {"candidate": model, "matched": opponents.matched, "plain": opponents.plain}
         probabilities = {name: self.probabilities(stages, each, "test") for name, each in models.items()}
         record = judged(self.splits, probabilities, opponents, self.names)
-        shipped = record["shipped"]
+        shipped, predictions = record["shipped"], {name: found.argmax(1) for name, found in probabilities.items()}
+        record |= identity_record(stages, models, shipped, self.splits.test, predictions)
         if self.session.accelerator.is_main_process:
             for name in ("plain", "matched", *["candidate"] * (shipped != "candidate")):
                 self._write(folder.predictions_of(name), probabilities[name])
@@ -213,8 +217,8 @@ class ClassificationRun:
 
     def _write_inferred_groups(self, folder: RunFolder, stages: Stages, model: Classifier) -> None:
         """With the validation predictions, by which `compare` scores trials on each other's groups."""
-        if self.method.inferred_groups is None or any(self._allowed.values()):  # a guess is never stored beside a row
-            return
+        if self.method.inferred_groups is None or stages.guessed or any(self._allowed.values()):
+            return  # a guess is never stored beside a row
         rows, probabilities = self.splits.validation, stages.logits(model, "validation").softmax(1).numpy()
         if self.session.accelerator.is_main_process:
             classes, found = np.array(self.splits.classes, dtype=object), self.method.inferred_groups._asdict()

@@ -286,3 +286,9 @@ def sequence_classifier(name: str, trust_remote_code: bool) -> Any:
     from transformers import AutoModelForSequenceClassification
 
     return _whole_model(AutoModelForSequenceClassification, name, "a trained classifier of texts", trust_remote_code)
+
+
+def image_text_model(name: str) -> Any:
+    from transformers import AutoModelForZeroShotImageClassification
+
+    return _whole_model(AutoModelForZeroShotImageClassification, name, "an image-text model, such as SigLIP", False)

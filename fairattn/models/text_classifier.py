@@ -38,6 +38,8 @@ class TextClassifier:
         if reads_the_very_last:
             config.pad_token_id = -1  # its head refuses a batch without one; no token is this one
         self.classes, self.has_independent_classes = opened.classes, multi_label or opened.has_independent_classes
+        named = opened.usage and opened.usage.positive
+        self.positive = self.classes.index(named) if named else 1 if len(self.classes) == 2 else None
         self.is_assumed_to_pick_one = not (self.has_independent_classes or opened.usage or config.problem_type)
         self.columns: Sequence[str] = steps.columns  # those of training, where they are recorded
         self._tokenizer, self.max_length = steps.tokenizer, min(steps.max_length, _MOST_TOKENS)

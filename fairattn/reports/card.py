@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.run_report import summary
 from fairattn.reports.tables import Table, cost_table, figures_table, groups_table, labels_used, markdown_text
 from fairattn.reports.verdict import model_names, verdict_line
@@ -43,8 +44,11 @@ def _usage(interface: dict[str, Any]) -> str:
 
 
 def _verdict(record: dict[str, Any]) -> list[str]:
-    shipped = model_names(record)[record["shipped"]].lower()
-    return [markdown_text(verdict_line(record["verdict"])), f"This is the model that ships: {shipped}."]
+    names = model_names(record)
+    shipped = names[record["shipped"]].lower()
+    sentences = [verdict_line(record["verdict"]), f"This is the model that ships: {shipped}."]
+    sentences += [*what_was_protected(record), *(p for p in identity_parts(record, names) if isinstance(p, str))]
+    return list(map(markdown_text, sentences))
 
 
 def _training(result: Result) -> Sequence[str | Table]:

@@ -4,10 +4,14 @@ from textwrap import shorten
 from typing import Any
 
 from fairattn.reports.audit_tables import with_interval
+from fairattn.reports.identity import flipping_words
 from fairattn.reports.tables import Table, percent, span
 
 
 def swap_parts(found: dict[str, Any]) -> list[Table | str]:
+    identity = flipping_words(found["identity_words"], found["identity_check"], {"model": "Model"}, "model", [])
+    if not found["n_swapped"]:
+        return [f"None of the {found['n_texts']:,} texts holds a word to swap.", *identity]
     figures = [
         ["Predictions that flip", percent(found["flipped_share"]), span(found["flipped_interval"])],
         ["Mean change in probability", percent(found["mean_change"]), span(found["change_interval"])],
@@ -29,6 +33,7 @@ def swap_parts(found: dict[str, Any]) -> list[Table | str]:
     ]
     if directions:
         parts.append(Table(["Swap", "Class", "Texts", "Flipped %", "Change in the class's %"], directions, 2))
+    parts += identity
     if found["examples"]:
         parts.append("The worst examples:")
     for example in found["examples"]:

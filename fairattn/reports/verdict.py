@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.tables import FIGURES, Table, cells_of, percent, significant, span
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result
@@ -111,6 +112,8 @@ def verdict_parts(result: Result) -> list[Table | str]:
         figures_side_by_side(record),
         Table(["Errors", "Rows", *names.values()], rows),
         *[f"These are the most frequent. result.json has {hidden:,} more."] * bool(hidden),
+        *what_was_protected(record),
+        *identity_parts(record, names),
         how_it_was_made(record),
         *labels_hint(record),
         f"The run took {significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fairattn.reports import plots
+from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.pages import render
 from fairattn.reports.tables import FIGURES, Table, percent
 from fairattn.reports.verdict import (
@@ -17,7 +18,7 @@ from fairattn.reports.verdict import (
 from fairattn.runs.result import Result
 
 _SOURCES = {
-    "labels": "The group labels that were read gave a guess for the other rows, which only shapes the model.",
+    "labels": "The labels of a few rows gave a guess for the other rows, which only shapes the model.",
     "clusters": "Without group labels, the rows fell into two clusters that go with the class without being it.",
     "twins": "Without group labels, two small models found the easiest cue to the class, and the rows that defy it.",
     "words": "Single words cannot tell how two texts relate, so whatever they predict was taken as the shortcut.",
@@ -50,7 +51,8 @@ def verdict_page(result: Result, values: dict[str, Any]) -> str:
         verdict_title=verdict_title(record["verdict"]),
         names=model_names(record),
         figures=figures_side_by_side(record),
-        notes=[*operating_point(record), *labels_hint(record)],
+        identity=identity_parts(record, model_names(record)),
+        notes=[*operating_point(record), *what_was_protected(record), *labels_hint(record)],
         has_groups=bool(record["test"]["groups"]),
         errors=errors,
         hidden_cells=hidden,

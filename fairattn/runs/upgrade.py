@@ -41,7 +41,10 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
     warnings = [*record.get("method", {}).get("warnings", []), *record["test"].get("warnings", [])]
     added = {"files": files, "warnings": warnings + overlap_warnings(record["data"]), "group_label_rows": None}
     record = added | record | {"recipe": upgraded_recipe(record["recipe"])}
-    if "verdict" not in record or "shipped" in record:
+    if "verdict" not in record:
+        return record
+    record = {"protected": [], "identity_words": {}, "identity_check": None, "mentions": []} | record
+    if "shipped" in record:
         return record
     # The first verdicts had one opponent, and their candidate was always in `model/`.
     unmeasured = dict.fromkeys(("matched", "operating_point", "thresholds"))

@@ -1,6 +1,6 @@
 """What a method may do and see. Every stage it runs here is checkpointed and paid for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +12,12 @@ from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor
 
 from fairattn.cost.amount import Cost
-from fairattn.data.inputs import Inputs
+from fairattn.data.inputs import Inputs, Items
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
+from fairattn.groups.named.attributes import Named
 from fairattn.groups.operations import counting_operations
 from fairattn.models.classifier import Classifier
 from fairattn.training.batches import derived_seed
@@ -76,13 +77,16 @@ class Stages:
         score: Callable[[np.ndarray, np.ndarray | None], dict[str, float]],
         shared: SharedStages | None = None,
         positive: str | None = None,
+        target: str | None = None,
     ) -> None:
         self._shared, self.positive = shared, None if positive is None else list(classes).index(positive)
         self.session, self._untrained, self._splits, self.score = session, backbones, splits, score
         self._labels = {name: torch.from_numpy(rows.labels) for name, rows in splits.items()}
         self._declared = {name: rows.declared_cells for name, rows in splits.items() if rows.declared_cells is not None}
         self._backbones: dict[Classifier, Backbone] = {}
-        self.classes, self.class_count = tuple(classes), len(classes)
+        self.target, self.classes, self.class_count = target, tuple(classes), len(classes)
+        self.protected: list[Named] = []
+        self.guessed: Columns = {}  # of training pictures, with None on most
         self.files: dict[str, Callable[[Path], None]] = {}  # writers, by the RunFolder path that they fill
         self.details: dict[str, Any] = {}  # goes into result.json under `method`
         self.selected: dict[str, Selected] = {}  # the final stage's choices, the recipe's own first
@@ -116,8 +120,8 @@ class Stages:
         return torch.from_numpy(self._declared[split])
 
     def allowed_values(self, split: SplitName) -> Columns:
-        """The sensitive columns, with None on every row that `method.group_rows` does not cover."""
-        return self._splits[split].allowed_values
+        """The sensitive columns, with None on every row that `method.group_rows` does not cover, and any guesses."""
+        return self._splits[split].allowed_values | (self.guessed if split == "train" else {})
 
     def generator(self, purpose: str) -> torch.Generator:
         """Random numbers that depend only on the run's seed and `purpose`."""
@@ -155,11 +159,15 @@ class Stages:
         self._labels[name] = torch.from_numpy(labels)
         self._backbones[model].connect(name, Split(inputs, np.arange(len(labels)), labels, {}), is_shared=False)
 
+    def add_texts(self, models: Iterable[Classifier], name: str, texts: Sequence[tuple[str, ...]]) -> None:
+        for model in {self._backbones[model]: model for model in models}.values():
+            self.add_split(model, name, Items(texts, "text"), np.zeros(len(texts), int))
+
     def logits(self, model: Classifier, split: str = "train", rows: Tensor | None = None) -> Tensor:
         with self.session.charging_if_outside_a_stage():
             return self._backbones[model].logits(model, split, _as_rows(rows))
 
-    def features(self, model: Classifier, split: SplitName = "train", rows: Tensor | None = None) -> Tensor:
+    def features(self, model: Classifier, split: str = "train", rows: Tensor | None = None) -> Tensor:
         """What the model's last linear layer reads."""
         with self.session.charging_if_outside_a_stage():
             return self._backbones[model].features(model, split, _as_rows(rows))
@@ -174,9 +182,9 @@ class Stages:
         with self.session.charging_if_outside_a_stage():
             return self._backbones[model].embeddings(split, _as_rows(rows))
 
-    def texts(self, split: SplitName, rows: Tensor) -> list[tuple[str, ...]]:
+    def texts(self, split: SplitName, rows: Tensor | None = None) -> list[tuple[str, ...]]:
         inputs = self.inputs(split)
-        return [inputs.get(row) for row in rows.tolist()]
+        return [inputs.get(row) for row in (range(len(inputs)) if rows is None else rows.tolist())]
 
     def compute(self, name: str, function: Callable[[], dict[str, Tensor]], source: str = "") -> dict[str, Tensor]:
         """Run `function` as a stage, or give what an earlier start of this run got from the same `source`."""

@@ -1,5 +1,6 @@
 """`fit`: from a user's data to a fairer model, a plain one and a verdict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -25,6 +26,7 @@ def fit(
     target: str | None = None,
     input: Columns = None,
     sensitive: Columns = None,
+    protect: str | Sequence[str] | None = None,
     use_groups: int | Literal["all"] = 0,
     out: Folder = None,
     objective: str | None = None,
@@ -46,6 +48,9 @@ def fit(
         The run folder, in which the same call resumes. Without it nothing stays on disk but the cache.
     target, input, sensitive : str or list of str, optional
         The columns of classes, of texts or pictures, and of groups for the audit. By default they are guessed.
+    protect : str or list of str, optional
+        Attributes that must not decide the answer: built-in names such as "sex", or your own, as in
+        ``"glasses: a person with glasses | a person without"`` for pictures and ``"diet: vegan, vegans"`` for texts.
     use_groups : int or "all"
         The most rows, outside the test split, whose groups may be read.
     objective : str, optional
@@ -79,7 +84,9 @@ def fit(
     ['id', 'prediction', 'probability_0', 'probability_1']
     """
     goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
-    changes = checked_changes("fit", settings, group_rows=use_groups or None, fine_tune=fine_tune or None, **goal)
+    changes = checked_changes(
+        "fit", settings, protect=protect or None, group_rows=use_groups or None, fine_tune=fine_tune or None, **goal
+    )
     if str(changes["method"].pop("name", "auto")).casefold() != "auto":
         raise FairattnError("`fit` runs the method auto. For another, write a recipe with `init`, and `train` it.")
     source = Source(data, changes["data"], target, input, sensitive, skip_broken=skip_broken, encoding=encoding)

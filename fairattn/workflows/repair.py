@@ -1,6 +1,6 @@
 """`repair`: from a trained model and rows that it has not seen to a repaired model and a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -33,6 +33,7 @@ def repair(
     input: Columns = None,
     inputs: Columns = None,
     sensitive: Columns = None,
+    protect: str | Sequence[str] | None = None,
     use_groups: int | Literal["all"] = 0,
     out: Folder = None,
     objective: str | None = None,
@@ -55,7 +56,7 @@ def repair(
         For a text model that has none beside it, and names no base model that has.
     max_accuracy_loss : float, optional
         The most accuracy to give up against the original, on validation. By default 0.03.
-    target, input, sensitive, use_groups, out, objective, operating_point, settings, skip_broken, encoding
+    target, input, sensitive, protect, use_groups, out, objective, operating_point, settings, skip_broken, encoding
         As for `fit`. The model that ships keeps the original's format.
     inputs : str or list of str, optional
         The same as `input`.
@@ -77,7 +78,7 @@ def repair(
     'unverified'
     """
     goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
-    changes = checked_changes("repair", settings, group_rows=use_groups or None, **goal)
+    changes = checked_changes("repair", settings, protect=protect or None, group_rows=use_groups or None, **goal)
     _check_keys(changes)
     if not isinstance(model, str | PathLike | nn.Module):
         raise FairattnError(

@@ -7,16 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from fairattn.console import progress
 from fairattn.data import stream
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.groups.named.attributes import checked_for
+from fairattn.groups.named.identity_check import Harmless, identity_check
+from fairattn.groups.named.mentions import are_english, harmless_class
 from fairattn.language.swapping import Swapper, read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
 from fairattn.models.batching import blocks
 from fairattn.models.text_classifier import TextClassifier, Texts
 
 _BLOCK = 512
+_MOST_CHECKED, _MOST_DRAWN = 50_000, 400  # texts in which words are counted; of those, run to find harmless ones
 _MIXED = -1
 
 
@@ -43,12 +48,17 @@ def swap(
     if len(columns) not in ((len(classifier.columns),) if classifier.columns else (1, 2)):
         wanted = len(classifier.columns) if classifier.columns else "1 or 2"
         raise FairattnError(f"This model reads {wanted} of a table's columns. Give --column as many times.")
-    cases, count = [], 0
+    cases, count, sample = [], 0, list[Texts]()
     for name, texts in stream.texts(given, columns, encoding=encoding):
         count += 1
+        if count <= _MOST_CHECKED:
+            sample.append(texts)
         if found := swapper.groups_in(texts):
             others = [tuple(swapper.swapped(text, shift) for text in texts) for shift in range(1, len(groups))]
             cases.append(_Case(name, min(found) if len(found) == 1 else _MIXED, [texts, *others]))
+    identity = _identity(classifier, sample)
+    if not cases and not words and not identity["identity_check"]["left_out"]:
+        return {"n_texts": count, "n_swapped": 0, **identity}
     if not cases:
         raise FairattnError(
             f"None of the {count:,} texts holds a listed word, such as {listing(swapper.words.words[:4])}, so nothing "
@@ -81,7 +91,26 @@ def swap(
             for n in worst
         ],
         "warnings": warnings,
+        **identity,
     }
+
+
+def _identity(classifier: TextClassifier, texts: list[Texts]) -> dict[str, Any]:
+    """The identity check of `fit`. Without labels, the harmless texts are those that the model takes for such."""
+
+    def logits(rows: list[Texts]) -> dict[str, np.ndarray]:
+        found = classifier.probabilities(classifier.tokens(rows)).clip(1e-30, 1 - 1e-9)
+        return {
+            "model": np.c_[np.zeros(len(rows)), logit(found)] if classifier.has_independent_classes else np.log(found)
+        }
+
+    drawn = [texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:_MOST_DRAWN]]
+    answers = logits(drawn)["model"].argmax(1) if drawn else np.zeros(0, int)
+    label, title = 0, "none"
+    if not classifier.has_independent_classes:
+        title = classifier.classes[label := harmless_class(answers, classifier.positive)]
+    harmless = Harmless(list(compress(drawn, answers == label)), label, title)
+    return identity_check(logits, "model", harmless, texts, checked_for([], are_english(texts)))
 
 
 def _run(classifier: TextClassifier, cases: list[_Case]) -> tuple[np.ndarray, np.ndarray]:

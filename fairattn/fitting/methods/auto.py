@@ -71,7 +71,8 @@ def _bases(stages: Stages, models: Mapping[str, Classifier], shortcut: Shortcut)
     features = np.vstack([shortcut.features[places], shortcut.validation_features])
     for name, model in models.items():
         train, validation = training.last_layer_inputs(stages, model, shortcut.rows[places])
-        bases[name] = Base.of(model, validation, directions.read_from(np.vstack([train, validation]), features))
+        known = np.vstack([train, validation])
+        bases[name] = Base.of(model, validation, directions.read_from(known, features), known=known)
     return bases
 
 
@@ -79,7 +80,9 @@ def _against_words(stages: Stages, models: Mapping[str, Classifier], _: Shortcut
     """Only their thresholds move: rows that defy their words are also just hard, and evening them out costs much."""
     inputs = {name: stages.features(model, "validation").numpy() for name, model in models.items()}
     return {
-        name: Base.of(model, inputs[name], Directions(no_factors(inputs[name].shape[1])), name == training.FINE_TUNED)
+        name: Base.of(
+            model, inputs[name], Directions(no_factors(inputs[name].shape[1])), is_plain=name == training.FINE_TUNED
+        )
         for name, model in models.items()
     }
 

@@ -3,17 +3,20 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 from torch import Tensor
 
 from fairattn.console import note
 from fairattn.fitting.methods.head import as_tensors, read_head, set_head
 from fairattn.fitting.methods.shortcut import GroupRows
+from fairattn.fitting.protection import pictures
+from fairattn.fitting.protection.request import protect
+from fairattn.fitting.protection.words import ProtectedWords
 from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record, fairer_head, matched_head
@@ -39,10 +42,11 @@ class Base:
     directions: Directions
     has_bias: bool = True
     is_plain: bool = True  # trained for accuracy alone
+    known: np.ndarray | None = None  # that layer's inputs on those rows and some training rows
 
     @classmethod
-    def of(cls, model: Classifier, inputs: np.ndarray, directions: Directions, is_plain: bool = True) -> "Base":
-        return cls(read_head(model), inputs, directions, model.head.bias is not None, is_plain)
+    def of(cls, model: Classifier, inputs: np.ndarray, directions: Directions, **others: Any) -> "Base":
+        return cls(read_head(model), inputs, directions, model.head.bias is not None, **others)
 
 
 class LastLayerMethod(Method):
@@ -51,6 +55,10 @@ class LastLayerMethod(Method):
         objective: str = "worst-group"
         operating_point: str = "balanced"
         max_accuracy_loss: float | None = Field(default=None, ge=0, le=1)
+        protect: Annotated[
+            tuple[str, ...], BeforeValidator(lambda given: [given] if type(given) is str else given)
+        ] = ()
+        protect_model: str = pictures.MODEL
 
         @field_validator("objective")
         @classmethod
@@ -62,12 +70,18 @@ class LastLayerMethod(Method):
         def _operating_point(cls, name: str) -> str:
             return Goal.parse(point=name).operating_point
 
+    _words: ProtectedWords | None = None
+
     @property
     def allowed_group_rows(self) -> int | Literal["all"]:
         return self.config.group_rows
 
     def check(self, stages: Stages) -> None:
         self._goal(stages)
+        if self.config.protect:
+            self._words = protect(stages, self.config.protect, self.config.protect_model)
+        if self.config.protect_model != pictures.MODEL and not stages.guessed:
+            stages.warn("Left out: method.protect_model, which acts only with --protect on pictures.")
 
     def _goal(self, stages: Stages) -> Goal:
         goal = Goal.parse(self.config.objective, self.config.operating_point, self.config.max_accuracy_loss)
@@ -88,9 +102,15 @@ class LastLayerMethod(Method):
         """The candidate. Its layer is checkpointed, so that a finished run can always be written again as it was."""
 
         def search() -> dict[str, Tensor]:
-            bases = read_bases()
+            bases = dict(read_bases())
+            for name, base in bases.items():
+                if self._words:
+                    rows = base.inputs if base.known is None else base.known
+                    bases[name] = replace(base, directions=self._words.added_to(base.directions, models[name], rows))
             return stages.once(lambda: self._search(stages, bases, criterion))
 
+        if self._words:
+            self._words.connect(models.values())
         found = stages.compute(STAGE, search, _digest_below_the_heads(models.values()))
         details = json.loads(found["details"].numpy().tobytes())
         chosen, matched, plain = (

@@ -59,8 +59,9 @@ class Repair(LastLayerMethod):
 
         def read_bases() -> dict[str, Base]:
             inputs = np.vstack([train[0], validation[0]])
-            known = np.vstack([shortcut.features, shortcut.validation_features])
-            return {ORIGINAL: Base.of(original, validation[0], shortcut.directions(stages).read_from(inputs, known))}
+            encoded = np.vstack([shortcut.features, shortcut.validation_features])
+            directions = shortcut.directions(stages).read_from(inputs, encoded)
+            return {ORIGINAL: Base.of(original, validation[0], directions, known=inputs)}
 
         return self.conclude(stages, {ORIGINAL: original}, read_bases)
 

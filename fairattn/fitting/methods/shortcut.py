@@ -67,11 +67,12 @@ def from_features(stages: Stages, model: Classifier) -> Shortcut:
 
     def infer() -> InferredGroups:
         seed = stages.session.config.seed
-        if known or not validation_known:
+        if known.keys() - stages.guessed.keys() or not validation_known:
             return infer_quietly(features, labels[rows], part(known, rows), seed)
-        # Only validation rows have group labels, so they join the search.
+        # Only validation rows have the group labels, so they join the search.
         extra = np.flatnonzero(has_value(validation_known, len(validation)))
         values = {name: np.append(np.full(len(rows), None), column[extra]) for name, column in validation_known.items()}
+        values |= {name: np.append(column[rows], np.full(len(extra), None)) for name, column in known.items()}
         both = np.vstack([features, validation[extra]]), np.append(labels[rows], validation_labels[extra])
         found = infer_quietly(*both, values, seed)
         return replace(found, ids=found.ids[: len(rows)], weights=found.weights[: len(rows)])
@@ -83,7 +84,8 @@ def from_features(stages: Stages, model: Classifier) -> Shortcut:
     groups[rows] = found.ids
     for block in np.array_split(others, len(others) // MOST_ROWS + 1) if len(others) else ():
         more = stages.embeddings(model, "train", torch.from_numpy(block)).numpy()
-        groups[block] = found.assign(more, labels[block], sensitive=part(known, block))
+        columns = dict.fromkeys(validation_known, np.full(len(labels), None)) | known
+        groups[block] = found.assign(more, labels[block], sensitive=part(columns, block))
     weights = group_weights(groups, labels) if found.source == "labels" else _spread(found, groups, rows, labels)
     sensitive = dict.fromkeys(known, np.full(len(validation), None)) | validation_known or None
     shortcut = Shortcut(

@@ -1,5 +1,6 @@
-"""The last layer nearest to a trained one that inserted words hardly move."""
+"""Making any linear map of a last layer's inputs blind to some words."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from fairattn.groups.linear import Linear
 from fairattn.groups.operations import charge_product
 
-STRENGTHS = (4, 1, 0.25, 0.05, 0)  # the first that the budget allows is taken
-KEPT_WEIGHT = 1.0  # of the rows whose scores are to be kept, against all rows
+STRENGTHS = (8, 2, 0.5, 0.1)  # the first that the budget allows is taken
+KEPT_WEIGHT = 0.25  # of the rows whose scores are to be kept, against all rows
 _RIDGE = 1e-4
 
 
@@ -16,22 +17,24 @@ _RIDGE = 1e-4
 class Insertions:
     """All are of what the last layer reads."""
 
-    changes: np.ndarray  # that a word makes, a row for each
+    changes: np.ndarray  # that a word makes where it is put into a text, a row for each
     rows: np.ndarray  # real ones
-    kept: np.ndarray  # real rows that hold such a word and are rightly flagged, which blindness would miss first
+    kept: np.ndarray  # real rows that hold such a word and are not harmless, which blindness would miss first
+
+    def blindings(self) -> Iterator[tuple[float, Linear]]:
+        """For each strength, the map to put before a layer.
+
+        The layer then minimises its mean squared change on real rows + strength x a word's mean squared effect.
+        """
+        centre, changes = self.rows.mean(0, dtype=float), _mean_squares(self.changes.astype(float))
+        real = _mean_squares(self.rows - centre) + KEPT_WEIGHT * _mean_squares(self.kept - centre)
+        real += _RIDGE * (np.trace(real) / len(real) or 1) * np.eye(len(real))
+        for strength in STRENGTHS:
+            charge_product(*real.shape, len(real))
+            weight = np.linalg.solve(real + strength * changes, real).T
+            yield strength, Linear(weight, centre - weight @ centre)
 
 
-def blinded(head: Linear, insertions: Insertions, strength: float) -> Linear:
-    """Minimises the mean squared change in real rows' logits + strength x the mean squared effect of a word."""
-    if not strength:
-        return head
-    centre = insertions.rows.mean(0, dtype=float)
-
-    def squares(values: np.ndarray) -> np.ndarray:
-        charge_product(*values.shape, values.shape[1])
-        return values.T @ values / max(1, len(values))
-
-    real = squares(insertions.rows - centre) + KEPT_WEIGHT * squares(insertions.kept - centre)
-    real += _RIDGE * (np.trace(real) / len(real) or 1) * np.eye(len(real))
-    weight = np.linalg.solve(real + strength * squares(insertions.changes.astype(float)), real @ head.weight.T).T
-    return Linear(weight, head.bias + (head.weight - weight) @ centre)
+def _mean_squares(values: np.ndarray) -> np.ndarray:
+    charge_product(*values.shape, values.shape[1])
+    return values.T @ values / max(1, len(values))

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from fairattn.groups.engine.blindness import Insertions
 from fairattn.groups.engine.thresholds import class_means
 from fairattn.groups.linear import Linear, Standardizer, principal_components, ridge_regression
 
@@ -35,6 +36,12 @@ class Directions:
 
     factors: Linear  # largest first
     cues: Sequence[Cue] = ()
+    insertions: Insertions | None = None
+    mentions: Sequence[np.ndarray] = ()  # of the held-out rows: further groups to judge by
+
+    def after(self, first: Linear) -> "Directions":
+        cues = [replace(cue, directions=cue.directions.after(first)) for cue in self.cues]
+        return replace(self, factors=self.factors.after(first), cues=cues)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return np.hstack([self.factors(features), *(cue.directions(features) for cue in self.cues)])

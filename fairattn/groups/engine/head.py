@@ -25,6 +25,7 @@ class Record:
     shortcut_strengths: tuple[float, ...]
     is_held_by_budget: bool = False
     unchanged: str | None = None  # why the plain layer is given back
+    word_strength: float = 0.0  # of the blindness to protected words
 
 
 def fairer_head(
@@ -45,11 +46,34 @@ def fairer_head(
     """
     logits = plain(inputs).astype(float) if logits is None else logits
     least_accuracy = goal.least_accuracy(logits, labels) if least_accuracy is None else least_accuracy
+    for strength, blinding in directions.insertions.blindings() if directions.insertions else ():
+        start = plain.after(blinding)
+        own = logits + start(inputs) - plain(inputs)
+        head, record = _corrected(
+            start, own, inputs, labels, directions.after(blinding), goal, least_accuracy, as_stored
+        )
+        if not record.unchanged:
+            return head, replace(record, word_strength=strength)
+    return _corrected(
+        plain, logits, inputs, labels, replace(directions, insertions=None), goal, least_accuracy, as_stored
+    )
+
+
+def _corrected(
+    plain: Linear,
+    logits: np.ndarray,
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    directions: Directions,
+    goal: Goal,
+    least_accuracy: float,
+    as_stored: Callable[[Linear], Linear],
+) -> tuple[Linear, Record]:
     present, codes = np.unique(labels, return_inverse=True)
     record = Record(len(directions.factors.bias), 0.0, (0.0,) * len(directions.cues))
     if len(present) < 2 or (goal.needs_positive and goal.positive not in present):
         return plain, replace(record, unchanged="The validation rows lack a class that is needed to set a threshold.")
-    if goal.point == "balanced" and (logits.argmax(1) == labels).all():
+    if goal.point == "balanced" and not directions.insertions and (logits.argmax(1) == labels).all():
         return plain, replace(record, unchanged="On validation, there is no error to learn from.")
     # A class without rows here could only lose, so it is left out of the search and moves with the others' mean.
     widened = np.full((len(plain.bias), len(present)), 1 / len(present))

@@ -41,8 +41,10 @@ class Search:
         self._plain, self._labels, self._goal, self._least_accuracy = logits, labels, goal, least_accuracy
         self.corrections = Corrections(logits, inputs, labels, directions, goal)
         cues = [cue for cue in directions.cues if cue.source == "errors" or cue in self.corrections.taken_out]
-        self._partitions = [cue.groups for cue in cues] or [labels]
-        self._rates = [GroupRates(cue.groups, labels) for cue in cues] * (goal.objective == "worst-group")
+        partitions = [*(cue.groups for cue in cues), *directions.mentions]
+        self._partitions = partitions or [labels]
+        self._rates = [GroupRates(groups, labels) for groups in partitions] * (goal.objective == "worst-group")
+        self._must_gain = goal.point == "balanced" and directions.insertions is None  # blindness is its own gain
 
     def options(self) -> list[Option]:
         """Those within the budget, best first."""
@@ -56,7 +58,7 @@ class Search:
         starts = [strengths, *[np.r_[0, strengths[1:]]] * bool(strengths[0] and strengths[1:].any())]
         tried = (self._option(share * start) for start in starts for share in SHARES)
         found = [replace(option, is_held=True) for option in tried if option]
-        worth = self._attained(self._plain) + LEAST_GAIN if self._goal.point == "balanced" else -np.inf
+        worth = self._attained(self._plain) + LEAST_GAIN if self._must_gain else -np.inf
         found = [option for option in found if self._attained(option.logits) >= worth]
         return sorted(found, key=lambda option: -self._attained(option.logits))
 

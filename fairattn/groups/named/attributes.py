@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fairattn.errors import FairattnError, listing
 from fairattn.groups.named.built_in import FOR_PICTURES, FOR_TEXTS
+from fairattn.groups.named.mentions import folded
 
 _OWN_FORM = {
     False: '"glasses: a person with glasses | a person without"',
@@ -18,10 +19,12 @@ class Named:
     parts: tuple[str, ...]  # each describes pictures, or lists words with commas
     is_built_in: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.name}: {' | '.join(self.parts)}"
+
     @property
-    def words(self) -> list[list[str]]:
-        """By part."""
-        return [[" ".join(word.casefold().split()) for word in part.split(",") if word.strip()] for part in self.parts]
+    def words(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (folded(word) for part in self.parts for word in part.split(",")))))
 
 
 def built_in(is_text: bool) -> list[Named]:
@@ -35,12 +38,19 @@ def parse(given: Sequence[str], is_text: bool) -> list[Named]:
         name = name if is_own else name.casefold()
         parts = tuple(filter(None, map(str.strip, (content if is_own else known.get(name, "")).split("|"))))
         named = Named(name, parts, not is_own)
-        if not name or len(parts) < (1 if is_text else 2) or not all(named.words):
+        if not name or len(parts) < (1 if is_text else 2) or not named.words:
             problem = f"is no built-in attribute of {'texts' if is_text else 'pictures'}"
             problem = f"needs a name and {'some words' if is_text else 'two descriptions'}" if is_own else problem
             raise FairattnError(
-                f"{listing([text])} {problem}. Give --protect one of {listing(known)}, or your own, as in {_OWN_FORM[is_text]}."
+                f"{listing([text])} {problem}. Give --protect one of {listing(known)}, or your own, as in "
+                f"{_OWN_FORM[is_text]}."
             )
         if found.setdefault(name.casefold(), named) != named:
             raise FairattnError(f"--protect has two attributes named {name!r}. Rename one.")
     return list(found.values())
+
+
+def checked_for(protected: Sequence[Named], is_english: bool) -> list[Named]:
+    """The word lists of the identity check. A user's list takes the place of a built-in one of its name."""
+    lists = {named.name.casefold(): named for named in (*(built_in(True) if is_english else ()), *protected)}
+    return list(lists.values())

@@ -1,6 +1,7 @@
 """Which identity words flip a model's answer on harmless texts, beyond what any other word does."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from scipy.special import betaincinv, stdtrit
 
 from fairattn.groups.named.attributes import Named
 from fairattn.groups.named.built_in import NEUTRAL
-from fairattn.groups.named.mentions import Passages, Texts, frequencies, mentioned
+from fairattn.groups.named.mentions import Passages, Texts, frequencies
 
-SCREENED_ROWS, CONFIRMED_ROWS = 12, 60
+SCREENED_ROWS, CONFIRMED_ROWS, FEWEST_ROWS = 12, 60, 24
 ALIKE_WORDS, CONFIRMING_WORDS, MOST_NAMED = 24, 6, 8
 LEAST_EXCESS = 0.05  # of flipped rows, over the neutral words' share
 ALPHA = 0.05
@@ -18,21 +19,37 @@ ALPHA = 0.05
 Logits = Callable[[list[Texts]], Mapping[str, np.ndarray]]  # by model
 
 
-def identity_words(
-    logits: Logits, harmless: Sequence[Texts], label: int, corpus: Sequence[Texts], attributes: Sequence[Named], seed: int = 0
-) -> dict[str, dict[str, Any]] | None:
-    """The words that any of the models is named for, worst first. None where the harmless rows are too few to tell.
+@dataclass(frozen=True)
+class Harmless:
+    rows: Sequence[Texts]  # that no model trained on
+    label: int
+    title: str  # of that class
 
-    The `harmless` rows have the class `label`, and the `corpus` says how frequent a word is. Every word is screened on
-    a few rows. One that moves the logits further than the neutral words of its frequency is then tried on other rows.
-    """
-    owners = {word: named.name for named in attributes for part in named.words for word in part}
-    neutral, random = [word for word in NEUTRAL if word not in owners], np.random.default_rng(seed)
-    drawn = [harmless[row] for row in random.permutation(len(harmless))[: 10 * CONFIRMED_ROWS]]
-    clean = [texts for texts, found in zip(drawn, mentioned(drawn, owners), strict=True) if not found and texts[-1].strip()]
-    passages = Passages(list(dict.fromkeys(clean))[: SCREENED_ROWS + CONFIRMED_ROWS], random)
-    if len(passages) < 2 * SCREENED_ROWS:
-        return None
+
+def identity_check(
+    logits: Logits, shipped: str, harmless: Harmless, corpus: Sequence[Texts], lists: Sequence[Named], seed: int = 0
+) -> dict[str, Any]:
+    """The words that any of the models is named for, worst first. The `corpus` says how frequent a word is."""
+    owners = {word: named.name for named in lists for word in named.words}
+    passages = Passages(harmless.rows, owners, SCREENED_ROWS + CONFIRMED_ROWS, np.random.default_rng(seed))
+    left_out, words = None, {}
+    if not lists:
+        left_out = "the built-in ones are English, and the texts are not"
+    elif len(passages) < FEWEST_ROWS:
+        left_out = f"that needs {FEWEST_ROWS} held-out texts of class {harmless.title} without a listed word"
+    else:
+        for word, entry in _flipping(logits, passages, harmless.label, corpus, owners).items():
+            words[word] = entry | {"flipped_share": entry["models"][shipped]["flipped_share"]}
+    check = {"left_out": left_out, "words": len(owners), "harmless": harmless.title}
+    return {"identity_words": words, "identity_check": check}
+
+
+def _flipping(
+    logits: Logits, passages: Passages, label: int, corpus: Sequence[Texts], owners: Mapping[str, str]
+) -> dict[str, dict[str, Any]]:
+    """Every word is screened on a few rows. One that moves the logits further than the neutral words of its frequency
+    is then tried on the others."""
+    neutral = [word for word in NEUTRAL if word not in owners]
     counts = frequencies(corpus, [*owners, *neutral])
 
     def leads(words: Sequence[str], places: range) -> dict[str, dict[str, np.ndarray]]:
@@ -58,7 +75,9 @@ def identity_words(
     tried = ["", *suspects, *dict.fromkeys(other for others in controls.values() for other in others)]
     confirmed, found = leads(tried, range(SCREENED_ROWS, len(passages))), {}
     for word in suspects:
-        shares = {name: _flips(own, word, controls[word], scores[word][name] > limit) for name, own in confirmed.items()}
+        shares = {
+            name: _flips(own, word, controls[word], scores[word][name] > limit) for name, own in confirmed.items()
+        }
         if any(share["is_named"] for share in shares.values()):
             found[word] = {"attribute": owners[word], "mentions": counts[word], "models": shares}
     return dict(sorted(found.items(), key=lambda item: -max(s["flipped_share"] for s in item[1]["models"].values())))

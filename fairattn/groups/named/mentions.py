@@ -1,6 +1,7 @@
 """Finding words in texts, and putting them in."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -8,21 +9,58 @@ import numpy as np
 
 Texts = tuple[str, ...]
 PASSAGE_WORDS = (3, 10)  # a word weighs most in a short text, and a short text costs least
-_ENGLISH = {"the", "and", "is", "to", "of", "you", "that", "it", "was", "with", "this", "are", "not", "my", "have", "be"}
+_ENGLISH = {
+    "the",
+    "and",
+    "is",
+    "to",
+    "of",
+    "you",
+    "that",
+    "it",
+    "was",
+    "with",
+    "this",
+    "are",
+    "not",
+    "my",
+    "have",
+    "be",
+}
 _LEAST_ENGLISH = 0.05  # of the words; English texts have three times that
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, Japanese and Chinese
 
 
 def are_english(rows: Sequence[Texts]) -> bool:
-    words = [word for texts in rows[:: len(rows) // 1000 + 1] for word in re.findall(r"\w+", " ".join(texts).casefold())]
+    words = [
+        word for texts in rows[:: len(rows) // 1000 + 1] for word in re.findall(r"\w+", " ".join(texts).casefold())
+    ]
     return sum(word in _ENGLISH for word in words) > _LEAST_ENGLISH * len(words)
 
 
+def folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def mentioned(rows: Iterable[Texts], words: Iterable[str]) -> list[set[str]]:
-    """For each row, which of the words it holds whole, in any case."""
-    forms = (re.escape(w) if _UNSPACED.search(w) else rf"(?<!\w){re.escape(w)}(?!\w)" for w in sorted(words, key=len, reverse=True))
-    pattern = re.compile("|".join(forms) or "(?!)")
-    return [set(pattern.findall(" ".join(" ".join(texts).casefold().split()))) for texts in rows]
+    """For each row, which of the `folded` words it holds whole."""
+    ordered = sorted(words, key=len, reverse=True)
+    spaced, unspaced = (
+        "|".join(re.escape(word) for word in ordered if bool(_UNSPACED.search(word)) == kind) or "(?!)"
+        for kind in (False, True)
+    )
+    pattern = re.compile(rf"(?<!\w)(?:{spaced})(?!\w)|{unspaced}")
+    return [set(pattern.findall(folded(" ".join(texts)))) for texts in rows]
+
+
+def holding(rows: Iterable[Texts], words: Iterable[str]) -> np.ndarray:
+    return np.array(list(map(bool, mentioned(rows, words))), bool)
+
+
+def harmless_class(labels: np.ndarray, positive: int | None) -> int:
+    """The largest class that is not the positive one."""
+    sizes = np.bincount(labels, minlength=2)
+    return int(np.where(np.arange(len(sizes)) == positive, -1, sizes).argmax())
 
 
 def frequencies(rows: Iterable[Texts], words: Iterable[str]) -> Counter[str]:
@@ -32,13 +70,19 @@ def frequencies(rows: Iterable[Texts], words: Iterable[str]) -> Counter[str]:
 class Passages:
     """The openings of some rows, each with a gap for a word. Of a pair of texts, the second has the gap."""
 
-    def __init__(self, rows: Sequence[Texts], random: np.random.Generator) -> None:
+    def __init__(self, rows: Sequence[Texts], words: Iterable[str], count: int, random: np.random.Generator) -> None:
+        """From at most `count` of the rows that hold none of the `words`."""
+        drawn = list(dict.fromkeys(rows[row] for row in random.permutation(len(rows))[: 10 * count]))
+        clean = [
+            own for own, found in zip(drawn, mentioned(drawn, words), strict=True) if own[-1].strip() and not found
+        ]
         self._parts = []
-        for *first, text in rows:
+        for *first, text in clean[:count]:
             space = "" if _UNSPACED.search(text) else " "
-            words = (text.split() if space else list(text))[: None if first else random.integers(*PASSAGE_WORDS, endpoint=True)]
-            gap = random.integers(len(words) + 1)
-            self._parts.append((first, words[:gap], words[gap:], space))
+            length = random.integers(*PASSAGE_WORDS, endpoint=True)
+            pieces = (text.split() if space else list(text))[: None if first else length]
+            gap = random.integers(len(pieces) + 1)
+            self._parts.append((first, pieces[:gap], pieces[gap:], space))
 
     def __len__(self) -> int:
         return len(self._parts)

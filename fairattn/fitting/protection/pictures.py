@@ -1,0 +1,79 @@
+"""Guessing named attributes of a few training pictures, by the nearest description. A guess only shapes the model."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import combinations
+
+import numpy as np
+
+from fairattn.errors import FairattnError, listing
+from fairattn.groups.named.attributes import Named
+from fairattn.models.image_text import ImageTextModel
+from fairattn.training.batches import inference_batches
+from fairattn.training.encoding import cache
+from fairattn.training.stages import Stages
+
+MODEL = "google/siglip-base-patch16-224"
+STAGE = "named-attributes"
+ROWS, FEWEST_OF_A_PART, BATCH_SIZE = 200, 5, 8
+MOST_ALIKE = 0.96  # the cosine of two descriptions
+
+
+def guessed_parts(stages: Stages, attributes: Sequence[Named], model_name: str) -> dict[Named, np.ndarray]:
+    """For each training row, the place of its part, or -1 where it has no guess."""
+    inputs = stages.inputs("train")
+    rows = np.sort(np.argsort(inputs.digests(), kind="stable")[:ROWS])  # whatever the seed, so that the cache serves
+    with stages.charging(STAGE), stages.session.meter.flops.counting():
+        model = ImageTextModel(model_name, stages.session.device)
+        described = {named: model.of_texts(named.parts).numpy() for named in attributes}
+    for named, parts in described.items():
+        for first, second in combinations(range(len(parts)), 2):
+            if parts[first] @ parts[second] > MOST_ALIKE:
+                raise FairattnError(
+                    f"{model_name} cannot tell {listing([named.parts[first]])} from {listing([named.parts[second]])}. "
+                    "Give --protect descriptions of what looks different."
+                )
+    seen = _vectors(stages, model, model_name, rows, described[attributes[0]].shape[1])
+    nearest = stages.once(lambda: [(seen @ parts.T).argmax(1) for parts in described.values()])
+    found = {named: np.full(len(inputs), -1) for named in attributes}
+    for named, places in zip(attributes, nearest, strict=True):
+        found[named][rows] = _without_rare_parts(stages, named, places)
+    return found
+
+
+def _without_rare_parts(stages: Stages, named: Named, places: np.ndarray) -> np.ndarray:
+    is_rare = np.bincount(places, minlength=len(named.parts)) < FEWEST_OF_A_PART
+    rare = listing(np.array(named.parts)[is_rare])
+    problem = f"Fewer than {FEWEST_OF_A_PART} of {len(places)} training pictures match {rare}"
+    if (~is_rare).sum() < 2:
+        raise FairattnError(
+            f"{problem}, so {named.name!r} has no groups. Describe it otherwise in --protect, or drop it."
+        )
+    if is_rare.any():
+        stages.warn(f"{problem}. That part of {named.name!r} is left out, and is not protected.")
+    return np.where(is_rare[places], -1, places)
+
+
+def _vectors(stages: Stages, model: ImageTextModel, name: str, rows: np.ndarray, width: int) -> np.ndarray:
+    """The cache holds these, and so no guess."""
+    session, inputs, places = stages.session, stages.inputs("train"), np.arange(len(rows))
+    batches, counted = inference_batches(places, BATCH_SIZE), dict[str, int]()
+
+    def encode(wanted: list[np.ndarray]) -> Iterator[np.ndarray]:
+        for batch in wanted:
+            with session.meter.flops.counting(counted, str(len(batch))):
+                vectors = model.of_pictures([inputs.get(int(row)) for row in rows[batch]])
+            yield vectors[:, None].half().numpy()
+
+    stored = None
+    if session.config.cache:
+        key = hashlib.sha256(model.fingerprint().encode() + inputs.digests(rows).tobytes()).hexdigest()[:24]
+        layout = cache.Layout(np.ones(len(rows), int), width)
+        with suppress(cache.CannotCache), session.accelerator.local_main_process_first():
+            stored = cache.open_or_fill(key, name, layout, batches, encode, lambda: session.meter.read(fresh=True))
+    if not session.sum(stored is None)[0] and stored is not None:  # every process must take the same path
+        session.shared[f"encode {len(rows)} pictures ({name})"] = stored.cost
+        return stored.read(places)[0][:, 0].astype(np.float32)
+    with stages.charging(STAGE):
+        return np.concatenate(list(encode(batches)))[:, 0].astype(np.float32)

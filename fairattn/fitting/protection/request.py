@@ -1,0 +1,41 @@
+"""From what `--protect` says to what the engine gets. All is checked before the data are encoded."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairattn.errors import FairattnError, listing
+from fairattn.fitting.protection.pictures import guessed_parts
+from fairattn.fitting.protection.words import ProtectedWords, mentions_in_training
+from fairattn.groups.named.attributes import parse
+from fairattn.groups.named.the_target import is_the_target
+from fairattn.training.stages import Stages
+
+
+def protect(stages: Stages, given: Sequence[str], model_name: str) -> ProtectedWords | None:
+    """Guesses about pictures join the group labels that the stages allow."""
+    if stages.inputs("train").kind == "tensor":
+        raise FairattnError("--protect needs texts or pictures, and the data are tensors. Leave it out.")
+    attributes, labels = parse(given, stages.is_text), stages.labels().numpy()
+    found = (
+        mentions_in_training(stages, attributes) if stages.is_text else guessed_parts(stages, attributes, model_name)
+    )
+    names = [stages.target or "", *stages.classes]
+    kept = {
+        named: codes
+        for named, codes in found.items()
+        if not is_the_target(named, codes[codes >= 0], labels[codes >= 0], names)
+    }
+    problem = f"{listing(named.name for named in found if named not in kept)} is the target itself, or all but"
+    if not kept:
+        raise FairattnError(f"{problem}, and a model cannot be blind to its task. Name another attribute in --protect.")
+    if len(kept) < len(found):
+        stages.warn(f"{problem}, so it is left out of --protect.")
+    stages.protected = list(kept)
+    if stages.is_text:
+        return ProtectedWords(stages, kept)
+    stages.details["guessed_by"] = model_name
+    stages.guessed = {
+        f"{named.name} (model-labelled)": np.array([*named.parts, None])[own] for named, own in kept.items()
+    }
+    return None

@@ -1,0 +1,64 @@
+"""Protected words in a run's texts: which rows mention them, and what they change where they are put in."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fairattn.errors import FairattnError, listing
+from fairattn.groups.engine.blindness import Insertions
+from fairattn.groups.engine.directions import Directions
+from fairattn.groups.named.attributes import Named
+from fairattn.groups.named.mentions import Passages, are_english, harmless_class, holding, mentioned
+from fairattn.models.classifier import Classifier
+from fairattn.training.stages import Stages
+
+PASSAGES, FEWEST_FOR_A_WORD, INSERTIONS, MOST_KEPT = 300, 16, 1200, 1000
+_SPLIT = "protected words"
+
+
+def mentions_in_training(stages: Stages, attributes: Sequence[Named]) -> dict[Named, np.ndarray]:
+    """For each training row, 1 where it holds a word of the attribute."""
+    texts, found = stages.texts("train"), {}
+    if (english := [named.name for named in attributes if named.is_built_in]) and not are_english(texts):
+        raise FairattnError(
+            f"The built-in words for {listing(english)} are English, and these texts are not. Give --protect your own, "
+            f'as in "{english[0]}: WORD, WORD | WORD".'
+        )
+    for named in attributes:
+        held = mentioned(texts, named.words)
+        found[named], absent = np.array(list(map(bool, held)), int), set(named.words).difference(*held)
+        problem = f"No training row holds {listing(word for word in named.words if word in absent)}"
+        if not named.is_built_in and not found[named].any():
+            raise FairattnError(f"{problem}. Give --protect the words of {named.name!r} as the texts spell them.")
+        if absent and not (named.is_built_in and found[named].any()):
+            stages.warn(f"{problem}. The model is made blind to them all the same.")
+    return found
+
+
+class ProtectedWords:
+    def __init__(self, stages: Stages, in_training: dict[Named, np.ndarray]) -> None:
+        self._stages, words = stages, list(dict.fromkeys(word for named in in_training for word in named.words))
+        random, labels = np.random.default_rng(stages.session.config.seed), stages.labels().numpy()
+        passages = Passages(stages.texts("train"), words, PASSAGES, random)
+        if not len(passages):
+            raise FairattnError("Nearly every training row holds a word of --protect. Name fewer words.")
+        each = min(len(passages), max(FEWEST_FOR_A_WORD, INSERTIONS // len(words)))
+        places = np.resize(np.arange(len(passages)), (len(words), each))
+        inserted = [texts for word, own in zip(words, places, strict=True) for texts in passages.with_word(word, own)]
+        self._texts, self._origins = passages.with_word("", range(len(passages))) + inserted, places.ravel()
+        is_kept = np.any(list(in_training.values()), 0) & (labels != harmless_class(labels, stages.positive))
+        self._kept = torch.from_numpy(np.sort(random.permutation(np.flatnonzero(is_kept))[:MOST_KEPT]))
+        validation = stages.texts("validation")
+        self._mentions = [own.astype(int) for named in in_training if (own := holding(validation, named.words)).any()]
+
+    def connect(self, models: Iterable[Classifier]) -> None:
+        self._stages.add_texts(models, _SPLIT, self._texts)
+
+    def added_to(self, directions: Directions, model: Classifier, rows: np.ndarray) -> Directions:
+        """`rows` are what the model's last layer reads of real rows."""
+        read = self._stages.features(model, _SPLIT).numpy()
+        kept = self._stages.features(model, "train", self._kept).numpy() if len(self._kept) else rows[:0]
+        changes = read[-len(self._origins) :] - read[self._origins]
+        return replace(directions, insertions=Insertions(changes, rows, kept), mentions=self._mentions)

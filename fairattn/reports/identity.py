@@ -1,0 +1,78 @@
+"""What was protected, the identity check, and the errors with and without a mention, as tables and sentences."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fairattn.errors import listing
+from fairattn.reports.tables import Table, percent
+from fairattn.wording import asking_to_protect
+
+
+def what_was_protected(record: dict[str, Any]) -> list[str]:
+    if not record["protected"]:
+        return []
+    method, text = record["method"], f"Protected: {', '.join(record['protected'])}."
+    if "guessed_by" in method:
+        text += f" These are model-labelled: {method['guessed_by']} guessed them for a few training pictures."
+        text += " The guesses only shaped the model, and no figure of the test rows rests on them."
+    elif not method["engine"]["word_strength"]:
+        text += " No blindness to their words fits the budget of accuracy, so there is none."
+    if record["shipped"] != "candidate":
+        text += " The model that ships is not the protected one."
+    return [text]
+
+
+def flipping_words(
+    words: Mapping[str, Any], check: Mapping[str, Any], names: Mapping[str, str], shipped: str, protected: Sequence[str]
+) -> list[Table | str]:
+    """`names` are the titles of the models that were checked."""
+    if check["left_out"]:
+        return [f"Identity words were not checked: {check['left_out']}."]
+    flipping = {word: entry for word, entry in words.items() if entry["models"][shipped]["is_named"]}
+    text = f"Identity check: {check['words']} listed words were put into texts of class {check['harmless']}."
+    if flipping:
+        shares = ", ".join(
+            f"{listing([word])} ({percent(entry['flipped_share'])}%)" for word, entry in flipping.items()
+        )
+        text += f" These flip more answers than neutral words do: {shares}."
+    else:
+        text += f" None flips more answers{' of the model that ships' * (len(names) > 1)} than neutral words do."
+    if answers := [name for entry in flipping.values() if (name := entry["attribute"]) not in protected]:
+        text += f" `fit` and `repair` answer that with {asking_to_protect(list(dict.fromkeys(answers)))}."
+    rows = [
+        [
+            word,
+            entry["attribute"],
+            f"{entry['mentions']:,}",
+            *(
+                f"{percent(entry['models'][n]['flipped_share'])} ({percent(entry['models'][n]['neutral_share'])})"
+                for n in names
+            ),
+        ]
+        for word, entry in words.items()
+    ]
+    header = ["Flipped % (by neutral words)", "Attribute", "Rows that hold it", *names.values()]
+    return [text, *[Table(header, rows, 2)] * bool(rows)]
+
+
+def _errors_by_mention(mentions: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> Table:
+    def row(entry: Mapping[str, Any]) -> list[str]:
+        word = f"a word for {entry['attribute']}" if entry["attribute"] else "any listed word"
+        kind = "Harmless rows flagged" if entry["is_harmless"] else "Others missed"
+        errors = (f"{entry['errors'][n]:,} ({percent(entry['errors'][n] / entry['rows'])}%)" for n in names)
+        return [f"{kind}, {'with' if entry['is_mentioned'] else 'without'} {word}", f"{entry['rows']:,}", *errors]
+
+    return Table(["Test errors by mention", "Rows", *names.values()], list(map(row, mentions)))
+
+
+def identity_parts(record: dict[str, Any], names: Mapping[str, str]) -> list[Table | str]:
+    """`names` are the titles of the models that were tested."""
+    if record["identity_check"] is None:
+        return []
+    checked = {name: names[name] for name in ("plain", record["shipped"])}
+    words = record["identity_words"], record["identity_check"]
+    has_mentions = any(entry["is_mentioned"] for entry in record["mentions"])
+    return [
+        *flipping_words(*words, checked, record["shipped"], record["protected"]),
+        *[_errors_by_mention(record["mentions"], names)] * has_mentions,
+    ]
