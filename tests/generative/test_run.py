@@ -37,7 +37,7 @@ def test_each_method_finds_a_planted_mixture(method, table_recipe, tmp_path, cli
     drawn = pd.read_csv(tmp_path / "drawn.csv")
     assert list(drawn) == ["pay", "'=z"]
     assert drawn.pay[drawn.pay > 5450].mean() == pytest.approx(5900, abs=20)
-    assert "in use" in cli("sample", result.path, "--out", table_recipe["data"]["root"])[2]
+    assert "exists already" in cli("sample", result.path, "--out", table_recipe["data"]["root"])[2]
 
 
 def test_the_steps_after_the_wait_are_charged_for_their_refits(tmp_path):
@@ -79,7 +79,7 @@ def test_pictures_over_generations_resume_and_sample(tmp_path, cli, monkeypatch)
     monkeypatch.chdir(tempfile.mkdtemp(dir=tmp_path))
     assert (cli("sample", whole.path, "--count", 1, "--out", ".")[0], Path("1.png").is_file()) == (0, True)
     for arguments, message in (
-        (["sample", whole.path, "--out", tmp_path / "drawn"], "in use"),
+        (["sample", whole.path, "--out", tmp_path / "drawn"], "exists already"),
         (["predict", whole.path, tmp_path / "drawn"], "holds a generator"),
         (["leaderboard", whole.path], "no finished run of a classifier"),
         (["compare", "generation/vae", "--out", tmp_path / "board"], "ranks classifiers"),

@@ -96,7 +96,7 @@ def test_summaries_that_do_not_compare_are_refused(options, message, arrays, cli
         (["pickled.npy", *GENERATED], "Cannot read"),
         (["cut.npy", *GENERATED], "Cannot read"),
         (["a.npy", "a.npy", *GENERATED], "twice"),
-        (["a.npy", *GENERATED, "--summary", "b.npy"], "no summary file"),
+        (["a.npy", *GENERATED, "--summary", "b.npy"], "did not write"),
         (["a.npy", *GENERATED, "--weights", "half"], "Cannot read --weights"),
         (["a.npy"], "--generated"),
         (["nowhere", *GENERATED], "does not exist"),

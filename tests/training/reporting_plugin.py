@@ -16,7 +16,9 @@ counts = {"trackers": 0, "files": 0}
 
 def counted(function, name):
     def call(*args, **kwargs):
-        counts[name] += 1
+        counts[name] += not (
+            isinstance(args[0], Path) and "thumbnails" in args[0].parts
+        )  # any process may fill this cache
         return function(*args, **kwargs)
 
     return call

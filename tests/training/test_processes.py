@@ -13,7 +13,7 @@ from tests.tiny_language import masked_lm_recipe
 
 BUILT_IN = list(tiny.built_in_methods())
 EXTRA = {"arl": ["method.warmup_batches=1"], "kd": ["method.teacher_epochs=1"], "dro": ["method.alpha=0.6"]}
-EXTRA["dfr"] = ["method.refits=2"]
+EXTRA["dfr"] = ["method.refits=2", "method.c=3"]  # a stronger penalty leaves no weight to compare
 
 
 @pytest.fixture(scope="module")
