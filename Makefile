@@ -10,7 +10,7 @@ module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION
 
 .PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
-.PHONY: promises false-alarms hatecheck audit-speed repair attention attention-lora
+.PHONY: protect promises false-alarms hatecheck audit-speed repair attention attention-lora
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -50,7 +50,7 @@ $(BOARDS): $(READY)
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite.run $(if $(TEST),--test)
 
-fit generative: $(READY)
+fit generative protect: $(READY)
 	$(BIN)/python -m benchmarks.$@.run
 
 estimator ple promises startup: $(READY)

@@ -17,6 +17,7 @@ from benchmarks.generative import figures as generative_figures
 from benchmarks.generative import ple_tables
 from benchmarks.generative import tables as generative_tables
 from benchmarks.language import tables as language_tables
+from benchmarks.protect import tables as protect_tables
 from benchmarks.record import machine, stored
 from benchmarks.repair import tables as repair_table
 from benchmarks.speed import startup
@@ -93,6 +94,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     **field_tables.TABLES,
     **audit_tables.TABLES,
     **fit_tables.TABLES,
+    **protect_tables.TABLES,
     **repair_table.TABLES,
     **generative_tables.TABLES,
     **ple_tables.TABLES,

@@ -8,6 +8,7 @@ import tempfile
 import time
 import warnings
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,12 +54,12 @@ def _outcome(result: Result) -> dict[str, Any]:
     return audits | {"verdict": record["verdict"], "chosen": record["method"]["chosen"], "hardware": record["hardware"]}
 
 
-def cost() -> dict[str, Any]:
+def whole_command(*options: str) -> dict[str, Any]:
     """A whole command with an empty cache, beside the encoder's pass within it."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", _MEASURED, "fit", required_folder("utkface"), "--out", Path(folder, "run")]
         environment, began = os.environ | {"FAIRATTN_CACHE": str(Path(folder, "cache"))}, time.perf_counter()
-        command += ["--target", "age50", "--sensitive", "gender", "train.encoder_precision=float32"]
+        command += ["--target", "age50", "--sensitive", "gender", *options]
         done = subprocess.run(command, env=environment, capture_output=True, check=True)
         seconds, result = time.perf_counter() - began, read_result(Path(folder, "run"))
     return _outcome(result) | {
@@ -72,4 +73,5 @@ def cost() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    cost = partial(whole_command, "train.encoder_precision=float32")
     run_parts("fit", {"verdicts": verdicts, "planted": planted.measure, "cost": cost})

@@ -20,6 +20,8 @@ from fairattn.training.session import Session, start_accelerator
 
 LABELS = {"30 labels": 30, "100 labels": 100, "300 labels": 300, "true groups": None}
 AUTO_COLUMNS = {"plain": "auto's plain", "matched": "plain, same threshold", "candidate": "auto"}
+NAMED = "auto, named"
+NAMES = {"celeba": "sex,age", "utkface": "sex,age,race"}
 POINTS = ("fpr=0.05", "recall=0.9", "natural")
 HELD_OUT = ("validation", "test")
 Predictions = dict[str, np.ndarray]  # by `key`; -1 for a row that was trained on
@@ -62,7 +64,7 @@ def linear(tasks: Sequence[Task], seed: int) -> Predictions:
 
 
 @contextmanager
-def _fitted(task: Task, seed: int, checkpoints: Path, *settings: str) -> Iterator[Callable[[str, str], np.ndarray]]:
+def fitted(task: Task, seed: int, checkpoints: Path, *settings: str) -> Iterator[Callable[[str, str], np.ndarray]]:
     """The probabilities of a run's "candidate", "matched" or "plain" model on a split. No verdict is consulted."""
     for file in checkpoints.glob(f"{last_layer.STAGE}-*"):  # only the attention head serves all tasks and settings
         file.unlink()
@@ -81,7 +83,7 @@ def auto(tasks: Sequence[Task], seed: int, checkpoints: Path) -> Predictions:
     """What `fit` gives before its verdict, as a user without groups gets it."""
     found = {}
     for served, rows in [(tasks, 0), *(([task], 100) for task in tasks if not PRECISION)]:
-        with _fitted(served[0], seed, checkpoints, f"method.group_rows={rows}") as probabilities:
+        with fitted(served[0], seed, checkpoints, f"method.group_rows={rows}") as probabilities:
             for name, column in ({"candidate": "auto, 100 labels"} if rows else AUTO_COLUMNS).items():
                 for split in HELD_OUT:
                     predictions = probabilities(name, split).argmax(1)
@@ -89,10 +91,17 @@ def auto(tasks: Sequence[Task], seed: int, checkpoints: Path) -> Predictions:
     return found
 
 
+def named(tasks: Sequence[Task], seed: int, checkpoints: Path) -> Predictions:
+    """With `--protect`, which leaves out a name that is the target."""
+    with fitted(tasks[0], seed, checkpoints, f"method.protect={NAMES[tasks[0].data]}") as probabilities:
+        found = {split: probabilities("candidate", split).argmax(1) for split in HELD_OUT}
+    return {key(task, NAMED, split): predictions for task in tasks for split, predictions in found.items()}
+
+
 def points(task: Task, seed: int, checkpoints: Path) -> dict[str, np.ndarray]:
     """By operating point, the candidate's probability of the positive class on the test rows."""
     found = {}
     for point in POINTS:
-        with _fitted(task, seed, checkpoints, f"method.operating_point={point}") as probabilities:
+        with fitted(task, seed, checkpoints, f"method.operating_point={point}") as probabilities:
             found[point] = probabilities("candidate", "test")[:, 1]
     return found

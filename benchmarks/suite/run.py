@@ -5,6 +5,7 @@ import itertools
 import math
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -17,18 +18,28 @@ from filelock import FileLock, Timeout
 import fairattn
 from benchmarks.record import runs_folder, store
 from benchmarks.suite import contenders
-from benchmarks.suite.tables import every_task, suite_table
+from benchmarks.suite.tables import COLUMNS, every_task, suite_table
 from benchmarks.suite.tasks import NAME, PRECISION, TASKS, Task, columns_of
 from fairattn.cli.output import show
 from fairattn.files import replacing
 from fairattn.runs.environment import hardware
 from fairattn.training.encoding import precision
 
-SEEDS, KINDS = (0, 1, 2), ("auto",) if PRECISION else ("linear", "auto")
+SEEDS, KINDS = (0, 1, 2), ("auto",) if PRECISION else ("linear", "auto", "named")
 
 
 def path_of(kind: str, task: Task, seed: int) -> Path:
     return runs_folder(NAME) / kind / f"{task.data}-{task.target}-{seed}.npz"
+
+
+def _units(kinds: Sequence[str], seeds: Sequence[int], tasks: Sequence[Task]) -> list[tuple[str, list[Task], int]]:
+    """Tasks with the same rows and target are fitted together."""
+    targets = dict.fromkeys((task.data, task.target) for task in tasks)
+    return [
+        (kind, [task for task in tasks if (task.data, task.target) == (data, target)], seed)
+        for kind, seed, (data, target) in itertools.product(kinds, seeds, targets)
+        if kind != "named" or data in contenders.NAMES
+    ]
 
 
 def _predict(kind: str, tasks: list[Task], seed: int) -> None:
@@ -37,7 +48,7 @@ def _predict(kind: str, tasks: list[Task], seed: int) -> None:
     try:
         with FileLock(path.with_suffix(".lock"), timeout=0):
             if not path.exists():
-                extra = [path.with_suffix("")] * (kind == "auto")
+                extra = [path_of("auto", tasks[0], seed).with_suffix("")] * (kind != "linear")
                 found = getattr(contenders, kind)(tasks, seed, *extra)
                 with replacing(path) as temporary:
                     np.savez_compressed(temporary, **found)
@@ -45,7 +56,7 @@ def _predict(kind: str, tasks: list[Task], seed: int) -> None:
         pass  # another process has it
 
 
-def _figures(task: Task, split: str, predictions: np.ndarray) -> dict[str, float]:
+def figures(task: Task, split: str, predictions: np.ndarray) -> dict[str, float]:
     labels, values = columns_of(task, split)
     kept = predictions >= 0
     audit = fairattn.audit(labels[kept], predictions[kept], sensitive=values[kept])
@@ -65,7 +76,7 @@ def _scores(task: Task, split: str) -> dict[str, Any]:
         for name, predictions in np.load(path).items():
             title, column, own_split = name.split("|")
             if (title, own_split) == (str(task), split):
-                by_column.setdefault(column, []).append(_figures(task, split, predictions))
+                by_column.setdefault(column, []).append(figures(task, split, predictions))
     return {
         column: {figure: fmean(seed[figure] for seed in seeds) for figure in seeds[0]}
         | {"worst_by_seed": [seed["worst_group"] for seed in seeds]}
@@ -81,13 +92,16 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, choices=SEEDS, default=SEEDS)
     options = parser.parse_args()
     tasks = [task for task in TASKS if task.data in (options.data or [task.data])]
-    targets = dict.fromkeys((task.data, task.target) for task in tasks)
-    for kind, seed, target in itertools.product(options.kinds, options.seeds, targets):
-        _predict(kind, [task for task in tasks if (task.data, task.target) == target], seed)
+    for unit in _units(options.kinds, options.seeds, tasks):
+        _predict(*unit)
     split = "test" if options.test else "validation"
     found = {"split": split, "tasks": {str(task): scores for task in tasks if (scores := _scores(task, split))}}
-    show(f"Accuracy / worst group on {split} rows, percent.", every_task(found), suite_table(found))
-    if options.test and all(path_of(*unit).exists() for unit in itertools.product(KINDS, TASKS, SEEDS)):
+    show(
+        f"Accuracy / worst group on {split} rows, percent.",
+        every_task(found),
+        suite_table(found, (*COLUMNS, contenders.NAMED)),
+    )
+    if options.test and all(path_of(kind, own[0], seed).exists() for kind, own, seed in _units(KINDS, SEEDS, TASKS)):
         store(NAME, found | {"hardware": hardware(torch.device("cpu"), 1)})
 
 

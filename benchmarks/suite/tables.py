@@ -35,17 +35,17 @@ def _cell(tasks: list[Found], column: str) -> str:
     return f"{percent(mean(tasks, column, 'accuracy'))} / {percent(mean(tasks, column))}"
 
 
-def _table(rows: dict[str, list[Found]], columns: Sequence[str]) -> Table:
+def table(rows: dict[str, list[Found]], columns: Sequence[str]) -> Table:
     lines = [[title, *(_cell(tasks, column) for column in columns)] for title, tasks in rows.items()]
     return Table(["Task", *columns], lines)
 
 
 def suite_table(found: Found, columns: Sequence[str] = COLUMNS) -> Table:
-    return _table(families(found), columns)
+    return table(families(found), columns)
 
 
 def every_task(found: Found) -> Table:
-    return _table({name: [columns] for name, columns in found["tasks"].items()}, COLUMNS)
+    return table({name: [columns] for name, columns in found["tasks"].items()}, COLUMNS)
 
 
 def precision_table(plain: Found, quick: Found) -> Table:

@@ -9,24 +9,7 @@ import numpy as np
 
 Texts = tuple[str, ...]
 PASSAGE_WORDS = (3, 10)  # a word weighs most in a short text, and a short text costs least
-_ENGLISH = {
-    "the",
-    "and",
-    "is",
-    "to",
-    "of",
-    "you",
-    "that",
-    "it",
-    "was",
-    "with",
-    "this",
-    "are",
-    "not",
-    "my",
-    "have",
-    "be",
-}
+_ENGLISH = re.compile("the|and|is|to|of|you|that|it|was|with|this|are|not|my|have|be")
 _LEAST_ENGLISH = 0.05  # of the words; English texts have three times that
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, Japanese and Chinese
 
@@ -35,7 +18,7 @@ def are_english(rows: Sequence[Texts]) -> bool:
     words = [
         word for texts in rows[:: len(rows) // 1000 + 1] for word in re.findall(r"\w+", " ".join(texts).casefold())
     ]
-    return sum(word in _ENGLISH for word in words) > _LEAST_ENGLISH * len(words)
+    return sum(bool(_ENGLISH.fullmatch(word)) for word in words) > _LEAST_ENGLISH * len(words)
 
 
 def folded(text: str) -> str:
