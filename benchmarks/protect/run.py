@@ -61,7 +61,8 @@ def texts(seed: int) -> dict[str, Any]:
         found[name]["auc"] = roc_auc_score(rows.label, rows.probability_1)
         for entry in result.record["mentions"]:
             if entry["attribute"] is None:
-                key = f"{'flagged' if entry['is_harmless'] else 'missed'}_{'with' if entry['is_mentioned'] else 'without'}"
+                error = "flagged" if entry["is_harmless"] else "missed"
+                key = f"{error}_{'with' if entry['is_mentioned'] else 'without'}"
                 found[name][key] = entry["errors"][name] / entry["rows"]
     words = result.record["identity_words"]
     return found | {

@@ -46,8 +46,8 @@ def faces() -> Parts:
     added = _added(cost["stages"], cost["seconds"], pictures.STAGE, pictures.MODEL)
     return [
         suite_tables.table(rows, columns),
-        f"The largest loss against the plain model is {percent(losses[worst])} points, on {worst}. With an empty cache, "
-        f"naming adds {added} to a `fit` on {cost['rows']:,} pictures, which then takes at most "
+        f"The largest loss against the plain model is {percent(losses[worst])} points, on {worst}. With an empty "
+        f"cache, naming adds {added} to a `fit` on {cost['rows']:,} pictures, which then takes at most "
         f"{cost['peak_gb']:.1f} GB. {machine(cost['hardware'])}",
     ]
 
@@ -65,9 +65,9 @@ def check() -> Parts:
     stages = {name: seconds for name, seconds in seeds[0]["stages"].items() if "protected words" not in name}
     return [
         f'On Wikipedia\'s comments it names "gay" for the plain model in {sum("gay" in s["named"] for s in seeds)} of '
-        f"{len(seeds)} seeds, and adds {_added(stages, sum(stages.values()), 'identity')} to a `fit` with an empty cache. "
-        f"On made-up texts with a bag-of-words model, it names some word in {found['false']} of {RUNS} runs where none says "
-        f"anything of the class, and a planted word in {found['found']} of {RUNS}."
+        f"{len(seeds)} seeds, and adds {_added(stages, sum(stages.values()), 'identity')} to a `fit` with an empty "
+        f"cache. On made-up texts with a bag-of-words model, it names some word in {found['false']} of {RUNS} runs "
+        f"where none says anything of the class, and a planted word in {found['found']} of {RUNS}."
     ]
 
 

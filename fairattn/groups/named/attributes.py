@@ -33,7 +33,7 @@ def built_in(is_text: bool) -> list[Named]:
 
 def parse(given: Sequence[str], is_text: bool) -> list[Named]:
     known, found = FOR_TEXTS if is_text else FOR_PICTURES, dict[str, Named]()
-    for text in (name for text in given for name in ([text] if ":" in text else text.split(","))):
+    for text in (name for each in given for name in ([each] if ":" in each else each.split(","))):
         name, is_own, content = (part.strip() for part in text.partition(":"))
         name = name if is_own else name.casefold()
         parts = tuple(filter(None, map(str.strip, (content if is_own else known.get(name, "")).split("|"))))

@@ -13,8 +13,8 @@ from fairattn.groups.named.mentions import Passages, Texts, frequencies
 
 SCREENED_ROWS, CONFIRMED_ROWS, FEWEST_ROWS = 12, 60, 24
 ALIKE_WORDS, CONFIRMING_WORDS, MOST_NAMED = 24, 6, 8
-LEAST_EXCESS = 0.05  # of flipped rows, over the neutral words' share
-ALPHA = 0.05
+LEAST_EXCESS = 0.1  # of flipped rows, over the neutral words' share
+ALPHA, SCREENING_ALPHA = 0.05, 0.005  # the second is low because a few rows can give a rare word a large weight
 
 Logits = Callable[[list[Texts]], Mapping[str, np.ndarray]]  # by model
 
@@ -67,7 +67,7 @@ def _flipping(
 
     screened = leads([*owners, *neutral], range(SCREENED_ROWS))
     scores = {word: {name: surprise(word, own) for name, own in screened.items()} for word in owners}
-    limit = stdtrit(min(ALIKE_WORDS, len(neutral)) - 1, 1 - ALPHA / len(owners))
+    limit = stdtrit(min(ALIKE_WORDS, len(neutral)) - 1, 1 - SCREENING_ALPHA / len(owners))
     ranked = sorted(owners, key=lambda word: -max(scores[word].values()))[:MOST_NAMED]
     if not (suspects := [word for word in ranked if max(scores[word].values()) > limit]):
         return {}
