@@ -1,14 +1,13 @@
 """Protected words in a run's texts: which rows mention them, and what they change where they are put in."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from fairattn.errors import FairattnError, listing
 from fairattn.groups.engine.blindness import Insertions
-from fairattn.groups.engine.directions import Directions
+from fairattn.groups.engine.directions import Directions, no_factors
 from fairattn.groups.named.attributes import Named
 from fairattn.groups.named.mentions import Passages, are_english, harmless_class, holding, mentioned
 from fairattn.models.classifier import Classifier
@@ -61,4 +60,5 @@ class ProtectedWords:
         read = self._stages.features(model, _SPLIT).numpy()
         kept = self._stages.features(model, "train", self._kept).numpy() if len(self._kept) else rows[:0]
         changes = read[-len(self._origins) :] - read[self._origins]
-        return replace(directions, insertions=Insertions(changes, rows, kept), mentions=self._mentions)
+        # The main factors stand in for attributes that nobody named, and cost accuracy.
+        return Directions(no_factors(rows.shape[1]), directions.cues, Insertions(changes, rows, kept), self._mentions)

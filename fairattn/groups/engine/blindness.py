@@ -9,7 +9,7 @@ from fairattn.groups.linear import Linear
 from fairattn.groups.operations import charge_product
 
 STRENGTHS = (8, 2, 0.5, 0.1)  # the first that the budget allows is taken
-KEPT_WEIGHT = 0.25  # of the rows whose scores are to be kept, against all rows
+KEPT_WEIGHT = 1  # of the rows whose scores are to be kept, against all rows
 _RIDGE = 1e-4
 
 
