@@ -73,7 +73,7 @@ def _flipping(
         return {}
     controls = {word: alike(word, CONFIRMING_WORDS) for word in suspects}
     tried = ["", *suspects, *dict.fromkeys(other for others in controls.values() for other in others)]
-    confirmed, found = leads(tried, range(SCREENED_ROWS, len(passages))), {}
+    confirmed, found = leads(tried, range(SCREENED_ROWS, len(passages))), dict[str, dict[str, Any]]()
     for word in suspects:
         shares = {
             name: _flips(own, word, controls[word], scores[word][name] > limit) for name, own in confirmed.items()
