@@ -138,3 +138,19 @@ def test_a_class_without_held_out_rows_is_still_predicted():
     head, _ = fairer_head(plain, x[y != 1], y[y != 1], NOTHING, Goal(positive=None))
     assert (head(x).argmax(1)[y == 1] == 1).mean() > 0.75
     assert fairer_head(plain, x[y == 0], y[y == 0], NOTHING, Goal(positive=None))[0] is plain
+
+
+def test_the_odd_rows_of_a_cluster_that_is_taken_out_do_not_set_the_threshold():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=8000)
+    cluster = np.where(random.random(8000) < 0.9, labels, 1 - labels)
+    is_hard = (labels == 1) & (cluster == 0)  # their class shows less
+    inputs = random.normal(size=(8000, 2)) + np.c_[(2 * labels - 1) * np.where(is_hard, 0.5, 1.2), 6 * cluster - 3]
+    plain, cue = (
+        Linear(np.array([[0, 0], [2.0, 0.8]]), np.zeros(2)),
+        Cue(Linear(np.eye(2)[1:], np.zeros(1)), cluster, "clusters"),
+    )
+    head, record = fairer_head(plain, inputs, labels, Directions(no_factors(2), [cue]), Goal())
+    hits = head(inputs).argmax(1) == labels
+    assert record.shortcut_strengths[0] > 0.5
+    assert hits[labels == 0].mean() == pytest.approx(hits[labels == 1].mean(), abs=0.02)

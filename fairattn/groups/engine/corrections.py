@@ -16,7 +16,7 @@ FACTOR_COUNTS = (1, 2, 4, 8)  # the regressions on so many factors are averaged
 FACTOR_STRENGTH, NAMED_FACTOR_STRENGTH = 0.9, 0.5
 UNSURE_SHARE = 0.25  # of their best strength, which a biased model's errors get even where they show no shortcut
 ERROR_GROWTH, ERROR_SLACK = 1.33, 0.005  # by which all that is not sure may raise the mean class's error
-STEERED = 2  # where the shortcuts' own strengths begin
+CLEAR, STEERED = 1, 2  # the place of the clear shortcuts' strength, and where the shortcuts' own strengths begin
 
 
 class Corrections:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairattn.groups.engine import thresholds
-from fairattn.groups.engine.corrections import STEERED, Corrections
+from fairattn.groups.engine.corrections import CLEAR, STEERED, Corrections
 from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.objectives import attained
@@ -15,6 +15,7 @@ from fairattn.groups.weights import GroupRates
 SHARES = (1, 0.98, 0.96, 0.93, 0.9, 0.85, 0.8, 0.7, 0.6, 0.4, 0.2, 0)
 STEPS_BACK = 50  # from the balanced threshold to the most accurate one
 GAP_STRENGTHS = np.linspace(-1, 3, 41)
+MOSTLY = 0.5  # of a shortcut, once it is taken out
 LEAST_GAIN = 0.01  # in the objective; where the budget leaves less, the model is not worth changing
 
 
@@ -41,8 +42,11 @@ class Search:
         self._plain, self._labels, self._goal, self._least_accuracy = logits, labels, goal, least_accuracy
         self.corrections = Corrections(logits, inputs, labels, directions, goal)
         cues = [cue for cue in directions.cues if cue.source == "errors" or cue in self.corrections.taken_out]
+        self._partitions = [*(cue.groups for cue in cues), *directions.mentions] or [labels]
+        if self.corrections.strengths[CLEAR] > MOSTLY and not self.corrections.is_named:
+            # The clusters may be close to the task itself. A threshold for their few odd rows would cost all others.
+            cues = [cue for cue in cues if cue.source == "errors"]
         partitions = [*(cue.groups for cue in cues), *directions.mentions]
-        self._partitions = partitions or [labels]
         self._rates = [GroupRates(groups, labels) for groups in partitions] * (goal.objective == "worst-group")
         self._must_gain = goal.point == "balanced" and directions.insertions is None  # blindness is its own gain
 
