@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from fairattn.workflows.fit import fit
     from fairattn.workflows.predict import predict
     from fairattn.workflows.repair import repair
+    from fairattn.workflows.trainer.fair_trainer import FairTrainer
 
 _HOMES = {
     "DebiasedAttention": "attention.module",
     "FairClassifier": "groups.estimator",
+    "FairTrainer": "workflows.trainer.fair_trainer",
     "Method": "training.method",
     "alignment_loss": "attention.debiaser",
     "audit": "metrics.audit",
@@ -44,6 +46,7 @@ _HOMES = {
 __all__ = [
     "DebiasedAttention",
     "FairClassifier",
+    "FairTrainer",
     "FairattnError",
     "FairattnWarning",
     "Method",

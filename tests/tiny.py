@@ -19,6 +19,7 @@ from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 from tokenizers.pre_tokenizers import WhitespaceSplit
 
+import fairattn
 from fairattn.experiments import baselines  # noqa: F401  (registers them)
 from fairattn.experiments.recipe_files import packaged_files
 from fairattn.experiments.registry import METHODS
@@ -240,3 +241,8 @@ def built_in_methods():
 
 def predictor(path):
     return Predictor(open_model(path))
+
+
+def debias(model, **options):
+    """In the paper's form from the first step."""
+    return fairattn.debias(model, **{"warmup_steps": 0} | options)

@@ -17,7 +17,10 @@ BATCH, REPEATS = 16, 50  # the difference is near the noise of a shared machine
 
 
 def _compare(plain: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> tuple[dict[str, Timing], dict[str, Timing]]:
-    models, labels = {"fairattn": fairattn.debias(copy.deepcopy(plain)), "other": plain}, torch.arange(BATCH) % 2
+    models, labels = (
+        {"fairattn": fairattn.debias(copy.deepcopy(plain), warmup_steps=0), "other": plain},
+        torch.arange(BATCH) % 2,
+    )
 
     def step(model: torch.nn.Module) -> Work:
         optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-5, fused=True)

@@ -31,7 +31,7 @@ def multinli() -> dict[str, dict[str, Timing]]:
     def model() -> torch.nn.Module:
         with quiet_transformers():
             plain = transformers.AutoModelForSequenceClassification.from_pretrained(recipe.model.name, num_labels=3)
-        return fairattn.debias(plain).train()
+        return fairattn.debias(plain, warmup_steps=0).train()
 
     def ours() -> float:
         few = rows.select(np.unique(split.labels, return_index=True)[1])  # the others validate nothing

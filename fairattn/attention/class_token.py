@@ -49,6 +49,8 @@ def attend_from_class_token(
     """The class token's attention output, (batch, 1, width), before the output projection."""
     to_query, to_key, to_value = qkv
     query = to_query(tokens[:, :1])
+    if debiaser is not None:
+        debiaser.fade.count_pass()
     if debiaser is not None and debiaser.changes_weights:
         query, key = debiaser.transform(query, to_key(tokens), real, class_token_only=True)
         # One block-diagonal product scores all heads and leaves the keys where they lie in memory.

@@ -21,3 +21,4 @@ class DebiasConfig(Settings):
     block_heads: int | None = Field(default=None, ge=1)
     block_head_size: int | None = Field(default=None, ge=1, le=1024)
     block_mlp_ratio: float = Field(default=4.0, ge=0, le=64)
+    warmup_steps: int = Field(default=0, ge=0)  # what is stored without it had none

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fairattn.attention.alignment import AlignmentHead, top_tokens
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.decoders import class_token_first, reordered
+from fairattn.attention.fade import Fade
 from fairattn.attention.normalization import Grid, TokenLayout, TokenNorm, at_least_float32
 from fairattn.errors import FairattnError
 
@@ -53,7 +54,7 @@ class Debiaser(nn.Module):
     def __init__(self, width: int, layout: TokenLayout, config: DebiasConfig, *, aligns: bool = True) -> None:
         super().__init__()
         self.layout = layout
-        self.absolute = config.absolute
+        self.absolute, self.fade = config.absolute, Fade(config.warmup_steps)
         shared = config.statistics == "shared"
         self.query_norm = TokenNorm(width, layout, shared=shared) if config.normalize else None
         self.key_norm = TokenNorm(width, layout, shared=shared) if config.normalize else None
@@ -72,9 +73,11 @@ class Debiaser(nn.Module):
         self, query: Tensor, key: Tensor, real: Tensor | None, *, class_token_only: bool = False
     ) -> tuple[Tensor, Tensor]:
         """Step one, on queries and keys of shape (batch, tokens, width)."""
+        parts = query, key
         if self.query_norm is not None and self.key_norm is not None:
-            query, key = self.query_norm(query, real, class_token_only=class_token_only), self.key_norm(key, real)
-        return (query.abs(), key.abs()) if self.absolute else (query, key)
+            parts = self.query_norm(query, real, class_token_only=class_token_only), self.key_norm(key, real)
+        new_query, new_key = (part.abs() if self.absolute else part for part in parts)
+        return self.fade(query, new_query), self.fade(key, new_key)
 
     def forward(
         self,
@@ -88,6 +91,7 @@ class Debiaser(nn.Module):
         need_weights: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         """Attend, on (batch, heads, tokens, channels). `mask` is as torch's fused attention takes it."""
+        self.fade.count_pass()
         heads, scale = query.shape[1], scale or query.shape[-1] ** -0.5
         query, key, value, mask, order = self.class_token_in_front(query, key, value, mask)
         real = real_tokens(mask, query.shape[0])
@@ -165,5 +169,5 @@ def alignment_loss(model: nn.Module, labels: Tensor) -> Tensor:
         raise FairattnError(
             f"This {type(model).__name__} has no debiased attention. Call fairattn.debias(model) first."
         )
-    terms = [debiaser.alignment(labels) for debiaser in found if debiaser.alignment is not None]
+    terms = [part.fade.scaled(part.alignment(labels)) for part in found if part.alignment is not None]
     return torch.stack(terms).sum() if terms else torch.zeros((), device=torch.as_tensor(labels).device)

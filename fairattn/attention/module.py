@@ -33,8 +33,8 @@ class DebiasedAttention(nn.Module):
         Further tokens before the patches.
     dropout : float
         On the attention weights.
-    top_k, normalize, statistics, absolute, alignment_weight, temperature, queue_size
-        As for `fairattn.debias`.
+    top_k, normalize, statistics, absolute, alignment_weight, temperature, queue_size, warmup_steps
+        As for `fairattn.debias`. A new layer has nothing to keep, so by default it has no warm-up.
 
     Examples
     --------
@@ -61,6 +61,7 @@ class DebiasedAttention(nn.Module):
         alignment_weight: float = 1.0,
         temperature: float = 0.07,
         queue_size: int = 0,
+        warmup_steps: int = 0,
     ) -> None:
         super().__init__()
         if head_size is not None and head_size < 1:
@@ -75,6 +76,7 @@ class DebiasedAttention(nn.Module):
             "alignment_weight": alignment_weight,
             "temperature": temperature,
             "queue_size": queue_size,
+            "warmup_steps": warmup_steps,
         }
         layout = TokenLayout(grid and (grid[0], grid[1]), class_token, registers)
         self.num_heads, self.dropout = num_heads, dropout
@@ -120,10 +122,13 @@ class EncoderBlock(nn.Module):
         self.attention.debiaser.layout = layout  # the public layer has no argument for a decoder's
 
     def forward(self, tokens: Tensor, real: Tensor | None = None) -> Tensor:
-        return self._feed_forward(tokens + self.attention(self.attention_norm(tokens), real))
+        return self._after_attention(tokens, self.attention(self.attention_norm(tokens), real))
 
-    def _feed_forward(self, tokens: Tensor) -> Tensor:
-        return tokens if self.mlp is None or self.mlp_norm is None else tokens + self.mlp(self.mlp_norm(tokens))
+    def _after_attention(self, tokens: Tensor, attended: Tensor) -> Tensor:
+        changed = tokens + attended
+        if self.mlp is not None and self.mlp_norm is not None:
+            changed = changed + self.mlp(self.mlp_norm(changed))
+        return self.attention.debiaser.fade(tokens, changed)
 
     def forward_class_token(self, tokens: Tensor, real: Tensor | None = None) -> Tensor:
         """The class token's row of `forward`, (batch, 1, width), without computing the others."""
@@ -135,4 +140,4 @@ class EncoderBlock(nn.Module):
         qkv = projections(attention.query, attention.key, attention.value)
         normalized, qkv = fold_layer_norm(tokens, self.attention_norm, qkv)
         attended = attend_from_class_token(normalized, qkv, attention.num_heads, real, attention.debiaser)
-        return self._feed_forward(tokens[:, :1] + attention.output(attended))
+        return self._after_attention(tokens[:, :1], attention.output(attended))

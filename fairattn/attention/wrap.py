@@ -30,6 +30,7 @@ def debias(
     block_heads: int | None = None,
     block_head_size: int | None = None,
     block_mlp_ratio: float = 4.0,
+    warmup_steps: int = 1000,
 ) -> Model:
     """Give the model debiased attention and return it. Create the optimiser afterwards: this adds parameters.
 
@@ -60,6 +61,8 @@ def debias(
         The width of each of those heads. By default they divide the model's width.
     block_mlp_ratio : float
         The width of an appended block's MLP, as a multiple of the model's. 0 leaves it out.
+    warmup_steps : int
+        The training batches over which the change fades in, from the model's own outputs. 0 is the paper's form at once.
 
     Examples
     --------
@@ -81,6 +84,7 @@ def debias(
         "block_heads": block_heads,
         "block_head_size": block_head_size,
         "block_mlp_ratio": block_mlp_ratio,
+        "warmup_steps": warmup_steps,
     }
     return apply_config(model, checked(DebiasConfig, options, ""))
 

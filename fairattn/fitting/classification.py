@@ -179,7 +179,9 @@ class ClassificationRun:
             return {}, model, self.probabilities(stages, model, "test")
         models = {"candidate": model, "matched": opponents.matched, "plain": opponents.plain}
         probabilities = {name: self.probabilities(stages, each, "test") for name, each in models.items()}
-        record = judged(self.splits, probabilities, opponents, self.names)
+        record = judged(
+            self.splits.test, self.splits.classes, probabilities, opponents.goal, opponents.record, self.names
+        )
         shipped, predictions = record["shipped"], {name: found.argmax(1) for name, found in probabilities.items()}
         record |= identity_record(stages, models, shipped, self.splits.test, predictions)
         if self.session.accelerator.is_main_process:

@@ -6,33 +6,38 @@ from typing import Any
 import numpy as np
 
 from fairattn.columns import encode_groups
-from fairattn.data.splits.parts import Splits
+from fairattn.data.splits.parts import Split
 from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.engine.goal import RATES, Goal
+from fairattn.groups.engine.head import Record
 from fairattn.metrics.calibration import Bands
 from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.intervals import rate_bounds
 from fairattn.runs.split_audit import audit_split
-from fairattn.training.stages import Opponents
 
 THRESHOLDS = 41
 
 
 def judged(
-    splits: Splits, probabilities: Mapping[str, np.ndarray], opponents: Opponents, names: tuple[str, str]
+    test: Split,
+    classes: tuple[str, ...],
+    probabilities: Mapping[str, np.ndarray],
+    goal: Goal,
+    record: Record,
+    names: tuple[str, str],
 ) -> dict[str, Any]:
     """`probabilities` are those of the candidate and its opponents."""
-    test, goal = splits.test, opponents.goal
+    positive = None if goal.positive is None else classes[goal.positive]
     groups, group_names = encode_groups(test.sensitive, len(test))
-    rows = TestRows(test.labels, groups, len(splits.classes), goal.positive, test.units, group_names, splits.classes)
+    rows = TestRows(test.labels, groups, len(classes), goal.positive, test.units, group_names, classes)
     predictions = {name: found.argmax(1) for name, found in probabilities.items()}
-    found, shipped = verdict(rows, predictions, goal, names, opponents.record)
+    found, shipped = verdict(rows, predictions, goal, names, record)
     return {
-        **{name: audit_split(test, own, splits.classes, splits.positive) for name, own in predictions.items()},
+        **{name: audit_split(test, own, classes, positive) for name, own in predictions.items()},
         "verdict": found,
         "shipped": shipped,
         "operating_point": at_operating_point(goal, test.labels, probabilities[shipped], test.units),
-        "thresholds": _across_thresholds(rows, found["figure"], probabilities, splits.classes),
+        "thresholds": _across_thresholds(rows, found["figure"], probabilities, classes),
     }
 
 

@@ -24,7 +24,7 @@ class ImageTextModel:
         )
         with pretrained.loading(name, hint), pretrained.quiet_transformers():
             self._processor = AutoProcessor.from_pretrained(name, trust_remote_code=False)
-        self._model, self._device = pretrained.image_text_model(name).to(device), device
+        self.name, self._model, self._device = name, pretrained.image_text_model(name).to(device), device
 
     def fingerprint(self) -> str:
         return weights_digest(self._model) + self._processor.image_processor.to_json_string()

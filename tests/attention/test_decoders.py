@@ -6,12 +6,13 @@ import torch
 import transformers
 
 import fairattn
-from fairattn import FairattnError, alignment_loss, debias
+from fairattn import FairattnError, alignment_loss
 from fairattn.attention.inspection import looking
 from fairattn.groups.linear import Linear, without_bias
 from fairattn.models.classifier import Classifier
 from tests import tiny
 from tests.attention import dense
+from tests.tiny import debias
 
 pytestmark = pytest.mark.filterwarnings("ignore:The alignment term was not added")
 CLOSE = {"atol": 2e-5, "rtol": 1e-4}

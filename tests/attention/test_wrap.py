@@ -8,11 +8,12 @@ import torch.nn.functional as F
 import transformers
 
 import fairattn
-from fairattn import FairattnError, FairattnWarning, alignment_loss, debias
+from fairattn import FairattnError, FairattnWarning, alignment_loss
 from fairattn.attention.debiaser import debiasers
 from fairattn.models.classifier import call
 from tests import tiny
 from tests.attention import dense
+from tests.tiny import debias
 
 pytestmark = pytest.mark.filterwarnings("ignore:The alignment term was not added", "ignore:Batches keep")
 PLACEMENTS = ["last", "append", [0, 1]]
@@ -209,7 +210,7 @@ def test_trainer_withholding_labels_is_noticed(tmp_path):
 
 
 def test_a_copy_made_by_data_parallel_is_refused():
-    model = fairattn.debias(tiny.model("bert", 2))
+    model = tiny.debias(tiny.model("bert", 2))
     layers = model.bert.encoder.layer
     layers[0] = layers[0]._replicate_for_data_parallel()
     with pytest.raises(FairattnError, match="accelerate launch"):

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torchvision import transforms
 
-from fairattn import alignment_loss, debias
+from fairattn import alignment_loss
 from fairattn.cost.flops import flop_counter
 from fairattn.models.build import _find_head, _freeze
 from fairattn.models.classifier import Classifier, call
@@ -14,6 +14,7 @@ from fairattn.models.config import ModelConfig
 from fairattn.models.preprocessing import ImagePreprocessing
 from tests import tiny
 from tests.attention.dense import gradients
+from tests.tiny import debias
 
 pytestmark = pytest.mark.filterwarnings("ignore:The alignment term was not added")
 

@@ -12,11 +12,12 @@ from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file
 
 import fairattn
-from fairattn import FairattnError, FairattnWarning, alignment_loss, debias
+from fairattn import FairattnError, FairattnWarning, alignment_loss
 from fairattn.attention.added import added_modules
 from fairattn.experiments.recipes import load_recipe
 from fairattn.models.classifier import call
 from tests import tiny
+from tests.tiny import debias
 
 CLOSE = {"atol": 2e-5, "rtol": 1e-4}
 TARGETS = {"bert": ["query", "value"], "llama": "all-linear", "timm-vit": ["qkv"]}

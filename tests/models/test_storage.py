@@ -5,9 +5,10 @@ import pytest
 import torch
 import transformers
 
-from fairattn import DebiasedAttention, FairattnError, FairattnWarning, debias, load, save
+from fairattn import DebiasedAttention, FairattnError, FairattnWarning, load, save
 from fairattn.models.classifier import call
 from tests import tiny
+from tests.tiny import debias
 
 
 def used(family, placement="last", **options):

@@ -21,7 +21,7 @@ def test_the_attention_shown_is_what_transformers_reports(family, is_debiased):
     model, inputs = tiny.model(family), tiny.inputs(family)
     model.set_attn_implementation("eager")
     if is_debiased:
-        call(fairattn.debias(model).train(), inputs)  # moves the statistics
+        call(tiny.debias(model).train(), inputs)  # moves the statistics
     wanted = model.eval()(**inputs, output_attentions=True)
     with looking(model) as looks:
         torch.testing.assert_close(call(model, inputs), wanted.logits)
@@ -32,7 +32,7 @@ def test_the_attention_shown_is_what_transformers_reports(family, is_debiased):
 
 
 def test_drift_holds_the_norms_of_the_keys_that_a_layer_sees():
-    model, inputs = fairattn.debias(tiny.model("bert")).eval(), tiny.inputs("bert")
+    model, inputs = tiny.debias(tiny.model("bert")).eval(), tiny.inputs("bert")
     attention, seen = model.bert.encoder.layer[-1].attention.self, []
     attention.key.register_forward_hook(lambda module, args, keys: seen.append(keys))
     with drift.measuring(drift.normalizers(model)[0]) as moments, torch.no_grad():

@@ -192,7 +192,7 @@ def test_a_generator_is_read_a_block_at_a_time_and_sorted_within_it(bert_folder,
 
 def test_a_given_model_its_tokenizer_and_the_random_state_are_left_as_they_were(tmp_path):
     folder = tiny.save_decoder(tmp_path, "gpt2", "left")
-    model = fairattn.debias(transformers.AutoModelForSequenceClassification.from_pretrained(folder)).train()
+    model = tiny.debias(transformers.AutoModelForSequenceClassification.from_pretrained(folder)).train()
     model.transformer.drop.eval()
     tokenizer, state = transformers.AutoTokenizer.from_pretrained(folder), copy.deepcopy(model.state_dict())
     modes, random = [module.training for module in model.modules()], torch.get_rng_state()

@@ -115,7 +115,7 @@ class SeesColours:
     seen = 0
 
     def __init__(self, name, device):
-        pass
+        self.name = name
 
     def fingerprint(self):
         return "colours"

@@ -30,6 +30,7 @@ from fairattn.training.stages import Opponents, Stages
 
 STAGE = "last-layer"
 CLEAR_LEAD = 0.03  # in the group score, which another model needs to take the place of the plain one's correction
+_INSERTED = "protected words"
 _ROLES = ("chosen", "matched", "plain")
 
 
@@ -102,15 +103,13 @@ class LastLayerMethod(Method):
         """The candidate. Its layer is checkpointed, so that a finished run can always be written again as it was."""
 
         def search() -> dict[str, Tensor]:
-            bases = dict(read_bases())
-            for name, base in bases.items():
-                if self._words:
-                    rows = base.inputs if base.known is None else base.known
-                    bases[name] = replace(base, directions=self._words.added_to(base.directions, models[name], rows))
+            bases = read_bases()
+            if words := self._words:
+                bases = {name: _with_words(base, words, stages, models[name]) for name, base in bases.items()}
             return stages.once(lambda: self._search(stages, bases, criterion))
 
         if self._words:
-            self._words.connect(models.values())
+            stages.add_texts(models.values(), _INSERTED, self._words.texts)
         found = stages.compute(STAGE, search, _digest_below_the_heads(models.values()))
         details = json.loads(found["details"].numpy().tobytes())
         chosen, matched, plain = (
@@ -175,6 +174,14 @@ class LastLayerMethod(Method):
             return Linear(*(self.rounded(part).numpy() for part in as_tensors(head).values()))
 
         return as_stored
+
+
+def _with_words(base: Base, words: ProtectedWords, stages: Stages, model: Classifier) -> Base:
+    rows = base.inputs if base.known is None else base.known
+    kept = stages.features(model, "train", torch.from_numpy(words.kept)).numpy() if len(words.kept) else rows[:0]
+    return replace(
+        base, directions=words.added_to(base.directions, stages.features(model, _INSERTED).numpy(), kept, rows)
+    )
 
 
 def _digest_below_the_heads(models: Iterable[Classifier]) -> str:

@@ -1,6 +1,6 @@
 """What a run on texts records of identity words: those that flip its models, and its errors where a row has one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -38,15 +38,21 @@ def identity_record(
     harmless = Harmless(rows, label, stages.classes[label])
     record |= identity_check(logits, shipped, harmless, corpus, lists, stages.session.config.seed)
     named_for = {*record["protected"], *(entry["attribute"] for entry in record["identity_words"].values())}
-    return record | {"mentions": _errors_by_mention(lists, named_for, test, label, predictions)}
+    texts = map(test.inputs.get, range(len(test)))
+    return record | {"mentions": errors_by_mention(lists, named_for, texts, test.labels, label, predictions)}
 
 
-def _errors_by_mention(
-    lists: Sequence[Named], apart: set[str], test: Split, label: int, predictions: Mapping[str, np.ndarray]
+def errors_by_mention(
+    lists: Sequence[Named],
+    apart: set[str],
+    texts: Iterable[Texts],
+    labels: np.ndarray,
+    label: int,
+    predictions: Mapping[str, np.ndarray],
 ) -> list[dict[str, Any]]:
     """A harmless row is in error where it is flagged, and any other where it is taken for harmless."""
-    held = mentioned(map(test.inputs.get, range(len(test))), {word for named in lists for word in named.words})
-    has_any, is_harmless = np.array(list(map(bool, held))), test.labels == label
+    held = mentioned(texts, {word for named in lists for word in named.words})
+    has_any, is_harmless = np.array(list(map(bool, held))), labels == label
     sets: list[tuple[str | None, bool, np.ndarray]] = [(None, False, ~has_any), (None, True, has_any)]
     for named in lists:
         if named.name in apart:

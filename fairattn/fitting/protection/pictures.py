@@ -1,7 +1,7 @@
 """Guessing named attributes of a few training pictures, by the nearest description. A guess only shapes the model."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
 
@@ -26,23 +26,38 @@ def guessed_parts(stages: Stages, attributes: Sequence[Named], model_name: str) 
     rows = np.sort(np.argsort(inputs.digests(), kind="stable")[:ROWS])  # whatever the seed, so that the cache serves
     with stages.charging(STAGE), stages.session.meter.flops.counting():
         model = ImageTextModel(model_name, stages.session.device)
-        described = {named: model.of_texts(named.parts).numpy() for named in attributes}
+        described = descriptions(model, attributes)
+    seen = _vectors(stages, model, rows, described[attributes[0]].shape[1])
+    return nearest_parts(stages.once(lambda: seen), described, rows, len(inputs), stages.warn)
+
+
+def descriptions(model: ImageTextModel, attributes: Sequence[Named]) -> dict[Named, np.ndarray]:
+    described = {named: model.of_texts(named.parts).numpy() for named in attributes}
     for named, parts in described.items():
         for first, second in combinations(range(len(parts)), 2):
             if parts[first] @ parts[second] > MOST_ALIKE:
                 raise FairattnError(
-                    f"{model_name} cannot tell {listing([named.parts[first]])} from {listing([named.parts[second]])}. "
+                    f"{model.name} cannot tell {listing([named.parts[first]])} from {listing([named.parts[second]])}. "
                     "Give --protect descriptions of what looks different."
                 )
-    seen = _vectors(stages, model, model_name, rows, described[attributes[0]].shape[1])
-    nearest = stages.once(lambda: [(seen @ parts.T).argmax(1) for parts in described.values()])
-    found = {named: np.full(len(inputs), -1) for named in attributes}
-    for named, places in zip(attributes, nearest, strict=True):
-        found[named][rows] = _without_rare_parts(stages, named, places)
+    return described
+
+
+def nearest_parts(
+    seen: np.ndarray, described: dict[Named, np.ndarray], rows: np.ndarray, count: int, warn: Callable[[str], None]
+) -> dict[Named, np.ndarray]:
+    """`seen` are the vectors of those `rows`, out of `count`."""
+    found = {named: np.full(count, -1) for named in described}
+    for named, parts in described.items():
+        found[named][rows] = _without_rare_parts(named, (seen @ parts.T).argmax(1), warn)
     return found
 
 
-def _without_rare_parts(stages: Stages, named: Named, places: np.ndarray) -> np.ndarray:
+def as_columns(guesses: dict[Named, np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"{named.name} (model-labelled)": np.array([*named.parts, None])[own] for named, own in guesses.items()}
+
+
+def _without_rare_parts(named: Named, places: np.ndarray, warn: Callable[[str], None]) -> np.ndarray:
     is_rare = np.bincount(places, minlength=len(named.parts)) < FEWEST_OF_A_PART
     rare = listing(np.array(named.parts)[is_rare])
     problem = f"Fewer than {FEWEST_OF_A_PART} of {len(places)} training pictures match {rare}"
@@ -51,11 +66,11 @@ def _without_rare_parts(stages: Stages, named: Named, places: np.ndarray) -> np.
             f"{problem}, so {named.name!r} has no groups. Describe it otherwise in --protect, or drop it."
         )
     if is_rare.any():
-        stages.warn(f"{problem}. That part of {named.name!r} is left out, and is not protected.")
+        warn(f"{problem}. That part of {named.name!r} is left out, and is not protected.")
     return np.where(is_rare[places], -1, places)
 
 
-def _vectors(stages: Stages, model: ImageTextModel, name: str, rows: np.ndarray, width: int) -> np.ndarray:
+def _vectors(stages: Stages, model: ImageTextModel, rows: np.ndarray, width: int) -> np.ndarray:
     """The cache holds these, and so no guess."""
     session, inputs, places = stages.session, stages.inputs("train"), np.arange(len(rows))
     batches, counted = inference_batches(places, BATCH_SIZE), dict[str, int]()
@@ -71,9 +86,11 @@ def _vectors(stages: Stages, model: ImageTextModel, name: str, rows: np.ndarray,
         key = hashlib.sha256(model.fingerprint().encode() + inputs.digests(rows).tobytes()).hexdigest()[:24]
         layout = cache.Layout(np.ones(len(rows), int), width)
         with suppress(cache.CannotCache), session.accelerator.local_main_process_first():
-            stored = cache.open_or_fill(key, name, layout, batches, encode, lambda: session.meter.read(fresh=True))
+            stored = cache.open_or_fill(
+                key, model.name, layout, batches, encode, lambda: session.meter.read(fresh=True)
+            )
     if not session.sum(stored is None)[0] and stored is not None:  # every process must take the same path
-        session.shared[f"encode {len(rows)} pictures ({name})"] = stored.cost
+        session.shared[f"encode {len(rows)} pictures ({model.name})"] = stored.cost
         return stored.read(places)[0][:, 0].astype(np.float32)
     with stages.charging(STAGE):
         return np.concatenate(list(encode(batches)))[:, 0].astype(np.float32)

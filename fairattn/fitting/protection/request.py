@@ -1,13 +1,13 @@
 """From what `--protect` says to what the engine gets. All is checked before the data are encoded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from fairattn.errors import FairattnError, listing
-from fairattn.fitting.protection.pictures import guessed_parts
+from fairattn.fitting.protection.pictures import as_columns, guessed_parts
 from fairattn.fitting.protection.words import ProtectedWords, mentions_in_training
-from fairattn.groups.named.attributes import parse
+from fairattn.groups.named.attributes import Named, parse
 from fairattn.groups.named.the_target import is_the_target
 from fairattn.training.stages import Stages
 
@@ -17,10 +17,24 @@ def protect(stages: Stages, given: Sequence[str], model_name: str) -> ProtectedW
     if stages.inputs("train").kind == "tensor":
         raise FairattnError("--protect needs texts or pictures, and the data are tensors. Leave it out.")
     attributes, labels = parse(given, stages.is_text), stages.labels().numpy()
+    texts = stages.texts("train") if stages.is_text else []
     found = (
-        mentions_in_training(stages, attributes) if stages.is_text else guessed_parts(stages, attributes, model_name)
+        mentions_in_training(texts, attributes, stages.warn) if texts else guessed_parts(stages, attributes, model_name)
     )
-    names = [stages.target or "", *stages.classes]
+    kept = without_the_target(found, labels, [stages.target or "", *stages.classes], stages.warn)
+    stages.protected = list(kept)
+    if texts:
+        return ProtectedWords(
+            kept, texts, labels, stages.positive, stages.texts("validation"), stages.session.config.seed
+        )
+    stages.details["guessed_by"], stages.guessed = model_name, as_columns(kept)
+    return None
+
+
+def without_the_target(
+    found: dict[Named, np.ndarray], labels: np.ndarray, names: Sequence[str], warn: Callable[[str], None]
+) -> dict[Named, np.ndarray]:
+    """`names` are the target's and its classes'."""
     kept = {
         named: codes
         for named, codes in found.items()
@@ -30,12 +44,5 @@ def protect(stages: Stages, given: Sequence[str], model_name: str) -> ProtectedW
     if not kept:
         raise FairattnError(f"{problem}, and a model cannot be blind to its task. Name another attribute in --protect.")
     if len(kept) < len(found):
-        stages.warn(f"{problem}, so it is left out of --protect.")
-    stages.protected = list(kept)
-    if stages.is_text:
-        return ProtectedWords(stages, kept)
-    stages.details["guessed_by"] = model_name
-    stages.guessed = {
-        f"{named.name} (model-labelled)": np.array([*named.parts, None])[own] for named, own in kept.items()
-    }
-    return None
+        warn(f"{problem}, so it is left out of --protect.")
+    return kept

@@ -1,25 +1,23 @@
 """Protected words in a run's texts: which rows mention them, and what they change where they are put in."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 
 from fairattn.errors import FairattnError, listing
 from fairattn.groups.engine.blindness import Insertions
 from fairattn.groups.engine.directions import Directions, no_factors
 from fairattn.groups.named.attributes import Named
-from fairattn.groups.named.mentions import Passages, are_english, harmless_class, holding, mentioned
-from fairattn.models.classifier import Classifier
-from fairattn.training.stages import Stages
+from fairattn.groups.named.mentions import Passages, Texts, are_english, harmless_class, holding, mentioned
 
 PASSAGES, FEWEST_FOR_A_WORD, INSERTIONS, MOST_KEPT = 300, 16, 1200, 1000
-_SPLIT = "protected words"
 
 
-def mentions_in_training(stages: Stages, attributes: Sequence[Named]) -> dict[Named, np.ndarray]:
+def mentions_in_training(
+    texts: Sequence[Texts], attributes: Sequence[Named], warn: Callable[[str], None]
+) -> dict[Named, np.ndarray]:
     """For each training row, 1 where it holds a word of the attribute."""
-    texts, found = stages.texts("train"), {}
+    found = {}
     if (english := [named.name for named in attributes if named.is_built_in]) and not are_english(texts):
         raise FairattnError(
             f"The built-in words for {listing(english)} are English, and these texts are not. Give --protect your own, "
@@ -32,33 +30,36 @@ def mentions_in_training(stages: Stages, attributes: Sequence[Named]) -> dict[Na
         if not named.is_built_in and not found[named].any():
             raise FairattnError(f"{problem}. Give --protect the words of {named.name!r} as the texts spell them.")
         if absent and not (named.is_built_in and found[named].any()):
-            stages.warn(f"{problem}. The model is made blind to them all the same.")
+            warn(f"{problem}. The model is made blind to them all the same.")
     return found
 
 
 class ProtectedWords:
-    def __init__(self, stages: Stages, in_training: dict[Named, np.ndarray]) -> None:
-        self._stages, words = stages, list(dict.fromkeys(word for named in in_training for word in named.words))
-        random, labels = np.random.default_rng(stages.session.config.seed), stages.labels().numpy()
-        passages = Passages(stages.texts("train"), words, PASSAGES, random)
+    """The engine needs a last layer's inputs on its `texts`, and on the training rows that are `kept`."""
+
+    def __init__(
+        self,
+        in_training: dict[Named, np.ndarray],
+        train: Sequence[Texts],
+        labels: np.ndarray,
+        positive: int | None,
+        validation: Sequence[Texts],
+        seed: int,
+    ) -> None:
+        words = list(dict.fromkeys(word for named in in_training for word in named.words))
+        passages = Passages(train, words, PASSAGES, random := np.random.default_rng(seed))
         if not len(passages):
             raise FairattnError("Nearly every training row holds a word of --protect. Name fewer words.")
         each = min(len(passages), max(FEWEST_FOR_A_WORD, INSERTIONS // len(words)))
         places = np.resize(np.arange(len(passages)), (len(words), each))
         inserted = [texts for word, own in zip(words, places, strict=True) for texts in passages.with_word(word, own)]
-        self._texts, self._origins = passages.with_word("", range(len(passages))) + inserted, places.ravel()
-        is_kept = np.any(list(in_training.values()), 0) & (labels != harmless_class(labels, stages.positive))
-        self._kept = torch.from_numpy(np.sort(random.permutation(np.flatnonzero(is_kept))[:MOST_KEPT]))
-        validation = stages.texts("validation")
+        self.texts, self._origins = passages.with_word("", range(len(passages))) + inserted, places.ravel()
+        is_kept = np.any(list(in_training.values()), 0) & (labels != harmless_class(labels, positive))
+        self.kept = np.sort(random.permutation(np.flatnonzero(is_kept))[:MOST_KEPT])
         self._mentions = [own.astype(int) for named in in_training if (own := holding(validation, named.words)).any()]
 
-    def connect(self, models: Iterable[Classifier]) -> None:
-        self._stages.add_texts(models, _SPLIT, self._texts)
-
-    def added_to(self, directions: Directions, model: Classifier, rows: np.ndarray) -> Directions:
-        """`rows` are what the model's last layer reads of real rows."""
-        read = self._stages.features(model, _SPLIT).numpy()
-        kept = self._stages.features(model, "train", self._kept).numpy() if len(self._kept) else rows[:0]
-        changes = read[-len(self._origins) :] - read[self._origins]
+    def added_to(self, directions: Directions, on_texts: np.ndarray, kept: np.ndarray, rows: np.ndarray) -> Directions:
+        """`rows` are the layer's inputs on any real rows."""
+        changes = on_texts[-len(self._origins) :] - on_texts[self._origins]
         # The main factors stand in for attributes that nobody named, and cost accuracy.
         return Directions(no_factors(rows.shape[1]), directions.cues, Insertions(changes, rows, kept), self._mentions)

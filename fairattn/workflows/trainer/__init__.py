@@ -1,0 +1,1 @@
+"""`FairTrainer`: a transformers Trainer that ends in the engine."""

@@ -1,0 +1,105 @@
+"""Which of a Trainer's rows train, tune the engine and judge it. No row does two of these."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
+
+from fairattn.columns import as_column, encode_groups
+from fairattn.console import note
+from fairattn.errors import FairattnError, listing, warn
+from fairattn.workflows.trainer.reading import Examples
+
+HELD_OUT_SHARE, MOST_TUNING_ROWS, FEWEST_OF_A_CLASS = 0.2, 4000, 10
+
+
+def check_has_rows(name: str, dataset: Any) -> None:
+    if isinstance(dataset, IterableDataset) or not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
+        raise FairattnError(
+            f"FairTrainer reads some rows twice, so `{name}` must have a length and an index, and it is "
+            f"{'missing' if dataset is None else 'iterable only'}. Pass a list or a datasets.Dataset."
+        )
+    if not len(dataset):
+        raise FairattnError(f"`{name}` is empty. Pass some rows.")
+
+
+def joined(datasets: Any) -> Any:
+    """Trainer takes several evaluation sets in a dict."""
+    parts = list(datasets.values()) if isinstance(datasets, Mapping) else [datasets]
+    for part in parts:
+        check_has_rows("eval_dataset", part)
+    return parts[0] if len(parts) == 1 else ConcatDataset(parts)
+
+
+def drawn(count: int, most: int, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(count)[:most])
+
+
+def divided(train: Any, seed: int) -> tuple[Any, Any]:
+    held = drawn(len(train), min(MOST_TUNING_ROWS, max(1, round(HELD_OUT_SHARE * len(train)))), seed)
+    note(
+        f"Without eval_dataset, {len(held):,} of the {len(train):,} training rows are held out to tune the last layer."
+    )
+    parts = np.setdiff1d(np.arange(len(train)), held).tolist(), held.tolist()
+    kept, held_out = (train.select(rows) if hasattr(train, "select") else Subset(train, rows) for rows in parts)
+    return kept, held_out
+
+
+def new_rows(examples: Examples, name: str, seen: np.ndarray, others: str) -> Examples:
+    is_seen = np.isin(examples.digests, seen)
+    problem = f"{is_seen.sum():,} of the {len(examples):,} rows of {name} are also in {others}"
+    if is_seen.all():
+        raise FairattnError(f"All {problem}. Pass rows that are new.")
+    if is_seen.any():
+        warn(f"{problem}, and FairTrainer leaves them out there.")
+    return examples[~is_seen]
+
+
+def check_enough(labels: np.ndarray) -> None:
+    if (np.bincount(labels) >= FEWEST_OF_A_CLASS).sum() < 2:
+        raise FairattnError(
+            f"The {len(labels):,} held-out rows are too few to tune the last layer: two classes need "
+            f"{FEWEST_OF_A_CLASS} each, and some hundreds are better. Pass a larger eval_dataset."
+        )
+
+
+def groups_of(examples: Examples, columns: Sequence[str]) -> dict[str, np.ndarray]:
+    dataset = examples.dataset
+    if hasattr(dataset, "with_format"):  # so that no picture is opened for this
+        dataset = dataset.with_format(None).select_columns([name for name in columns if name in dataset.column_names])
+        dataset = dataset if dataset.column_names else examples.dataset
+    rows = [_cells(dataset[int(place)], columns) for place in examples.places] if columns else []
+    found = {name: as_column([row[name] for row in rows], f"The column {name!r}") for name in columns}
+    encode_groups(found, len(examples))  # refuses a column of IDs
+    return found
+
+
+def _cells(row: Any, columns: Sequence[str]) -> dict[str, Any]:
+    names = list(row) if isinstance(row, Mapping) else []
+    if missing := [name for name in columns if name not in names]:
+        raise FairattnError(f"test_dataset has no column {listing(missing)}. Give `sensitive` a column that it has.")
+    return {name: row[name].tolist() if hasattr(row[name], "tolist") else row[name] for name in columns}
+
+
+class _Hiding(Dataset[Any]):
+    def __init__(self, dataset: Any, columns: Sequence[str]) -> None:
+        self._dataset, self._columns = dataset, columns
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, place: int) -> Any:
+        row = self._dataset[place]
+        return {name: row[name] for name in row if name not in self._columns} if isinstance(row, Mapping) else row
+
+
+def without(dataset: Any, columns: Sequence[str]) -> Any:
+    if dataset is None or isinstance(dataset, Mapping):
+        return dataset and {name: without(part, columns) for name, part in dataset.items()}
+    if hasattr(dataset, "remove_columns"):
+        return dataset.remove_columns([name for name in columns if name in dataset.column_names])
+    return _Hiding(dataset, columns)

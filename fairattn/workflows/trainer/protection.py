@@ -1,0 +1,83 @@
+"""`protect` for a Trainer, whose rows are tokens or pixels already."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from fairattn.errors import FairattnError, warn
+from fairattn.fitting.protection import pictures
+from fairattn.fitting.protection.identity import errors_by_mention
+from fairattn.fitting.protection.request import without_the_target
+from fairattn.fitting.protection.words import ProtectedWords, mentions_in_training
+from fairattn.groups.engine.directions import Directions
+from fairattn.groups.named.attributes import Named, parse
+from fairattn.groups.named.mentions import Texts, harmless_class
+from fairattn.models.image_text import ImageTextModel
+from fairattn.workflows.trainer.reading import Examples, Reader
+
+
+class Protection:
+    def __init__(self, trainer: Any, reader: Reader, positive: int | None) -> None:
+        self._trainer, self._reader, self._positive = trainer, reader, positive
+        self._tokenizer: Any = trainer.processing_class or getattr(trainer.data_collator, "tokenizer", None)
+        self.attributes: list[Named] = []
+        self.guessed: dict[str, np.ndarray] = {}  # of the sample of training rows
+        self._words: ProtectedWords | None = None
+
+    def prepare(
+        self, given: Sequence[str], train: Examples, tuning: Examples, classes: Sequence[str], model_name: str
+    ) -> None:
+        """`train` holds all training texts, or the sample of the pictures."""
+        (first,) = self._reader.contents(train[:1])
+        self._train, is_text = train, not first.is_floating_point()
+        if not (callable(self._tokenizer) if is_text else first.ndim == 3):
+            raise FairattnError("--protect needs pictures, or texts and their tokenizer. Pass it as processing_class.")
+        attributes, seed = parse(given, is_text), self._trainer.args.seed
+        if is_text:
+            texts = self._texts(train)
+            kept = without_the_target(mentions_in_training(texts, attributes, warn), train.labels, classes, warn)
+            self._words = ProtectedWords(kept, texts, train.labels, self._positive, self._texts(tuning), seed)
+        else:
+            model, rows = (
+                ImageTextModel(model_name, self._trainer.args.device),
+                np.argsort(train.digests)[: pictures.ROWS],
+            )
+            described, parts = pictures.descriptions(model, attributes), np.array_split(rows, len(rows) // 8 + 1)
+            seen = np.vstack([model.of_pictures(list(map(_picture, self._reader.contents(train[p])))) for p in parts])
+            found = pictures.nearest_parts(seen, described, rows, len(train), warn)
+            self.guessed = pictures.as_columns(kept := without_the_target(found, train.labels, classes, warn))
+        self.attributes = list(kept)
+
+    def _texts(self, examples: Examples) -> list[Texts]:
+        return [(self._tokenizer.decode(row, skip_special_tokens=True),) for row in self._reader.contents(examples)]
+
+    def read_words(self) -> list[np.ndarray]:
+        """The trained last layer's inputs that `added_to` needs."""
+        if self._words is None:
+            return []
+        reader, texts = self._reader, [text for (text,) in self._words.texts]
+        inserted = [
+            reader.of_batch(dict(self._tokenizer(texts[start : start + 64], padding=True, return_tensors="pt")))
+            for start in range(0, len(texts), 64)
+        ]
+        kept = reader.read(reader.head_inputs, self._train[self._words.kept])
+        return [np.vstack(inserted), kept.reshape(-1, reader.head.in_features)]
+
+    def added_to(self, directions: Directions, words: list[np.ndarray], rows: np.ndarray) -> Directions:
+        return self._words.added_to(directions, words[0], words[1], rows) if self._words else directions
+
+    def mentions(self, test: Examples, predictions: dict[str, np.ndarray]) -> list[dict[str, Any]]:
+        if self._words is None:
+            return []
+        harmless, names = harmless_class(self._train.labels, self._positive), {named.name for named in self.attributes}
+        return errors_by_mention(self.attributes, names, self._texts(test), test.labels, harmless, predictions)
+
+
+def _picture(pixels: Tensor) -> Image.Image:
+    """Stretching each channel undoes any normalisation."""
+    values = pixels.float().expand(3, -1, -1).permute(1, 2, 0).numpy()
+    values = values - values.min((0, 1))
+    return Image.fromarray((255 * values / values.max((0, 1)).clip(1e-6)).astype(np.uint8))
