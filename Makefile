@@ -10,7 +10,7 @@ module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION
 
 .PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
-.PHONY: protect promises false-alarms hatecheck audit-speed repair attention attention-lora
+.PHONY: trainer protect promises false-alarms hatecheck audit-speed repair attention attention-lora
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -60,7 +60,7 @@ collapse: $(READY)
 	$(BIN)/pytest --verbose tests/language
 	$(BIN)/python -m $(call module,$@)
 
-repair attention: $(READY)
+repair attention trainer: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$@.run
 
 false-alarms hatecheck: $(READY)

@@ -24,6 +24,7 @@ from benchmarks.speed import startup
 from benchmarks.speed.tables import FIT_GOALS, GOALS, Goal, speed_table
 from benchmarks.suite import promises
 from benchmarks.suite import tables as suite_tables
+from benchmarks.trainer import tables as trainer_tables
 from fairattn.experiments.boards.tables import Board, cost_note, differences_table, mean_and_spread, results_table
 from fairattn.files import write_text
 from fairattn.reports.tables import Table, significant, span
@@ -88,6 +89,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "speed-fit": partial(speed, "speed-fit", FIT_GOALS),
     "startup": startup.table,
     "estimator": estimator.table,
+    "trainer": trainer_tables.table,
     "api": api.reference,
     "amplifier": amplifier_tables,
     **attention_tables.TABLES,

@@ -1,4 +1,4 @@
-"""What debiased attention costs LoRA in a short training: MiniLM on Davidson, equal classes, on validation."""
+"""What debiased attention costs in a short training: MiniLM on Davidson, equal classes, on validation."""
 
 from functools import cache, partial
 from typing import Any
@@ -15,20 +15,14 @@ from fairattn.runs.environment import hardware
 from fairattn.training.process import keep_freed_memory
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
-STEPS, BATCH, LR, LONGEST, SCORED_ROWS, SEEDS = 40, 16, 5e-3, 32, 600, (0, 1, 2)
-_ALIGNMENT = {"normalize": False, "absolute": False}
-
-# The options of `debias`, and whether what it added is frozen, as peft alone would leave it.
-SETTINGS: dict[str, tuple[dict[str, Any] | None, bool]] = {
-    "plain LoRA": (None, False),
-    "defaults, frozen": ({}, True),
-    "defaults": ({}, False),
-    "no alignment": ({"alignment_weight": 0}, False),
-    "alignment alone": (_ALIGNMENT, False),
-    "light alignment alone": (_ALIGNMENT | {"alignment_weight": 0.1}, False),
-    "appended, frozen": ({"placement": "append"}, True),
-    "appended": ({"placement": "append"}, False),
-    "appended, light alignment": ({"placement": "append", "alignment_weight": 0.1}, False),
+BATCH, LONGEST, SCORED_ROWS, SEEDS = 16, 32, 600, (0, 1, 2)
+TRAININGS = {"LoRA": (40, 5e-3), "all weights": (120, 1e-4)}  # steps and learning rate
+# The options of `debias`.
+SETTINGS: dict[str, dict[str, Any] | None] = {
+    "unwrapped": None,
+    "defaults": {},
+    "appended": {"placement": "append"},
+    "no warm-up": {"warmup_steps": 0},
 }
 
 
@@ -47,17 +41,19 @@ def batches(split: str, count: int, size: int, seed: int) -> list[dict[str, torc
     ]
 
 
-def accuracy(options: dict[str, Any] | None, frozen: bool, seed: int) -> float:
+def accuracy(options: dict[str, Any] | None, training: str, seed: int) -> float:
+    steps, rate = TRAININGS[training]
     torch.manual_seed(seed)
     with quiet_transformers():
         model = AutoModelForSequenceClassification.from_pretrained(NAME, num_labels=2)
-    model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=8, target_modules=["query", "value"]))
+    if training == "LoRA":
+        model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=8, target_modules=["query", "value"]))
     if options is not None:
         fairattn.debias(model, **options)
-    weights = [weight for name, weight in model.named_parameters() if not (frozen and "fairattn" in name)]
-    optimizer = torch.optim.AdamW([weight for weight in weights if weight.requires_grad], LR)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, STEPS)
-    for batch in batches("train", STEPS * BATCH, BATCH, seed):
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(weights, rate)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
+    for batch in batches("train", steps * BATCH, BATCH, seed):
         optimizer.zero_grad()
         with torch.autocast("cpu", torch.bfloat16):
             loss = model.train()(**batch).loss
@@ -74,5 +70,10 @@ def accuracy(options: dict[str, Any] | None, frozen: bool, seed: int) -> float:
 
 if __name__ == "__main__":
     keep_freed_memory()
-    parts = {f"{name}/{seed}": partial(accuracy, *SETTINGS[name], seed) for seed in SEEDS for name in SETTINGS}
+    parts = {
+        f"{name}/{training}/{seed}": partial(accuracy, options, training, seed)
+        for seed in SEEDS
+        for name, options in SETTINGS.items()
+        for training in TRAININGS
+    }
     run_parts("attention-lora", parts | {"hardware": partial(hardware, torch.device("cpu"), 1)})

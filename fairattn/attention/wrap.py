@@ -62,7 +62,7 @@ def debias(
     block_mlp_ratio : float
         The width of an appended block's MLP, as a multiple of the model's. 0 leaves it out.
     warmup_steps : int
-        The training batches over which the change fades in, from the model's own outputs. 0 is the paper's form at once.
+        The training batches over which the change fades in, from the model's own outputs. 0 gives the paper's form.
 
     Examples
     --------

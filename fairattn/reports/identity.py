@@ -55,7 +55,7 @@ def flipping_words(
     return [text, *[Table(header, rows, 2)] * bool(rows)]
 
 
-def mentions_table(mentions: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> Table:
+def _errors_by_mention(mentions: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> Table:
     def row(entry: Mapping[str, Any]) -> list[str]:
         word = f"a word for {entry['attribute']}" if entry["attribute"] else "any listed word"
         kind = "Harmless rows flagged" if entry["is_harmless"] else "Others missed"
@@ -74,5 +74,5 @@ def identity_parts(record: dict[str, Any], names: Mapping[str, str]) -> list[Tab
     has_mentions = any(entry["is_mentioned"] for entry in record["mentions"])
     return [
         *flipping_words(*words, checked, record["shipped"], record["protected"]),
-        *[mentions_table(record["mentions"], names)] * has_mentions,
+        *[_errors_by_mention(record["mentions"], names)] * has_mentions,
     ]

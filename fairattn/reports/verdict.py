@@ -1,5 +1,6 @@
 """A run of `fit` or `repair` beside its plain opponents, as tables and sentences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,11 +37,14 @@ def verdict_line(verdict: dict[str, Any]) -> str:
     return f"{verdict_title(verdict)} {verdict['text']}"
 
 
+def column_titles(models: Sequence[str]) -> dict[str, str]:
+    candidate, plain = map(str.capitalize, models)
+    return {"plain": plain, "matched": f"{plain}, same threshold", "candidate": candidate}
+
+
 def model_names(record: dict[str, Any]) -> dict[str, str]:
     """By the key of its audit, each model that was tested."""
-    candidate, plain = map(str.capitalize, record["verdict"]["models"])
-    names = {"plain": plain, "matched": f"{plain}, same threshold", "candidate": candidate}
-    return {key: name for key, name in names.items() if record[key]}
+    return {key: name for key, name in column_titles(record["verdict"]["models"]).items() if record[key]}
 
 
 def figures_side_by_side(record: dict[str, Any]) -> Table:

@@ -8,7 +8,6 @@ import peft
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
 
 import fairattn
 from tests import tiny
@@ -16,12 +15,13 @@ from tests.workflows.test_protect import SeesColours, comments, texts  # noqa: F
 from tests.workflows.trainer_script import pictures, trainer
 
 TEST = pictures(401, 0.5, 2)
+opened = transformers.AutoModelForImageClassification.from_pretrained
 
 
 def worst_group(model):
     with torch.no_grad():
         answers = model.eval()(torch.stack([row["pixel_values"] for row in TEST])).logits.argmax(1)
-    rows = pd.DataFrame(TEST).assign(answer=answers)
+    rows = pd.DataFrame(TEST).assign(answer=answers.numpy())
     return (rows.answer == rows.labels).groupby([rows.labels, rows.shade]).mean().min()
 
 
@@ -30,12 +30,12 @@ def test_it_trains_as_trainer_does_and_then_saves_a_fairer_ordinary_model(tmp_pa
     options = {"settings": settings, "compute_metrics": lambda found: {"rows": len(found.label_ids)}}
     (plain := trainer(tmp_path / "plain", transformers.Trainer, **options)).train()
     (fair := trainer(tmp_path / "fair", **options)).train()
-    last = [load_file(tmp_path / name / "checkpoint-20/model.safetensors") for name in ("plain", "fair")]
+    last = [opened(tmp_path / name / "checkpoint-20").state_dict() for name in ("plain", "fair")]
     torch.testing.assert_close(*last, atol=0, rtol=0)
     pairs = zip(plain.model.named_parameters(), fair.model.parameters(), strict=True)
     assert [name for (name, own), other in pairs if not own.equal(other)] == ["classifier.weight", "classifier.bias"]
     fair.save_model()
-    shipped = worst_group(transformers.AutoModelForImageClassification.from_pretrained(tmp_path / "fair"))
+    shipped = worst_group(opened(tmp_path / "fair"))
     assert (fair.verdict["outcome"], fair.evaluate()["eval_rows"]) == ("fairer", 601)
     assert fair.record["test"]["worst_group_accuracy"] == pytest.approx(shipped)
     assert fair.record["plain"]["worst_group_accuracy"] == pytest.approx(worst_group(plain.model))
@@ -69,7 +69,7 @@ def test_two_processes_end_with_one_model_and_one_verdict(tmp_path):
     assert done.returncode == 0, done.stderr[-3000:]
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
     assert (first == second, first["processes"], first["record"]["verdict"]["outcome"]) == (True, 2, "fairer")
-    saved = transformers.AutoModelForImageClassification.from_pretrained(tmp_path)
+    saved = opened(tmp_path)
     assert first["record"]["test"]["worst_group_accuracy"] == pytest.approx(worst_group(saved))
 
 
@@ -77,9 +77,7 @@ def test_a_failure_after_training_keeps_and_saves_the_trained_model(tmp_path, mo
     monkeypatch.setattr("fairattn.workflows.trainer.correction.fairer_head", lambda *_, **__: 1 / 0)
     with pytest.warns(fairattn.FairattnWarning, match="correction failed.*division by zero"):
         (fair := trainer(tmp_path)).train()
-    torch.testing.assert_close(
-        load_file(tmp_path / "model.safetensors"), load_file(tmp_path / "checkpoint-20/model.safetensors")
-    )
+    torch.testing.assert_close(opened(tmp_path).state_dict(), opened(tmp_path / "checkpoint-20").state_dict())
     assert (fair.verdict["outcome"], fair.record["shipped"]) == ("unverified", "plain")
 
 
@@ -116,19 +114,22 @@ def test_lora_on_texts_saves_an_adapter_that_peft_opens_with_the_audited_answers
     settings = {"learning_rate": 1e-2, "per_device_train_batch_size": 16}
     (fair := trainer(tmp_path, settings=settings, model=peft.get_peft_model(base(), lora), **data, **options)).train()
     fair.save_model()
-    opened = peft.PeftModel.from_pretrained(base(), tmp_path).eval()
+    adapted = peft.PeftModel.from_pretrained(base(), tmp_path).eval()
 
     def answers(given):
-        return opened(**tokenizer(given, padding=True, return_tensors="pt", return_token_type_ids=False)).logits.argmax(
-            1
-        )
+        return adapted(
+            **tokenizer(given, padding=True, return_tensors="pt", return_token_type_ids=False)
+        ).logits.argmax(1)
 
     test = comments(200, 2)
     assert fair.record["test"]["accuracy"] == pytest.approx(
         (answers(list(test.text)).numpy() == test.toxic).mean(), abs=0.006
     )
     assert (fair.record["engine"]["word_strength"] > 0, len(fair.record["mentions"]) >= 4) == (True, True)
-    assert answers([f"gay {text}" for text in test.text[test.toxic == 0]]).float().mean() < 0.5
+    flagged = answers([f"gay {text}" for text in test.text[test.toxic == 0]]).float().mean()
+    is_named = fair.record["identity_words"]["gay"]["models"]["candidate"]["is_named"]
+    # A decoder may learn to see the word as it sees an insult, which no last layer undoes. The check must then say so.
+    assert (is_named, kind == "gpt2" or not is_named) == (bool(flagged > 0.5), True)
 
 
 @pytest.mark.filterwarnings("error:The alignment term", "ignore:from_pretrained would")

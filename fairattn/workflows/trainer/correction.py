@@ -92,8 +92,12 @@ class Correction:
             )
 
         layers, engine = self._once(search)
-        record = {"protected": [named.name for named in self._protection.attributes], "engine": asdict(engine)}
+        record: dict[str, Any] = {
+            "protected": [named.name for named in self._protection.attributes],
+            "engine": asdict(engine),
+        }
         record |= {"rows": {"tuning": len(self._tuning), "test": len(self._test or ())}} | self._judged(layers, engine)
+        record |= self._protection.check(layers, record["shipped"], self._tuning, self._classes)
         self._install(layers[record["shipped"]])
         return record
 

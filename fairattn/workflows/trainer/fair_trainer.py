@@ -1,18 +1,21 @@
 """The Trainer itself."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from transformers import Trainer
 
+from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.debiaser import alignment_loss, debiasers
 from fairattn.console import note
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.fitting.protection.pictures import MODEL
-from fairattn.fitting.verdict import model_titles
 from fairattn.groups.engine.goal import Goal
-from fairattn.reports.identity import mentions_table
-from fairattn.reports.verdict import verdict_line
+from fairattn.models.classifier import Patch, patched
+from fairattn.reports.identity import identity_parts
+from fairattn.reports.tables import Table
+from fairattn.reports.verdict import column_titles, verdict_line
 from fairattn.wording import called_from
 from fairattn.workflows.trainer import held_out
 from fairattn.workflows.trainer.correction import NAMES, Correction, unverified
@@ -20,6 +23,12 @@ from fairattn.workflows.trainer.correction import NAMES, Correction, unverified
 
 def _names(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
+
+
+def _summary(record: dict[str, Any]) -> list[Table | str]:
+    names = column_titles(NAMES)
+    words = identity_parts({"mentions": []} | record, names) if "identity_check" in record else []
+    return [verdict_line(record["verdict"]), f"Next: {record['verdict']['next_step']}", *words]
 
 
 class FairTrainer(Trainer):
@@ -115,11 +124,18 @@ class FairTrainer(Trainer):
                 step = f"It is saved in {self.args.output_dir}, and fairattn.repair takes it from there."
                 self.record = {"verdict": unverified(text, step), "shipped": "plain"}
                 warn(f"{text} {step}")
-            note(f"{verdict_line(self.record['verdict'])} {self.record['verdict']['next_step']}")
-            if mentions := self.record.get("mentions"):
-                for line in mentions_table(mentions, model_titles(NAMES)).to_markdown().splitlines():
+            for part in _summary(self.record):
+                for line in [part] if isinstance(part, str) else part.to_markdown().splitlines():
                     note(line)
         return output
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """Checkpoints keep the weights' names as they are in memory. Trainer would not find a ViT's under others."""
+        model, patches = self.model, list[Patch]()
+        if _internal_call and is_transformers_model(model) and not debiasers(model):
+            patches.append((model, "save_pretrained", partial(model.save_pretrained, save_original_format=False)))
+        with patched(patches):
+            super().save_model(output_dir, _internal_call)
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None

@@ -13,7 +13,9 @@ from fairattn.fitting.protection.identity import errors_by_mention
 from fairattn.fitting.protection.request import without_the_target
 from fairattn.fitting.protection.words import ProtectedWords, mentions_in_training
 from fairattn.groups.engine.directions import Directions
+from fairattn.groups.linear import Linear
 from fairattn.groups.named.attributes import Named, parse
+from fairattn.groups.named.identity_check import Harmless, identity_check
 from fairattn.groups.named.mentions import Texts, harmless_class
 from fairattn.models.image_text import ImageTextModel
 from fairattn.workflows.trainer.reading import Examples, Reader
@@ -37,7 +39,7 @@ class Protection:
             raise FairattnError("--protect needs pictures, or texts and their tokenizer. Pass it as processing_class.")
         attributes, seed = parse(given, is_text), self._trainer.args.seed
         if is_text:
-            texts = self._texts(train)
+            self._corpus = texts = self._texts(train)
             kept = without_the_target(mentions_in_training(texts, attributes, warn), train.labels, classes, warn)
             self._words = ProtectedWords(kept, texts, train.labels, self._positive, self._texts(tuning), seed)
         else:
@@ -58,13 +60,28 @@ class Protection:
         """The trained last layer's inputs that `added_to` needs."""
         if self._words is None:
             return []
-        reader, texts = self._reader, [text for (text,) in self._words.texts]
-        inserted = [
-            reader.of_batch(dict(self._tokenizer(texts[start : start + 64], padding=True, return_tensors="pt")))
-            for start in range(0, len(texts), 64)
-        ]
-        kept = reader.read(reader.head_inputs, self._train[self._words.kept])
-        return [np.vstack(inserted), kept.reshape(-1, reader.head.in_features)]
+        kept = self._reader.read(self._reader.head_inputs, self._train[self._words.kept])
+        return [self._read(self._words.texts), kept.reshape(-1, self._reader.head.in_features)]
+
+    def _read(self, rows: Sequence[Texts]) -> np.ndarray:
+        parts = ([text for (text,) in rows[start : start + 64]] for start in range(0, len(rows), 64))
+        batches = (dict(self._tokenizer(part, padding=True, return_tensors="pt")) for part in parts)
+        return np.vstack(list(map(self._reader.of_batch, batches)))
+
+    def check(
+        self, layers: dict[str, Linear], shipped: str, tuning: Examples, classes: Sequence[str]
+    ) -> dict[str, Any]:
+        """The identity check, since training may have tied a word to a class beyond what a last layer can undo."""
+        if self._words is None:
+            return {}
+
+        def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
+            inputs = self._read(texts)
+            return {name: layers[name](inputs) for name in ("plain", shipped)}
+
+        label = harmless_class(self._train.labels, self._positive)
+        harmless = Harmless(self._texts(tuning[tuning.labels == label]), label, classes[label])
+        return identity_check(logits, shipped, harmless, self._corpus, self.attributes)
 
     def added_to(self, directions: Directions, words: list[np.ndarray], rows: np.ndarray) -> Directions:
         return self._words.added_to(directions, words[0], words[1], rows) if self._words else directions

@@ -1,0 +1,1 @@
+"""`FairTrainer` beside `transformers.Trainer`."""
