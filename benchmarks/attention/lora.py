@@ -71,7 +71,7 @@ def accuracy(options: dict[str, Any] | None, training: str, seed: int) -> float:
 if __name__ == "__main__":
     keep_freed_memory()
     parts = {
-        f"{name}/{training}/{seed}": partial(accuracy, options, training, seed)
+        f"{name}/{seed} {training}": partial(accuracy, options, training, seed)
         for seed in SEEDS
         for name, options in SETTINGS.items()
         for training in TRAININGS

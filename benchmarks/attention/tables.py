@@ -45,8 +45,9 @@ def heads() -> list[Table | str]:
 
 
 def lora() -> list[Table | str]:
-    rows = [[name, _mean_and_spread(seeds)] for name, seeds in _by_seed("attention-lora").items()]
-    return [Table(["Setting", "Accuracy"], rows), _machine("attention-lora", "bfloat16")]
+    found = {training: _by_seed("attention-lora", f" {training}") for training in ("LoRA", "all weights")}
+    rows = [[name, *(_mean_and_spread(own[name]) for own in found.values())] for name in found["LoRA"]]
+    return [Table(["Accuracy", *found], rows), _machine("attention-lora", "bfloat16")]
 
 
 def _machine(target: str, precision: str) -> str:

@@ -126,10 +126,9 @@ def test_lora_on_texts_saves_an_adapter_that_peft_opens_with_the_audited_answers
         (answers(list(test.text)).numpy() == test.toxic).mean(), abs=0.006
     )
     assert (fair.record["engine"]["word_strength"] > 0, len(fair.record["mentions"]) >= 4) == (True, True)
-    flagged = answers([f"gay {text}" for text in test.text[test.toxic == 0]]).float().mean()
-    is_named = fair.record["identity_words"]["gay"]["models"]["candidate"]["is_named"]
-    # A decoder may learn to see the word as it sees an insult, which no last layer undoes. The check must then say so.
-    assert (is_named, kind == "gpt2" or not is_named) == (bool(flagged > 0.5), True)
+    harmless = test.text[test.toxic == 0]
+    flagged, usual = (answers([f"{word} {text}" for text in harmless]).float().mean() for word in ("gay", "doctor"))
+    assert (flagged < usual + 0.15, fair.record["identity_check"]["left_out"]) == (True, None)
 
 
 @pytest.mark.filterwarnings("error:The alignment term", "ignore:from_pretrained would")
