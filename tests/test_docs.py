@@ -21,7 +21,7 @@ from fairattn.models.config import ModelConfig
 from fairattn.training.config import TrainConfig
 from tests import tiny
 from tests.data.test_celeba import publisher
-from tests.tiny_language import people_texts, save_masked_lm, write_probes
+from tests.tiny_language import people_texts, people_tokenizer, save_masked_lm, write_probes
 
 PAGES = {str(page.relative_to(ROOT)): page.read_text() for page in pages()}
 SAMPLE = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -32,7 +32,8 @@ def stand_ins(tmp_path, monkeypatch):
     """A folder named like a hub model is found before the hub's."""
     monkeypatch.chdir(tmp_path)
     tiny.save_bert(Path("sentence-transformers/all-MiniLM-L6-v2"), num_hidden_layers=4)
-    tiny.model("bert").save_pretrained(tiny.save_bert("distilbert/distilbert-base-uncased-finetuned-sst-2-english"))
+    for part in (tiny.model("bert"), people_tokenizer()):
+        part.save_pretrained("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
     tiny.save_dinov2(Path("facebook/dinov2-small"))
     tiny.model("bert", 2).save_pretrained(tiny.save_bert(Path("my-model")))
     rows, labels = list(tiny.review_rows(60, 0.8, 0)), ["entailment", "neutral", "contradiction"] * 20
@@ -100,7 +101,9 @@ def test_links_and_make_targets_exist():
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
             target = (ROOT / page).parent / path if path else ROOT / page
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert not anchor or anchor in [title.lower().replace(" ", "-").replace("`", "") for title in titles], (
+            assert not anchor or anchor in [
+                re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles
+            ], (
                 page,
                 anchor,
             )

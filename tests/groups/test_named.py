@@ -61,10 +61,10 @@ def test_only_whole_words_are_mentions_except_in_scripts_without_spaces():
 def test_a_passage_gains_the_word_and_nothing_else(texts):
     rows = [(" ".join(words),) for words in texts]
     passages = Passages(rows, ["gay"], 20, np.random.default_rng(0))
-    assert len(passages) == len({row for row in rows if "gay" not in row[0]})
+    assert len(passages) == len({tuple(words) for words in texts if set(words) != {"gay"}})
     places = range(len(passages))
     for (bare,), (filled,) in zip(passages.with_word("", places), passages.with_word("X", places), strict=True):
-        assert any(text.startswith(bare) for (text,) in rows)
+        assert any(" ".join(word for word in words if word != "gay").startswith(bare) for words in texts)
         assert (filled.count("X"), re.sub(" ?X ?", " ", filled).strip()) == (1, bare)
 
 

@@ -49,7 +49,7 @@ class ProtectedWords:
         words = list(dict.fromkeys(word for named in in_training for word in named.words))
         passages = Passages(train, words, PASSAGES, random := np.random.default_rng(seed))
         if not len(passages):
-            raise FairattnError("Nearly every training row holds a word of --protect. Name fewer words.")
+            raise FairattnError("The training rows hold nothing but words of --protect. Name fewer words.")
         each = min(len(passages), max(FEWEST_FOR_A_WORD, INSERTIONS // len(words)))
         places = np.resize(np.arange(len(passages)), (len(words), each))
         inserted = [texts for word, own in zip(words, places, strict=True) for texts in passages.with_word(word, own)]

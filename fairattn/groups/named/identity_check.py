@@ -36,7 +36,7 @@ def identity_check(
     if not lists:
         left_out = "the built-in ones are English, and the texts are not"
     elif len(passages) < FEWEST_ROWS:
-        left_out = f"that needs {FEWEST_ROWS} held-out texts of class {harmless.title} without a listed word"
+        left_out = f"that needs {FEWEST_ROWS} held-out texts of class {harmless.title}"
     else:
         for word, entry in _flipping(logits, passages, harmless.label, corpus, owners).items():
             words[word] = entry | {"flipped_share": entry["models"][shipped]["flipped_share"]}

@@ -25,14 +25,18 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def mentioned(rows: Iterable[Texts], words: Iterable[str]) -> list[set[str]]:
-    """For each row, which of the `folded` words it holds whole."""
+def _pattern(words: Iterable[str]) -> re.Pattern[str]:
     ordered = sorted(words, key=len, reverse=True)
     spaced, unspaced = (
         "|".join(re.escape(word) for word in ordered if bool(_UNSPACED.search(word)) == kind) or "(?!)"
         for kind in (False, True)
     )
-    pattern = re.compile(rf"(?<!\w)(?:{spaced})(?!\w)|{unspaced}")
+    return re.compile(rf"(?<!\w)(?:{spaced})(?!\w)|{unspaced}", re.IGNORECASE)
+
+
+def mentioned(rows: Iterable[Texts], words: Iterable[str]) -> list[set[str]]:
+    """For each row, which of the `folded` words it holds whole."""
+    pattern = _pattern(words)
     return [set(pattern.findall(folded(" ".join(texts)))) for texts in rows]
 
 
@@ -54,11 +58,11 @@ class Passages:
     """The openings of some rows, each with a gap for a word. Of a pair of texts, the second has the gap."""
 
     def __init__(self, rows: Sequence[Texts], words: Iterable[str], count: int, random: np.random.Generator) -> None:
-        """From at most `count` of the rows that hold none of the `words`."""
+        """Rows that hold none of the `words` come first. Others, as in a set of biographies, have them taken out."""
         drawn = list(dict.fromkeys(rows[row] for row in random.permutation(len(rows))[: 10 * count]))
-        clean = [
-            own for own, found in zip(drawn, mentioned(drawn, words), strict=True) if own[-1].strip() and not found
-        ]
+        pattern = _pattern(words)
+        drawn.sort(key=lambda texts: bool(pattern.search(" ".join(texts))))
+        clean = [(*first, rest) for *first, text in drawn if (rest := pattern.sub("", text)).strip()]
         self._parts = []
         for *first, text in clean[:count]:
             space = "" if _UNSPACED.search(text) else " "
