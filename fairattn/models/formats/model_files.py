@@ -19,6 +19,7 @@ from fairattn.models.pretrained import is_timm_name
 # Weights in any other format would be copied unchanged, and a model card or a Trainer's figures describe the original.
 _NEEDED = (
     *("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", "weights.safetensors"),
+    *("model.debiased*.safetensors", "model.safetensors.index.debiased.json"),
     *("config.json", "generation_config.json", "adapter_config.json", "adapter_model.safetensors"),
     *("fairattn.json", "fairattn_adapter.json", "fairattn.safetensors", "LICEN[CS]E*", "NOTICE*"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
