@@ -53,7 +53,9 @@ def test_fit_and_its_model_predicts_as_on_the_cpu(bert_folder, tmp_path, cli, mo
         "fit", rows, "--out", run, "--target", "liked", f"model.name={bert_folder}", *SHORT[:2]
     )
     assert (status, output[:8]) == (0, "Verdict:"), errors
-    assert cli("swap", run, "she liked it")[0] == 0
+    assert (
+        cli("swap", run, "good north", "--words", tiny.write_csv(tmp_path / "words.csv", [["north", "south"]]))[0] == 0
+    )
     texts, there = [("so good north",), ("a poor plot",)], tiny.predictor(run)
     features = fairattn.embed(str(bert_folder), texts)
     monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
@@ -110,7 +112,9 @@ def test_pictures_are_decoded_while_the_model_works(frozen, tmp_path, monkeypatc
         is_working.clear()
         return found
 
-    def slow_decode(*args):
+    def slow_decode(*args, size=None):
+        if size:  # a thumbnail, before any model works
+            return decode(*args, size=size)
         time.sleep(0.005)
         decoded.append((is_working.is_set(), threading.current_thread()))
         return decode(*args)
