@@ -84,7 +84,6 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "suite-losses": lambda: [suite_tables.loss_table(stored("suite"))],
     "operating-points": promises.table,
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],
-    "suite-int8": lambda: [suite_tables.precision_table(stored("suite"), stored("suite-int8"))],
     "speed": partial(speed, "speed", GOALS),
     "speed-fit": partial(speed, "speed-fit", FIT_GOALS),
     "startup": startup.table,

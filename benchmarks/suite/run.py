@@ -101,7 +101,11 @@ def main() -> None:
         every_task(found),
         suite_table(found, (*COLUMNS, contenders.NAMED)),
     )
-    if options.test and all(path_of(kind, own[0], seed).exists() for kind, own, seed in _units(KINDS, SEEDS, TASKS)):
+    if (
+        options.test
+        and not PRECISION
+        and all(path_of(kind, own[0], seed).exists() for kind, own, seed in _units(KINDS, SEEDS, TASKS))
+    ):
         store(NAME, found | {"hardware": hardware(torch.device("cpu"), 1)})
 
 

@@ -48,18 +48,6 @@ def every_task(found: Found) -> Table:
     return table({name: [columns] for name, columns in found["tasks"].items()}, COLUMNS)
 
 
-def precision_table(plain: Found, quick: Found) -> Table:
-    """The mean of all tasks, beside how far the seeds' worst groups lie apart."""
-
-    def cell(found: Found, column: str) -> str:
-        by_seed = zip(*(task[column]["worst_by_seed"] for task in found["tasks"].values()), strict=True)
-        worst = [fmean(seed) for seed in by_seed]
-        return f"{_cell(families(found)[ALL], column)} ({percent(min(worst))} to {percent(max(worst))})"
-
-    rows = [[column, cell(plain, column), cell(quick, column)] for column in ("auto's plain", "auto")]
-    return Table(["Model", "float32", "int8"], rows)
-
-
 def loss_table(found: Found) -> Table:
     """How far each column's worst group falls below the plain model's, where it falls most."""
     rows = []

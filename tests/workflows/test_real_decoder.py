@@ -41,7 +41,10 @@ def test_it_is_fitted_repaired_and_swapped(decoder, cli, tmp_path, monkeypatch):
     for command in (["fit", "reviews", f"model.name={decoder}"], ["repair", "fit/plain", "reviews"]):
         status, _, errors = cli(*command, *COLUMNS, "--use-groups", "40", "--out", command[0])
         assert status == 0, errors
-        stored = pd.read_csv(f"{command[0]}/predictions.csv").filter(like="probability_").max(axis=1)
-        one_by_one = transformers.pipeline("text-classification", f"{command[0]}/model")(texts)
-        np.testing.assert_allclose([row["score"] for row in one_by_one], stored, atol=0.02)
+        stored = pd.read_csv(f"{command[0]}/predictions.csv")
+        tested = [texts[int(name.split(":")[1]) - 1] for name in stored.id]  # `repair` has only these 30 new rows
+        one_by_one = transformers.pipeline("text-classification", f"{command[0]}/model")(tested)
+        np.testing.assert_allclose(
+            [row["score"] for row in one_by_one], stored.filter(like="probability_").max(axis=1), atol=0.02
+        )
     assert json.loads(cli("swap", "repair", "He liked it.", "A poor plot.", "--json")[1])["n_swapped"] == 1
