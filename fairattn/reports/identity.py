@@ -38,7 +38,7 @@ def flipping_words(
     else:
         text += f" None flips more answers{' of the model that ships' * (len(names) > 1)} than neutral words do."
     if answers := [name for entry in flipping.values() if (name := entry["attribute"]) not in protected]:
-        text += f" `fit` and `repair` answer that with {asking_to_protect(list(dict.fromkeys(answers)))}."
+        text += f" To mend that, fit or repair with {asking_to_protect(list(dict.fromkeys(answers)))}."
     rows = [
         [
             word,
