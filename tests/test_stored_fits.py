@@ -72,3 +72,10 @@ def test_a_run_with_two_opponents_predicts_and_is_written_again_as_it_was(cli, r
     fairattn.train(f"{run}/recipe.yaml", out=run)
     assert_predicts(cli, run, stored / run / "predictions.csv")
     assert Path(run, "result.json").read_bytes() == (stored / run / "result.json").read_bytes()
+
+
+def test_a_model_halfway_through_its_warm_up_gives_the_logits_it_gave():
+    stored = Path(__file__).with_name("stored") / "warmup-1"
+    inputs = load_file(stored / "rows.safetensors")
+    wanted = inputs.pop("logits")
+    torch.testing.assert_close(fairattn.load(stored / "model")(**inputs).logits, wanted, atol=1e-5, rtol=0)
