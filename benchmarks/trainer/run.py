@@ -23,7 +23,7 @@ from fairattn.fitting.defaults import PICTURE_ENCODER, TEXT_ENCODER
 from fairattn.runs.environment import hardware
 from fairattn.training.process import keep_freed_memory
 
-SEEDS, PICTURE_SIZE = (0, 1, 2), 56
+SEEDS, PICTURE_SIZE = (0,), 56
 SETTINGS = {"davidson": (1e-4, 2), "edos": (2e-3, 2), "celeba": (3e-5, 1)}  # the learning rate and the epochs
 WITH_LORA = "edos"
 
