@@ -20,5 +20,12 @@ def table() -> list[Table | str | None]:
         intervals = "; ".join(span((gain["low"], gain["high"])) for gain in gains)
         ratio = fmean(seed["seconds"]["whole"] / seed["seconds"]["training"] for seed in seeds)
         rows.append([f"{task}{', LoRA' * (task.data == WITH_LORA)}", *figures, intervals, f"{ratio:.2f}"])
-    header = ["Accuracy / worst group", "Trainer", "Same threshold", "FairTrainer", "Gain over the same threshold", "Time"]
+    header = [
+        "Accuracy / worst group",
+        "Trainer",
+        "Same threshold",
+        "FairTrainer",
+        "Gain over the same threshold",
+        "Time",
+    ]
     return [Table(header, rows), machine(seeds[0]["hardware"])]
