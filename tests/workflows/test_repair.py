@@ -303,9 +303,11 @@ def test_one_of_our_runs_keeps_its_debiasing_and_knows_its_training_data(repair,
     own, now = (
         pd.read_csv(path, index_col="id") for path in (runs / "text/predictions.csv", "run/predictions-plain.csv")
     )
+    now = now[now.index.isin(own.index)]  # the others are copies of test rows, which training left out
+    assert len(now) > 10
     np.testing.assert_allclose(now.probability_1, own.probability_1[now.index], atol=1e-4)
     assert repair("run", "model.classes=[0,1]", out="twice")[0]["method"]["encoder"] == bert_folder.name
-    repair(runs / "timm", data=tiny.write_pictures(Path("others"), 40, size=(24, 18)), out="timm")
+    repair(runs / "timm", data="pictures", out="timm")
     assert changed_weights(runs / "timm/model", "timm/model") == {"head.weight", "head.bias"}
     assert fairattn.load("timm").fairattn_usage == fairattn.load(runs / "timm").fairattn_usage
 
