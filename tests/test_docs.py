@@ -48,7 +48,8 @@ def stand_ins(tmp_path, monkeypatch):
         tiny.write_csv(Path(f"data/hatexplain/{name}.csv"), [row[:width] for row in table])
     publisher(Path("data/celeba"))
     Path("data/multinli").mkdir()
-    lines = [json.dumps(dict(zip(("sentence1", "sentence2", "gold_label"), pair, strict=False))) for pair in pairs]
+    others = [[f"so {first}", *rest] for first, *rest in pairs]  # `evaluate` needs rows that are new to the model
+    lines = [json.dumps(dict(zip(("sentence1", "sentence2", "gold_label"), pair, strict=False))) for pair in others]
     for name in ("train", "dev_matched", "dev_mismatched"):
         Path(f"data/multinli/multinli_1.0_{name}.jsonl").write_text("\n".join(lines))
     tiny.write_mnist(Path("data/mnist"), 400, 100)

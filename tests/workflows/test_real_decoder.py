@@ -37,12 +37,13 @@ def test_a_text_is_embedded_as_the_mean_of_its_own_tokens(decoder):
 def test_it_is_fitted_repaired_and_swapped(decoder, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("fairattn.fitting.methods.auto.can_take_attention_head", lambda model: False)
-    texts = pd.read_csv(tiny.write_reviews(tmp_path / "reviews", (100, 40, 30)) / "test.csv").text.tolist()
+    files = tiny.write_reviews(tmp_path / "reviews", (100, 40, 30)).glob("*.csv")
+    texts = {f"{file.name}:{row}": text for file in files for row, text in enumerate(pd.read_csv(file).text, 1)}
     for command in (["fit", "reviews", f"model.name={decoder}"], ["repair", "fit/plain", "reviews"]):
         status, _, errors = cli(*command, *COLUMNS, "--use-groups", "40", "--out", command[0])
         assert status == 0, errors
         stored = pd.read_csv(f"{command[0]}/predictions.csv")
-        tested = [texts[int(name.split(":")[1]) - 1] for name in stored.id]  # `repair` has only these 30 new rows
+        tested = [texts[name] for name in stored.id]  # `repair` tests on a part of the rows that are new to the model
         one_by_one = transformers.pipeline("text-classification", f"{command[0]}/model")(tested)
         np.testing.assert_allclose(
             [row["score"] for row in one_by_one], stored.filter(like="probability_").max(axis=1), atol=0.02
