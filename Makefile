@@ -10,7 +10,7 @@ module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION
 
 .PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
-.PHONY: trainer protect promises false-alarms hatecheck audit-speed repair attention attention-lora
+.PHONY: trainer protect promises false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -66,7 +66,7 @@ repair attention trainer: $(READY)
 false-alarms hatecheck: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m $(call module,$(subst -,_,$@))
 
-audit-speed attention-lora: $(READY)
+audit-speed attention-lora attention-scratch: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$(subst -,.,$@)
 
 benchmark: $(READY)

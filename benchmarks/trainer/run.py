@@ -1,13 +1,15 @@
 """FairTrainer on three real tasks: make trainer. One run gives both sides, since it first trains as Trainer does."""
 
+import multiprocessing
+import resource
 import tempfile
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import pandas as pd
 import torch
 import transformers
@@ -22,8 +24,9 @@ from benchmarks.suite.tasks import Task
 from fairattn.fitting.defaults import PICTURE_ENCODER, TEXT_ENCODER
 from fairattn.runs.environment import hardware
 from fairattn.training.process import keep_freed_memory
+from fairattn.workflows.trainer.correction import Correction
 
-SEEDS, PICTURE_SIZE = (0,), 56
+SEEDS, PICTURE_SIZE = (0, 1, 2), 56
 SETTINGS = {"davidson": (1e-4, 2), "edos": (2e-3, 2), "celeba": (3e-5, 1)}  # the learning rate and the epochs
 WITH_LORA = "edos"
 
@@ -53,34 +56,53 @@ def _model_and_rows(task: Task) -> tuple[Any, Any, list[list[dict[str, Any]]]]:
     return model, steps if "text" in train else None, rows
 
 
-def measure(task: Task, seed: int) -> dict[str, Any]:
-    transformers.set_seed(seed)
-    model, tokenizer, (train, validation, test) = _model_and_rows(task)
-    (rate, epochs), marks, plain_train = SETTINGS[task.data], list[float](), transformers.Trainer.train
+def _mark() -> tuple[float, int]:
+    """The CPU seconds and the peak memory so far."""
+    return time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
-    def timed(trainer: Any) -> Any:
-        marks.append(time.process_time())
-        output = plain_train(trainer)
-        marks.append(time.process_time())
+
+def _marking(owner: type, name: str, marks: dict[str, Any]) -> Any:
+    original = getattr(owner, name)
+
+    def marked(*args: Any) -> Any:
+        marks[f"before {name}"] = _mark()
+        output = original(*args)
+        marks[f"after {name}"] = _mark()
         return output
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(transformers.Trainer, "train", timed):
+    return mock.patch.object(owner, name, marked)
+
+
+def measure(task: Task, seed: int) -> dict[str, Any]:
+    keep_freed_memory()
+    warnings.simplefilter("ignore", fairattn.FairattnWarning)
+    transformers.set_seed(seed)
+    model, tokenizer, (train, validation, test) = _model_and_rows(task)
+    (rate, epochs), marks = SETTINGS[task.data], dict[str, Any]()
+    training, judging = _marking(transformers.Trainer, "train", marks), _marking(Correction, "_judged", marks)
+    with tempfile.TemporaryDirectory() as folder, training, judging:
         options = {"learning_rate": rate, "num_train_epochs": epochs, "seed": seed, "save_strategy": "no"}
         sizes = {"per_device_train_batch_size": 32, "per_device_eval_batch_size": 64}
         args = transformers.TrainingArguments(folder, use_cpu=True, bf16=True, disable_tqdm=True, **options, **sizes)
         data = {"train_dataset": train, "eval_dataset": validation, "test_dataset": test, "sensitive": "group"}
         began, trainer = time.process_time(), fairattn.FairTrainer(model, args, processing_class=tokenizer, **data)
         trainer.train()
-        whole = time.process_time() - began
+        ended, peak = _mark()
+    seconds = {name: marks[f"after {name}"][0] - marks[f"before {name}"][0] for name in ("train", "_judged")}
     figures = ("accuracy", "worst_group_accuracy")
     return {name: {key: trainer.record[name][key] for key in figures} for name in ("plain", "matched", "candidate")} | {
         "verdict": trainer.verdict,
-        "seconds": {"training": float(np.diff(marks)[0]), "whole": whole},
+        "seconds": {"training": seconds["train"], "test": seconds["_judged"], "whole": ended - began},
+        "peak_kb": {"before": marks["before train"][1], "training": marks["after train"][1], "whole": peak},
         "hardware": hardware(torch.device("cpu"), 1),
     }
 
 
+def _alone(task: Task, seed: int) -> dict[str, Any]:
+    """In a process of its own, whose peak memory is this run's."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, task, seed).result()
+
+
 if __name__ == "__main__":
-    keep_freed_memory()
-    warnings.simplefilter("ignore", fairattn.FairattnWarning)
-    run_parts("trainer", {f"{task.data}-{seed}": partial(measure, task, seed) for seed in SEEDS for task in TASKS})
+    run_parts("trainer", {f"{task.data}-{seed}": partial(_alone, task, seed) for seed in SEEDS for task in TASKS})
