@@ -173,3 +173,33 @@ def encode_groups(
         group = np.full(rows, MISSING)
         group[known] = inverse
     return group, names
+
+
+def label_columns(values: Any, names: Iterable[Any] | None = None) -> dict[Any, np.ndarray] | None:
+    """By label, where the values are a table of two or more columns. A frame with these `names` is read by them."""
+    if isinstance(values, Mapping):
+        values = pd.DataFrame(dict(values))
+    if not isinstance(values, pd.DataFrame):
+        if (table := _as_array(values.toarray() if hasattr(values, "toarray") else values)).ndim != 2:
+            return None
+        values = pd.DataFrame(table)
+    if values.shape[1] < 2:
+        return None
+    names = list(values.columns if names is None else names)
+    if values.shape[1] != len(names) or len(set(names)) < len(names):
+        raise FairattnError(
+            f"There are {len(set(names)):,} different labels and {values.shape[1]:,} columns. Pass one for each."
+        )
+    values = values[names] if set(names) == set(values.columns) else values
+    return {name: values.iloc[:, place].to_numpy() for place, name in enumerate(names)}
+
+
+def label_states(column: np.ndarray, name: object) -> np.ndarray:
+    """0, 1, and MISSING."""
+    (codes,), values = encode(column)
+    if wrong := [value for value in values if value not in (0, 1)]:
+        raise FairattnError(
+            f"Each of several labels must be 0 or 1, and {str(name)!r} has {listing(wrong, 4)}. Write 1 where it "
+            "applies and 0 where it does not, and leave it empty where that is not known."
+        )
+    return np.array([*values, MISSING])[codes]

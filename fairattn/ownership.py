@@ -14,11 +14,12 @@ RUN_FILES = (
     *("candidate", "predictions-candidate.csv", "predictions-matched.csv"),
 )
 _DESCRIPTIONS = ("fairattn.json", "fairattn_adapter.json", "generator.json", "interface.json")  # of a model's folder
-_PROBABILITIES = rb'(,(probability_[^,\r\n]*|"probability_([^"]|"")*"))+'
+_EACH = rb'(,(%b_[^,\r\n]*|"%b_([^"]|"")*"))+'  # a column for each class or label
+_LABELS, _PREDICTIONS, _PROBABILITIES = (_EACH % (kind, kind) for kind in (b"label", b"prediction", b"probability"))
 _PAGE = rb"(?s)<!doctype html>.{100,200}default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n"
 _BEGINNINGS = {
-    "predictions": rb"id,prediction" + _PROBABILITIES + rb"\r?\n",
-    "labelled predictions": rb"id,label,prediction" + _PROBABILITIES,
+    "predictions": rb"id(,prediction|%b)%b\r?\n" % (_PREDICTIONS, _PROBABILITIES),
+    "labelled predictions": rb"id(,label,prediction|%b%b)%b" % (_LABELS, _PREDICTIONS, _PROBABILITIES),
     "leaderboard table": rb"data,fingerprint,energy_source,method,",
     "leaderboard text": rb"(?s)## .*\n\| Method +\|.*Group labels",
     "summary": rb'(?s).{8}\{"__metadata__":\{"fairattn_summary"',

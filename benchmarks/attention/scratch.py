@@ -98,7 +98,7 @@ def _run(task: Task, variant: str, rate: float, seed: int) -> dict[str, np.ndarr
 
 
 def _same_threshold(run: dict[str, np.ndarray], plain: dict[str, np.ndarray], labels: np.ndarray) -> np.ndarray:
-    """The offsets at which a model finds as many positives on validation as the plain one does with classes balanced."""
+    """The offsets at which a model finds as many validation positives as the plain one with classes balanced."""
     wanted = (plain["validation"] + thresholds.balanced(plain["validation"], labels)).argmax(1)
     return thresholds.predicting(run["validation"], np.bincount(wanted, minlength=2))
 

@@ -70,7 +70,7 @@ def figures(task: Task, split: str, predictions: np.ndarray) -> dict[str, float]
 
 
 def _scores(task: Task, split: str) -> dict[str, Any]:
-    """By column, each figure's mean over the finished seeds, and each seed's worst group."""
+    """By column, each figure's mean over the finished seeds."""
     by_column: dict[str, list[dict[str, float]]] = {}
     for path in filter(Path.exists, (path_of(kind, task, seed) for kind in KINDS for seed in SEEDS)):
         for name, predictions in np.load(path).items():
@@ -79,7 +79,6 @@ def _scores(task: Task, split: str) -> dict[str, Any]:
                 by_column.setdefault(column, []).append(figures(task, split, predictions))
     return {
         column: {figure: fmean(seed[figure] for seed in seeds) for figure in seeds[0]}
-        | {"worst_by_seed": [seed["worst_group"] for seed in seeds]}
         for column, seeds in by_column.items()
     }
 

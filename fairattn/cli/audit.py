@@ -10,6 +10,7 @@ from fairattn.console import note
 from fairattn.files import write_text
 from fairattn.ownership import check_writable
 from fairattn.reports.audit_tables import audit_parts, gate_sentence
+from fairattn.reports.labels import audited_labels
 
 
 def _option(form: str, about: str) -> typer.models.OptionInfo:
@@ -22,10 +23,14 @@ _column = partial(_option, "COLUMN")
 def audit(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSONL, Parquet or xlsx table.")],
     sensitive: Annotated[list[str], _column("A column of groups. Repeat it for intersections.")],
-    label: Annotated[str, _column("The column of true classes.")] = "label",
-    prediction: Annotated[str | None, _column("The column of predicted classes.  [default: prediction]")] = None,
+    label: Annotated[
+        list[str] | None, _column("The true classes, or lists of labels. Repeat it for several.  [default: label]")
+    ] = None,
+    prediction: Annotated[
+        list[str] | None, _column("The predicted classes, for each --label.  [default: prediction]")
+    ] = None,
     positive: Annotated[str | None, typer.Option(help="The positive class, unless it is 1 or true.")] = None,
-    score: Annotated[str | None, _column("Scores for the positive class. They add AUCs and calibration.")] = None,
+    score: Annotated[list[str] | None, _column("Scores for the positive class. They add AUCs and calibration.")] = None,
     threshold: Annotated[
         float | None, typer.Option(help="A row is predicted positive from this score on. 0.5 for probabilities.")
     ] = None,
@@ -35,7 +40,7 @@ def audit(
     each: Annotated[bool, typer.Option("--each", help="Take sensitive columns one at a time, not crossed.")] = False,
     bins: Annotated[list[str] | None, _option("COLUMN=EDGES", "Cut a column into ranges, such as age=30,50.")] = None,
     where: Annotated[list[str] | None, _option("COLUMN=VALUES", "Keep some rows, such as race=Asian,Other.")] = None,
-    against: Annotated[str | None, _column("Another model's predictions or scores, to compare with.")] = None,
+    against: Annotated[list[str] | None, _column("Another model's predictions or scores, to compare with.")] = None,
     unit: Annotated[
         str | None, _column("Who or what each row is of, or `none`. The intervals count these.  [default: a guess]")
     ] = None,
@@ -44,6 +49,9 @@ def audit(
     ] = None,
     classes: Annotated[
         str | None, typer.Option(help="Every class, such as a,b,c, where labels and predictions rightly differ.")
+    ] = None,
+    separator: Annotated[
+        str | None, typer.Option(help="What joins a cell's labels, or `none`.  [default: a guess]")
     ] = None,
     require: Annotated[
         list[str] | None, _option("LIMIT", 'Exit with 1 unless a value meets a limit: "equalized_odds<=0.1".')
@@ -57,7 +65,8 @@ def audit(
 ) -> None:
     """Measure the fairness of any model's predictions or scores, with 95% intervals."""
     from fairattn.metrics.requirements import Requirement
-    from fairattn.workflows.audit import Request, audit_file
+    from fairattn.workflows.audit import Request
+    from fairattn.workflows.audit_labels import Columns, audit_file
 
     limits = [Requirement.parse(text) for text in require or []]
     limits += [Requirement.parse(text, on_interval=True) for text in require_interval or []]
@@ -65,13 +74,9 @@ def audit(
         check_writable(html, "audit page", "--html")
     request = Request(
         sensitive=sensitive,
-        label=label,
-        prediction=prediction,
         positive=positive,
-        score=score,
         threshold=threshold,
         label_threshold=label_threshold,
-        against=against,
         each=each,
         bins=bins or (),
         where=where or (),
@@ -80,10 +85,10 @@ def audit(
         classes=classes,
         encoding=encoding,
     )
-    found, source = audit_file(file, request)
-    checks = [limit.check(found) for limit in limits]
-    result = found.to_dict() | {"source": source, "requirements": checks}
-    show_or_dump(result, as_json, lambda: audit_parts(result))
+    columns = Columns(label or (), prediction or (), score or (), against or (), separator)
+    result = audit_file(file, request, columns, limits)
+    checks = result["requirements"]
+    show_or_dump(result, as_json, lambda: (audited_labels if "labels" in result else audit_parts)(result))
     if html is not None:
         from fairattn.reports.audit_page import audit_page
 

@@ -10,6 +10,7 @@ import typer
 from fairattn.cli.options import AsJson, Columns, DataChanges, Encoding, Inputs, Run, SkipBroken, TrustRemoteCode
 from fairattn.cli.output import show, show_or_dump
 from fairattn.console import note, printable
+from fairattn.reports.labels import audited_labels
 from fairattn.reports.swap import swap_parts
 from fairattn.reports.tables import audit_summary
 
@@ -31,7 +32,7 @@ def predict(
     if out is not None:
         stored.check_output(out, "predictions")
     found = workflow.predicted(stored, stored.inputs(inputs, column or [], id_column, skip_broken, encoding))
-    rows = prediction_rows(found, stored.predictor.classes)
+    rows = prediction_rows(found, stored.predictor.classes, stored.predictor.is_multi_label)
     if out is None:
         csv.writer(sys.stdout, lineterminator="\n").writerows([inert(printable(cell)) for cell in row] for row in rows)
         return
@@ -57,7 +58,7 @@ def evaluate(
     if out is not None:
         stored.check_output(out, "labelled predictions")
     audit = workflow.evaluate(stored, data, changes or [], out, skip_broken, encoding)
-    show_or_dump(audit, as_json, lambda: audit_summary(audit))
+    show_or_dump(audit, as_json, lambda: audited_labels(audit) if "labels" in audit else audit_summary(audit))
 
 
 def report(

@@ -21,7 +21,10 @@ Encoding = Annotated[
     str | None, typer.Option(help="A table's encoding, such as cp1251, if it is not UTF-8, UTF-16 or Windows-1252.")
 ]
 DataChanges = Annotated[list[str] | None, typer.Argument(help="Keys of a recipe's data, such as data.sensitive=age.")]
-Target = Annotated[str | None, typer.Option(help="The column of classes.")]
+Target = Annotated[
+    list[str] | None,
+    typer.Option(help="The column of classes or of lists. Repeat it for labels in columns of 0 and 1."),
+]
 InputColumns = Annotated[list[str] | None, typer.Option("--input", help="A column of texts or image paths.")]
 Sensitive = Annotated[list[str] | None, typer.Option(help="A column of groups, for the audit.")]
 Protect = Annotated[

@@ -135,6 +135,7 @@ def init(
     texts = section.get("text") or [section.get("image") or "the pictures"]
     show(
         f"Input: {texts if isinstance(texts, str) else ', '.join(map(str, texts))}. "
-        f"Target: {section.get('target', 'the folder')}. Audited by: {', '.join(section['sensitive']) or 'nothing'}.",
+        f"Target: {section.get('target') or ', '.join(section.get('labels', ['the folder']))}. "
+        f"Audited by: {', '.join(section['sensitive']) or 'nothing'}.",
         f"Check {out}, then run: fairattn train {shlex.quote(str(out))}",
     )

@@ -1,5 +1,6 @@
 """The `data` section of a recipe."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -12,7 +13,8 @@ FROM_PYTHON = "python"  # the name of data that Python code brings
 # How data become splits. Under 1 there are fewer names of splits, no column of splits unless it is named, equal
 # inputs are drawn apart, and class folders are merged across case. Under 2 only equal inputs and data.split_by link
 # rows, only within the training split, and labels are read as they are written: no lists, no ClassLabel names.
-RULES = 3
+# Under 3 a target's lists are not split, long texts are cut, and the default text encoder is always English.
+RULES = 4
 
 
 def _as_list(value: Any) -> Any:
@@ -37,6 +39,8 @@ class DataConfig(Settings):
     root: Text = None
     subset: str | None = None
     target: str | None = None
+    labels: Names = ()  # columns of 0 and 1; or beside a target of lists, the labels to keep
+    separator: Literal[False] | Annotated[str, Field(min_length=1)] | None = None  # None: one that plainly joins labels
     sensitive: Names = ()
     unknown: Values = ()
     positive: Text = None
@@ -62,6 +66,15 @@ class DataConfig(Settings):
     encoding: str | None = None
     bins: dict[str, Annotated[tuple[float, ...], BeforeValidator(_as_edges)]] = Field(default_factory=dict)
     rules: int = Field(default=RULES, ge=1, le=RULES)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The columns that hold what is predicted."""
+        return self.labels if self.target is None else (self.target,)
+
+    def target_cells(self, columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
+        """A cell for each row, from the columns of `targets`."""
+        return list(zip(*columns, strict=True)) if self.target is None else columns[0]
 
     @property
     def split_columns(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from fairattn.console import note
 from fairattn.data.config import DataConfig
+from fairattn.data.label_lists import separator_of
 from fairattn.data.sources import layout
 from fairattn.data.splits import split_column
 from fairattn.data.splits.labels import MANY_GROUPS, are_shares
@@ -21,7 +22,7 @@ _GROUP_VALUES |= {"muslim", "muslims", "christian", "jewish", "hindu"}
 def guess_data(
     data: Any,
     *,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     inputs: Sequence[str] = (),
     sensitive: Sequence[str] = (),
     skip_broken: bool = False,
@@ -53,16 +54,17 @@ def guess_data(
     own = checked(DataConfig, {"name": "table"} | given, "data")
     if own.root is not None:
         raise FairattnError("The data are named twice, as an argument and by data.root. Remove data.root.")
-    target, encoding = own.target if "target" in given else target, own.encoding or encoding
+    targets, encoding = [target] if isinstance(target, str) else list(target or ()), own.encoding or encoding
+    targets = list(own.targets) if "target" in given or not targets else targets
     inputs = [*own.text, *filter(None, [own.image])] or inputs
     sensitive = own.sensitive if "sensitive" in given else sensitive
-    names = [*filter(None, [target, own.id]), *own.split_columns, *inputs, *sensitive]
+    names = [*targets, *filter(None, [own.id]), *own.split_columns, *inputs, *sensitive]
     found = survey(
         data, expected=names, encoding=encoding, subset=own.subset, source=given.get("name"), image_root=own.image_root
     )
     sensitive = [part.strip() for name in sensitive for part in ([name] if found.column(name) else name.split(","))]
-    options: dict[str, Sequence[Any]] = {"--target": [target], "--input": inputs, "--sensitive": sensitive}
-    taken = _named(found, [*filter(None, [target, own.id]), *own.split_columns, *inputs, *sensitive], options)
+    options: dict[str, Sequence[Any]] = {"--target": targets, "--input": inputs, "--sensitive": sensitive}
+    taken = _named(found, [*targets, *filter(None, [own.id]), *own.split_columns, *inputs, *sensitive], options)
     free = [column for column in found.columns if column not in taken]
 
     section: dict[str, Any] = {"name": found.source, "root": found.root and str(found.root)}
@@ -75,8 +77,10 @@ def guess_data(
         section["split_column"] = marks[0].name
     used = [*section.get("text", ()), section.get("image")]
     free = [column for column in free if column not in marks and column.name not in used and not column.is_image]
-    if target is not None:
-        section["target"] = _named(found, [target])[0].name
+    if targets[1:]:
+        section["labels"] = [column.name for column in _named(found, targets)]
+    elif targets:
+        section["target"] = _named(found, targets)[0].name
     elif not _has_class_folders(found):
         section["target"] = _target(found, free, own).name
     others = [column for column in free if column.name != section.get("target") and _could_be_groups(column, own)]
@@ -86,11 +90,15 @@ def guess_data(
     if "text" not in section and not own.text:
         section["skip_broken_images"] = skip_broken
     section |= {"encoding": encoding} if encoding else {}
-    section |= {key: value for key, value in given.items() if key not in ("target", "sensitive", "root")}
+    section |= {
+        key: value
+        for key, value in given.items()
+        if key not in ("target", "sensitive", "root", *section.keys() & {"labels"})
+    }
     section |= {"bins": shares | {name: list(edges) for name, edges in own.bins.items()}} if shares or own.bins else {}
     rest = [column.name for column in others if column not in chosen]
     config = checked(DataConfig, section, "data")
-    _announce(config, rest, (not inputs, target is None, not sensitive and "sensitive" not in given), bool(shares))
+    _announce(config, rest, (not inputs, not targets, not sensitive and "sensitive" not in given), bool(shares))
     _advise(found, config)
     return section, rest
 
@@ -155,8 +163,8 @@ def _target(found: Survey, free: list[Column], own: DataConfig) -> Column:
         return options[0]
     seen = f"each of {listing(column.name for column in options)} could be" if options else "no column seems to be"
     raise FairattnError(
-        f"The target is a column of classes, and {seen} it. Choose with --target. "
-        f"The columns are {listing((column.name for column in found.columns), 40)}."
+        f"The target is a column of classes, and {seen} it. Choose with --target, or for several labels name "
+        f"each column of 0 and 1 there. The columns are {listing((column.name for column in found.columns), 40)}."
     )
 
 
@@ -191,7 +199,7 @@ def _announce(config: DataConfig, others: list[str], guessed: tuple[bool, bool, 
     is_folder = config.name == "folder"
     columns = listing([*config.text, *filter(None, [config.image])])
     say("Input", "the pictures" if is_folder else columns, guessed[0] and not is_folder, "--input")
-    say("Target", repr(config.target) if config.target else "each picture's folder", guessed[1], "--target")
+    say("Target", listing(config.targets) or "each picture's folder", guessed[1], "--target")
     groups = (listing(config.sensitive) or "none") + (", cut at 0.5" if cut_shares else "")
     say("Sensitive", groups + (f"; could also be {listing(others, 6)}" if others else ""), guessed[2], "--sensitive")
     if config.split_column:
@@ -200,7 +208,10 @@ def _announce(config: DataConfig, others: list[str], guessed: tuple[bool, bool, 
 
 def _advise(found: Survey, config: DataConfig) -> None:
     target = found.column(config.target) if config.target and not config.edges_of(config.target) else None
-    if target and not config.classes and MOST_CATEGORIES / 2 <= len(target.distinct) <= len(target.values) / 2:
+    if not target or config.classes or config.labels or config.separator:
+        return
+    is_many = MOST_CATEGORIES / 2 <= len(target.distinct) <= len(target.values) / 2
+    if is_many and (config.separator is False or not separator_of(target.distinct, target.name)):
         warn(
             f"The target {target.name!r} has {len(target.distinct):,} values, and each is taken as a class. If that "
             f"is wrong, choose with --target, or cut numbers into ranges with data.bins.{target.name}=[30,50]."

@@ -19,6 +19,7 @@ from fairattn.data.splits.assemble import (
     usable_rows,
     without_broken_images,
 )
+from fairattn.data.splits.label_sets import with_label_sets
 from fairattn.data.splits.labels import are_withheld, class_named, unify_parts
 from fairattn.data.splits.linking import finds_units, with_units
 from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
@@ -26,10 +27,13 @@ from fairattn.data.splits.split_column import as_marked
 from fairattn.errors import FairattnError, listing, warn
 
 
-def held_out_rows(config: DataConfig, classes: Sequence[str], seen: np.ndarray | None = None) -> Split:
+def held_out_rows(
+    config: DataConfig, classes: Sequence[str], seen: np.ndarray | None = None, is_multi_label: bool = False
+) -> Split:
     """The last split that the data have, less those whose keys the model has `seen`."""
-    dropped = Counter[str]()
-    part = _audited_part(as_marked(reader_for(config)(config), config, dropped), config, classes)
+    dropped, (parts, labels) = Counter[str](), with_label_sets(reader_for(config)(config), config)
+    check_same_kind(bool(labels), is_multi_label)
+    part = _audited_part(as_marked(parts, config, dropped), config, classes)
     part = usable_rows(part, "given", dropped)
     part = part if seen is None else unseen({"test": part}, seen, dropped)["test"]
     spelled = {label: class_named(label, classes) or label for label in set(part.labels)}
@@ -41,17 +45,41 @@ def held_out_rows(config: DataConfig, classes: Sequence[str], seen: np.ndarray |
     part = without_broken_images(part, "given", dropped) if config.skip_broken_images else part
     if not len(part):
         raise FairattnError(f"{config.root} has no rows with a label. Check data.target, or use `fairattn predict`.")
-    if unknown := set(part.labels) - set(classes):
+    if unknown := {class_named(label, classes) or label for label in labels or set(part.labels)} - set(classes):
         raise FairattnError(
             f"{config.root} has the labels {listing(sorted(unknown))}, and the model knows only {listing(classes)}. "
             "Rename them, or leave those rows out with data.classes."
         )
-    return as_split(with_units({"test": part}, config)[0]["test"] if finds_units(config) else part, list(classes))
+    split = as_split(with_units({"test": part}, config)[0]["test"] if finds_units(config) else part, list(classes))
+    return _with_columns(split, labels, classes) if labels else split
+
+
+def check_same_kind(data_are_multi_label: bool, model_is_multi_label: bool) -> None:
+    if data_are_multi_label and not model_is_multi_label:
+        raise FairattnError(
+            "The data have several labels to a row, and the model picks one class. Name one column of classes with "
+            "--target, or keep each cell as one class with data.separator=false."
+        )
+    if model_is_multi_label and not data_are_multi_label:
+        raise FairattnError(
+            "The model gives several labels to a row, and the data have one class. Name a column of 0 and 1 for each "
+            "label with --target, or say how a cell lists them, as in data.separator=';'."
+        )
+
+
+def _with_columns(split: Split, own: Sequence[str], wanted: Sequence[str]) -> Split:
+    """A label that the data lack is unknown on every row."""
+    places = {class_named(name, wanted): place for place, name in enumerate(own)}
+    labels = np.c_[split.labels, np.full(len(split), -1, np.int8)]
+    return replace(split, labels=labels[:, [places.get(name, -1) for name in wanted]])
 
 
 def in_the_models_order(splits: Splits, classes: Sequence[str]) -> Splits:
     """With the classes spelled and numbered as the model has them. Splits with other classes are given back as is."""
     names = [class_named(name, classes) for name in splits.classes]
+    if splits.is_multi_label and None not in names:
+        moved: dict[str, Any] = {name: _with_columns(split, splits.classes, classes) for name, split in splits.items()}
+        return replace(splits, **moved, classes=tuple(classes))
     if len(names) != len(classes) or set(names) != set(classes):
         return splits
     codes = np.array([list(classes).index(str(name)) for name in names])

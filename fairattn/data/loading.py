@@ -26,18 +26,18 @@ SOURCES = {  # by name, so that only the one in use is imported
 def _check_columns(config: DataConfig) -> None:
     inputs = {column_key(name) for name in (*config.text, config.image) if name}
     for name in config.sensitive:
-        if column_key(name) == column_key(config.target) or column_key(name) in inputs:
+        if column_key(name) in map(column_key, config.targets) or column_key(name) in inputs:
             raise FairattnError(f"{name!r} is in data.sensitive and is also the target or an input. Choose another.")
-    if config.target and column_key(config.target) in inputs:
-        raise FairattnError(f"{config.target!r} is both the target and an input. Choose another column for one.")
+    if both := [name for name in config.targets if column_key(name) in inputs]:
+        raise FairattnError(f"{both[0]!r} is both the target and an input. Choose another column for one.")
     for key in ("split_column", "split_by"):
-        if (name := getattr(config, key)) and column_key(name) in map(column_key, (config.target, *config.sensitive)):
+        if (name := getattr(config, key)) and column_key(name) in map(column_key, (*config.targets, *config.sensitive)):
             raise FairattnError(
                 f"data.{key} is {name!r}, which is the target or a sensitive column. Those must not decide which rows "
                 "are trained on. Choose another column."
             )
     for name in config.bins:
-        if column_key(name) not in map(column_key, (config.target, *config.sensitive)):
+        if column_key(name) not in map(column_key, (*config.targets, *config.sensitive)):
             raise FairattnError(f"data.bins cuts {name!r}, which is not the target or in data.sensitive. Add it there.")
     if config.split == "random" and config.split_column:
         raise FairattnError("data.split=random draws all splits anew, so data.split_column has no effect. Remove one.")
@@ -50,6 +50,8 @@ def reader_for(config: DataConfig) -> Reader:
         raise FairattnError(f"data.encoding is for your own tables, and data.name is {config.name}. Remove it.")
     if config.name != "colored_mnist" and (config.correlation, config.second_correlation) != (None, None):
         raise FairattnError("Only colored_mnist has a correlation to set. Remove it, or set data.name=colored_mnist.")
+    if config.labels and config.name in SOURCES and config.name not in ("table", "folder"):
+        raise FairattnError(f"data.labels is for your own data, and data.name is {config.name}. Remove it.")
     if config.name in SOURCES:
         return resolve_name(f"fairattn.data.{SOURCES[config.name]}")
     if "/" in config.name:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fairattn.data.config import DataConfig
+from fairattn.data.config import RULES, DataConfig
 from fairattn.data.guess import guess_data
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import warn
 from fairattn.files import write_text
-from fairattn.fitting.defaults import PICTURE_SIZE, default_sections
+from fairattn.fitting.defaults import PICTURE_SIZE, default_encoder, default_sections
 from fairattn.fitting.methods.auto import Auto
 from fairattn.ownership import check_writable
 from fairattn.runs.data_description import announce, describe_data
@@ -56,7 +56,9 @@ def _recipe_text(section: dict[str, Any], others: list[str], splits: Splits, out
         values["positive"] = splits.positive
     if not (is_text := splits.train.inputs.kind == "text"):
         values.setdefault("image_size", PICTURE_SIZE)
-    sections = {"data": values} | default_sections(is_text, len(splits.train))
+    sections = {"data": values} | default_sections(
+        default_encoder(splits.train.inputs, RULES)[0], is_text, len(splits.train)
+    )
     sections["method"] |= Auto.Config().model_dump()
     lines = ["# Run it with `fairattn train`. Check the columns first: they are guesses."]
     for name, keys in sections.items():
@@ -70,7 +72,7 @@ def _recipe_text(section: dict[str, Any], others: list[str], splits: Splits, out
 def write_recipe(
     data: str,
     out: Path,
-    target: str | None,
+    target: str | Sequence[str] | None,
     inputs: Sequence[str],
     sensitive: Sequence[str],
     skip_broken: bool,

@@ -1,5 +1,7 @@
 """A classification run's untrained models: the recipe's own, and those that its method asks for."""
 
+from dataclasses import replace
+
 import torch
 from torch import nn
 
@@ -7,8 +9,11 @@ from fairattn.attention.debiaser import debiasers
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError
+from fairattn.groups.named.mentions import harmless_class
+from fairattn.groups.windows import Pooling
 from fairattn.models.build import build
 from fairattn.models.config import ModelConfig
+from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.recipe import Recipe
 from fairattn.training.batches import derived_seed
 from fairattn.training.encoding.backbone import Backbone
@@ -26,7 +31,9 @@ class RunBackbones:
         session: Session,
         given: nn.Module | None,
         trust_remote_code: bool,
+        reads_whole: bool = False,
     ) -> None:
+        self._reads_whole = reads_whole and recipe.data.rules > 3
         self._recipe, self._splits, self._session = recipe, splits, session
         self._given, self._trust_remote_code = given, trust_remote_code
         self._built: dict[str, Backbone] = {}
@@ -56,8 +63,10 @@ class RunBackbones:
         if (key := repr((config, data.image_size, given is None))) not in self._built:
             torch.default_generator.manual_seed(derived_seed(self._recipe.train.seed, "model"))
             title = type(given).__name__ if given is not None else str(config.name)
-            parts = build(config, data, self._splits, given, self._trust_remote_code)
-            self._built[key] = Backbone(title, *parts, self._session)
+            model, steps = build(config, data, self._splits, given, self._trust_remote_code)
+            if self._reads_whole and isinstance(steps, TextPreprocessing) and len(steps.columns) == 1:
+                steps = replace(steps, pooling=_usual_pooling(self._splits))
+            self._built[key] = Backbone(title, model, steps, self._session)
         return self._built[key]
 
     def _connected(self, backbone: Backbone, augment: bool) -> Backbone:
@@ -65,6 +74,19 @@ class RunBackbones:
             backbone.connect("train", self._splits.train, augment=augment)
             backbone.connect("validation", self._splits.validation)
         return backbone
+
+
+def _usual_pooling(splits: Splits) -> Pooling:
+    """Until long training texts show a better one: one passage is enough to leave the harmless or the usual class."""
+    if splits.is_multi_label:
+        return Pooling("max")
+    positive = None if splits.positive is None else splits.classes.index(splits.positive)
+    usual = harmless_class(splits.train.labels, positive)
+    return (
+        Pooling("telling", usual)
+        if positive is not None or (splits.train.labels == usual).mean() > 0.5
+        else Pooling("mean")
+    )
 
 
 def frozen_config(config: ModelConfig) -> ModelConfig:

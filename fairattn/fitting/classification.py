@@ -12,24 +12,30 @@ from torch import nn
 from fairattn.cost.flops import forward_counts
 from fairattn.data.config import DataConfig
 from fairattn.data.loading import load_splits
-from fairattn.data.splits.parts import Splits
+from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.data.splits.readable import check_readable
+from fairattn.errors import FairattnError
 from fairattn.fitting.backbones import RunBackbones, keys_for_training
+from fairattn.fitting.methods.head import as_tensors, read_head, set_head
 from fairattn.fitting.protection.identity import identity_record
 from fairattn.fitting.recovery import recovered_models
 from fairattn.fitting.shipping import judged
 from fairattn.fitting.weakness import WeaknessCheck
 from fairattn.groups import selection
+from fairattn.groups.correction import mixed
+from fairattn.models.batching import as_probabilities
 from fairattn.models.classifier import Classifier, call
 from fairattn.models.config import ModelConfig
 from fairattn.models.fingerprints import preprocessing_digest
 from fairattn.models.formats.storage import Usage, write_model
+from fairattn.models.long_texts import check_length
 from fairattn.models.lora import merged
+from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.identity import BASE_WEIGHTS, GIVEN_WEIGHTS
 from fairattn.runs.inferred_groups import write_inferred_groups
-from fairattn.runs.predictions import write_predictions
+from fairattn.runs.predictions import decided, write_predictions
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.seen import record_seen_rows
 from fairattn.runs.split_audit import audit_split
@@ -60,9 +66,15 @@ class ClassificationRun:
         method: Method,
         given: nn.Module | None = None,
         trust_remote_code: bool = False,
+        encoder_reason: str | None = None,
     ) -> None:
         self.recipe, self.splits, self.session = recipe, splits, session
-        self.method, self._is_given = method, given is not None
+        self.method, self._is_given, self._encoder_reason = method, given is not None, encoder_reason
+        if splits.is_multi_label and (not method.takes_any_data or recipe.train.also_select_on_groups):
+            raise FairattnError(
+                "These data have several labels to a row, which only `fit` and `repair` take, or method.name=auto "
+                "without selection on groups. Or make a column for one of the labels, and name it with data.target."
+            )
         known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
         most = self.method.allowed_group_rows
         self._allowed = allowed_values(known, most or 0, recipe.train.seed)
@@ -70,12 +82,16 @@ class ClassificationRun:
         announce(self.description)
         self._declared = declared_cells(self.method.group_labels, known, count, f"The method {recipe.method_name}")
         self._selection_cells = self._declared.get("validation")
-        if recipe.train.selection == "worst_group" or recipe.train.also_select_on_groups:
+        if not splits.is_multi_label and (
+            recipe.train.selection == "worst_group" or recipe.train.also_select_on_groups
+        ):
             self._selection_cells = declared_cells("validation", known, count, "Selection on groups")["validation"]
         self._backbones = self._new_backbones(given, trust_remote_code)
 
     def _new_backbones(self, given: nn.Module | None, trust_remote_code: bool) -> RunBackbones:
-        return RunBackbones(self.recipe, self.splits, self.session, given, trust_remote_code)
+        return RunBackbones(
+            self.recipe, self.splits, self.session, given, trust_remote_code, self.method.takes_any_data
+        )
 
     def identity(self) -> dict[str, str]:
         cells = [*self._declared.values(), *([] if self._selection_cells is None else [self._selection_cells])]
@@ -100,6 +116,10 @@ class ClassificationRun:
     def train(self) -> tuple[Stages, Classifier]:
         """Everything that comes before the test split is read."""
         check_readable(self.splits)
+        if getattr(self._backbones.own.preprocessing, "pooling", None):
+            for _, split in self.splits.items():
+                for row, name in enumerate(split.ids):
+                    check_length(split.inputs.get(row), name)
         rows = {
             name: Rows(split.inputs, split.labels, self._declared.get(name), self._allowed[name])
             for name, split in self.splits.items()
@@ -124,7 +144,7 @@ class ClassificationRun:
         if split not in backbone.feeds:
             backbone.connect(split, getattr(self.splits, split))
         with self.session.charging("test"):
-            return backbone.logits(model, split).softmax(1).numpy()
+            return as_probabilities(backbone.logits(model, split).numpy(), self.splits.is_multi_label)
 
     def complete(self, folder: RunFolder) -> dict[str, Any]:
         is_writer, (stages, model) = self.session.accelerator.is_main_process, self.train()
@@ -140,11 +160,11 @@ class ClassificationRun:
 
         verdict, shipped, probabilities = self._test(folder, stages, model)  # only now, with every choice made
         record: dict[str, Any] = {
-            **self._tested(criterion, chosen, probabilities),
+            **self._selected(criterion, chosen),
             "group_selected": None,
             "method": {"name": self.recipe.method_name, **stages.details},
             "model": self._model_facts(shipped, stages.backbone_of(shipped)),
-            **verdict,
+            **(verdict or {"test": self._audit(probabilities)}),
         }
         if is_writer:
             self.save(shipped, stages.backbone_of(shipped), folder.model)
@@ -156,7 +176,7 @@ class ClassificationRun:
             if other.step != chosen.step:
                 restore_state(model, other.state)
                 probabilities = backbone.logits(model, "test").softmax(1).numpy()
-            record["group_selected"] = self._tested(criterion, other, probabilities)
+            record["group_selected"] = self._selected(criterion, other) | {"test": self._audit(probabilities)}
             if problem := check.warning(other.scores):
                 record["group_selected"]["weak"] = problem
             if is_writer:
@@ -179,15 +199,21 @@ class ClassificationRun:
             return {}, model, self.probabilities(stages, model, "test")
         models = {"candidate": model, "matched": opponents.matched, "plain": opponents.plain}
         probabilities = {name: self.probabilities(stages, each, "test") for name, each in models.items()}
-        record = judged(
-            self.splits.test, self.splits.classes, probabilities, opponents.goal, opponents.record, self.names
-        )
-        shipped, predictions = record["shipped"], {name: found.argmax(1) for name, found in probabilities.items()}
-        record |= identity_record(stages, models, shipped, self.splits.test, predictions)
+        test, classes = self.splits.test, self.splits.classes
+        record = judged(test, classes, probabilities, opponents.goal, opponents.records, self.names)
+        roles = [entry["shipped"] for entry in record.get("labels", {"": record}).values()]
+        if (shipped := record["shipped"]) not in models:
+            layer = mixed({name: read_head(each) for name, each in models.items()}, roles)
+            models[shipped] = set_head(stages.derive(model, Classifier.fresh_copy), **as_tensors(layer))
+            probabilities[shipped] = self.probabilities(stages, models[shipped], "test")
+        predictions = {name: decided(own, self.splits.is_multi_label) for name, own in probabilities.items()}
+        record |= identity_record(stages, models, shipped, test, predictions)
         if self.session.accelerator.is_main_process:
             for name in ("plain", "matched", *["candidate"] * (shipped != "candidate")):
                 self._write(folder.predictions_of(name), probabilities[name])
-            is_rejected = shipped != "candidate" and not opponents.record.unchanged
+            is_rejected = any(
+                role != "candidate" and not own.unchanged for role, own in zip(roles, opponents.records, strict=True)
+            )
             for name in ["plain"] * self.saves_plain + ["candidate"] * is_rejected:
                 self.save(models[name], stages.backbone_of(models[name]), getattr(folder, name))
         return record, models[shipped], probabilities[shipped]
@@ -201,17 +227,22 @@ class ClassificationRun:
             counts[name] = int((is_read if known is None else is_read | (known >= 0)).sum())
         return counts
 
-    def _tested(self, criterion: str, chosen: Selected, probabilities: np.ndarray) -> dict[str, Any]:
+    def _selected(self, criterion: str, chosen: Selected) -> dict[str, Any]:
         read = self._rows_read(criterion)
         return {
             "group_labels": next((name for name, count in read.items() if count), "none"),
             "group_label_rows": sum(read.values()),
             "selection": {"criterion": criterion, "step": chosen.step, "validation": chosen.scores},
-            "test": audit_split(self.splits.test, probabilities.argmax(1), self.splits.classes, self.splits.positive),
         }
 
+    def _audit(self, probabilities: np.ndarray) -> dict[str, Any]:
+        return audit_split(self.splits.test, probabilities.argmax(1), self.splits.classes, self.splits.positive)
+
+    def _usage(self, backbone: Backbone) -> Usage:
+        return Usage(self.splits.classes, backbone.preprocessing, self.splits.positive, self.splits.is_multi_label)
+
     def save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
-        write_model(model.model, path, Usage(self.splits.classes, backbone.preprocessing, self.splits.positive))
+        write_model(model.model, path, self._usage(backbone))
 
     def _write(self, path: Path, probabilities: np.ndarray) -> None:
         test = self.splits.test
@@ -237,8 +268,21 @@ class ClassificationRun:
         inputs = {name: tensor.to(self.session.device) for name, tensor in feed.prepare(typical).items()}
         return {
             "name": backbone.title,
+            "reason": self._encoder_reason,
+            "texts": self._how_texts_were_read(backbone),
             "encoder_precision": self._backbones.precision,
             "parameters": sum(weight.numel() for weight in model.parameters()),
             "trained_parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
             "forward": forward_counts(merged(model.model), lambda copy: call(copy, inputs)),
         }
+
+    def _how_texts_were_read(self, backbone: Backbone) -> dict[str, Any] | None:
+        if not isinstance(steps := backbone.preprocessing, TextPreprocessing):
+            return None
+        cut = {name: feed.cut_share for name, feed in backbone.feeds.items() if name in SPLITS}
+        if cut["test"]:
+            self.session.warn(
+                f"{cut['test']:.1%} of the test texts are longer than the {steps.max_length:,} tokens that this model "
+                "reads, and were cut. It cannot see what lies beyond."
+            )
+        return {"max_length": steps.max_length, "pooling": steps.describe().get("pooling"), "cut_shares": cut}

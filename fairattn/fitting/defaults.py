@@ -5,16 +5,28 @@ from typing import Any
 
 from pydantic import Field
 
+from fairattn.console import note
 from fairattn.data.config import DataConfig, Names, Text
+from fairattn.data.inputs import Inputs
+from fairattn.models import text_encoders
 from fairattn.settings.sections import Settings
 
 FEWEST_STEPS, MOST_EPOCHS, BATCH_SIZE = 400, 20, 32
-TEXT_ENCODER, PICTURE_ENCODER, PICTURE_SIZE = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small", 98
+TEXT_ENCODER, PICTURE_ENCODER, PICTURE_SIZE = text_encoders.ENGLISH, "facebook/dinov2-small", 98
 
 
-def default_sections(is_text: bool, train_rows: int) -> dict[str, dict[str, Any]]:
+def default_encoder(inputs: Inputs, rules: int) -> tuple[str, str | None]:
+    """With the reason, where there was a choice."""
+    if inputs.kind != "text" or rules < 4:
+        return TEXT_ENCODER if inputs.kind == "text" else PICTURE_ENCODER, None
+    name, reason = text_encoders.encoder_for(inputs)
+    note(f"Encoder: {name}, as {reason}")
+    return name, reason
+
+
+def default_sections(encoder: str, is_text: bool, train_rows: int) -> dict[str, dict[str, Any]]:
     return {
-        "model": {"name": TEXT_ENCODER if is_text else PICTURE_ENCODER, "debias": False},
+        "model": {"name": encoder, "debias": False},
         "method": {"name": "auto"},
         "train": {
             "encoder_precision": "auto",

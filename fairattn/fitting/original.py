@@ -13,7 +13,7 @@ from torch import nn
 
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.errors import FairattnError, listing
-from fairattn.files import content_digest, scratch, write_json
+from fairattn.files import content_digest, read_json, scratch, write_json
 from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier
 from fairattn.models.formats import model_files, storage
@@ -40,7 +40,9 @@ class Original:
         self.model, self.steps, self.bases = opened.model, opened.preprocessing, opened.bases()
         self.library, self._is_given_a_tokenizer = storage.description_of(self.folder)["library"], tokenizer is not None
         self.classifier = Classifier(self.model.requires_grad_(False), opened.head_name, frozen_layers=None)
-        opened.check_picks_one_class()
+        opened.check_classifies()
+        # None where its files do not say, and the data decide.
+        self.is_multi_label = opened.has_independent_classes if opened.usage or opened.problem_type else None
         self.classifier.head.requires_grad_(True)  # so copies share all the rest
         self.classes = None if opened.classes == numbered_classes(len(opened.classes)) else opened.classes
 
@@ -83,6 +85,10 @@ class Original:
             model_files.copy_with(self.folder, staged, changes)
             if self._is_given_a_tokenizer or not any(map(any, map(staged.glob, TOKENIZER_FILES + PROCESSOR_FILES))):
                 usage.preprocessing.save(staged)
+            if usage.is_multi_label and self.is_multi_label is None and self.library == "transformers":
+                write_json(
+                    staged / "config.json", read_json(staged / "config.json") | {"problem_type": pretrained.MULTI_LABEL}
+                )
             described = storage.new_description(self.model, usage)
             kept = storage.description_of(self.folder)
             write_json(staged / storage.DESCRIPTION, described | {"library": self.library, "timm": kept.get("timm")})

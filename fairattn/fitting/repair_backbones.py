@@ -11,8 +11,9 @@ from fairattn.console import note
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, warn
 from fairattn.fitting.backbones import RunBackbones, frozen_config
-from fairattn.fitting.defaults import PICTURE_ENCODER, PICTURE_SIZE, TEXT_ENCODER
+from fairattn.fitting.defaults import PICTURE_ENCODER, PICTURE_SIZE, default_encoder
 from fairattn.fitting.original import Original
+from fairattn.groups.windows import Windows
 from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier
 from fairattn.models.config import ModelConfig
@@ -29,18 +30,20 @@ class SharedBody(Backbone):
 
     def __init__(self, title: str, template: Classifier, preprocessing: Preprocessing, session: Session) -> None:
         super().__init__(title, template, preprocessing, session)
-        self._head_inputs: dict[str, Tensor] = {}
+        self._head_inputs: dict[str, Windows] = {}
 
-    def features(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
+    def windows(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Windows:
         if rows is not None:
-            return super().features(model, name, rows)
+            return super().windows(model, name, rows)
         if name not in self._head_inputs:
-            self._head_inputs[name] = super().features(model, name)
+            self._head_inputs[name] = super().windows(model, name)
         return self._head_inputs[name]
 
     @torch.no_grad()
     def logits(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
-        return model.head(self.features(model, name, rows).to(model.head.weight)).float().cpu()
+        found = self.windows(model, name, rows)
+        logits = model.head(torch.from_numpy(found.values).to(model.head.weight)).float().cpu().numpy()
+        return torch.from_numpy(replace(found, values=logits).as_logits())
 
 
 class RepairBackbones(RunBackbones):
@@ -76,7 +79,7 @@ class RepairBackbones(RunBackbones):
                     except FairattnError as error:
                         warn(f"The model names {base!r} as its base, which is left out. {error}")
             else:
-                use(TEXT_ENCODER if is_text else PICTURE_ENCODER, "the default, as no pretrained base is known")
+                use(default_encoder(inputs, data.rules)[0], "the default, as no pretrained base is known")
         self.encoder_weights = self.own.template.origin
         self.own = SharedBody(original.title, original.classifier, steps, session)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.console import note
-from fairattn.data.held_out import in_the_models_order
+from fairattn.data.held_out import check_same_kind, in_the_models_order
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.labels import class_named
 from fairattn.data.splits.parts import Splits
@@ -14,7 +14,6 @@ from fairattn.fitting.methods.repair import Repair
 from fairattn.fitting.original import Original
 from fairattn.fitting.repair_backbones import RepairBackbones
 from fairattn.models.classifier import Classifier
-from fairattn.models.formats.storage import Usage
 from fairattn.models.opened import numbered_classes
 from fairattn.runs.identity import BASE_WEIGHTS
 from fairattn.runs.recipe import Recipe
@@ -57,13 +56,13 @@ class RepairRun(ClassificationRun):
 
     def train(self) -> tuple[Stages, Classifier]:
         stages, model = super().train()
-        if stages.details["group_source"] != "words":
+        if stages.details.get("group_source") != "words":
             stages.details |= {"encoder": self._backbones.encoder, "encoder_origin": self._backbones.origin}
         return stages, model
 
     def save(self, model: Classifier, backbone: Backbone, path: Path) -> None:
         original = self._original
-        original.save(model, path, Usage(self.splits.classes, backbone.preprocessing, self.splits.positive))
+        original.save(model, path, self._usage(backbone))
         if original.library == "peft" and not (path / "adapter_config.json").exists():
             warn(f"The adapter does not hold the last layer, so {path} is a whole model with the adapter merged in.")
         if original.left_out:
@@ -72,6 +71,9 @@ class RepairRun(ClassificationRun):
 
 def _matched(splits: Splits, original: Original, given: tuple[str, ...]) -> Splits:
     """The splits with their classes in the order of the model's outputs."""
+    check_same_kind(
+        splits.is_multi_label, splits.is_multi_label if original.is_multi_label is None else original.is_multi_label
+    )
     count, own = original.classifier.head.out_features, original.classes
     if given:
         options = [[class_named(name, splits.classes) or name for name in given]]

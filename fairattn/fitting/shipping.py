@@ -1,19 +1,21 @@
 """What a run with a verdict records of its three models on the test rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fairattn.columns import encode_groups
 from fairattn.data.splits.parts import Split
+from fairattn.fitting.summed_verdict import summed, too_rare
 from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.engine.goal import RATES, Goal
 from fairattn.groups.engine.head import Record
 from fairattn.metrics.calibration import Bands
 from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.intervals import rate_bounds
-from fairattn.runs.split_audit import audit_split
+from fairattn.metrics.small_cells import FEWEST_UNITS
+from fairattn.runs.split_audit import audit_label, audit_split
 
 THRESHOLDS = 41
 
@@ -23,21 +25,60 @@ def judged(
     classes: tuple[str, ...],
     probabilities: Mapping[str, np.ndarray],
     goal: Goal,
-    record: Record,
+    records: Sequence[Record],
     names: tuple[str, str],
+    offers_labels: bool = True,
 ) -> dict[str, Any]:
-    """`probabilities` are those of the candidate and its opponents."""
+    """`probabilities` are those of the candidate and its opponents. `offers_labels`: group labels could be given."""
+    if test.labels.ndim == 2:
+        labels = {
+            name: _judged_label(test, label, probabilities, goal, record, names, offers_labels)
+            for label, (name, record) in enumerate(zip(classes, records, strict=True))
+        }
+        return summed(labels, len(test), goal, names)
     positive = None if goal.positive is None else classes[goal.positive]
-    groups, group_names = encode_groups(test.sensitive, len(test))
-    rows = TestRows(test.labels, groups, len(classes), goal.positive, test.units, group_names, classes)
-    predictions = {name: found.argmax(1) for name, found in probabilities.items()}
-    found, shipped = verdict(rows, predictions, goal, names, record)
-    return {
-        **{name: audit_split(test, own, classes, positive) for name, own in predictions.items()},
+    rows, predictions = _test_rows(test, classes, goal), {name: own.argmax(1) for name, own in probabilities.items()}
+    found, shipped = verdict(rows, predictions, goal, names, records[0], offers_labels)
+    audits = {name: audit_split(test, own, classes, positive) for name, own in predictions.items()}
+    return audits | {
+        "test": audits[shipped],
         "verdict": found,
         "shipped": shipped,
         "operating_point": at_operating_point(goal, test.labels, probabilities[shipped], test.units),
         "thresholds": _across_thresholds(rows, found["figure"], probabilities, classes),
+    }
+
+
+def _test_rows(test: Split, classes: tuple[str, ...], goal: Goal) -> TestRows:
+    groups, group_names = encode_groups(test.sensitive, len(test))
+    return TestRows(test.labels, groups, len(classes), goal.positive, test.units, group_names, classes)
+
+
+def _judged_label(
+    test: Split,
+    label: int,
+    probabilities: Mapping[str, np.ndarray],
+    goal: Goal,
+    record: Record,
+    names: tuple[str, str],
+    offers_labels: bool,
+) -> dict[str, Any]:
+    rows, is_known = test.of_label(label), test.labels[:, label] >= 0
+    scores = {name: own[is_known, label] for name, own in probabilities.items()}
+    audits = {name: audit_label(test, label, own) for name, own in probabilities.items()}
+    sizes, point = np.bincount(rows.labels, minlength=2), None
+    if sizes.min() < FEWEST_UNITS:
+        found, shipped = too_rare(sizes), "plain" if record.unchanged else "candidate"
+    else:
+        predictions = {name: (own > 0.5).astype(int) for name, own in scores.items()}
+        found, shipped = verdict(_test_rows(rows, ("0", "1"), goal), predictions, goal, names, record, offers_labels)
+        point = at_operating_point(goal, rows.labels, np.c_[1 - scores[shipped], scores[shipped]], rows.units)
+    return audits | {
+        "test": audits[shipped],
+        "verdict": found,
+        "shipped": shipped,
+        "operating_point": point,
+        "positives": int(sizes[1]),
     }
 
 

@@ -26,7 +26,8 @@ ASSUMED_GAIN, ASSUMED_SHARE = 0.1, 0.2  # without groups: of a group that is thi
 WORST_GROUP, WORST_CLASS = "worst_group_accuracy", "worst_class_accuracy"
 OPPONENTS = ("matched", "plain")
 _POWER = 1.96 + 0.84  # standard errors at which a 95% interval shows a gain four times in five
-_MEASURES = {
+_LABELS_WOULD_HELP = " Group labels on about 100 rows (--use-groups) would aim the method at your groups."
+MEASURES = {
     WORST_GROUP: "Accuracy on the worst group",
     WORST_CLASS: "Accuracy on the worst class",
     "equalized_odds": "The equalized-odds gap",
@@ -80,6 +81,7 @@ def verdict(
     goal: Goal,
     names: tuple[str, str] = ("chosen", "plain"),
     record: Record | None = None,
+    offers_labels: bool = True,
 ) -> tuple[dict[str, Any], str]:
     """The verdict, and which of the `predictions` ships."""
     candidate, obstacle = predictions["candidate"], rows.obstacle(OBJECTIVES[goal.objective])
@@ -88,7 +90,7 @@ def verdict(
     if not obstacle:
         rows, small = _without_small_cells(rows, predictions, by_class=figure != "demographic_parity")
     gains = {name: rows.gain(figure, candidate, predictions[name]) for name in OPPONENTS}
-    outcome, shipped = ("unverified", "candidate") if obstacle else _decision(gains, goal)
+    outcome, shipped = ("unverified", "candidate") if obstacle else decision(gains, goal)
     is_threshold = outcome != "fairer" and gains["plain"].low > 0 >= gains["matched"].low
     accuracy = rows.gain("accuracy", candidate, predictions["plain"])
     titles = model_titles(names)
@@ -111,6 +113,7 @@ def verdict(
             _cost(accuracy.value, float((candidate == rows.labels).mean()), titles),
         ]
         text, step = " ".join(filter(None, sentences)), _next_step(outcome, shipped, accuracy, needed, goal, titles)
+        step += _LABELS_WOULD_HELP * (offers_labels and outcome == "worse")
     hits = predictions[shipped] == rows.labels
     mean_class = float(np.average(hits, weights=equal_weights(rows.labels)))
     if is_weak := bool(near_chance(mean_class, len(np.unique(rows.labels)))):
@@ -154,7 +157,7 @@ def model_titles(names: tuple[str, str]) -> dict[str, str]:
     return {"candidate": candidate, "matched": f"{plain} at the same threshold", "plain": plain}
 
 
-def _decision(gains: Mapping[str, Difference], goal: Goal) -> tuple[str, str]:
+def decision(gains: Mapping[str, Difference], goal: Goal) -> tuple[str, str]:
     """The outcome, and what ships. Only a loss beyond noise overrules the choice that was made on validation."""
     lost_to = [name for name in OPPONENTS if gains[name].high < 0]
     beats_matched = gains["matched"].low > 0
@@ -172,7 +175,7 @@ def _points(share: float) -> str:
 
 def _comparison(figure: str, found: Mapping[str, float], titles: Mapping[str, str]) -> str:
     candidate, matched, plain = (f"{found[name]:.1%} for {title}" for name, title in titles.items())
-    return f"{_MEASURES[figure]} is {candidate}, {matched}, and {plain} as it stands."
+    return f"{MEASURES[figure]} is {candidate}, {matched}, and {plain} as it stands."
 
 
 def _gains(gains: Mapping[str, Difference], titles: Mapping[str, str]) -> str:
@@ -202,7 +205,7 @@ def _next_step(
             f"gain of {_points(ASSUMED_GAIN)} in a group that makes up a fifth of the rarest class."
         )
     if outcome == "worse":
-        return f"{ship}. Group labels on about 100 rows (--use-groups) would aim the method at your groups."
+        return f"{ship}."
     if outcome == "mixed":
         return f"{ship} if you need {goal.operating_point}. That operating point is what costs these groups."
     if outcome == "fairer":

@@ -4,14 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairattn.columns import as_numbers, check_one_index, sensitive_columns
-from fairattn.errors import FairattnError, warn
+from fairattn.columns import as_numbers, check_one_index, label_columns, label_states, sensitive_columns
+from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups.engine.directions import Directions, main_factors
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import fairer_head
@@ -48,6 +48,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         What was taken out of the scores, and whether the budget held it back.
     classes_, coef_, intercept_ : ndarray
         As in scikit-learn's LogisticRegression, for the features as they were given.
+    estimators_ : list of FairClassifier
+        Only where `y` has a column of 0 and 1 for each of several labels: each label's own, with the first two.
 
     Examples
     --------
@@ -84,11 +86,15 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """`sensitive` is a column of group labels, or several, and may be None, NaN or "" on most rows.
 
         `sample_weight` weighs a row against the others of its class in the regression. Rows of weight 0 are left out.
+        Where `y` has a column for each of several labels, a NaN leaves the row out for that label alone.
         """
         if self.C is not None and not (isinstance(self.C, int | float | np.number) and self.C > 0):
             raise FairattnError(f"C cannot be {self.C!r}. Give a number above 0, or None.")
         goal = Goal.parse(self.objective, self.operating_point, self.max_accuracy_loss)
         check_one_index(X, y, sensitive, sample_weight)
+        self.__dict__.pop("estimators_", None)
+        if labels_by_name := label_columns(y):
+            return self._fit_labels(X, labels_by_name, sensitive, sample_weight)
         features, y = self._checked(X, y)
         weights = _checked_weights(sample_weight, len(y))
         if not (kept := weights > 0).all():
@@ -113,6 +119,25 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             self.coef_, self.intercept_ = np.diff(head.weight, axis=0), np.diff(head.bias)
         return self
 
+    def _fit_labels(self, X: Any, labels: dict[Any, np.ndarray], sensitive: Any, sample_weight: Any) -> Self:
+        states = {name: label_states(column, name) for name, column in labels.items()}
+        if lacking := [name for name, own in states.items() if not {0, 1} <= set(own)]:
+            raise FairattnError(
+                f"The label {listing(lacking)} has no positive row, or no negative one. Add rows, or leave it out."
+            )
+        features, first = self._checked(X, next(iter(states.values())))
+        weights = _checked_weights(sample_weight, len(first))
+        self.estimators_ = [clone(self).fit(features, own, sensitive, weights * (own >= 0)) for own in states.values()]
+        self.classes_ = np.array(list(labels))
+        self.coef_ = np.vstack([own.coef_ for own in self.estimators_])
+        self.intercept_ = np.concatenate([own.intercept_ for own in self.estimators_])
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def _checked(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         try:
             features, y = validate_data(self, X, y, dtype=_FLOATS, ensure_all_finite=False)
@@ -133,17 +158,19 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         features = as_features(validate_data(self, X, dtype=_FLOATS, ensure_all_finite=False, reset=False))
         scores = features @ self.coef_.T + self.intercept_
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        return scores[:, 0] if len(self.coef_) == 1 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability. It is calibrated to the data at the operating point "natural"."""
         scores = self.decision_function(X)
+        if hasattr(self, "estimators_"):
+            return expit(scores)
         return softmax(np.c_[np.zeros(len(scores)), scores] if scores.ndim == 1 else scores, axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row."""
-        places = self.predict_proba(X).argmax(1)
-        return self.classes_[places]
+        """The likeliest class of each row, or 0 and 1 for each of several labels."""
+        chances = self.predict_proba(X)
+        return (chances > 0.5).astype(int) if hasattr(self, "estimators_") else self.classes_[chances.argmax(1)]
 
 
 def _checked_weights(given: Any, rows: int) -> np.ndarray:

@@ -31,6 +31,19 @@ def scores(
     return {"accuracy": float(correct.mean()), "balanced_accuracy": float(_accuracies(correct, labels).mean()), **worst}
 
 
+def auc(scores: np.ndarray, labels: np.ndarray) -> float:
+    """How often a row of class 1 scores above one of class 0. Rows of -1 are left out."""
+    negatives, positives = np.sort(scores[labels == 0]), scores[labels == 1]
+    below = sum(negatives.searchsorted(positives, side).sum() for side in ("left", "right"))
+    return float(below / (2 * len(negatives) * len(positives))) if len(negatives) and len(positives) else 0.5
+
+
+def label_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    """Of a multi-label model: its accuracy on all known labels, and their mean AUC."""
+    accuracy = float(((logits > 0) == labels)[labels >= 0].mean())
+    return {"accuracy": accuracy, "auc": float(np.mean(list(map(auc, logits.T, labels.T))))}
+
+
 def group_score(predictions: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:
     """0.7 x the worst group's accuracy + 0.3 x the mean group's, which is steadier than the worst alone."""
     rates = GroupRates(groups, labels)(predictions == labels)

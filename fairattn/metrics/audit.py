@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.errors import warn
+from fairattn.columns import check_one_index, label_columns, label_states
+from fairattn.errors import FairattnError, warn
 from fairattn.metrics import cautions, decisions
 from fairattn.metrics.auc import area_difference
 from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.figures import GROUP_FIGURES, Counts, Findings, worst_of
 from fairattn.metrics.paired import ALL_FIGURES, paired_differences
 from fairattn.metrics.ranking import Ranking
-from fairattn.metrics.results import Audit, Bounded, Cell, ClassGap, Group
+from fairattn.metrics.results import Audit, Bounded, Cell, ClassGap, Group, LabelAudits
 from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
 
 __all__ = ["DECISION_FIGURES", "SCORE_FIGURES", "Audit", "Cell", "ClassGap", "Group", "audit", "audit_quietly"]
@@ -39,13 +40,14 @@ def audit(
     each: bool = False,
     classes: Any = None,
     units: Any = None,
-) -> Audit:
+) -> Any:
     """Compare predictions or scores with labels, overall and between groups.
 
     Parameters
     ----------
     y_true, y_pred : array-like
-        Each row's true and predicted class, written the same way. None, NaN and "" are missing.
+        Each row's true and predicted class, written the same way. None, NaN and "" are missing. For several labels to a
+        row, they, `scores` and `against` are tables with a column for each label, of 0 and 1 where they are decisions.
     sensitive : array-like, dict, data frame or None
         One column, or several, whose combinations are the groups. Cells that are lists are overlapping groups.
     positive : optional
@@ -70,7 +72,8 @@ def audit(
     Returns
     -------
     Audit
-        Frozen, with the figures as fractions, their `intervals`, the `groups` and `to_dict()`.
+        Frozen, with the figures as fractions, their `intervals`, the `groups` and `to_dict()`. For several labels, an
+        object whose `labels` has such an audit for each.
 
     Examples
     --------
@@ -82,13 +85,35 @@ def audit(
     >>> result.auc, result.groups[1].false_negative_rate, result.differences["accuracy"][0]
     (1.0, 1.0, -0.25)
     """
-    options = {"scores": scores, "threshold": threshold, "label_threshold": label_threshold, "against": against}
-    result = audit_quietly(
-        y_true, y_pred, sensitive=sensitive, positive=positive, each=each, classes=classes, units=units, **options
-    )
+    outputs = {"y_pred": y_pred, "scores": scores, "against": against}
+    options = {"sensitive": sensitive, "positive": positive, "each": each, "classes": classes, "units": units}
+    options |= {"threshold": threshold, "label_threshold": label_threshold}
+    result: Audit | LabelAudits
+    if labels := label_columns(y_true):
+        check_one_index(y_true, *outputs.values(), sensitive, units)
+        result = _by_label(labels, outputs, options)
+    else:
+        result = audit_quietly(y_true, **outputs, **options)
     for message in result.warnings:
         warn(message)
     return result
+
+
+def _by_label(labels: dict[Any, np.ndarray], outputs: dict[str, Any], options: dict[str, Any]) -> LabelAudits:
+    tables = {kind: label_columns(table, labels) or {} for kind, table in outputs.items() if table is not None}
+    if flat := [kind for kind, table in tables.items() if not table]:
+        raise FairattnError(
+            f"y_true has {len(labels):,} columns, one for each label, and {flat[0]} has one. Pass it as many; "
+            "from one-hot classes, take the argmax first."
+        )
+    found = {}
+    for name, column in labels.items():
+        if options["label_threshold"] is None:
+            label_states(column, name)
+        own = {kind: table[name] for kind, table in tables.items()}
+        label_states(own.get("y_pred", column[:0]), name)
+        found[name] = audit_quietly(column, **own, **options | {"known_classes": [0, 1]})
+    return LabelAudits(found)
 
 
 def audit_quietly(y_true: Any, y_pred: Any = None, *, sensitive: Any, **options: Any) -> Audit:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from fairattn.errors import listing
 from fairattn.metrics.intervals import Interval
 
 Bounded = tuple[float, float, float]  # a value, and the two ends of its interval
@@ -102,3 +103,26 @@ class Audit:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+@dataclass(frozen=True)
+class LabelAudits:
+    """Of a model that gives several labels to a row."""
+
+    labels: dict[Any, Audit]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """One that holds for several labels comes once."""
+        owners: dict[str, list[Any]] = {}
+        for name, audit in self.labels.items():
+            for message in audit.warnings:
+                owners.setdefault(message, []).append(name)
+        return tuple(
+            message if len(names) == len(self.labels) else f"For {listing(names, 6)}: {message}"
+            for message, names in owners.items()
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        labels = {str(name): audit.to_dict() for name, audit in self.labels.items()}
+        return {"labels": labels, "warnings": self.warnings}

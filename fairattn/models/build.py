@@ -21,6 +21,7 @@ from fairattn.models.fingerprints import weights_digest
 from fairattn.models.lora import add_lora
 from fairattn.models.picture_steps import image_preprocessing
 from fairattn.models.preprocessing import Preprocessing, TensorPreprocessing, TextPreprocessing
+from fairattn.models.text_encoders import check_can_read
 from fairattn.models.text_steps import SentenceSettings, with_harmless_padding
 
 _USUAL_TOKENS = DataConfig.model_fields["max_length"].default
@@ -53,6 +54,8 @@ def build(
     if is_transformers_model(model):
         model.config.id2label = dict(enumerate(splits.classes))
         model.config.label2id = {label: code for code, label in enumerate(splits.classes)}
+        if splits.is_multi_label:
+            model.config.problem_type = pretrained.MULTI_LABEL
 
     if not debiasers(model) and (options := config.debias_config()) is not None:
         try:
@@ -90,6 +93,8 @@ def _preprocessing(
         tokenizer = pretrained.tokenizer_of(source, trust_remote_code, model)
         columns = data.text or ("text", "text_pair")[: len(splits.train.inputs.get(0))]
         columns = ("premise", "hypothesis") if data.name == "multinli" else columns
+        if data.rules > 3:
+            check_can_read(tokenizer, source, splits.train.inputs)
         own = SentenceSettings.of(source) if data.rules > 2 else SentenceSettings()
         if own.prompt:
             note(f"{source} wants {own.prompt!r} before each text. fairattn adds it; with `pipeline`, do so yourself.")

@@ -22,6 +22,7 @@ from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
 from fairattn.models.own_pictures import OwnImagePreprocessing
 from fairattn.models.picture_steps import image_preprocessing
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.models.pretrained import MULTI_LABEL
 from fairattn.models.text_steps import SentenceSettings, with_harmless_padding
 from fairattn.settings.yaml_text import read_yaml
 
@@ -50,15 +51,19 @@ class OpenModel:
     @property
     def has_independent_classes(self) -> bool:
         """Each has a sigmoid, and they share no softmax."""
-        config = self.model.config if is_transformers_model(self.model) else None
-        return config is not None and (config.num_labels == 1 or config.problem_type == "multi_label_classification")
+        is_single = is_transformers_model(self.model) and self.model.config.num_labels == 1
+        return is_single or self.problem_type == MULTI_LABEL or bool(self.usage and self.usage.is_multi_label)
 
-    def check_picks_one_class(self) -> None:
-        kind = getattr(getattr(self.model, "config", None), "problem_type", None)
-        if self.has_independent_classes or kind == "regression":
+    @property
+    def problem_type(self) -> str | None:
+        return getattr(getattr(self.model, "config", None), "problem_type", None)
+
+    def check_classifies(self) -> None:
+        if self.problem_type == "regression" or (self.has_independent_classes and len(self.classes) == 1):
+            kind = "regression" if self.problem_type == "regression" else "a single logit"
             raise FairattnError(
-                f"{self.title} was trained for {kind or 'a single logit'}, and this takes a model that picks one class "
-                "for each row. `fairattn audit --score` can still check its scores."
+                f"{self.title} was trained for {kind}, and this takes a model with two or more classes or labels. "
+                "`fairattn audit --score` can still check its scores."
             )
 
     @property

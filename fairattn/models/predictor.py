@@ -10,7 +10,7 @@ import torch
 
 from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
-from fairattn.models.batching import in_batches
+from fairattn.models.batching import as_probabilities, logits_of
 from fairattn.models.classifier import call
 from fairattn.models.opened import OpenModel
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, TextPreprocessing
@@ -20,7 +20,8 @@ class Predictor:
     def __init__(self, opened: OpenModel) -> None:
         """It takes the model over."""
         steps = opened.preprocessing
-        opened.check_picks_one_class()
+        opened.check_classifies()
+        self.is_multi_label = opened.has_independent_classes
         if isinstance(steps, TextPreprocessing) and not steps.columns:
             steps = replace(steps, columns=("text",))
         self.title, self.model, self.classes, self.preprocessing = opened.title, opened.model, opened.classes, steps
@@ -37,17 +38,16 @@ class Predictor:
     @torch.no_grad()
     def run(self, inputs: ModelInputs) -> np.ndarray:
         """All the rows in one pass, for callers that watch the model."""
-        return self._checked(call(self.model, inputs))
+        return as_probabilities(self._checked(call(self.model, inputs)), self.is_multi_label)
 
     @torch.no_grad()
-    def _run_as_they_fit(self, items: Sequence[Any]) -> np.ndarray:
+    def logits(self, items: Sequence[Any]) -> np.ndarray:
         return self._checked(self._halving(partial(call, self.model), self.inputs(items)))
 
     def _checked(self, logits: torch.Tensor) -> np.ndarray:
-        probabilities = logits.float().softmax(1).cpu().numpy()
-        if not np.isfinite(probabilities).all():
+        if not np.isfinite(found := logits.float().cpu().numpy()).all():
             raise FairattnError(f"The model in {self.title} gives NaN. Restore it from a copy, or train it again.")
-        return probabilities
+        return found
 
     def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
-        return in_batches(self._run_as_they_fit, items, self.preprocessing)
+        return (as_probabilities(row, self.is_multi_label) for row in logits_of(self.logits, items, self.preprocessing))

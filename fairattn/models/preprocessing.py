@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from fairattn.files import write_json
+from fairattn.groups.windows import Pooling
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -109,20 +110,27 @@ class TextPreprocessing:
     columns: tuple[str, ...]
     prompt: str = ""  # before each first text
     pads_left: bool = False
+    pooling: Pooling | None = None  # with it, a longer text is read whole, in windows
 
     @classmethod
     def described(cls, tokenizer: Any, stored: Mapping[str, Any]) -> Self:
         unusual = (stored.get("prompt", ""), stored.get("pads_left", False))
-        return cls(tokenizer, int(stored["max_length"]), tuple(stored["columns"]), *unusual)
+        pooling = Pooling(**stored["pooling"]) if "pooling" in stored else None
+        return cls(tokenizer, int(stored["max_length"]), tuple(stored["columns"]), *unusual, pooling)
 
     def with_prompt(self, texts: Sequence[tuple[str, ...]]) -> list[list[str]]:
         """By column."""
         first, *others = map(list, zip(*texts, strict=True))
         return [[self.prompt + text for text in first], *others]
 
-    def _tokenize(self, texts: Sequence[tuple[str, ...]]) -> dict[str, list[list[int]]]:
+    def tokenized(self, texts: Sequence[tuple[str, ...]]) -> dict[str, list[list[int]]]:
         parts = self.with_prompt(texts)
         return dict(self.tokenizer(*parts, truncation=True, max_length=self.max_length, return_attention_mask=False))
+
+    def spans(self, texts: list[str]) -> list[list[tuple[int, int]]]:
+        """Where each token of the whole texts begins and ends."""
+        options = {"add_special_tokens": False, "truncation": False, "verbose": False}
+        return self.tokenizer(texts, return_offsets_mapping=True, **options)["offset_mapping"]
 
     def _length(self, ids: list[int], padding: int) -> int:
         """A decoder's head reads the last token that is not the padding token, and an empty text's one padding."""
@@ -132,7 +140,7 @@ class TextPreprocessing:
         return _as_tensors(self.arrays(texts))
 
     def arrays(self, texts: Sequence[tuple[str, ...]]) -> dict[str, np.ndarray]:
-        encoded, padding = self._tokenize(texts), self.tokenizer.pad_token_id
+        encoded, padding = self.tokenized(texts), self.tokenizer.pad_token_id
         lengths = np.array([self._length(ids, padding) for ids in encoded["input_ids"]])
         real = np.arange(lengths.max()) < lengths[:, None]
         inputs = {}
@@ -148,11 +156,13 @@ class TextPreprocessing:
 
     def lengths(self, texts: Sequence[tuple[str, ...]]) -> list[int]:
         padding = self.tokenizer.pad_token_id
-        return [self._length(ids, padding) for ids in self._tokenize(texts)["input_ids"]]
+        return [self._length(ids, padding) for ids in self.tokenized(texts)["input_ids"]]
 
     def describe(self) -> dict[str, Any]:
         usual = {"kind": "text", "max_length": self.max_length, "columns": list(self.columns)}
-        return usual | _unusual(prompt=self.prompt, pads_left=self.pads_left)
+        return usual | _unusual(
+            prompt=self.prompt, pads_left=self.pads_left, pooling=self.pooling and asdict(self.pooling)
+        )
 
     def fingerprint(self) -> str:
         rules = json.loads(self.tokenizer.backend_tokenizer.to_str())

@@ -13,6 +13,7 @@ from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
 from fairattn.models import timm_folder
 from fairattn.models.config import ModelConfig
 
+MULTI_LABEL = "multi_label_classification"
 _HEAD_WORDS = ("classifier", "pooler", "head", "score", "mask_token")
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 

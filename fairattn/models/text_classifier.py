@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ import torch
 from fairattn.attention.decoders import reads_last_token
 from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
-from fairattn.models.batching import BATCH_SIZE, blocks
+from fairattn.groups.windows import Pooling, Windows
+from fairattn.models.batching import BATCH_SIZE, as_probabilities, blocks
 from fairattn.models.classifier import call
 from fairattn.models.embedding import reads_text
+from fairattn.models.long_texts import windows_of
 from fairattn.models.opening import open_model
 
 Texts = tuple[str, ...]
+Tokens = dict[str, list[int]]
 _MOST_TOKENS = 8192  # in a text, and in a batch
 
 
@@ -43,23 +47,28 @@ class TextClassifier:
         self.is_assumed_to_pick_one = not (self.has_independent_classes or opened.usage or config.problem_type)
         self.columns: Sequence[str] = steps.columns  # those of training, where they are recorded
         self._tokenizer, self.max_length = steps.tokenizer, min(steps.max_length, _MOST_TOKENS)
-        self._with_prompt = steps.with_prompt
+        self._steps = steps
         self.device, self._halving = default_device(), Halving()
         self.model.to(self.device, torch.float32)
 
-    def tokens(self, texts: Sequence[Texts]) -> list[dict[str, list[int]]]:
-        parts = self._with_prompt(texts)
+    def tokens(self, texts: Sequence[Texts]) -> list[list[Tokens]]:
+        """For each window of each text."""
+        windows = list(windows_of(self._steps, texts))
+        parts = self._steps.with_prompt([window for own in windows for window in own])
         found = self._tokenizer(*parts, truncation=True, max_length=self.max_length, return_attention_mask=True)
-        return [dict(zip(found.keys(), row, strict=True)) for row in zip(*found.values(), strict=True)]
+        rows = (dict(zip(found.keys(), row, strict=True)) for row in zip(*found.values(), strict=True))
+        return [list(islice(rows, len(own))) for own in windows]
 
     @torch.no_grad()
-    def probabilities(self, rows: Sequence[dict[str, list[int]]]) -> np.ndarray:
+    def probabilities(self, texts: Sequence[list[Tokens]]) -> np.ndarray:
         """For each of `tokens`. Independent classes have a sigmoid each, as in transformers' pipeline."""
-        found = np.empty((len(rows), len(self.classes)))
+        rows = [row for windows in texts for row in windows]
+        logits = np.empty((len(rows), len(self.classes)))
         for places in self._batches(row["input_ids"] for row in rows):
             inputs = {key: torch.tensor([rows[n][key] for n in places], device=self.device) for key in rows[0]}
-            logits = self._halving(lambda part: call(self.model, part), inputs).float().cpu()
-            found[places] = logits.sigmoid() if self.has_independent_classes else logits.softmax(1)
+            logits[places] = self._halving(lambda part: call(self.model, part), inputs).float().cpu()
+        windows = Windows(logits, np.array(list(map(len, texts))), self._steps.pooling or Pooling("mean"))
+        found = as_probabilities(windows.as_logits(), self.has_independent_classes)
         if not np.isfinite(found).all():
             raise FairattnError(f"The model {self.name} gives NaN. Restore it from a copy, or train it again.")
         return found

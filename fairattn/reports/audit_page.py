@@ -5,6 +5,7 @@ from typing import Any
 
 from fairattn.reports import audit_tables as tables
 from fairattn.reports.audit_tables import Record
+from fairattn.reports.labels import audited_labels
 from fairattn.reports.pages import render
 from fairattn.reports.tables import class_gaps_table, groups_table, percent
 from fairattn.version import __version__
@@ -103,7 +104,15 @@ def _calibration(audit: Record, groups: list[Record]) -> dict[str, Any] | None:
     return {"low": low, "high": high, "width": high - low or 1, "is_probability": is_probability}
 
 
+def _labels_page(audit: Record, name: str) -> str:
+    details = {label: [*_findings(own), *tables.audit_parts(own)] for label, own in audit["labels"].items()}
+    values = {"parts": audited_labels(audit), "warnings": audit["warnings"], "details": details}
+    return render("audit_labels.html", title=f"Fairness audit of {name}", **values)
+
+
 def audit_page(audit: Record, name: str) -> str:
+    if "labels" in audit:
+        return _labels_page(audit, name)
     largest = {id(group) for group in sorted(audit["groups"], key=lambda group: -group["n"])[:MOST_PLOTTED]}
     groups = [group for group in audit["groups"] if id(group) in largest]
     has_rates, has_areas = tables.has_rates(audit), tables.has_scores(audit) and bool(groups)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairattn.reports.identity import identity_parts, what_was_protected
+from fairattn.reports.labels import labels_table
 from fairattn.reports.run_report import summary
 from fairattn.reports.tables import Table, cost_table, figures_table, groups_table, labels_used, markdown_text
-from fairattn.reports.verdict import model_names, verdict_line
+from fairattn.reports.verdict import verdict_line, with_shipped
 from fairattn.runs.result import Result
 
 _LIMITS = (
@@ -35,16 +36,27 @@ def _usage(interface: dict[str, Any]) -> str:
             f"Resize the shorter side of an RGB picture to {steps['size']} (bicubic), cut out the central square, "
             f"divide by 255, subtract {steps['mean']}, divide by {steps['std']}, and put the channels first"
         )
+    classes = list(map(markdown_text, interface["classes"]))
+    afterwards = " Each is a label of its own, which applies where its logit is above 0." * interface["is_multi_label"]
+    if pooling := steps.get("pooling"):
+        afterwards += (
+            " Run a longer text in overlapping windows of that length, and take "
+            + {
+                "mean": "the mean of their logits.",
+                "max": "each label's highest logit.",
+                "telling": f"the window in which {classes[pooling['against']]} is least likely.",
+            }[pooling["rule"]]
+        )
     inputs = ", ".join(f"`{name}`" for name in interface["inputs"])
     return (
         f"{prepare}. model.onnx takes {inputs} and gives `logits` for the classes "
-        f"{markdown_text(', '.join(interface['classes']))}, in that order. At export its logits were within "
+        f"{', '.join(classes)}, in that order.{afterwards} At export its logits were within "
         f"{interface['largest_difference']:.1e} of the torch model's. interface.json has the same facts for programs."
     )
 
 
 def _verdict(record: dict[str, Any]) -> list[str]:
-    names = model_names(record)
+    names = with_shipped(record)
     shipped = names[record["shipped"]].lower()
     sentences = [verdict_line(record["verdict"]), f"This is the model that ships: {shipped}."]
     sentences += [*what_was_protected(record), *(p for p in identity_parts(record, names) if isinstance(p, str))]
@@ -58,12 +70,13 @@ def _training(result: Result) -> Sequence[str | Table]:
     attention = "with" if recipe["model"].get("debias") else "without"
     making = ", put through a repair" if result.task == "repair" else f" {attention} debiased attention, trained"
     model = record["model"]["name"]
+    target = recipe["data"]["target"] or ", ".join(recipe["data"].get("labels", ())) or "the label"
     return [
         *(_verdict(record) if "verdict" in record else []),
-        *map(markdown_text, summary(result)),
+        *map(markdown_text, [] if "labels" in record else summary(result)),
         "## Data",
         markdown_text(
-            f"Source: {recipe['data']['name']}. Target: {recipe['data']['target'] or 'the label'}. Rows: {sizes}. "
+            f"Source: {recipe['data']['name']}. Target: {target}. Rows: {sizes}. "
             f"Audited by: {', '.join(data['sensitive']) or 'nothing'}. Fingerprint: {data['fingerprint']}."
         ),
         "## Method",
@@ -73,8 +86,7 @@ def _training(result: Result) -> Sequence[str | Table]:
             f"{labels_used(record)}. Made with fairattn {record['versions']['fairattn']}."
         ),
         "## Results on the test rows",
-        figures_table(result.test),
-        groups_table(result.test),
+        *([labels_table(record)] if "labels" in record else [figures_table(result.test), groups_table(result.test)]),
         "## Cost",
         cost_table(result.cost | {"stages": []}),
     ]

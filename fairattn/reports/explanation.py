@@ -20,6 +20,7 @@ class Panel:
     tokens: list[str] | None = None
     picture: Image.Image | None = None
     prefix: int = 0
+    caption: str = ""
 
     @property
     def side(self) -> int:

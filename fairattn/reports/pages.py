@@ -31,5 +31,5 @@ def render(template: str, **values: Any) -> str:
         loader=PackageLoader("fairattn.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"data_url": data_url, "picture_url": picture_url, "percent": percent, "span": span}
-    kind = template.removesuffix(".html")  # by which a page is known as ours
+    kind = template.removesuffix(".html").partition("_")[0]  # by which a page is known as ours
     return environment.get_template(template).render(values, kind=kind if kind in _OWN_KINDS else "report")

@@ -11,7 +11,7 @@ from fairattn.reports.amplifier import amplifier_parts
 from fairattn.reports.pages import render
 from fairattn.reports.summary import Parts
 from fairattn.reports.tables import NO_GROUPS, cells_of, cost_table, figures_table, percent, significant, span
-from fairattn.reports.verdict_page import verdict_page
+from fairattn.reports.verdict_page import labels_page, verdict_page
 from fairattn.runs.overlap import what_the_test_rows_are
 from fairattn.runs.result import Result
 from fairattn.runs.sharing import for_sharing
@@ -89,16 +89,18 @@ def write_report(
 
 def _classification_page(result: Result, values: dict[str, Any], examples: Any) -> str:
     record, test = result.record, result.test
-    has_groups, cells = bool(test["groups"]), cells_of(test)
-    shown = cells if len(cells) <= MOST_BARS else sorted(cells, key=lambda item: item[1]["accuracy"])[:MOST_BARS]
     history, data, recipe = record["history"], record["data"], record["recipe"]
     is_final = bool(history) and history[-1]["stage"] == "train"
     if scores := plots.validation_curves(history, record["selection"]["step"] if is_final else None):
         values["curves"].append(("Validation scores by step", scores))
     values["warnings"] += [f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items()]
     values["test_rows"] = what_the_test_rows_are(record)
+    if "labels" in record:
+        return labels_page(result, values)
     if "verdict" in record:
         return verdict_page(result, values | {"examples": examples})
+    has_groups, cells = bool(test["groups"]), cells_of(test)
+    shown = cells if len(cells) <= MOST_BARS else sorted(cells, key=lambda item: item[1]["accuracy"])[:MOST_BARS]
     attention = " with debiased attention" if recipe["model"]["debias"] else ""
     return render(
         "classification.html",

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairattn.reports.identity import identity_parts, what_was_protected
+from fairattn.reports.labels import labels_table
 from fairattn.reports.tables import FIGURES, Table, cells_of, percent, significant, span
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result
 from fairattn.wording import worded
 
 MOST_CELLS = 24
+SHIPPED_BY_LABEL = "Best for each label"
 _COMPARED = ("accuracy", "worst_class_accuracy", "worst_group_accuracy", "equalized_odds")
 
 
@@ -45,6 +47,12 @@ def column_titles(models: Sequence[str]) -> dict[str, str]:
 def model_names(record: dict[str, Any]) -> dict[str, str]:
     """By the key of its audit, each model that was tested."""
     return {key: name for key, name in column_titles(record["verdict"]["models"]).items() if record[key]}
+
+
+def with_shipped(record: dict[str, Any]) -> dict[str, str]:
+    """The same, and for a model whose labels come from several of them, that one."""
+    names = model_names(record)
+    return names | {record["shipped"]: names.get(record["shipped"], SHIPPED_BY_LABEL)}
 
 
 def figures_side_by_side(record: dict[str, Any]) -> Table:
@@ -84,13 +92,15 @@ def how_it_was_made(record: dict[str, Any]) -> str:
     rows, method = record["group_label_rows"], record["method"]
     features = f"Groups came from {method['encoder']} ({method['encoder_origin']}). " if "encoder" in method else ""
     read = f"{rows:,} rows" if rows else "none"
+    if reason := record["model"].get("reason"):
+        features += f"The encoder is {record['model']['name']}, as {reason}. "
     return f"Chosen on validation: {method['chosen']}. {features}Group labels read: {read}."
 
 
 def labels_hint(record: dict[str, Any]) -> list[str]:
     """Where the data have group labels and none were read."""
     unread = sum(split.get("rows_with_unread_group", 0) for split in record["data"]["splits"].values())
-    if record["group_label_rows"] or not unread or len(record["test"]["groups"]) < 2:
+    if record["group_label_rows"] or not unread or len(record["data"]["splits"]["test"]["groups"]) < 2:
         return []
     hint = f"{unread:,} rows have group labels that were not read. --use-groups 100 aims the method at these groups."
     return [worded(hint)]
@@ -100,24 +110,32 @@ def where_the_models_are(result: Result) -> str:
     folder, names = RunFolder(result.path), model_names(result.record)
     others = {"candidate": folder.candidate, "plain": folder.plain}
     kept = "".join(f" The {names[key].lower()} one is {path}." for key, path in others.items() if path.is_dir())
-    shipped = names[result.record["shipped"]].lower()
+    shipped = with_shipped(result.record)[result.record["shipped"]].lower()
     return f"The model that `predict` and `export` use ({shipped}) is {folder.model}.{kept}"
 
 
-def verdict_parts(result: Result) -> list[Table | str]:
-    record, cost, (errors, hidden) = result.record, result.cost, errors_by_group(result.record)
-    names, step = model_names(record), record["verdict"]["next_step"]
+def _comparison(record: dict[str, Any]) -> list[Table | str]:
+    if "labels" in record:
+        return ["On the test rows, in percent. Rates are those of the model that ships.", labels_table(record)]
+    names, (errors, hidden) = model_names(record), errors_by_group(record)
     rows = [[each.title, f"{each.rows:,}", *map(each.text, names)] for each in errors]
     return [
-        verdict_line(record["verdict"]),
-        *[f"Next: {step}"] * bool(step),
-        *(f"Warning: {warning}" for warning in record["warnings"]),
         *operating_point(record),
         figures_side_by_side(record),
         Table(["Errors", "Rows", *names.values()], rows),
         *[f"These are the most frequent. result.json has {hidden:,} more."] * bool(hidden),
+    ]
+
+
+def verdict_parts(result: Result) -> list[Table | str]:
+    record, cost, step = result.record, result.cost, result.record["verdict"]["next_step"]
+    return [
+        verdict_line(record["verdict"]),
+        *[f"Next: {step}"] * bool(step),
+        *(f"Warning: {warning}" for warning in record["warnings"]),
+        *_comparison(record),
         *what_was_protected(record),
-        *identity_parts(record, names),
+        *identity_parts(record, with_shipped(record)),
         how_it_was_made(record),
         *labels_hint(record),
         f"The run took {significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "

@@ -4,8 +4,9 @@ from typing import Any
 
 from fairattn.reports import plots
 from fairattn.reports.identity import identity_parts, what_was_protected
+from fairattn.reports.labels import labels_table
 from fairattn.reports.pages import render
-from fairattn.reports.tables import FIGURES, Table, percent
+from fairattn.reports.tables import FIGURES, Table, groups_table, percent
 from fairattn.reports.verdict import (
     errors_by_group,
     figures_side_by_side,
@@ -13,7 +14,9 @@ from fairattn.reports.verdict import (
     labels_hint,
     model_names,
     operating_point,
+    verdict_line,
     verdict_title,
+    with_shipped,
 )
 from fairattn.runs.result import Result
 
@@ -63,3 +66,26 @@ def verdict_page(result: Result, values: dict[str, Any]) -> str:
         candidates=_tried(method),
         **values | {"curves": []},
     )
+
+
+def labels_page(result: Result, values: dict[str, Any]) -> str:
+    record, data = result.record, result.record["recipe"]["data"]
+    details = {
+        name: [verdict_line(entry["verdict"]), *([] if entry["verdict"].get("is_too_rare") else _details(entry))]
+        for name, entry in record["labels"].items()
+    }
+    return render(
+        "labels.html",
+        title=f"{data['target'] or f'{len(details)} labels'}: {record['method']['name']}",
+        verdict=record["verdict"],
+        verdict_title=verdict_title(record["verdict"]),
+        labels=labels_table(record),
+        notes=[how_it_was_made(record), *what_was_protected(record), *labels_hint(record)],
+        identity=identity_parts(record, with_shipped(record)),
+        details=details,
+        **values,
+    )
+
+
+def _details(entry: dict[str, Any]) -> list[Table | str]:
+    return [*operating_point(entry), figures_side_by_side(entry), groups_table(entry["test"])]

@@ -16,14 +16,16 @@ _SHOWN = 8
 
 def _counts(split: Split, classes: tuple[str, ...], allowed: Columns | None) -> dict[str, Any]:
     groups, names = encode_groups(split.sensitive if allowed is None else allowed, len(split))
-    check_cells(len(names), len(classes))
+    labels = split.labels
+    check_cells(len(names), len(classes) if labels.ndim == 1 else 2)
+    sizes = np.bincount(labels, minlength=len(classes)) if labels.ndim == 1 else (labels == 1).sum(0)
     unread = (
         0 if allowed is None else has_value(split.sensitive, len(split)).sum() - has_value(allowed, len(split)).sum()
     )
     return {
         "rows": len(split),
         "units": len(split) if split.units is None else len(np.unique(split.units)),
-        "classes": dict(zip(classes, np.bincount(split.labels, minlength=len(classes)).tolist(), strict=True)),
+        "classes": dict(zip(classes, sizes.tolist(), strict=True)),
         "groups": dict(zip(names, np.bincount(groups[groups >= 0], minlength=len(names)).tolist(), strict=True)),
         "rows_without_group": int((groups < 0).sum()),
         **({"rows_with_unread_group": int(unread)} if unread else {}),
@@ -46,6 +48,7 @@ def describe_data(splits: Splits, allowed: dict[str, Columns] | None = None) -> 
         "fingerprint": splits.fingerprint(),
         "classes": list(splits.classes),
         "positive": splits.positive,
+        "is_multi_label": splits.is_multi_label,
         "sensitive": list(splits.test.sensitive),
         "splits": {name: _counts(split, splits.classes, (allowed or {}).get(name)) for name, split in splits.items()},
         "unit_columns": list(splits.unit_columns),
@@ -62,4 +65,5 @@ def announce(description: dict[str, Any]) -> None:
         elif counts["groups"] and counts["rows_without_group"]:
             groups += f" {counts['rows_without_group']:,} rows have no group."
         units = f" of {counts['units']:,} units" * (counts["units"] < counts["rows"])
-        note(f"{name}: {counts['rows']:,} rows{units}. Classes {_line(counts['classes'])}.{groups}")
+        kind = "Labels" if description["is_multi_label"] else "Classes"
+        note(f"{name}: {counts['rows']:,} rows{units}. {kind} {_line(counts['classes'])}.{groups}")

@@ -34,26 +34,48 @@ def probability_columns(classes: Sequence[str]) -> list[str]:
     return [f"probability_{name}" for name in classes]
 
 
-def prediction_cells(probabilities: np.ndarray, classes: Sequence[str]) -> Iterator[list[str]]:
-    for row in probabilities:
-        yield [classes[row.argmax()], *(f"{value:.6f}" for value in row)]
+def decided(probabilities: np.ndarray, is_multi_label: bool) -> np.ndarray:
+    """Each row's class, or 0 and 1 for each label."""
+    return (probabilities > 0.5).astype(int) if is_multi_label else probabilities.argmax(-1)
 
 
-def prediction_rows(found: Iterable[tuple[str, np.ndarray]], classes: Sequence[str]) -> Iterator[list[str]]:
+def titles(kind: str, classes: Sequence[str], is_multi_label: bool) -> list[str]:
+    """Of the columns for the "label" or the "prediction"."""
+    return [f"{kind}_{name}" for name in classes] if is_multi_label else [kind]
+
+
+def _answers(codes: np.ndarray, classes: Sequence[str]) -> list[str]:
+    return [classes[int(codes)]] if codes.ndim == 0 else ["" if state < 0 else str(state) for state in codes.tolist()]
+
+
+def _prediction_cells(probabilities: np.ndarray, classes: Sequence[str], is_multi_label: bool) -> list[str]:
+    return [*_answers(decided(probabilities, is_multi_label), classes), *(f"{value:.6f}" for value in probabilities)]
+
+
+def prediction_rows(
+    found: Iterable[tuple[str, np.ndarray]], classes: Sequence[str], is_multi_label: bool = False
+) -> Iterator[list[str]]:
     """A header, then a row for each name with its probabilities."""
-    yield ["id", "prediction", *probability_columns(classes)]
-    yield from ([name, *next(prediction_cells(probabilities[None], classes))] for name, probabilities in found)
+    yield ["id", *titles("prediction", classes, is_multi_label), *probability_columns(classes)]
+    yield from ([name, *_prediction_cells(probabilities, classes, is_multi_label)] for name, probabilities in found)
 
 
-def sensitive_columns(names: Iterable[str], classes: Sequence[str]) -> list[str]:
+def _own_columns(classes: Sequence[str], is_multi_label: bool) -> list[str]:
+    answers = (title for kind in ("label", "prediction") for title in titles(kind, classes, is_multi_label))
+    return ["id", *answers, *probability_columns(classes)]
+
+
+def sensitive_columns(names: Iterable[str], classes: Sequence[str], is_multi_label: bool = False) -> list[str]:
     """A sensitive column keeps its name, unless one of the file's own columns has it."""
-    taken = {name.casefold() for name in ("id", "label", "prediction", *probability_columns(classes))}
+    taken = {"label", "prediction", *map(str.casefold, _own_columns(classes, is_multi_label))}
     return [f"sensitive_{name}" if name.casefold() in taken else name for name in names]
 
 
-def labelled_header(classes: Sequence[str], sensitive: Collection[str], has_units: bool) -> list[str]:
-    groups = sensitive_columns(sensitive, classes)
-    return ["id", "label", "prediction", *probability_columns(classes), *groups, *[unit_column(groups)] * has_units]
+def labelled_header(
+    classes: Sequence[str], sensitive: Collection[str], has_units: bool, is_multi_label: bool = False
+) -> list[str]:
+    groups = sensitive_columns(sensitive, classes, is_multi_label)
+    return [*_own_columns(classes, is_multi_label), *groups, *[unit_column(groups)] * has_units]
 
 
 def unit_column(groups: Collection[str]) -> str:
@@ -70,7 +92,10 @@ def write_predictions(
     units: np.ndarray | None = None,
 ) -> None:
     linked = [] if units is None else [np.unique(units, return_inverse=True)[1] + 1]
-    rows = zip(ids, labels, prediction_cells(probabilities, classes), *sensitive.values(), *linked, strict=True)
+    rows, is_multi_label = zip(ids, labels, probabilities, *sensitive.values(), *linked, strict=True), labels.ndim == 2
     with csv_rows(path) as write:
-        write([labelled_header(classes, sensitive, units is not None)])
-        write([name, classes[label], *cells, *groups] for name, label, cells, *groups in rows)
+        write([labelled_header(classes, sensitive, units is not None, is_multi_label)])
+        write(
+            [name, *_answers(label, classes), *_prediction_cells(chances, classes, is_multi_label), *groups]
+            for name, label, chances, *groups in rows
+        )

@@ -11,7 +11,12 @@ from fairattn.metrics.audit import audit_quietly
 
 
 def audit_split(
-    split: Split, predictions: np.ndarray, classes: Sequence[str], positive: str | None, sensitive: Any = None
+    split: Split,
+    predictions: np.ndarray,
+    classes: Sequence[str],
+    positive: str | None,
+    sensitive: Any = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """`sensitive` stands in for the split's own groups."""
     names = np.array(classes, dtype=object)
@@ -26,4 +31,11 @@ def audit_split(
         positive=chosen,
         known_classes=names,
         units=split.units,
+        **options,
     ).to_dict()
+
+
+def audit_label(split: Split, label: int, probabilities: np.ndarray) -> dict[str, Any] | None:
+    """None where no row has it."""
+    rows, scores = split.of_label(label), probabilities[split.labels[:, label] >= 0, label]
+    return audit_split(rows, (scores > 0.5).astype(int), ("0", "1"), "1", scores=scores) if len(rows) else None

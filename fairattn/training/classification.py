@@ -64,11 +64,13 @@ class ClassificationJob(RowsJob):
         self.own_rates |= {weight: method.own_lr for weight in method.parameters() if method.own_lr}
         self._labels, self._feed, self._validate = labels, backbone.feeds[split], validate
         self.class_count = model.head.out_features
-        self.sampling_weights, self.lengths = _checked_weights(method, len(labels), rows), self._feed.lengths
+        self.sampling_weights = _checked_weights(method, len(labels), rows)
+        if self._feed.lengths is not None:
+            self.lengths = self._feed.lengths[self._feed.to_train_on(np.arange(len(labels)))]
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Batch, Tensor], str]:
         mine, device = self.own_part(rows), self.accelerator.device
-        inputs, shape = self._feed.load(mine, device, seed)
+        inputs, shape = self._feed.load(self._feed.to_train_on(mine, seed), device, seed)
         index, label, own_labels = (
             moved(tensor, device) for tensor in (torch.from_numpy(rows), self._labels[rows], self._labels[mine])
         )

@@ -36,6 +36,7 @@ class Method(Learner):
         """The method's keys in a recipe."""
 
     model_defaults: ClassVar[dict[str, Any]] = {}  # for keys of `model` that the recipe leaves out
+    takes_any_data: ClassVar[bool] = False  # also several labels to a row, and long texts whole
 
     def __init__(self, config: Any = None) -> None:
         super().__init__()

@@ -13,12 +13,14 @@ from torch import Tensor
 
 from fairattn.cost.amount import Cost
 from fairattn.data.inputs import Inputs, Items
-from fairattn.data.splits.parts import Split
+from fairattn.data.splits.parts import Split, strata
 from fairattn.errors import FairattnError
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.named.attributes import Named
 from fairattn.groups.operations import counting_operations
+from fairattn.groups.selection import label_scores
+from fairattn.groups.windows import Windows
 from fairattn.models.classifier import Classifier
 from fairattn.training.batches import derived_seed
 from fairattn.training.classification import ClassificationJob
@@ -62,7 +64,7 @@ class Opponents:
     plain: Classifier
     matched: Classifier  # the plain model at that model's threshold
     goal: Goal
-    record: Record
+    records: Sequence[Record]  # one, or one for each label
 
 
 class Stages:
@@ -85,7 +87,7 @@ class Stages:
         self._declared = {name: rows.declared_cells for name, rows in splits.items() if rows.declared_cells is not None}
         self._backbones: dict[Classifier, Backbone] = {}
         self.target, self.classes, self.class_count = target, tuple(classes), len(classes)
-        self.protected: list[Named] = []
+        self.protected: dict[Named, np.ndarray] = {}  # with each training row's code, or -1
         self.guessed: Columns = {}  # of training pictures, with None on most
         self.files: dict[str, Callable[[Path], None]] = {}  # writers, by the RunFolder path that they fill
         self.details: dict[str, Any] = {}  # goes into result.json under `method`
@@ -96,6 +98,15 @@ class Stages:
     @property
     def is_text(self) -> bool:
         return self.inputs("train").kind == "text"
+
+    @property
+    def is_multi_label(self) -> bool:
+        """`labels` then have a column for each of `classes`, with 0, 1, or -1 for unknown."""
+        return self._labels["train"].ndim == 2
+
+    def strata(self) -> np.ndarray:
+        """What to draw training rows evenly by."""
+        return strata(self._splits["train"].labels)
 
     @property
     def is_pair(self) -> bool:
@@ -171,6 +182,11 @@ class Stages:
         """What the model's last linear layer reads."""
         with self.session.charging_if_outside_a_stage():
             return self._backbones[model].features(model, split, _as_rows(rows))
+
+    def windows(self, model: Classifier, split: str = "train", rows: np.ndarray | None = None) -> Windows:
+        """The same for each window of a long text."""
+        with self.session.charging_if_outside_a_stage():
+            return self._backbones[model].windows(model, split, rows)
 
     def summaries(self, split: SplitName = "train", rows: Tensor | None = None) -> Tensor:
         """A vector for each row from the untrained encoder: its first token beside the mean of the others."""
@@ -283,6 +299,8 @@ class Stages:
         return list(dict.fromkeys([chosen, *["worst_group"] * config.also_select_on_groups]))
 
     def validate(self, model: Classifier, method: Learner) -> dict[str, float]:
+        if self.is_multi_label:
+            return label_scores(self.logits(model, "validation").numpy(), self._splits["validation"].labels)
         inferred = method.inferred_groups and method.inferred_groups.validation.numpy()
         return self.score(self.logits(model, "validation").argmax(1).numpy(), inferred)
 

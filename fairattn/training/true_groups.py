@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairattn.columns import encode_groups
-from fairattn.data.splits.parts import Split
+from fairattn.data.splits.parts import Split, strata
 from fairattn.errors import FairattnError
 from fairattn.groups.guess import in_turns
 from fairattn.training.batches import derived_seed
@@ -47,7 +47,7 @@ def allowed_values(splits: dict[str, Split], most: int | Literal["all"], seed: i
         order = np.random.default_rng(derived_seed(seed, "group rows", name)).permutation(len(split))
         order = order[has_value(split.sensitive, len(split))[order]]
         is_read = np.zeros(len(split), bool)
-        is_read[in_turns(order, split.labels)[:left]] = True
+        is_read[in_turns(order, strata(split.labels))[:left]] = True
         left -= int(is_read.sum())
         columns = split.sensitive.items() if is_read.any() else ()
         allowed[name] = {title: np.where(is_read, column, np.array(None)) for title, column in columns}

@@ -46,14 +46,17 @@ class Request:
     encoding: str | None = None
 
 
-def audit_file(path: Path, request: Request) -> tuple[Audit, dict[str, Any]]:
-    """The audit, and a record of the columns and rows that it read."""
-    conditions = [_condition(text) for text in request.where]
-    edges = {column_key(name): found for name, found in parse_bins(request.bins).items()}
+def open_table(path: Path, request: Request, *others: str) -> Table:
     parts = [part for name in request.sensitive for part in (name, *name.split(","))]
     outputs = filter(None, (request.prediction or PREDICTION, request.score, request.against))
-    table = Table(path, [request.label, *outputs, *parts], encoding=request.encoding)
+    table = Table(path, [request.label, *outputs, *parts, *others], encoding=request.encoding)
     table.say_unread()
+    return table
+
+
+def audit_table(table: Any, request: Request, **options: Any) -> tuple[Audit, dict[str, Any]]:
+    conditions, path = [_condition(text) for text in request.where], table.path
+    edges = {column_key(name): found for name, found in parse_bins(request.bins).items()}
     sensitive = [
         part.strip() for name in request.sensitive for part in ([name] if table.has(name) else name.split(","))
     ]
@@ -91,9 +94,8 @@ def audit_file(path: Path, request: Request) -> tuple[Audit, dict[str, Any]]:
         label_threshold=request.label_threshold,
         each=request.each,
         classes_elsewhere=pd.unique(labels[~kept]),
+        **options,
     )
-    for message in result.warnings:
-        warn(message)
     columns = {"label": request.label, "prediction": prediction, "score": request.score, "against": request.against}
     source = {**columns, "unit": unit, "label_threshold": request.label_threshold, "where": list(request.where)}
     return replace(result, n_excluded=int((~kept).sum())), source

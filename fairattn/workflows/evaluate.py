@@ -11,7 +11,7 @@ from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.runs.predictions import labelled_header, write_predictions
-from fairattn.runs.split_audit import audit_split
+from fairattn.runs.split_audit import audit_label, audit_split
 from fairattn.workflows.trained_run import TrainedRun
 
 
@@ -24,10 +24,13 @@ def evaluate(
     encoding: str | None = None,
 ) -> dict[str, Any]:
     """The audit, as in a run's `test`."""
-    classes, positive = run.predictor.classes, run.positive(overrides)
+    classes, is_multi_label = run.predictor.classes, run.predictor.is_multi_label
+    positive = None if is_multi_label else run.positive(overrides)
     split = run.labelled_rows(data, overrides, skip_broken, encoding)
     if out is not None and out.is_file() and out.stat().st_size:
-        written = set(map(column_key, labelled_header(classes, split.sensitive, has_units=True)))
+        written = set(
+            map(column_key, labelled_header(classes, split.sensitive, has_units=True, is_multi_label=is_multi_label))
+        )
         if added := [
             n for n in Table(out).columns if column_key(n) not in written and not n.startswith("probability_")
         ]:
@@ -37,7 +40,13 @@ def evaluate(
         for row, found in enumerate(run.predictor.probabilities(run.items(split))):
             probabilities[row] = found
             advance(row + 1)
-    audit = audit_split(split, probabilities.argmax(1), classes, positive)
+    audit: dict[str, Any]
+    if is_multi_label:
+        labels = {name: own for n, name in enumerate(classes) if (own := audit_label(split, n, probabilities))}
+        absent = [f"No row has the label {name!r}." for name in classes if name not in labels]
+        audit = {"n": len(split), "labels": labels, "warnings": absent}
+    else:
+        audit = audit_split(split, probabilities.argmax(1), classes, positive)
     for message in audit["warnings"]:
         warn(message)
     if out is not None:

@@ -5,10 +5,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fairattn.attention.inspection import Look, looking
 from fairattn.errors import FairattnError, warn
 from fairattn.files import write_text
+from fairattn.models.batching import as_probabilities, window_logits
 from fairattn.models.classifier import known_anatomy
+from fairattn.models.long_texts import windows_of
 from fairattn.models.mean_pooling import ends_in_a_mean
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import ImagePreprocessing
@@ -18,18 +22,35 @@ from fairattn.workflows.trained_run import TrainedRun
 SHOWN_SIZE = 224
 
 
-def _panel(predictor: Predictor, item: Any) -> tuple[Panel, Look]:
+def _deciding_window(predictor: Predictor, item: Any) -> tuple[Any, np.ndarray, str]:
+    """What is shown of an input, the probabilities of all of it, and a caption for a part."""
+    steps, (probabilities,) = predictor.preprocessing, predictor.probabilities([item])
+    if isinstance(steps, ImagePreprocessing) or len(windows := next(windows_of(steps, [item]))) == 1:
+        return item, probabilities, ""
+    (found,) = window_logits(predictor.logits, [item], steps)
+    chances = as_probabilities(found.values, predictor.is_multi_label)[:, probabilities.argmax()]
+    place = int(found.most_telling(found.values)[0] if found.pooling.rule == "telling" else chances.argmax())
+    role = "agrees most with the mean of all" if found.pooling.rule == "mean" else "decides"
+    return windows[place], probabilities, f"This is window {place + 1} of {len(windows)}, which {role}."
+
+
+def _panel(predictor: Predictor, whole: Any) -> tuple[Panel, Look]:
+    item, probabilities, caption = _deciding_window(predictor, whole)
     inputs, steps = predictor.inputs([item]), predictor.preprocessing
     with looking(predictor.model, ends_in_a_mean=ends_in_a_mean(predictor.model)) as looks:
-        (probabilities,) = predictor.run(inputs)
-    verdict = (predictor.classes[probabilities.argmax()], float(probabilities.max()))
+        predictor.run(inputs)
+    answer, chance = predictor.classes[probabilities.argmax()], float(probabilities.max())
+    if predictor.is_multi_label:  # the likeliest first, whose probability is shown
+        given = [predictor.classes[n] for n in np.argsort(-probabilities) if probabilities[n] > 0.5]
+        answer = ", ".join(given) or f"no label; the likeliest is {answer}"
+    verdict = (answer, chance)
     weights, top = looks[0].weights[0].tolist(), looks[0].top(0)
     if isinstance(steps, ImagePreprocessing):
         picture = steps.shown(item, max(SHOWN_SIZE, steps.size))
         return Panel(*verdict, weights, top, picture=picture, prefix=looks[0].layout.prefix), looks[0]
     tokens = steps.tokenizer.convert_ids_to_tokens(inputs["input_ids"][0].tolist())
     words = [token if token.startswith("##") else steps.tokenizer.convert_tokens_to_string([token]) for token in tokens]
-    return Panel(*verdict, weights, top, tokens=words), looks[0]
+    return Panel(*verdict, weights, top, tokens=words, caption=caption), looks[0]
 
 
 def explain(runs: Sequence[TrainedRun], given: Sequence[str], columns: Sequence[str], most: int, out: Path) -> None:

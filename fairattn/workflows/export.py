@@ -20,6 +20,7 @@ def export(path: Path, out: Path) -> float:
     with replacing(out.absolute()) as folder:
         folder.mkdir()
         interface = {"format": FORMAT, "classes": run.predictor.classes, "preprocessing": steps.describe()}
+        interface["is_multi_label"] = run.predictor.is_multi_label
         checked = write_onnx(run.predictor.model, steps, folder / GRAPH)
         steps.save(folder)
         write_json(folder / INTERFACE, interface | checked)

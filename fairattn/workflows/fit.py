@@ -8,7 +8,7 @@ from typing import Any, Literal
 from fairattn.data.config import DataConfig
 from fairattn.errors import FairattnError
 from fairattn.fitting.classification import ClassificationRun
-from fairattn.fitting.defaults import PICTURE_ENCODER, PICTURE_SIZE, default_sections
+from fairattn.fitting.defaults import PICTURE_ENCODER, PICTURE_SIZE, default_encoder, default_sections
 from fairattn.fitting.methods.auto import Auto
 from fairattn.models.config import ModelConfig
 from fairattn.runs.recipe import Recipe, checked_recipe
@@ -23,7 +23,7 @@ from fairattn.workflows.request import Changes, Columns, Folder, Source, checked
 def fit(
     data: Any,
     *,
-    target: str | None = None,
+    target: Columns = None,
     input: Columns = None,
     sensitive: Columns = None,
     protect: str | Sequence[str] | None = None,
@@ -48,6 +48,7 @@ def fit(
         The run folder, in which the same call resumes. Without it nothing stays on disk but the cache.
     target, input, sensitive : str or list of str, optional
         The columns of classes, of texts or pictures, and of groups for the audit. By default they are guessed.
+        Several labels to a row are several targets of 0 and 1, or one whose cells are lists.
     protect : str or list of str, optional
         Attributes that must not decide the answer: built-in names such as "sex", or your own, as in
         ``"glasses: a person with glasses | a person without"`` for pictures and ``"diet: vegan, vegans"`` for texts.
@@ -91,14 +92,17 @@ def fit(
         raise FairattnError("`fit` runs the method auto. For another, write a recipe with `init`, and `train` it.")
     source = Source(data, changes["data"], target, input, sensitive, skip_broken=skip_broken, encoding=encoding)
 
-    def recipe_for(is_text: bool, train_rows: int) -> Recipe:
-        content = merged(default_sections(is_text, train_rows), {name: keys for name, keys in changes.items() if keys})
+    def recipe_for(*facts: Any) -> Recipe:
+        content = merged(default_sections(*facts), {name: keys for name, keys in changes.items() if keys})
         size = {"image_size": PICTURE_SIZE} if content["model"]["name"] == PICTURE_ENCODER else {}
         content |= {"task": "classification", "data": size | source.section}
         return checked_recipe(content, DataConfig, ModelConfig, Auto.Config, Settings)
 
-    first, splits = source.read(recipe_for(True, 1), out)  # so a wrong key is named before the data are read
-    recipe = recipe_for(splits.train.inputs.kind == "text", len(splits.train))
+    first, splits = source.read(recipe_for("", True, 1), out)  # so a wrong key is named before the data are read
+    inputs = splits.train.inputs
+    encoder, reason = ("", None) if first.model.name else default_encoder(inputs, first.data.rules)
+    recipe = recipe_for(encoder, inputs.kind == "text", len(inputs))
     recipe = replace(recipe, data=recipe.data.model_copy(update={"rules": first.data.rules}))
-    start = partial(ClassificationRun, recipe, method=Auto(recipe.method), trust_remote_code=trust_remote_code)
+    options: dict[str, Any] = {"trust_remote_code": trust_remote_code, "encoder_reason": reason}
+    start = partial(ClassificationRun, recipe, method=Auto(recipe.method), **options)
     return run(recipe, splits, out, start)

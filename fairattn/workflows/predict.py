@@ -12,7 +12,7 @@ import numpy as np
 from fairattn.data.values import as_number
 from fairattn.errors import FairattnError
 from fairattn.models.export.exported import ExportedPredictor, is_export
-from fairattn.runs.predictions import probability_columns
+from fairattn.runs.predictions import decided, probability_columns, titles
 from fairattn.wording import called_from
 from fairattn.workflows.stored_model import StoredModel
 
@@ -32,6 +32,8 @@ def predict(
     encoding: str | None = None,
 ) -> "pd.DataFrame":
     """Each input's `id`, its `prediction` and a `probability_CLASS` for each class, on the inputs' own index.
+
+    A multi-label model gives a `prediction_LABEL` of 0 or 1 and a `probability_LABEL` for each label.
 
     Parameters
     ----------
@@ -114,5 +116,7 @@ def predictions(
     classes, probabilities = stored.predictor.classes, np.stack(chances)
     numbers = list(map(as_number, classes))
     names = np.array(classes if any(isinstance(number, str) for number in numbers) else numbers)
-    found = {"id": list(ids), "prediction": names[probabilities.argmax(1)]}
+    answers = decided(probabilities, is_multi_label := stored.predictor.is_multi_label)
+    each = answers.T if is_multi_label else [names[answers]]
+    found = {"id": list(ids)} | dict(zip(titles("prediction", classes, is_multi_label), each, strict=True))
     return pd.DataFrame(found | dict(zip(probability_columns(classes), probabilities.T, strict=True)), index)

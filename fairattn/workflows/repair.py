@@ -29,7 +29,7 @@ def repair(
     data: Any,
     *,
     tokenizer: Any = None,
-    target: str | None = None,
+    target: Columns = None,
     input: Columns = None,
     inputs: Columns = None,
     sensitive: Columns = None,

@@ -57,12 +57,10 @@ class Source:
     ) -> None:
         """`reading` has `skip_broken` and `encoding`."""
         targets, groups = as_names(target, "--target"), as_names(sensitive, "--sensitive")
-        if targets[1:]:
-            raise FairattnError("--target takes one column of classes. Make a model for each.")
         is_named = isinstance(data, str | os.PathLike)
         self._rows = None if is_named else python.by_split(data, encoding=given.get("encoding", reading["encoding"]))
         if self._rows is None or all(map(frames.is_frame, self._rows.values())):
-            columns: dict[str, Any] = {"target": next(iter(targets), None), "inputs": as_names(inputs, "--input")}
+            columns: dict[str, Any] = {"target": targets, "inputs": as_names(inputs, "--input")}
             self.section = guess_data(
                 self._rows or os.fspath(data), given=given, sensitive=groups, **columns, **reading
             )[0]

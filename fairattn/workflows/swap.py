@@ -14,7 +14,7 @@ from fairattn.data import stream
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups.named.attributes import checked_for
 from fairattn.groups.named.identity_check import Harmless, identity_check
-from fairattn.groups.named.mentions import are_english, harmless_class
+from fairattn.groups.named.mentions import are_english, beside_none, harmless_class
 from fairattn.language.swapping import Swapper, read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
 from fairattn.models.batching import blocks
@@ -100,9 +100,7 @@ def _identity(classifier: TextClassifier, texts: list[Texts]) -> dict[str, Any]:
 
     def logits(rows: list[Texts]) -> dict[str, np.ndarray]:
         found = classifier.probabilities(classifier.tokens(rows)).clip(1e-30, 1 - 1e-9)
-        return {
-            "model": np.c_[np.zeros(len(rows)), logit(found)] if classifier.has_independent_classes else np.log(found)
-        }
+        return {"model": beside_none(logit(found)) if classifier.has_independent_classes else np.log(found)}
 
     drawn = [texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:_MOST_DRAWN]]
     answers = logits(drawn)["model"].argmax(1) if drawn else np.zeros(0, int)

@@ -59,8 +59,16 @@ class TrainedRun(StoredModel):
         workers = self._workers if split.inputs.is_thread_safe else 1
         return prefetched(lambda row: split.inputs.get(row, size), numbers, workers)
 
+    def check_has_classes(self) -> None:
+        if self.predictor.is_multi_label:
+            raise FairattnError(
+                f"{self.predictor.title} gives several labels to a row, and groups are described within classes. "
+                "To see those of one label, fit a model with that --target alone."
+            )
+
     def validation_rows(self, overrides: Sequence[str] = ()) -> Split:
         """The run's own, read again from where its data lie."""
+        self.check_has_classes()
         if self.result is None or self.trained_on["name"] == FROM_PYTHON:
             raise FairattnError(f"{self.predictor.title} does not record where its data are. Name a table or folder.")
         section = self.trained_on | self._changes(overrides, _FIXED_BY_THE_MODEL)
@@ -81,7 +89,8 @@ class TrainedRun(StoredModel):
         """All rows of new data, or their test split if they have one. Columns are named as in training."""
         changes = {"skip_broken_images": skip_broken} | ({"encoding": encoding} if encoding else {})
         changes |= self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "root", "subset"))
-        split = held_out_rows(self._config_for(data, changes), self.predictor.classes, rows_seen_by(self._files))
+        config, predictor = self._config_for(data, changes), self.predictor
+        split = held_out_rows(config, predictor.classes, rows_seen_by(self._files), predictor.is_multi_label)
         if (split.inputs.kind == "image") != (self.predictor.image_size is not None):
             raise FairattnError(f"{data} holds {split.inputs.kind}s, which this model does not read. Give other data.")
         return split
@@ -126,7 +135,7 @@ class TrainedRun(StoredModel):
 
     def _own_layout(self, data: Path, named: DataConfig, changes: dict[str, Any]) -> dict[str, Any]:
         """The source that reads `data`, with each of the run's columns that is there."""
-        expected = [*named.text, *named.sensitive, *filter(None, [named.image, named.target])]
+        expected = [*named.text, *named.sensitive, *named.targets, *filter(None, [named.image])]
         found = survey(
             str(data),
             expected=expected,
@@ -146,7 +155,8 @@ class TrainedRun(StoredModel):
             layout["text"] = steps.columns
         elif found.source == "table" and layout["image"] is None:
             layout["image"] = next((column.name for column in found.columns if column.is_image), None)
-        layout["target"] = kept("target") or (None if found.source == "folder" else known.get("target") or "label")
+        usual = None if found.source == "folder" or (named.labels and not named.target) else "label"
+        layout["target"] = kept("target") or (usual and (known.get("target") or usual))
         absent = [name for name in known.get("sensitive", ()) if not found.column(name)]
         if absent and "sensitive" not in changes:
             warn(f"{data} has no column {listing(absent)}. If it has groups, name them with data.sensitive=COLUMN.")

@@ -43,7 +43,7 @@ def pictures_in(folder: Path) -> list[Path]:
 
 class _Metadata:
     def __init__(self, path: Path, config: DataConfig) -> None:
-        wanted = [*filter(None, [config.target, config.id]), *config.sensitive]
+        wanted = [*config.targets, *filter(None, [config.id]), *config.sensitive]
         table = Table(path, [*wanted, *FILE_COLUMNS], encoding=config.encoding)
         table.say_unread()
         file_column = config.image or next(filter(table.has, FILE_COLUMNS), "file_name")
@@ -85,18 +85,19 @@ def folder_part(folder: Path, root: Path, config: DataConfig, table: _Metadata |
     columns = table.of(pictures) if table else {}
     marks = {name: columns[name] for name in table.marks} if table else {}
     below = [path.relative_to(folder).parts[:-1] for path in pictures]
-    if config.target is None:  # a picture outside the class folders has no label, and is counted as such
+    absent = next((name for name in config.targets if name not in columns), None)
+    if not config.targets:  # a picture outside the class folders has no label, and is counted as such
         labels = [parts[0] if parts else None for parts in below]
         inner = [parts[1] if parts[1:] else None for parts in below]
         if config.rules > 1 and config.split_column is None and meaning("", set(filter(None, inner))):
             marks[_INNER_FOLDERS] = inner
-    elif config.target in columns:
-        labels = columns[config.target]
+    elif absent is None:
+        labels = list(config.target_cells([columns[name] for name in config.targets]))
     elif table:
-        raise FairattnError(f"{table.path} has no column {config.target!r}. {suggestion(config.target, table.columns)}")
+        raise FairattnError(f"{table.path} has no column {absent!r}. {suggestion(absent, table.columns)}")
     else:
         raise FairattnError(
-            f"{folder} has no metadata table with the column {config.target!r}. Add metadata.csv, or go by the "
+            f"{folder} has no metadata table with the column {absent!r}. Add metadata.csv, or go by the "
             "folders' names: data.target=null in a recipe, --by folder in `score`."
         )
     paths = [path.relative_to(root).as_posix() for path in pictures]
@@ -115,8 +116,8 @@ def read(config: DataConfig) -> dict[str, Part]:
     parts = {}
     for split, folder in folders.items():
         table = tables[path] if (path := paths[split]) else None
-        lacks_labels = split == "test" and not (table and column_key(config.target) in map(column_key, table.columns))
-        if config.target is not None and lacks_labels:
+        present = set(map(column_key, table.columns if table else ()))
+        if config.targets and split == "test" and present.isdisjoint(map(column_key, config.targets)):
             pictures = list(map(str, pictures_in(folder)))
             parts[split] = Part.of(Pictures(pictures), pictures, [None] * len(pictures))
         else:

@@ -46,6 +46,8 @@ def named_values(frame: Any, name: str) -> list[Any]:
         cells = frame.iloc[:, column_names(frame).index(column)]
         return [None if is_missing else cell for cell, is_missing in zip(cells, cells.isna(), strict=True)]
     values = frame.with_format("arrow")[column][:].to_pylist()
+    if names := getattr(getattr(frame.features[column], "feature", None), "names", None):
+        return [codes and [names[code] for code in codes] for codes in values]
     names = getattr(frame.features[column], "names", None)
     return values if names is None else [None if value is None or value < 0 else names[value] for value in values]
 
@@ -83,7 +85,7 @@ def image_column(frame: Any, name: str) -> Inputs:
 
 
 def frame_part(frame: Any, split: str, config: DataConfig) -> Part:
-    if config.target is None or bool(config.text) == bool(config.image):
+    if not config.targets or bool(config.text) == bool(config.image):
         raise FairattnError(
             f"Set data.target, and either data.text or data.image. The columns are {listing(column_names(frame), 40)}."
         )
@@ -94,8 +96,10 @@ def frame_part(frame: Any, split: str, config: DataConfig) -> Part:
         warn(f"{empty:,} {split} rows have an empty text. They are kept.")
     ids = named_values(frame, config.id) if config.id else (f"{split}-{row + 1}" for row in range(len(frame)))
     present = [name for name in config.sensitive if column_named(frame, name, required=False)]
-    is_withheld = split == "test" and not column_named(frame, config.target, required=False)
-    labels = [None] * len(frame) if is_withheld else named_values(frame, config.target)
+    is_withheld = split == "test" and not any(column_named(frame, name, required=False) for name in config.targets)
+    labels = (
+        [None] * len(frame) if is_withheld else config.target_cells([named_values(frame, n) for n in config.targets])
+    )
     plain, first = plain_columns(frame), some_rows(frame, range(min(len(frame), PEEKED_ROWS)))
     marks = split_column.columns_to_read(plain, zip(*(named_values(first, n) for n in plain), strict=True), config)
     return Part.of(inputs, ids, labels, *({n: named_values(frame, n) for n in names} for names in (present, marks)))

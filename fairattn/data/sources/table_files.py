@@ -41,14 +41,15 @@ def mark_columns(table: Table, config: DataConfig) -> list[str]:
 
 
 def table_part(path: Path, config: DataConfig, *, may_lack_labels: bool = False) -> Part:
-    if config.target is None or bool(config.text) == bool(config.image):
+    if not config.targets or bool(config.text) == bool(config.image):
         columns = Table(path, encoding=config.encoding).columns
         raise FairattnError(f"Set data.target, and either data.text or data.image. {path} has {listing(columns, 40)}.")
     contents = [config.image] if config.image else list(config.text)
-    table = Table(path, [*contents, config.target, *config.sensitive], encoding=config.encoding)
+    table = Table(path, [*contents, *config.targets, *config.sensitive], encoding=config.encoding)
     table.say_unread()
     groups, marks = list(filter(table.has, config.sensitive)), mark_columns(table, config)
-    kept = [*([] if may_lack_labels and not table.has(config.target) else [config.target]), *groups, *marks]
+    has_labels = not may_lack_labels or any(map(table.has, config.targets))
+    kept = [*config.targets * has_labels, *groups, *marks]
     ids: list[Any] = []
     cells_of: dict[str, list[Any]] = {name: [] for name in kept}
 
@@ -71,11 +72,12 @@ def table_part(path: Path, config: DataConfig, *, may_lack_labels: bool = False)
         inputs = Texts(rows(), len(contents))
         if empty_texts := inputs.count_empty():
             warn(f"{empty_texts:,} rows of {path} have an empty text. They are kept.")
-    if config.target not in cells_of:
-        warn(f"{path} has no column {config.target!r}, so its rows have no labels. It has {listing(table.columns)}.")
+    if not has_labels:
+        absent = listing(config.targets)
+        warn(f"{path} has no column {absent}, so its rows have no labels. It has {listing(table.columns)}.")
     if config.rules > 2:
         cells_of = {name: table.with_class_names(name, cells) for name, cells in cells_of.items()}
-    labels = cells_of.get(config.target, [None] * len(ids))
+    labels = config.target_cells([cells_of[name] for name in config.targets]) if has_labels else [None] * len(ids)
     return Part.of(inputs, ids, labels, *({name: cells_of[name] for name in names} for names in (groups, marks)))
 
 
@@ -97,7 +99,7 @@ def read(config: DataConfig) -> dict[str, Part]:
     }
     for name in (*config.sensitive, *config.split_columns):
         if not any(name in part.sensitive or name in part.marks for part in parts.values()):
-            tables = (Table(paths[0], [config.target or ""], encoding=config.encoding) for paths in files.values())
+            tables = (Table(paths[0], config.targets, encoding=config.encoding) for paths in files.values())
             columns = [column for table in tables for column in table.columns]
             raise FairattnError(f"No table in {config.root} has the column {name!r}. {suggestion(name, columns)}")
     return parts

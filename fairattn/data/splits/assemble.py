@@ -9,6 +9,7 @@ import numpy as np
 from fairattn.data.config import FROM_PYTHON, DataConfig
 from fairattn.data.picture_files import check_are_texts
 from fairattn.data.splits.drawing import with_all_splits
+from fairattn.data.splits.label_sets import learnable, with_label_sets
 from fairattn.data.splits.labels import are_withheld, check_classes, class_named, ordered_classes, unify_parts
 from fairattn.data.splits.linking import apart, finds_units, with_units
 from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
@@ -50,6 +51,7 @@ def unseen(parts: dict[str, Part], seen: np.ndarray, dropped: Counter[str]) -> d
 
 def assemble(parts: dict[str, Part], config: DataConfig, seen: np.ndarray | None = None) -> Splits:
     dropped: Counter[str] = Counter()
+    parts, labels = with_label_sets(parts, config)
     parts = labelled_parts(parts, config, dropped)
     parts = parts if seen is None or config.rules < 3 else unseen(parts, seen, dropped)
     if "train" not in parts:
@@ -58,7 +60,8 @@ def assemble(parts: dict[str, Part], config: DataConfig, seen: np.ndarray | None
         )
     chosen = chosen_classes(in_order(parts["train"].labels), config)
     parts = {name: of_classes(part, chosen, dropped) for name, part in parts.items()}
-    check_classes(parts["train"], config)
+    if not labels:
+        check_classes(parts["train"], config)
     given = () if config.split == "random" else [name for name, part in parts.items() if len(part)]
     say_unused_keys(config, parts["train"].inputs.kind, given)
     parts = {name: part for name, part in parts.items() if len(part) or name != "test"}
@@ -80,10 +83,13 @@ def assemble(parts: dict[str, Part], config: DataConfig, seen: np.ndarray | None
         if not len(part):
             raise FairattnError(_why_empty(name, name in given, linking or [config.split_by] * bool(config.split_by)))
         splits[name] = as_split(part, classes)
-    _check_coverage(splits, classes, given, config)
+    if labels:
+        splits, classes = learnable(splits, labels, config, dropped)
+    else:
+        _check_coverage(splits, classes, given, config)
     if absent := [name for name in config.sensitive if not any(name in part.sensitive for part in parts.values())]:
         raise FairattnError(f"No split has the sensitive column {listing(absent)}. Correct or empty data.sensitive.")
-    positive = positive_class(classes, config)
+    positive = None if labels else positive_class(classes, config)
     return Splits(
         splits["train"], splits["validation"], splits["test"], tuple(classes), positive, dict(dropped), tuple(linking)
     )
@@ -153,8 +159,9 @@ def _thinned(train: Part, chosen: list[str], config: DataConfig) -> Part:
 
 
 def as_split(part: Part, classes: list[str]) -> Split:
-    code_of = {label: code for code, label in enumerate(classes)}
-    labels = np.array([code_of[label] for label in part.labels], dtype=np.int64)
+    code_of, labels = {label: code for code, label in enumerate(classes)}, part.label_sets
+    if labels is None:
+        labels = np.array([code_of[label] for label in part.labels], dtype=np.int64)
     sensitive = {name: column for name, column in part.sensitive.items() if any(v is not None for v in column)}
     is_linked = part.units is not None and len(np.unique(part.units)) < len(part)
     return Split(part.inputs, part.ids, labels, sensitive, part.units if is_linked else None)

@@ -1,6 +1,5 @@
 """From cells to classes and groups, saying whatever is merged, missing or no class at all."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,7 +23,7 @@ _NO_LABEL |= {"inf", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 
 def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> dict[str, Part]:
     """Each label and group in one spelling throughout, or as its bin."""
-    folders = config is not None and config.name == "folder" and config.target is None and config.rules > 1
+    folders = config is not None and config.name == "folder" and not config.targets and config.rules > 1
     labels = _named([part.labels for part in parts.values()], config.target if config else None, config, folders)
     sensitive: dict[str, dict[str, np.ndarray]] = {name: {} for name in parts}
     for column in dict.fromkeys(column for part in parts.values() for column in part.sensitive):
@@ -104,7 +103,7 @@ def check_classes(train: Part, config: DataConfig) -> None:
             f"{column} has {found} in the training rows. Choose one with two classes or more: --target or data.target."
         )
     if config.rules > 1 and config.target and not config.classes and not config.edges_of(config.target):
-        _check_kind(classes, config.target)
+        _check_are_no_shares(classes, config.target)
     if len(classes) > MAX_CLASSES or (len(classes) > 20 and len(classes) > len(train) / 2):
         raise FairattnError(
             f"{column} has {len(classes):,} different values in {len(train):,} rows, so it looks like an ID or a "
@@ -133,16 +132,7 @@ def are_shares(values: Sequence[str]) -> bool:
     return len(values) > 2 and all(isinstance(number, int | float) and 0 <= number <= 1 for number in numbers)
 
 
-def _check_kind(classes: list[str], target: str) -> None:
-    known = set(classes)
-    combined = [name for name in classes if len(parts := set(re.split(r" ?[,;|] ?", name))) > 1 and parts <= known]
-    are_lists = all(re.fullmatch(r"\[.*\]|\{.*\}|\(.*,.*\)", name) for name in classes)
-    lists = [name for name in classes if re.search(r"[, ]", name)] if are_lists else combined
-    if lists:
-        raise FairattnError(
-            f"The target {target!r} holds lists such as {listing(lists[:1])}, so the data are multi-label, and "
-            "fairattn gives each row one class. Make a column for one of the labels, and name it with --target."
-        )
+def _check_are_no_shares(classes: list[str], target: str) -> None:
     if are_shares([name for name in classes if name.casefold() not in MISSING_MARKS]):
         raise FairattnError(
             f"The target {target!r} holds shares or scores such as {listing(classes[1:], 3)}, and not classes. Give "

@@ -81,7 +81,7 @@ def apart(parts: dict[str, Part], linking: list[str], dropped: Counter[str]) -> 
         parts[name] = part.select(np.flatnonzero(~is_shared))
         links = f"share a value of {listing(linking)} with, or " * bool(linking) + "are copies or near copies of"
         what = f"{count:,} of the {len(part):,} {name} rows {links} {'validation or ' * (name == 'train')}test rows"
-        is_spoilt = count > len(part) / 2 or set(parts[name].labels) != set(part.labels)
+        is_spoilt = count > len(part) / 2 or (part.label_sets is None and set(parts[name].labels) != set(part.labels))
         if is_spoilt and name == "validation":
             dropped["validation rows, of which many recur in the test split"] = len(part)
             warn(f"{what}, so that split is left out, and a new one is drawn from the training rows.")

@@ -24,6 +24,7 @@ class Part:
     sensitive: dict[str, np.ndarray] = field(default_factory=dict)
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that may decide a row's split
     units: np.ndarray | None = None  # a code that rows share where they belong together
+    label_sets: np.ndarray | None = None  # of multi-label data; `labels` then only keep the splits alike
 
     @classmethod
     def of(
@@ -42,10 +43,9 @@ class Part:
 
     def select(self, rows: np.ndarray) -> "Part":
         columns = ({name: column[rows] for name, column in kind.items()} for kind in (self.sensitive, self.marks))
-        units = None if self.units is None else self.units[rows]
-        return Part(
-            Selection(self.inputs, rows), self.ids[rows], self.labels[rows], next(columns), next(columns), units
-        )
+        units, sets = (None if values is None else values[rows] for values in (self.units, self.label_sets))
+        own = Selection(self.inputs, rows), self.ids[rows], self.labels[rows]
+        return Part(*own, next(columns), next(columns), units, sets)
 
     @staticmethod
     def join(parts: Sequence["Part"]) -> "Part":
@@ -64,7 +64,18 @@ class Part:
             np.concatenate([part.labels for part in parts]),
             joined([part.sensitive for part in parts]),
             joined([part.marks for part in parts]),
+            label_sets=np.concatenate(sets)
+            if (sets := [p.label_sets for p in parts if p.label_sets is not None])
+            else None,
         )
+
+
+def strata(labels: np.ndarray) -> np.ndarray:
+    """What samples of rows are drawn evenly by: the class, or of several labels the rarest that a row has."""
+    if labels.ndim == 1:
+        return labels
+    by_rarity = np.argsort((labels == 1).sum(0), kind="stable")
+    return np.c_[labels[:, by_rarity] == 1, np.ones(len(labels), bool)].argmax(1)
 
 
 def _cells(values: Any) -> np.ndarray:
@@ -75,12 +86,19 @@ def _cells(values: Any) -> np.ndarray:
 class Split:
     inputs: Inputs
     ids: np.ndarray
-    labels: np.ndarray  # places in the list of classes
+    labels: np.ndarray  # places in the list of classes; or a column for each label, with 0, 1, or -1 for unknown
     sensitive: dict[str, np.ndarray]  # text, or None where a row has no value; empty where the split has none
     units: np.ndarray | None = None  # a code for each row, where several rows have the same
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def of_label(self, label: int) -> "Split":
+        """The rows of which that label is known, with it for their class."""
+        rows = np.flatnonzero(self.labels[:, label] >= 0)
+        groups = {name: column[rows] for name, column in self.sensitive.items()}
+        units = None if self.units is None else self.units[rows]
+        return Split(Selection(self.inputs, rows), self.ids[rows], self.labels[rows, label], groups, units)
 
     @cached_property
     def digests(self) -> np.ndarray:
@@ -100,6 +118,10 @@ class Splits:
     positive: str | None
     dropped: dict[str, int]  # rows left out, by reason
     unit_columns: tuple[str, ...] = ()
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self.train.labels.ndim == 2
 
     def items(self) -> list[tuple[str, Split]]:
         return [(name, getattr(self, name)) for name in SPLITS]

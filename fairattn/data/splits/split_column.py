@@ -47,7 +47,7 @@ def columns_to_read(columns: Sequence[str], first_rows: Iterable[Sequence[Any]],
     """Those of a table's columns that may decide splits. Whether they do shows only once they are read."""
     keys = Counter(map(column_key, columns))
     named = [name for name in config.split_columns if column_key(name) in keys]
-    used = {"", *map(column_key, (config.target, config.image, *config.text, *config.sensitive, *named))}
+    used = {"", *map(column_key, (*config.targets, config.image, *config.text, *config.sensitive, *named))}
     rows = list(first_rows)
     if config.rules > 2:
         named += [name for name in columns if column_key(name) == _REVIEW and keys[_REVIEW] == 1]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from fairattn.errors import FairattnError
+from fairattn.fitting.methods import by_label
 from fairattn.fitting.methods import models as training
 from fairattn.fitting.methods import shortcut as sources
 from fairattn.fitting.methods.findings import describe_groups
@@ -40,6 +41,8 @@ class Auto(LastLayerMethod):
                 "The inputs are pairs of texts, and a frozen encoder can seldom tell how two texts relate. "
                 "Add --fine-tune (method.fine_tune=true)."
             )
+        if stages.is_multi_label:
+            return by_label.fit(self, stages, fine_tune)
         has_frozen_heads = not (stages.is_pair and fine_tune)
         reads_words = not has_frozen_heads and not self.config.group_rows
         encoder = stages.frozen_model() if has_frozen_heads else stages.new_model()
@@ -53,6 +56,8 @@ class Auto(LastLayerMethod):
                 share = LAST_BUDGET_SHARE / (1 + 4 * fine_tune)
                 models["attention head"] = training.attention_head(stages, encoder, share)
         if fine_tune:
+            if stages.is_text and has_frozen_heads:
+                training.pool_alike(stages, encoder)
             models |= training.fine_tuned(stages, LAST_BUDGET_SHARE, against_words=reads_words)
         read_bases = partial(_against_words if reads_words else _bases, stages, models, shortcut)
         model = self.conclude(stages, models, read_bases, criterion)
@@ -71,17 +76,20 @@ def _bases(stages: Stages, models: Mapping[str, Classifier], shortcut: Shortcut)
     features = np.vstack([shortcut.features[places], shortcut.validation_features])
     for name, model in models.items():
         train, validation = training.last_layer_inputs(stages, model, shortcut.rows[places])
-        known = np.vstack([train, validation])
+        known = np.vstack([train, validation.mean()])
         bases[name] = Base.of(model, validation, directions.read_from(known, features), known=known)
     return bases
 
 
 def _against_words(stages: Stages, models: Mapping[str, Classifier], _: Shortcut) -> dict[str, Base]:
     """Only their thresholds move: rows that defy their words are also just hard, and evening them out costs much."""
-    inputs = {name: stages.features(model, "validation").numpy() for name, model in models.items()}
+    inputs = {name: stages.windows(model, "validation") for name, model in models.items()}
     return {
         name: Base.of(
-            model, inputs[name], Directions(no_factors(inputs[name].shape[1])), is_plain=name == training.FINE_TUNED
+            model,
+            inputs[name],
+            Directions(no_factors(inputs[name].values.shape[1])),
+            is_plain=name == training.FINE_TUNED,
         )
         for name, model in models.items()
     }

@@ -1,9 +1,10 @@
 """Refitting a trained model's last linear layer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from fairattn.errors import FairattnError
@@ -29,14 +30,17 @@ def head_of(model: Classifier) -> tuple[Tensor, Tensor]:
 
 
 def head_inputs(stages: Stages, model: Classifier, split: SplitName, rows: Tensor) -> Tensor:
-    features = stages.features(model, split, rows)
+    check_ends_in_its_head(stages, model, split, rows[:8])
+    return stages.features(model, split, rows)
+
+
+def check_ends_in_its_head(stages: Stages, model: Classifier, split: SplitName, rows: Tensor) -> None:
+    windows, logits = stages.windows(model, split, rows.numpy()), stages.logits(model, split, rows).numpy()
     # Loose, because of mixed precision. A second head, as in distilled DeiT, is far outside it.
-    logits, head = stages.logits(model, split, rows[:8]), as_tensors(read_head(model))
-    if features.ndim != 2 or not torch.allclose(F.linear(features[:8], **head), logits, atol=0.05, rtol=0.05):
+    if not np.allclose(replace(windows, values=read_head(model)(windows.values)).as_logits(), logits, 0.05, 0.05):
         raise FairattnError(
             "This method needs a model whose logits come from one linear layer. Choose another of either."
         )
-    return features
 
 
 def minimize(objective: Callable[[], Tensor], *parameters: Tensor) -> None:

@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 from torch import Tensor
 
 from fairattn.errors import FairattnError
+from fairattn.fitting.methods import by_label
 from fairattn.fitting.methods import shortcut as sources
 from fairattn.fitting.methods.findings import describe_groups
 from fairattn.fitting.methods.head import read_head
@@ -18,6 +19,7 @@ from fairattn.fitting.methods.last_layer import Base, LastLayerMethod
 from fairattn.fitting.methods.shortcut import Shortcut
 from fairattn.groups.linear import Linear
 from fairattn.groups.weights import equal_weights
+from fairattn.groups.windows import Windows
 from fairattn.models.classifier import Classifier
 from fairattn.training.stages import Stages
 
@@ -43,6 +45,8 @@ class Repair(LastLayerMethod):
 
     def run(self, stages: Stages) -> Classifier:
         original, rows = stages.new_model(), sources.rows_in_memory(stages)
+        if stages.is_multi_label:
+            return by_label.repair(self, stages, original, ORIGINAL)
         if self._checks_order:
             _check_class_order(stages, original)
 
@@ -61,7 +65,9 @@ class Repair(LastLayerMethod):
             inputs = np.vstack([train[0], validation[0]])
             encoded = np.vstack([shortcut.features, shortcut.validation_features])
             directions = shortcut.directions(stages).read_from(inputs, encoded)
-            return {ORIGINAL: Base.of(original, validation[0], directions, known=inputs)}
+            is_whole = stages.backbone_of(original).feeds["validation"].counts is None
+            held_out = Windows.single(validation[0]) if is_whole else stages.windows(original, "validation")
+            return {ORIGINAL: Base.of(original, held_out, directions, known=inputs)}
 
         return self.conclude(stages, {ORIGINAL: original}, read_bases)
 
@@ -90,7 +96,7 @@ def _check_rows(stages: Stages, head: Linear, train: Labelled, validation: Label
 def _check_class_order(stages: Stages, original: Classifier) -> None:
     """Before anything is stored, so that the corrected command may use the same folder."""
     with stages.charging("class-order"):
-        logits = read_head(original)(stages.features(original, "validation").numpy())
+        logits = stages.logits(original, "validation").numpy()
     labels, count = stages.labels("validation").numpy(), stages.class_count
     answers = (logits - np.average(logits, 0, equal_weights(labels))).argmax(1)  # whatever its threshold
     shares = coo_array((equal_weights(labels) / len(labels), (answers, labels)), (count, count)).toarray()

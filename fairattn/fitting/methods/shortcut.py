@@ -1,6 +1,6 @@
 """A run's shortcut, found by `infer_groups` in the pretrained encoder's features, or in the words of sentence pairs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,9 +9,10 @@ from pydantic import Field, StrictInt
 
 from fairattn.fitting.methods import poe
 from fairattn.fitting.methods.error_groups import error_groups, record_sizes
+from fairattn.groups.correction import Sample, groups_in
 from fairattn.groups.engine.directions import Cue, Directions, main_factors, no_factors
 from fairattn.groups.guess import in_turns
-from fairattn.groups.inference import InferredGroups, cues_of, group_titles, infer_quietly
+from fairattn.groups.inference import InferredGroups, cues_of, group_titles
 from fairattn.groups.linear import Linear
 from fairattn.groups.weights import classes_balanced, group_weights
 from fairattn.models.classifier import Classifier
@@ -48,46 +49,39 @@ class Shortcut:
 
 def rows_in_memory(stages: Stages) -> np.ndarray:
     """All training rows, or a random sample that holds those with group labels and some of each class."""
-    labels = stages.labels().numpy()
+    labels = stages.strata()
     order = torch.randperm(len(labels), generator=stages.generator("rows in memory")).numpy()
     is_needed = has_value(stages.allowed_values("train"), len(labels))
     is_needed[in_turns(order, labels)[: MOST_ROWS // 10]] = True
     return np.sort(order[np.argsort(~is_needed[order], kind="stable")[:MOST_ROWS]])
 
 
+def samples(stages: Stages, model: Classifier, rows: np.ndarray) -> tuple[Sample, Sample]:
+    """These training rows and all validation rows, as the model's encoder saw them before any training."""
+    columns = {name: column[rows] for name, column in stages.allowed_values("train").items()}
+    guessed = {name: columns.pop(name) for name in stages.guessed}
+    features = stages.embeddings(model, "train", torch.from_numpy(rows)).numpy()
+    held_out = stages.embeddings(model, "validation").numpy(), stages.labels("validation").numpy()
+    train = Sample(features, stages.labels().numpy()[rows], columns, guessed)
+    return train, Sample(*held_out, stages.allowed_values("validation"))
+
+
 def from_features(stages: Stages, model: Classifier) -> Shortcut:
     rows = rows_in_memory(stages)
-    features = stages.embeddings(model, "train", torch.from_numpy(rows)).numpy()
-    validation = stages.embeddings(model, "validation").numpy()
+    train, held_out = samples(stages, model, rows)
+    features, validation, validation_labels = train.features, held_out.features, held_out.labels
     labels, known = stages.labels().numpy(), stages.allowed_values("train")
-    validation_labels, validation_known = stages.labels("validation").numpy(), stages.allowed_values("validation")
-
-    def part(columns: dict[str, np.ndarray], chosen: np.ndarray) -> dict[str, np.ndarray] | None:
-        return {name: column[chosen] for name, column in columns.items()} or None
-
-    def infer() -> InferredGroups:
-        seed = stages.session.config.seed
-        if known.keys() - stages.guessed.keys() or not validation_known:
-            return infer_quietly(features, labels[rows], part(known, rows), seed)
-        # Only validation rows have the group labels, so they join the search.
-        extra = np.flatnonzero(has_value(validation_known, len(validation)))
-        values = {name: np.append(np.full(len(rows), None), column[extra]) for name, column in validation_known.items()}
-        values |= {name: np.append(column[rows], np.full(len(extra), None)) for name, column in known.items()}
-        both = np.vstack([features, validation[extra]]), np.append(labels[rows], validation_labels[extra])
-        found = infer_quietly(*both, values, seed)
-        return replace(found, ids=found.ids[: len(rows)], weights=found.weights[: len(rows)])
-
-    found = stages.once(infer)
+    found = stages.once(lambda: groups_in(train, held_out, stages.session.config.seed))
     for message in found.warnings:
         stages.warn(message)
     groups, others = np.empty(len(labels), np.int64), np.setdiff1d(np.arange(len(labels)), rows)
     groups[rows] = found.ids
     for block in np.array_split(others, len(others) // MOST_ROWS + 1) if len(others) else ():
         more = stages.embeddings(model, "train", torch.from_numpy(block)).numpy()
-        columns = dict.fromkeys(validation_known, np.full(len(labels), None)) | known
-        groups[block] = found.assign(more, labels[block], sensitive=part(columns, block))
+        own = Sample(more, labels[block], {name: column[block] for name, column in known.items()})
+        groups[block] = found.assign(more, own.labels, sensitive=own.groups_like(held_out))
     weights = group_weights(groups, labels) if found.source == "labels" else _spread(found, groups, rows, labels)
-    sensitive = dict.fromkeys(known, np.full(len(validation), None)) | validation_known or None
+    sensitive = held_out.groups_like(train)
     shortcut = Shortcut(
         found.source,
         groups,

@@ -10,7 +10,7 @@ import torch
 from fairattn.data.splits.parts import Split
 from fairattn.groups.named.attributes import Named, checked_for
 from fairattn.groups.named.identity_check import Harmless, identity_check
-from fairattn.groups.named.mentions import Texts, are_english, harmless_class, mentioned
+from fairattn.groups.named.mentions import Texts, are_english, beside_none, flagged, harmless_class, mentioned
 from fairattn.models.classifier import Classifier
 from fairattn.training.stages import Stages
 
@@ -25,21 +25,28 @@ def identity_record(
     record |= {"identity_words": {}, "identity_check": None, "mentions": []}
     if not stages.is_text:
         return record
-    corpus, label = stages.texts("train"), harmless_class(stages.labels().numpy(), stages.positive)
-    lists = checked_for(stages.protected, are_english(corpus))
+    corpus, label = stages.texts("train"), harmless_class(*flagged(stages.labels().numpy(), stages.positive))
+    lists = checked_for(list(stages.protected), are_english(corpus))
     rounds, checked = count(1), {name: models[name] for name in ("plain", shipped)}
+
+    def classes(labels: np.ndarray) -> np.ndarray:
+        return flagged(labels, None)[0]
 
     def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
         stages.add_texts(checked.values(), name := f"identity words {next(rounds)}", texts)
         with stages.charging(STAGE):
-            return {role: stages.logits(model, name).numpy() for role, model in checked.items()}
+            found = {role: stages.logits(model, name).numpy() for role, model in checked.items()}
+        return {role: beside_none(own) for role, own in found.items()} if stages.is_multi_label else found
 
-    rows = stages.texts("validation", torch.nonzero(stages.labels("validation") == label)[:, 0])
-    harmless = Harmless(rows, label, stages.classes[label])
+    rows = stages.texts(
+        "validation", torch.from_numpy(np.flatnonzero(classes(stages.labels("validation").numpy()) == label))
+    )
+    harmless = Harmless(rows, label, "none" if stages.is_multi_label else stages.classes[label])
     record |= identity_check(logits, shipped, harmless, corpus, lists, stages.session.config.seed)
     named_for = {*record["protected"], *(entry["attribute"] for entry in record["identity_words"].values())}
     texts = map(test.inputs.get, range(len(test)))
-    return record | {"mentions": errors_by_mention(lists, named_for, texts, test.labels, label, predictions)}
+    predictions = {name: classes(own) for name, own in predictions.items()}
+    return record | {"mentions": errors_by_mention(lists, named_for, texts, classes(test.labels), label, predictions)}
 
 
 def errors_by_mention(

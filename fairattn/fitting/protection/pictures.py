@@ -53,8 +53,12 @@ def nearest_parts(
     return found
 
 
+def column_title(named: Named) -> str:
+    return f"{named.name} (model-labelled)"
+
+
 def as_columns(guesses: dict[Named, np.ndarray]) -> dict[str, np.ndarray]:
-    return {f"{named.name} (model-labelled)": np.array([*named.parts, None])[own] for named, own in guesses.items()}
+    return {column_title(named): np.array([*named.parts, None])[own] for named, own in guesses.items()}
 
 
 def _without_rare_parts(named: Named, places: np.ndarray, warn: Callable[[str], None]) -> np.ndarray:

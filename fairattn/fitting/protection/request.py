@@ -8,6 +8,7 @@ from fairattn.errors import FairattnError, listing
 from fairattn.fitting.protection.pictures import as_columns, guessed_parts
 from fairattn.fitting.protection.words import ProtectedWords, mentions_in_training
 from fairattn.groups.named.attributes import Named, parse
+from fairattn.groups.named.mentions import flagged
 from fairattn.groups.named.the_target import is_the_target
 from fairattn.training.stages import Stages
 
@@ -22,11 +23,10 @@ def protect(stages: Stages, given: Sequence[str], model_name: str) -> ProtectedW
         mentions_in_training(texts, attributes, stages.warn) if texts else guessed_parts(stages, attributes, model_name)
     )
     kept = without_the_target(found, labels, [stages.target or "", *stages.classes], stages.warn)
-    stages.protected = list(kept)
+    stages.protected = kept
     if texts:
-        return ProtectedWords(
-            kept, texts, labels, stages.positive, stages.texts("validation"), stages.session.config.seed
-        )
+        task = flagged(labels, stages.positive)
+        return ProtectedWords(kept, texts, *task, stages.texts("validation"), stages.session.config.seed)
     stages.details["guessed_by"], stages.guessed = model_name, as_columns(kept)
     return None
 
@@ -34,7 +34,9 @@ def protect(stages: Stages, given: Sequence[str], model_name: str) -> ProtectedW
 def without_the_target(
     found: dict[Named, np.ndarray], labels: np.ndarray, names: Sequence[str], warn: Callable[[str], None]
 ) -> dict[Named, np.ndarray]:
-    """`names` are the target's and its classes'."""
+    """`names` are the target's and its classes'. Several labels keep all, since each is looked at by itself."""
+    if labels.ndim == 2:
+        return found
     kept = {
         named: codes
         for named, codes in found.items()

@@ -97,3 +97,10 @@ class Goal:
                     f"{listing([name])}, and there are {found:,}. {fix}, or choose another --operating-point."
                 )
         return goal
+
+    def for_labels(self, labels: np.ndarray, names: Sequence[Any], rows: str, fix: str) -> Self:
+        """The same for several labels, each of which is known on some rows."""
+        for name, states in zip(names, labels.T, strict=True):
+            if (states >= 0).any():
+                self.for_rows(states[states >= 0], (f"not {name}", name), 1, rows, fix)
+        return replace(self, positive=1)

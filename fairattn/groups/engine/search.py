@@ -42,11 +42,11 @@ class Search:
         self._plain, self._labels, self._goal, self._least_accuracy = logits, labels, goal, least_accuracy
         self.corrections = Corrections(logits, inputs, labels, directions, goal)
         cues = [cue for cue in directions.cues if cue.source == "errors" or cue in self.corrections.taken_out]
-        self._partitions = [*(cue.groups for cue in cues), *directions.mentions] or [labels]
+        partitions = [*(cue.groups for cue in cues), *directions.mentions]
+        self._partitions = partitions or [labels]
         if self.corrections.strengths[CLEAR] > MOSTLY and not self.corrections.is_named:
             # The clusters may be close to the task itself. A threshold for their few odd rows would cost all others.
-            cues = [cue for cue in cues if cue.source == "errors"]
-        partitions = [*(cue.groups for cue in cues), *directions.mentions]
+            partitions = [*(cue.groups for cue in cues if cue.source == "errors"), *directions.mentions]
         self._rates = [GroupRates(groups, labels) for groups in partitions] * (goal.objective == "worst-group")
         self._must_gain = goal.point == "balanced" and directions.insertions is None  # blindness is its own gain
 

@@ -9,16 +9,18 @@ import numpy as np
 
 Texts = tuple[str, ...]
 PASSAGE_WORDS = (3, 10)  # a word weighs most in a short text, and a short text costs least
-_ENGLISH = re.compile("the|and|is|to|of|you|that|it|was|with|this|are|not|my|have|be")
-_LEAST_ENGLISH = 0.05  # of the words; English texts have three times that
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, Japanese and Chinese
+ENGLISH_WORDS = frozenset(
+    ["the", "and", "is", "to", "of", "you", "that", "it", "was", "with", "this", "are", "not", "my", "have", "be"]
+)
+LEAST_ENGLISH = 0.05  # of the words; English texts have three times that
+UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, Japanese and Chinese
 
 
 def are_english(rows: Sequence[Texts]) -> bool:
     words = [
         word for texts in rows[:: len(rows) // 1000 + 1] for word in re.findall(r"\w+", " ".join(texts).casefold())
     ]
-    return sum(bool(_ENGLISH.fullmatch(word)) for word in words) > _LEAST_ENGLISH * len(words)
+    return sum(word in ENGLISH_WORDS for word in words) > LEAST_ENGLISH * len(words)
 
 
 def folded(text: str) -> str:
@@ -28,7 +30,7 @@ def folded(text: str) -> str:
 def _pattern(words: Iterable[str]) -> re.Pattern[str]:
     ordered = sorted(words, key=len, reverse=True)
     spaced, unspaced = (
-        "|".join(re.escape(word) for word in ordered if bool(_UNSPACED.search(word)) == kind) or "(?!)"
+        "|".join(re.escape(word) for word in ordered if bool(UNSPACED.search(word)) == kind) or "(?!)"
         for kind in (False, True)
     )
     return re.compile(rf"(?<!\w)(?:{spaced})(?!\w)|{unspaced}", re.IGNORECASE)
@@ -42,6 +44,16 @@ def mentioned(rows: Iterable[Texts], words: Iterable[str]) -> list[set[str]]:
 
 def holding(rows: Iterable[Texts], words: Iterable[str]) -> np.ndarray:
     return np.array(list(map(bool, mentioned(rows, words))), bool)
+
+
+def flagged(labels: np.ndarray, positive: int | None) -> tuple[np.ndarray, int | None]:
+    """Classes, and the positive one. Of several labels, a row that has none is harmless."""
+    return (labels, positive) if labels.ndim == 1 else ((labels == 1).any(1).astype(int), 1)
+
+
+def beside_none(logits: np.ndarray) -> np.ndarray:
+    """Several labels' logits, after one for having none of them."""
+    return np.c_[np.zeros(len(logits)), logits]
 
 
 def harmless_class(labels: np.ndarray, positive: int | None) -> int:
@@ -65,7 +77,7 @@ class Passages:
         clean = [(*first, rest) for *first, text in drawn if (rest := pattern.sub("", text)).strip()]
         self._parts = []
         for *first, text in clean[:count]:
-            space = "" if _UNSPACED.search(text) else " "
+            space = "" if UNSPACED.search(text) else " "
             length = random.integers(*PASSAGE_WORDS, endpoint=True)
             pieces = (text.split() if space else list(text))[: None if first else length]
             gap = random.integers(len(pieces) + 1)

@@ -10,7 +10,7 @@ import tokenizers
 from fairattn.errors import FairattnError, first_line
 from fairattn.extras import require
 from fairattn.files import check_format, read_json
-from fairattn.models.batching import in_batches
+from fairattn.models.batching import as_probabilities, logits_of
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
 
 FORMAT = 1
@@ -26,23 +26,28 @@ class _Tokenizer:
 
     pad_token_type_id = 0
 
-    def __init__(self, folder: Path, max_length: int) -> None:
+    def __init__(self, folder: Path) -> None:
         settings = read_json(folder / "tokenizer_config.json")
         self._rules = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._rules.no_padding()
-        last_used = (self._rules.truncation or {}).get("direction", "right")
-        self._rules.enable_truncation(max_length, direction=settings.get("truncation_side", last_used))
+        self._side = settings.get("truncation_side", (self._rules.truncation or {}).get("direction", "right"))
         self._rules.encode_special_tokens = settings.get("split_special_tokens", False)
         self.pad_token_id = self._rules.token_to_id(settings["pad_token"])
 
-    def __call__(self, *parts: list[str], **fixed_at_export: Any) -> dict[str, list[list[int]]]:
+    def __call__(self, *parts: list[str], truncation: bool, **options: Any) -> dict[str, list[Any]]:
+        if not truncation:
+            self._rules.no_truncation()
+            return {
+                "offset_mapping": [row.offsets for row in self._rules.encode_batch(parts[0], add_special_tokens=False)]
+            }
+        self._rules.enable_truncation(options["max_length"], direction=self._side)
         rows = self._rules.encode_batch(parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)))
         return {"input_ids": [row.ids for row in rows], "token_type_ids": [row.type_ids for row in rows]}
 
 
 def _preprocessing(folder: Path, stored: dict[str, Any]) -> ImagePreprocessing | TextPreprocessing:
     if stored["kind"] == "text":
-        return TextPreprocessing.described(_Tokenizer(folder, stored["max_length"]), stored)
+        return TextPreprocessing.described(_Tokenizer(folder), stored)
     if stored["kind"] == "image":
         return ImagePreprocessing.described(stored)
     from fairattn.models import own_pictures  # which needs the model's own library
@@ -65,15 +70,14 @@ class ExportedPredictor:
             raise
         except Exception as error:  # tokenizers and onnxruntime have no narrower class
             raise FairattnError(f"Cannot open the export in {folder}: {first_line(error)}. Export it again.") from error
-        self.path = folder
+        self.path, self.is_multi_label = folder, interface.get("is_multi_label", False)
 
     def _run(self, items: Sequence[Any]) -> np.ndarray:
         inputs = self.preprocessing.arrays(items)
         (logits,) = self._session.run(None, {part.name: inputs[part.name] for part in self._session.get_inputs()})
         if not np.isfinite(logits).all():
             raise FairattnError(f"The model in {self.path} gives NaN. Export it again.")
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        return odds / odds.sum(1, keepdims=True)
+        return logits
 
     def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
-        return in_batches(self._run, items, self.preprocessing)
+        return (as_probabilities(row, self.is_multi_label) for row in logits_of(self._run, items, self.preprocessing))

@@ -43,6 +43,7 @@ class Usage:
     classes: Sequence[str]
     preprocessing: Preprocessing
     positive: str | None = None
+    is_multi_label: bool = False
 
 
 def save(model: nn.Module, path: str | PathLike[str]) -> None:
@@ -75,6 +76,7 @@ def new_description(model: Any, usage: Usage | None) -> dict[str, Any]:
         "timm": None,
         "classes": usage and list(usage.classes),
         "positive": usage and usage.positive,
+        "is_multi_label": bool(usage and usage.is_multi_label),
         "preprocessing": usage and usage.preprocessing.describe(),
     }
 
@@ -255,4 +257,6 @@ def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None
         if not is_transformers_model(model):  # timm.data.resolve_model_data_config reads this
             known = getattr(model, "pretrained_cfg", {}) | timm_arguments.data_config(stored)
             model.pretrained_cfg = model.default_cfg = known | {"label_names": classes}
-    model.fairattn_usage = Usage(classes, preprocessing, description.get("positive"))
+    model.fairattn_usage = Usage(
+        classes, preprocessing, description.get("positive"), description.get("is_multi_label", False)
+    )

@@ -1,7 +1,7 @@
 """An untrained classifier with the feeds that suit it, and running any copy of it over a split."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -12,14 +12,17 @@ from fairattn.console import progress
 from fairattn.data.splits.parts import Split
 from fairattn.devices import Halving
 from fairattn.errors import FairattnError
+from fairattn.groups.windows import Windows, places_of
 from fairattn.models.classifier import Classifier
 from fairattn.models.embedding import embedding, reads_text
-from fairattn.models.preprocessing import ModelInputs, Preprocessing
+from fairattn.models.preprocessing import ModelInputs, Preprocessing, TextPreprocessing
 from fairattn.training.batches import inference_batches
 from fairattn.training.encoding.choosing_precision import chosen_arithmetic
 from fairattn.training.encoding.feed import Feed
 from fairattn.training.encoding.precision import Arithmetic, Precision
 from fairattn.training.session import Session
+
+RARELY_LONG = 0.02  # so few long texts teach nothing of how to pool, and before the test they are cut
 
 
 class Backbone:
@@ -42,7 +45,8 @@ class Backbone:
 
     def connect(self, name: str, split: Split, *, augment: bool = False, is_shared: bool = True) -> None:
         """Make a split's feed. Filling its cache is charged apart, so call this outside any stage."""
-        feed = self.feeds[name] = Feed(split.inputs, self.preprocessing, augment=augment)
+        may_cut = RARELY_LONG if name in ("train", "validation") else 0
+        feed = self.feeds[name] = Feed(split.inputs, self.preprocessing, augment=augment, may_cut=may_cut)
         if self.template.frozen_layers is not None and self.session.config.cache:
             fingerprint = self.fingerprint + self.template.frozen_description() + split.inputs_fingerprint
             if name == "train" and not feed.reason_not_to_cache:
@@ -60,7 +64,7 @@ class Backbone:
     def map(
         self, name: str, function: Callable[[ModelInputs], Tensor], work: str, rows: np.ndarray | None = None
     ) -> Tensor:
-        """`function`'s result for each row, in order, on every process. Each row is run once, by one process.
+        """`function`'s result for each of the feed's rows, in order, on every process. One process runs each.
 
         `work` names the function, so that its operations are counted only once for each shape.
         """
@@ -92,19 +96,36 @@ class Backbone:
             )
         return result.cpu()
 
+    def _by_window(
+        self, name: str, function: Callable[[ModelInputs], Tensor], work: str, rows: np.ndarray | None
+    ) -> Windows:
+        """For these rows of the split."""
+        if (counts := self.feeds[name].counts) is None:
+            return Windows.single(self.map(name, function, work, rows).numpy())
+        assert isinstance(self.preprocessing, TextPreprocessing)
+        assert self.preprocessing.pooling
+        rows = np.arange(len(counts)) if rows is None else rows
+        values = self.map(name, function, work, places_of(counts, rows)).numpy()
+        return Windows(values, counts[rows], self.preprocessing.pooling)
+
     def logits(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
         model.eval()
-        return self.map(name, lambda inputs: model(inputs).logits, "model", rows)
+        return torch.from_numpy(self._by_window(name, lambda inputs: model(inputs).logits, "model", rows).as_logits())
+
+    def windows(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Windows:
+        """What the model's last layer reads."""
+        model.eval()
+        return self._by_window(name, lambda inputs: model(inputs).features, "model", rows)
 
     def features(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
-        model.eval()
-        return self.map(name, lambda inputs: model(inputs).features, "model", rows)
+        """The same for each row. That of a long text is the mean of its windows."""
+        return torch.from_numpy(self.windows(model, name, rows).mean())
 
     def embeddings(self, name: str, rows: np.ndarray | None = None) -> Tensor:
         """The untrained encoder's last layer, as `embed` pools it."""
         if self.template.anatomy is None and not reads_text(self.template.model):
             return self.features(self.template, name, rows)
-        return self.map(name, lambda inputs: embedding(self.template, inputs), "embedding", rows)
+        return torch.from_numpy(self._by_window(name, partial(embedding, self.template), "embedding", rows).mean())
 
     def summaries(self, name: str, rows: np.ndarray | None = None) -> Tensor:
         """The first token beside the mean of the others, after the frozen layers or else the whole encoder."""

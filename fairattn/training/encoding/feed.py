@@ -4,15 +4,17 @@ import hashlib
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from fairattn.console import note
 from fairattn.data.images import DECODING
-from fairattn.data.inputs import Inputs
+from fairattn.data.inputs import Inputs, Texts
 from fairattn.devices import Halving, moved, pinned
 from fairattn.models.classifier import Classifier
+from fairattn.models.long_texts import lengths_and_one, windows_of
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, Preprocessing, TextPreprocessing
 from fairattn.prefetch import prefetched, workers_for
 from fairattn.training.batches import inference_batches
@@ -30,17 +32,49 @@ def shape_key(inputs: ModelInputs) -> str:
 
 
 class Feed:
-    def __init__(self, inputs: Inputs, preprocessing: Preprocessing, *, augment: bool = False) -> None:
+    """Where long texts are read whole, its rows are their windows."""
+
+    def __init__(
+        self, inputs: Inputs, preprocessing: Preprocessing, *, augment: bool = False, may_cut: float = 0
+    ) -> None:
+        """Long texts are cut if they are no more than the share `may_cut`."""
         self.inputs, self.preprocessing, self.augment = inputs, preprocessing, augment
         self.cached: cache.CachedTokens | None = None
         self.lengths: np.ndarray | None = None
         self._reader = ThreadPoolExecutor(1)  # its thread starts with its first task, and ends with the feed
         self._expected: dict[tuple[bytes, int | None], Future[ModelInputs]] = {}
+        self.counts: np.ndarray | None = None  # of windows, for each row of the split
+        self.telling: np.ndarray | None = None  # for each row of the split, the window to train on
+        self.cut_share = 0.0
         if isinstance(preprocessing, TextPreprocessing):
-            blocks = inference_batches(np.arange(len(inputs)), 4096)
-            self.lengths = np.concatenate(
-                [preprocessing.lengths([inputs.get(int(r)) for r in rows]) for rows in blocks]
-            )
+            self._measure(preprocessing, may_cut)
+
+    def _measure(self, steps: TextPreprocessing, may_cut: float) -> None:
+        texts, counts = self.inputs, []
+
+        def windows() -> Iterator[tuple[str, ...]]:
+            for own in windows_of(steps, map(texts.get, range(len(texts)))):
+                counts.append(len(own))
+                yield from own
+
+        lengths = lengths_and_one(steps, map(texts.get, range(len(texts))))
+        self.cut_share = float((lengths > steps.max_length).mean())
+        if steps.pooling and self.cut_share > may_cut:
+            self.inputs, self.counts, self.cut_share = Texts(windows(), 1), np.array(counts), 0.0
+            lengths = lengths_and_one(steps, map(self.inputs.get, range(len(self))))
+        self.lengths = lengths.clip(max=steps.max_length)
+
+    def to_train_on(self, rows: np.ndarray, seed: int = 0) -> np.ndarray:
+        """One window of each of these rows of the split: its telling one, or else any."""
+        if self.counts is None:
+            return rows
+        if self.telling is not None:
+            return self.telling[rows]
+        return self._ends[rows] - 1 - (seed + rows) % self.counts[rows]
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return np.cumsum(np.asarray(self.counts))
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -97,6 +131,7 @@ class Feed:
             self.preprocessing.fingerprint(),
             arithmetic.key,
             *[DECODING] * (self.inputs.kind == "image"),
+            *([] if self.counts is None else [hashlib.sha256(self.inputs.digests().tobytes()).hexdigest()]),
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 

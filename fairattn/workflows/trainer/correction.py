@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate.utils import broadcast_object_list
-from scipy.special import softmax
 
 from fairattn.data.inputs import Items
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.fitting.shipping import judged
-from fairattn.groups.engine.directions import Directions, main_factors
+from fairattn.groups.correction import Layers, Sample, directions_in, layers_by_label, layers_for, mixed
+from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
-from fairattn.groups.engine.head import Record, fairer_head, matched_head
-from fairattn.groups.inference import cues_of, infer_quietly
+from fairattn.groups.engine.head import Record
 from fairattn.groups.linear import Linear, without_bias
+from fairattn.groups.windows import Windows
+from fairattn.models.batching import as_probabilities
+from fairattn.runs.predictions import decided
 from fairattn.workflows.trainer import held_out
 from fairattn.workflows.trainer.protection import Protection
 from fairattn.workflows.trainer.reading import Reader
@@ -52,7 +54,10 @@ class Correction:
         self._tuning = held_out.new_rows(rows, "the held-out set", seen, "train_dataset")
         held_out.check_enough(self._tuning.labels)
         fix, positive = "Pass a larger eval_dataset", 1 if count == 2 else None
-        self._goal = goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
+        if reader.is_multi_label:
+            self._goal = goal.for_labels(self._tuning.labels, self._classes, "held-out rows", fix)
+        else:
+            self._goal = goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
         self._test, self._protection = None, Protection(trainer, reader, positive)
         if test is not None:
             others = np.append(seen, rows.digests), "train_dataset or eval_dataset"
@@ -85,18 +90,16 @@ class Correction:
         train, tuning = (reader.read(reader.head_inputs, rows) for rows in (self._sample[places], self._tuning))
         words = self._protection.read_words()
 
-        def search() -> tuple[dict[str, Linear], Record]:
+        def search() -> tuple[Layers, list[Record]]:
             known, features = np.vstack([train, tuning]), np.vstack([self._pretrained[0][places], self._pretrained[1]])
-            return self._layers(
-                trained, tuning, self._protection.added_to(self._directions().read_from(known, features), words, known)
-            )
+            return self._layers(trained, Windows.single(tuning), known, features, words)
 
-        layers, engine = self._once(search)
+        layers, engines = self._once(search)
         record: dict[str, Any] = {
             "protected": [named.name for named in self._protection.attributes],
-            "engine": asdict(engine),
+            "engine": list(map(asdict, engines)) if reader.is_multi_label else asdict(engines[0]),
         }
-        record |= {"rows": {"tuning": len(self._tuning), "test": len(self._test or ())}} | self._judged(layers, engine)
+        record |= {"rows": {"tuning": len(self._tuning), "test": len(self._test or ())}} | self._judged(layers, engines)
         record |= self._protection.check(layers, record["shipped"], self._tuning, self._classes)
         self._install(layers[record["shipped"]])
         return record
@@ -114,47 +117,57 @@ class Correction:
             raise FairattnError(problem)
         return found
 
-    def _directions(self) -> Directions:
-        (sample, tuning), labels, guessed = self._pretrained, self._sample.labels, self._protection.guessed
-        groups = infer_quietly(sample, labels, guessed or None, self._trainer.args.seed)
-        for message in groups.warnings:
-            warn(message)
-        # A class that the sample lacks has no shortcut of its own.
-        known = np.where(np.isin(self._tuning.labels, labels), self._tuning.labels, labels[0])
-        return Directions(main_factors(sample, labels), cues_of(groups, tuning, known))
-
-    def _layers(self, trained: Linear, inputs: np.ndarray, directions: Directions) -> tuple[dict[str, Linear], Record]:
-        head, labels = self._reader.head, self._tuning.labels
+    def _layers(
+        self, trained: Linear, inputs: Windows, known: np.ndarray, features: np.ndarray, words: list[np.ndarray]
+    ) -> tuple[Layers, list[Record]]:
+        """`known` are the layer's inputs on the rows that have the pretrained `features`."""
+        head, labels, protection = self._reader.head, self._tuning.labels, self._protection
+        sample = Sample(self._pretrained[0], self._sample.labels, guessed=protection.guessed)
+        tuning, seed = Sample(self._pretrained[1], labels), self._trainer.args.seed
 
         def as_stored(layer: Linear) -> Linear:
-            layer = layer if head.bias is not None else without_bias(layer, inputs)
+            layer = layer if head.bias is not None else without_bias(layer, inputs.values)
             return Linear(
                 *(torch.tensor(part).to(head.weight.dtype).float().numpy() for part in (layer.weight, layer.bias))
             )
 
-        candidate, record = fairer_head(trained, inputs, labels, directions, self._goal, as_stored=as_stored)
-        matched = trained
-        if not record.unchanged:
-            matched = as_stored(matched_head(trained, inputs, labels, candidate(inputs).argmax(1), self._goal))
-        return {"candidate": candidate, "matched": matched, "plain": trained}, record
+        def of_label(label: int) -> Directions:
+            found = directions_in(protection.labels.sample_of(sample, label), tuning.of_label(label), seed)[0]
+            return protection.added_to(found.read_from(known, features), words, known, label)
 
-    def _judged(self, layers: dict[str, Linear], engine: Record) -> dict[str, Any]:
+        if self._reader.is_multi_label:
+            return layers_by_label(trained, inputs, labels, of_label, self._goal, as_stored)
+        found, groups = directions_in(sample, tuning, seed)
+        for message in groups.warnings if groups else ():
+            warn(message)
+        directions = protection.added_to(found.read_from(known, features), words, known)
+        layers, record = layers_for(trained, inputs, labels, directions, self._goal, as_stored)
+        return layers, [record]
+
+    def _judged(self, layers: Layers, engines: list[Record]) -> dict[str, Any]:
+        """It adds the layer that ships, where that is none of the three."""
         if (test := self._test) is None:
-            done = engine.unchanged or f"The last layer was corrected on {len(self._tuning):,} held-out rows."
+            unchanged = engines[0].unchanged if all(engine.unchanged for engine in engines) else None
+            done = unchanged or f"The last layer was corrected on {len(self._tuning):,} held-out rows."
             step = "Pass test_dataset, and name its column of groups with `sensitive`."
             verdict = unverified(f"{done} There are no test rows, so fairness was not measured.", step)
-            return {"verdict": verdict, "shipped": "plain" if engine.unchanged else "candidate"}
-        inputs = self._reader.read(self._reader.head_inputs, test)
-        probabilities = {name: softmax(layer(inputs).astype(float), 1) for name, layer in layers.items()}
+            return {"verdict": verdict, "shipped": "plain" if unchanged else "candidate"}
+        inputs, is_multi_label = self._reader.read(self._reader.head_inputs, test), self._reader.is_multi_label
+
+        def probabilities() -> dict[str, np.ndarray]:
+            return {
+                name: as_probabilities(layer(inputs).astype(float), is_multi_label) for name, layer in layers.items()
+            }
+
         copies, units = np.unique(test.digests, return_inverse=True)
         rows = Split(
             Items([], "tensor"), test.places, test.labels, self._groups, units if len(copies) < len(test) else None
         )
-        record = judged(rows, self._classes, probabilities, self._goal, engine, NAMES)
-        if record["verdict"]["outcome"] == "worse":  # the rest asks for group labels, which training never reads here
-            record["verdict"]["next_step"] = record["verdict"]["next_step"].partition(" Group labels")[0]
-        mentions = self._protection.mentions(test, {name: found.argmax(1) for name, found in probabilities.items()})
-        return record | {"test": record[record["shipped"]], "mentions": mentions}
+        record = judged(rows, self._classes, probabilities(), self._goal, engines, NAMES, offers_labels=False)
+        if record["shipped"] not in layers:
+            layers[record["shipped"]] = mixed(layers, [entry["shipped"] for entry in record["labels"].values()])
+        predictions = {name: decided(found, is_multi_label) for name, found in probabilities().items()}
+        return record | {"mentions": self._protection.mentions(test, predictions)}
 
     @torch.no_grad()
     def _install(self, layer: Linear) -> None:

@@ -14,8 +14,9 @@ from fairattn.fitting.protection.pictures import MODEL
 from fairattn.groups.engine.goal import Goal
 from fairattn.models.classifier import Patch, patched
 from fairattn.reports.identity import identity_parts
+from fairattn.reports.labels import labels_table
 from fairattn.reports.tables import Table
-from fairattn.reports.verdict import column_titles, verdict_line
+from fairattn.reports.verdict import SHIPPED_BY_LABEL, column_titles, verdict_line
 from fairattn.wording import called_from
 from fairattn.workflows.trainer import held_out
 from fairattn.workflows.trainer.correction import NAMES, Correction, unverified
@@ -27,8 +28,10 @@ def _names(given: str | Sequence[str] | None) -> list[str]:
 
 def _summary(record: dict[str, Any]) -> list[Table | str]:
     names = column_titles(NAMES)
+    names.setdefault(record["shipped"], SHIPPED_BY_LABEL)
     words = identity_parts({"mentions": []} | record, names) if "identity_check" in record else []
-    return [verdict_line(record["verdict"]), f"Next: {record['verdict']['next_step']}", *words]
+    labels = [labels_table(record)] if "labels" in record else []
+    return [verdict_line(record["verdict"]), f"Next: {record['verdict']['next_step']}", *labels, *words]
 
 
 class FairTrainer(Trainer):

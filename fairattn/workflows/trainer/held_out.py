@@ -1,6 +1,6 @@
 """Which of a Trainer's rows train, tune the engine and judge it. No row does two of these."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,8 @@ def new_rows(examples: Examples, name: str, seen: np.ndarray, others: str) -> Ex
 
 
 def check_enough(labels: np.ndarray) -> None:
-    if (np.bincount(labels) >= FEWEST_OF_A_CLASS).sum() < 2:
+    columns = labels.T if labels.ndim == 2 else [labels]
+    if all((np.bincount(own[own >= 0]) >= FEWEST_OF_A_CLASS).sum() < 2 for own in columns):
         raise FairattnError(
             f"The {len(labels):,} held-out rows are too few to tune the last layer: two classes need "
             f"{FEWEST_OF_A_CLASS} each, and some hundreds are better. Pass a larger eval_dataset."
@@ -88,9 +89,6 @@ class _Hiding(Dataset[Any]):
 
     def __len__(self) -> int:
         return len(self._dataset)
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, place: int) -> Any:
         row = self._dataset[place]

@@ -1,6 +1,7 @@
 """`protect` for a Trainer, whose rows are tokens or pixels already."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from torch import Tensor
 from fairattn.errors import FairattnError, warn
 from fairattn.fitting.protection import pictures
 from fairattn.fitting.protection.identity import errors_by_mention
+from fairattn.fitting.protection.labels import ProtectedLabels
 from fairattn.fitting.protection.request import without_the_target
 from fairattn.fitting.protection.words import ProtectedWords, mentions_in_training
 from fairattn.groups.engine.directions import Directions
 from fairattn.groups.linear import Linear
 from fairattn.groups.named.attributes import Named, parse
 from fairattn.groups.named.identity_check import Harmless, identity_check
-from fairattn.groups.named.mentions import Texts, harmless_class
+from fairattn.groups.named.mentions import Texts, beside_none, flagged, harmless_class
 from fairattn.models.image_text import ImageTextModel
 from fairattn.workflows.trainer.reading import Examples, Reader
 
@@ -27,6 +29,7 @@ class Protection:
         self._tokenizer: Any = trainer.processing_class or getattr(trainer.data_collator, "tokenizer", None)
         self.attributes: list[Named] = []
         self.guessed: dict[str, np.ndarray] = {}  # of the sample of training rows
+        self.labels = ProtectedLabels()
         self._words: ProtectedWords | None = None
 
     def prepare(
@@ -41,17 +44,26 @@ class Protection:
         if is_text:
             self._corpus = texts = self._texts(train)
             kept = without_the_target(mentions_in_training(texts, attributes, warn), train.labels, classes, warn)
-            self._words = ProtectedWords(kept, texts, train.labels, self._positive, self._texts(tuning), seed)
+            self._held_out = self._texts(tuning)
+            self._words = ProtectedWords(kept, texts, *self._classes_of(train.labels), self._held_out, seed)
         else:
             model, rows = (
                 ImageTextModel(model_name, self._trainer.args.device),
                 np.argsort(train.digests)[: pictures.ROWS],
             )
-            described, parts = pictures.descriptions(model, attributes), np.array_split(rows, len(rows) // 8 + 1)
+            described, parts = (
+                pictures.descriptions(model, attributes),
+                np.array_split(rows, len(rows) // pictures.BATCH_SIZE + 1),
+            )
             seen = np.vstack([model.of_pictures(list(map(_picture, self._reader.contents(train[p])))) for p in parts])
             found = pictures.nearest_parts(seen, described, rows, len(train), warn)
             self.guessed = pictures.as_columns(kept := without_the_target(found, train.labels, classes, warn))
         self.attributes = list(kept)
+        if self._reader.is_multi_label:
+            self.labels = ProtectedLabels.of(kept, train.labels, classes, warn)
+
+    def _classes_of(self, labels: np.ndarray) -> tuple[np.ndarray, int | None]:
+        return flagged(labels, self._positive)
 
     def _texts(self, examples: Examples) -> list[Texts]:
         return [(self._tokenizer.decode(row, skip_special_tokens=True),) for row in self._reader.contents(examples)]
@@ -77,20 +89,32 @@ class Protection:
 
         def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
             inputs = self._read(texts)
-            return {name: layers[name](inputs) for name in ("plain", shipped)}
+            found = {name: layers[name](inputs) for name in ("plain", shipped)}
+            return {name: beside_none(own) for name, own in found.items()} if self._reader.is_multi_label else found
 
-        label = harmless_class(self._train.labels, self._positive)
-        harmless = Harmless(self._texts(tuning[tuning.labels == label]), label, classes[label])
+        label = harmless_class(*self._classes_of(self._train.labels))
+        rows = list(compress(self._held_out, self._classes_of(tuning.labels)[0] == label))
+        harmless = Harmless(rows, label, "none" if self._reader.is_multi_label else classes[label])
         return identity_check(logits, shipped, harmless, self._corpus, self.attributes)
 
-    def added_to(self, directions: Directions, words: list[np.ndarray], rows: np.ndarray) -> Directions:
-        return self._words.added_to(directions, words[0], words[1], rows) if self._words else directions
+    def added_to(
+        self, directions: Directions, words: list[np.ndarray], rows: np.ndarray, label: int | None = None
+    ) -> Directions:
+        if self._words is None or not self.labels.is_blind(label):
+            return directions
+        kept = words[1] if label is None else words[1][self._train.labels[self._words.kept, label] == 1]
+        return self._words.added_to(directions, words[0], kept, rows)
 
     def mentions(self, test: Examples, predictions: dict[str, np.ndarray]) -> list[dict[str, Any]]:
         if self._words is None:
             return []
-        harmless, names = harmless_class(self._train.labels, self._positive), {named.name for named in self.attributes}
-        return errors_by_mention(self.attributes, names, self._texts(test), test.labels, harmless, predictions)
+        harmless, names = (
+            harmless_class(*self._classes_of(self._train.labels)),
+            {named.name for named in self.attributes},
+        )
+        labels, *answers = (self._classes_of(own)[0] for own in (test.labels, *predictions.values()))
+        found = dict(zip(predictions, answers, strict=True))
+        return errors_by_mention(self.attributes, names, self._texts(test), labels, harmless, found)
 
 
 def _picture(pixels: Tensor) -> Image.Image:

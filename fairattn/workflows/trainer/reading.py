@@ -14,9 +14,11 @@ from accelerate.utils import gather_object, send_to_device
 from torch import Tensor, nn
 
 from fairattn.attention.anatomy import is_peft_model, is_transformers_model, without_peft
+from fairattn.attention.debiaser import debiasers
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier, linear_inputs
 from fairattn.models.embedding import embedding
+from fairattn.models.pretrained import MULTI_LABEL
 
 Batch = dict[str, Any]
 LABELS = ("labels", "label", "label_ids")
@@ -47,7 +49,7 @@ class Reader:
         self._size = trainer.args.per_device_eval_batch_size
         self._arguments = set(inspect.signature(without_peft(trainer.model).forward).parameters)
         self._label_names = [*trainer.label_names, *LABELS]
-        self.head_name = ""
+        self.head_name, self.is_multi_label = "", False
 
     @property
     def head(self) -> nn.Linear:
@@ -70,10 +72,16 @@ class Reader:
         labels = next((batch[name] for name in self._label_names if name in batch), None)
         if labels is None:
             raise FairattnError("The rows have no labels. Name their column `labels`, or set args.label_names.")
+        kind = getattr(getattr(self._trainer.model, "config", None), "problem_type", None)
+        if labels.ndim == 2 and labels.shape[1] > 1 and kind in (None, MULTI_LABEL) and labels.is_floating_point():
+            states = labels.nan_to_num(-1).clamp_min(-1)  # a loss of one's own may leave such labels out
+            if ((states == -1) | (states == 0) | (states == 1)).all():
+                return states.long()
         if labels.is_floating_point() or labels.shape[1:] not in ((), (1,)):
             raise FairattnError(
-                f"FairTrainer needs one integer class for each row, and a batch's labels are {labels.dtype} of shape "
-                f"{tuple(labels.shape)}, as for regression, tokens or several labels. {_USE_TRAINER}."
+                "FairTrainer needs one integer class for each row, or a float of 0 or 1 for each of several labels. A "
+                f"batch's are {labels.dtype} of shape {tuple(labels.shape)}, as for regression or tokens. "
+                f"{_USE_TRAINER}."
             )
         return labels.flatten()
 
@@ -92,7 +100,8 @@ class Reader:
         found = Examples(
             dataset, places, np.array(labels), np.frombuffer(b"".join(digests), np.uint64), np.array(lengths)
         )
-        if self.head_name and len(wrong := found.labels[(found.labels < 0) | (found.labels >= self.head.out_features)]):
+        is_class = (found.labels >= 0) & (found.labels < self.head.out_features)
+        if found.labels.ndim == 1 and len(wrong := found.labels[~is_class]):
             raise FairattnError(
                 f"A row has the label {wrong[0]}, and the model has the classes 0 to {self.head.out_features - 1}. "
                 "Leave out the rows that have no label."
@@ -146,7 +155,7 @@ class Reader:
         model = self._trainer.model
         with self.undisturbed():
             batch = self._on_device(self._batch(dataset, np.arange(min(4, len(dataset)))))
-            self.labels_of(batch)
+            self.is_multi_label = self.labels_of(batch).ndim == 2
             if (logits := self._logits(batch)).ndim != 2 or logits.shape[1] < 2:
                 raise FairattnError(
                     f"FairTrainer needs a logit for each of two or more classes, and the model gives the shape "
@@ -161,6 +170,11 @@ class Reader:
             raise FairattnError(
                 "FairTrainer cannot find a last layer: the logits must be the output of one nn.Linear. "
                 "Give the model such a head, with no LoRA on it, or use transformers.Trainer."
+            )
+        if self.is_multi_label and any(part.alignment for part in debiasers(model)):
+            raise FairattnError(
+                "Debiased attention aligns rows by their one class, and these have several labels. Pass "
+                "alignment_weight=0 to debias."
             )
         if is_peft_model(model) and not self.head.weight.requires_grad:
             raise FairattnError(

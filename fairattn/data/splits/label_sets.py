@@ -1,0 +1,143 @@
+"""Multi-label targets, from columns of 0 and 1 or from lists, as a column for each label."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairattn.console import note
+from fairattn.data.cells import as_floats
+from fairattn.data.config import DataConfig
+from fairattn.data.label_lists import BRACKETS, hashable, items_of, separator_of
+from fairattn.data.splits.labels import are_shares, class_named
+from fairattn.data.splits.parts import Part, Split, strata
+from fairattn.data.values import canonical, class_key, in_order, unify
+from fairattn.errors import FairattnError, listing, suggestion, warn
+
+MOST_LABELS = 1000
+_STATES = {"0": 0, "1": 1, None: -1}
+
+
+def with_label_sets(parts: Mapping[str, Part], config: DataConfig) -> tuple[dict[str, Part], tuple[str, ...]]:
+    """The parts, and the labels' names. Data with one class to a row come back as they are, without names."""
+    if (found := _read([part.labels for part in parts.values()], config)) is None:
+        return dict(parts), ()
+    sets, names = found
+    if idle := [key for key in ("classes", "positive") if getattr(config, key)]:
+        raise FairattnError(f"data.{idle[0]} is for one class to a row, and these data have several labels. Remove it.")
+    kinds = np.where((sets >= 0).any(1), strata(sets).astype(str).astype(object), np.array(None))
+    ends = np.cumsum([len(part) for part in parts.values()])[:-1]
+    pieces = zip(parts.items(), np.split(kinds, ends), np.split(sets, ends), strict=True)
+    return {name: replace(part, labels=kind, label_sets=own) for (name, part), kind, own in pieces}, names
+
+
+def _read(columns: list[np.ndarray], config: DataConfig) -> tuple[np.ndarray, tuple[str, ...]] | None:
+    if config.target is None:
+        if not config.labels:
+            return None
+        if len(set(map(class_key, config.labels))) < max(2, len(config.labels)):
+            raise FairattnError("Several labels need two or more different columns. Name each once, with --target.")
+        rows = [row or (None,) * len(config.labels) for column in columns for row in column]
+        cells = zip(config.labels, zip(*rows, strict=True), strict=True)
+        return np.column_stack([as_states(own, name, config.edges_of(name)) for name, own in cells]), config.labels
+    may_guess = config.rules > 3 and config.separator is None and not config.classes
+    if not (config.separator or config.labels or (may_guess and not config.edges_of(config.target))):
+        return None
+    parts = [list(map(hashable, column)) for column in columns]
+    separator = config.separator or separator_of(set().union(*parts), config.target)
+    if separator is None and not config.labels:
+        return None
+    sets, names = from_lists(parts, separator or BRACKETS)
+    form = "" if separator in (None, BRACKETS) else f", joined by {separator!r}"
+    escape = " (a guess; data.separator=false keeps each cell as one class)" * may_guess
+    note(f"The cells of {config.target!r} are lists of {len(names):,} labels{form}{escape}")
+    for name in config.labels:
+        if class_named(name, names) is None:
+            raise FairattnError(f"data.labels names {name!r}, which no list holds. {suggestion(name, names)}")
+    kept = list(dict.fromkeys(str(class_named(name, names)) for name in config.labels)) or names
+    if not 1 < len(kept) <= MOST_LABELS:
+        raise FairattnError(
+            f"{config.target!r} gives {len(kept):,} labels, and from 2 to {MOST_LABELS:,} can be learned. Check "
+            "data.separator, and list those to keep in data.labels."
+        )
+    return sets(kept), tuple(kept)
+
+
+def as_states(cells: Sequence[Any], name: str, edges: Sequence[float] = ()) -> np.ndarray:
+    """0, 1, and -1 for an empty cell."""
+    if len(edges) == 1:
+        numbers = as_floats(cells, name)
+        return np.where(np.isnan(numbers), -1, numbers >= edges[0]).astype(np.int8)
+    codes, values = pd.factorize(np.fromiter(map(_as_text, cells), object))
+    states = [*map(canonical, values), None]
+    if wrong := in_order(state for state in states if state is not None and state not in _STATES):
+        fix = "Write 1 where the label applies and 0 where it does not, and empty the cell where that is not known"
+        if are_shares([*wrong, "0", "1"]):
+            fix = f"Give the share from which it applies, as in data.bins.{name}=0.5"
+        raise FairattnError(f"Each of several labels must hold 0 and 1, and {name!r} has {listing(wrong, 4)}. {fix}.")
+    return np.array([_STATES[state] for state in states], np.int8)[codes]
+
+
+def _as_text(cell: Any) -> str | None:
+    return None if (text := hashable(cell)) is None else str(text)
+
+
+def from_lists(
+    parts: Sequence[Sequence[Any]], separator: str
+) -> tuple[Callable[[Sequence[str]], np.ndarray], list[str]]:
+    """A function from names to their columns, and all names. The `parts` hold `hashable` cells, end to end."""
+    cells = list(dict.fromkeys(cell for part in parts for cell in part))
+    lists = [items_of(cell, separator) for cell in cells]
+    flat = iter(unify([item for items in lists for item in items])[0])
+    lists = [[name for _ in items if (name := next(flat))] for items in lists]
+    filled = [items for cell, items in zip(cells, lists, strict=True) if cell is not None]
+    names = in_order(name for items in filled for name in items)
+    if names == ["0", "1"] and len(set(map(len, filled))) == 1:  # a place for each label
+        names = [str(place) for place in range(len(filled[0]))]
+        lists = [[name for name, state in zip(names, items, strict=False) if state == "1"] for items in lists]
+    place_of = {cell: place for place, cell in enumerate(cells)}
+    places = np.array([place_of[cell] for part in parts for cell in part], int)
+    # Lists in brackets have [] for none. Joined ones have the empty cell, unless a whole split has no other.
+    is_empty = places == place_of.get(None, -1)
+    is_unknown = is_empty & np.repeat([separator == BRACKETS or not any(part) for part in parts], list(map(len, parts)))
+    if empty := (is_empty & ~is_unknown).sum():
+        note(f"{empty:,} rows have an empty list, and count as having none of the labels.")
+
+    def columns(wanted: Sequence[str]) -> np.ndarray:
+        column_of, table = {name: n for n, name in enumerate(wanted)}, np.zeros((len(cells), len(wanted)), np.int8)
+        for row, items in zip(table, lists, strict=True):
+            row[[column_of[name] for name in items if name in column_of]] = 1
+        return np.where(is_unknown[:, None], np.int8(-1), table[places])
+
+    return columns, names
+
+
+def learnable(
+    splits: dict[str, Split], names: Sequence[str], config: DataConfig, dropped: Counter[str]
+) -> tuple[dict[str, Split], list[str]]:
+    """Without the labels that the training rows cannot teach. One that the user named is refused instead."""
+
+    def lacking(split: str, state: int) -> list[str]:
+        return [name for name, has in zip(names, (splits[split].labels == state).any(0), strict=True) if not has]
+
+    unlearned: list[str] = []
+    for state, kind in ((1, "positive"), (0, "negative")):
+        if found := lacking("train", state):
+            problem = f"The training split has no {kind} row of the label {listing(found, 6)}"
+            if config.labels or len(names) - len({*unlearned, *found}) < 2:
+                raise FairattnError(f"{problem}. Add such rows, or leave that label out of --target or data.labels.")
+            warn(f"{problem}, which is left out. Add such rows to learn it.")
+            unlearned += found
+    if unlearned:
+        dropped["labels that the training rows cannot teach"] = len(set(unlearned))
+    for split, loss in (("validation", "keeps its plain threshold"), ("test", "cannot be judged")):
+        if found := [name for name in lacking(split, 1) if name not in unlearned]:
+            warn(
+                f"The {split} split has no positive row of the label {listing(found, 6)}, which therefore {loss}. Add "
+                "such rows, or draw the splits anew with data.split=random."
+            )
+    kept = [place for place, name in enumerate(names) if name not in unlearned]
+    return {name: replace(own, labels=own.labels[:, kept]) for name, own in splits.items()}, [names[n] for n in kept]

@@ -1,0 +1,78 @@
+"""Long texts are read in windows. This is the way from the windows' values to the rows'."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+
+if TYPE_CHECKING:  # an export runs without scikit-learn
+    from fairattn.groups.linear import Linear
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """A row's logits are its windows' "mean", each label's "max", or those of its most "telling" window.
+
+    That is the one in which the class `against` is least likely, as in multiple-instance learning.
+    """
+
+    rule: Literal["mean", "max", "telling"]
+    against: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """A row of `values` for each window. The windows of one text follow each other."""
+
+    values: np.ndarray
+    counts: np.ndarray  # of windows, by row
+    pooling: Pooling = Pooling("mean")
+
+    @classmethod
+    def single(cls, values: np.ndarray) -> Self:
+        return cls(values, np.ones(len(values), int))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, rows: np.ndarray) -> "Windows":
+        return Windows(self.values[places_of(self.counts, rows)], self.counts[rows], self.pooling)
+
+    @property
+    def are_single(self) -> bool:
+        return len(self.values) == len(self.counts)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.counts) - self.counts
+
+    def mean(self) -> np.ndarray:
+        if self.are_single:
+            return self.values
+        return np.add.reduceat(self.values, self.starts) / self.counts[:, None].astype(self.values.dtype)
+
+    def most_telling(self, logits: np.ndarray) -> np.ndarray:
+        """The place of one window for each row, from all windows' logits."""
+        others = np.delete(logits, self.pooling.against, 1)
+        leads = np.logaddexp.reduce(others, 1) - logits[:, self.pooling.against]
+        return np.lexsort((-leads, np.repeat(np.arange(len(self)), self.counts)))[self.starts]
+
+    def as_logits(self) -> np.ndarray:
+        """The rows', where the values are logits."""
+        if self.are_single or self.pooling.rule == "mean":
+            return self.mean()
+        if self.pooling.rule == "max":
+            return np.maximum.reduceat(self.values, self.starts)
+        return self.values[self.most_telling(self.values)]
+
+    def under(self, head: "Linear") -> np.ndarray:
+        """The features from which `head` gives each row's logits. Of several labels, it is one's, with two classes."""
+        if self.are_single or self.pooling.rule == "mean":
+            return self.mean()
+        return self.values[self.most_telling(head(self.values))]
+
+
+def places_of(counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Of all the windows of these rows."""
+    own = counts[rows]
+    return np.repeat(np.cumsum(counts)[rows] - np.cumsum(own), own) + np.arange(own.sum())

@@ -1,0 +1,72 @@
+"""Cutting a text that is longer than a model reads into windows that it does read."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairattn.errors import FairattnError
+from fairattn.models.preprocessing import TextPreprocessing
+
+Texts = tuple[str, ...]
+MOST_CHARACTERS = 1_000_000  # some 170,000 words
+OVERLAP = 1 / 8  # of a window, so that a phrase on a border is whole in one of two
+_CHARACTERS_AT_ONCE, _ROWS_AT_ONCE = 200_000, 1024
+
+
+def check_length(texts: Texts, name: object = None) -> None:
+    if (length := sum(map(len, texts))) > MOST_CHARACTERS:
+        raise FairattnError(
+            f"{'A text' if name is None else f'The text {name}'} has {length:,} characters, and at most "
+            f"{MOST_CHARACTERS:,} are read. Divide it into several rows, or look for an open quote in its file."
+        )
+
+
+def in_blocks(rows: Iterable[Texts]) -> Iterator[list[Texts]]:
+    """For a tokenizer, whose memory grows with all that it is given at once."""
+    block, size = [], 0
+    for texts in rows:
+        block.append(texts)
+        size += sum(map(len, texts))
+        if size > _CHARACTERS_AT_ONCE or len(block) == _ROWS_AT_ONCE:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def lengths_and_one(steps: TextPreprocessing, rows: Iterable[Texts]) -> np.ndarray:
+    """Each row's tokens, counted to one more than the model reads."""
+    longer = replace(steps, max_length=steps.max_length + 1)
+    return np.array([length for block in in_blocks(rows) for length in longer.lengths(block)], int)
+
+
+def windows_of(steps: TextPreprocessing, rows: Iterable[Texts]) -> Iterator[list[Texts]]:
+    """For each row. One that fits is its own only window."""
+    if steps.pooling is None:
+        yield from ([texts] for texts in rows)
+        return
+    room = max(1, steps.max_length - len(steps.tokenized([("",)])["input_ids"][0]))
+    for block in in_blocks(rows):
+        for texts in block:
+            check_length(texts)
+        long = [text for (text,) in block if len(text.encode()) >= room]  # a token has a byte at least
+        spans = dict(zip(long, steps.spans(long), strict=True)) if long else {}
+        yield from (_windows(text, spans.get(text, ()), room) for (text,) in block)
+
+
+def _windows(text: str, spans: Sequence[tuple[int, int]], room: int) -> list[Texts]:
+    if len(spans) <= room:
+        return [(text,)]
+    overlap = int(OVERLAP * room)
+    size = room - overlap // 4  # a window's first word may have more tokens alone than it had within the text
+    count, windows = math.ceil((len(spans) - size) / (size - overlap)) + 1, list[Texts]()
+    for start in np.linspace(0, len(spans) - size, count).round().astype(int).tolist():
+        words = (
+            n
+            for n in range(start, start + overlap // 2)
+            if not n or text[spans[n - 1][1] : spans[n - 1][1] + 1].isspace()
+        )
+        windows.append((text[spans[next(words, start)][0] : spans[start + size - 1][1]].strip(),))
+    return windows

@@ -1,0 +1,140 @@
+"""Auditing a table that has one class to a row, or several labels: in columns of their own, or as lists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairattn.console import note
+from fairattn.data.label_lists import BRACKETS, hashable, separator_of
+from fairattn.data.splits.label_sets import as_states, from_lists
+from fairattn.data.tables.reader import Table
+from fairattn.data.values import column_key
+from fairattn.errors import FairattnError, listing, warn
+from fairattn.metrics.requirements import Requirement
+from fairattn.metrics.results import Audit, LabelAudits
+from fairattn.workflows.audit import PREDICTION, Request, audit_table, open_table
+
+_OUTPUTS = ("prediction", "score", "against")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The flags that name one column for each label."""
+
+    label: Sequence[str]
+    prediction: Sequence[str] = ()
+    score: Sequence[str] = ()
+    against: Sequence[str] = ()
+    separator: str | None = None
+
+
+class _Remembering:
+    """A table that reads a column once, and may be given more."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self.cells = table, dict[str, list[Any]]()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._table, name)
+
+    def has(self, name: str) -> bool:
+        return name in self.cells or self._table.has(name)
+
+    def read_columns(self, names: Sequence[str]) -> list[list[Any]]:
+        if unread := [name for name in dict.fromkeys(names) if name not in self.cells]:
+            self.cells |= zip(unread, self._table.read_columns(unread), strict=True)
+        return [self.cells[name] for name in names]
+
+
+def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[Requirement] = ()) -> dict[str, Any]:
+    """With the columns that were read, and the checks of the `limits`. Every label must meet each."""
+    first: dict[str, Any] = {kind: getattr(columns, kind)[0] for kind in ("label", *_OUTPUTS) if getattr(columns, kind)}
+    request = replace(request, **first)
+    table = _Remembering(open_table(path, request, *columns.label))
+
+    def recorded(audit: Audit, source: dict[str, Any]) -> dict[str, Any]:
+        return audit.to_dict() | {"source": source, "requirements": [limit.check(audit) for limit in limits]}
+
+    if not (requests := _by_label(table, request, columns)):
+        audit, source = audit_table(table, request)
+        for message in audit.warnings:
+            warn(message)
+        return recorded(audit, source)
+    table.read_columns(
+        [name for own in requests.values() for kind in ("label", *_OUTPUTS) if (name := getattr(own, kind))]
+    )
+    for own in requests.values():
+        for name in filter(None, (own.prediction, request.label_threshold is None and own.label)):
+            as_states(table.cells[name], name)
+    found = {name: audit_table(table, own, known_classes=[0, 1]) for name, own in requests.items()}
+    for message in (messages := LabelAudits({name: audit for name, (audit, _) in found.items()}).warnings):
+        warn(message)
+    labels = {name: recorded(*pair) for name, pair in found.items()}
+    checks = [
+        check | {"label": name, "requirement": f"{name}: {check['requirement']}"}
+        for name, audit in labels.items()
+        for check in audit["requirements"]
+    ]
+    return {"labels": labels, "requirements": checks, "warnings": messages}
+
+
+def _by_label(table: _Remembering, request: Request, columns: Columns) -> dict[str, Request]:
+    """Empty where a row has one class."""
+    names = list(dict.fromkeys(columns.label))
+    if not names and not table.has(request.label):  # as a run writes them
+        own = (name[len("label_") :] for name in table.columns if column_key(name).startswith("label_"))
+        names = [name for name in own if table.has(f"{PREDICTION}_{name}")]
+    is_ours = bool(names) and not any(map(table.has, filter(None, (PREDICTION, request.prediction, request.score))))
+    is_several = len(names) > 1 or (is_ours and table.has(f"{PREDICTION}_{names[0]}"))
+    for kind in _OUTPUTS:
+        if len(given := getattr(columns, kind)) not in (0, count := len(names) if is_several else 1):
+            raise FairattnError(
+                f"--{kind} is given {len(given)} times, for {count} of --label. Give one for each, in order."
+            )
+    if not is_several:
+        return _from_lists(table, request, columns.separator)
+    if columns.separator:
+        raise FairattnError("--separator is for one column of lists, and these labels have a column each. Remove it.")
+
+    bare = replace(request, prediction=None, score=None, against=None)
+
+    def of(place: int, name: str) -> Request:
+        given: dict[str, Any] = {kind: getattr(columns, kind)[place] for kind in _OUTPUTS if getattr(columns, kind)}
+        usual = {"prediction": f"{PREDICTION}_{name}", "score": f"probability_{name}"}
+        if not given.keys() & usual.keys():
+            is_cut = request.threshold is not None
+            given |= {
+                kind: own for kind, own in usual.items() if table.has(own) and not (is_cut and kind == "prediction")
+            }
+        if not given.keys() & usual.keys():
+            raise FairattnError(
+                f"{table.path} has no column {listing(usual.values())}. Name each label's with --prediction or --score."
+            )
+        return replace(bare, label=f"label_{name}" if table.has(f"label_{name}") else name, **given)
+
+    return {name: of(place, name) for place, name in enumerate(names)}
+
+
+def _from_lists(table: _Remembering, request: Request, separator: str | None) -> dict[str, Request]:
+    """Each label gets columns of 0 and 1."""
+    if separator == "none" or not table.has(request.label) or request.label_threshold is not None:
+        return {}
+    peeked = {hashable(cell) for (cell,) in islice(table.rows([request.label]), 20_000)}
+    if (separator := separator or separator_of(peeked, request.label, ("--separator ", "none"))) is None:
+        return {}
+    if request.score:
+        raise FairattnError("Lists of labels have no one score. Give each label a column of 0 and 1, and its --score.")
+    kinds = {"label": request.label, "prediction": request.prediction or PREDICTION, "against": request.against}
+    named = {kind: name for kind, name in kinds.items() if name}
+    parts = [list(map(hashable, column)) for column in table.read_columns(list(named.values()))]
+    columns_of, names = from_lists(parts, separator)
+    form = f", joined by {separator!r}" * (separator != BRACKETS)
+    note(f"The cells are lists of {len(names):,} labels{form}. --separator none keeps each as one class.")
+    for column, states in zip(named.values(), np.split(columns_of(names), len(parts)), strict=True):
+        for name, own in zip(names, states.T.tolist(), strict=True):
+            table.cells[f"{column}: {name}"] = [None if state < 0 else state for state in own]
+    return {name: replace(request, **{k: f"{own}: {name}" for k, own in named.items()}) for name in names}  # type: ignore[arg-type]
