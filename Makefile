@@ -49,6 +49,7 @@ $(BOARDS): $(READY)
 
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite.run $(if $(TEST),--test)
+	$(if $(TEST),$(BIN)/python -m benchmarks.suite.other_data)
 
 fit generative protect: $(READY)
 	$(BIN)/python -m benchmarks.$@.run

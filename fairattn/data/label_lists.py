@@ -38,7 +38,9 @@ def items_of(cell: Any, separator: str) -> list[str]:
         return [item.strip() for item in items if item.strip()]
     with suppress(ValueError, RecursionError):
         return list(map(str, json.loads(cell)))
-    return ["".join(parts).strip() for parts in _ITEM.findall(cell[1:-1])]
+    if re.fullmatch(r"[\d.\s]*", inner := cell[1:-1]):  # as numpy prints numbers
+        return inner.split()
+    return ["".join(parts).strip() for parts in _ITEM.findall(inner)]
 
 
 def separator_of(cells: Collection[Any], column: str, option: Option = ("data.separator=", "false")) -> str | None:

@@ -13,13 +13,16 @@ from fairattn.groups.named.mentions import harmless_class
 from fairattn.groups.windows import Pooling
 from fairattn.models.build import build
 from fairattn.models.config import ModelConfig
+from fairattn.models.long_texts import lengths_and_one
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.recipe import Recipe
 from fairattn.training.batches import derived_seed
-from fairattn.training.encoding.backbone import Backbone
+from fairattn.training.encoding.backbone import RARELY_LONG, Backbone
 from fairattn.training.encoding.precision import Precision
+from fairattn.training.method import Method
 from fairattn.training.session import Session
 
+PASSAGE_TOKENS = 32
 _WHAT_MODEL = ("name", "pretrained", "options")
 
 
@@ -31,9 +34,10 @@ class RunBackbones:
         session: Session,
         given: nn.Module | None,
         trust_remote_code: bool,
-        reads_whole: bool = False,
+        method: Method | None = None,
     ) -> None:
-        self._reads_whole = reads_whole and recipe.data.rules > 3
+        self._reads_whole = method is not None and method.takes_any_data and recipe.data.rules > 3
+        self._is_frozen = method is not None and not method.trains_the_recipes_model
         self._recipe, self._splits, self._session = recipe, splits, session
         self._given, self._trust_remote_code = given, trust_remote_code
         self._built: dict[str, Backbone] = {}
@@ -65,9 +69,17 @@ class RunBackbones:
             title = type(given).__name__ if given is not None else str(config.name)
             model, steps = build(config, data, self._splits, given, self._trust_remote_code)
             if self._reads_whole and isinstance(steps, TextPreprocessing) and len(steps.columns) == 1:
-                steps = replace(steps, pooling=_usual_pooling(self._splits))
+                steps = replace(steps, pooling=replace(_usual_pooling(self._splits), tokens=self._window(steps)))
             self._built[key] = Backbone(title, model, steps, self._session)
         return self._built[key]
+
+    def _window(self, steps: TextPreprocessing) -> int | None:
+        """A frozen encoder's mean over a hundred tokens drowns a sentence, so a head learns from shorter windows."""
+        if not self._is_frozen or steps.max_length != DataConfig.model_fields["max_length"].default:
+            return None
+        texts = self._splits.train.inputs
+        sample = map(texts.get, range(0, len(texts), len(texts) // 1000 + 1))
+        return PASSAGE_TOKENS if (lengths_and_one(steps, sample) > steps.max_length).mean() > RARELY_LONG else None
 
     def _connected(self, backbone: Backbone, augment: bool) -> Backbone:
         if not backbone.feeds:

@@ -75,6 +75,10 @@ class ClassificationRun:
                 "These data have several labels to a row, which only `fit` and `repair` take, or method.name=auto "
                 "without selection on groups. Or make a column for one of the labels, and name it with data.target."
             )
+        if method.takes_any_data and splits.train.inputs.kind == "text":
+            for _, split in splits.items():
+                for row, name in enumerate(split.ids):
+                    check_length(split.inputs.get(row), name)
         known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
         most = self.method.allowed_group_rows
         self._allowed = allowed_values(known, most or 0, recipe.train.seed)
@@ -89,9 +93,7 @@ class ClassificationRun:
         self._backbones = self._new_backbones(given, trust_remote_code)
 
     def _new_backbones(self, given: nn.Module | None, trust_remote_code: bool) -> RunBackbones:
-        return RunBackbones(
-            self.recipe, self.splits, self.session, given, trust_remote_code, self.method.takes_any_data
-        )
+        return RunBackbones(self.recipe, self.splits, self.session, given, trust_remote_code, self.method)
 
     def identity(self) -> dict[str, str]:
         cells = [*self._declared.values(), *([] if self._selection_cells is None else [self._selection_cells])]
@@ -116,10 +118,6 @@ class ClassificationRun:
     def train(self) -> tuple[Stages, Classifier]:
         """Everything that comes before the test split is read."""
         check_readable(self.splits)
-        if getattr(self._backbones.own.preprocessing, "pooling", None):
-            for _, split in self.splits.items():
-                for row, name in enumerate(split.ids):
-                    check_length(split.inputs.get(row), name)
         rows = {
             name: Rows(split.inputs, split.labels, self._declared.get(name), self._allowed[name])
             for name, split in self.splits.items()

@@ -13,6 +13,7 @@ from fairattn.groups.inference import InferredGroups, cues_of, infer_quietly
 from fairattn.groups.linear import Linear, stacked
 from fairattn.groups.windows import Windows
 
+FEWEST_TO_CORRECT = 20
 ROLES = ("candidate", "matched", "plain")
 Columns = Mapping[str, np.ndarray]
 Layers = dict[str, Linear]  # by role
@@ -56,7 +57,6 @@ def groups_in(train: Sample, validation: Sample, seed: int) -> InferredGroups:
 
 
 def directions_in(train: Sample, validation: Sample, seed: int) -> tuple[Directions, InferredGroups | None]:
-    """For classes, or for one label."""
     if min(len(np.unique(part.labels)) for part in (train, validation)) < 2:
         return Directions(no_factors(train.features.shape[1])), None
     groups = groups_in(train, validation, seed)
@@ -64,6 +64,13 @@ def directions_in(train: Sample, validation: Sample, seed: int) -> tuple[Directi
     labels = np.where(np.isin(validation.labels, train.labels), validation.labels, train.labels[0])
     cues = cues_of(groups, validation.features, labels, validation.groups_like(train))
     return Directions(main_factors(train.features, train.labels), cues), groups
+
+
+def directions_of_label(train: Sample, validation: Sample, seed: int) -> Directions:
+    """A correction that is measured on the few rows of a rare label is noise, so that one gets only its threshold."""
+    if np.bincount(validation.labels, minlength=2).min() < FEWEST_TO_CORRECT:
+        return Directions(no_factors(train.features.shape[1]))
+    return directions_in(train, validation, seed)[0]
 
 
 def fairer_pooled_head(
@@ -115,7 +122,7 @@ def layers_by_label(
     as_stored: Storing,
 ) -> tuple[Layers, list[Record]]:
     """The engine once for each label, on the rows of which that is known."""
-    found, goal = [], replace(goal, positive=1)
+    found = []
 
     def stored(layer: Linear) -> Linear:
         return as_two_classes(as_stored(as_one_label(layer)))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fairattn.groups.engine.thresholds import calibrated
 from fairattn.groups.heads import plain_head, weighted_head
@@ -14,7 +15,8 @@ from fairattn.groups.linear import Linear
 from fairattn.groups.weights import equal_weights
 from fairattn.groups.windows import Pooling, Windows
 
-ROUNDS, MOST_RIVALS = 6, 2
+ROUNDS, MOST_RIVALS = 3, 2
+CHANCE = 3  # standard errors by which some word of a vocabulary is always more frequent in a class
 CLEAR_LEAD = 0.01  # in accuracy, by which another pooling must beat the usual one
 
 Labelled = tuple[Windows, np.ndarray]
@@ -27,21 +29,36 @@ def pooled_head(train: Labelled, validation: Labelled, class_count: int, fit: Fi
     if windows.are_single or windows.pooling.rule == "mean":
         return fit(windows.mean(), labels, class_count, (validation[0].mean(), held_out))
     classes = np.repeat(labels, windows.counts)
-    # Every window of a quiet row is quiet. Of the others, at first any may be the telling one.
-    is_quiet, is_used = classes == windows.pooling.against, np.ones(len(classes), bool)
+    is_quiet = classes == windows.pooling.against  # every window of a quiet row is quiet
+    is_used = is_quiet | _first_guess(windows, labels != windows.pooling.against)
     for _ in range(ROUNDS):
         head = weighted_head(windows.values[is_used], classes[is_used], equal_weights(classes[is_used]), class_count)
         before, is_used = is_used, is_quiet.copy()
         is_used[windows.most_telling(head(windows.values))] = True
         if (before == is_used).all():
             break
+    # The highest of many windows is higher than a usual one, and more so on rows that the head has not learned.
+    windows, labels = validation if len(np.unique(held_out)) == class_count else train
     return Linear(head.weight, head.bias + calibrated(head(windows.under(head)), labels)[1])
+
+
+def _first_guess(windows: Windows, tells: np.ndarray) -> np.ndarray:
+    """Each row's windows that hold most of the words which rows that tell have more often. Without any, all."""
+    owners = np.repeat(np.arange(len(windows)), windows.counts)
+    if windows.words is None:
+        return np.ones(len(owners), bool)
+    holders = (csr_array((np.ones(len(owners)), (owners, np.arange(len(owners))))) @ windows.words) > 0
+    share, own, others = (np.ravel(holders[rows].mean(0)) for rows in (np.arange(len(tells)), tells, ~tells))
+    error = np.sqrt((share * (1 - share)).clip(1e-9) * (1 / tells.sum() + 1 / (~tells).sum()))
+    scores = windows.words @ np.square(((own - others) / error - CHANCE).clip(0))
+    return scores == np.maximum.reduceat(scores, windows.starts)[owners]
 
 
 def best_pooled_head(train: Labelled, validation: Labelled, class_count: int) -> tuple[Linear, Pooling]:
     """Of the usual pooling, the mean, and a telling window against each of the largest classes."""
     usual, largest = train[0].pooling, np.argsort(-np.bincount(train[1]), kind="stable")[:MOST_RIVALS]
-    rivals = [] if train[0].are_single else [Pooling("mean"), *(Pooling("telling", int(code)) for code in largest)]
+    rivals = [*(Pooling("telling", int(code), usual.tokens) for code in largest), Pooling("mean", 0, usual.tokens)]
+    rivals *= not train[0].are_single
 
     def tried(pooling: Pooling) -> tuple[float, Linear, Pooling]:
         own, held_out = (replace(part, pooling=pooling) for part in (train[0], validation[0]))

@@ -1,7 +1,7 @@
 """Long texts are read in windows. This is the way from the windows' values to the rows'."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Pooling:
 
     rule: Literal["mean", "max", "telling"]
     against: int = 0
+    tokens: int | None = None  # in a window, where that is fewer than the model reads
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Windows:
     values: np.ndarray
     counts: np.ndarray  # of windows, by row
     pooling: Pooling = Pooling("mean")
+    words: Any = None  # a sparse matrix of the tokens that each window holds
 
     @classmethod
     def single(cls, values: np.ndarray) -> Self:
@@ -36,7 +38,10 @@ class Windows:
         return len(self.counts)
 
     def __getitem__(self, rows: np.ndarray) -> "Windows":
-        return Windows(self.values[places_of(self.counts, rows)], self.counts[rows], self.pooling)
+        places = places_of(self.counts, rows)
+        return Windows(
+            self.values[places], self.counts[rows], self.pooling, None if self.words is None else self.words[places]
+        )
 
     @property
     def are_single(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from fairattn.models.preprocessing import TextPreprocessing
 
 Texts = tuple[str, ...]
 MOST_CHARACTERS = 1_000_000  # some 170,000 words
-OVERLAP = 1 / 8  # of a window, so that a phrase on a border is whole in one of two
+OVERLAP = 16  # tokens, or a quarter of a window, so that a phrase on a border is whole in one of two
 _CHARACTERS_AT_ONCE, _ROWS_AT_ONCE = 200_000, 1024
 
 
@@ -47,19 +48,20 @@ def windows_of(steps: TextPreprocessing, rows: Iterable[Texts]) -> Iterator[list
     if steps.pooling is None:
         yield from ([texts] for texts in rows)
         return
-    room = max(1, steps.max_length - len(steps.tokenized([("",)])["input_ids"][0]))
+    added = len(steps.tokenized([("",)])["input_ids"][0])
+    room, size = (max(1, length - added) for length in (steps.max_length, steps.pooling.tokens or steps.max_length))
     for block in in_blocks(rows):
         for texts in block:
             check_length(texts)
         long = [text for (text,) in block if len(text.encode()) >= room]  # a token has a byte at least
         spans = dict(zip(long, steps.spans(long), strict=True)) if long else {}
-        yield from (_windows(text, spans.get(text, ()), room) for (text,) in block)
+        yield from (
+            _windows(text, spans[text], size) if len(spans.get(text, ())) > room else [(text,)] for (text,) in block
+        )
 
 
 def _windows(text: str, spans: Sequence[tuple[int, int]], room: int) -> list[Texts]:
-    if len(spans) <= room:
-        return [(text,)]
-    overlap = int(OVERLAP * room)
+    overlap = min(OVERLAP, room // 4)
     size = room - overlap // 4  # a window's first word may have more tokens alone than it had within the text
     count, windows = math.ceil((len(spans) - size) / (size - overlap)) + 1, list[Texts]()
     for start in np.linspace(0, len(spans) - size, count).round().astype(int).tolist():
@@ -70,3 +72,12 @@ def _windows(text: str, spans: Sequence[tuple[int, int]], room: int) -> list[Tex
         )
         windows.append((text[spans[next(words, start)][0] : spans[start + size - 1][1]].strip(),))
     return windows
+
+
+def words_in(steps: TextPreprocessing, windows: Iterable[Texts]) -> Any:
+    """For `Windows.words`."""
+    from scipy.sparse import csr_array
+
+    rows = [np.unique(ids) for block in in_blocks(windows) for ids in steps.tokenized(block)["input_ids"]]
+    columns = np.concatenate(rows)
+    return csr_array((np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, rows)])))

@@ -34,9 +34,9 @@ def encoder_for(inputs: Inputs) -> tuple[str, str]:
         vocabulary = (english := tokenizer_of(ENGLISH)).get_vocab()
         foreign = [words for words in foreign if _whole_share(words, vocabulary) < LEAST_WHOLE]
     if len(foreign) > MOST_FOREIGN * len(texts):
-        # Brands and medical terms are in neither vocabulary, and the English one needs fewer pieces for them.
+        # Brands are in neither vocabulary, and the English one needs no more pieces for them.
         own, other = (_counts(tokenizer, foreign) for tokenizer in (english, tokenizer_of(MULTILINGUAL)))
-        foreign = [words for words, is_kept in zip(foreign, other <= own, strict=True) if is_kept]
+        foreign = [words for words, is_kept in zip(foreign, other < own, strict=True) if is_kept]
     if len(foreign) > MOST_FOREIGN * len(texts):
         share = len(foreign) / len(texts)
         return MULTILINGUAL, f"an English vocabulary covers {share:.0%} of {len(texts):,} sampled texts poorly"

@@ -39,8 +39,9 @@ def _usage(interface: dict[str, Any]) -> str:
     classes = list(map(markdown_text, interface["classes"]))
     afterwards = " Each is a label of its own, which applies where its logit is above 0." * interface["is_multi_label"]
     if pooling := steps.get("pooling"):
+        size = pooling["tokens"] or steps["max_length"]
         afterwards += (
-            " Run a longer text in overlapping windows of that length, and take "
+            f" Run a longer text in overlapping windows of {size} tokens, and take "
             + {
                 "mean": "the mean of their logits.",
                 "max": "each label's highest logit.",

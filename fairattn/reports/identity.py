@@ -15,10 +15,10 @@ def what_was_protected(record: dict[str, Any]) -> list[str]:
     if "guessed_by" in method:
         text += f" These are model-labelled: {method['guessed_by']} guessed them for a few training pictures."
         text += " The guesses only shaped the model, and no figure of the test rows rests on them."
-    elif not method["engine"]["word_strength"]:
+    elif not any(own["word_strength"] for own in (method["engine"] if "labels" in record else [method["engine"]])):
         text += " No blindness to their words fits the budget of accuracy, so there is none."
     if record["shipped"] != "candidate":
-        text += " The model that ships is not the protected one."
+        text += f" The model that ships is not the protected one{' for every label' * ('labels' in record)}."
     return [text]
 
 

@@ -44,24 +44,6 @@ def test_a_merge_is_said(first, second, tmp_path):
     assert (len(splits.classes), f"merged: {first!r}, {second!r}" in said) == (2, True)
 
 
-@pytest.mark.parametrize(
-    "labels",
-    [["['joy']", "['joy', 'fear']", "[]"], ["[0 1]", "[1 1]"], ["joy", "fear", "joy|fear"], ["3", "12", "3;12"]],
-)
-def test_lists_of_labels_are_refused(labels, tmp_path):
-    with pytest.raises(FairattnError, match="multi-label"):
-        labelled(tmp_path, labels)
-
-
-def test_so_are_real_lists(tmp_path):
-    frame = pd.DataFrame(posts(30, labels=[[1], [1, 2], [2]]), columns=["text", "labels"])
-    frame.to_parquet(tmp_path / "rows.parquet")
-    frame.to_json(tmp_path / "rows.jsonl", orient="records", lines=True)
-    for name in ("rows.parquet", "rows.jsonl"):
-        with pytest.raises(FairattnError, match="multi-label"):
-            opened(tmp_path / name)
-
-
 def test_shares_need_a_threshold(tmp_path):
     shares = ["0", "0.25", "0.5", "0.75", "1.0"]
     with pytest.raises(FairattnError, match=r"threshold.*data\.bins\.label=0\.5"):

@@ -6,7 +6,7 @@ from torch import nn
 
 from fairattn import FairattnError, FairattnWarning, train
 from fairattn.training.encoding import cache, choosing_precision, precision
-from fairattn.training.encoding.int8 import highest_weight, int8_linear
+from fairattn.training.encoding.kernels import highest_weight, int8_linear
 from tests import tiny
 from tests.tiny import changed
 

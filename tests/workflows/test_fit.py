@@ -71,7 +71,7 @@ def test_a_candidate_that_loses_does_not_ship(fit, cli, linear_only, monkeypatch
     def reversed_head(plain, *arguments, **options):
         return Linear(-plain.weight, -plain.bias), Record(0, 0.0, ())
 
-    monkeypatch.setattr("fairattn.fitting.methods.last_layer.fairer_head", reversed_head)
+    monkeypatch.setattr("fairattn.groups.correction.fairer_head", reversed_head)
     record = fit()[0].record
     assert (record["verdict"]["outcome"], record["test"]) == ("worse", record[record["shipped"]])
     for model, name in (("run", record["shipped"]), ("run/candidate", "candidate")):
@@ -79,9 +79,7 @@ def test_a_candidate_that_loses_does_not_ship(fit, cli, linear_only, monkeypatch
         expected = probabilities(f"run/predictions-{name}.csv")
         np.testing.assert_allclose(probabilities(f"{name}.csv"), expected, atol=1e-3)
     assert abs(probabilities("run/predictions.csv") - expected).mean() > 0.1
-    monkeypatch.setattr(
-        "fairattn.fitting.methods.last_layer.fairer_head", None
-    )  # so the layers must come from a checkpoint
+    monkeypatch.setattr("fairattn.groups.correction.fairer_head", None)  # so the layers must come from a checkpoint
     before = content_digest([Path("run/model"), Path("run/candidate")])
     for name in ("model", "candidate"):
         shutil.rmtree(f"run/{name}")

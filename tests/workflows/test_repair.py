@@ -75,7 +75,7 @@ def always_mends(monkeypatch):
         bias = head.bias + np.arange(len(head.bias)) / 4
         return as_stored(Linear(1.5 * head.weight, bias)), Record(0, 0.0, ())
 
-    monkeypatch.setattr("fairattn.fitting.methods.last_layer.fairer_head", moved)
+    monkeypatch.setattr("fairattn.groups.correction.fairer_head", moved)
     monkeypatch.setattr("fairattn.fitting.verdict._decision", lambda *_: ("no_difference", "candidate"))
 
 
@@ -173,7 +173,7 @@ def test_each_row_goes_through_each_model_once_and_a_second_start_takes_up_the_w
     monkeypatch.setattr("fairattn.fitting.protection.identity.are_english", lambda _: False)  # its texts are no rows
     whole = repair("biased", out="whole")[0]
     assert sum(rows) == sum(split["rows"] for split in whole["data"]["splits"].values())
-    with mock.patch("fairattn.fitting.methods.last_layer.fairer_head", side_effect=KeyboardInterrupt):
+    with mock.patch("fairattn.groups.correction.fairer_head", side_effect=KeyboardInterrupt):
         repair("biased", status=130)
     rows.clear()
     resumed = repair("biased")[0]
@@ -383,7 +383,7 @@ def test_what_cannot_be_repaired_is_refused_by_name(repair, bert_folder):
     shutil.copytree("biased", "earlier/model")
     cases = {
         "single-logit head": ["single"],
-        "multi_label_classification": ["multi"],
+        "gives several labels to a row, and the data have one class": ["multi"],
         "has no tokenizer": ["bare"],
         "two heads": ["two-heads"],
         "lacks model.safetensors": ["pickled"],

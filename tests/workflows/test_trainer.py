@@ -74,7 +74,7 @@ def test_two_processes_end_with_one_model_and_one_verdict(tmp_path):
 
 
 def test_a_failure_after_training_keeps_and_saves_the_trained_model(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairattn.workflows.trainer.correction.fairer_head", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("fairattn.groups.correction.fairer_head", lambda *_, **__: 1 / 0)
     with pytest.warns(fairattn.FairattnWarning, match="correction failed.*division by zero"):
         (fair := trainer(tmp_path)).train()
     torch.testing.assert_close(opened(tmp_path).state_dict(), opened(tmp_path / "checkpoint-20").state_dict())

@@ -15,7 +15,7 @@ from fairattn.fitting.methods.head import as_tensors, set_head
 from fairattn.fitting.methods.last_layer import INSERTED, Base, Found, LastLayerMethod
 from fairattn.fitting.methods.models import FINE_TUNED, head_windows, last_layer_inputs
 from fairattn.fitting.protection.labels import ProtectedLabels
-from fairattn.groups.correction import Sample, as_one_label, directions_in, layers_by_label
+from fairattn.groups.correction import Sample, as_one_label, directions_of_label, layers_by_label
 from fairattn.groups.engine.directions import Directions, no_factors
 from fairattn.groups.heads import ranking_head
 from fairattn.groups.linear import Linear, stacked, without_bias
@@ -98,7 +98,7 @@ def _conclude(
 
         def directions(label: int) -> Directions:
             own = protected.sample_of(train, label), validation.of_label(label)
-            found = directions_in(*own, stages.session.config.seed)[0].read_from(known, features)
+            found = directions_of_label(*own, stages.session.config.seed).read_from(known, features)
             return with_words(found, label) if protected.is_blind(label) else found
 
         goal, labels = method.goal(stages), validation.labels

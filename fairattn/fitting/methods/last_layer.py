@@ -159,6 +159,7 @@ class LastLayerMethod(Method):
             for name, base in bases.items()
         }
         after = {name: scored(head, bases[name]) for name, (head, record) in results.items() if not record.unchanged}
+        after = {} if results[plain][1].unchanged and before[plain]["accuracy"] == 1 else after  # none can do better
         winner = _winner(after, plain, criterion, stages.class_count)
         head, record = results[winner]
         matched = opponent.head

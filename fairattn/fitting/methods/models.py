@@ -12,9 +12,10 @@ from fairattn.fitting.methods.poe import ProductOfExperts
 from fairattn.fitting.methods.shortcut import WORD_EXPERT, Shortcut
 from fairattn.groups.linear import without_bias
 from fairattn.groups.window_heads import best_pooled_head
-from fairattn.groups.windows import Pooling, Windows
+from fairattn.groups.windows import Pooling, Windows, places_of
 from fairattn.models.attention_head import TRAINING, with_attention_head
 from fairattn.models.classifier import Classifier
+from fairattn.models.long_texts import words_in
 from fairattn.models.mean_pooling import reading_the_mean, reads_embedding
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.training.encoding.backbone import Backbone
@@ -44,7 +45,10 @@ def head_windows(
     if reads_embedding(model):
         return Windows.single(embeddings[0]), Windows.single(embeddings[1])
     check_ends_in_its_head(stages, model, "train", torch.from_numpy(rows[:8]))
-    return stages.windows(model, "train", rows), stages.windows(model, "validation")
+    train, feed = stages.windows(model, "train", rows), stages.backbone_of(model).feeds["train"]
+    if feed.counts is not None and isinstance(steps := feed.preprocessing, TextPreprocessing):
+        train = replace(train, words=words_in(steps, map(feed.inputs.get, places_of(feed.counts, rows).tolist())))
+    return train, stages.windows(model, "validation")
 
 
 def _pool_by(backbone: Backbone, pooling: Pooling, model: Classifier) -> None:

@@ -60,6 +60,8 @@ def errors_by_mention(
     """A harmless row is in error where it is flagged, and any other where it is taken for harmless."""
     held = mentioned(texts, {word for named in lists for word in named.words})
     has_any, is_harmless = np.array(list(map(bool, held))), labels == label
+    if not is_harmless.any():  # as where every row has some label
+        return []
     sets: list[tuple[str | None, bool, np.ndarray]] = [(None, False, ~has_any), (None, True, has_any)]
     for named in lists:
         if named.name in apart:

@@ -9,6 +9,7 @@ from fairattn.groups.engine.directions import Cue, Directions, explained_by, no_
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.thresholds import balanced_hits
 from fairattn.groups.linear import Linear, stacked
+from fairattn.groups.selection import auc
 from fairattn.groups.steering import steer
 from fairattn.groups.weights import equal_weights
 
@@ -16,6 +17,8 @@ FACTOR_COUNTS = (1, 2, 4, 8)  # the regressions on so many factors are averaged
 FACTOR_STRENGTH, NAMED_FACTOR_STRENGTH = 0.9, 0.5
 UNSURE_SHARE = 0.25  # of their best strength, which a biased model's errors get even where they show no shortcut
 ERROR_GROWTH, ERROR_SLACK = 1.33, 0.005  # by which all that is not sure may raise the mean class's error
+# The main factors of one label's rows are largely the other labels, so there all that is not sure must be nearly free.
+LABEL_AUC_COST = 0.003
 CLEAR, STEERED = 1, 2  # the place of the clear shortcuts' strength, and where the shortcuts' own strengths begin
 
 
@@ -29,6 +32,7 @@ class Corrections:
         self, logits: np.ndarray, inputs: np.ndarray, labels: np.ndarray, directions: Directions, goal: Goal
     ) -> None:
         self._logits, self._inputs, self._labels, self._directions = logits, inputs, labels, directions
+        self._watches_auc = goal.is_one_of_several
         is_judged = (labels == goal.positive) | (goal.objective != "equal-opportunity")
         self._weights = equal_weights(labels) * is_judged
         cues, self.is_named = directions.cues, any(cue.source == "labels" for cue in directions.cues)
@@ -63,7 +67,7 @@ class Corrections:
         return _sum(self._maps, strengths)
 
     def is_safe(self, strengths: np.ndarray) -> bool:
-        return self._error(strengths) <= self._most_error
+        return self._error(strengths) <= self._most_error and self._auc(strengths) >= self._least_auc
 
     def _settle(self, clear_strength: float) -> None:
         """`strengths` become all that is sure, and as much of the rest as is safe."""
@@ -86,10 +90,14 @@ class Corrections:
         sure = whole * [0, 1, *shares]
         unsure = (whole - sure) * [1, 0, *[UNSURE_SHARE] * len(cues)]
         self._most_error = ERROR_GROWTH * self._error(sure) + ERROR_SLACK
+        self._least_auc = self._auc(sure) - LABEL_AUC_COST
         self.strengths = next(tried for share in np.linspace(1, 0, 6) if self.is_safe(tried := sure + share * unsure))
 
     def _explained(self, reader: Linear, logits: np.ndarray) -> Linear:
         return explained_by(reader(self._inputs).astype(float), logits, self._labels, self._weights).after(reader)
+
+    def _auc(self, strengths: np.ndarray) -> float:
+        return auc(np.diff(self.applied(strengths))[:, 0], self._labels) if self._watches_auc else 1.0
 
     def _error(self, strengths: np.ndarray) -> float:
         hits = balanced_hits(self.applied(strengths), self._labels)

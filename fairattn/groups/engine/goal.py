@@ -27,6 +27,7 @@ class Goal:
     rate: float | None = None
     max_accuracy_loss: float | None = None
     positive: int | None = 1  # the code of the class that is flagged
+    is_one_of_several: bool = False  # labels
 
     @classmethod
     def parse(cls, objective: Any = "worst-group", point: Any = "balanced", max_accuracy_loss: Any = None) -> Self:
@@ -103,4 +104,4 @@ class Goal:
         for name, states in zip(names, labels.T, strict=True):
             if (states >= 0).any():
                 self.for_rows(states[states >= 0], (f"not {name}", name), 1, rows, fix)
-        return replace(self, positive=1)
+        return replace(self, positive=1, is_one_of_several=True)

@@ -1,8 +1,8 @@
 """The arithmetic in which frozen layers fill the cache, and the check that a faster one must pass."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +13,7 @@ from fairattn.errors import first_line
 from fairattn.models.classifier import Classifier, Patch, patched
 from fairattn.models.embedding import pooled
 from fairattn.models.preprocessing import ModelInputs
-from fairattn.training.encoding.int8 import int8_linear
+from fairattn.training.encoding.kernels import float32_linear, has_wide_vectors, int8_linear
 from fairattn.training.session import Session
 
 Precision = Literal["float32", "bfloat16", "int8"]
@@ -36,28 +36,25 @@ class Arithmetic:
         return {"float32": "", "bfloat16": "bf16", "int8": "int8"}[self.precision]
 
     @cached_property
-    def _int8_layers(self) -> list[Patch]:
-        flops = self._session.meter.flops
+    def _faster_layers(self) -> list[Patch]:
+        flops, is_int8 = self._session.meter.flops, self.precision == "int8"
 
         def charge(operations: int) -> None:
             flops.total += operations
 
         layers = [layer for part in self.model.frozen_modules() for layer in part.modules() if type(layer) is nn.Linear]
-        if not layers:
+        if is_int8 and not layers:
             raise RuntimeError("the frozen part has no linear layers")
-        return [(layer, "forward", int8_linear(layer, charge)) for layer in layers]
+        if not is_int8 and not (self._session.device.type == "cpu" and has_wide_vectors()):
+            return []
+        return [(layer, "forward", (int8_linear if is_int8 else float32_linear)(layer, charge)) for layer in layers]
 
-    @contextmanager
-    def _applied(self) -> Iterator[None]:
-        if self.precision is None:
-            with self._session.accelerator.autocast():
-                yield
-        elif self.precision == "bfloat16":
-            with torch.autocast(self._session.device.type, torch.bfloat16):
-                yield
-        else:
-            with patched(self._int8_layers if self.precision == "int8" else []):
-                yield
+    def _applied(self) -> AbstractContextManager[object]:
+        if self.precision is None and self.key:
+            return self._session.accelerator.autocast()
+        if self.precision == "bfloat16":
+            return torch.autocast(self._session.device.type, torch.bfloat16)
+        return patched(self._faster_layers)
 
     def encode(self, inputs: ModelInputs) -> Tensor:
         with self._applied():

@@ -12,7 +12,15 @@ from fairattn.data.inputs import Items
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.fitting.shipping import judged
-from fairattn.groups.correction import Layers, Sample, directions_in, layers_by_label, layers_for, mixed
+from fairattn.groups.correction import (
+    Layers,
+    Sample,
+    directions_in,
+    directions_of_label,
+    layers_by_label,
+    layers_for,
+    mixed,
+)
 from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
@@ -132,7 +140,7 @@ class Correction:
             )
 
         def of_label(label: int) -> Directions:
-            found = directions_in(protection.labels.sample_of(sample, label), tuning.of_label(label), seed)[0]
+            found = directions_of_label(protection.labels.sample_of(sample, label), tuning.of_label(label), seed)
             return protection.added_to(found.read_from(known, features), words, known, label)
 
         if self._reader.is_multi_label:

@@ -1,4 +1,4 @@
-"""Linear layers in 8-bit integers on a CPU, with the oneDNN kernels that come with torch."""
+"""Faster linear layers on a CPU, in 8-bit integers or float32, with the oneDNN kernels that come with torch."""
 
 from collections.abc import Callable
 from functools import cache
@@ -41,5 +41,19 @@ def int8_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Te
         # The cast rounds down. It goes by int16, because torch's direct one is not vectorised.
         levels = torch.add(torch.tensor(zero + 0.5), rows, alpha=1 / step).to(torch.int16).to(torch.uint8)
         return _products(levels, step, zero, packed, scales, bias).view(*tokens.shape[:-1], -1)
+
+    return forward
+
+
+def has_wide_vectors() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def float32_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Tensor], Tensor]:
+    """torch's own product goes through MKL, which leaves AVX-512 unused on AMD's processors."""
+
+    def forward(tokens: Tensor) -> Tensor:
+        charge(2 * tokens.numel() * layer.out_features)
+        return torch.ops.mkldnn._linear_pointwise(tokens, layer.weight, layer.bias, "none", [], "")
 
     return forward
