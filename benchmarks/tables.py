@@ -22,7 +22,7 @@ from benchmarks.record import machine, stored
 from benchmarks.repair import tables as repair_table
 from benchmarks.speed import startup
 from benchmarks.speed.tables import FIT_GOALS, GOALS, Goal, speed_table
-from benchmarks.suite import promises
+from benchmarks.suite import other_tables, promises
 from benchmarks.suite import tables as suite_tables
 from benchmarks.trainer import tables as trainer_tables
 from fairattn.experiments.boards.tables import Board, cost_note, differences_table, mean_and_spread, results_table
@@ -92,6 +92,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "api": api.reference,
     "amplifier": amplifier_tables,
     **attention_tables.TABLES,
+    **other_tables.TABLES,
     **field_tables.TABLES,
     **audit_tables.TABLES,
     **fit_tables.TABLES,

@@ -38,6 +38,8 @@ def stand_ins(tmp_path, monkeypatch):
     tiny.model("bert", 2).save_pretrained(tiny.save_bert(Path("my-model")))
     rows, labels = list(tiny.review_rows(60, 0.8, 0)), ["entailment", "neutral", "contradiction"] * 20
     tiny.write_csv(Path("reviews.csv"), [["text", "label", "region"], *rows])
+    posts = ([text, liked, n % 3 // 2, region] for n, (text, liked, region) in enumerate(rows))
+    tiny.write_csv(Path("posts.csv"), [["text", "insult", "threat", "region"], *posts])
     tiny.write_csv(
         Path("predictions.csv"), [["label", "prediction", "sex", "age"], *([y, 1, s, 9] for _, y, s in rows)]
     )

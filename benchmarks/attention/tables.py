@@ -1,11 +1,11 @@
-"""The docs' tables from `make attention` and `make attention-lora`."""
+"""The docs' tables from `make attention`, `make attention-lora` and `make attention-scratch`."""
 
 from typing import Any
 
 import numpy as np
 
 from benchmarks.record import stored
-from fairattn.reports.tables import Table, percent
+from fairattn.reports.tables import Table, percent, span
 
 USES = ("not steered", "steered", "steered with 100 labels")
 
@@ -50,8 +50,23 @@ def lora() -> list[Table | str]:
     return [Table(["Accuracy", *found], rows), _machine("attention-lora", "bfloat16")]
 
 
+def scratch() -> list[Table | str]:
+    def cell(figure: dict[str, float], is_plain: bool) -> str:
+        return percent(figure["mean"]) + f" ({span((figure['low'], figure['high']))})" * (not is_plain)
+
+    rows = []
+    for target, found in stored("attention-scratch").items():
+        for name in found.get("rates", ()):
+            own, moved = (found["test"][threshold][name] for threshold in ("as trained", "same threshold"))
+            figures = (own["worst_group_accuracy"], moved["worst_group_accuracy"], moved["equalized_odds"])
+            cells = [cell(figure, name == "plain attention") for figure in figures]
+            rows.append([target, name, percent(own["accuracy"]["mean"]), *cells])
+    header = ["Target", "Model", "Accuracy", "Worst group", "Worst group, same threshold", "EOd, same threshold"]
+    return [Table(header, rows, text_columns=2), _machine("attention-scratch", "bfloat16")]
+
+
 def _machine(target: str, precision: str) -> str:
     return f"Measured on an {stored(target)['hardware']['cpu']} in {precision}, without a GPU."
 
 
-TABLES = {"attention": heads, "attention-lora": lora}
+TABLES = {"attention": heads, "attention-lora": lora, "attention-scratch": scratch}

@@ -18,8 +18,10 @@ def table() -> list[Table | str | None]:
         ]
         gains = [seed["verdict"]["gain_over_matched"] for seed in seeds]
         intervals = "; ".join(span((gain["low"], gain["high"])) for gain in gains)
-        ratio = fmean(seed["seconds"]["whole"] / seed["seconds"]["training"] for seed in seeds)
-        rows.append([f"{task}{', LoRA' * (task.data == WITH_LORA)}", *figures, intervals, f"{ratio:.2f}"])
+        ratio = fmean((own["whole"] - own["test"]) / own["training"] for own in (seed["seconds"] for seed in seeds))
+        memory = max(seed["peak_kb"]["whole"] / seed["peak_kb"]["training"] for seed in seeds)
+        title = f"{task}{', LoRA' * (task.data == WITH_LORA)}"
+        rows.append([title, *figures, intervals, f"{ratio:.2f}", f"{memory:.2f}"])
     header = [
         "Accuracy / worst group",
         "Trainer",
@@ -27,5 +29,6 @@ def table() -> list[Table | str | None]:
         "FairTrainer",
         "Gain over the same threshold",
         "Time",
+        "Memory",
     ]
     return [Table(header, rows), machine(seeds[0]["hardware"])]
