@@ -26,6 +26,10 @@ class FairattnError(ValueError):
     """
 
 
+class SharedError(FairattnError):
+    """One that every process raises, and only the first need print."""
+
+
 class FairattnWarning(UserWarning):
     """Something that may make a result mean less than it seems to.
 

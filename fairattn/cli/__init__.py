@@ -14,7 +14,8 @@ from fairattn.cli import audit, experiments, generative, language, models, own_d
 from fairattn.cli.cache import cache
 from fairattn.cli.options import ArgumentsFirst
 from fairattn.console import note, printable
-from fairattn.errors import FairattnError, FairattnWarning, first_line
+from fairattn.errors import FairattnError, FairattnWarning, SharedError, first_line
+from fairattn.sharing_work import rank
 from fairattn.version import __version__
 from fairattn.wording import called_from
 
@@ -66,10 +67,11 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="fairattn")
     except (FairattnError, OSError) as error:
         message = error if isinstance(error, FairattnError) else f"{first_line(error)}. Check the path and the disk."
-        print(f"Error: {printable(message)}", file=sys.stderr)
+        if not (isinstance(error, SharedError) and rank()):
+            print(f"Error: {printable(message)}", file=sys.stderr)
         sys.exit(2)
     except SystemExit as stop:
-        if stop.code == 128 + signal.SIGINT and os.environ.get("RANK", "0") == "0":
+        if stop.code == 128 + signal.SIGINT and not rank():
             note("Stopped. The same command takes up what was saved.")
         raise
     finally:

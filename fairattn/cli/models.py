@@ -2,11 +2,14 @@
 
 import csv
 import sys
+from collections import deque
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fairattn import sharing_work
 from fairattn.cli.options import AsJson, Columns, DataChanges, Encoding, Inputs, Run, SkipBroken, TrustRemoteCode
 from fairattn.cli.output import show, show_or_dump
 from fairattn.console import note, printable
@@ -28,10 +31,14 @@ def predict(
     from fairattn.runs.predictions import csv_rows, inert, prediction_rows
     from fairattn.workflows import predict as workflow
 
+    sharing_work.join()
     stored = workflow.open_for_predicting(run)
     if out is not None:
         stored.check_output(out, "predictions")
-    found = workflow.predicted(stored, stored.inputs(inputs, column or [], id_column, skip_broken, encoding))
+    found = workflow.predicted(stored, partial(stored.inputs, inputs, column or [], id_column, skip_broken, encoding))
+    if sharing_work.rank():
+        deque(found, maxlen=0)  # it does its share, and the first process writes
+        return
     rows = prediction_rows(found, stored.predictor.classes, stored.predictor.is_multi_label)
     if out is None:
         csv.writer(sys.stdout, lineterminator="\n").writerows([inert(printable(cell)) for cell in row] for row in rows)
@@ -157,10 +164,16 @@ def recalibrate(
 
 
 def export(
-    run: Run, out: Annotated[Path | None, typer.Option(help="A new folder.  [default: RUN/onnx]")] = None
+    run: Run,
+    changes: DataChanges = None,
+    out: Annotated[Path | None, typer.Option(help="A new folder.  [default: RUN/onnx]")] = None,
+    int8: Annotated[
+        bool, typer.Option("--int8", help="Faster on a CPU. It is audited on the run's test rows.")
+    ] = False,
 ) -> None:
     """Write the model as ONNX, with its preprocessing and a model card."""
+    from fairattn.reports.card import export_parts
     from fairattn.workflows import export as workflow
 
     out = out or run / "onnx"
-    show(f"In onnxruntime the logits are within {workflow.export(run, out):.1e} of torch's.", f"Written: {out}")
+    show(*export_parts(workflow.export(run, out, int8, changes or [])), f"Written: {out}")

@@ -19,7 +19,8 @@ from fairattn.data.values import as_text
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.prefetch import prefetched
 
-Named = tuple[str, Any]
+Named = tuple[Any, Any]
+Share = Callable[[Iterable[Named]], Iterator[Named]]  # picks the inputs to read, before any is decoded
 _IDLE_ID = "--id has no effect, because it names a column and no input is a table. Remove it."
 _OTHER_NAMES: dict[tuple[str, ...], tuple[str, ...]] = {("premise", "hypothesis"): ("sentence1", "sentence2")}
 
@@ -132,11 +133,14 @@ def pictures(
     skip_broken: bool = False,
     encoding: str | None = None,
     workers: int = 1,
+    share: Share = iter,
 ) -> Iterator[Named]:
     if id_column and not any(is_table(Path(name)) for name in given):
         warn(_IDLE_ID)
     paths = (named for source in given for named in _picture_paths(source, column, id_column, encoding))
-    return decoded(((name, partial(Pictures([path]).get, 0, size)) for name, path in paths), skip_broken, workers)
+    return decoded(
+        ((name, partial(Pictures([path]).get, 0, size)) for name, path in share(paths)), skip_broken, workers
+    )
 
 
 def decoded(readers: Iterable[tuple[Any, Callable[[], Any]]], skip_broken: bool, workers: int) -> Iterator[Named]:
@@ -157,4 +161,4 @@ def decoded(readers: Iterable[tuple[Any, Callable[[], Any]]], skip_broken: bool,
         else:
             yield name, picture
     if broken:
-        warn(f"{len(broken):,} broken images are left out: {listing(broken)}.")
+        warn(f"{len(broken):,} broken images are left out: {listing(map(str, broken))}.")

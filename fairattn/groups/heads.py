@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -73,21 +72,6 @@ def plain_head(
         if len(tried) > 3 and max(score for score, _ in tried[-2:]) < max(score for score, _ in tried):
             break  # past the peak, and weaker penalties take longest
     return max(tried, key=lambda pair: pair[0])[1]
-
-
-def ranking_head(
-    features: np.ndarray, labels: np.ndarray, class_count: int, held_out: tuple[np.ndarray, np.ndarray]
-) -> Linear:
-    """For one of several labels. Accuracy says little of a rare one, so the held-out loss chooses the penalty."""
-    standardize, best = Standardizer.of(features), list[tuple[float, Linear]]()
-    inputs = standardize(features)
-    for multiple in PLAIN_STRENGTHS[1:]:
-        head = standardize.folded(logistic(inputs, labels, None, class_count, multiple * usual_c(features.shape[1])))
-        loss = -log_softmax(head(held_out[0]), 1)[np.arange(len(held_out[1])), held_out[1]].sum()
-        if best and loss >= best[0][0]:
-            break
-        best = [(loss, head)]
-    return best[0][1]
 
 
 def cross_validated_head(

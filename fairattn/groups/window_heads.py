@@ -1,17 +1,18 @@
-"""A linear head for long texts, whose class may show in one window alone.
+"""Linear heads for rows that may be long texts, whose class can show in one window alone.
 
-It is trained as in MI-SVM (Andrews, Tsochantaridis and Hofmann 2002): fit, pick each row's most telling window, repeat.
+Those are trained as in MI-SVM (Andrews et al. 2002): fit, pick each row's most telling window, and repeat.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from fairattn.groups.correction import as_one_label
 from fairattn.groups.engine.thresholds import calibrated
-from fairattn.groups.heads import plain_head, weighted_head
-from fairattn.groups.linear import Linear
+from fairattn.groups.heads import PLAIN_STRENGTHS, plain_head, usual_c, weighted_head
+from fairattn.groups.linear import Linear, stacked
+from fairattn.groups.selection import label_scores
 from fairattn.groups.weights import equal_weights
 from fairattn.groups.windows import Pooling, Windows
 
@@ -20,14 +21,15 @@ CHANCE = 3  # standard errors by which some word of a vocabulary is always more 
 CLEAR_LEAD = 0.01  # in accuracy, by which another pooling must beat the usual one
 
 Labelled = tuple[Windows, np.ndarray]
-Fit = Callable[[np.ndarray, np.ndarray, int, tuple[np.ndarray, np.ndarray]], Linear]
 
 
-def pooled_head(train: Labelled, validation: Labelled, class_count: int, fit: Fit = plain_head) -> Linear:
-    """For the pooling that the windows have."""
+def pooled_head(train: Labelled, validation: Labelled, class_count: int, c: float | None = None) -> Linear:
+    """For the pooling that the windows have. Without `c`, the penalty on whole rows is chosen for accuracy."""
     (windows, labels), held_out = train, validation[1]
     if windows.are_single or windows.pooling.rule == "mean":
-        return fit(windows.mean(), labels, class_count, (validation[0].mean(), held_out))
+        if c is not None:
+            return weighted_head(windows.mean(), labels, np.ones(len(labels)), class_count, c)
+        return plain_head(windows.mean(), labels, class_count, (validation[0].mean(), held_out))
     classes = np.repeat(labels, windows.counts)
     is_quiet = classes == windows.pooling.against  # every window of a quiet row is quiet
     is_used = is_quiet | _first_guess(windows, labels != windows.pooling.against)
@@ -67,3 +69,21 @@ def best_pooled_head(train: Labelled, validation: Labelled, class_count: int) ->
         return accuracy + CLEAR_LEAD * (pooling == usual), head, pooling
 
     return max(map(tried, dict.fromkeys([usual, *rivals])), key=lambda found: found[0])[1:]
+
+
+def label_heads(train: Labelled, validation: Labelled) -> Linear:
+    """A row for each of several labels. A rare one cannot choose a penalty, so all share that of the best mean AUC."""
+
+    def known(rows: Labelled, label: int) -> Labelled:
+        states = rows[1][:, label]
+        return rows[0] if (states >= 0).all() else rows[0][np.flatnonzero(states >= 0)], states[states >= 0].astype(int)
+
+    tried: list[tuple[float, Linear]] = []
+    for multiple in PLAIN_STRENGTHS:
+        c, labels = multiple * usual_c(train[0].values.shape[1]), range(train[1].shape[1])
+        heads = stacked([as_one_label(pooled_head(known(train, n), known(validation, n), 2, c)) for n in labels])
+        logits = replace(validation[0], values=heads(validation[0].values)).as_logits()
+        tried.append((label_scores(logits, validation[1])["auc"], heads))
+        if len(tried) > 1 and (tried[-1][0] < tried[-2][0] or not train[0].are_single):
+            break
+    return max(reversed(tried), key=lambda pair: pair[0])[1]

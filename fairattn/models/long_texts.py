@@ -55,9 +55,9 @@ def windows_of(steps: TextPreprocessing, rows: Iterable[Texts]) -> Iterator[list
             check_length(texts)
         long = [text for (text,) in block if len(text.encode()) >= room]  # a token has a byte at least
         spans = dict(zip(long, steps.spans(long), strict=True)) if long else {}
-        yield from (
-            _windows(text, spans[text], size) if len(spans.get(text, ())) > room else [(text,)] for (text,) in block
-        )
+        for texts in block:
+            own = spans.get(texts[0], ())
+            yield _windows(texts[0], own, size) if len(own) > room else [texts]
 
 
 def _windows(text: str, spans: Sequence[tuple[int, int]], room: int) -> list[Texts]:

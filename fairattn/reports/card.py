@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairattn.reports.identity import identity_parts, what_was_protected
-from fairattn.reports.labels import labels_table
+from fairattn.reports.labels import audits_table, labels_table
 from fairattn.reports.run_report import summary
 from fairattn.reports.tables import Table, cost_table, figures_table, groups_table, labels_used, markdown_text
 from fairattn.reports.verdict import verdict_line, with_shipped
@@ -51,9 +51,20 @@ def _usage(interface: dict[str, Any]) -> str:
     inputs = ", ".join(f"`{name}`" for name in interface["inputs"])
     return (
         f"{prepare}. model.onnx takes {inputs} and gives `logits` for the classes "
-        f"{', '.join(classes)}, in that order.{afterwards} At export its logits were within "
-        f"{interface['largest_difference']:.1e} of the torch model's. interface.json has the same facts for programs."
+        f"{', '.join(classes)}, in that order.{afterwards} interface.json has "
+        "the same facts for programs."
     )
+
+
+def export_parts(interface: dict[str, Any]) -> list[Table | str]:
+    """How far the export is the model."""
+    if not (int8 := interface.get("int8")):
+        return [f"In onnxruntime the logits are within {interface['largest_difference']:.1e} of torch's."]
+    text = (
+        f"The export computes in 8-bit integers, and takes one row at a time. On the {int8['rows']:,} test rows, "
+        f"{int8['agreement']:.1%} of its answers are those of the model in float32. Its own audit:"
+    )
+    return [text, audits_table(int8["test"]["labels"]) if "labels" in int8["test"] else figures_table(int8["test"])]
 
 
 def _verdict(record: dict[str, Any]) -> list[str]:
@@ -101,6 +112,7 @@ def model_card(result: Result | None, interface: dict[str, Any]) -> str:
         *about,
         "## Use",
         _usage(interface),
+        *export_parts(interface),
         "## Limits",
         "\n".join(f"- {line}" for line in limits),
     ]

@@ -12,7 +12,7 @@ from accelerate.utils import gather_object
 
 from fairattn.console import note
 from fairattn.data.config import RULES, DataConfig
-from fairattn.errors import FairattnError, first_line, listing, warn
+from fairattn.errors import FairattnError, SharedError, first_line, listing, warn
 from fairattn.files import PARTIAL, cache_root, remove, write_json, write_text
 from fairattn.models.pretrained import ModelUnavailableError
 from fairattn.runs import environment, upgrade
@@ -25,6 +25,7 @@ from fairattn.runs.result import Result, read_result
 from fairattn.runs.sharing import for_sharing
 from fairattn.runs.upgrade import DATA
 from fairattn.settings.yaml_text import read_yaml
+from fairattn.sharing_work import Team
 from fairattn.training.process import leaving_the_process_as_it_was
 from fairattn.training.session import Session, start_accelerator
 
@@ -77,6 +78,8 @@ def run_in(
             if accelerator.is_main_process:
                 stack.enter_context(folder.claimed())
                 identities.check_same_recipe(folder, recipe)
+        if accelerator.num_processes > 1 and Team.seeing(folder.path).size < accelerator.num_processes:
+            raise SharedError("Not all machines see the run folder. Give --out a folder on a disk that they share.")
         rows = read()
 
         def start() -> Run:
@@ -214,7 +217,7 @@ def _for_all(accelerator: Accelerator) -> Iterator[None]:
     except FairattnError as error:
         refusals.append(str(error))
     if refusals := gather_object(refusals) if accelerator.num_processes > 1 else refusals:
-        raise FairattnError(refusals[0])
+        raise SharedError(refusals[0])
 
 
 @contextmanager

@@ -23,6 +23,16 @@ class RowChecksums:
     def record(self, row: int, content: Any) -> None:
         self._sums[row] = zlib.crc32(content)
 
+    @property
+    def were_recorded(self) -> np.ndarray:
+        return self._sums != 0
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        return self._sums[rows]
+
+    def take(self, rows: np.ndarray, sums: np.ndarray) -> None:
+        self._sums[rows] = sums
+
     def save(self) -> None:
         with replacing(self._path) as temporary:
             temporary.write_bytes(save({"crc32": self._sums}))

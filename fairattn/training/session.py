@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,12 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
 from fairattn.attention.collective import sum_over_processes
+from fairattn.console import note
 from fairattn.cost.amount import Cost
 from fairattn.cost.meter import Meter
 from fairattn.errors import FairattnError, first_line, warn
+from fairattn.files import cache_root
+from fairattn.sharing_work import Team, join
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.process import keep_freed_memory
@@ -36,7 +39,7 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
     handlers = [
         # The debiasing statistics are reduced already, and a method's state is the same on every process.
         DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=True),
-        InitProcessGroupKwargs(timeout=timedelta(days=1)),  # the others wait while one fills the cache
+        InitProcessGroupKwargs(timeout=timedelta(days=1)),  # the others wait while one searches
     ]
     try:
         accelerator = Accelerator(
@@ -51,11 +54,7 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
         _pause_at_exit()
     for name in set(config.trackers) - set(map(str, accelerator.log_with)):
         raise FairattnError(f"train.trackers asks for {name}, which is not installed. Run: pip install {name}")
-    if accelerator.num_processes != int(os.environ.get("WORLD_SIZE", accelerator.num_processes)):
-        raise FairattnError(
-            f"{os.environ['WORLD_SIZE']} processes were started and each believes it is alone. "
-            "For several processes on CPUs, set ACCELERATE_USE_CPU=true."
-        )
+    join()
     if precision == "fp16" and accelerator.device.type == "cpu":
         raise FairattnError("fp16 needs a GPU. On a CPU use train.mixed_precision=bf16, or no.")
     if config.batch_size < accelerator.num_processes:
@@ -106,6 +105,13 @@ class Session:
     @property
     def device(self) -> torch.device:
         return self.accelerator.device
+
+    @cached_property
+    def cache_team(self) -> Team:
+        """The processes that fill this one's cache with it."""
+        if (team := Team.seeing(cache_root())).size < self.accelerator.num_processes:
+            note("Not all machines see one cache, so each fills its own. A shared FAIRATTN_CACHE divides the work.")
+        return team
 
     @property
     def own_cost(self) -> Cost:

@@ -68,7 +68,7 @@ def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[
         [name for own in requests.values() for kind in ("label", *_OUTPUTS) if (name := getattr(own, kind))]
     )
     for own in requests.values():
-        for name in filter(None, (own.prediction, request.label_threshold is None and own.label)):
+        for name in filter(None, (own.prediction, own.label if request.label_threshold is None else None)):
             as_states(table.cells[name], name)
     found = {name: audit_table(table, own, known_classes=[0, 1]) for name, own in requests.items()}
     for message in (messages := LabelAudits({name: audit for name, (audit, _) in found.items()}).warnings):

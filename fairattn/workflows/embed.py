@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fairattn import sharing_work
 from fairattn.console import progress
 from fairattn.data.iterables import IterableInputs
 from fairattn.devices import Halving, default_device
@@ -38,6 +40,7 @@ def embed(
     batch_size: int = BATCH_SIZE,
     device: str | torch.device | None = None,
     trust_remote_code: bool = False,
+    shared: bool = True,
 ) -> np.ndarray:
     """An encoder's last layer, as a float32 array with a row for each text or picture.
 
@@ -64,6 +67,9 @@ def embed(
         By default a given model runs where it is, and a named one on the GPU if there is one.
     trust_remote_code : bool
         Whether code that comes with a Hugging Face model may run.
+    shared : bool
+        Under `accelerate launch` or `torchrun`, all processes make this call with the same inputs, divide the work,
+        and get all rows. A generator is then read whole first. With False, a process works alone.
 
     Examples
     --------
@@ -74,6 +80,10 @@ def embed(
     (3, 384)
     """
     _check_sizes(image_size=(image_size, 4), max_length=(max_length, 4), batch_size=(batch_size or 0, 1))
+    if shared and sharing_work.count() > 1:
+        options: dict[str, Any] = {"image_size": image_size, "max_length": max_length, "tokenizer": tokenizer}
+        options |= {"batch_size": batch_size, "device": device, "trust_remote_code": trust_remote_code}
+        return _in_shares(partial(embed, encoder, shared=False, **options), list(IterableInputs(inputs).items))
     rows, place = IterableInputs(inputs), _device(device, encoder)
     kind: Any = "image" if rows.look_like_pictures else "text"
     opened = open_model(
@@ -97,6 +107,25 @@ def embed(
     features = np.concatenate(parts)
     if cut:
         warn(f"{cut:,} of {len(features):,} texts were cut to {steps.max_length} tokens. {_cut_fix(model, steps)}")
+    return features
+
+
+def _in_shares(alone: Callable[[list[Any]], np.ndarray], items: list[Any]) -> np.ndarray:
+    sharing_work.check_alike(items)
+    count, own = sharing_work.count(), items[sharing_work.rank() :: sharing_work.count()]
+
+    def work() -> np.ndarray | None:
+        try:
+            return alone(own) if own else None
+        except FairattnError as error:
+            raise FairattnError(
+                f"{error} Rows are counted among those of one process: every {count}, from row {sharing_work.rank()}."
+            ) from error
+
+    shares = [share for share in sharing_work.from_all(work) if share is not None]
+    features = np.empty((len(items), shares[0].shape[1]), np.float32)
+    for place, share in enumerate(shares):
+        features[place::count] = share
     return features
 
 

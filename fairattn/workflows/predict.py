@@ -2,13 +2,17 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fairattn import sharing_work
+from fairattn.data.stream import Named, Share
 from fairattn.data.values import as_number
 from fairattn.errors import FairattnError
 from fairattn.models.export.exported import ExportedPredictor, is_export
@@ -30,6 +34,7 @@ def predict(
     tokenizer: Any = None,
     skip_broken: bool = False,
     encoding: str | None = None,
+    shared: bool = True,
 ) -> "pd.DataFrame":
     """Each input's `id`, its `prediction` and a `probability_CLASS` for each class, on the inputs' own index.
 
@@ -51,6 +56,9 @@ def predict(
         Leave out pictures that cannot be read.
     encoding : str, optional
         A file's, if it is not UTF-8, UTF-16 or Windows-1252.
+    shared : bool
+        Under `accelerate launch` or `torchrun`, all processes make this call with the same inputs and divide the work.
+        With False, a process works alone.
 
     Examples
     --------
@@ -60,8 +68,10 @@ def predict(
     >>> fairattn.predict(model, [Image.new("RGB", (8, 8), colour) for colour in ("red", "blue")]).shape
     (2, 4)
     """
+    if shared:
+        sharing_work.join()
     stored = open_for_predicting(getattr(run_or_model, "path", run_or_model), tokenizer)
-    return predictions(stored, inputs, column=column, id=id, skip_broken=skip_broken, encoding=encoding)
+    return predictions(stored, inputs, column=column, id=id, skip_broken=skip_broken, encoding=encoding, shared=shared)
 
 
 def open_for_predicting(source: Any, tokenizer: Any = None) -> StoredModel:
@@ -80,13 +90,29 @@ def open_for_predicting(source: Any, tokenizer: Any = None) -> StoredModel:
     return StoredModel(Predictor(opened), opened.folder)
 
 
-def predicted(stored: StoredModel, named: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, np.ndarray]]:
-    """Each input's name and probabilities, as it is read."""
-    names, items = itertools.tee(named)
+@dataclass(frozen=True)
+class _Numbered:
+    number: int
+    name: Any
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+
+def _own_share(named: Iterable[Named]) -> Iterator[Named]:
+    return ((_Numbered(number, name), item) for number, (name, item) in sharing_work.own_share(named))
+
+
+def predicted(
+    stored: StoredModel, read: Callable[[Share], Iterable[Named]], shared: bool = True
+) -> Iterator[tuple[Any, np.ndarray]]:
+    """Each input's name and probabilities, as it is `read`. Several processes each run a share, and all get all."""
+    names, items = itertools.tee(read(_own_share if shared else iter))
     found = zip((name for name, _ in names), stored.predictor.probabilities(item for _, item in items), strict=True)
-    if (first := next(found, None)) is None:
+    rows = sharing_work.in_order((own.number, (own.name, chances)) for own, chances in found) if shared else found
+    if (first := next(rows, None)) is None:
         raise FairattnError("The input has no rows, so there is nothing to predict. Check it.")
-    return itertools.chain([first], found)
+    return itertools.chain([first], rows)
 
 
 def predictions(
@@ -97,6 +123,7 @@ def predictions(
     id: str | None = None,
     skip_broken: bool = False,
     encoding: str | None = None,
+    shared: bool = True,
 ) -> "pd.DataFrame":
     import pandas as pd
 
@@ -104,13 +131,14 @@ def predictions(
 
     columns = list(map(str, column if isinstance(column, list | tuple) else [column] * (column is not None)))
     if isinstance(inputs, str | PathLike):
-        ids, chances = zip(
-            *predicted(stored, stored.inputs([fspath(inputs)], columns, id, skip_broken, encoding)), strict=True
-        )
+        if shared:
+            sharing_work.check_alike([inputs])
+        read = partial(stored.inputs, [fspath(inputs)], columns, id, skip_broken, encoding)
+        ids, chances = zip(*predicted(stored, read, shared), strict=True)
         index = pd.RangeIndex(len(ids))
     else:
-        frame, named = stored.inputs_in_memory(inputs, columns, skip_broken)
-        rows, chances = zip(*predicted(stored, named), strict=True)
+        frame, read_rows = stored.inputs_in_memory(inputs, columns, skip_broken, shared)
+        rows, chances = zip(*predicted(stored, read_rows, shared), strict=True)
         index = (frame.index if isinstance(frame, pd.DataFrame) else pd.RangeIndex(len(frame)))[list(rows)]
         ids = tuple(map(frames.named_values(frame, id).__getitem__, rows) if id else index)
     classes, probabilities = stored.predictor.classes, np.stack(chances)

@@ -1,10 +1,11 @@
 """A stored model together with the unlabelled inputs that a command gives it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fairattn import sharing_work
 from fairattn.data import stream
 from fairattn.errors import FairattnError, listing
 from fairattn.models.preprocessing import TextPreprocessing
@@ -28,16 +29,21 @@ class StoredModel:
         id_column: str | None = None,
         skip_broken: bool = False,
         encoding: str | None = None,
+        share: stream.Share = iter,
     ) -> Iterator[stream.Named]:
         steps = self.predictor.preprocessing
         self._check_count(len(columns))
         if isinstance(steps, TextPreprocessing):
-            return stream.texts(given, columns or steps.columns, id_column, encoding)
+            return share(stream.texts(given, columns or steps.columns, id_column, encoding))
         column = next(iter(columns), self._image_column)
-        return stream.pictures(given, steps.decoded_size, column, id_column, skip_broken, encoding, self._workers)
+        return stream.pictures(
+            given, steps.decoded_size, column, id_column, skip_broken, encoding, self._workers, share
+        )
 
-    def inputs_in_memory(self, given: Any, columns: Sequence[str], skip_broken: bool) -> tuple[Any, Iterator[Any]]:
-        """The inputs as a frame, and each row's number with what the model reads of it."""
+    def inputs_in_memory(
+        self, given: Any, columns: Sequence[str], skip_broken: bool, shared: bool
+    ) -> tuple[Any, Callable[[stream.Share], Iterator[Any]]]:
+        """The inputs as a frame, and a reader of each row's number with what the model reads of it."""
         from fairattn.data.iterables import as_frame
         from fairattn.data.sources import frames
         from fairattn.data.sources.folders import FILE_COLUMNS
@@ -57,11 +63,16 @@ class StoredModel:
             known = listing(frames.column_names(frame), 40)
             raise FairattnError(f"The inputs have no column {listing(missing)}. Choose with --column from {known}.")
         self._check_count(len(columns))
+        if shared and sharing_work.count() > 1:
+            sample = frames.some_rows(frame, range(0, len(frame), len(frame) // 64 + 1))
+            sharing_work.check_alike([len(frame), *frames.named_values(sample, columns[0])])
         if is_text:
-            return frame, enumerate(map(stream.clean, frames.text_rows(frame, columns)))
+            return frame, lambda share: share(enumerate(map(stream.clean, frames.text_rows(frame, columns))))
         pictures = frames.image_column(frame, columns[0])
         numbered = ((row, partial(pictures.get, row, steps.decoded_size)) for row in range(len(frame)))
-        return frame, stream.decoded(numbered, skip_broken, self._workers if pictures.is_thread_safe else 1)
+        return frame, lambda share: stream.decoded(
+            share(numbered), skip_broken, self._workers if pictures.is_thread_safe else 1
+        )
 
     def _check_count(self, count: int) -> None:
         steps = self.predictor.preprocessing

@@ -10,7 +10,7 @@ from fairattn.data.config import FROM_PYTHON, RULES, DataConfig
 from fairattn.data.held_out import held_out_rows, in_the_models_order
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.assemble import positive_class
-from fairattn.data.splits.parts import Split
+from fairattn.data.splits.parts import Split, Splits
 from fairattn.data.survey import survey
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, listing, warn
@@ -69,6 +69,17 @@ class TrainedRun(StoredModel):
     def validation_rows(self, overrides: Sequence[str] = ()) -> Split:
         """The run's own, read again from where its data lie."""
         self.check_has_classes()
+        return self._own_splits(overrides).validation
+
+    def test_rows(self, overrides: Sequence[str] = ()) -> Split:
+        if self.result is None or self.trained_on["name"] == FROM_PYTHON:
+            raise FairattnError(
+                f"An int8 export is audited on its run's test rows, and {self.predictor.title} does not record where "
+                "those are. Fit from files, or export without --int8."
+            )
+        return self._own_splits(overrides).test
+
+    def _own_splits(self, overrides: Sequence[str]) -> Splits:
         if self.result is None or self.trained_on["name"] == FROM_PYTHON:
             raise FairattnError(f"{self.predictor.title} does not record where its data are. Name a table or folder.")
         section = self.trained_on | self._changes(overrides, _FIXED_BY_THE_MODEL)
@@ -81,7 +92,7 @@ class TrainedRun(StoredModel):
             splits = load_splits(checked(DataConfig, section, "data"))
         if list(splits.classes) != self.predictor.classes:
             raise FairattnError(f"The data of {self.folder.path} now have other classes. Point data.root at the old.")
-        return splits.validation
+        return splits
 
     def labelled_rows(
         self, data: Path, overrides: Sequence[str] = (), skip_broken: bool = False, encoding: str | None = None

@@ -77,7 +77,7 @@ def test_an_int8_that_fails_its_check_leaves_the_run_as_in_float32(kernel, said,
 
 
 @needs_int8
-def test_auto_takes_the_first_that_pays_and_then_keeps_to_its_cache(text_recipe, tmp_path, monkeypatch):
+def test_auto_takes_the_quickest_that_pays_and_then_keeps_to_its_cache(text_recipe, tmp_path, monkeypatch):
     def chosen(folder, seconds, wanted="auto"):
         def timed(encode, sample):
             return real(encode, sample)[0], seconds[encode.__self__.precision]
@@ -91,7 +91,7 @@ def test_auto_takes_the_first_that_pays_and_then_keeps_to_its_cache(text_recipe,
     assert chosen("few rows", fast) == "float32"
     monkeypatch.setattr(choosing_precision, "FEWEST_OPERATIONS", 0)
     assert chosen("a", fast) == "int8"
-    assert chosen("b", fast | {"int8": 0.9}) == "bfloat16"
+    assert chosen("b", fast | {"int8": 0.6}) == "bfloat16"
     assert chosen("c", fast | {"int8": 0.9, "bfloat16": 3}) == "float32"
     assert chosen("b", fast) == "bfloat16"
     assert chosen("d", fast | {"int8": 1.1}, "int8") == "int8"

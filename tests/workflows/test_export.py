@@ -14,6 +14,7 @@ import tokenizers
 import transformers
 from scipy.special import softmax
 
+import fairattn
 from fairattn import extras
 from fairattn.models.export import exported, onnx_export
 from fairattn.models.preprocessing import TextPreprocessing
@@ -104,3 +105,35 @@ def test_a_missing_extra_gives_the_install_command(runs, cli, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     status, _, errors = cli("export", runs / "text")
     assert (status, errors.strip().endswith("pip install onnx onnxscript onnxruntime")) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["plain-text", "timm"])
+def test_an_int8_export_holds_its_own_audit_and_answers_each_row_alone(name, runs, cli, tmp_path):
+    out, inputs = tmp_path / "int8", runs / ("reviews/test.csv" if "text" in name else "pictures/dark")
+    status, output, errors = cli("export", runs / name, "--int8", "--out", out)
+    assert (status, "8-bit integers" in output) == (0, True), errors
+    assert "MatMulInteger" in {node.op_type for node in onnx.load(out / "model.onnx").graph.node}
+    stored = json.loads((out / "interface.json").read_text())["int8"]
+    found, exact = (fairattn.predict(model, inputs) for model in (out, runs / name))
+    assert 0 < abs(found.iloc[:, 2] - exact.iloc[:, 2]).max() < 0.1
+    assert stored["float32"]["accuracy"] == read_result(runs / name).test["accuracy"]
+    if "text" in name:
+        rows = pd.read_csv(inputs)
+        assert (stored["test"]["accuracy"], stored["agreement"]) == (
+            (found.prediction == rows.liked).mean(),
+            (found.prediction == exact.prediction).mean(),
+        )
+        assert list(fairattn.predict(out, rows[::-7]).probability_1) == list(found.probability_1[::-7])
+    for path in out.iterdir():
+        assert not [place for place in (sys.prefix, str(runs.parent)) if place.encode() in path.read_bytes()], path
+
+
+def test_an_int8_export_that_disagrees_is_not_written(runs, cli, tmp_path, monkeypatch):
+    logits = exported.ExportedPredictor._logits
+    monkeypatch.setattr(exported.ExportedPredictor, "_logits", lambda self, inputs: -logits(self, inputs))
+    status, _, errors = cli("export", runs / "timm", "--int8", "--out", tmp_path / "out" / "int8")
+    assert (status, "points of accuracy, and 0.5 is the limit" in errors, any((tmp_path / "out").iterdir())) == (
+        2,
+        True,
+        False,
+    )

@@ -15,12 +15,11 @@ from fairattn.fitting.methods.head import as_tensors, set_head
 from fairattn.fitting.methods.last_layer import INSERTED, Base, Found, LastLayerMethod
 from fairattn.fitting.methods.models import FINE_TUNED, head_windows, last_layer_inputs
 from fairattn.fitting.protection.labels import ProtectedLabels
-from fairattn.groups.correction import Sample, as_one_label, directions_of_label, layers_by_label
+from fairattn.groups.correction import Sample, directions_of_label, layers_by_label
 from fairattn.groups.engine.directions import Directions, no_factors
-from fairattn.groups.heads import ranking_head
-from fairattn.groups.linear import Linear, stacked, without_bias
+from fairattn.groups.linear import without_bias
 from fairattn.groups.selection import label_scores
-from fairattn.groups.window_heads import pooled_head
+from fairattn.groups.window_heads import label_heads
 from fairattn.models.classifier import Classifier, Output
 from fairattn.models.mean_pooling import reading_the_mean
 from fairattn.training.learner import Batch, Learner
@@ -62,16 +61,7 @@ def repair(method: LastLayerMethod, stages: Stages, original: Classifier, name: 
 def _linear_head(stages: Stages, frozen: Classifier, rows: np.ndarray, *samples: Sample) -> Classifier:
     model = stages.derive(frozen, reading_the_mean)
     inputs = head_windows(stages, model, rows, *(sample.features for sample in samples))
-
-    def head_of(label: int) -> Linear:
-        known = [np.flatnonzero(sample.labels[:, label] >= 0) for sample in samples]
-        train, validation = (
-            (own[rows], sample.labels[rows, label].astype(int))
-            for own, sample, rows in zip(inputs, samples, known, strict=True)
-        )
-        return as_one_label(pooled_head(train, validation, 2, ranking_head))
-
-    head = stages.once(lambda: stacked(list(map(head_of, range(stages.class_count)))))
+    head = stages.once(lambda: label_heads((inputs[0], samples[0].labels), (inputs[1], samples[1].labels)))
     return set_head(model, **as_tensors(without_bias(head, inputs[0].values) if model.head.bias is None else head))
 
 

@@ -89,9 +89,9 @@ def _vectors(stages: Stages, model: ImageTextModel, rows: np.ndarray, width: int
     if session.config.cache:
         key = hashlib.sha256(model.fingerprint().encode() + inputs.digests(rows).tobytes()).hexdigest()[:24]
         layout = cache.Layout(np.ones(len(rows), int), width)
-        with suppress(cache.CannotCache), session.accelerator.local_main_process_first():
+        with suppress(cache.CannotCache):
             stored = cache.open_or_fill(
-                key, model.name, layout, batches, encode, lambda: session.meter.read(fresh=True)
+                key, model.name, layout, batches, encode, lambda: session.meter.read(fresh=True), session.cache_team
             )
     if not session.sum(stored is None)[0] and stored is not None:  # every process must take the same path
         session.shared[f"encode {len(rows)} pictures ({model.name})"] = stored.cost

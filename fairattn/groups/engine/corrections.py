@@ -18,7 +18,7 @@ FACTOR_STRENGTH, NAMED_FACTOR_STRENGTH = 0.9, 0.5
 UNSURE_SHARE = 0.25  # of their best strength, which a biased model's errors get even where they show no shortcut
 ERROR_GROWTH, ERROR_SLACK = 1.33, 0.005  # by which all that is not sure may raise the mean class's error
 # The main factors of one label's rows are largely the other labels, so there all that is not sure must be nearly free.
-LABEL_AUC_COST = 0.003
+LABEL_AUC_COST = 0.001
 CLEAR, STEERED = 1, 2  # the place of the clear shortcuts' strength, and where the shortcuts' own strengths begin
 
 

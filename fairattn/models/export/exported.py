@@ -1,5 +1,6 @@
 """An exported folder, run by onnxruntime. As a rule it imports neither torch nor transformers."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from fairattn.extras import require
 from fairattn.files import check_format, read_json
 from fairattn.models.batching import as_probabilities, logits_of
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.prefetch import prefetched
 
 FORMAT = 1
 INTERFACE, GRAPH = "interface.json", "model.onnx"
@@ -19,6 +21,12 @@ INTERFACE, GRAPH = "interface.json", "model.onnx"
 
 def is_export(folder: Path) -> bool:
     return (folder / INTERFACE).is_file()
+
+
+def _threads() -> int:
+    """As many as torch would take."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(given) if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(given) else cores
 
 
 class _Tokenizer:
@@ -65,7 +73,9 @@ class ExportedPredictor:
         try:
             self.classes: list[str] = list(interface["classes"])
             self.preprocessing = _preprocessing(folder, interface["preprocessing"])
-            self._session = onnxruntime.InferenceSession(folder / GRAPH, providers=["CPUExecutionProvider"])
+            self._is_int8, options = "int8" in interface, onnxruntime.SessionOptions()
+            options.intra_op_num_threads = 1 if self._is_int8 else _threads()  # single rows go to a thread each
+            self._session = onnxruntime.InferenceSession(folder / GRAPH, options, ["CPUExecutionProvider"])
         except FairattnError:
             raise
         except Exception as error:  # tokenizers and onnxruntime have no narrower class
@@ -73,7 +83,12 @@ class ExportedPredictor:
         self.path, self.is_multi_label = folder, interface.get("is_multi_label", False)
 
     def _run(self, items: Sequence[Any]) -> np.ndarray:
-        inputs = self.preprocessing.arrays(items)
+        if not self._is_int8:
+            return self._logits(self.preprocessing.arrays(items))
+        rows = (self.preprocessing.arrays([item]) for item in items)
+        return np.concatenate(list(prefetched(self._logits, rows, _threads())))
+
+    def _logits(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         (logits,) = self._session.run(None, {part.name: inputs[part.name] for part in self._session.get_inputs()})
         if not np.isfinite(logits).all():
             raise FairattnError(f"The model in {self.path} gives NaN. Export it again.")

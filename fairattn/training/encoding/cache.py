@@ -8,10 +8,11 @@ import struct
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from filelock import BaseFileLock, FileLock, Timeout
@@ -20,7 +21,10 @@ from fairattn.console import note, progress
 from fairattn.cost.amount import Cost
 from fairattn.errors import FairattnError, warn
 from fairattn.files import cache_root, read_json, remove, write_json
+from fairattn.sharing_work import Team
 from fairattn.training.checksums import RowChecksums
+from fairattn.training.encoding import shards
+from fairattn.training.encoding.shards import Shard, shards_in
 
 FORMAT = 1
 SPARE_BYTES = 2**30
@@ -102,41 +106,89 @@ def acquire(folder: Path, title: str) -> BaseFileLock:
     return lock
 
 
+Encode = Callable[[list[np.ndarray]], Iterator[np.ndarray]]
+
+
 def open_or_fill(
     key: str,
     title: str,
     layout: Layout,
     batches: list[np.ndarray],
-    encode: Callable[[list[np.ndarray]], Iterator[np.ndarray]],
+    encode: Encode,
     read_meter: Callable[[], Cost],
-    *,
-    is_checked: bool = False,
+    team: Team = Team(),  # noqa: B008
 ) -> CachedTokens:
-    """Open the entry, first encoding whichever of `batches` are missing or damaged.
-
-    `is_checked` says that another process of this run has just looked for damage.
-    """
+    """Open the entry, first encoding whichever of `batches` are missing or damaged. The `team` shares that work."""
     folder = features_folder() / key
-    try:
-        lock = acquire(folder, title)
-    except OSError as error:
-        raise CannotCache(f"{folder.parent} cannot be written to (FAIRATTN_CACHE moves the cache)") from error
-    try:
-        info = _stored_info(folder, layout)
-        if info is None or info["batches_done"] < info["batches"] != len(batches):
-            info = _create(folder, title, layout, len(batches))
-        is_full = info["batches_done"] == info["batches"]
-        checksums = RowChecksums(folder / _CHECKSUMS, len(layout.lengths))
-        if info["batches_done"] and not (is_full and is_checked):
-            _mend(folder, title, layout, checksums, batches if is_full else batches[: info["batches_done"]], encode)
-        if not is_full:
-            _check_room(folder, layout.size * (1 - info["batches_done"] / len(batches)))
-            _fill(folder, info, layout, checksums, batches, encode, read_meter)
-        return CachedTokens(folder, layout, Cost.from_dict(info["cost"]))
-    except PermissionError as error:
-        raise CannotCache(f"{folder} cannot be read or written to (FAIRATTN_CACHE moves the cache)") from error
-    finally:
-        lock.release()
+    with ExitStack() as held:
+
+        def plan() -> list[int] | str:
+            try:
+                held.callback(acquire(folder, title).release)
+            except OSError:
+                return f"{folder.parent} cannot be written to (FAIRATTN_CACHE moves the cache)"
+            try:
+                return _missing(folder, title, layout, batches)
+            except PermissionError:
+                return f"{folder} cannot be read or written to (FAIRATTN_CACHE moves the cache)"
+            except CannotCache as reason:
+                return str(reason)
+
+        missing = team.from_leader(plan)
+        own = [] if isinstance(missing, str) else [batches[place] for place in missing[team.place :: team.size]]
+        reasons = team.of_each(lambda: _fill(folder, layout, own, encode, read_meter, is_first=not team.place))
+        reason = missing if isinstance(missing, str) else next(filter(None, reasons), None)
+        cost = team.from_leader(lambda: Cost() if reason else _finish(folder, layout))
+        if reason:
+            raise CannotCache(reason)
+        return CachedTokens(folder, layout, cost)
+
+
+def _with_shards(folder: Path, info: dict[str, Any], size: int) -> tuple[dict[str, Any], RowChecksums]:
+    """Take the processes' records into the entry's own. A full entry keeps its cost: lost work is not counted."""
+    checksums, cost, found = (
+        RowChecksums(folder / _CHECKSUMS, size),
+        Cost.from_dict(info["cost"]),
+        list(shards_in(folder, size)),
+    )
+    for shard in found:
+        checksums.take(shard.rows, shard.checksums)
+        if info["batches_done"] < info["batches"] and shard.path.name not in info.get("shards", ()):
+            cost += shard.cost
+    if found:
+        checksums.save()
+        info = info | {"cost": cost.to_dict(), "shards": [shard.path.name for shard in found]}
+        write_json(folder / INFO, info)
+    for path in folder.glob(shards.PATTERN):
+        path.unlink()
+    return info, checksums
+
+
+def _missing(folder: Path, title: str, layout: Layout, batches: list[np.ndarray]) -> list[int]:
+    """The places of the batches that hold a row which is not as it was written."""
+    size, sound = len(layout.lengths), np.zeros(len(layout.lengths), bool)
+    if (info := _stored_info(folder, layout)) is None:
+        _create(folder, title, layout, len(batches))
+    else:
+        info, checksums = _with_shards(folder, info, size)
+        was_written = checksums.were_recorded | (info["batches_done"] == info["batches"])
+        sound = checksums.sound_rows(folder / _TOKENS, len(layout.header), layout.lengths, layout.width)
+        if damaged := int((was_written & ~sound).sum()):
+            warn(f"{title}: {damaged:,} rows of the cache entry {folder} are damaged, and are encoded again.")
+        if not checksums.are_known:
+            checksums.save()
+        _check_room(folder, layout.size * (~was_written).mean())
+    if not sound.all():
+        (folder / _TOKENS).open("r+b").close()  # so that an entry which cannot be written to is known now
+        note(f"{title}: encoding {(~sound).sum():,} rows into the cache ({layout.size / 1e9:.2f} GB)")
+    return [place for place, rows in enumerate(batches) if not sound[rows].all()]
+
+
+def _finish(folder: Path, layout: Layout) -> Cost:
+    info = _with_shards(folder, read_json(folder / INFO), len(layout.lengths))[0]
+    if info["batches_done"] < info["batches"]:
+        write_json(folder / INFO, info | {"batches_done": info["batches"]})
+    return Cost.from_dict(info["cost"])
 
 
 def _check_room(folder: Path, needed: float) -> None:
@@ -148,7 +200,7 @@ def _check_room(folder: Path, needed: float) -> None:
         )
 
 
-def _create(folder: Path, title: str, layout: Layout, batches: int) -> dict[str, Any]:
+def _create(folder: Path, title: str, layout: Layout, batches: int) -> None:
     remove(folder)
     _check_room(folder, layout.size)
     folder.mkdir()
@@ -156,63 +208,46 @@ def _create(folder: Path, title: str, layout: Layout, batches: int) -> dict[str,
         file.write(layout.header)
         file.truncate(layout.size)
     info = {"format": FORMAT, "title": title, "rows": len(layout.lengths), "bytes": layout.size}
-    return info | {"batches": batches, "batches_done": 0, "cost": Cost().to_dict()}
-
-
-def _write(file: BinaryIO, rows: np.ndarray, tokens: np.ndarray, layout: Layout, checksums: RowChecksums) -> None:
-    for row, padded in zip(rows, tokens, strict=True):
-        content = padded[: layout.lengths[row]].data
-        file.seek(layout.offsets[row])
-        file.write(content)
-        checksums.record(row, content)
-
-
-def _mend(
-    folder: Path,
-    title: str,
-    layout: Layout,
-    checksums: RowChecksums,
-    written: list[np.ndarray],
-    encode: Callable[[list[np.ndarray]], Iterator[np.ndarray]],
-) -> None:
-    """Encode damaged batches again. The entry keeps its cost, as a resumed run does: lost work is not counted."""
-    sound = checksums.sound_rows(folder / _TOKENS, len(layout.header), layout.lengths, layout.width)
-    if damaged := [rows for rows in written if not sound[rows].all()]:
-        count = sum(int((~sound[rows]).sum()) for rows in damaged)
-        warn(f"{title}: {count:,} rows of the cache entry {folder} are damaged, and are encoded again.")
-        with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(damaged)) as advance:
-            file.write(layout.header)
-            for done, (rows, tokens) in enumerate(zip(damaged, encode(damaged), strict=True), 1):
-                _write(file, rows, tokens, layout, checksums)
-                advance(done)
-    if damaged or not checksums.are_known:
-        checksums.save()
+    RowChecksums(folder / _CHECKSUMS, len(layout.lengths)).save()
+    write_json(folder / INFO, info | {"batches": batches, "batches_done": 0, "cost": Cost().to_dict()})
 
 
 def _fill(
     folder: Path,
-    info: dict[str, Any],
     layout: Layout,
-    checksums: RowChecksums,
     batches: list[np.ndarray],
-    encode: Callable[[list[np.ndarray]], Iterator[np.ndarray]],
+    encode: Encode,
     read_meter: Callable[[], Cost],
-) -> None:
-    first, earlier, mark = info["batches_done"], Cost.from_dict(info["cost"]), read_meter()
+    is_first: bool,
+) -> str | None:
+    """This process's batches. It gives the reason if they cannot be cached."""
+    if not batches:
+        return None
+    path, checksums, mark = (
+        shards.new_path(folder),
+        RowChecksums(folder / _CHECKSUMS, len(layout.lengths)),
+        read_meter(),
+    )
     recorded_at = time.monotonic()
-    note(f"{info['title']}: encoding {info['rows']:,} rows into the cache ({layout.size / 1e9:.2f} GB)")
     # Plain writes, because a full disk under a memory map kills the process without a word.
-    with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(batches), first) as advance:
-        for done, (rows, tokens) in enumerate(zip(batches[first:], encode(batches[first:]), strict=True), first + 1):
-            _write(file, rows, tokens, layout, checksums)
-            if done == len(batches) or time.monotonic() - recorded_at > SECONDS_BETWEEN_RECORDS:
-                file.flush()
-                os.fsync(file.fileno())
-                checksums.save()
-                info |= {"batches_done": done, "cost": (earlier + (read_meter() - mark)).to_dict()}
-                write_json(folder / INFO, info)
-                recorded_at = time.monotonic()
-            advance(done)
+    with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(batches)) as advance:
+        file.write(layout.header)
+        try:
+            for done, (rows, tokens) in enumerate(zip(batches, encode(batches), strict=True), 1):
+                for row, padded in zip(rows, tokens, strict=True):
+                    file.seek(layout.offsets[row])
+                    file.write(content := padded[: layout.lengths[row]].data)
+                    checksums.record(row, content)
+                if done == len(batches) or time.monotonic() - recorded_at > SECONDS_BETWEEN_RECORDS:
+                    file.flush()
+                    os.fsync(file.fileno())
+                    written, cost = np.concatenate(batches[:done]), read_meter() - mark
+                    Shard(path, written, checksums.of(written), replace(cost, seconds=cost.seconds * is_first)).write()
+                    recorded_at = time.monotonic()
+                advance(done)
+        except CannotCache as reason:
+            return str(reason)
+    return None
 
 
 def entries() -> list[dict[str, Any]]:
@@ -226,6 +261,11 @@ def entries() -> list[dict[str, Any]]:
                 info = {}
             size = sum(file.stat().st_size for file in folder.iterdir())
             share = info.get("batches_done", 0) / info.get("batches", 1)
+            if share < 1 and (rows := info.get("rows")):
+                written = RowChecksums(folder / _CHECKSUMS, rows).were_recorded
+                for shard in shards_in(folder, rows):
+                    written[shard.rows] = True
+                share = float(written.mean())
             found.append({"key": folder.name, "title": info.get("title", ""), "rows": info.get("rows", 0)})
             found[-1] |= {"bytes": size, "filled": share}
     return found

@@ -12,7 +12,7 @@ from fairattn.training.session import Session
 FEWEST_OPERATIONS = 2e12  # some ten seconds of a CPU; with less to encode, `auto` does not check
 LEAST_GAIN = 1.3  # for which `auto` leaves float32
 LEAST_NAMED_GAIN = 0.75  # below 1, so that timing noise does not undo a named precision
-_FASTEST_FIRST: tuple[Precision, ...] = ("int8", "bfloat16")
+_COARSER: tuple[Precision, ...] = ("int8", "bfloat16")
 
 
 def chosen_arithmetic(model: Classifier, session: Session, feed: Feed, fingerprint: str) -> Arithmetic:
@@ -23,7 +23,7 @@ def chosen_arithmetic(model: Classifier, session: Session, feed: Feed, fingerpri
         return Arithmetic(model, session)
     if wanted == "float32":
         return Arithmetic(model, session, wanted)
-    rivals = [Arithmetic(model, session, name) for name in (_FASTEST_FIRST if wanted == "auto" else [wanted])]
+    rivals = [Arithmetic(model, session, name) for name in (_COARSER if wanted == "auto" else [wanted])]
     rivals.append(Arithmetic(model, session, "float32"))
     with session.charging("precision check"):
         place = _choose(rivals, session, feed, fingerprint) if session.accelerator.is_main_process else 0
@@ -31,7 +31,7 @@ def chosen_arithmetic(model: Classifier, session: Session, feed: Feed, fingerpri
 
 
 def _choose(rivals: list[Arithmetic], session: Session, feed: Feed, fingerprint: str) -> int:
-    """The place of the first that passes. The last is float32."""
+    """The place of the quickest that passes. The last is float32."""
     model, is_auto, last = rivals[0].model, session.config.encoder_precision == "auto", len(rivals) - 1
     for place, rival in enumerate(rivals if is_auto else rivals[:last]):  # so a resumed run keeps its features
         if feed.is_in_cache(rival, fingerprint):
@@ -42,12 +42,13 @@ def _choose(rivals: list[Arithmetic], session: Session, feed: Feed, fingerprint:
         return last
     rows = np.unique(np.linspace(0, len(feed) - 1, SAMPLE_ROWS).astype(int))
     sample = {name: tensor.to(session.device) for name, tensor in feed.prepare(rows).items()}
-    check, objections = SampleCheck(model, session, sample), []
-    for place, rival in enumerate(rivals[:last]):
-        if (objection := check.objection(rival, LEAST_GAIN if is_auto else LEAST_NAMED_GAIN)) is None:
-            note(f"The frozen encoder reads the training and validation rows in {rival.precision}.")
-            return place
-        objections.append(f"{rival.precision} {objection}")
+    check, least = SampleCheck(model, session, sample), LEAST_GAIN if is_auto else LEAST_NAMED_GAIN
+    found = [check.seconds_or_objection(rival, least) for rival in rivals[:last]]
+    if passed := {place: seconds for place, seconds in enumerate(found) if not isinstance(seconds, str)}:
+        place = min(passed, key=passed.__getitem__)
+        note(f"The frozen encoder reads the training and validation rows in {rivals[place].precision}.")
+        return place
+    objections = [f"{rival.precision} {objection}" for rival, objection in zip(rivals, found, strict=False)]
     message = f"The encoder stays in float32: {'; '.join(objections)}."
     if is_auto:
         note(message)

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -144,22 +144,15 @@ class Feed:
         if self.reason_not_to_cache:
             note(f"{title}: encoding on the fly, because {self.reason_not_to_cache}")
             return
-        accelerator, layout = session.accelerator, self.layout(arithmetic.model, session)
+        layout = self.layout(arithmetic.model, session)
         budget = TOKENS_PER_ENCODING_BATCH["cpu" if session.device.type == "cpu" else "other"]
         batches = inference_batches(np.arange(len(self)), max(1, int(budget // layout.lengths.mean())), self.lengths)
-        with accelerator.local_main_process_first():
-            try:
-                self.cached = cache.open_or_fill(
-                    self._key(arithmetic, fingerprint),
-                    title,
-                    layout,
-                    batches,
-                    lambda remaining: self._encode(arithmetic, session, remaining),
-                    lambda: session.meter.read(fresh=True),
-                    is_checked=not accelerator.is_local_main_process,
-                )
-            except cache.CannotCache as reason:
-                note(f"{title}: encoding on the fly, because {reason}")
+        key, encode = self._key(arithmetic, fingerprint), partial(self._encode, arithmetic, session)
+        try:
+            read_meter = partial(session.meter.read, fresh=True)
+            self.cached = cache.open_or_fill(key, title, layout, batches, encode, read_meter, session.cache_team)
+        except cache.CannotCache as reason:
+            note(f"{title}: encoding on the fly, because {reason}")
         if session.sum(self.cached is None)[0]:  # every process must take the same path
             self.cached = None
 

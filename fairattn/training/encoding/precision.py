@@ -78,8 +78,8 @@ class SampleCheck:
         self._sample, self._is_on_cpu = sample, session.device.type == "cpu"
         self._features, self._seconds = _timed(Arithmetic(model, session, "float32").encode, sample)
 
-    def objection(self, arithmetic: Arithmetic, least_gain: float) -> str | None:
-        """Why it should not be used, as words that follow its name."""
+    def seconds_or_objection(self, arithmetic: Arithmetic, least_gain: float) -> float | str:
+        """An objection says why it should not be used, as words that follow its name."""
         if arithmetic.precision == "int8" and not self._is_on_cpu:
             return "runs only on a CPU"
         try:
@@ -92,4 +92,4 @@ class SampleCheck:
             return f"changes the features by {error_share:.0%} of their variance, and {MOST_ERROR:.0%} is the limit"
         if self._seconds > FEWEST_TIMED_SECONDS and self._seconds < least_gain * seconds:
             return f"is {self._seconds / seconds:.1f} times as fast as float32 here"
-        return None
+        return seconds
