@@ -1,4 +1,4 @@
-"""Whole commands, each timed once in a process of its own: `fit` beside the plain script, and on ten times the rows."""
+"""Whole commands, each timed once in a process of its own: `fit` beside the plain script, and beside itself."""
 
 import os
 import re
@@ -6,12 +6,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
+import pandas as pd
+
+import fairattn
 from benchmarks.record import required_folder
 from benchmarks.speed.scale import SMALL, write_encoder, write_table
-from benchmarks.speed.timing import Timing
+from benchmarks.speed.timing import Timing, side_by_side
 from fairattn.runs.result import read_result
+from fairattn.workflows.export import export
 
 Rows = dict[str, dict[str, Timing]]
 PEER = Path(__file__).with_name("peer.py")
@@ -53,6 +59,51 @@ def pictures() -> Rows:
 
 def texts() -> Rows:
     return _against_the_peer("texts", "edos", "text", "sexist", "women_word")
+
+
+def _encoding(run: Path) -> Timing:
+    return Timing(read_result(run).cost["shared"]["seconds"], None)
+
+
+def _predicting(export: Path, texts: list[str]) -> None:
+    fairattn.predict(export, texts)
+
+
+def variations() -> Rows:
+    """GoEmotions with one label on one thread, beside all its labels, two processes, and its two exports."""
+    data = required_folder("goemotions")
+    with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
+        folder = Path(name)
+        (folder / "one").mkdir()
+        for file in data.glob("*.csv"):
+            rows = pd.read_csv(file, keep_default_na=False)
+            rows.assign(labels=rows["labels"].str.contains("neutral").astype(int)).to_csv(
+                folder / "one" / file.name, index=False
+            )
+        one, several = (
+            process(folder / f"cache-{n}", "fairattn", "fit", own, "--out", folder / f"run-{n}")
+            for n, own in enumerate((folder / "one", data))
+        )
+        launch = [
+            "torch.distributed.run",
+            "--standalone",
+            "--local-addr=127.0.0.1",
+            "--nproc_per_node=2",
+            "-m",
+            "fairattn",
+        ]
+        with mock.patch.dict(os.environ, ACCELERATE_USE_CPU="true"):
+            two = process(folder / "cache-2", *launch, "fit", folder / "one", "--out", folder / "run-2")
+        exports = {"other": folder / "float32", "fairattn": folder / "int8"}
+        for side, out in exports.items():
+            export(folder / "run-0", out, int8=side == "fairattn")
+        texts = pd.read_csv(data / "test.csv", keep_default_na=False).text.tolist()[:1000]
+        return {
+            "labels": {"fairattn": several, "other": one},
+            "two_encoding": {"fairattn": _encoding(folder / "run-2"), "other": _encoding(folder / "run-0")},
+            "two_whole": {"fairattn": Timing(two.seconds, None), "other": Timing(one.seconds, None)},
+            "int8_export": side_by_side({side: partial(_predicting, out, texts) for side, out in exports.items()}, 1),
+        }
 
 
 def fit_scale() -> Rows:

@@ -63,6 +63,7 @@ PARTS = {
     "celeba": celeba,
     "fit-pictures": speed_fit.pictures,
     "fit-texts": speed_fit.texts,
+    "fit-variations": speed_fit.variations,
     "fit-scale": speed_fit.fit_scale,
 }
 

@@ -32,8 +32,12 @@ GOALS = {
 FIT_GOALS = {
     "precision_pictures": Goal("encoding pictures", "float32", "faster", 2),
     "precision_texts": Goal("encoding texts", "float32", "faster", 2),
-    "peer_pictures": Goal("a cold fit on 10,000 pictures", "the plain script", "faster", 1.5),
-    "peer_texts": Goal("a cold fit on 20,000 texts", "the plain script", "faster", 1.5),
+    "peer_pictures": Goal("a cold fit on 10,000 pictures", "the plain script", "faster", 2),
+    "peer_texts": Goal("a cold fit on 20,000 texts", "the plain script", "faster", 2),
+    "labels": Goal("a cold fit on 28 labels, one thread", "one label", "slower", 2),
+    "two_encoding": Goal("encoding on two processes of one thread", "one process", "faster", 1.7),
+    "two_whole": Goal("the whole of that fit", "one process", "faster", 1.4),
+    "int8_export": Goal("1,000 texts through an int8 export, one thread", "a float32 one", "faster", 1.8),
     "fit_scale": Goal("fit on 200,000 texts, with a tiny encoder", "one on 20,000", "slower", 11),
 }
 
