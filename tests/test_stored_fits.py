@@ -79,3 +79,16 @@ def test_a_model_halfway_through_its_warm_up_gives_the_logits_it_gave():
     inputs = load_file(stored / "rows.safetensors")
     wanted = inputs.pop("logits")
     torch.testing.assert_close(fairattn.load(stored / "model")(**inputs).logits, wanted, atol=1e-5, rtol=0)
+
+
+def test_a_model_of_several_labels_that_reads_windows_and_its_int8_export_predict_what_they_did(
+    cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("stored") / "labels-1", tmp_path / "labels"))
+    for model, table, tolerance in (("fit", "fit/predictions.csv", 5e-3), ("int8", "int8.csv", 5e-2)):
+        found, wanted = (
+            rows.filter(like="probability_") for rows in (fairattn.predict(model, "posts/test.csv"), pd.read_csv(table))
+        )
+        pd.testing.assert_frame_equal(found, wanted, check_dtype=False, atol=tolerance)
+    assert cli("report", "fit")[0] == 0
+    assert read_result(Path("fit")).record["verdict"]["text"] in Path("fit/report.html").read_text()

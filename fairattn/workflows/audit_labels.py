@@ -69,7 +69,8 @@ def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[
     )
     for own in requests.values():
         for name in filter(None, (own.prediction, own.label if request.label_threshold is None else None)):
-            as_states(table.cells[name], name)
+            states = as_states(table.cells[name], name).tolist()
+            table.cells[name] = [None if state < 0 else state for state in states]
     found = {name: audit_table(table, own, known_classes=[0, 1]) for name, own in requests.items()}
     for message in (messages := LabelAudits({name: audit for name, (audit, _) in found.items()}).warnings):
         warn(message)

@@ -26,7 +26,7 @@ def with_cells(tmp_path, cells, **keys):
 
 
 def with_columns(tmp_path, states, **keys):
-    pd.DataFrame(states, columns=NAMES).assign(text=TEXTS).to_csv(tmp_path / "rows.csv", index=False)
+    pd.DataFrame(states, columns=NAMES).assign(text=TEXTS).to_csv(tmp_path / "rows.csv", index=False, na_rep="NA")
     return opened(tmp_path / "rows.csv", **{"labels": NAMES} | keys)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairattn.columns import MISSING_MARKS
 from fairattn.console import note
 from fairattn.data.cells import as_floats
 from fairattn.data.config import DataConfig
@@ -67,12 +68,12 @@ def _read(columns: list[np.ndarray], config: DataConfig) -> tuple[np.ndarray, tu
 
 
 def as_states(cells: Sequence[Any], name: str, edges: Sequence[float] = ()) -> np.ndarray:
-    """0, 1, and -1 for an empty cell."""
+    """0, 1, and -1 for a cell that is empty or holds a mark such as NA."""
     if len(edges) == 1:
         numbers = as_floats(cells, name)
         return np.where(np.isnan(numbers), -1, numbers >= edges[0]).astype(np.int8)
     codes, values = pd.factorize(np.fromiter(map(_as_text, cells), object))
-    states = [*map(canonical, values), None]
+    states = [*(None if value.casefold() in MISSING_MARKS else canonical(value) for value in values), None]
     if wrong := in_order(state for state in states if state is not None and state not in _STATES):
         fix = "Write 1 where the label applies and 0 where it does not, and empty the cell where that is not known"
         if are_shares([*wrong, "0", "1"]):
