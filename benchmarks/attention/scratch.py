@@ -27,10 +27,10 @@ from fairattn.runs.environment import hardware
 from fairattn.runs.recipe import Recipe
 from fairattn.training.process import keep_freed_memory
 
-TASKS = (Task("celeba", "Blond_Hair", "Male"), Task("celeba", "Wavy_Hair", "Male"))
+TASKS = (Task("celeba", "Blond_Hair", "Male"),)
 SEEDS, RATES = (0, 1, 2), (3e-4, 1e-3)
 SMALLER = (
-    *("model.options={depth: 4, num_heads: 4, embed_dim: 192, mlp_ratio: 1}", "train.epochs=15"),
+    *("model.options={depth: 4, num_heads: 4, embed_dim: 128, mlp_ratio: 1}", "train.epochs=15"),
     "train.batch_size=128",
 )
 PLAIN = "plain attention"
@@ -52,13 +52,13 @@ def _pixels(split: str) -> Tensor:
     """Decoded once, since that takes longer than an epoch of so small a model."""
     recipe, splits = _recipe(PLAIN), splits_of(TASKS[0])
     steps, inputs = build(recipe.model, recipe.data, splits)[1], getattr(splits, split).inputs
-    return torch.cat([steps([inputs.get(row)])["pixel_values"].bfloat16() for row in range(len(inputs))])
+    return torch.cat([steps([inputs.get(row)])["pixel_values"] for row in range(len(inputs))])
 
 
 def _logits(model: Classifier, pixels: Tensor) -> Tensor:
     # At 17 tokens a CPU's fused attention takes half of a step.
-    with torch.autocast("cpu", torch.bfloat16), sdpa_kernel(SDPBackend.MATH):
-        return model({"pixel_values": pixels.float()}).logits.float()
+    with sdpa_kernel(SDPBackend.MATH):
+        return model({"pixel_values": pixels}).logits
 
 
 @torch.no_grad()

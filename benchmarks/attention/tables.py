@@ -62,7 +62,7 @@ def scratch() -> list[Table | str]:
             cells = [cell(figure, name == "plain attention") for figure in figures]
             rows.append([target, name, percent(own["accuracy"]["mean"]), *cells])
     header = ["Target", "Model", "Accuracy", "Worst group", "Worst group, same threshold", "EOd, same threshold"]
-    return [Table(header, rows, text_columns=2), _machine("attention-scratch", "bfloat16")]
+    return [Table(header, rows, text_columns=2), _machine("attention-scratch", "float32")]
 
 
 def _machine(target: str, precision: str) -> str:
