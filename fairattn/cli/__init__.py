@@ -13,6 +13,7 @@ import typer
 from fairattn.cli import audit, experiments, generative, language, models, own_data
 from fairattn.cli.cache import cache
 from fairattn.cli.options import ArgumentsFirst
+from fairattn.clock import waiting
 from fairattn.console import note, printable
 from fairattn.errors import FairattnError, FairattnWarning, SharedError, first_line
 from fairattn.sharing_work import rank
@@ -62,7 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are cleaned up
     try:
-        with warnings.catch_warnings(), called_from("command"):
+        with warnings.catch_warnings(), called_from("command"), waiting():
             warnings.showwarning = show
             app(arguments, prog_name="fairattn")
     except (FairattnError, OSError) as error:

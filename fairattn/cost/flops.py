@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
 from typing import Any
 
 import torch
@@ -78,6 +79,25 @@ class FlopTally:
         finally:
             self._is_counting = False
         self.total += known[shape]
+
+
+def operations_by_length(count: Callable[[int], int], lengths: Sequence[int]) -> Callable[[int], int] | None:
+    """A transformer's operations on one text are a parabola in its length. Three counts fix it, and a fourth checks it.
+
+    `lengths` are four or more, different and in order.
+    """
+    *known, checked = (lengths[place] for place in (0, len(lengths) // 3, -1, 2 * len(lengths) // 3))
+    counts = {length: count(length) for length in known}
+
+    def parabola(length: int) -> int:
+        return int(
+            sum(
+                found * math.prod(Fraction(length - other, own - other) for other in known if other != own)
+                for own, found in counts.items()
+            )
+        )
+
+    return parabola if parabola(checked) == count(checked) else None
 
 
 class _OnePass(nn.Module):

@@ -34,6 +34,13 @@ Values = Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], Before
 Text = Annotated[str | None, BeforeValidator(_as_text)]
 
 
+class MostRows(Settings):
+    train: int | None = Field(default=None, ge=2)
+    validation: int | None = Field(default=None, ge=2)
+    test: int | None = Field(default=None, ge=2)
+    keep_groups: bool = False  # before the test, rows that have a group come first
+
+
 class DataConfig(Settings):
     name: str
     root: Text = None
@@ -53,6 +60,7 @@ class DataConfig(Settings):
     correlation: float | None = Field(default=None, ge=0, le=1)
     second_correlation: float | None = Field(default=None, ge=0, le=1)
     limit: int | None = Field(default=None, ge=2)
+    most_rows: MostRows = MostRows()
     seed: int = Field(default=0, ge=0)
     split: Literal["official", "random"] = "official"
     validation_share: float = Field(default=0.15, gt=0, lt=0.5)

@@ -12,7 +12,7 @@ from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.registry import method_named
 from fairattn.experiments.tasks import task_named
 from fairattn.reports.run_report import write_report
-from fairattn.runs.lifecycle import run_in, under_stored_rules
+from fairattn.runs.lifecycle import as_it_began, run_in
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result
 
@@ -66,7 +66,7 @@ def run_recipe(
     **options: Any,
 ) -> Result:
     """The `options` are those of `run_in`."""
-    recipe, runner = under_stored_rules(out, recipe), task_named(recipe.task).runner
+    recipe, runner = as_it_began(out, recipe), task_named(recipe.task).runner
     own = {"method": method_named(recipe.method_name)(recipe.method)} if recipe.task == "classification" else {}
     start = partial(runner, recipe, given=model, trust_remote_code=trust_remote_code, **own)
     report = partial(write_report, parts=getattr(runner, "parts", None))

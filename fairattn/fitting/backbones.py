@@ -57,11 +57,15 @@ class RunBackbones:
         return self._connected(self.own if is_own else self._build(config, data, None), data.augment)
 
     def frozen(self) -> Backbone:
+        return self._connected(self.encoder(), False)
+
+    def encoder(self) -> Backbone:
+        """The frozen one, before it reads any row."""
         if self._given is not None and debiasers(self._given):
             raise FairattnError(
                 "This method freezes a pretrained encoder, and the given model is debiased. Pass a plain one."
             )
-        return self._connected(self._build(frozen_config(self._recipe.model), self._recipe.data, self._given), False)
+        return self._build(frozen_config(self._recipe.model), self._recipe.data, self._given)
 
     def _build(self, config: ModelConfig, data: DataConfig, given: nn.Module | None) -> Backbone:
         if (key := repr((config, data.image_size, given is None))) not in self._built:

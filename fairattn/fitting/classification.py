@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,16 @@ from torch import nn
 from fairattn.cost.flops import forward_counts
 from fairattn.data.config import DataConfig
 from fairattn.data.loading import load_splits
+from fairattn.data.splits.fewer_rows import with_most_rows
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.data.splits.readable import check_readable
 from fairattn.errors import FairattnError
 from fairattn.fitting.backbones import RunBackbones, keys_for_training
+from fairattn.fitting.methods.auto import Auto
 from fairattn.fitting.methods.head import as_tensors, read_head, set_head
 from fairattn.fitting.protection.identity import identity_record
 from fairattn.fitting.recovery import recovered_models
+from fairattn.fitting.schedule import Schedule
 from fairattn.fitting.shipping import judged
 from fairattn.fitting.weakness import WeaknessCheck
 from fairattn.groups import selection
@@ -75,6 +79,12 @@ class ClassificationRun:
                 "These data have several labels to a row, which only `fit` and `repair` take, or method.name=auto "
                 "without selection on groups. Or make a column for one of the labels, and name it with data.target."
             )
+        self._schedule = Schedule(method.config, session) if isinstance(method, Auto) else None
+        if self._schedule and self._schedule.needs_a_plan(recipe.data):
+            check_readable(splits)
+            data = self._schedule.planned(recipe.data, splits, self._new_backbones(given, trust_remote_code).encoder())
+            self.recipe = recipe = replace(recipe, data=data)
+            self.splits = splits = with_most_rows(splits, data.most_rows, data.seed)
         if method.takes_any_data and splits.train.inputs.kind == "text":
             for _, split in splits.items():
                 for row, name in enumerate(split.ids):
@@ -128,6 +138,8 @@ class ClassificationRun:
             self.session, self._backbones, rows, self.splits.classes, self._score, self._shared_stages(), *task
         )
         self.method.check(stages)
+        if self._schedule:
+            self._schedule.start(self.splits, self._backbones.encoder())
         if self.method.trains_the_recipes_model:
             self._backbones.named(None)  # its cache is filled outside any stage
         elif unused := keys_for_training(self.recipe):
@@ -179,7 +191,7 @@ class ClassificationRun:
                 record["group_selected"]["weak"] = problem
             if is_writer:
                 self._write(folder.group_selected_predictions, probabilities)
-        for message in record["test"]["warnings"]:
+        for message in (*record["test"]["warnings"], *(self._schedule.warnings(self.splits) if self._schedule else ())):
             stages.warn(message)
         return record
 

@@ -154,6 +154,7 @@ def _gaussians(config: PointsConfig) -> Points:
     for number, split in enumerate(SPLITS):
         random = np.random.default_rng([config.seed, number])
         count = config.limit if split == "train" and config.limit else _DRAWN_ROWS[split]
+        count = min(count, getattr(config.most_rows, split) or count)
         values[split] = random.normal(random.choice(_MEANS, count, p=_WEIGHTS))[:, None]
     log_densities = np.log(_WEIGHTS) - np.square(values["test"] - _MEANS) / 2 - math.log(2 * math.pi) / 2
     return Points(values, true_loss=float(-logsumexp(log_densities, axis=1).mean()))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairattn.errors import listing
+from fairattn.groups.named.identity_check import texts_of
 from fairattn.reports.tables import Table, percent
 from fairattn.wording import asking_to_protect
 
@@ -29,7 +30,7 @@ def flipping_words(
     if check["left_out"]:
         return [f"Identity words were not checked: {check['left_out']}."]
     flipping = {word: entry for word, entry in words.items() if entry["models"][shipped]["is_named"]}
-    text = f"Identity check: {check['words']} listed words were put into texts of class {check['harmless']}."
+    text = f"Identity check: {check['words']} listed words were put into {texts_of(check['harmless'])}."
     if flipping:
         shares = ", ".join(
             f"{listing([word])} ({percent(entry['flipped_share'])}%)" for word, entry in flipping.items()

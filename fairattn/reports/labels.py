@@ -33,19 +33,19 @@ def labels_table(record: Record) -> Table:
         fairness = ["", ""]
         if verdict["outcome"] != "unverified":
             gain = verdict["gain_over_matched"]
-            figures = (percent(entry[role][verdict["figure"]]) for role in ("plain", "matched", "candidate"))
+            figures = (percent(entry[role][verdict["figure"]]) for role in ("plain", "candidate"))
             fairness = [" / ".join(figures), f"{100 * gain['value']:+.1f} ({span((gain['low'], gain['high']))})"]
         own = [name, outcome, ships[entry["shipped"]], f"{entry['positives']:,}", *_rates(entry["test"])]
         return own + fairness * has_groups
 
-    header = ["Label", "Its own verdict", "Ships", "Positives", "AUC", "Recall", "False positives", "Precision"]
+    header = ["Label", "Its own verdict", "Ships", "Positives", "AUC", "Recall", "FPR", "Precision"]
     if has_groups:
         figure = next(
             e["verdict"]["figure"] for e in record["labels"].values() if e["verdict"]["outcome"] != "unverified"
         )
         header += [
-            f"{_SHOWN.get(figure, FIGURES[figure])}: {plain} / same threshold / {candidate}",
-            "Gain at the same threshold",
+            f"{_SHOWN.get(figure, FIGURES[figure])}: {plain} / {candidate}",
+            "Gain, same threshold",
         ]
     return Table(header, [row(name, entry) for name, entry in record["labels"].items()], text_columns=3)
 

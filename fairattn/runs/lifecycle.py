@@ -11,7 +11,7 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from fairattn.console import note
-from fairattn.data.config import RULES, DataConfig
+from fairattn.data.config import RULES, DataConfig, MostRows
 from fairattn.errors import FairattnError, SharedError, first_line, listing, warn
 from fairattn.files import PARTIAL, cache_root, remove, write_json, write_text
 from fairattn.models.pretrained import ModelUnavailableError
@@ -24,6 +24,7 @@ from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result, read_result
 from fairattn.runs.sharing import for_sharing
 from fairattn.runs.upgrade import DATA
+from fairattn.settings.sections import checked
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.sharing_work import Team
 from fairattn.training.process import leaving_the_process_as_it_was
@@ -44,14 +45,19 @@ class Run(Protocol):
         """Train, test, write the task's files, and give its part of the result."""
 
 
-def under_stored_rules(out: Path, recipe: Recipe) -> Recipe:
-    """A run goes on with the splits that it began with."""
+def as_it_began(out: Path, recipe: Recipe) -> Recipe:
+    """A run goes on with its splits: by the rules of its day, and with the rows that its time limit allowed."""
     file = RunFolder(out.expanduser()).recipe
-    if not isinstance(recipe.data, DataConfig) or "rules" in recipe.data.model_fields_set or not file.is_file():
+    if not isinstance(recipe.data, DataConfig) or not file.is_file():
         return recipe
-    stored = upgrade.upgraded_recipe(read_yaml(file)).get("data")
-    rules = stored.get("rules") if isinstance(stored, dict) else None
-    return replace(recipe, data=recipe.data.model_copy(update={"rules": rules})) if rules in range(1, RULES) else recipe
+    stored, begun = upgrade.upgraded_recipe(read_yaml(file)).get("data"), dict[str, Any]()
+    stored = stored if isinstance(stored, dict) else {}
+    if "rules" not in recipe.data.model_fields_set and stored.get("rules") in range(1, RULES):
+        begun["rules"] = stored["rules"]
+    if getattr(recipe.method, "time_limit", None) and isinstance(planned := stored.get("most_rows"), dict):
+        given = recipe.data.most_rows.model_dump(exclude_defaults=True)
+        begun["most_rows"] = checked(MostRows, planned | given, "data.most_rows")
+    return replace(recipe, data=recipe.data.model_copy(update=begun))
 
 
 def run_in(

@@ -43,3 +43,11 @@ def inference_batches(rows: np.ndarray, batch_size: int, lengths: np.ndarray | N
     """Places within `rows`, each once, longest first where there are lengths."""
     order = np.arange(len(rows)) if lengths is None else np.argsort(-lengths[rows], kind="stable")
     return np.split(order, np.arange(batch_size, len(order), batch_size))
+
+
+def batches_of_tokens(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]:
+    """Places within `lengths`, longest first, as many to a batch as fit once they are padded."""
+    order, ends = np.argsort(-lengths, kind="stable"), [0]
+    while ends[-1] < len(order):
+        ends.append(ends[-1] + max(1, most_tokens // int(lengths[order[ends[-1]]])))
+    return np.split(order, ends[1:-1])

@@ -1,6 +1,7 @@
 """What all stages of one run share: devices, meters, the budget, checkpoints and the ledger of costs."""
 
 import atexit
+import math
 import os
 import signal
 import threading
@@ -26,6 +27,8 @@ from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.process import keep_freed_memory
 from fairattn.wording import worded
+
+FEWEST_SECONDS_TO_TRAIN = 1.0
 
 
 @cache
@@ -94,6 +97,8 @@ class Session:
         self.steps = 0
         self.resumed_from_step: int | None = None
         self.reached_budget = False
+        self.deadline: float | None = None  # of all training, by `time.monotonic`
+        self.precisions: dict[str, int] = {}  # by encoder, the outcome of its check
         self.is_asked_to_stop = False
         self._is_inside_stage = False
 
@@ -170,10 +175,20 @@ class Session:
             "reached_budget": self.reached_budget,
         }
 
+    @cached_property
+    def _seconds_before_and_for_training(self) -> tuple[float, float]:
+        """As of the first step, and by the first process's clock."""
+        if self.deadline is None:
+            return 0.0, math.inf
+        (left,) = self.sum((self.deadline - time.monotonic()) * self.accelerator.is_main_process)
+        return self.own_cost.seconds, max(left, FEWEST_SECONDS_TO_TRAIN)
+
     def budget_used(self, unfinished: Cost) -> float:
-        """The share of the tighter budget that the finished stages and this one have spent. 0 without a budget."""
+        """The share of the tightest budget that the finished stages and this one have spent. 0 without a budget."""
         spent, config = self.own_cost + unfinished, self.config
+        before, allowed = self._seconds_before_and_for_training
         return max(
+            (spent.seconds - before) / allowed,
             spent.energy_wh / config.energy_budget_wh if config.energy_budget_wh else 0.0,
             spent.flops / config.flops_budget if config.flops_budget else 0.0,
         )

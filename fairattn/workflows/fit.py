@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+from fairattn.clock import waiting
 from fairattn.data.config import DataConfig
 from fairattn.errors import FairattnError
 from fairattn.fitting.classification import ClassificationRun
@@ -20,6 +21,7 @@ from fairattn.workflows.request import Changes, Columns, Folder, Source, checked
 
 
 @called_from("python")
+@waiting()
 def fit(
     data: Any,
     *,
@@ -33,6 +35,7 @@ def fit(
     operating_point: str | None = None,
     max_accuracy_loss: float | None = None,
     fine_tune: bool = False,
+    time_limit: str | float | None = None,
     settings: Changes = (),
     skip_broken: bool = False,
     encoding: str | None = None,
@@ -62,6 +65,8 @@ def fit(
         The most accuracy to give up against the plain model, on validation.
     fine_tune : bool
         Also train the encoder, which pairs of texts need.
+    time_limit : str or float, optional
+        Such as "10m", or seconds. To keep it, fewer rows are read and training ends early.
     settings : dict or list of str, optional
         Recipe keys, as ``{"train": {"seed": 1}}`` or ``["model.name=FacebookAI/roberta-base"]``.
     skip_broken : bool
@@ -85,9 +90,8 @@ def fit(
     ['id', 'prediction', 'probability_0', 'probability_1']
     """
     goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
-    changes = checked_changes(
-        "fit", settings, protect=protect or None, group_rows=use_groups or None, fine_tune=fine_tune or None, **goal
-    )
+    work = {"fine_tune": fine_tune or None, "time_limit": time_limit}
+    changes = checked_changes("fit", settings, protect=protect or None, group_rows=use_groups or None, **work, **goal)
     if str(changes["method"].pop("name", "auto")).casefold() != "auto":
         raise FairattnError("`fit` runs the method auto. For another, write a recipe with `init`, and `train` it.")
     source = Source(data, changes["data"], target, input, sensitive, skip_broken=skip_broken, encoding=encoding)
@@ -102,7 +106,8 @@ def fit(
     inputs = splits.train.inputs
     encoder, reason = ("", None) if first.model.name else default_encoder(inputs, first.data.rules)
     recipe = recipe_for(encoder, inputs.kind == "text", len(inputs))
-    recipe = replace(recipe, data=recipe.data.model_copy(update={"rules": first.data.rules}))
+    begun = {"rules": first.data.rules, "most_rows": first.data.most_rows}
+    recipe = replace(recipe, data=recipe.data.model_copy(update=begun))
     options: dict[str, Any] = {"trust_remote_code": trust_remote_code, "encoder_reason": reason}
     start = partial(ClassificationRun, recipe, method=Auto(recipe.method), **options)
     return run(recipe, splits, out, start)

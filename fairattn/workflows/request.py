@@ -15,7 +15,7 @@ from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError
 from fairattn.files import scratch
 from fairattn.reports.run_report import write_report
-from fairattn.runs.lifecycle import Run, run_in, under_stored_rules
+from fairattn.runs.lifecycle import Run, as_it_began, run_in
 from fairattn.runs.recipe import Recipe
 from fairattn.settings.overrides import merged, parse_overrides
 from fairattn.training.session import Session
@@ -69,7 +69,7 @@ class Source:
         self.section |= {} if is_named else {"name": FROM_PYTHON, "root": None}
 
     def read(self, recipe: Recipe, out: Folder, seen: Any = None) -> tuple[Recipe, Splits]:
-        recipe = recipe if out is None else under_stored_rules(Path(out), recipe)
+        recipe = recipe if out is None else as_it_began(Path(out), recipe)
         return recipe, load_splits(recipe.data, self._rows, seen)
 
 

@@ -104,7 +104,7 @@ def _identity(classifier: TextClassifier, texts: list[Texts]) -> dict[str, Any]:
 
     drawn = [texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:_MOST_DRAWN]]
     answers = logits(drawn)["model"].argmax(1) if drawn else np.zeros(0, int)
-    label, title = 0, "none"
+    label, title = 0, None
     if not classifier.has_independent_classes:
         title = classifier.classes[label := harmless_class(answers, classifier.positive)]
     harmless = Harmless(list(compress(drawn, answers == label)), label, title)

@@ -37,7 +37,7 @@ _PUBLISHED = {
     "waterbirds": ("001.*",),
 }
 _FIXED_BY_THE_MODEL = ("image_size", "max_length", "augment")
-_FOR_TRAINING = ("split", "validation_share", "test_share", "imbalance")
+_FOR_TRAINING = ("split", "validation_share", "test_share", "imbalance", "most_rows")
 
 
 class TrainedRun(StoredModel):

@@ -87,6 +87,7 @@ def test_auto_takes_the_quickest_that_pays_and_then_keeps_to_its_cache(text_reci
         recipe = changed(text_recipe, *FROZEN, f"train.encoder_precision={wanted}", "train.max_steps=1")
         return train(recipe, out=tmp_path / f"run{len(list(tmp_path.iterdir()))}").record["model"]["encoder_precision"]
 
+    monkeypatch.setattr(choosing_precision, "has_bfloat16", lambda: True)
     real, fast = precision._timed, {"float32": 1, "int8": 0.4, "bfloat16": 0.5}
     assert chosen("few rows", fast) == "float32"
     monkeypatch.setattr(choosing_precision, "FEWEST_OPERATIONS", 0)

@@ -9,6 +9,7 @@ import numpy as np
 from fairattn.data.config import FROM_PYTHON, DataConfig
 from fairattn.data.picture_files import check_are_texts
 from fairattn.data.splits.drawing import with_all_splits
+from fairattn.data.splits.fewer_rows import with_most_rows
 from fairattn.data.splits.label_sets import learnable, with_label_sets
 from fairattn.data.splits.labels import are_withheld, check_classes, class_named, ordered_classes, unify_parts
 from fairattn.data.splits.linking import apart, finds_units, with_units
@@ -90,9 +91,10 @@ def assemble(parts: dict[str, Part], config: DataConfig, seen: np.ndarray | None
     if absent := [name for name in config.sensitive if not any(name in part.sensitive for part in parts.values())]:
         raise FairattnError(f"No split has the sensitive column {listing(absent)}. Correct or empty data.sensitive.")
     positive = None if labels else positive_class(classes, config)
-    return Splits(
+    whole = Splits(
         splits["train"], splits["validation"], splits["test"], tuple(classes), positive, dict(dropped), tuple(linking)
     )
+    return with_most_rows(whole, config.most_rows, config.seed)
 
 
 def _why_empty(name: str, is_given: bool, linking: list[Any]) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -93,12 +93,14 @@ class Split:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def of_label(self, label: int) -> "Split":
-        """The rows of which that label is known, with it for their class."""
-        rows = np.flatnonzero(self.labels[:, label] >= 0)
+    def select(self, rows: np.ndarray) -> "Split":
         groups = {name: column[rows] for name, column in self.sensitive.items()}
         units = None if self.units is None else self.units[rows]
-        return Split(Selection(self.inputs, rows), self.ids[rows], self.labels[rows, label], groups, units)
+        return Split(Selection(self.inputs, rows), self.ids[rows], self.labels[rows], groups, units)
+
+    def of_label(self, label: int) -> "Split":
+        """The rows of which that label is known, with it for their class."""
+        return replace(self, labels=self.labels[:, label]).select(np.flatnonzero(self.labels[:, label] >= 0))
 
     @cached_property
     def digests(self) -> np.ndarray:

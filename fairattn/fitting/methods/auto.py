@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
+from pydantic import BeforeValidator, Field
 
+from fairattn.clock import seconds_in
 from fairattn.errors import FairattnError
 from fairattn.fitting.methods import by_label
 from fairattn.fitting.methods import models as training
@@ -24,9 +26,14 @@ LAST_BUDGET_SHARE = 0.9
 READER_ROWS = 4000  # on which a trained model's features are searched for the directions, validation's first
 
 
+def _as_seconds(given: Any) -> Any:
+    return seconds_in(given) if isinstance(given, str) else given
+
+
 class Auto(LastLayerMethod):
     class Config(LastLayerMethod.Config):
         fine_tune: bool = False
+        time_limit: Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_as_seconds)] = None
 
     model_defaults: ClassVar[dict[str, Any]] = {"debias": False}
 

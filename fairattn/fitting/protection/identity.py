@@ -41,7 +41,7 @@ def identity_record(
     rows = stages.texts(
         "validation", torch.from_numpy(np.flatnonzero(classes(stages.labels("validation").numpy()) == label))
     )
-    harmless = Harmless(rows, label, "none" if stages.is_multi_label else stages.classes[label])
+    harmless = Harmless(rows, label, None if stages.is_multi_label else stages.classes[label])
     record |= identity_check(logits, shipped, harmless, corpus, lists, stages.session.config.seed)
     named_for = {*record["protected"], *(entry["attribute"] for entry in record["identity_words"].values())}
     texts = map(test.inputs.get, range(len(test)))

@@ -26,6 +26,10 @@ class Harmless:
     title: str  # of that class
 
 
+def texts_of(title: str | None) -> str:
+    return "texts without any label" if title is None else f"texts of class {title}"
+
+
 def identity_check(
     logits: Logits, shipped: str, harmless: Harmless, corpus: Sequence[Texts], lists: Sequence[Named], seed: int = 0
 ) -> dict[str, Any]:
@@ -36,7 +40,7 @@ def identity_check(
     if not lists:
         left_out = "the built-in ones are English, and the texts are not"
     elif len(passages) < FEWEST_ROWS:
-        left_out = f"that needs {FEWEST_ROWS} held-out texts of class {harmless.title}"
+        left_out = f"that needs {FEWEST_ROWS} held-out {texts_of(harmless.title)}"
     else:
         for word, entry in _flipping(logits, passages, harmless.label, corpus, owners).items():
             words[word] = entry | {"flipped_share": entry["models"][shipped]["flipped_share"]}

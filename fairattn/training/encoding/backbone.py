@@ -16,13 +16,14 @@ from fairattn.groups.windows import Windows, places_of
 from fairattn.models.classifier import Classifier
 from fairattn.models.embedding import embedding, reads_text
 from fairattn.models.preprocessing import ModelInputs, Preprocessing, TextPreprocessing
-from fairattn.training.batches import inference_batches
+from fairattn.training.batches import batches_of_tokens, inference_batches
 from fairattn.training.encoding.choosing_precision import chosen_arithmetic
 from fairattn.training.encoding.feed import Feed
 from fairattn.training.encoding.precision import Arithmetic, Precision
 from fairattn.training.session import Session
 
 RARELY_LONG = 0.02  # so few long texts teach nothing of how to pool, and before the test they are cut
+HEAD_TOKENS = 8192  # in a batch for a head alone, whose small batches cost more to start than to compute
 
 
 class Backbone:
@@ -43,12 +44,23 @@ class Backbone:
     def fingerprint(self) -> str:
         return self.template.frozen_fingerprint()
 
+    @property
+    def _is_wholly_frozen(self) -> bool:
+        return self.template.anatomy is not None and self.template.frozen_layers == len(self.template.anatomy.layers)
+
+    @property
+    def can_cache(self) -> bool:
+        return self.template.frozen_layers is not None and self.session.config.cache
+
+    def fingerprint_with(self, split: Split) -> str:
+        return self.fingerprint + self.template.frozen_description() + split.inputs_fingerprint
+
     def connect(self, name: str, split: Split, *, augment: bool = False, is_shared: bool = True) -> None:
         """Make a split's feed. Filling its cache is charged apart, so call this outside any stage."""
         may_cut = RARELY_LONG if name in ("train", "validation") else 0
         feed = self.feeds[name] = Feed(split.inputs, self.preprocessing, augment=augment, may_cut=may_cut)
-        if self.template.frozen_layers is not None and self.session.config.cache:
-            fingerprint = self.fingerprint + self.template.frozen_description() + split.inputs_fingerprint
+        if self.can_cache:
+            fingerprint = self.fingerprint_with(split)
             if name == "train" and not feed.reason_not_to_cache:
                 self._arithmetic = chosen_arithmetic(self.template, self.session, feed, fingerprint)
             # The test rows meet the model as it is saved.
@@ -71,6 +83,8 @@ class Backbone:
         session, feed, accelerator = self.session, self.feeds[name], self.session.accelerator
         rows = np.arange(len(feed)) if rows is None else rows
         batches = inference_batches(rows, max(32, session.config.batch_size // accelerator.num_processes), feed.lengths)
+        if feed.cached is not None and feed.lengths is not None and self._is_wholly_frozen:
+            batches = batches_of_tokens(feed.lengths[rows], HEAD_TOKENS)
         mine = batches[accelerator.process_index :: accelerator.num_processes]
         result = None
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from fairattn.console import note
+from fairattn.cost.flops import flop_counter, operations_by_length
 from fairattn.data.images import DECODING
 from fairattn.data.inputs import Inputs, Texts
 from fairattn.devices import Halving, moved, pinned
@@ -17,12 +18,17 @@ from fairattn.models.classifier import Classifier
 from fairattn.models.long_texts import lengths_and_one, windows_of
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, Preprocessing, TextPreprocessing
 from fairattn.prefetch import prefetched, workers_for
-from fairattn.training.batches import inference_batches
+from fairattn.training.batches import batches_of_tokens
 from fairattn.training.encoding import cache
 from fairattn.training.encoding.precision import Arithmetic
 from fairattn.training.session import Session
 
 TOKENS_PER_ENCODING_BATCH = {"cpu": 2048, "other": 32768}  # a CPU is fastest while a batch fits its own caches
+MOST_COUNTED_LENGTHS = 16
+
+
+def encoding_batches(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:
+    return batches_of_tokens(lengths, TOKENS_PER_ENCODING_BATCH["cpu" if device.type == "cpu" else "other"])
 
 
 def shape_key(inputs: ModelInputs) -> str:
@@ -145,8 +151,7 @@ class Feed:
             note(f"{title}: encoding on the fly, because {self.reason_not_to_cache}")
             return
         layout = self.layout(arithmetic.model, session)
-        budget = TOKENS_PER_ENCODING_BATCH["cpu" if session.device.type == "cpu" else "other"]
-        batches = inference_batches(np.arange(len(self)), max(1, int(budget // layout.lengths.mean())), self.lengths)
+        batches = encoding_batches(layout.lengths, session.device)
         key, encode = self._key(arithmetic, fingerprint), partial(self._encode, arithmetic, session)
         try:
             read_meter = partial(session.meter.read, fresh=True)
@@ -156,10 +161,32 @@ class Feed:
         if session.sum(self.cached is None)[0]:  # every process must take the same path
             self.cached = None
 
+    def _operations_of_a_row(
+        self, arithmetic: Arithmetic, session: Session, batches: list[np.ndarray]
+    ) -> Callable[[int], int] | None:
+        """By its length, where counting every shape of batch would slow the encoder."""
+        longest = {} if self.lengths is None else {int(self.lengths[rows[0]]): rows[:1] for rows in batches}
+        if len(longest) <= MOST_COUNTED_LENGTHS:
+            return None
+
+        def count(length: int) -> int:
+            with flop_counter() as counter:
+                arithmetic.encode({n: moved(own, session.device) for n, own in self.prepare(longest[length]).items()})
+            return counter.get_total_flops()
+
+        before = session.meter.flops.total
+        found = operations_by_length(count, sorted(longest))
+        session.meter.flops.total = before  # an entry's cost is the same however often its fill was taken up
+        return found
+
     def _encode(self, arithmetic: Arithmetic, session: Session, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
         known, halving, device = dict[str, int](), Halving(), session.device
+        of_a_row = self._operations_of_a_row(arithmetic, session, batches)
 
         def encode(inputs: ModelInputs) -> torch.Tensor:
+            if of_a_row is not None:
+                rows, length = inputs["input_ids"].shape
+                known[shape_key(inputs)] = rows * of_a_row(length)
             with session.meter.flops.counting(known, shape_key(inputs)):
                 return arithmetic.encode({name: moved(tensor, device) for name, tensor in inputs.items()})
 

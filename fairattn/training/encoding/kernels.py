@@ -49,6 +49,11 @@ def has_wide_vectors() -> bool:
     return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
+def has_bfloat16() -> bool:
+    """Without it, even trying takes seconds."""
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
 def float32_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Tensor], Tensor]:
     """torch's own product goes through MKL, which leaves AVX-512 unused on AMD's processors."""
 

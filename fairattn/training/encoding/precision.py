@@ -17,7 +17,7 @@ from fairattn.training.encoding.kernels import float32_linear, has_wide_vectors,
 from fairattn.training.session import Session
 
 Precision = Literal["float32", "bfloat16", "int8"]
-SAMPLE_ROWS = 16
+SAMPLE_ROWS, MOST_TURNS = 16, 3
 MOST_ERROR = 0.04  # the squared error of the rows' features, as a share of their variance between rows
 FEWEST_TIMED_SECONDS = 0.05  # a quicker sample says nothing about speed
 
@@ -62,13 +62,9 @@ class Arithmetic:
 
 
 def _timed(encode: Callable[[ModelInputs], Tensor], sample: ModelInputs) -> tuple[Tensor, float]:
-    """Each row's features, and the seconds of the quicker of two passes, since the first prepares its kernels."""
-    seconds = []
-    for _ in range(2):
-        began = time.perf_counter()
-        features = pooled(encode(sample), sample.get("attention_mask")).cpu()
-        seconds.append(time.perf_counter() - began)
-    return features, min(seconds)
+    """Each row's features, and the seconds."""
+    began = time.perf_counter()
+    return pooled(encode(sample), sample.get("attention_mask")).cpu(), time.perf_counter() - began
 
 
 class SampleCheck:
@@ -76,7 +72,8 @@ class SampleCheck:
 
     def __init__(self, model: Classifier, session: Session, sample: ModelInputs) -> None:
         self._sample, self._is_on_cpu = sample, session.device.type == "cpu"
-        self._features, self._seconds = _timed(Arithmetic(model, session, "float32").encode, sample)
+        self._exact = Arithmetic(model, session, "float32")
+        self._features, self._seconds = _timed(self._exact.encode, sample)
 
     def seconds_or_objection(self, arithmetic: Arithmetic, least_gain: float) -> float | str:
         """An objection says why it should not be used, as words that follow its name."""
@@ -90,6 +87,9 @@ class SampleCheck:
         error_share = float((features - exact).square().sum() / (exact - exact.mean(0)).square().sum())
         if not error_share <= MOST_ERROR:
             return f"changes the features by {error_share:.0%} of their variance, and {MOST_ERROR:.0%} is the limit"
-        if self._seconds > FEWEST_TIMED_SECONDS and self._seconds < least_gain * seconds:
-            return f"is {self._seconds / seconds:.1f} times as fast as float32 here"
-        return seconds
+        for _ in range(MOST_TURNS):  # in turns, since a busy moment must not cost the whole run its gain
+            self._seconds = min(self._seconds, _timed(self._exact.encode, self._sample)[1])
+            seconds = min(seconds, _timed(arithmetic.encode, self._sample)[1])
+            if self._seconds <= FEWEST_TIMED_SECONDS or self._seconds >= least_gain * seconds:
+                return seconds
+        return f"is {self._seconds / seconds:.1f} times as fast as float32 here"

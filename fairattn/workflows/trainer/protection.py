@@ -94,7 +94,7 @@ class Protection:
 
         label = harmless_class(*self._classes_of(self._train.labels))
         rows = list(compress(self._held_out, self._classes_of(tuning.labels)[0] == label))
-        harmless = Harmless(rows, label, "none" if self._reader.is_multi_label else classes[label])
+        harmless = Harmless(rows, label, None if self._reader.is_multi_label else classes[label])
         return identity_check(logits, shipped, harmless, self._corpus, self.attributes)
 
     def added_to(
