@@ -72,6 +72,7 @@ audit-speed attention-lora attention-scratch: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.speed.run
+	$(BIN)/python -m benchmarks.speed.limits
 
 tables: $(READY)
 	$(BIN)/python -m benchmarks.tables

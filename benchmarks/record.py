@@ -48,7 +48,8 @@ def stored(name: str) -> dict[str, Any]:
 
 
 def machine(hardware: dict[str, Any]) -> str:
-    return f"Measured on {hardware['cores']} cores of an {hardware['cpu']}, without a GPU."
+    vectors = f" with {hardware['vectors']}" if "vectors" in hardware else ""
+    return f"Measured on {hardware['cores']} cores of an {hardware['cpu']}{vectors}, without a GPU."
 
 
 def required_folder(name: str) -> Path:

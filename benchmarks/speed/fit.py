@@ -14,12 +14,13 @@ import pandas as pd
 
 import fairattn
 from benchmarks.record import required_folder
-from benchmarks.speed.scale import SMALL, write_encoder, write_table
+from benchmarks.speed.scale import write_encoder, write_table
 from benchmarks.speed.timing import Timing, side_by_side
 from fairattn.runs.result import read_result
 from fairattn.workflows.export import export
 
 Rows = dict[str, dict[str, Timing]]
+SMALL = 100_000
 PEER = Path(__file__).with_name("peer.py")
 # A child reports its own peak, since getrusage would start from its parent's.
 _REPORTING = """

@@ -18,8 +18,8 @@ WORDS = [f"w{number}" for number in range(1000)]
 # The child reports on itself, to leave the imports out of its time. Its memory is all that it ever held.
 _CHILD = """
 import json, sys, time
-from benchmarks.timing import status_mb
-import fairattn.workflows.train, transformers.models.bert.modeling_bert
+from benchmarks.speed.timing import status_mb
+import fairattn.experiments.train, transformers.models.bert.modeling_bert
 began = time.perf_counter()
 fairattn.train(json.loads(sys.argv[1]), out=sys.argv[2])
 print(json.dumps([time.perf_counter() - began, status_mb("VmHWM")]))

@@ -38,7 +38,7 @@ FIT_GOALS = {
     "two_encoding": Goal("encoding on two processes of one thread", "one process", "faster", 1.7),
     "two_whole": Goal("the whole of that fit", "one process", "faster", 1.4),
     "int8_export": Goal("1,000 texts through an int8 export, one thread", "a float32 one", "faster", 1.8),
-    "fit_scale": Goal("fit on 200,000 texts, with a tiny encoder", "one on 20,000", "slower", 11),
+    "fit_scale": Goal("fit on 1,000,000 texts, with a tiny encoder", "one on 100,000", "slower", 11),
 }
 
 

@@ -57,10 +57,10 @@ class RunBackbones:
         return self._connected(self.own if is_own else self._build(config, data, None), data.augment)
 
     def frozen(self) -> Backbone:
-        return self._connected(self.encoder(), False)
+        return self._connected(self.before_reading(), False)
 
-    def encoder(self) -> Backbone:
-        """The frozen one, before it reads any row."""
+    def before_reading(self) -> Backbone:
+        """The frozen one, without feeds."""
         if self._given is not None and debiasers(self._given):
             raise FairattnError(
                 "This method freezes a pretrained encoder, and the given model is debiased. Pass a plain one."

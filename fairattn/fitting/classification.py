@@ -82,7 +82,9 @@ class ClassificationRun:
         self._schedule = Schedule(method.config, session) if isinstance(method, Auto) else None
         if self._schedule and self._schedule.needs_a_plan(recipe.data):
             check_readable(splits)
-            data = self._schedule.planned(recipe.data, splits, self._new_backbones(given, trust_remote_code).encoder())
+            data = self._schedule.planned(
+                recipe.data, splits, self._new_backbones(given, trust_remote_code).before_reading()
+            )
             self.recipe = recipe = replace(recipe, data=data)
             self.splits = splits = with_most_rows(splits, data.most_rows, data.seed)
         if method.takes_any_data and splits.train.inputs.kind == "text":
@@ -139,7 +141,7 @@ class ClassificationRun:
         )
         self.method.check(stages)
         if self._schedule:
-            self._schedule.start(self.splits, self._backbones.encoder())
+            self._schedule.start(self.splits, self._backbones.before_reading())
         if self.method.trains_the_recipes_model:
             self._backbones.named(None)  # its cache is filled outside any stage
         elif unused := keys_for_training(self.recipe):

@@ -16,12 +16,12 @@ def left_out(split: str) -> str:
 
 
 def with_most_rows(splits: Splits, most: MostRows, seed: int) -> Splits:
+    kept, dropped = dict(splits.items()), dict(splits.dropped)
     for name, split in splits.items():
         if (count := getattr(most, name)) is not None and count < len(split):
-            rows = _sample(split, name, count, seed, most.keep_groups and name != "test")
-            dropped = splits.dropped | {left_out(name): len(split) - len(rows)}
-            splits = replace(splits, **{name: split.select(rows)}, dropped=dropped)
-    return splits
+            kept[name] = split.select(_sample(split, name, count, seed, most.keep_groups and name != "test"))
+            dropped[left_out(name)] = len(split) - len(kept[name])
+    return replace(splits, train=kept["train"], validation=kept["validation"], test=kept["test"], dropped=dropped)
 
 
 def _sample(split: Split, name: str, count: int, seed: int, keeps_groups: bool) -> np.ndarray:

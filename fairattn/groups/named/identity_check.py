@@ -23,7 +23,7 @@ Logits = Callable[[list[Texts]], Mapping[str, np.ndarray]]  # by model
 class Harmless:
     rows: Sequence[Texts]  # that no model trained on
     label: int
-    title: str  # of that class
+    title: str | None  # of that class; None for the rows without any of several labels
 
 
 def texts_of(title: str | None) -> str:
