@@ -151,10 +151,15 @@ def test_the_page_names_the_groups_at_the_ends_of_a_gap(audited, people, tmp_pat
         (["--require", "equalised_odds<=0.1"], "Did you mean 'equalized_odds'"),
         (["--require", "equalized_odds<=10"], "0.1 or 10%"),
         (["--require", "equalized_odds"], "in quotes"),
-        (["--score", "race"], "'race' should hold numbers"),
+        (["--score", "race"], "--score is given 2 times"),
         (["--html", "rows.csv"], "did not write"),
     ],
 )
 def test_a_mistake_is_named(options, message, audited, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert message in audited(*SCORED, "--sensitive", "race", *options, status=2)
+
+
+def test_a_score_of_words_is_named(audited):
+    options = ["--label", "again", "--score", "race", "--threshold", "5", "--sensitive", "race"]
+    assert "'race' should hold numbers" in audited(*options, status=2)
