@@ -10,15 +10,14 @@ from pathlib import Path
 
 from fairattn import train
 from fairattn.cost.energy import EnergyTracker
+from fairattn.files import cache_root
 
 counts = {"trackers": 0, "files": 0}
 
 
 def counted(function, name):
     def call(*args, **kwargs):
-        counts[name] += not (
-            isinstance(args[0], Path) and "thumbnails" in args[0].parts
-        )  # any process may fill this cache
+        counts[name] += not (isinstance(args[0], Path) and args[0].is_relative_to(cache_root()))  # which all fill
         return function(*args, **kwargs)
 
     return call
