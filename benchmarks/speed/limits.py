@@ -14,11 +14,12 @@ from fairattn.reports.tables import Table, percent, span
 from fairattn.runs.environment import hardware
 from fairattn.runs.result import read_result
 
-LIMITS, ENCODER = ("1m", "2m", "10m"), "sentence-transformers/all-MiniLM-L12-v2"
+# The default encoder would read all rows within ten minutes, and the larger one needs over a minute for the fewest.
+RUNS = (("L6", "1m"), ("L6", "2m"), ("L12", "2m"), ("L12", "10m"))
 TARGETS = {"edos": "sexist", "davidson": "toxic", "hatexplain": "toxic", "wikipedia": "toxic"}
 
 
-def measure(limit: str) -> dict[str, Any]:
+def measure(size: str, limit: str) -> dict[str, Any]:
     parts = [
         pd.read_csv(file, keep_default_na=False).rename(columns={target: "label"})[["text", "label"]]
         for data, target in TARGETS.items()
@@ -27,9 +28,8 @@ def measure(limit: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
         table, out = Path(name, "posts.csv"), Path(name, "run")
         pd.concat(parts).to_csv(table, index=False)
-        timing = process(
-            Path(name), "fairattn", "fit", table, f"model.name={ENCODER}", "--time-limit", limit, "--out", out
-        )
+        encoder = f"model.name=sentence-transformers/all-MiniLM-{size}-v2"
+        timing = process(Path(name), "fairattn", "fit", table, encoder, "--time-limit", limit, "--out", out)
         result = read_result(out)
     rows = {split: own["rows"] for split, own in result.record["data"]["splits"].items()}
     test = {"accuracy": result.test["accuracy"], "interval": result.test["intervals"]["accuracy"]}
@@ -40,18 +40,18 @@ def table() -> list[Table | str | None]:
     found = stored("time-limits")
     rows = [
         [
-            limit,
+            f"MiniLM-{size}, {limit}",
             f"{own['seconds']:.0f}",
             *(f"{count:,}" for count in own["rows"].values()),
             f"{percent(own['accuracy'])} ({span(own['interval'])})",
         ]
-        for limit in LIMITS
-        for own in [found[limit]]
+        for size, limit in RUNS
+        for own in [found[f"{size}-{limit}"]]
     ]
-    header = ["Limit", "Seconds", "Training rows", "Validation rows", "Test rows", "Accuracy (95% interval)"]
-    return [Table(header, rows), f"Of {found[LIMITS[0]]['all_rows']:,} rows. {machine(found['hardware'])}"]
+    header = ["Encoder and limit", "Seconds", "Training rows", "Validation rows", "Test rows", "Accuracy (95% interval)"]
+    return [Table(header, rows), f"Of {found['-'.join(RUNS[0])]['all_rows']:,} rows. {machine(found['hardware'])}"]
 
 
 if __name__ == "__main__":
-    parts: dict[str, Any] = {limit: partial(measure, limit) for limit in LIMITS}
+    parts: dict[str, Any] = {"-".join(run): partial(measure, *run) for run in RUNS}
     run_parts("time-limits", parts | {"hardware": partial(hardware, torch.device("cpu"), 1)})
