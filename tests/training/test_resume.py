@@ -89,7 +89,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(recipe, tmp_path, monkeypa
     rename, written, attempts = Path.replace, set(), 0
 
     def full_once_for_each_file(source, target):
-        if (name := re.sub(r"\.partial-\w+-", "", str(target))) not in written:
+        if (name := re.sub(r"\.partial-\w+-|(?<=shard-)\w+", "", str(target))) not in written:
             written.add(name)
             raise OSError(errno.ENOSPC, "No space left on device")
         return rename(source, target)
