@@ -48,7 +48,14 @@ def table() -> list[Table | str | None]:
         for size, limit in RUNS
         for own in [found[f"{size}-{limit}"]]
     ]
-    header = ["Encoder and limit", "Seconds", "Training rows", "Validation rows", "Test rows", "Accuracy (95% interval)"]
+    header = [
+        "Encoder and limit",
+        "Seconds",
+        "Training rows",
+        "Validation rows",
+        "Test rows",
+        "Accuracy (95% interval)",
+    ]
     return [Table(header, rows), f"Of {found['-'.join(RUNS[0])]['all_rows']:,} rows. {machine(found['hardware'])}"]
 
 

@@ -17,6 +17,7 @@ from fairattn.groups.weights import equal_weights
 from fairattn.groups.windows import Pooling, Windows
 
 ROUNDS, MOST_RIVALS = 3, 2
+WEAKER_PENALTIES = (10, 100)  # multiples of the usual C
 CHANCE = 3  # standard errors by which some word of a vocabulary is always more frequent in a class
 CLEAR_LEAD = 0.01  # in accuracy, by which another pooling must beat the usual one
 
@@ -24,7 +25,7 @@ Labelled = tuple[Windows, np.ndarray]
 
 
 def pooled_head(train: Labelled, validation: Labelled, class_count: int, c: float | None = None) -> Linear:
-    """For the pooling that the windows have. Without `c`, the penalty on whole rows is chosen for accuracy."""
+    """For the pooling that the windows have. Without `c`, the penalty is chosen for accuracy."""
     (windows, labels), held_out = train, validation[1]
     if windows.are_single or windows.pooling.rule == "mean":
         if c is not None:
@@ -33,15 +34,28 @@ def pooled_head(train: Labelled, validation: Labelled, class_count: int, c: floa
     classes = np.repeat(labels, windows.counts)
     is_quiet = classes == windows.pooling.against  # every window of a quiet row is quiet
     is_used = is_quiet | _first_guess(windows, labels != windows.pooling.against)
+
+    def head_of(used: np.ndarray, multiple: float = 1) -> Linear:
+        weights, own_c = equal_weights(classes[used]), multiple * usual_c(windows.values.shape[1])
+        return weighted_head(windows.values[used], classes[used], weights, class_count, own_c)
+
     for _ in range(ROUNDS):
-        head = weighted_head(windows.values[is_used], classes[is_used], equal_weights(classes[is_used]), class_count)
+        head = head_of(is_used)
         before, is_used = is_used, is_quiet.copy()
         is_used[windows.most_telling(head(windows.values))] = True
         if (before == is_used).all():
             break
     # The highest of many windows is higher than a usual one, and more so on rows that the head has not learned.
-    windows, labels = validation if len(np.unique(held_out)) == class_count else train
-    return Linear(head.weight, head.bias + calibrated(head(windows.under(head)), labels)[1])
+    judges, truth = validation if len(np.unique(held_out)) == class_count else train
+
+    def shifted(head: Linear) -> tuple[float, Linear]:
+        logits = head(judges.under(head))
+        offsets = calibrated(logits, truth)[1]
+        return ((logits + offsets).argmax(1) == truth).mean(), Linear(head.weight, head.bias + offsets)
+
+    # As the mean's head does, it may take a weaker penalty, which a faint cue needs.
+    heads = [head, *(head_of(before, multiple) for multiple in WEAKER_PENALTIES if c is None)]
+    return max(map(shifted, heads), key=lambda pair: pair[0])[1]
 
 
 def _first_guess(windows: Windows, tells: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -165,6 +166,10 @@ class TextPreprocessing:
         )
 
     def fingerprint(self) -> str:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
         rules = json.loads(self.tokenizer.backend_tokenizer.to_str())
         rules |= {"padding": None, "truncation": (self.max_length, self.tokenizer.truncation_side)}
         rules |= _unusual(prompt=self.prompt)
