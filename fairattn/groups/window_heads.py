@@ -17,15 +17,17 @@ from fairattn.groups.weights import equal_weights
 from fairattn.groups.windows import Pooling, Windows
 
 ROUNDS, MOST_RIVALS = 3, 2
-WEAKER_PENALTIES = (10, 100)  # multiples of the usual C
+WEAKER_PENALTY = 10  # times the usual C
 CHANCE = 3  # standard errors by which some word of a vocabulary is always more frequent in a class
 CLEAR_LEAD = 0.01  # in accuracy, by which another pooling must beat the usual one
 
 Labelled = tuple[Windows, np.ndarray]
 
 
-def pooled_head(train: Labelled, validation: Labelled, class_count: int, c: float | None = None) -> Linear:
-    """For the pooling that the windows have. Without `c`, the penalty is chosen for accuracy."""
+def pooled_head(
+    train: Labelled, validation: Labelled, class_count: int, c: float | None = None, window_c: float | None = None
+) -> Linear:
+    """For the pooling that the windows have. Without `c`, the penalty on whole rows is chosen for accuracy."""
     (windows, labels), held_out = train, validation[1]
     if windows.are_single or windows.pooling.rule == "mean":
         if c is not None:
@@ -34,28 +36,17 @@ def pooled_head(train: Labelled, validation: Labelled, class_count: int, c: floa
     classes = np.repeat(labels, windows.counts)
     is_quiet = classes == windows.pooling.against  # every window of a quiet row is quiet
     is_used = is_quiet | _first_guess(windows, labels != windows.pooling.against)
-
-    def head_of(used: np.ndarray, multiple: float = 1) -> Linear:
-        weights, own_c = equal_weights(classes[used]), multiple * usual_c(windows.values.shape[1])
-        return weighted_head(windows.values[used], classes[used], weights, class_count, own_c)
-
     for _ in range(ROUNDS):
-        head = head_of(is_used)
+        head = weighted_head(
+            windows.values[is_used], classes[is_used], equal_weights(classes[is_used]), class_count, window_c
+        )
         before, is_used = is_used, is_quiet.copy()
         is_used[windows.most_telling(head(windows.values))] = True
         if (before == is_used).all():
             break
     # The highest of many windows is higher than a usual one, and more so on rows that the head has not learned.
-    judges, truth = validation if len(np.unique(held_out)) == class_count else train
-
-    def shifted(head: Linear) -> tuple[float, Linear]:
-        logits = head(judges.under(head))
-        offsets = calibrated(logits, truth)[1]
-        return ((logits + offsets).argmax(1) == truth).mean(), Linear(head.weight, head.bias + offsets)
-
-    # As the mean's head does, it may take a weaker penalty, which a faint cue needs.
-    heads = [head, *(head_of(before, multiple) for multiple in WEAKER_PENALTIES if c is None)]
-    return max(map(shifted, heads), key=lambda pair: pair[0])[1]
+    windows, labels = validation if len(np.unique(held_out)) == class_count else train
+    return Linear(head.weight, head.bias + calibrated(head(windows.under(head)), labels)[1])
 
 
 def _first_guess(windows: Windows, tells: np.ndarray) -> np.ndarray:
@@ -76,13 +67,17 @@ def best_pooled_head(train: Labelled, validation: Labelled, class_count: int) ->
     rivals = [*(Pooling("telling", int(code), usual.tokens) for code in largest), Pooling("mean", 0, usual.tokens)]
     rivals *= not train[0].are_single
 
-    def tried(pooling: Pooling) -> tuple[float, Linear, Pooling]:
+    def tried(pooling: Pooling, window_c: float | None = None) -> tuple[float, Linear, Pooling]:
         own, held_out = (replace(part, pooling=pooling) for part in (train[0], validation[0]))
-        head = pooled_head((own, train[1]), (held_out, validation[1]), class_count)
+        head = pooled_head((own, train[1]), (held_out, validation[1]), class_count, window_c=window_c)
         accuracy = (head(held_out.under(head)).argmax(1) == validation[1]).mean()
         return accuracy + CLEAR_LEAD * (pooling == usual), head, pooling
 
-    return max(map(tried, dict.fromkeys([usual, *rivals])), key=lambda found: found[0])[1:]
+    ranked = sorted(map(tried, dict.fromkeys([usual, *rivals])), key=lambda found: -found[0])
+    if ranked[0][2].rule == "mean" and rivals:
+        # The mean has chosen its penalty, and fades on longer texts. So the runner-up gets a second try, and a tie.
+        ranked.insert(0, tried(ranked[1][2], WEAKER_PENALTY * usual_c(train[0].values.shape[1])))
+    return max(ranked, key=lambda found: found[0])[1:]
 
 
 def label_heads(train: Labelled, validation: Labelled) -> Linear:
