@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
@@ -55,6 +56,7 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
         raise FairattnError(f"accelerate cannot start: {first_line(error)}. Check its config and `train`.") from error
     if accelerator.num_processes > 1:
         _pause_at_exit()
+        warnings.filterwarnings("ignore", "`broadcast_buffers", FutureWarning)  # accelerate knows no other name
     for name in set(config.trackers) - set(map(str, accelerator.log_with)):
         raise FairattnError(f"train.trackers asks for {name}, which is not installed. Run: pip install {name}")
     join()
