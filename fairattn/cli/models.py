@@ -14,7 +14,6 @@ from fairattn.cli.options import AsJson, Columns, DataChanges, Encoding, Inputs,
 from fairattn.cli.output import show, show_or_dump
 from fairattn.console import note, printable
 from fairattn.reports.labels import audited_labels
-from fairattn.reports.swap import swap_parts
 from fairattn.reports.tables import audit_summary
 
 
@@ -94,6 +93,7 @@ def swap(
     as_json: AsJson = False,
 ) -> None:
     """Swap the words for one group with another's, and count the predictions that flip. It needs no labels."""
+    from fairattn.reports.swap import swap_parts
     from fairattn.workflows import swap as workflow
 
     found = workflow.swap(

@@ -25,6 +25,11 @@ def test_help_and_audit_do_not_import_torch(tmp_path):
         assert done.stdout.split()[-1] == "False"
 
 
+def test_help_loads_no_numerical_library():
+    script = "import sys, fairattn.cli; print({'numpy', 'scipy', 'pandas'} & sys.modules.keys())"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "set()"
+
+
 def test_audit_prints_json_alone_on_stdout(cli, tmp_path):
     status, output, errors = cli(
         "audit", tiny.write_csv(tmp_path / "rows.csv", ROWS), *AUDIT, "--sensitive", "age", "--json"
