@@ -1,10 +1,11 @@
 """Work that the processes of `accelerate launch` or `torchrun` share. One process alone imports nothing for it."""
 
 import os
+import sys
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -25,6 +26,23 @@ def rank() -> int:
     return int(os.environ.get("RANK", 0))
 
 
+@contextmanager
+def connecting() -> Iterator[None]:
+    """In torch 2.9, gloo greets on the standard output, which is for results."""
+    if count() == 1:
+        yield
+        return
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+@connecting()
 def join() -> None:
     """It also gives this process its own GPU."""
     if count() > 1:

@@ -51,7 +51,7 @@ class Dependence:
         for keys in (["group"], ["group", "label"]):
             sizes = rows.groupby([*keys, "unit"]).size()
             typical = (sizes**2).groupby(keys).sum() / sizes.groupby(keys).sum()
-            np.maximum.at(crowding, typical.index.get_level_values("group"), typical.to_numpy())
+            np.maximum.at(crowding, typical.index.get_level_values("group").to_numpy(), typical.to_numpy())
         return np.ceil(1 / (1 + self.correlation * (crowding - 1)) / _STEP) * _STEP
 
     @property

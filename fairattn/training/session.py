@@ -23,7 +23,7 @@ from fairattn.cost.amount import Cost
 from fairattn.cost.meter import Meter
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.files import cache_root
-from fairattn.sharing_work import Team, join
+from fairattn.sharing_work import Team, connecting, join
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.process import keep_freed_memory
@@ -38,6 +38,7 @@ def _pause_at_exit() -> None:
     atexit.register(time.sleep, 0.2)
 
 
+@connecting()
 def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
     precision = config.mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
     handlers = [
