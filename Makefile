@@ -10,7 +10,7 @@ module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION
 
 .PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
-.PHONY: trainer protect promises false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch
+.PHONY: trainer protect promises false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch ddb-faces
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -46,6 +46,9 @@ lint: $(READY)
 
 $(BOARDS): $(READY)
 	$(BIN)/python -m benchmarks.boards.run $@
+
+ddb-faces: $(READY)
+	$(BIN)/python -m benchmarks.boards.faces
 
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite.run $(if $(TEST),--test)

@@ -9,6 +9,7 @@ from typing import Any
 from benchmarks import api
 from benchmarks.attention import tables as attention_tables
 from benchmarks.audit import tables as audit_tables
+from benchmarks.boards import faces_tables
 from benchmarks.boards import tables as field_tables
 from benchmarks.boards.amplifier import amplifier_tables
 from benchmarks.fit import estimator
@@ -94,6 +95,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "amplifier": amplifier_tables,
     **attention_tables.TABLES,
     **other_tables.TABLES,
+    **faces_tables.TABLES,
     **field_tables.TABLES,
     **audit_tables.TABLES,
     **fit_tables.TABLES,

@@ -40,7 +40,11 @@ TIMM = {
 TEXT = ["bert", "roberta", "distilbert", "electra", "modernbert"]
 FAMILIES = [*TIMM, *TEXT, "vit", "dinov2"]
 DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3"]
-DDB = ["method.diffusion={size: 4, channels: [8], steps: 4, batch_size: 7, per_class: 4, sampling_steps: 2}"]
+DDB = [
+    "method.diffusion={size: 4, channels: [8], steps: 4, batch_size: 7, per_class: 4, sampling_steps: 2}",
+    "method.check_amplifier=false",
+]
+DDB_ON_FEATURES = ["method.diffusion.size=16", "method.space=features", "method.components=3"]
 
 
 def model(family, classes=3, **options):

@@ -46,6 +46,7 @@ ABLATIONS = {
     "debiased in place": ["model.placement=last"],
     "plain in place": ["model.placement=last", "model.debias=false"],
 }
+UNBIASED = "data.correlation=0.5"
 TIMED = ("main-results", "leaderboard-ddb")  # the others keep FLOPs as their only cost, so they may share the machine
 
 Plan = list[tuple[Entry, Sequence[int]]]  # a board's entries, each with its seeds
@@ -138,7 +139,7 @@ def ddb() -> dict[str, Plan]:
 
     return {
         "biased": plan(("erm", "jtt", "lff", "xrm", "ddb", "ddb-weights", "ddb-real", "group_dro")),
-        "unbiased": plan(("erm", "ddb", "ddb-weights"), "data.correlation=0.5"),
+        "unbiased": [*plan(["erm"], UNBIASED), *plan(("ddb", "ddb-weights"), UNBIASED, "method.check_amplifier=false")],
     }
 
 

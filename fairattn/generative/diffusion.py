@@ -1,4 +1,7 @@
-"""A class-conditional diffusion model from diffusers' parts, with classifier-free guidance, as a job for the loop."""
+"""A class-conditional diffusion model from diffusers' parts, with classifier-free guidance, as a job for the loop.
+
+It learns uint8 pictures (rows, size, size, 3), or vectors (rows, width) whose variance is about 1.
+"""
 
 import copy
 from typing import Any
@@ -11,6 +14,8 @@ from diffusers.training_utils import EMAModel
 from torch import Tensor, nn
 
 from fairattn.generative.config import TIMESTEPS, DiffusionConfig
+from fairattn.generative.vector_network import VectorNetwork
+from fairattn.groups.weights import equal_weights
 from fairattn.training.batches import derived_seed
 from fairattn.training.config import TrainConfig
 from fairattn.training.job import RowsJob, trained_parameters
@@ -19,35 +24,40 @@ from fairattn.training.session import Session
 _SCHEDULES = {"linear": "linear", "cosine": "squaredcos_cap_v2"}
 
 
-def make_scheduler(config: DiffusionConfig) -> Any:
+def make_scheduler(config: DiffusionConfig, is_bounded: bool = True) -> Any:
     return DDIMScheduler(
         TIMESTEPS,
         beta_start=1e-4,
         beta_end=0.028,
         beta_schedule=_SCHEDULES[config.schedule],
+        clip_sample=is_bounded,
         prediction_type=config.prediction,
         timestep_spacing="trailing",  # the default starts below the last timestep, where a sample is not pure noise
     )
 
 
-class Denoiser(nn.Module):
-    """The U-Net that trains, and the moving average of it that is sampled. Class `class_count` is "no class"."""
+def _unet(config: DiffusionConfig, label_count: int) -> nn.Module:
+    levels = len(config.channels)
+    return UNet2DModel(
+        sample_size=config.size,
+        block_out_channels=config.channels,
+        layers_per_block=config.blocks,
+        down_block_types=("DownBlock2D",) * levels,
+        up_block_types=("UpBlock2D",) * levels,
+        attention_head_dim=None,
+        norm_num_groups=32 if all(count % 32 == 0 for count in config.channels) else 8,
+        resnet_time_scale_shift="scale_shift",
+        dropout=config.dropout,
+        num_class_embeds=label_count,
+    )
 
-    def __init__(self, config: DiffusionConfig, class_count: int) -> None:
+
+class Denoiser(nn.Module):
+    """The network that trains, and the moving average of it that is sampled. Class `class_count` is "no class"."""
+
+    def __init__(self, config: DiffusionConfig, class_count: int, width: int | None) -> None:
         super().__init__()
-        levels = len(config.channels)
-        self.unet = UNet2DModel(
-            sample_size=config.size,
-            block_out_channels=config.channels,
-            layers_per_block=config.blocks,
-            down_block_types=("DownBlock2D",) * levels,
-            up_block_types=("UpBlock2D",) * levels,
-            attention_head_dim=None,
-            norm_num_groups=32 if all(count % 32 == 0 for count in config.channels) else 8,
-            resnet_time_scale_shift="scale_shift",
-            dropout=config.dropout,
-            num_class_embeds=class_count + 1,
-        )
+        self.unet = _unet(config, class_count + 1) if width is None else VectorNetwork(config, class_count + 1, width)
         self.average = copy.deepcopy(self.unet)
 
     def forward(self, loaded: tuple[Tensor, Tensor, Tensor, Tensor, float]) -> Tensor:
@@ -61,12 +71,12 @@ class DiffusionJob(RowsJob):
         session: Session,
         name: str,
         config: DiffusionConfig,
-        pixels: np.ndarray,
+        values: np.ndarray,
         labels: np.ndarray,
         class_count: int,
     ) -> None:
         torch.default_generator.manual_seed(derived_seed(config.seed, name))
-        self.denoiser = Denoiser(config, class_count)
+        self.denoiser = Denoiser(config, class_count, values.shape[1] if values.ndim == 2 else None)
         training = TrainConfig(
             epochs=config.steps,
             max_steps=config.steps,
@@ -84,18 +94,21 @@ class DiffusionJob(RowsJob):
             name, self.denoiser, self.denoiser.average, np.arange(len(labels)), training, session.accelerator
         )
         self.networks = [trained_parameters(self.denoiser.unet)]
-        self._settings, self._pixels, self._labels, self._no_class = config, pixels, labels, class_count
+        self._settings, self._values, self._labels, self._no_class = config, values, labels, class_count
+        if values.ndim == 2:  # guidance then pushes a rare class no further than a common one
+            self.sampling_weights = equal_weights(labels)
         self._scheduler, self._ema = make_scheduler(config), EMAModel([], decay=config.ema_decay)
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Any, ...], str]:
         # Drawn for the whole batch, so that the number of processes changes nothing.
-        random, size = torch.Generator().manual_seed(seed), self._settings.size
-        mine = self.own_part(np.arange(len(rows)))
-        noise = torch.randn(len(rows), 3, size, size, generator=random)[mine]
+        random, mine = torch.Generator().manual_seed(seed), self.own_part(np.arange(len(rows)))
+        clean = torch.tensor(self._values[rows[mine]])
+        if clean.ndim > 2:
+            clean = clean.permute(0, 3, 1, 2).contiguous() / 127.5 - 1
+        noise = torch.randn(len(rows), *clean.shape[1:], generator=random)[mine]
         times = torch.randint(TIMESTEPS, (len(rows),), generator=random)[mine]
         dropped = torch.rand(len(rows), generator=random)[mine] < self._settings.label_drop
         labels = torch.from_numpy(self._labels[rows[mine]]).masked_fill(dropped, self._no_class)
-        clean = torch.tensor(self._pixels[rows[mine]]).permute(0, 3, 1, 2).contiguous() / 127.5 - 1
         target = noise if self._settings.prediction == "epsilon" else self._scheduler.get_velocity(clean, noise, times)
         parts = (self._scheduler.add_noise(clean, noise, times), times, labels, target)
         return (*(part.to(self.accelerator.device) for part in parts), self.own_weight(rows)), str(len(mine))
@@ -108,16 +121,18 @@ class DiffusionJob(RowsJob):
 
 @torch.no_grad()
 def denoise(unet: Any, config: DiffusionConfig, noise: Tensor, label: int, no_class: int) -> Tensor:
-    """From noise to uint8 pictures (rows, size, size, 3) of one class, by DDIM."""
-    scheduler, pictures = make_scheduler(config), noise
+    """From noise to pictures or vectors of one class, by DDIM."""
+    scheduler, values = make_scheduler(config, is_bounded=noise.ndim > 2), noise
     scheduler.set_timesteps(config.sampling_steps)
     for time in scheduler.timesteps:
 
-        def predict(code: int, pictures: Tensor = pictures, time: Tensor = time) -> Tensor:
-            return unet(pictures, time, torch.full((len(noise),), code, device=noise.device)).sample.float()
+        def predict(code: int, values: Tensor = values, time: Tensor = time) -> Tensor:
+            return unet(values, time, torch.full((len(noise),), code, device=noise.device)).sample.float()
 
         guess = predict(label)
         if config.guidance:
             guess = (1 + config.guidance) * guess - config.guidance * predict(no_class)
-        pictures = scheduler.step(guess, time, pictures, use_clipped_model_output=True).prev_sample
-    return ((pictures.clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8).permute(0, 2, 3, 1)
+        values = scheduler.step(guess, time, values, use_clipped_model_output=True).prev_sample
+    if values.ndim == 2:
+        return values
+    return ((values.clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8).permute(0, 2, 3, 1)

@@ -23,5 +23,11 @@ def amplifier_parts(method: dict[str, Any]) -> list[Table | str]:
     ]
     table = Table(["Class", "Flagged %", *(["Generated FID", "Generated KID"] if scores else [])], rows)
     rule = {"outliers": "misses with an outlying loss", "errors": "misses"}[method["flag"]]
-    notes = [encoder_note(method["generated"]["encoder"]), "Look at samples.png in the run's folder."] if scores else []
+    notes = [encoder_note(method["generated"]["encoder"])] if scores else []
+    if scores and method["generated"].get("space") != "features":
+        notes.append("Look at samples.png in the run's folder.")
+    if "amplifier_accuracy" in method:
+        notes.insert(
+            0, f"Its mean accuracy by class on the real validation rows is {method['amplifier_accuracy']:.1%}."
+        )
     return [table, " ".join([f"A training row is flagged where the bias amplifier {rule}.", *notes])]

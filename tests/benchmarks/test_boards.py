@@ -3,8 +3,10 @@ import random
 import shutil
 import zipfile
 
+import numpy as np
 import pytest
 
+from benchmarks.boards import faces
 from benchmarks.boards import run as boards
 from benchmarks.boards.field import UNTUNED
 from benchmarks.subsets import cut
@@ -72,7 +74,13 @@ def test_every_baseline_gets_two_trials_of_which_one_is_its_packaged_recipe(data
     plan = next(iter(boards.TARGETS[f"leaderboard-{data}"]().values()))
     tuned = [entry for entry, _ in plan if entry.name not in UNTUNED]
     packaged = {name.partition("/")[2] for name in packaged_recipes() if name.startswith(data) and "paper" not in name}
-    assert packaged - {entry.name for entry, _ in plan} <= {"fair", "groups", "ddb", "balanced"}
+    assert packaged - {entry.name for entry, _ in plan} <= {"fair", "groups", "ddb", "ddb-weights", "balanced"}
     for entry in tuned:
         assert [entry.resolved(trial, 0) == entry.resolved((), 0) for trial in entry.trials].count(False) == 1
         assert len(entry.trials) == 2
+
+
+@pytest.mark.parametrize("flipped", [0, 1])
+def test_rows_against_the_shortcut_are_those_whose_class_is_rarer_in_their_group(flipped):
+    labels, groups = np.array([1, 1, 1, 0, 1, 0, 0, 0]), np.array([0, 0, 0, 0, 1, 1, 1, 1]) ^ flipped
+    assert np.flatnonzero(faces.against_the_shortcut(labels, groups)).tolist() == [3, 4]

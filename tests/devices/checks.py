@@ -45,6 +45,7 @@ def test_every_method(name, text_recipe, tmp_path):
 def test_debiased_pictures_through_the_diffusion_method(tmp_path):
     recipe = tiny.image_recipe(tiny.write_pictures(tmp_path / "pictures", 40))
     trained(recipe, tmp_path, *SHORT, "method.name=ddb", *tiny.DDB, "method.amplifier_epochs=1", "data.augment=true")
+    trained(recipe, tmp_path / "features", *SHORT, "method.name=ddb", *tiny.DDB, *tiny.DDB_ON_FEATURES)
 
 
 def test_fit_and_its_model_predicts_as_on_the_cpu(bert_folder, tmp_path, cli, monkeypatch):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from fairattn import FairattnError, extras, train
 from fairattn.data.loading import load_splits
+from fairattn.experiments.baselines.ddb import amplifier, generated
 from fairattn.experiments.baselines.ddb import method as ddb
 from fairattn.experiments.recipes import load_recipe
 from fairattn.generative import diffusion, pictures
@@ -17,8 +18,10 @@ from fairattn.generative.config import DiffusionConfig
 from fairattn.models.classifier import Output
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.classification import Objective
+from fairattn.training.config import TrainConfig
 from fairattn.training.encoding import cache
 from fairattn.training.learner import Batch
+from fairattn.training.session import Session, start_accelerator
 from tests import tiny
 from tests.tiny import changed
 
@@ -84,6 +87,11 @@ def test_recipe_two_weights_by_the_ratio_of_losses(scaling, monkeypatch):
     torch.testing.assert_close(
         [found, *torch.autograd.grad(found, logits)], [wanted, *torch.autograd.grad(wanted, logits)]
     )
+
+
+def test_recipe_two_draws_classes_equally_after_an_amplifier_that_did(monkeypatch):
+    method, _ = prepared(monkeypatch, torch.ones(3), torch.arange(3) < 1, recipe=2, space="features")
+    assert method.learner.sampling_weights.tolist() == [0.75, 1.5, 0.75]
 
 
 def test_no_real_picture_reaches_the_amplifiers_optimiser(recipe, tmp_path, monkeypatch):
@@ -164,6 +172,64 @@ def test_a_diffusion_model_learns_a_planted_shortcut_and_the_flags_find_its_exce
     assert (flagged != exceptions).sum() <= 2
 
 
+@pytest.fixture
+def on_features(recipe):
+    return changed(recipe, *tiny.DDB_ON_FEATURES)
+
+
+def test_a_diffusion_model_of_vectors_learns_each_class_and_guidance_parts_them(tmp_path):
+    labels = (np.arange(1000) < 100).astype(int)
+    values = (np.random.default_rng(0).normal(size=(1000, 2)) + np.outer(labels - 0.5, [2, 0])).astype(np.float32)
+    session = Session(start_accelerator(TrainConfig(), tmp_path), TrainConfig(), tmp_path)
+    sizes = {"channels": (32,), "blocks": 2, "steps": 400, "batch_size": 128, "lr": 0.005, "per_class": 600}
+    plain, guided = (
+        generated.generated_rows(session, DiffusionConfig(**sizes, guidance=w), values, labels, 2)[0].reshape(2, -1, 2)
+        for w in (0, 2)
+    )
+    session.meter.close()
+    np.testing.assert_allclose(plain.mean(1), [[-1, 0], [1, 0]], atol=0.3)
+    np.testing.assert_allclose(plain.std(1), 1, atol=0.25)
+    assert (abs(guided.mean(1)[:, 0]) > abs(plain.mean(1)[:, 0]) + 0.4).all()
+
+
+def test_features_resume_inside_sampling_and_serve_both_recipes(on_features, tmp_path, monkeypatch):
+    monkeypatch.setattr(generated, "ROWS_PER_PART", 3)
+    first, calls = train(on_features, out=tmp_path / "first"), []
+    assert "samples.png" not in (first.path / "report.html").read_text()
+    (entry,) = (own for own in cache.entries() if own["title"] == "diffusion model")
+    cache.clear(entry["key"])
+
+    def killed_in_the_second_part(*arguments, **options):
+        calls.append(options["label"])
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return diffusion.denoise(*arguments, **options)
+
+    monkeypatch.setattr(generated, "denoise", killed_in_the_second_part)
+    with pytest.raises(KeyboardInterrupt):
+        train(on_features, out=tmp_path / "broken")
+    resumed = train(on_features, out=tmp_path / "broken")
+    train(changed(on_features, "method.recipe=2"), out=tmp_path / "other")
+    assert calls == [0, 0, 0, 1, 1]
+    assert resumed.record["method"]["generated"] == first.record["method"]["generated"]
+    tiny.assert_same_weights(first.path, resumed.path)
+
+
+def test_a_guessing_amplifier_passes_the_check_once_in_twenty():
+    random, labels = torch.Generator().manual_seed(0), torch.tensor([0] * 300 + [1] * 60 + [2] * 40)
+    guesses = torch.randint(3, (1000, len(labels)), generator=random)
+    passed = [np.greater(*amplifier.against_chance(own != labels, labels, 3)) for own in guesses]
+    assert 0.03 < np.mean(passed) < 0.07
+    assert not np.greater(*amplifier.against_chance(labels != 0, labels, 3))
+
+
+def test_an_amplifier_that_has_learned_nothing_stops_the_run(on_features, tmp_path, monkeypatch):
+    monkeypatch.setattr(generated, "denoise", lambda _, __, noise, **___: torch.zeros_like(noise))
+    with pytest.raises(FairattnError, match=r"is 50.0% on validation.*Raise method.diffusion.steps"):
+        train(changed(on_features, "method.check_amplifier=true"), out=tmp_path / "run")
+    assert not (tmp_path / "run" / "model").exists()
+
+
 def test_groups_have_no_effect_and_the_amplifier_may_be_another_model(recipe, tmp_path):
     recipe = changed(recipe, f"method.amplifier={tiny.save_dinov2(tmp_path / 'dino')}", "method.diffusion.size=14")
     wanted = train(recipe, out=tmp_path / "intact")
@@ -187,7 +253,13 @@ def test_mistakes_are_named(recipe, text_recipe, tmp_path, monkeypatch):
         (changed(recipe, "method.diffusion={size: 5, channels: [8, 8]}"), "multiple of 2"),
         (changed(recipe, f"method.generated={tmp_path / 'pictures' / 'dark'}"), "fewer than 2 pictures of the class"),
         (changed(recipe, "method.diffusion.sampling_steps=61"), "must divide 1,000"),
+        (changed(recipe, "method.space=features"), "diffusion.size is used only with space=pixels"),
         (recipe, "pip install diffusers"),
     ):
         with pytest.raises(FairattnError, match=message):
             train(wrong, out=tmp_path / "run")
+
+
+def test_a_class_of_few_pictures_is_named(recipe, tmp_path):
+    with pytest.raises(FairattnError, match=r"fewer than 5 training pictures.*data.limit"):
+        train(changed(recipe, "data.limit=8"), out=tmp_path / "run")

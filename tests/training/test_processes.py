@@ -32,6 +32,7 @@ def two_runs(tmp_path_factory, bert_folder):
         tiny.image_recipe(tiny.write_pictures(folder / "pictures", 60)), *plain, "data.augment=true"
     )
     recipes["ddb"] = changed(recipes["images"], "method.name=ddb", *tiny.DDB, "method.amplifier_epochs=1")
+    recipes["ddb-features"] = changed(recipes["ddb"], *tiny.DDB_ON_FEATURES)
     # Each process would draw several sets from its own rows, so only a single set can give one process's weights.
     one_set = {"extends": "generation/mixture", "method": {"name": "ple", "outer": True, "penalty": 0}}
     others = {

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fairattn.attention.collective import sum_over_processes
 from fairattn.console import progress
@@ -26,6 +28,7 @@ from fairattn.training.stages import EARLIER_STAGES_BUDGET_SHARE
 
 FORMAT = 1
 PIXELS_PER_BATCH = 2**15
+ROWS_PER_PART = 256  # that are sampled between two checkpoints
 _SAMPLING = {"guidance", "sampling_steps", "per_class"}  # changing these keeps the trained model
 
 
@@ -53,46 +56,49 @@ def _entry(session: Session, folder: Path, title: str, rows: int) -> Iterator[Ch
             lock.release()
 
 
-def generated_pictures(
-    session: Session, config: DiffusionConfig, pixels: np.ndarray, labels: np.ndarray, class_count: int
+def generated_rows(
+    session: Session, config: DiffusionConfig, values: np.ndarray, labels: np.ndarray, class_count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`per_class` pictures of each class with their labels, from a model of these pixels."""
+    """`per_class` rows of each class with their labels, from a model of these pictures or vectors."""
     data = hashlib.sha256(labels.astype("<i8").tobytes())
-    for picture in pixels:
-        data.update(picture.tobytes())
+    for row in values:
+        data.update(row.tobytes())
     budgets = (session.config.energy_budget_wh, session.config.flops_budget)  # a budget cuts training short
     key = _key(data.hexdigest(), config.model_dump(exclude=_SAMPLING), budgets, session.accelerator.mixed_precision)
+    shape, cost = (class_count * config.per_class, *values.shape[1:]), Cost()
+    drawn = np.empty(shape, values.dtype) if values.ndim == 2 else disk_array(shape)
     with _entry(session, cache.features_folder() / key, "diffusion model", len(labels)) as store:
-        job = DiffusionJob(session, "diffusion", config, pixels, labels, class_count)
+        job = DiffusionJob(session, "diffusion", config, values, labels, class_count)
         Loop(session, "diffusion", job, job.config, [], EARLIER_STAGES_BUDGET_SHARE, store).run_to_last()
-        drawn, cost = disk_array((class_count * config.per_class, config.size, config.size, 3)), Cost()
-        for label in range(class_count):
-            pictures, own_cost = _class_pictures(session, store, job.product.eval(), config, label, class_count)
-            drawn[label * config.per_class : (label + 1) * config.per_class], cost = pictures, cost + own_cost
+        name, done = f"samples-{_key(config.model_dump(include=_SAMPLING))[:8]}", 0
+        with progress("sampling", len(drawn)) as advance:
+            for label in range(class_count):
+                random = torch.Generator().manual_seed(derived_seed(config.seed, "noise", label))
+                noise = torch.randn(config.per_class, shape[-1], *shape[1:-1], generator=random)
+                draw = partial(denoise, job.product.eval(), config, label=label, no_class=class_count)
+                for number, part in enumerate(noise.split(ROWS_PER_PART)):
+                    rows = drawn[done : done + len(part)]
+                    cost += _fill(rows, part, draw, session, store, f"{name}-{label}-{number}")
+                    advance(done := done + len(part))
     session.ledger["sampling"] = cost
     return drawn, np.arange(class_count).repeat(config.per_class)
 
 
-def _class_pictures(
-    session: Session, store: Checkpoints, unet: Any, config: DiffusionConfig, label: int, class_count: int
-) -> tuple[np.ndarray, Cost]:
-    stage, accelerator = f"samples-{_key(config.model_dump(include=_SAMPLING))[:8]}-{label}", session.accelerator
-    stored = store.latest(stage)
+def _fill(
+    rows: np.ndarray, noise: Tensor, draw: Callable[[Tensor], Tensor], session: Session, store: Checkpoints, stage: str
+) -> Cost:
+    stored, accelerator = store.latest(stage), session.accelerator
     if not session.sum(stored is None)[0] and stored is not None:
-        return stored.tensors["result/pixels"].numpy(), Cost.from_dict(stored.record["cost"])
+        rows[:] = stored.tensors["result/rows"].numpy()
+        return Cost.from_dict(stored.record["cost"])
     mark, known = session.meter.read(fresh=True), dict[str, int]()
-    random = torch.Generator().manual_seed(derived_seed(config.seed, "noise", label))
-    noise = torch.randn(config.per_class, 3, config.size, config.size, generator=random)
-    batches = torch.arange(config.per_class).split(max(8, PIXELS_PER_BATCH // config.size**2))
-    mine = batches[accelerator.process_index :: accelerator.num_processes]
-    pictures = torch.zeros(config.per_class, config.size, config.size, 3, dtype=torch.uint8, device=session.device)
-    with progress(f"sampling class {label + 1} of {class_count}", len(mine)) as advance:
-        for done, rows in enumerate(mine, start=1):
-            with session.meter.flops.counting(known, str(len(rows))), accelerator.autocast():
-                pictures[rows] = denoise(unet, config, noise[rows].to(session.device), label, class_count)
-            advance(done)
-    pictures = sum_over_processes(pictures).cpu()
-    cost = session.cost_since(mark, fresh=True)
+    batches = torch.arange(len(noise)).split(max(8, PIXELS_PER_BATCH // noise[0, 0].numel()))
+    found = torch.from_numpy(np.zeros_like(rows)).to(session.device)
+    for places in batches[accelerator.process_index :: accelerator.num_processes]:
+        with session.meter.flops.counting(known, str(len(places))), accelerator.autocast():
+            found[places] = draw(noise[places].to(session.device))
+    found = sum_over_processes(found).cpu()
+    rows[:], cost = found.numpy(), session.cost_since(mark, fresh=True)
     if accelerator.is_main_process:
-        store.write(stage, 0, {"result": {"pixels": pictures}}, {"cost": cost.to_dict()})
-    return pictures.numpy(), cost
+        store.write(stage, 0, {"result": {"rows": found}}, {"cost": cost.to_dict()})
+    return cost

@@ -8,8 +8,9 @@ from pydantic import Field
 from torch import Tensor
 
 from fairattn.errors import FairattnError, listing
-from fairattn.experiments.baselines.ddb.amplifier import AmplifierConfig, amplifier_losses
-from fairattn.experiments.baselines.group_uses import Use, UseConfig, use_groups
+from fairattn.experiments.baselines.ddb.amplifier import amplifier_losses, check_data
+from fairattn.experiments.baselines.ddb.config import AmplifierConfig
+from fairattn.experiments.baselines.group_uses import Use, UseConfig, equalizing_weights, use_groups
 from fairattn.experiments.baselines.lff import LossMemory, relative_difficulty
 from fairattn.experiments.registry import register_method
 from fairattn.fitting.methods.error_groups import error_groups, record_sizes
@@ -62,6 +63,9 @@ class DDB(Method):
         smoothing: float = Field(default=0.7, ge=0, lt=1)
         scaling: bool = True
 
+    def check(self, stages: Stages) -> None:
+        check_data(stages, self.config)
+
     def run(self, stages: Stages) -> Classifier:
         config, labels = self.config, stages.labels()
         if config.recipe == 2 and config.use != "group_dro":
@@ -77,7 +81,10 @@ class DDB(Method):
         self._check_groups(stages, flagged["train"])
         if config.recipe == 1:
             return use_groups(stages, self, self.inferred_groups.train)
-        return stages.train(self, LossRatio(found["train losses"], labels, config.smoothing, config.scaling))
+        learner = LossRatio(found["train losses"], labels, config.smoothing, config.scaling)
+        if config.space == "features":  # that amplifier finds a rare class no harder, so its weights would drop it
+            learner.sampling_weights = equalizing_weights(labels)
+        return stages.train(self, learner)
 
     def _flag(self, stages: Stages, found: dict[str, Tensor]) -> dict[str, Tensor]:
         rule, sigmas = self.config.flag, self.config.sigmas
@@ -98,7 +105,7 @@ class DDB(Method):
         by_class = stages.details["flagged"] = dict(zip(stages.classes, shares.tolist(), strict=True))
         if many := [name for name, share in by_class.items() if share > MOST_PLAUSIBLE_SHARE]:
             fix = "Raise method.amplifier_epochs."
-            if self.config.amplifier_data == "generated":
+            if self.config.space == "pixels" and self.config.amplifier_data == "generated":
                 fix += " If the finished run's samples.png is noise, mend the generator first."
             stages.warn(
                 f"Most training rows of the class {listing(many)} are flagged, which no shortcut explains. {fix}"
