@@ -26,10 +26,16 @@ def rank() -> int:
     return int(os.environ.get("RANK", 0))
 
 
+def _is_connected() -> bool:
+    import torch.distributed
+
+    return torch.distributed.is_initialized()
+
+
 @contextmanager
 def connecting() -> Iterator[None]:
     """In torch 2.9, gloo greets on the standard output, which is for results."""
-    if count() == 1:
+    if count() == 1 or _is_connected():
         yield
         return
     sys.stdout.flush()
