@@ -1,9 +1,7 @@
 """Diffusing DeBias on CelebA, beside the methods that one would try in its place: make ddb-faces. It resumes."""
 
-import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -18,8 +16,9 @@ from sklearn.linear_model import LogisticRegression
 import fairattn
 from benchmarks.boards.field import GRIDS
 from benchmarks.record import root_override, run_parts, runs_folder
+from benchmarks.sessions import scratch_session
 from fairattn.data.loading import load_splits
-from fairattn.data.splits.parts import Split
+from fairattn.data.splits.parts import Split, Splits
 from fairattn.errors import FairattnError
 from fairattn.experiments.baselines.ddb.generated import generated_rows
 from fairattn.experiments.baselines.ddb.on_features import real_features
@@ -35,7 +34,6 @@ from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import read_inferred_groups
 from fairattn.runs.recipe import Recipe
 from fairattn.training.method import Method
-from fairattn.training.session import Session, start_accelerator
 from fairattn.training.stages import Stages
 
 TARGETS, ATTRIBUTE, SEEDS = ("Blond_Hair", "Wavy_Hair"), "Male", (0, 1, 2)
@@ -80,9 +78,14 @@ def _attribute(rows: Split) -> np.ndarray:
     return np.unique(rows.sensitive[ATTRIBUTE], return_inverse=True)[1]
 
 
+def _usual_groups(labels: np.ndarray, attribute: np.ndarray) -> np.ndarray:
+    """For each of two classes, the group in which it is more common."""
+    return np.array([0, 1] if np.corrcoef(labels, attribute)[0, 1] > 0 else [1, 0])
+
+
 def against_the_shortcut(labels: np.ndarray, attribute: np.ndarray) -> np.ndarray:
     """Of two classes and two groups: the rows whose class is rarer in their group than in the other."""
-    return (labels == attribute) != (np.corrcoef(labels, attribute)[0, 1] > 0)
+    return attribute != _usual_groups(labels, attribute)[labels]
 
 
 def _flags(folder: Path, names: Sequence[str], train: Split) -> dict[str, Any]:
@@ -116,32 +119,17 @@ class _Untrained(Method):
         return stages.new_model()
 
 
-@contextmanager
-def stages_of(recipe: Recipe) -> Iterator[Stages]:
-    with tempfile.TemporaryDirectory() as folder:
-        session = Session(start_accelerator(recipe.train, Path(folder)), recipe.train, Path(folder))
-        try:
-            yield ClassificationRun(recipe, load_splits(recipe.data), session, _Untrained()).train()[0]
-        finally:
-            session.meter.close()
-
-
-def _shortcut_shares(recipe: Recipe) -> dict[str, Any]:
+def _shortcut_shares(recipe: Recipe, splits: Splits) -> dict[str, Any]:
     """By class, how often a regression for the attribute, which the method never sees, finds the shortcut."""
-    splits, labels = load_splits(recipe.data), {}
-    with stages_of(recipe) as stages:
+    labels, attribute = splits.train.labels, _attribute(splits.train)
+    with scratch_session(recipe.train) as session:
+        stages, _ = ClassificationRun(recipe, splits, session, _Untrained()).train()
         rows = {name: own.numpy() for name, own in real_features(stages, recipe.method.components).items()}
-        rows["generated"], labels["generated"] = generated_rows(
-            stages.session, recipe.method.diffusion, rows["train"], splits.train.labels, 2
-        )
-    attribute, labels["train"] = _attribute(splits.train), splits.train.labels
-    judge, agrees = (
-        LogisticRegression(max_iter=1000).fit(rows["train"], attribute),
-        np.corrcoef(labels["train"], attribute)[0, 1] > 0,
-    )
+        generated = generated_rows(session, recipe.method.diffusion, rows["train"], labels, 2)
+    judge, usual = LogisticRegression(max_iter=1000).fit(rows["train"], attribute), _usual_groups(labels, attribute)
     shares = {
-        name: (np.bincount(own, (judge.predict(rows[name]) == own) == agrees) / np.bincount(own)).tolist()
-        for name, own in labels.items()
+        name: (np.bincount(own, judge.predict(features) == usual[own]) / np.bincount(own)).tolist()
+        for name, (features, own) in {"generated": generated, "train": (rows["train"], labels)}.items()
     }
     return shares | {"judge_accuracy": judge.score(rows["validation"], _attribute(splits.validation))}
 
@@ -154,7 +142,7 @@ def board(target: str) -> dict[str, Any]:
     return {
         "rows": [{key: row[key] for key in kept} for row in found["rows"]],
         "same_threshold": _same_threshold(folder, splits.test),
-        "shortcut": _shortcut_shares(recipe),
+        "shortcut": _shortcut_shares(recipe, splits),
         "flags": _flags(folder, FLAGGERS, splits.train),
     }
 

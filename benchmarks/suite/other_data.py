@@ -3,14 +3,12 @@
 Groups here are drawn by coin, since none of these sets has any that is tied to its labels.
 """
 
-import tempfile
 import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import fairattn
 from benchmarks.record import required_folder, run_parts
+from benchmarks.sessions import scratch_session
 from benchmarks.speed.timing import once
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import SPLITS
@@ -34,7 +33,6 @@ from fairattn.groups.correction import ROLES
 from fairattn.metrics.small_cells import FEWEST_UNITS
 from fairattn.models.text_encoders import ENGLISH, MULTILINGUAL
 from fairattn.runs.environment import hardware
-from fairattn.training.session import Session, start_accelerator
 from fairattn.training.stages import Opponents
 from fairattn.workflows.fit_result import FitResult
 
@@ -61,12 +59,8 @@ def _run(data: str, seed: int, encoder: str | None = None) -> Iterator[Classific
     splits = load_splits(load_recipe(content).data)
     changes = [f"model.name={encoder or default_encoder(splits.train.inputs, 4)[0]}", *["data.rules=3"] * bool(encoder)]
     recipe = load_recipe(content, changes)
-    with tempfile.TemporaryDirectory() as folder:
-        session = Session(start_accelerator(recipe.train, Path(folder)), recipe.train, Path(folder))
-        try:
-            yield ClassificationRun(recipe, splits, session, Auto(recipe.method))
-        finally:
-            session.meter.close()
+    with scratch_session(recipe.train) as session:
+        yield ClassificationRun(recipe, splits, session, Auto(recipe.method))
 
 
 def _mean_auc(labels: np.ndarray, scores: np.ndarray) -> float:

@@ -1,16 +1,15 @@
 """The suite's tasks, and their rows as arrays. Each data set is encoded once, into the feature cache."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.record import required_folder, runs_folder
+from benchmarks.sessions import scratch_session
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.experiments.recipes import load_recipe
@@ -18,7 +17,6 @@ from fairattn.files import replacing
 from fairattn.models.build import build
 from fairattn.runs.recipe import Recipe
 from fairattn.training.encoding.backbone import Backbone
-from fairattn.training.session import Session, start_accelerator
 
 CELEBA_TARGETS = (
     *("Blond_Hair", "Wavy_Hair", "Bags_Under_Eyes", "Big_Nose", "Mouth_Slightly_Open", "Smiling"),
@@ -74,15 +72,11 @@ def splits_of(task: Task) -> Splits:
 def backbone_of(task: Task, names: tuple[str, ...] = SPLITS) -> Iterator[Backbone]:
     """The frozen encoder, with a feed of cached tokens for each named split."""
     recipe, splits = task.recipe(), splits_of(task)
-    with tempfile.TemporaryDirectory() as folder:
-        session = Session(start_accelerator(recipe.train, Path(folder)), recipe.train, Path(folder))
-        try:
-            backbone = Backbone(str(recipe.model.name), *build(recipe.model, recipe.data, splits), session)
-            for name in names:
-                backbone.connect(name, getattr(splits, name))
-            yield backbone
-        finally:
-            session.meter.close()
+    with scratch_session(recipe.train) as session:
+        backbone = Backbone(str(recipe.model.name), *build(recipe.model, recipe.data, splits), session)
+        for name in names:
+            backbone.connect(name, getattr(splits, name))
+        yield backbone
 
 
 @cache
