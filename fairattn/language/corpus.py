@@ -10,7 +10,7 @@ from torch import Tensor
 from fairattn.errors import FairattnError
 from fairattn.language.config import Pairing
 from fairattn.language.measures import ClassSums, CollapseMeasures
-from fairattn.language.model import MaskedLM, by_length, output_matrix, run_masked
+from fairattn.language.model import MaskedLM, by_length, output_matrix
 from fairattn.language.regularizer import paired
 from fairattn.language.texts import given_texts
 from fairattn.language.words import random_words, word_ids
@@ -72,9 +72,8 @@ def measure(
     lm: MaskedLM, texts: Iterable[str], held_out: Iterable[str], listed: Sequence[int], pairing: Pairing, seed: int
 ) -> Measures:
     was_training, weight = lm.model.training, output_matrix(lm.model)
-    lm.model.eval()
     try:
-        bias = run_masked(lm.model, lm.batch(lm.encode(["a"])), None).logits[0]
+        bias = lm.infer(lm.batch(lm.encode(["a"])), None).logits[0]
         sums = {kind: ClassSums(*weight.shape) for kind in FEATURES}
         for kind, features, labels in _features(lm, texts, pairing):
             sums[kind].add(features, labels)
@@ -103,7 +102,7 @@ def _features(lm: MaskedLM, texts: Iterable[str], pairing: Pairing) -> Iterator[
         rows = lm.encode(block)
         for places in by_length(list(map(len, rows))):
             inputs = lm.batch([rows[place] for place in places])
-            found = run_masked(lm.model, inputs, None)
+            found = lm.infer(inputs, None)
             if not found.output.isfinite().all():
                 raise FairattnError("The model gives NaN or infinity. Restore it from a copy, or train it again.")
             for kind in FEATURES:

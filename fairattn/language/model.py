@@ -11,7 +11,9 @@ from fairattn.console import progress
 from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
 from fairattn.models import pretrained
+from fairattn.models.classifier import patched
 from fairattn.models.preprocessing import ModelInputs
+from fairattn.training.encoding.kernels import float32_patches
 
 TOKENS_PER_BATCH = 2048
 
@@ -107,6 +109,11 @@ class MaskedLM:
     def batch(self, rows: Sequence[Sequence[int]]) -> ModelInputs:
         return padded(rows, self.tokenizer.pad_token_id, self.device)
 
+    @torch.no_grad()
+    def infer(self, inputs: ModelInputs, chosen: Tensor | None) -> Pass:
+        with patched(float32_patches(self.model.eval().modules())):
+            return run_masked(self.model, inputs, chosen)
+
     def locate(self, text: str, *spans: tuple[int, int]) -> tuple[list[int], list[list[int]]]:
         """The text's tokens, and the positions of those within each span of its characters."""
         encoded = self.tokenizer(text, return_offsets_mapping=True, verbose=False)
@@ -150,4 +157,4 @@ class MaskedLM:
 
     def _logits(self, inputs: ModelInputs) -> Tensor:
         tokens = {name: tensor for name, tensor in inputs.items() if name != "chosen"}
-        return run_masked(self.model.eval(), tokens, inputs["chosen"]).logits
+        return self.infer(tokens, inputs["chosen"]).logits

@@ -1,4 +1,4 @@
-"""Texts with each listed word replaced by another group's, for `swap`."""
+"""Texts with each listed word replaced by another group's."""
 
 import re
 from collections.abc import Sequence

@@ -13,6 +13,7 @@ from fairattn.errors import FairattnError
 from fairattn.language.config import Plain
 from fairattn.language.model import MaskedLM, by_length, output_matrix, run_masked
 from fairattn.language.regularizer import CollapseRegularizer
+from fairattn.language.swapping import Swapper
 from fairattn.language.texts import texts_of
 from fairattn.language.words import WordList
 from fairattn.models.batching import blocks
@@ -64,9 +65,7 @@ def held_out_loss(lm: MaskedLM, texts: Sequence[str]) -> float:
     for places in by_length([len(row.tokens) for row in rows]):
         inputs, labels = collate(lm, [rows[place] for place in places])
         chosen = labels != UNMASKED
-        total += float(
-            F.cross_entropy(run_masked(lm.model.eval(), inputs, chosen).logits, labels[chosen], reduction="sum")
-        )
+        total += float(F.cross_entropy(lm.infer(inputs, chosen).logits, labels[chosen], reduction="sum"))
         count += int(chosen.sum())
     if not count:
         raise FairattnError("The held-out texts hold no word that the model knows. Check that they are the right ones.")
@@ -106,11 +105,12 @@ class MaskedLMJob(RowsJob):
         objective = _Objective(lm.model, regularizer, getattr(method, "weight", 0.0))
         super().__init__(name, objective, objective, np.arange(len(texts)), session.config, session.accelerator)
         self._lm, self._texts, self._words, self._method = lm, texts, words, method
+        self._swapper = Swapper(words)
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Any, ...], str]:
         randoms = [np.random.default_rng([seed, row]) for row in rows]
         texts = [
-            self._words.swapped(text, int(random.integers(1, len(self._words.groups))))
+            self._swapper.swapped(text, int(random.integers(1, len(self._words.groups))))
             if random.random() < self._method.swap
             else text
             for text, random in zip(texts_of(self._texts, rows), randoms, strict=True)

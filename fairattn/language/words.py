@@ -1,4 +1,4 @@
-"""Word lists: reading them, finding their tokens, and swapping each word for another group's."""
+"""Word lists: reading them, and finding their words in texts and their tokens in a vocabulary."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -63,18 +63,6 @@ class WordList:
         for match in self._pattern.finditer(text):
             if found := self._places.get(match[0].casefold()):
                 yield match, *found
-
-    def swapped(self, text: str, shift: int) -> str:
-        """Each listed word becomes its counterpart `shift` groups on, in the same case."""
-
-        def counterpart(match: re.Match[str]) -> str:
-            row, place = self._places.get(match[0].casefold(), ((match[0],), 0))
-            word = row[(place + shift) % len(row)]
-            if match[0].isupper() and len(match[0]) > 1:
-                return word.upper()
-            return word[0].upper() + word[1:] if match[0][0].isupper() else word
-
-        return self._pattern.sub(counterpart, text)
 
 
 GENDER = WordList(("female", "male"), tuple(tuple(pair.split("/")) for pair in _GENDER_PAIRS.split()))

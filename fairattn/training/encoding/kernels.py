@@ -1,10 +1,12 @@
 """Faster linear layers on a CPU, in 8-bit integers or float32, with the oneDNN kernels that come with torch."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
+
+from fairattn.models.classifier import Patch
 
 
 def _products(levels: Tensor, step: float, zero: int, packed: Tensor, scales: Tensor, bias: Tensor | None) -> Tensor:
@@ -54,11 +56,16 @@ def has_bfloat16() -> bool:
     return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
-def float32_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Tensor], Tensor]:
-    """torch's own product goes through MKL, which leaves AVX-512 unused on AMD's processors."""
+def _float32_linear(layer: nn.Linear, tokens: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(tokens, layer.weight, layer.bias, "none", [], "")
 
-    def forward(tokens: Tensor) -> Tensor:
-        charge(2 * tokens.numel() * layer.out_features)
-        return torch.ops.mkldnn._linear_pointwise(tokens, layer.weight, layer.bias, "none", [], "")
 
-    return forward
+def float32_patches(modules: Iterable[nn.Module]) -> list[Patch]:
+    """For inference. torch's own product goes through MKL, which leaves AVX-512 unused on AMD's processors."""
+    if not has_wide_vectors() or torch.is_autocast_enabled("cpu"):
+        return []
+    return [
+        (layer, "forward", partial(_float32_linear, layer))
+        for layer in modules
+        if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+    ]

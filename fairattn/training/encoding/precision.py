@@ -13,7 +13,7 @@ from fairattn.errors import first_line
 from fairattn.models.classifier import Classifier, Patch, patched
 from fairattn.models.embedding import pooled
 from fairattn.models.preprocessing import ModelInputs
-from fairattn.training.encoding.kernels import float32_linear, has_wide_vectors, int8_linear
+from fairattn.training.encoding.kernels import float32_patches, int8_linear
 from fairattn.training.session import Session
 
 Precision = Literal["float32", "bfloat16", "int8"]
@@ -37,17 +37,17 @@ class Arithmetic:
 
     @cached_property
     def _faster_layers(self) -> list[Patch]:
-        flops, is_int8 = self._session.meter.flops, self.precision == "int8"
+        flops = self._session.meter.flops
 
         def charge(operations: int) -> None:
             flops.total += operations
 
         layers = [layer for part in self.model.frozen_modules() for layer in part.modules() if type(layer) is nn.Linear]
-        if is_int8 and not layers:
+        if self.precision != "int8":
+            return float32_patches(layers)
+        if not layers:
             raise RuntimeError("the frozen part has no linear layers")
-        if not is_int8 and not (self._session.device.type == "cpu" and has_wide_vectors()):
-            return []
-        return [(layer, "forward", (int8_linear if is_int8 else float32_linear)(layer, charge)) for layer in layers]
+        return [(layer, "forward", int8_linear(layer, charge)) for layer in layers]
 
     def _applied(self) -> AbstractContextManager[object]:
         if self.precision is None and self.key:
