@@ -79,7 +79,7 @@ class MaskedLMRun:
 
     def complete(self, folder: RunFolder) -> dict[str, Any]:
         session, lm, method = self.session, self.lm, self.recipe.method
-        self._check_lengths()
+        self._check_texts()
         regularizer, added = None, []
         if isinstance(method, Collapse):
             present = [lm.tokenizer.decode([token]).strip() for token in np.intersect1d(self.listed, self.seen)]
@@ -110,7 +110,12 @@ class MaskedLMRun:
             "model": {"name": self.name, "parameters": sum(weight.numel() for weight in lm.model.parameters())},
         }
 
-    def _check_lengths(self) -> None:
+    def _check_texts(self) -> None:
+        if self.recipe.method.swap and not any(any(self.words.find(text)) for text in texts_of(self.corpus.train)):
+            raise FairattnError(
+                "No training text holds a word to swap. List the texts' own words with method.words, or set "
+                "method.swap=0."
+            )
         if full := int((self.lengths >= self.lm.max_length).sum()):
             self.session.warn(
                 f"{full:,} of the {len(self.lengths):,} texts fill all {self.lm.max_length} tokens, and what follows "

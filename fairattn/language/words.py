@@ -153,7 +153,11 @@ def word_ids(tokenizer: Any, words: Iterable[str] | None = None) -> list[int]:
         raise FairattnError(f"`words` is the one text {words[:40]!r}. Pass a list of words.")
     tokens, split = find_tokens(tokenizer, GENDER.words if words is None else list(words))
     if len(tokens) < 2:
-        raise FairattnError("Fewer than two of the listed words are one token of this model. List words that it knows.")
+        raise FairattnError(
+            "Fewer than two of the listed words are one token of this model"
+            + f": it splits or lacks {listing(split, 4)}" * bool(split)
+            + ". List words that it knows, with method.words in a recipe, --words in a command, or `words` in Python."
+        )
     if split:
         warn(split_words_note(split))
     return tokens

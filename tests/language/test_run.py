@@ -7,6 +7,7 @@ import transformers
 
 import fairattn
 from fairattn import FairattnError, train
+from fairattn.cost.flops import flop_counter
 from fairattn.data.config import CorpusConfig
 from fairattn.language import training
 from fairattn.language.model import MaskedLM
@@ -127,3 +128,38 @@ def test_a_finished_run_is_tied_to_its_word_list_and_swapping_supplies_counterpa
     tiny.write_csv(words, [["a", "b"], ["she", "he"]])
     with pytest.raises(FairattnError, match="different files for its method"):
         train(recipe, out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("words", "override", "message"),
+    [
+        (["königin", "könig"], "method.name=collapse", "lacks 'königin', 'könig'.* method.words"),
+        (["pear", "is"], "method.name=collapse", "occur in the text. Check method.words"),
+        (["pear", "is"], "method.name=plain", "No training text holds a word to swap.* method.words"),
+    ],
+)
+def test_words_that_the_model_or_the_text_lacks_are_named_with_their_key(words, override, message, recipe, tmp_path):
+    table, swap = tiny.write_csv(tmp_path / "words.csv", [["a", "b"], words]), 0.5 * override.endswith("plain")
+    with pytest.raises(FairattnError, match=message):
+        train(changed(recipe, override, f"method.words={table}", f"method.swap={swap}"), out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_swapped_training_text_keeps_its_grammar(recipe, tmp_path, monkeypatch):
+    encode, seen = MaskedLM.encode, set()
+    monkeypatch.setattr(MaskedLM, "encode", lambda lm, texts: seen.update(texts) or encode(lm, texts))
+    texts = {"train": ["she met her", "she met her nurse"], "test": ["he met a pilot"]}
+    train(changed(recipe, "method.name=plain", "method.swap=1"), data=texts, out=tmp_path / "run")
+    assert {"he met him", "he met his nurse"} <= seen
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_inference_gives_the_models_own_logits_and_operations(dtype):
+    lm = MaskedLM(masked_lm("bert").to(dtype).eval(), people_tokenizer())
+    inputs = lm.batch(lm.encode(["she met a pilot", "he met the nurse"]))
+    with flop_counter() as own:
+        found = lm.infer(inputs, inputs["attention_mask"].bool()).logits
+    with flop_counter() as plain, torch.no_grad():
+        wanted = lm.model(**inputs).logits.flatten(0, 1).float()
+    torch.testing.assert_close(found, wanted, atol=1e-5, rtol=1e-4)
+    assert own.get_total_flops() == plain.get_total_flops()
