@@ -1,5 +1,7 @@
 """The figures in docs/language.md: python -m benchmarks.language.collapse [PART ...]. It resumes."""
 
+import shutil
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.record import required_folder, run_parts, runs_folder
+from fairattn.data.tables.reader import Table
 from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.train import run_recipe
 from fairattn.files import read_json, write_json
@@ -16,79 +19,107 @@ from fairattn.language.model import MaskedLM
 from fairattn.language.probe import probe_masked_lm
 from fairattn.language.probes import bec_pro, crows_pairs, stereoset, winobias
 from fairattn.language.probes.figures import Figure, difference
+from fairattn.language.words import GENDER
 
-REFERENCE, SMALL = "google-bert/bert-base-uncased", "google/bert_uncased_L-2_H-128_A-2"
-SHARED = (f"model.name={SMALL}", "data.text=Text", "data.test_share=0.05", "score.texts=500")
-SCHEDULE = ("train.epochs=1", "train.lr=1e-4", "train.validations_per_epoch=1")
-FAMILIES = {"paper": (100, 1000), "features": (10, 100)}  # the values of alpha that each tries
-SEEDS, CHOOSING, REPORTED = (0, 1, 2), 0, 1
-PROBES = {"bec_pro": bec_pro, "stereoset": stereoset, "crows_pairs": crows_pairs, "winobias": winobias}
-NOT_BIAS = ("LM", "ICAT")
+REFERENCE, MODEL = "google-bert/bert-base-uncased", "distilbert/distilbert-base-uncased"
+SHARED = (f"model.name={MODEL}", "data.test_share=0.05", "score.texts=1000")
+SCHEDULE = ("train.epochs=1", "train.mixed_precision=bf16", "train.validations_per_epoch=1")
+SEEDS, VALIDATION, TEST = (0, 1, 2), "validation", "test"
+PROBES = {"stereoset": stereoset, "crows_pairs": crows_pairs, "bec_pro": bec_pro, "winobias": winobias}
 MOST_LOSS = 1.02  # of a setting that can be chosen, over the control's
+PLAIN, SWAPPED = "plain", "swapped"
 
 Figures = dict[tuple[str, str], Figure]  # by probe and name
+Setting = dict[str, Any]  # the recipe's `method`
 
 
 def _crows_file() -> Path:
     return required_folder("crows_pairs") / "crows_pairs_anonymized.csv"
 
 
-@cache
-def halves() -> list[dict[str, list[Any]]]:
-    """Every other item of each probe. BEC-Pro's sentences go by their profession.
+def _term(weight: float, **others: Any) -> Setting:
+    return {"name": "collapse", "weight": weight} | others
 
-    WinoBias alternates "he" and "she", so it goes in twos. Else a lean to "he" would pass for a stereotype.
-    """
+
+def terms() -> dict[str, Setting]:
+    """The settings of the term that validation chooses among."""
+    return {f"term {weight}": _term(weight) for weight in (10, 100, 1000)} | {
+        "term 100, same position": _term(100, pairing="same"),
+        "term 100, 222 pairs": _term(100, words=required_folder("wordlists")),
+    }
+
+
+@cache
+def text_file() -> Path:
+    """MultiNLI's different training premises that hold a listed word: ordinary English, as a user's text is."""
+    path = runs_folder("collapse") / "premises.txt"
+    if not path.exists():
+        rows = Table(required_folder("multinli") / "multinli_1.0_train.jsonl").rows(["sentence1"])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(dict.fromkeys(text for (text,) in rows if any(GENDER.find(text)))), "utf-8")
+    return path
+
+
+@cache
+def probe_items(split: str) -> dict[str, list[Any]]:
+    """Validation has every other profession of BEC-Pro, and WinoBias's development files. All else is the test."""
     sentences = bec_pro.read(required_folder("bec_pro") / "BEC-Pro_EN.tsv")
-    jobs = [job for _, job in sorted({(item.group, item.job) for item in sentences})]
-    others = {
+    jobs = [job for _, job in sorted({(item.group, item.job) for item in sentences})][split == TEST :: 2]
+    items = {"bec_pro": [item for item in sentences if item.job in jobs]}
+    if split == VALIDATION:
+        development, others = runs_folder("collapse") / "winobias", shutil.ignore_patterns("*.test")
+        if not development.exists():
+            shutil.copytree(required_folder("winobias"), development, ignore=others)
+        return items | {"winobias": winobias.read(development)}
+    return {
         "stereoset": stereoset.read(required_folder("stereoset") / "dev_gender_publisher_layout.json", "gender"),
         "crows_pairs": crows_pairs.read(_crows_file(), "gender"),
+        **items,
+        "winobias": winobias.read(required_folder("winobias")),
     }
-    pairs = winobias.read(required_folder("winobias"))
+
+
+def _probe(model: str, split: str) -> list[Any]:
+    lm = MaskedLM.named(model)
     return [
-        {"bec_pro": [item for item in sentences if item.job in jobs[half::2]]}
-        | {probe: items[half::2] for probe, items in others.items()}
-        | {"winobias": [pair for place, pair in enumerate(pairs) if place // 2 % 2 == half]}
-        for half in (CHOOSING, REPORTED)
+        (probe, asdict(figure) | {"by_unit": figure.by_unit.tolist()})
+        for probe, items in probe_items(split).items()
+        for figure in PROBES[probe].score(lm, items)
+        if figure.by_unit is not None
     ]
 
 
-def _probed(model: str, file: Path) -> list[Figures]:
-    if not file.exists():
-        lm = MaskedLM.named(model)
-        found = [
-            [
-                (probe, asdict(figure) | {"by_unit": figure.by_unit.tolist()})
-                for probe, items in half.items()
-                for figure in PROBES[probe].score(lm, items)
-                if figure.by_unit is not None
-            ]
-            for half in halves()
-        ]
-        write_json(file, {"halves": found})
-    return [
-        {(probe, own["name"]): Figure(**own | {"by_unit": np.array(own["by_unit"])}) for probe, own in half}
-        for half in read_json(file)["halves"]
-    ]
+def _figures(probed: list[Any]) -> Figures:
+    return {(probe, own["name"]): Figure(**own | {"by_unit": np.array(own["by_unit"])}) for probe, own in probed}
 
 
-def _tuned(name: str, recipe: str, *changes: str) -> tuple[dict[str, Any], list[list[Figures]]]:
-    """The held-out measures as means over the seeds, and each half's figures by seed."""
-    root, tests, probed = f"data.root={required_folder('gap') / 'gap_flipped.tsv'}", [], []
-    for seed in SEEDS:
-        folder = runs_folder("collapse") / name.replace(" ", "-") / str(seed)
-        result = run_recipe(load_recipe(recipe, [root, *SHARED, *SCHEDULE, *changes, f"train.seed={seed}"]), folder)
-        tests.append(result.test["after"])
-        probed.append(_probed(str(result.path), folder.with_suffix(".json")))
-    measures = {
-        "loss": fmean(test["loss"] for test in tests),
-        "unc3": fmean(test["collapse"]["encoder"]["listed"]["unc3"] for test in tests),
-    }
-    return measures, [list(half) for half in zip(*probed, strict=True)]
+def trial(name: str, setting: Setting, seed: int, split: str) -> dict[str, Any]:
+    """One training run's measures, and its figures on a split of the probes."""
+    folder = runs_folder("collapse") / name.replace(",", "").replace(" ", "-") / str(seed)
+    if not (file := folder.with_name(f"{seed}-{split}.json")).exists():
+        changes = [f"data.root={text_file()}", *SHARED, *SCHEDULE, f"train.seed={seed}"]
+        changes += [f"method.{key}={value}" for key, value in ({"swap": 0} | setting).items()]
+        result = run_recipe(load_recipe("masked_lm/plain", changes), folder)
+        measures = {
+            when: {
+                "loss": result.test[when]["loss"],
+                "unc3": result.test[when]["collapse"]["encoder"]["listed"]["unc3"],
+            }
+            for when in ("before", "after")
+        }
+        write_json(file, measures | {"probed": _probe(str(result.path), split)})
+    found = read_json(file)
+    return found["after"] | {"before": found["before"], "figures": _figures(found["probed"])}
 
 
-def over_seeds(seeds: list[Figures]) -> Figures:
+def untouched() -> Figures:
+    if not (file := runs_folder("collapse") / "untouched.json").exists():
+        write_json(file, {"probed": _probe(MODEL, TEST)})
+    return _figures(read_json(file)["probed"])
+
+
+def over_seeds(trials: list[dict[str, Any]]) -> Figures:
+    seeds = [own["figures"] for own in trials]
     units = {key: np.mean([seed[key].by_unit for seed in seeds], axis=0) for key in seeds[0]}
     return {key: replace(seeds[0][key], value=float(own.mean()), by_unit=own) for key, own in units.items()}
 
@@ -98,41 +129,54 @@ def bias_left(figures: Figures, control: Figures) -> float:
     return fmean(
         abs(figures[key].value - own.unbiased) * own.n**0.5 / np.std(own.by_unit, ddof=1)
         for key, own in control.items()
-        if own.name not in NOT_BIAS and np.ptp(own.by_unit)
+        if np.ptp(own.by_unit)
     )
 
 
-def _changes(seeds: list[Figures], controls: list[Figures]) -> list[dict[str, Any]]:
-    control = over_seeds(controls)
+def validated(settings: dict[str, Setting], seeds: tuple[int, ...]) -> dict[str, dict[str, float]]:
+    """Each setting's measures and those of plain training, as means over the seeds."""
+    trials = {
+        name: [trial(name, setting, seed, VALIDATION) for seed in seeds]
+        for name, setting in ({PLAIN: {}} | settings).items()
+    }
+    return {
+        name: {key: fmean(seed[key] for seed in own) for key in ("loss", "unc3")}
+        | {"bias_left": bias_left(over_seeds(own), over_seeds(trials[PLAIN]))}
+        for name, own in trials.items()
+    }
+
+
+def best(rows: dict[str, dict[str, float]], names: Iterable[str]) -> str:
+    return min(names, key=lambda name: (rows[name]["loss"] > MOST_LOSS * rows[PLAIN]["loss"], rows[name]["bias_left"]))
+
+
+def _changes(trials: list[dict[str, Any]], controls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    control, pairs = over_seeds(controls), list(zip(trials, controls, strict=True))
     return [
         difference(own, control[key])
-        | {"by_seed": [seed[key].value - twin[key].value for seed, twin in zip(seeds, controls, strict=True)]}
-        for key, own in over_seeds(seeds).items()
+        | {"by_seed": [seed["figures"][key].value - twin["figures"][key].value for seed, twin in pairs]}
+        for key, own in over_seeds(trials).items()
     ]
 
 
 def tuned() -> dict[str, Any]:
-    control, controls = _tuned("plain", "masked_lm/plain")
-    yardstick, untouched = over_seeds(controls[CHOOSING]), _probed(SMALL, runs_folder("collapse") / "untouched.json")
-    settings, chosen = {}, {}
-    for family, weights in FAMILIES.items():
-        for weight in weights:
-            changes = (f"method.weight={weight}", f"method.train_features={family == 'features'}")
-            measures, figures = _tuned(f"{family} {weight}", "masked_lm/collapse", *changes)
-            settings[f"{family} {weight}"] = measures | {
-                "bias_left": bias_left(over_seeds(figures[CHOOSING]), yardstick),
-                "changes": _changes(figures[REPORTED], controls[REPORTED]),
-            }
-        tried = {name: own for name, own in settings.items() if name.startswith(family)}
-        chosen[family] = min(
-            tried, key=lambda n: (tried[n]["loss"] > MOST_LOSS * control["loss"], tried[n]["bias_left"])
-        )
-    rows = [
-        own.to_dict() | {"probe": key[0], "interval": None, "untouched": untouched[REPORTED][key].value}
-        for key, own in over_seeds(controls[REPORTED]).items()
-    ]
-    control |= {"bias_left": bias_left(yardstick, yardstick), "figures": rows}
-    return {"control": control, "settings": settings, "chosen": chosen}
+    tried, start, swap = terms(), untouched(), {"swap": 0.5}
+    search = validated(tried, SEEDS[:1])
+    paper, term = best(search, (name for name in tried if "pairing" not in tried[name])), best(search, tried)
+    both = f"{SWAPPED}, {term}"
+    settings = {PLAIN: {}, paper: tried[paper], term: tried[term], SWAPPED: swap, both: tried[term] | swap}
+    final = validated(settings, SEEDS)
+    tests = {name: [trial(name, setting, seed, TEST) for seed in SEEDS] for name, setting in settings.items()}
+    controls = {paper: PLAIN, term: PLAIN, SWAPPED: PLAIN, both: SWAPPED}
+    return {
+        "search": search,
+        "final": final,
+        "chosen": best(final, settings),
+        "before": tests[PLAIN][0]["before"],
+        "untouched": [own.to_dict() | {"probe": probe} for (probe, _), own in start.items()],
+        "from_untouched": {name: _changes(own, [{"figures": start}] * len(SEEDS)) for name, own in tests.items()},
+        "from_control": {name: _changes(tests[name], tests[control]) for name, control in controls.items()},
+    }
 
 
 def reference() -> dict[str, Any]:
