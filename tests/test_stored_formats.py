@@ -65,6 +65,28 @@ def test_another_tasks_run_reports_and_resumes(task, cli, monkeypatch):
     tiny.assert_same_weights(result.path, Path("finished"), 1e-5)
 
 
+def test_runs_with_train_features_open_and_say_so(cli, monkeypatch):
+    monkeypatch.chdir("masked-lm")  # it has their texts and model
+    shutil.copytree(Path(__file__).with_name("stored") / "train-features-1", "old")
+    assert cli("report", "old/finished")[0] == cli("collapse", "old/finished", "texts.txt")[0] == 0
+    assert "already finished" in cli("train", "old/finished/recipe.yaml", "--out", "old/finished")[2]
+    assert read_result(Path("old/finished")).record["recipe"]["method"]["train_features"] is True
+    with tiny.stopping_at("train", 4), pytest.warns(UserWarning, match="Left out: method.train_features"):
+        fairattn.train("old/unfinished/recipe.yaml", out="old/unfinished")
+    record = fairattn.train("recipe.yaml", out="old/unfinished").record
+    assert record["resumed_from_step"] == 4
+    assert "Left out: method.train_features" in record["warnings"][0]
+
+
+def test_a_stored_recipe_that_did_not_set_train_features_trains_as_it_did(monkeypatch):
+    monkeypatch.chdir("masked-lm")
+    file = Path("unfinished/recipe.yaml")
+    file.write_text(file.read_text().replace("random_words: 0", "random_words: 0\n  train_features: false"))
+    result = fairattn.train(file, out="unfinished")
+    assert "train_features" not in " ".join(result.record["warnings"])
+    tiny.assert_same_weights(result.path, Path("finished"), 1e-5)
+
+
 def test_a_generator_draws_what_it_drew():
     drawn = load_generator("generation/vae").sample(2)
     np.testing.assert_allclose(drawn.astype(int), np.load("generation/vae-samples.npy"), atol=1)

@@ -109,7 +109,7 @@ def trial(name: str, setting: Setting, seed: int, split: str) -> dict[str, Any]:
         }
         write_json(file, measures | {"probed": _probe(str(result.path), split)})
     found = read_json(file)
-    return found["after"] | {"before": found["before"], "figures": _figures(found["probed"])}
+    return found["after"] | {"unc3_before": found["before"]["unc3"], "figures": _figures(found["probed"])}
 
 
 def untouched() -> Figures:
@@ -140,7 +140,7 @@ def validated(settings: dict[str, Setting], seeds: tuple[int, ...]) -> dict[str,
         for name, setting in ({PLAIN: {}} | settings).items()
     }
     return {
-        name: {key: fmean(seed[key] for seed in own) for key in ("loss", "unc3")}
+        name: {key: fmean(seed[key] for seed in own) for key in ("loss", "unc3", "unc3_before")}
         | {"bias_left": bias_left(over_seeds(own), over_seeds(trials[PLAIN]))}
         for name, own in trials.items()
     }
@@ -172,9 +172,9 @@ def tuned() -> dict[str, Any]:
         "search": search,
         "final": final,
         "chosen": best(final, settings),
-        "before": tests[PLAIN][0]["before"],
         "untouched": [own.to_dict() | {"probe": probe} for (probe, _), own in start.items()],
         "from_untouched": {name: _changes(own, [{"figures": start}] * len(SEEDS)) for name, own in tests.items()},
+        "controls": controls,
         "from_control": {name: _changes(tests[name], tests[control]) for name, control in controls.items()},
     }
 

@@ -11,12 +11,13 @@ def measures() -> list[Table]:
     found = stored("collapse")["tuned"]
     rows = [
         [
-            name + " (chosen)" * (name in found["chosen"].values()),
-            *(f"{own['loss']:.3f}", f"{own['unc3']:.4f}", f"{own['bias_left']:.2f}"),
+            name + " (chosen)" * (part == "final" and name == found["chosen"]),
+            *(seeds, f"{own['loss']:.3f}", f"{own['unc3_before']:.3f} to {own['unc3']:.3f}", f"{own['bias_left']:.2f}"),
         ]
-        for name, own in ({"plain": found["control"]} | found["settings"]).items()
+        for part, seeds in (("search", "1"), ("final", "3"))
+        for name, own in found[part].items()
     ]
-    return [Table(["Term and weight", "Held-out loss", "(U)NC3 of the listed words", "Bias left"], rows)]
+    return [Table(["Setting", "Seeds", "Held-out loss", "(U)NC3, before and after", "Bias left"], rows)]
 
 
 def _change(own: dict[str, Any], change: dict[str, Any]) -> str:
@@ -26,18 +27,28 @@ def _change(own: dict[str, Any], change: dict[str, Any]) -> str:
     return value + interval + " †" * (min(ends) > 0 or max(ends) < 0)
 
 
+def _name(own: dict[str, Any]) -> str:
+    return f"{PROBES[own['probe']].split()[0]}: {own['name']}"
+
+
 def probes() -> list[Table]:
+    """Each setting's figures, and then its changes from its control."""
     found = stored("collapse")["tuned"]
-    chosen = list(found["chosen"].values())
-    rows = [
+    start, moved, changes = found["untouched"], found["from_untouched"], found["from_control"]
+    values = [
         [
-            f"{PROBES[own['probe']]}: {own['name']}",
-            *(probe_value(own, own[key]) for key in ("unbiased", "untouched", "value")),
-            *(_change(own, found["settings"][name]["changes"][place]) for name in chosen),
+            *(_name(own), probe_value(own, own["unbiased"]), f"{probe_value(own, own['value'])} ({probe_span(own)})"),
+            *(probe_value(own, own["value"] + setting[place]["value"]) for setting in moved.values()),
         ]
-        for place, own in enumerate(found["control"]["figures"])
+        for place, own in enumerate(start)
     ]
-    return [Table(["Probe", "Ideal", "untouched", "plain", *(f"{name} minus plain" for name in chosen)], rows)]
+    effects = [
+        [_name(own), *(_change(own, setting[place]) for setting in changes.values())] for place, own in enumerate(start)
+    ]
+    return [
+        Table(["Probe", "Ideal", "untouched", *moved], values),
+        Table(["Difference", *(f"{name} minus {found['controls'][name]}" for name in changes)], effects),
+    ]
 
 
 def reference() -> list[str]:

@@ -27,7 +27,6 @@ class Plain(Settings):
 class Collapse(Plain):
     weight: float = Field(default=10.0, ge=0)  # alpha
     random_words: int = Field(default=0, ge=0)
-    train_features: bool = False
 
 
 METHODS: dict[str, type[Settings]] = {"plain": Plain, "collapse": Collapse}

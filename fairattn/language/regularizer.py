@@ -36,8 +36,6 @@ class CollapseRegularizer(nn.Module):
         Of the model's last layer.
     pairing : "next" or "same"
         The token under which a position's features are filed.
-    train_features : bool
-        Ours: the gradient also reaches the batch's features, as if each token's mean were that of the batch.
 
     Examples
     --------
@@ -53,11 +51,9 @@ class CollapseRegularizer(nn.Module):
     sums: Tensor
     counts: Tensor
 
-    def __init__(
-        self, token_ids: Sequence[int], width: int, *, pairing: Pairing = "next", train_features: bool = False
-    ) -> None:
+    def __init__(self, token_ids: Sequence[int], width: int, *, pairing: Pairing = "next") -> None:
         super().__init__()
-        self.pairing, self.train_features = pairing, train_features
+        self.pairing = pairing
         self.register_buffer("tokens", torch.as_tensor(token_ids, dtype=torch.long).unique())
         if len(self.tokens) < 2 or self.tokens[0] < 0:
             raise FairattnError(
@@ -77,27 +73,21 @@ class CollapseRegularizer(nn.Module):
                 f"Features {tuple(hidden.shape)}, input_ids {tuple(input_ids.shape)} and weight {tuple(weight.shape)} "
                 f"do not fit. Pass (batch, tokens, {width}), (batch, tokens) and (vocabulary, {width})."
             )
-        zeros = torch.zeros_like(self.sums)
         if self.training:
-            features = hidden if self.train_features else hidden.detach()
-            batch_means = self._add(*paired(features, input_ids, attention_mask, self.pairing))
-            zeros = batch_means - batch_means.detach()  # they carry the features' gradient
+            self._add(*paired(hidden.detach(), input_ids, attention_mask, self.pairing))
         seen = self.counts > 0
         rows = weight[self.tokens[seen]].to(self.sums.dtype)
         if len(rows) < 2:
             return 0 * rows.sum().float()
-        return cosines(rows, self.sums[seen] / self.counts[seen, None] + zeros[seen]).std().float()
+        return cosines(rows, self.sums[seen] / self.counts[seen, None]).std().float()
 
-    def _add(self, features: Tensor, labels: Tensor) -> Tensor:
-        """Gives each token's mean in this batch."""
+    def _add(self, features: Tensor, labels: Tensor) -> None:
         # Under fp16, a step that overflows is skipped, and must not spoil sums that are never reset.
         kept = torch.isin(labels, self.tokens) & features.isfinite().all(1)
         slots = torch.searchsorted(self.tokens, labels[kept])
-        sums = sum_over_processes(torch.zeros_like(self.sums).index_add_(0, slots, features[kept].to(self.sums.dtype)))
-        counts = sum_over_processes(torch.bincount(slots, minlength=len(self.tokens)))
-        self.sums += sums.detach()
-        self.counts += counts
-        return sums / counts.clamp_min(1)[:, None]
+        sums = torch.zeros_like(self.sums).index_add_(0, slots, features[kept].to(self.sums.dtype))
+        self.sums += sum_over_processes(sums)
+        self.counts += sum_over_processes(torch.bincount(slots, minlength=len(self.tokens)))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         sums, self.sums = self.sums, torch.empty(0)

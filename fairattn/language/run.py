@@ -91,9 +91,7 @@ class MaskedLMRun:
             if len(added) < method.random_words:
                 session.warn(f"The text has only {len(added):,} other whole words for method.random_words.")
             width = output_matrix(lm.model).shape[1]
-            regularizer = CollapseRegularizer(
-                [*self.listed, *added], width, pairing=method.pairing, train_features=method.train_features
-            )
+            regularizer = CollapseRegularizer([*self.listed, *added], width, pairing=method.pairing)
         before = self._measured("before")
         job = MaskedLMJob(session, FINAL_STAGE, lm, self.corpus.train, self.words, method, regularizer)
         job.lengths = self.lengths

@@ -9,7 +9,7 @@ from fairattn.files import check_format, content_digest, read_json, write_json
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.recipe import FORMAT as RECIPE_FORMAT
 from fairattn.runs.recipe import Recipe, checked_recipe
-from fairattn.runs.upgrade import DATA, DATA_BEFORE_TEST, upgraded_recipe
+from fairattn.runs.upgrade import DATA, DATA_BEFORE_TEST, runnable_recipe
 from fairattn.settings.yaml_text import read_yaml
 
 FORMAT = 1
@@ -40,7 +40,7 @@ def check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
         # Checking the stored recipe fills in keys that were added since it was written.
         kinds = (type(section) for section in (recipe.data, recipe.model, recipe.method, recipe.score))
         check_format(content, RECIPE_FORMAT, folder.recipe)
-        stored = checked_recipe(upgraded_recipe(content), *kinds).to_dict()
+        stored = checked_recipe(runnable_recipe(content)[0], *kinds).to_dict()
         changed = [line for line in _differences(stored, recipe.to_dict()) if line.split()[0] not in _MAY_CHANGE]
     if changed:
         raise FairattnError(

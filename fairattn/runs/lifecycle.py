@@ -109,10 +109,13 @@ def run_in(
 def _complete(run: Run, folder: RunFolder) -> None:
     recipe, session, accelerator = run.recipe, run.session, run.session.accelerator
     is_new = not folder.recipe.exists()
+    left_out = [] if is_new else upgrade.runnable_recipe(read_yaml(folder.recipe))[1]
+    session.warnings += left_out
     with _for_all(accelerator):
         if accelerator.is_main_process:
             identity = _check_unfinished(run, folder)
-            write_text(folder.recipe, recipe.to_yaml())
+            if not left_out:  # else it keeps saying how the first steps were trained
+                write_text(folder.recipe, recipe.to_yaml())
             identities.write_identity(folder, identity)
     for message in overlap_warnings(run.description):
         session.warn(message)

@@ -21,6 +21,17 @@ def upgraded_recipe(content: dict[str, Any]) -> dict[str, Any]:
     return content | {"data": {"rules": 1} | content["data"]} if is_first else content
 
 
+def runnable_recipe(content: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """A stored recipe without the key that is gone, and a warning if it was set. A finished run's record keeps it."""
+    content = upgraded_recipe(content)
+    if "format" not in content or content.get("task") != "masked_lm" or not isinstance(content.get("method"), dict):
+        return content, []
+    method = dict(content["method"])
+    was_set = bool(method.pop("train_features", False))
+    warning = "Left out: method.train_features, which is gone because it added bias. Any new steps train without it."
+    return content | {"method": method}, [warning] * was_set
+
+
 def upgraded_identity(stored: dict[str, Any], current: dict[str, str], data: Any) -> dict[str, Any]:
     """The first runs had one fingerprint for all splits, and met a broken test picture only after training."""
     is_changed = stored.get(DATA, current[DATA]) != current[DATA] and DATA_BEFORE_TEST not in stored

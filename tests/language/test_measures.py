@@ -105,19 +105,6 @@ def test_the_term_runs_over_batches_and_moves_only_the_listed_rows_that_occurred
     assert restored.eval()(hidden + 9, tokens, weight) == value
 
 
-def test_trained_features_get_the_gradient_of_their_running_mean_shared_among_the_batch():
-    weight, tokens = torch.tensor(WEIGHT).float(), torch.tensor([LABELS])
-    earlier, hidden = torch.randn(1, 6, 2), torch.tensor([FEATURES]).float().requires_grad_()
-    term = CollapseRegularizer([0, 1, 2], 2, pairing="same", train_features=True)
-    term(earlier, tokens, weight)
-    value = term(hidden, tokens, weight)
-    means = ((earlier + hidden) / 2).view(3, 2, 2).mean(1)
-    expected = torch.cosine_similarity(weight, means - means.mean(0)).std()
-    torch.testing.assert_close(value, expected)
-    gradient = torch.autograd.grad(expected, means)[0].repeat_interleave(2, 0) / 2
-    torch.testing.assert_close(torch.autograd.grad(value, hidden)[0][0], gradient)
-
-
 def test_a_feature_is_filed_under_the_next_token():
     term = CollapseRegularizer([1, 2], 1)
     term(
