@@ -1,4 +1,7 @@
-# The same with the (U)NC3 term of Xu et al. (2025) on gender words.
-extends: plain
+# Swapped text with the (U)NC3 term of Xu et al. (2025), in the setting that did best on validation.
+# The authors' code has `pairing: next`.
+extends: swapped
 method:
   name: collapse
+  weight: 100
+  pairing: same
