@@ -9,6 +9,7 @@ import fairattn
 from fairattn import FairattnError, train
 from fairattn.cost.flops import flop_counter
 from fairattn.data.config import CorpusConfig
+from fairattn.experiments.recipes import load_recipe
 from fairattn.language import training
 from fairattn.language.model import MaskedLM
 from fairattn.language.texts import load_corpus, texts_of
@@ -163,3 +164,10 @@ def test_inference_gives_the_models_own_logits_and_operations(dtype):
         wanted = lm.model(**inputs).logits.flatten(0, 1).float()
     torch.testing.assert_close(found, wanted, atol=1e-5, rtol=1e-4)
     assert own.get_total_flops() == plain.get_total_flops()
+
+
+def test_the_packaged_collapse_recipe_has_the_batches_of_the_swapped_one():
+    swapped, collapse = (load_recipe(f"masked_lm/{name}", has_data=True) for name in ("swapped", "collapse"))
+    assert (collapse.data, collapse.model, collapse.train) == (swapped.data, swapped.model, swapped.train)
+    assert collapse.method.swap == swapped.method.swap == 0.5
+    assert collapse.method.mask_share == swapped.method.mask_share
