@@ -171,3 +171,11 @@ def test_the_packaged_collapse_recipe_has_the_batches_of_the_swapped_one():
     assert (collapse.data, collapse.model, collapse.train) == (swapped.data, swapped.model, swapped.train)
     assert collapse.method.swap == swapped.method.swap == 0.5
     assert collapse.method.mask_share == swapped.method.mask_share
+
+
+def test_inference_uses_and_keeps_a_forward_that_a_layer_was_given():
+    lm = MaskedLM(masked_lm("bert"), people_tokenizer())
+    layer, calls = lm.model.bert.encoder.layer[0].output.dense, []
+    layer.forward = own = lambda tokens: calls.append(1) or torch.nn.Linear.forward(layer, tokens)
+    lm.infer(lm.batch(lm.encode(["she met a pilot"])), None)
+    assert (calls, layer.forward) == ([1], own)

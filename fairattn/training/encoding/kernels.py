@@ -68,4 +68,5 @@ def float32_patches(modules: Iterable[nn.Module]) -> list[Patch]:
         (layer, "forward", partial(_float32_linear, layer))
         for layer in modules
         if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+        if "forward" not in vars(layer)  # such as accelerate's hooks, which a patch would skip and then remove
     ]
