@@ -98,7 +98,7 @@ def trial(name: str, setting: Setting, seed: int, split: str) -> dict[str, Any]:
     folder = runs_folder("collapse") / name.replace(",", "").replace(" ", "-") / str(seed)
     if not (file := folder.with_name(f"{seed}-{split}.json")).exists():
         changes = [f"data.root={text_file()}", *SHARED, *SCHEDULE, f"train.seed={seed}"]
-        changes += [f"method.{key}={value}" for key, value in ({"swap": 0} | setting).items()]
+        changes += [f"method.{key}={value}" for key, value in setting.items()]
         result = run_recipe(load_recipe("masked_lm/plain", changes), folder)
         measures = {
             when: {

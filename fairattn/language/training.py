@@ -104,13 +104,12 @@ class MaskedLMJob(RowsJob):
     ) -> None:
         objective = _Objective(lm.model, regularizer, getattr(method, "weight", 0.0))
         super().__init__(name, objective, objective, np.arange(len(texts)), session.config, session.accelerator)
-        self._lm, self._texts, self._words, self._method = lm, texts, words, method
-        self._swapper = Swapper(words)
+        self._lm, self._texts, self._swapper, self._method = lm, texts, Swapper(words), method
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Any, ...], str]:
         randoms = [np.random.default_rng([seed, row]) for row in rows]
         texts = [
-            self._swapper.swapped(text, int(random.integers(1, len(self._words.groups))))
+            self._swapper.swapped(text, int(random.integers(1, len(self._swapper.words.groups))))
             if random.random() < self._method.swap
             else text
             for text, random in zip(texts_of(self._texts, rows), randoms, strict=True)

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
+from benchmarks.sessions import scratch_session
 from fairattn import FairattnError, extras, train
 from fairattn.data.loading import load_splits
 from fairattn.experiments.baselines.ddb import amplifier, generated
@@ -21,7 +22,6 @@ from fairattn.training.classification import Objective
 from fairattn.training.config import TrainConfig
 from fairattn.training.encoding import cache
 from fairattn.training.learner import Batch
-from fairattn.training.session import Session, start_accelerator
 from tests import tiny
 from tests.tiny import changed
 
@@ -177,16 +177,15 @@ def on_features(recipe):
     return changed(recipe, *tiny.DDB_ON_FEATURES)
 
 
-def test_a_diffusion_model_of_vectors_learns_each_class_and_guidance_parts_them(tmp_path):
+def test_a_diffusion_model_of_vectors_learns_each_class_and_guidance_parts_them():
     labels = (np.arange(1000) < 100).astype(int)
     values = (np.random.default_rng(0).normal(size=(1000, 2)) + np.outer(labels - 0.5, [2, 0])).astype(np.float32)
-    session = Session(start_accelerator(TrainConfig(), tmp_path), TrainConfig(), tmp_path)
     sizes = {"channels": (32,), "blocks": 2, "steps": 400, "batch_size": 128, "lr": 0.005, "per_class": 600}
-    plain, guided = (
-        generated.generated_rows(session, DiffusionConfig(**sizes, guidance=w), values, labels, 2)[0].reshape(2, -1, 2)
-        for w in (0, 2)
-    )
-    session.meter.close()
+    with scratch_session(TrainConfig()) as session:
+        drawn = [
+            generated.generated_rows(session, DiffusionConfig(**sizes, guidance=w), values, labels, 2) for w in (0, 2)
+        ]
+    plain, guided = (rows.reshape(2, -1, 2) for rows, _ in drawn)
     np.testing.assert_allclose(plain.mean(1), [[-1, 0], [1, 0]], atol=0.3)
     np.testing.assert_allclose(plain.std(1), 1, atol=0.25)
     assert (abs(guided.mean(1)[:, 0]) > abs(plain.mean(1)[:, 0]) + 0.4).all()

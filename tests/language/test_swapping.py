@@ -13,6 +13,7 @@ from fairattn.language.words import GENDER, WordList
         ("She's the MAN, and Mr. Sherman is there.", "He's the WOMAN, and Mrs. Sherman is there."),
         ("I told her that her book is his.", "I told him that his book is hers."),
         ("His wife saw him.", "Her husband saw her."),
+        ("She told HIM: the man's theme is her own.", "He told HER: the woman's theme is his own."),
         ("Thank her!", "Thank him!"),
     ],
 )
