@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.errors import FairattnError
-from fairattn.files import read_json, write_json
+from fairattn.support.files import read_json, write_json
 
 RESULTS = Path(__file__).with_name("results")
 

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 from fairattn.errors import FairattnError
-from fairattn.files import read_json, replacing, write_text
+from fairattn.support.files import read_json, replacing, write_text
 
 ROWS = Path(__file__).with_name("subset_rows")
 KEY_BYTES = 5

@@ -27,8 +27,8 @@ from benchmarks.suite import other_tables, promises
 from benchmarks.suite import tables as suite_tables
 from benchmarks.trainer import tables as trainer_tables
 from fairattn.experiments.boards.tables import Board, cost_note, differences_table, mean_and_spread, results_table
-from fairattn.files import write_text
 from fairattn.reports.tables import Table, significant, span
+from fairattn.support.files import write_text
 
 ROOT = Path(__file__).parents[1]
 _PLACE = re.compile(r"<!-- table: ([\w -]+) -->\n.*?<!-- end -->", re.DOTALL)

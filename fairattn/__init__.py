@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fairattn.errors import FairattnError, FairattnWarning
-from fairattn.lazy import on_first_use
-from fairattn.version import __version__
+from fairattn.support.lazy import on_first_use
+from fairattn.support.version import __version__
 
 if TYPE_CHECKING:
     from fairattn.attention.debiaser import alignment_loss

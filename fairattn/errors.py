@@ -1,10 +1,19 @@
 """The error and the warning that users see, and the wording they share."""
 
 import difflib
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Literal
 
-from fairattn.wording import worded
+_FLAG = re.compile(
+    r"(?<![\w'\"/-])--(target|input|sensitive|protect|use-groups|objective|operating-point|max-accuracy-loss|fine-tune"
+    r"|time-limit|skip-broken|encoding|trust-remote-code|out|column|id)(?![\w-])(?: (?=\d))?"
+)
+_SWITCHES = ("fine-tune", "skip-broken", "trust-remote-code")
+_caller: ContextVar[str | None] = ContextVar("caller", default=None)
 
 
 class FairattnError(ValueError):
@@ -72,3 +81,27 @@ def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits inside one of our messages."""
     lines = str(error).strip().splitlines()
     return lines[0][:300].rstrip(". ") if lines else type(error).__name__
+
+
+def worded(message: str) -> str:
+    """Messages name the command's flags. For a caller in Python, the same messages name the keywords."""
+    if _caller.get() != "python":
+        return message
+    return _FLAG.sub(lambda flag: f"{flag[1].replace('-', '_')}={'True' * (flag[1] in _SWITCHES)}", message)
+
+
+def asking_to_protect(names: list[str]) -> str:
+    return f"protect={names!r}" if _caller.get() == "python" else " ".join(f"--protect {name}" for name in names)
+
+
+@contextmanager
+def called_from(caller: Literal["python", "command"]) -> Iterator[None]:
+    """The outermost caller counts."""
+    token = _caller.set(_caller.get() or caller)
+    try:
+        yield
+    except ValueError as error:
+        error.args = tuple(worded(part) if isinstance(part, str) else part for part in error.args)
+        raise
+    finally:
+        _caller.reset(token)

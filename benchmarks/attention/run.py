@@ -20,7 +20,6 @@ from benchmarks.record import run_parts, runs_folder
 from benchmarks.suite.tasks import CELEBA_TARGETS, Task, backbone_of, columns_of, features_of
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
-from fairattn.files import replacing
 from fairattn.groups import selection
 from fairattn.groups.engine.directions import RIDGE
 from fairattn.groups.guess import evenly
@@ -29,6 +28,7 @@ from fairattn.groups.linear import ridge_regression
 from fairattn.groups.steering import steer
 from fairattn.models.attention_head import TRAINING
 from fairattn.runs.environment import hardware
+from fairattn.support.files import replacing
 from fairattn.training.config import TrainConfig
 from fairattn.training.optimization import lr_factor
 from fairattn.training.process import keep_freed_memory

@@ -17,14 +17,14 @@ import fairattn
 from benchmarks.record import root_override, run_parts, runs_folder
 from benchmarks.suite.tasks import Task, columns_of, splits_of
 from fairattn.experiments.recipes import load_recipe
-from fairattn.files import replacing
 from fairattn.groups import selection
 from fairattn.groups.engine import thresholds
-from fairattn.metrics.paired import paired_differences
+from fairattn.metrics.uncertainty.paired import paired_differences
 from fairattn.models.build import build
 from fairattn.models.classifier import Classifier
 from fairattn.runs.environment import hardware
 from fairattn.runs.recipe import Recipe
+from fairattn.support.files import replacing
 from fairattn.training.process import keep_freed_memory
 
 TASKS = (Task("celeba", "Blond_Hair", "Male"),)

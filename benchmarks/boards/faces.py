@@ -27,7 +27,7 @@ from fairattn.experiments.boards.comparison import read_comparison
 from fairattn.experiments.compare import Entry, compare
 from fairattn.experiments.recipes import load_recipe
 from fairattn.fitting.classification import ClassificationRun
-from fairattn.metrics.paired import paired_differences
+from fairattn.metrics.uncertainty.paired import paired_differences
 from fairattn.models.classifier import Classifier
 from fairattn.runs.environment import hardware
 from fairattn.runs.folder import RunFolder

@@ -14,12 +14,12 @@ from benchmarks.record import required_folder, run_parts, runs_folder
 from fairattn.data.tables.reader import Table
 from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.train import run_recipe
-from fairattn.files import read_json, write_json
 from fairattn.language.model import MaskedLM
 from fairattn.language.probe import probe_masked_lm
 from fairattn.language.probes import bec_pro, crows_pairs, stereoset, winobias
 from fairattn.language.probes.figures import Figure, difference
 from fairattn.language.words import GENDER
+from fairattn.support.files import read_json, write_json
 
 REFERENCE, MODEL = "google-bert/bert-base-uncased", "distilbert/distilbert-base-uncased"
 SHARED = (f"model.name={MODEL}", "data.test_share=0.05", "score.texts=1000")

@@ -19,8 +19,8 @@ from benchmarks.record import required_folder, run_parts, runs_folder
 from benchmarks.suite import contenders
 from benchmarks.suite import run as suite
 from benchmarks.suite.tasks import Task
-from fairattn.files import remove
 from fairattn.groups.named.attributes import built_in
+from fairattn.support.files import remove
 
 RUNS = 100
 GLASSES = Task("celeba", "Young", "Eyeglasses"), "glasses: a person with glasses | a person without"

@@ -22,10 +22,10 @@ from benchmarks.repair import models
 from benchmarks.repair.rows import rows_of
 from benchmarks.suite.tasks import Task
 from fairattn.cost.flops import flop_counter
-from fairattn.files import remove, replacing
 from fairattn.fitting.repair_backbones import SharedBody
 from fairattn.runs import environment
 from fairattn.runs.result import Result
+from fairattn.support.files import remove, replacing
 
 TASKS = (Task("davidson", "toxic", "aae"), Task("edos", "sexist", "women_word"), Task("celeba", "Blond_Hair", "Male"))
 FIGURES = ("accuracy", "worst_group_accuracy", "equalized_odds")

@@ -30,8 +30,8 @@ from fairattn.fitting.methods.auto import Auto
 from fairattn.fitting.summed_verdict import summed_verdict
 from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.correction import ROLES
-from fairattn.metrics.small_cells import FEWEST_UNITS
-from fairattn.models.text_encoders import ENGLISH, MULTILINGUAL
+from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
+from fairattn.models.text.text_encoders import ENGLISH, MULTILINGUAL
 from fairattn.runs.environment import hardware
 from fairattn.training.stages import Opponents
 from fairattn.workflows.fit_result import FitResult

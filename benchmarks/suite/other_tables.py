@@ -5,7 +5,7 @@ from statistics import fmean
 
 from benchmarks.record import machine, stored
 from benchmarks.suite.other_data import PLACES, SEEDS, TARGETS
-from fairattn.models.text_encoders import ENGLISH
+from fairattn.models.text.text_encoders import ENGLISH
 from fairattn.reports.tables import Table, percent, significant
 
 

@@ -21,8 +21,8 @@ from benchmarks.suite import contenders
 from benchmarks.suite.tables import COLUMNS, every_task, suite_table
 from benchmarks.suite.tasks import NAME, PRECISION, TASKS, Task, columns_of
 from fairattn.cli.output import show
-from fairattn.files import replacing
 from fairattn.runs.environment import hardware
+from fairattn.support.files import replacing
 from fairattn.training.encoding import precision
 
 SEEDS, KINDS = (0, 1, 2), ("auto",) if PRECISION else ("linear", "auto", "named")

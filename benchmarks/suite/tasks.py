@@ -13,9 +13,9 @@ from benchmarks.sessions import scratch_session
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.experiments.recipes import load_recipe
-from fairattn.files import replacing
 from fairattn.models.build import build
 from fairattn.runs.recipe import Recipe
+from fairattn.support.files import replacing
 from fairattn.training.encoding.backbone import Backbone
 
 CELEBA_TARGETS = (

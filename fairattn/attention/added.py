@@ -8,7 +8,7 @@ from torch import nn
 
 from fairattn.attention.anatomy import anatomy_of, without_peft
 from fairattn.attention.config import DebiasConfig
-from fairattn.files import replacing
+from fairattn.support.files import replacing
 
 ADDED_WEIGHTS = "fairattn.safetensors"
 

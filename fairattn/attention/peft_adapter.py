@@ -12,7 +12,7 @@ from torch import nn
 from fairattn.attention.added import ADDED_WEIGHTS, added_modules, config_of, save_added_weights
 from fairattn.attention.anatomy import is_peft_model, is_transformers_model
 from fairattn.errors import FairattnError, warn
-from fairattn.files import write_json
+from fairattn.support.files import write_json
 
 FORMAT = 1
 ADAPTER_DESCRIPTION = "fairattn_adapter.json"

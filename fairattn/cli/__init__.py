@@ -13,12 +13,11 @@ import typer
 from fairattn.cli import audit, experiments, generative, language, models, own_data
 from fairattn.cli.cache import cache
 from fairattn.cli.options import ArgumentsFirst
-from fairattn.clock import waiting
-from fairattn.console import note, printable
-from fairattn.errors import FairattnError, FairattnWarning, SharedError, first_line
-from fairattn.sharing_work import rank
-from fairattn.version import __version__
-from fairattn.wording import called_from
+from fairattn.errors import FairattnError, FairattnWarning, SharedError, called_from, first_line
+from fairattn.support.clock import waiting
+from fairattn.support.console import note, printable
+from fairattn.support.sharing_work import rank
+from fairattn.support.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 COMMANDS = {

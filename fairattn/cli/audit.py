@@ -6,11 +6,11 @@ import typer
 
 from fairattn.cli.options import AsJson, Encoding
 from fairattn.cli.output import show_or_dump
-from fairattn.console import note
-from fairattn.files import write_text
-from fairattn.ownership import check_writable
 from fairattn.reports.audit_tables import audit_parts, gate_sentence
 from fairattn.reports.labels import audited_labels
+from fairattn.support.console import note
+from fairattn.support.files import write_text
+from fairattn.support.ownership import check_writable
 
 
 def _option(form: str, about: str) -> typer.models.OptionInfo:

@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from fairattn import sharing_work
 from fairattn.cli.options import AsJson, Columns, DataChanges, Encoding, Inputs, Run, SkipBroken, TrustRemoteCode
 from fairattn.cli.output import show, show_or_dump
-from fairattn.console import note, printable
 from fairattn.reports.labels import audited_labels
 from fairattn.reports.tables import audit_summary
+from fairattn.support import sharing_work
+from fairattn.support.console import note, printable
 
 
 def predict(
@@ -118,7 +118,7 @@ def explain(
     limit: Annotated[int, typer.Option(min=1, max=1000, help="The most inputs to show.")] = 12,
 ) -> None:
     """Show a model's attention over pictures or sentences."""
-    from fairattn.workflows import explain as workflow
+    from fairattn.workflows.inspection import explain as workflow
     from fairattn.workflows.trained_run import TrainedRun
 
     workflow.explain([TrainedRun(path) for path in (run, against) if path], inputs, column or [], limit, out)
@@ -137,7 +137,7 @@ def diagnose(
     """Measure drift and the gap in attention, and describe the inferred groups."""
     from fairattn.data.stream import path_exists
     from fairattn.reports.diagnosis import diagnosis_parts
-    from fairattn.workflows import diagnose as workflow
+    from fairattn.workflows.inspection import diagnose as workflow
     from fairattn.workflows.trained_run import TrainedRun
 
     if data is not None and "=" in data and not path_exists(data):
@@ -156,7 +156,7 @@ def recalibrate(
     skip_broken: SkipBroken = False,
 ) -> None:
     """Estimate a model's debiasing statistics again, on unlabelled data."""
-    from fairattn.workflows import diagnose as workflow
+    from fairattn.workflows.inspection import diagnose as workflow
     from fairattn.workflows.trained_run import TrainedRun
 
     workflow.recalibrate(TrainedRun(run), inputs, column or [], skip_broken, out)

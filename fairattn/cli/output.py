@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fairattn.console import printable
 from fairattn.reports.tables import Table
+from fairattn.support.console import printable
 
 
 def show(*parts: Table | str) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.columns import MISSING_MARKS
 from fairattn.data.values import unify
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.support.columns import MISSING_MARKS
 
 
 def checked_edges(edges: Iterable[Any]) -> tuple[float, ...]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.columns import MISSING_MARKS
 from fairattn.data.values import as_list, as_number, canonical, class_key, unify, unwrapped
 from fairattn.errors import FairattnError, listing, suggestion
+from fairattn.support.columns import MISSING_MARKS
 
 
 def as_classes(*columns: Sequence[Any]) -> list[np.ndarray]:

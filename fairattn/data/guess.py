@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairattn.console import note
 from fairattn.data.config import DataConfig
 from fairattn.data.label_lists import separator_of
 from fairattn.data.sources import layout
@@ -13,6 +12,7 @@ from fairattn.data.survey import MOST_CATEGORIES, Column, Survey, survey
 from fairattn.data.vocabulary import SENSITIVE_WORDS, TARGET_WORDS, words_of
 from fairattn.errors import FairattnError, listing, suggestion, warn
 from fairattn.settings.sections import checked
+from fairattn.support.console import note
 
 _GROUP_VALUES = {"m", "f", "male", "female", "man", "woman", "men", "women", "nonbinary", "trans", "gay", "disabled"}
 _GROUP_VALUES |= {"white", "black", "asian", "hispanic", "latino", "caucasian", "african", "immigrants"}

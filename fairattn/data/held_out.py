@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.console import note
 from fairattn.data.config import DataConfig
 from fairattn.data.loading import reader_for
 from fairattn.data.splits.assemble import (
@@ -25,6 +24,7 @@ from fairattn.data.splits.linking import finds_units, with_units
 from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
 from fairattn.data.splits.split_column import as_marked
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.support.console import note
 
 
 def held_out_rows(

@@ -19,7 +19,7 @@ from PIL import Image
 
 from fairattn.data.images import BrokenImageError, is_image_name, open_image, to_rgb
 from fairattn.errors import FairattnError, first_line
-from fairattn.files import scratch
+from fairattn.support.files import scratch
 
 Kind = Literal["image", "text", "tensor"]
 MAX_IMAGE_BYTES = 2**30

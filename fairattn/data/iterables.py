@@ -12,7 +12,7 @@ from PIL import Image
 from fairattn.data.images import BrokenImageError, is_image_name
 from fairattn.data.inputs import Pictures
 from fairattn.errors import FairattnError, listing
-from fairattn.prefetch import prefetched
+from fairattn.support.prefetch import prefetched
 
 
 class IterableInputs:

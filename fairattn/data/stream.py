@@ -7,17 +7,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fairattn import text_files
 from fairattn.data.images import BrokenImageError, is_image_name
 from fairattn.data.inputs import Pictures
-from fairattn.data.picture_files import PictureFiles
+from fairattn.data.pictures.picture_files import PictureFiles
 from fairattn.data.sources import layout
 from fairattn.data.sources.folders import FILE_COLUMNS, pictures_in
 from fairattn.data.tables.header import SEARCHED_ROWS
 from fairattn.data.tables.reader import Table, is_table, unpacked_name
 from fairattn.data.values import as_text
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.prefetch import prefetched
+from fairattn.support import text_files
+from fairattn.support.prefetch import prefetched
 
 Named = tuple[Any, Any]
 Share = Callable[[Iterable[Named]], Iterator[Named]]  # picks the inputs to read, before any is decoded

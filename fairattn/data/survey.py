@@ -10,7 +10,7 @@ from typing import Any
 
 from fairattn.data.config import FROM_PYTHON
 from fairattn.data.images import is_image_name
-from fairattn.data.picture_files import PictureFiles
+from fairattn.data.pictures.picture_files import PictureFiles
 from fairattn.data.sources import frames, hub, layout
 from fairattn.data.tables.reader import Table, is_table
 from fairattn.data.values import column_key, in_order, unify, unwrapped

@@ -11,7 +11,6 @@ from pathlib import Path
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 
-from fairattn.console import note
 from fairattn.errors import FairattnError, first_line, listing, suggestion
 from fairattn.experiments.boards.comparison import record_entry
 from fairattn.experiments.boards.leaderboard import leaderboard_files
@@ -21,6 +20,7 @@ from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.train import run_recipe
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result
+from fairattn.support.console import note
 
 Trial = tuple[str, ...]
 SHARED_STAGES = ".stages"  # no entry's folder starts with a dot

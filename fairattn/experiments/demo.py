@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from fairattn.console import note
 from fairattn.experiments.boards.board import collect
 from fairattn.experiments.boards.leaderboard import leaderboard_files, write_leaderboard
 from fairattn.experiments.train import train
 from fairattn.reports.tables import Table, percent, significant, span
 from fairattn.reports.verdict import verdict_line
+from fairattn.support.console import note
 
 RECIPES = {
     "erm": "plain (ERM)",

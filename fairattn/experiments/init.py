@@ -11,14 +11,14 @@ from fairattn.data.guess import guess_data
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import warn
-from fairattn.files import write_text
 from fairattn.fitting.defaults import PICTURE_SIZE, default_encoder, default_sections
 from fairattn.fitting.methods.auto import Auto
-from fairattn.ownership import check_writable
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.settings.overrides import data_changes
 from fairattn.settings.sections import checked
+from fairattn.support.files import write_text
+from fairattn.support.ownership import check_writable
 
 _COMMENTS = {
     "data.positive": "the class whose misses equal opportunity counts",

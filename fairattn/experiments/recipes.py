@@ -12,10 +12,10 @@ from fairattn.errors import FairattnError, warn
 from fairattn.experiments.recipe_files import RecipeSource, read_recipe
 from fairattn.experiments.registry import method_named
 from fairattn.experiments.tasks import task_named
-from fairattn.files import check_format
 from fairattn.runs.recipe import FORMAT, Recipe, checked_recipe
-from fairattn.runs.upgrade import runnable_recipe
+from fairattn.runs.upgrade.records import runnable_recipe
 from fairattn.settings.sections import Settings, checked
+from fairattn.support.files import check_format
 
 
 class _Outline(Settings):

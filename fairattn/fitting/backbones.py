@@ -13,8 +13,8 @@ from fairattn.groups.named.mentions import harmless_class
 from fairattn.groups.windows import Pooling
 from fairattn.models.build import build
 from fairattn.models.config import ModelConfig
-from fairattn.models.long_texts import lengths_and_one
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.models.text.long_texts import lengths_and_one
 from fairattn.runs.recipe import Recipe
 from fairattn.training.batches import derived_seed
 from fairattn.training.encoding.backbone import RARELY_LONG, Backbone

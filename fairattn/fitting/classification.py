@@ -32,9 +32,9 @@ from fairattn.models.classifier import Classifier, call
 from fairattn.models.config import ModelConfig
 from fairattn.models.fingerprints import preprocessing_digest
 from fairattn.models.formats.storage import Usage, write_model
-from fairattn.models.long_texts import check_length
 from fairattn.models.lora import merged
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.models.text.long_texts import check_length
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.identity import BASE_WEIGHTS, GIVEN_WEIGHTS
@@ -43,7 +43,7 @@ from fairattn.runs.predictions import decided, write_predictions
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.seen import record_seen_rows
 from fairattn.runs.split_audit import audit_split
-from fairattn.runs.upgrade import DATA, DATA_BEFORE_TEST
+from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.loop import Selected, restore_state
 from fairattn.training.method import Method

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import Field
 
-from fairattn.console import note
 from fairattn.data.config import DataConfig, Names, Text
 from fairattn.data.inputs import Inputs
-from fairattn.models import text_encoders
+from fairattn.models.text import text_encoders
 from fairattn.settings.sections import Settings
+from fairattn.support.console import note
 
 FEWEST_STEPS, MOST_EPOCHS, BATCH_SIZE = 400, 20, 32
 TEXT_ENCODER, PICTURE_ENCODER, PICTURE_SIZE = text_encoders.ENGLISH, "facebook/dinov2-small", 98

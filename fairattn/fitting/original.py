@@ -13,15 +13,15 @@ from torch import nn
 
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.errors import FairattnError, listing
-from fairattn.files import content_digest, read_json, scratch, write_json
 from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier
 from fairattn.models.formats import model_files, storage
 from fairattn.models.opened import PROCESSOR_FILES, TOKENIZER_FILES, numbered_classes
 from fairattn.models.opening import open_model
-from fairattn.models.own_pictures import OwnImagePreprocessing
+from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.seen import rows_seen_by
+from fairattn.support.files import content_digest, read_json, scratch, write_json
 
 
 class Original:

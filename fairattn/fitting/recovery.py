@@ -12,7 +12,7 @@ from fairattn.fitting.methods.head import as_tensors, read_head, set_head
 from fairattn.models.classifier import Classifier
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.predictions import probability_columns
-from fairattn.runs.upgrade import recovered_layer, trained_model_of
+from fairattn.runs.upgrade.records import recovered_layer, trained_model_of
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.stages import Stages
 

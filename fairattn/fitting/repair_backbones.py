@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairattn.console import note
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, warn
 from fairattn.fitting.backbones import RunBackbones, frozen_config
@@ -19,6 +18,7 @@ from fairattn.models.classifier import Classifier
 from fairattn.models.config import ModelConfig
 from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
 from fairattn.runs.recipe import Recipe
+from fairattn.support.console import note
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.session import Session
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from fairattn.console import note
 from fairattn.data.held_out import check_same_kind, in_the_models_order
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.labels import class_named
@@ -18,7 +17,8 @@ from fairattn.models.opened import numbered_classes
 from fairattn.runs.identity import BASE_WEIGHTS
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.seen import rows_seen_by
-from fairattn.runs.upgrade import DATA
+from fairattn.runs.upgrade.records import DATA
+from fairattn.support.console import note
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.session import Session
 from fairattn.training.stages import Stages

@@ -2,13 +2,13 @@
 
 import time
 
-from fairattn.clock import began, written
-from fairattn.console import note
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.fewer_rows import left_out
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.fitting.methods.auto import READER_ROWS, Auto
 from fairattn.fitting.time_limit import Work
+from fairattn.support.clock import began, written
+from fairattn.support.console import note
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.encoding.pace import Probe
 from fairattn.training.session import Session

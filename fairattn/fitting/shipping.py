@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.columns import encode_groups
 from fairattn.data.splits.parts import Split
 from fairattn.fitting.summed_verdict import summed, too_rare
 from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.engine.goal import RATES, Goal
 from fairattn.groups.engine.head import Record
 from fairattn.metrics.calibration import Bands
-from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.intervals import rate_bounds
-from fairattn.metrics.small_cells import FEWEST_UNITS
+from fairattn.metrics.uncertainty.dependence import Dependence
+from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 from fairattn.runs.split_audit import audit_label, audit_split
+from fairattn.support.columns import encode_groups
 
 THRESHOLDS = 41
 

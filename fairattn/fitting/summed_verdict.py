@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from fairattn.errors import listing
+from fairattn.errors import listing, worded
 from fairattn.fitting.verdict import MEASURES, OPPONENTS, decision, model_titles
 from fairattn.groups.engine.goal import Goal
 from fairattn.metrics.intervals import ALPHA
-from fairattn.metrics.paired import Difference
-from fairattn.metrics.small_cells import FEWEST_UNITS
-from fairattn.wording import worded
+from fairattn.metrics.uncertainty.paired import Difference
+from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 
 Labels = Mapping[str, dict[str, Any]]
 BY_LABEL = "by label"  # what ships, where that is not the same for all

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from fairattn.clock import written
 from fairattn.errors import FairattnError
+from fairattn.support.clock import written
 from fairattn.training.encoding.pace import Pace
 
 Rows = dict[str, int]  # by split

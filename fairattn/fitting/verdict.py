@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.errors import listing
+from fairattn.errors import listing, worded
 from fairattn.groups.engine.goal import OBJECTIVES, Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.selection import near_chance
 from fairattn.groups.weights import equal_weights
 from fairattn.metrics.figures import Counts, group_figures
-from fairattn.metrics.paired import Difference, paired_differences
-from fairattn.metrics.small_cells import too_small
-from fairattn.wording import worded
+from fairattn.metrics.uncertainty.paired import Difference, paired_differences
+from fairattn.metrics.uncertainty.small_cells import too_small
 
 WORTH_KNOWING = 0.02  # a smaller gain is not worth collecting rows for
 ASSUMED_GAIN, ASSUMED_SHARE = 0.1, 0.2  # without groups: of a group that is this share of the rarest class

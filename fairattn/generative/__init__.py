@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fairattn.lazy import on_first_use
+from fairattn.support.lazy import on_first_use
 
 if TYPE_CHECKING:
     from fairattn.generative.generator import load_generator

@@ -13,13 +13,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from fairattn.errors import FairattnError, first_line
-from fairattn.files import check_format, read_json, replacing, write_json
 from fairattn.generative import models
 from fairattn.generative.config import GeneratorConfig
 from fairattn.generative.scoring.features import BLOCK
 from fairattn.models.formats.storage import GENERATOR_DESCRIPTION, WEIGHTS
 from fairattn.settings.sections import checked
-from fairattn.version import __version__
+from fairattn.support.files import check_format, read_json, replacing, write_json
+from fairattn.support.version import __version__
 
 FORMAT = 1
 

@@ -8,13 +8,13 @@ from urllib.parse import quote, unquote
 import numpy as np
 from PIL import Image
 
-from fairattn.console import progress
 from fairattn.data.inputs import Inputs, Pictures, Pixels
 from fairattn.data.sources.folders import pictures_in
 from fairattn.data.values import class_key
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.files import replacing, scratch
 from fairattn.models.preprocessing import ImagePreprocessing
+from fairattn.support.console import progress
+from fairattn.support.files import replacing, scratch
 
 GRID_COLUMNS, GRID_ROWS, GRID_CELL = 16, 32, 56
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from fairattn.console import note
 from fairattn.data.config import PointsConfig
 from fairattn.errors import FairattnError
 from fairattn.generative import fitting, models, pictures
@@ -24,7 +23,8 @@ from fairattn.models.fingerprints import weights_digest
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.identity import GIVEN_WEIGHTS
 from fairattn.runs.recipe import Recipe
-from fairattn.runs.upgrade import DATA
+from fairattn.runs.upgrade.records import DATA
+from fairattn.support.console import note
 from fairattn.training.batches import derived_seed
 from fairattn.training.session import Session
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from fairattn.errors import FairattnError
-from fairattn.files import replacing
 from fairattn.generative.generator import load_generator
 from fairattn.generative.pictures import write_pictures
-from fairattn.ownership import check_writable
 from fairattn.runs.predictions import csv_rows
+from fairattn.support.files import replacing
+from fairattn.support.ownership import check_writable
 
 
 def sample(run: Path, count: int, seed: int, out: Path) -> None:

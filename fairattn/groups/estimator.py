@@ -10,15 +10,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairattn.columns import as_numbers, check_one_index, label_columns, label_states, sensitive_columns
-from fairattn.errors import FairattnError, listing, warn
+from fairattn.errors import FairattnError, called_from, listing, warn
 from fairattn.groups.engine.directions import Directions, main_factors
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import fairer_head
 from fairattn.groups.heads import cross_validated_head
 from fairattn.groups.inference import cues_of, infer_groups
 from fairattn.groups.inputs import as_features, as_labels
-from fairattn.wording import called_from
+from fairattn.support.columns import as_numbers, check_one_index, label_columns, label_states, sensitive_columns
 
 _FLOATS = (np.float64, np.float32)
 

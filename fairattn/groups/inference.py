@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.columns import check_one_index
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups import sources
 from fairattn.groups.engine.directions import Cue
@@ -16,6 +15,7 @@ from fairattn.groups.guess import MANY_VALUES, shortcut_score
 from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels, doubt
 from fairattn.groups.linear import Linear, Standardizer
 from fairattn.groups.twins import error_groups
+from fairattn.support.columns import check_one_index
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from fairattn.columns import as_column, encode, encode_groups, is_blank_mark, sensitive_columns
 from fairattn.errors import FairattnError, first_line, listing
+from fairattn.support.columns import as_column, encode, encode_groups, is_blank_mark, sensitive_columns
 
 FEW_ROWS_OF_A_VALUE = 5
 

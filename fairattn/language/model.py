@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fairattn.console import progress
-from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
 from fairattn.models import pretrained
 from fairattn.models.classifier import patched
 from fairattn.models.preprocessing import ModelInputs
+from fairattn.support.console import progress
+from fairattn.support.devices import Halving, default_device
 from fairattn.training.encoding.kernels import float32_patches
 
 TOKENS_PER_BATCH = 2048

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from fairattn.attention.collective import sum_over_processes
-from fairattn.devices import widest_float
 from fairattn.errors import FairattnError
 from fairattn.language.config import Pairing
 from fairattn.language.measures import cosines
+from fairattn.support.devices import widest_float
 
 
 def paired(hidden: Tensor, input_ids: Tensor, attention_mask: Tensor | None, pairing: str) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from fairattn.console import note
 from fairattn.cost.amount import Cost
 from fairattn.data.config import CorpusConfig
 from fairattn.errors import FairattnError
@@ -27,7 +26,8 @@ from fairattn.models.formats.storage import write_model
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.identity import BASE_WEIGHTS, GIVEN_WEIGHTS
 from fairattn.runs.recipe import Recipe
-from fairattn.runs.upgrade import DATA
+from fairattn.runs.upgrade.records import DATA
+from fairattn.support.console import note
 from fairattn.training.loop import Loop
 from fairattn.training.session import Session
 from fairattn.training.stages import FINAL_STAGE

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 
-from fairattn import text_files
-from fairattn.console import note
 from fairattn.data.tables.reader import Table, unpacked_name
 from fairattn.data.values import is_empty, tidy
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.language.words import GENDER, WordList, read_lines, read_words
+from fairattn.support import text_files
+from fairattn.support.console import note
 
 # A first row of these is a header. Any other names the groups and is swapped too, as "christian,muslim" should be.
 _HEADING = re.compile(

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fairattn import text_files
-from fairattn.console import note
 from fairattn.data.tables.reader import Table, is_table
 from fairattn.data.values import column_key, is_empty, tidy
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.support import text_files
+from fairattn.support.console import note
 
 # Where a word has two counterparts, as "her" has, the earlier pair decides a swap.
 _GENDER_PAIRS = """

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.columns import check_one_index, label_columns, label_states
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics import cautions, decisions
 from fairattn.metrics.auc import area_difference
-from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.figures import GROUP_FIGURES, Counts, Findings, worst_of
-from fairattn.metrics.paired import ALL_FIGURES, paired_differences
 from fairattn.metrics.ranking import Ranking
 from fairattn.metrics.results import Audit, Bounded, Cell, ClassGap, Group, LabelAudits
 from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
+from fairattn.metrics.uncertainty.dependence import Dependence
+from fairattn.metrics.uncertainty.paired import ALL_FIGURES, paired_differences
+from fairattn.support.columns import check_one_index, label_columns, label_states
 
 __all__ = ["DECISION_FIGURES", "SCORE_FIGURES", "Audit", "Cell", "ClassGap", "Group", "audit", "audit_quietly"]
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.columns import is_blank_mark
 from fairattn.errors import listing
 from fairattn.metrics.figures import Counts
 from fairattn.metrics.intervals import Estimate
 from fairattn.metrics.rows import Grouping
+from fairattn.support.columns import is_blank_mark
 
 TINY_CELL = 30
 

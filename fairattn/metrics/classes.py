@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.columns import MAX_CLASSES
 from fairattn.errors import FairattnError, listing
+from fairattn.support.columns import MAX_CLASSES
 
 _READ_SCORES = "Name them with --score and a --threshold (in Python, scores= and threshold=)."
 _VOUCH = "If they really are all classes, list them with --classes (in Python, classes=)."

@@ -7,8 +7,8 @@ from typing import Any
 
 from fairattn.errors import FairattnError, listing, suggestion
 from fairattn.metrics.audit import DECISION_FIGURES, SCORE_FIGURES
-from fairattn.metrics.paired import ALL_FIGURES
 from fairattn.metrics.results import Audit
+from fairattn.metrics.uncertainty.paired import ALL_FIGURES
 
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _DIFFERENCE = "differences."

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.columns import (
+from fairattn.errors import FairattnError, listing
+from fairattn.metrics.calibration import are_probabilities
+from fairattn.metrics.classes import check_coding, check_labels, positive_class
+from fairattn.metrics.scales import check_not_confidences, check_one_scale
+from fairattn.support.columns import (
     MISSING,
     as_column,
     as_numbers,
@@ -19,10 +23,6 @@ from fairattn.columns import (
     sensitive_columns,
     unit_codes,
 )
-from fairattn.errors import FairattnError, listing
-from fairattn.metrics.calibration import are_probabilities
-from fairattn.metrics.classes import check_coding, check_labels, positive_class
-from fairattn.metrics.scales import check_not_confidences, check_one_scale
 
 DEFAULT_THRESHOLD = 0.5
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from fairattn.errors import warn
 from fairattn.groups.windows import Pooling, Windows
-from fairattn.models.long_texts import Texts, in_blocks, lengths_and_one, windows_of
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.models.text.long_texts import Texts, in_blocks, lengths_and_one, windows_of
 
 BATCH_SIZE = 32
 T = TypeVar("T")

@@ -10,7 +10,6 @@ from fairattn.attention.added import config_of
 from fairattn.attention.anatomy import is_transformers_model, without_peft
 from fairattn.attention.debiaser import debiasers
 from fairattn.attention.wrap import apply_config, layer_numbers
-from fairattn.console import note
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, first_line
@@ -19,10 +18,11 @@ from fairattn.models.classifier import Classifier, call, known_anatomy, linear_i
 from fairattn.models.config import ModelConfig
 from fairattn.models.fingerprints import weights_digest
 from fairattn.models.lora import add_lora
-from fairattn.models.picture_steps import image_preprocessing
+from fairattn.models.pictures.picture_steps import image_preprocessing
 from fairattn.models.preprocessing import Preprocessing, TensorPreprocessing, TextPreprocessing
-from fairattn.models.text_encoders import check_can_read
-from fairattn.models.text_steps import SentenceSettings, with_harmless_padding
+from fairattn.models.text.text_encoders import check_can_read
+from fairattn.models.text.text_steps import SentenceSettings, with_harmless_padding
+from fairattn.support.console import note
 
 _USUAL_TOKENS = DataConfig.model_fields["max_length"].default
 

@@ -9,9 +9,9 @@ from fairattn.attention.added import config_of
 from fairattn.attention.anatomy import is_peft_model, is_transformers_model
 from fairattn.attention.peft_adapter import release
 from fairattn.errors import FairattnError, listing
-from fairattn.extras import require
 from fairattn.models.classifier import Classifier
 from fairattn.models.config import LoraSettings
+from fairattn.support.extras import require
 
 # The architectures' names for queries and values, or for the one projection that holds them and the keys.
 QUERY_AND_VALUE = (

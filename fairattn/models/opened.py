@@ -13,18 +13,18 @@ from PIL import Image
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.data.config import DataConfig
 from fairattn.errors import FairattnError, first_line
-from fairattn.files import read_json
 from fairattn.models import pretrained
 from fairattn.models.classifier import call, linear_inputs
 from fairattn.models.embedding import reads_text
 from fairattn.models.formats import model_files, storage
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
-from fairattn.models.own_pictures import OwnImagePreprocessing
-from fairattn.models.picture_steps import image_preprocessing
+from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
+from fairattn.models.pictures.picture_steps import image_preprocessing
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
 from fairattn.models.pretrained import MULTI_LABEL
-from fairattn.models.text_steps import SentenceSettings, with_harmless_padding
+from fairattn.models.text.text_steps import SentenceSettings, with_harmless_padding
 from fairattn.settings.yaml_text import read_yaml
+from fairattn.support.files import read_json
 
 MOST_TOKENS, ENCODER_TOKENS = 65536, DataConfig.model_fields["max_length"].default
 TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
 from fairattn.models.batching import as_probabilities, logits_of
 from fairattn.models.classifier import call
 from fairattn.models.opened import OpenModel
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, TextPreprocessing
+from fairattn.support.devices import Halving, default_device
 
 
 class Predictor:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from PIL import Image
 
-from fairattn.files import write_json
 from fairattn.groups.windows import Pooling
+from fairattn.support.files import write_json
 
 if TYPE_CHECKING:
     from torch import Tensor

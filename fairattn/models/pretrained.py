@@ -10,8 +10,8 @@ import torch
 
 from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
-from fairattn.models import timm_folder
 from fairattn.models.config import ModelConfig
+from fairattn.models.formats import timm_folder
 
 MULTI_LABEL = "multi_label_classification"
 _HEAD_WORDS = ("classifier", "pooler", "head", "score", "mask_token")

@@ -8,7 +8,7 @@ from fairattn.reports.audit_tables import Record
 from fairattn.reports.labels import audited_labels
 from fairattn.reports.pages import render
 from fairattn.reports.tables import class_gaps_table, groups_table, percent
-from fairattn.version import __version__
+from fairattn.support.version import __version__
 
 MOST_PLOTTED = 30
 _RATES = {

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairattn.errors import listing
+from fairattn.errors import asking_to_protect, listing
 from fairattn.groups.named.identity_check import texts_of
 from fairattn.reports.tables import Table, percent
-from fairattn.wording import asking_to_protect
 
 
 def what_was_protected(record: dict[str, Any]) -> list[str]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import yaml
 
-from fairattn.files import write_text
 from fairattn.reports import plots
 from fairattn.reports.amplifier import amplifier_parts
 from fairattn.reports.pages import render
@@ -15,6 +14,7 @@ from fairattn.reports.verdict_page import labels_page, verdict_page
 from fairattn.runs.overlap import what_the_test_rows_are
 from fairattn.runs.result import Result
 from fairattn.runs.sharing import for_sharing
+from fairattn.support.files import write_text
 
 MOST_BARS = 60
 _LABELS_USED = {

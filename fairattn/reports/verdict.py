@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairattn.errors import worded
 from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.labels import labels_table
 from fairattn.reports.tables import FIGURES, Table, cells_of, percent, significant, span
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result
-from fairattn.wording import worded
 
 MOST_CELLS = 24
 SHIPPED_BY_LABEL = "Best for each label"

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from fairattn.version import __version__
+from fairattn.support.version import __version__
 
 _LIBRARIES = ("torch", "timm", "transformers", "accelerate", "codecarbon")
 

@@ -9,8 +9,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fairattn.errors import FairattnError, first_line, listing
-from fairattn.files import PARTIAL, remove
-from fairattn.ownership import RUN_FILES, is_run
+from fairattn.support.files import PARTIAL, remove
+from fairattn.support.ownership import RUN_FILES, is_run
 
 MODELS = ("model", "plain", "candidate")
 _NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html")

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.errors import FairattnError, warn
-from fairattn.files import check_format, content_digest, read_json, write_json
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.recipe import FORMAT as RECIPE_FORMAT
 from fairattn.runs.recipe import Recipe, checked_recipe
-from fairattn.runs.upgrade import DATA, DATA_BEFORE_TEST, runnable_recipe
+from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST, runnable_recipe
 from fairattn.settings.yaml_text import read_yaml
+from fairattn.support.files import check_format, content_digest, read_json, write_json
 
 FORMAT = 1
 BASE_WEIGHTS, GIVEN_WEIGHTS = "base weights", "starting weights"

@@ -10,12 +10,10 @@ from typing import Any, Protocol, cast
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from fairattn.console import note
 from fairattn.data.config import RULES, DataConfig, MostRows
 from fairattn.errors import FairattnError, SharedError, first_line, listing, warn
-from fairattn.files import PARTIAL, cache_root, remove, write_json, write_text
 from fairattn.models.pretrained import ModelUnavailableError
-from fairattn.runs import environment, upgrade
+from fairattn.runs import environment
 from fairattn.runs import identity as identities
 from fairattn.runs import result as results
 from fairattn.runs.folder import MODELS, RunFolder
@@ -23,10 +21,13 @@ from fairattn.runs.overlap import overlap_warnings
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result, read_result
 from fairattn.runs.sharing import for_sharing
-from fairattn.runs.upgrade import DATA
+from fairattn.runs.upgrade import records as upgrade
+from fairattn.runs.upgrade.records import DATA
 from fairattn.settings.sections import checked
 from fairattn.settings.yaml_text import read_yaml
-from fairattn.sharing_work import Team
+from fairattn.support.console import note
+from fairattn.support.files import PARTIAL, cache_root, remove, write_json, write_text
+from fairattn.support.sharing_work import Team
 from fairattn.training.process import leaving_the_process_as_it_was
 from fairattn.training.session import Session, start_accelerator
 

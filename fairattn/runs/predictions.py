@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.files import replacing
+from fairattn.support.files import replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")

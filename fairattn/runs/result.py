@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.errors import FairattnError
-from fairattn.files import check_format, read_json
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.upgrade import upgraded, upgraded_recipe
+from fairattn.runs.upgrade.records import upgraded, upgraded_recipe
 from fairattn.settings.yaml_text import read_yaml
+from fairattn.support.files import check_format, read_json
 
 FORMAT = 1
 _SECTIONS = ("test", "cost", "data", "recipe")

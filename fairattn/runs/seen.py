@@ -12,10 +12,10 @@ from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
 from fairattn.data.units.copies import content_keys
 from fairattn.errors import FairattnError
-from fairattn.files import replacing
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.result import read_result
 from fairattn.settings.sections import checked
+from fairattn.support.files import replacing
 
 
 def _keys(splits: Splits) -> np.ndarray:

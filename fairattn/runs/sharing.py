@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fairattn.files import cache_root
+from fairattn.support.files import cache_root
 
 _PLACES_OF_DATA = ("root", "image_root")
 _NAMES = ("classes", "positive", "unknown", "label")  # of classes and groups, which may begin with a slash

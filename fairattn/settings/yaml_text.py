@@ -12,7 +12,7 @@ from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import CollectionNode, SequenceNode
 
 from fairattn.errors import FairattnError, first_line
-from fairattn.text_files import read_lines
+from fairattn.support.text_files import read_lines
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20

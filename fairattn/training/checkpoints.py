@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from fairattn.errors import FairattnError, first_line, warn
-from fairattn.files import check_format, replacing
+from fairattn.support.files import check_format, replacing
 
 FORMAT = 1
 KEPT = 2

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from fairattn.files import replacing
+from fairattn.support.files import replacing
 
 
 class RowChecksums:

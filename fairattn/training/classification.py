@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairattn.attention.alignment import AlignmentHead
-from fairattn.devices import moved
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
+from fairattn.support.devices import moved
 from fairattn.training.config import TrainConfig
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.job import RowsJob, trained_parameters

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fairattn.console import note, progress
 from fairattn.cost.amount import Cost
-from fairattn.devices import Halving, widest_float
 from fairattn.errors import FairattnError
 from fairattn.groups.selection import choose
+from fairattn.support.console import note, progress
+from fairattn.support.devices import Halving, widest_float
 from fairattn.training import optimization
 from fairattn.training.batches import derived_seed
 from fairattn.training.checkpoints import Checkpoint, Checkpoints

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import torch
 from accelerate.state import AcceleratorState, GradientState
 
-from fairattn.devices import default_device
+from fairattn.support.devices import default_device
 
 
 @contextmanager

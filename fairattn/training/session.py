@@ -18,16 +18,15 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
 from fairattn.attention.collective import sum_over_processes
-from fairattn.console import note
 from fairattn.cost.amount import Cost
 from fairattn.cost.meter import Meter
-from fairattn.errors import FairattnError, first_line, warn
-from fairattn.files import cache_root
-from fairattn.sharing_work import Team, connecting, join
+from fairattn.errors import FairattnError, first_line, warn, worded
+from fairattn.support.console import note
+from fairattn.support.files import cache_root
+from fairattn.support.sharing_work import Team, connecting, join
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.process import keep_freed_memory
-from fairattn.wording import worded
 
 FEWEST_SECONDS_TO_TRAIN = 1.0
 

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from fairattn.columns import encode_groups
 from fairattn.data.splits.parts import Split, strata
 from fairattn.errors import FairattnError
 from fairattn.groups.guess import in_turns
+from fairattn.support.columns import encode_groups
 from fairattn.training.batches import derived_seed
 from fairattn.training.learner import GroupLabels
 

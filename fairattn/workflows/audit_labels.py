@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.console import note
 from fairattn.data.label_lists import BRACKETS, hashable, separator_of
 from fairattn.data.splits.label_sets import as_states, from_lists
 from fairattn.data.tables.reader import Table
@@ -16,6 +15,7 @@ from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.metrics.requirements import Requirement
 from fairattn.metrics.results import Audit, LabelAudits
+from fairattn.support.console import note
 from fairattn.workflows.audit import PREDICTION, Request, audit_table, open_table
 
 _OUTPUTS = ("prediction", "score", "against")

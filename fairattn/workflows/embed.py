@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairattn import sharing_work
-from fairattn.console import progress
 from fairattn.data.iterables import IterableInputs
-from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.models.batching import BATCH_SIZE, blocks
 from fairattn.models.borrowing import borrowed
@@ -22,7 +19,10 @@ from fairattn.models.embedding import embedding, reads_text
 from fairattn.models.opening import open_model
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
 from fairattn.models.pretrained import longest_text
-from fairattn.prefetch import workers_for
+from fairattn.support import sharing_work
+from fairattn.support.console import progress
+from fairattn.support.devices import Halving, default_device
+from fairattn.support.prefetch import workers_for
 from fairattn.training.batches import inference_batches
 
 BATCHES_SORTED_TOGETHER = 64

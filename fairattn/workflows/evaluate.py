@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.console import progress
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.runs.predictions import labelled_header, write_predictions
 from fairattn.runs.split_audit import audit_label, audit_split
+from fairattn.support.console import progress
 from fairattn.workflows.trained_run import TrainedRun
 
 

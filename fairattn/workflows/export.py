@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.errors import FairattnError
-from fairattn.extras import require
-from fairattn.files import replacing, write_json, write_text
 from fairattn.models.export.exported import FORMAT, GRAPH, INTERFACE, ExportedPredictor
 from fairattn.models.export.int8 import quantise
 from fairattn.models.export.onnx_export import write_onnx
-from fairattn.ownership import check_writable
 from fairattn.reports.card import model_card
+from fairattn.support.extras import require
+from fairattn.support.files import replacing, write_json, write_text
+from fairattn.support.ownership import check_writable
 from fairattn.workflows.export_audit import audited
 from fairattn.workflows.trained_run import TrainedRun
 

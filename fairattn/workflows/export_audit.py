@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.console import progress
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
 from fairattn.reports.tables import cells_of
 from fairattn.runs.predictions import decided
 from fairattn.runs.split_audit import audit_label, audit_split
+from fairattn.support.console import progress
 from fairattn.workflows.trained_run import TrainedRun
 
 MOST_LOSSES = {"accuracy": 0.005, "worst_group_accuracy": 0.01}

@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from fairattn.clock import waiting
 from fairattn.data.config import DataConfig
-from fairattn.errors import FairattnError
+from fairattn.errors import FairattnError, called_from
 from fairattn.fitting.classification import ClassificationRun
 from fairattn.fitting.defaults import PICTURE_ENCODER, PICTURE_SIZE, default_encoder, default_sections
 from fairattn.fitting.methods.auto import Auto
@@ -15,7 +14,7 @@ from fairattn.models.config import ModelConfig
 from fairattn.runs.recipe import Recipe, checked_recipe
 from fairattn.settings.overrides import merged
 from fairattn.settings.sections import Settings
-from fairattn.wording import called_from
+from fairattn.support.clock import waiting
 from fairattn.workflows.fit_result import FitResult
 from fairattn.workflows.request import Changes, Columns, Folder, Source, checked_changes, run
 

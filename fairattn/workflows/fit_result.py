@@ -9,14 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from fairattn.errors import FairattnError
-from fairattn.files import replacing
+from fairattn.errors import FairattnError, called_from
 from fairattn.models.formats.storage import load
-from fairattn.ownership import check_writable
 from fairattn.reports.pages import render
 from fairattn.reports.verdict import verdict_line, verdict_parts
 from fairattn.runs.result import Result
-from fairattn.wording import called_from
+from fairattn.support.files import replacing
+from fairattn.support.ownership import check_writable
 from fairattn.workflows.predict import open_for_predicting, predictions
 
 

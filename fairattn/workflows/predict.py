@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairattn import sharing_work
 from fairattn.data.stream import Named, Share
 from fairattn.data.values import as_number
-from fairattn.errors import FairattnError
+from fairattn.errors import FairattnError, called_from
 from fairattn.models.export.exported import ExportedPredictor, is_export
 from fairattn.runs.predictions import decided, probability_columns, titles
-from fairattn.wording import called_from
+from fairattn.support import sharing_work
 from fairattn.workflows.stored_model import StoredModel
 
 if TYPE_CHECKING:  # an export starts without it

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from torch import nn
 
-from fairattn.errors import FairattnError, listing
+from fairattn.errors import FairattnError, called_from, listing
 from fairattn.fitting.defaults import RepairData, RepairModel
 from fairattn.fitting.methods.repair import Repair
 from fairattn.fitting.original import Original
@@ -16,7 +16,6 @@ from fairattn.fitting.repair_run import RepairRun
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.recipe import Recipe, checked_recipe
 from fairattn.settings.sections import Settings
-from fairattn.wording import called_from
 from fairattn.workflows.fit_result import FitResult
 from fairattn.workflows.request import Changes, Columns, Folder, Source, checked_changes, run
 

@@ -6,12 +6,12 @@ from pkgutil import resolve_name
 from typing import Any
 
 from fairattn.errors import FairattnError
-from fairattn.ownership import check_writable
 from fairattn.reports.diagnosis import describe_group
 from fairattn.reports.run_report import write_report
 from fairattn.reports.summary import Parts
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
+from fairattn.support.ownership import check_writable
 
 MOST_ROWS_SEARCHED = 1000
 Examples = dict[str, list[tuple[str, Any]]]
@@ -26,7 +26,7 @@ def own_parts(result: Result) -> Parts | None:
 def _examples(path: Path, count: int, overrides: Sequence[str]) -> Examples:
     import numpy as np
 
-    from fairattn.workflows.group_examples import inferred_groups
+    from fairattn.workflows.inspection.group_examples import inferred_groups
     from fairattn.workflows.trained_run import TrainedRun
 
     run = TrainedRun(path)

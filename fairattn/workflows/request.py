@@ -13,11 +13,11 @@ from fairattn.data.loading import load_splits
 from fairattn.data.sources import frames, python
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError
-from fairattn.files import scratch
 from fairattn.reports.run_report import write_report
 from fairattn.runs.lifecycle import Run, as_it_began, run_in
 from fairattn.runs.recipe import Recipe
 from fairattn.settings.overrides import merged, parse_overrides
+from fairattn.support.files import scratch
 from fairattn.training.session import Session
 from fairattn.workflows.fit_result import FitResult
 

@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fairattn import sharing_work
 from fairattn.data import stream
 from fairattn.errors import FairattnError, listing
 from fairattn.models.preprocessing import TextPreprocessing
-from fairattn.ownership import check_writable
+from fairattn.support import sharing_work
+from fairattn.support.ownership import check_writable
 
 
 class StoredModel:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from fairattn.console import progress
 from fairattn.data import stream
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups.named.attributes import checked_for
@@ -18,7 +17,8 @@ from fairattn.groups.named.mentions import are_english, beside_none, harmless_cl
 from fairattn.language.swapping import Swapper, read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
 from fairattn.models.batching import blocks
-from fairattn.models.text_classifier import TextClassifier, Texts
+from fairattn.models.text.text_classifier import TextClassifier, Texts
+from fairattn.support.console import progress
 
 _BLOCK = 512
 _MOST_CHECKED, _MOST_DRAWN = 50_000, 400  # texts in which words are counted; of those, run to find harmless ones

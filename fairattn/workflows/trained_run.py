@@ -19,12 +19,12 @@ from fairattn.models.formats.storage import model_folder
 from fairattn.models.opening import open_model
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import TextPreprocessing
-from fairattn.prefetch import prefetched, workers_for
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
 from fairattn.runs.seen import rows_seen_by
 from fairattn.settings.overrides import data_changes
 from fairattn.settings.sections import checked
+from fairattn.support.prefetch import prefetched, workers_for
 from fairattn.workflows.stored_model import StoredModel
 
 _MNIST = ("t10k-*", "test-*-of-*.parquet", "MNIST/raw")

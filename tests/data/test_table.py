@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from fairattn import FairattnError, FairattnWarning
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import canonical, unify
-from fairattn.text_files import read_lines
+from fairattn.support.text_files import read_lines
 
 HEADER = ["text", "label", "group"]
 ROWS = [["café, “fine”", "1", "NA"], ['said "no"; left', "0", "None"], ["two\nlines", "1", "null"]]

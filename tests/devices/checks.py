@@ -10,8 +10,8 @@ import transformers
 
 import fairattn
 from fairattn.data.inputs import Pictures
-from fairattn.devices import default_device
 from fairattn.models.classifier import Classifier
+from fairattn.support.devices import default_device
 from fairattn.training import classification
 from fairattn.training.encoding import feed
 from tests import tiny

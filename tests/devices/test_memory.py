@@ -6,7 +6,7 @@ import torch
 
 import fairattn
 from fairattn import FairattnError, FairattnWarning
-from fairattn.prefetch import ITEMS_AHEAD, prefetched
+from fairattn.support.prefetch import ITEMS_AHEAD, prefetched
 from tests import tiny
 
 TEXTS = [" ".join(["good"] * (1 + n % 5) + ["plot"] * (n % 3)) for n in range(23)]

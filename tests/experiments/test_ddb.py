@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from PIL import Image
 
 from benchmarks.sessions import scratch_session
-from fairattn import FairattnError, extras, train
+from fairattn import FairattnError, train
 from fairattn.data.loading import load_splits
 from fairattn.experiments.baselines.ddb import amplifier, generated
 from fairattn.experiments.baselines.ddb import method as ddb
@@ -17,6 +17,7 @@ from fairattn.experiments.recipes import load_recipe
 from fairattn.generative import diffusion, pictures
 from fairattn.generative.config import DiffusionConfig
 from fairattn.models.classifier import Output
+from fairattn.support import extras
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.classification import Objective
 from fairattn.training.config import TrainConfig

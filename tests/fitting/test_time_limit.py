@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import fairattn
 from fairattn import FairattnError, FairattnWarning
-from fairattn.clock import seconds_in, written
 from fairattn.data.config import MostRows
 from fairattn.data.inputs import Items
 from fairattn.data.splits.fewer_rows import with_most_rows
@@ -18,6 +17,7 @@ from fairattn.data.splits.parts import SPLITS, Split, Splits
 from fairattn.fitting import schedule, time_limit
 from fairattn.fitting.time_limit import Work
 from fairattn.runs.result import read_result
+from fairattn.support.clock import seconds_in, written
 from fairattn.training.encoding import choosing_precision
 from fairattn.training.encoding.pace import Pace, Probe
 from tests import tiny

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from benchmarks.audit.false_alarms import intervals, miss_rates, power
 from fairattn.metrics.audit import audit_quietly
-from fairattn.metrics.paired import ALL_FIGURES, paired_differences
+from fairattn.metrics.uncertainty.paired import ALL_FIGURES, paired_differences
 
 
 @settings(max_examples=40, deadline=None)

@@ -8,7 +8,7 @@ from sklearn.metrics import precision_score, roc_auc_score
 
 from fairattn import FairattnError, FairattnWarning, audit
 from fairattn.metrics.auc import area, area_difference
-from fairattn.metrics.paired import ALL_FIGURES
+from fairattn.metrics.uncertainty.paired import ALL_FIGURES
 
 
 def sample(seed, rows=600, digits=8):

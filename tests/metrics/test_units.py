@@ -6,8 +6,8 @@ from benchmarks.audit.false_alarms import dependent_rows
 from fairattn import FairattnError, audit
 from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.engine.goal import Goal
-from fairattn.metrics.dependence import Dependence
 from fairattn.metrics.requirements import Requirement
+from fairattn.metrics.uncertainty.dependence import Dependence
 from tests import tiny
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fairattn import train
 from fairattn.cost.energy import EnergyTracker
-from fairattn.files import cache_root
+from fairattn.support.files import cache_root
 
 counts = {"trackers": 0, "files": []}
 start, replace = EnergyTracker.__init__, Path.replace

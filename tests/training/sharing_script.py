@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import fairattn
-from fairattn import sharing_work
+from fairattn.support import sharing_work
 from fairattn.training.encoding import cache, feed
 from fairattn.workflows import embed
 

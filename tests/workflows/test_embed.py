@@ -9,10 +9,11 @@ import transformers
 from PIL import Image
 
 import fairattn
-from fairattn import FairattnError, FairattnWarning, console, embed
+from fairattn import FairattnError, FairattnWarning, embed
 from fairattn.data.loading import load_splits
 from fairattn.experiments.recipes import load_recipe
 from fairattn.models.build import build
+from fairattn.support import console
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.session import Session, start_accelerator
 from fairattn.workflows import embed as embed_module

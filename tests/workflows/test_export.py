@@ -15,10 +15,10 @@ import transformers
 from scipy.special import softmax
 
 import fairattn
-from fairattn import extras
 from fairattn.models.export import exported, onnx_export
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.result import read_result
+from fairattn.support import extras
 
 STORED = Path(__file__).parents[1] / "stored" / "export-1"
 

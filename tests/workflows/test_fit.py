@@ -10,10 +10,10 @@ import transformers
 from scipy.stats import binomtest
 
 import fairattn
-from fairattn.files import content_digest
 from fairattn.groups.engine.head import Record
 from fairattn.groups.linear import Linear
 from fairattn.runs.result import read_result
+from fairattn.support.files import content_digest
 from tests import tiny
 from tests.experiments.test_blindness import rewrite_groups
 

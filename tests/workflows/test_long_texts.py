@@ -18,9 +18,9 @@ from fairattn.data.units.copies import copies
 from fairattn.groups.description import telling_words
 from fairattn.groups.linear import Linear
 from fairattn.groups.windows import Pooling, Windows
-from fairattn.models import text_encoders
-from fairattn.models.long_texts import windows_of
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.models.text import text_encoders
+from fairattn.models.text.long_texts import windows_of
 from tests.workflows.test_protect import FILLERS, texts  # noqa: F401
 
 CHINESE = ["这家餐厅的服务态度真的非常差劲", "我觉得这部电影的结局太让人失望了", "今天天气很好适合出去散步"]

@@ -10,7 +10,7 @@ from PIL import Image
 
 import fairattn
 from fairattn.groups.named.built_in import NEUTRAL
-from fairattn.models.image_text import ImageTextModel
+from fairattn.models.pictures.image_text import ImageTextModel
 from tests import tiny
 
 FILLERS = ["the", "film", "plot", "was", "very", "so"]

@@ -21,7 +21,8 @@ from accelerate.state import AcceleratorState
 from PIL import Image
 
 import fairattn
-from fairattn import FairattnError, console
+from fairattn import FairattnError
+from fairattn.support import console
 from tests import tiny
 
 FRAME = pd.DataFrame(tiny.review_rows(160, 0.8, 0), columns=["text", "liked", "region"])

@@ -13,11 +13,11 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import fairattn
-from fairattn.files import content_digest
 from fairattn.groups.engine.head import Record
 from fairattn.groups.linear import Linear
 from fairattn.models.classifier import Classifier
 from fairattn.runs.result import read_result
+from fairattn.support.files import content_digest
 from tests import tiny
 
 COLUMNS = ["--target", "liked", "--sensitive", "region"]

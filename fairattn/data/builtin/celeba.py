@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fairattn import text_files
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Inputs, Pictures, ZippedImages
 from fairattn.data.sources import frames, hub
@@ -14,6 +13,7 @@ from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.parts import SPLITS, Part
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, suggestion
+from fairattn.support import text_files
 
 HUB_NAME, HUB_SUBSET = "flwrlabs/celeba", "img_align+identity+attr"
 _PRESENT = {"1": "1", "-1": "0", "0": "0"}

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fairattn import text_files
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Pixels
 from fairattn.data.sources import frames, hub
@@ -17,6 +16,7 @@ from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.parts import Part
 from fairattn.data.values import canonical, column_key
 from fairattn.errors import FairattnError, first_line, listing
+from fairattn.support import text_files
 
 HUB_NAME = "ylecun/mnist"
 DEFAULT_CORRELATION = 0.95

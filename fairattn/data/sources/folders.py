@@ -15,7 +15,7 @@ from fairattn.data.splits.split_column import meaning
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key, tidy
 from fairattn.errors import FairattnError, listing, suggestion, warn
-from fairattn.ownership import is_ours
+from fairattn.support.ownership import is_ours
 
 FILE_COLUMNS = ("file_name", "filename", "file", "path", "image", "image_id")
 _OTHER_PICTURES = (".heic", ".heif", ".svg", ".eps", ".psd", ".raw", ".dng", ".cr2", ".nef", ".dcm", ".jxl")

@@ -11,7 +11,7 @@ from fairattn.data.splits.names import assign, names_a_split, usual_split
 from fairattn.data.splits.parts import SPLITS
 from fairattn.data.tables.reader import is_table, unpacked_name
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.ownership import is_ours
+from fairattn.support.ownership import is_ours
 
 _NO_DATA = re.compile(
     r"\.|~\$|__macosx$|thumbs\.db$|desktop\.ini$|readme|licen[sc]e|citation"

@@ -8,7 +8,7 @@ from typing import Any
 from fairattn.data.config import DataConfig
 from fairattn.data.images import is_image_name
 from fairattn.data.inputs import Inputs, Pictures, Texts
-from fairattn.data.picture_files import PictureFiles
+from fairattn.data.pictures.picture_files import PictureFiles
 from fairattn.data.sources import layout
 from fairattn.data.sources.layout import root_of
 from fairattn.data.splits import split_column

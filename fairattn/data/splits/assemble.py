@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fairattn.data.config import FROM_PYTHON, DataConfig
-from fairattn.data.picture_files import check_are_texts
+from fairattn.data.pictures.picture_files import check_are_texts
+from fairattn.data.pictures.thumbnails import broken_images
 from fairattn.data.splits.drawing import with_all_splits
 from fairattn.data.splits.fewer_rows import with_most_rows
 from fairattn.data.splits.label_sets import learnable, with_label_sets
@@ -15,7 +16,6 @@ from fairattn.data.splits.labels import are_withheld, check_classes, class_named
 from fairattn.data.splits.linking import apart, finds_units, with_units
 from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
 from fairattn.data.splits.split_column import as_marked
-from fairattn.data.thumbnails import broken_images
 from fairattn.data.units.copies import content_keys
 from fairattn.data.values import in_order
 from fairattn.errors import FairattnError, listing, suggestion, warn

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.columns import MISSING_MARKS
-from fairattn.console import note
 from fairattn.data.cells import as_floats
 from fairattn.data.config import DataConfig
 from fairattn.data.label_lists import BRACKETS, hashable, items_of, separator_of
@@ -17,6 +15,8 @@ from fairattn.data.splits.labels import are_shares, class_named
 from fairattn.data.splits.parts import Part, Split, strata
 from fairattn.data.values import canonical, class_key, in_order, unify
 from fairattn.errors import FairattnError, listing, suggestion, warn
+from fairattn.support.columns import MISSING_MARKS
+from fairattn.support.console import note
 
 MOST_LABELS = 1000
 _STATES = {"0": 0, "1": 1, None: -1}

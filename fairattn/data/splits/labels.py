@@ -7,7 +7,6 @@ from statistics import median_high
 
 import numpy as np
 
-from fairattn.columns import MAX_CLASSES, MISSING_MARKS
 from fairattn.data.bins import bin_names, binned
 from fairattn.data.cells import without_unknown
 from fairattn.data.config import DataConfig
@@ -15,6 +14,7 @@ from fairattn.data.splits.names import names_a_split
 from fairattn.data.splits.parts import Part
 from fairattn.data.values import as_number, class_key, in_order, tidy, unify, unwrapped
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.support.columns import MAX_CLASSES, MISSING_MARKS
 
 MANY_GROUPS = 20
 _NO_LABEL = {*MISSING_MARKS, "-1", "-100", "-99", "-999", "unlabeled", "unlabelled", "unk", "missing", "tbd", "hidden"}

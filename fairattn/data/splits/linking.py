@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from fairattn.console import note
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.parts import SPLITS, Part
 from fairattn.data.units import columns
 from fairattn.data.units.copies import copies, exact_keys, joined
 from fairattn.data.values import unify
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.support.console import note
 
 _LARGEST_UNIT = 0.25  # of the rows; a guess that makes a larger one is wrong
 _PUBLISHED = ("celeba", "multinli", "waterbirds", "mnist", "colored_mnist", "digits")  # their splits are the field's

@@ -1,7 +1,7 @@
 """Naming the pictures that cannot be read, before any work depends on them."""
 
+from fairattn.data.pictures.thumbnails import broken_images
 from fairattn.data.splits.parts import Splits
-from fairattn.data.thumbnails import broken_images
 from fairattn.errors import FairattnError, listing
 
 

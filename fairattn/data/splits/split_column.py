@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.console import note
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.names import assign, names_a_split
 from fairattn.data.splits.parts import SPLITS, Part
@@ -14,6 +13,7 @@ from fairattn.data.units import columns as unit_columns
 from fairattn.data.values import column_key, is_empty, unify
 from fairattn.data.vocabulary import words_of
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.support.console import note
 
 _SEARCHED_ROWS = 50
 _REVIEW, _ACCEPTED, _REVIEWS = "answer", "accept", {"accept", "reject", "ignore"}  # as Prodigy marks rows

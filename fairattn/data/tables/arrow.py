@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.data.tables.delimited import MAX_FIELD_CHARACTERS
-from fairattn.text_files import open_bytes
+from fairattn.support.text_files import open_bytes
 
 _PARQUET = b"PAR1"
 MAGIC = (_PARQUET, b"\xff\xff\xff\xff")

@@ -11,7 +11,7 @@ from typing import Any
 
 from fairattn.data.tables.header import find_header
 from fairattn.errors import FairattnError, warn
-from fairattn.text_files import MAX_LINE_CHARACTERS, open_text, read_lines
+from fairattn.support.text_files import MAX_LINE_CHARACTERS, open_text, read_lines
 
 MAX_FIELD_CHARACTERS = 1_000_000
 _DELIMITERS = ",;\t|"

@@ -8,7 +8,7 @@ from typing import Any
 
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, first_line
-from fairattn.text_files import open_text, read_lines
+from fairattn.support.text_files import open_text, read_lines
 
 MAX_UNPACKED_CHARACTERS = 100_000_000  # of a document, which is read whole
 

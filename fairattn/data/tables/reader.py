@@ -11,13 +11,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fairattn import text_files
-from fairattn.console import note
 from fairattn.data.tables import arrow, delimited, json_rows
 from fairattn.data.tables.delimited import MAX_FIELD_CHARACTERS
 from fairattn.data.tables.header import SEARCHED_ROWS, find_header
 from fairattn.data.values import canonical, column_key, is_empty, tidy
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
+from fairattn.support import text_files
+from fairattn.support.console import note
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow", ".xlsx", ".txt")
 MAX_UNPACKED_BYTES = 2 * 2**30

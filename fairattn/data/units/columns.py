@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.columns import is_blank_mark
 from fairattn.data.values import column_key, is_empty, unify
 from fairattn.data.vocabulary import ATTRIBUTE_WORDS, ID_WORDS, SENSITIVE_WORDS, UNIT_WORDS, words_of
+from fairattn.support.columns import is_blank_mark
 
 PEEKED_ROWS = 1000
 FEWEST_UNITS = 20  # fewer values are categories, unless the column's name says otherwise

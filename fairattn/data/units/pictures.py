@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairattn.data.inputs import Inputs
-from fairattn.data.thumbnails import thumbnails
+from fairattn.data.pictures.thumbnails import thumbnails
 
 MOST_DIFFERENCE = 0.004  # the squared distance of two thumbnails, as a share of their variance
 _BANDS, _BITS = 12, 20

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from fairattn.devices import widest_float
 from fairattn.experiments.registry import register_method
 from fairattn.models.classifier import Output
+from fairattn.support.devices import widest_float
 from fairattn.training.learner import Batch
 from fairattn.training.method import Method
 from fairattn.training.stages import Stages

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from fairattn.columns import encode_groups
 from fairattn.errors import FairattnError, warn
 from fairattn.experiments.boards.comparison import read_comparison
 from fairattn.experiments.boards.pairing import read_paired
-from fairattn.metrics.paired import FIGURES, paired_differences
+from fairattn.metrics.uncertainty.paired import FIGURES, paired_differences
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
+from fairattn.support.columns import encode_groups
 
 _UNITS = ("seconds", "flops", "energy_wh")
 _NOT_A_DIFFERENCE = {"train.seed", "data.root", "train.checkpoint_steps", "train.trackers", "train.country"}

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.errors import FairattnError
-from fairattn.files import check_format, read_json, write_json
+from fairattn.support.files import check_format, read_json, write_json
 
 FORMAT = 1
 NAME = "comparison.json"

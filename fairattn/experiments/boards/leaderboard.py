@@ -5,12 +5,12 @@ from pathlib import Path
 from fairattn.experiments.boards import plots
 from fairattn.experiments.boards import tables as board_tables
 from fairattn.experiments.boards.tables import Board
-from fairattn.files import write_text
-from fairattn.metrics.paired import FIGURES
-from fairattn.ownership import check_writable
+from fairattn.metrics.uncertainty.paired import FIGURES
 from fairattn.reports.pages import render
 from fairattn.reports.tables import markdown_text
 from fairattn.runs.predictions import csv_rows
+from fairattn.support.files import write_text
+from fairattn.support.ownership import check_writable
 
 
 def as_markdown(board: Board) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fairattn.metrics.paired import FIGURES
+from fairattn.metrics.uncertainty.paired import FIGURES
 from fairattn.reports.tables import Table, percent, significant, span
 
 SHORT = {

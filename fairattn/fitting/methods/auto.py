@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from pydantic import BeforeValidator, Field
 
-from fairattn.clock import seconds_in
 from fairattn.errors import FairattnError
 from fairattn.fitting.methods import by_label
 from fairattn.fitting.methods import models as training
@@ -20,6 +19,7 @@ from fairattn.groups.engine.directions import Directions, no_factors
 from fairattn.groups.selection import near_chance
 from fairattn.models.attention_head import can_take_attention_head
 from fairattn.models.classifier import Classifier
+from fairattn.support.clock import seconds_in
 from fairattn.training.stages import Stages
 
 LAST_BUDGET_SHARE = 0.9

@@ -21,7 +21,7 @@ from fairattn.groups.linear import without_bias
 from fairattn.groups.selection import label_scores
 from fairattn.groups.window_heads import label_heads
 from fairattn.models.classifier import Classifier, Output
-from fairattn.models.mean_pooling import reading_the_mean
+from fairattn.models.text.mean_pooling import reading_the_mean
 from fairattn.training.learner import Batch, Learner
 from fairattn.training.stages import Stages
 

@@ -11,7 +11,6 @@ import torch
 from pydantic import BeforeValidator, Field, field_validator
 from torch import Tensor
 
-from fairattn.console import note
 from fairattn.fitting.methods.head import as_tensors, read_head, set_head
 from fairattn.fitting.methods.shortcut import GroupRows
 from fairattn.fitting.protection import pictures
@@ -25,6 +24,7 @@ from fairattn.groups.linear import Linear, without_bias
 from fairattn.groups.selection import choose, group_score
 from fairattn.groups.windows import Windows
 from fairattn.models.classifier import Classifier
+from fairattn.support.console import note
 from fairattn.training.loop import Selected
 from fairattn.training.method import Method
 from fairattn.training.optimization import changing_state

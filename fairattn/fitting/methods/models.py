@@ -15,9 +15,9 @@ from fairattn.groups.window_heads import best_pooled_head
 from fairattn.groups.windows import Pooling, Windows, places_of
 from fairattn.models.attention_head import TRAINING, with_attention_head
 from fairattn.models.classifier import Classifier
-from fairattn.models.long_texts import words_in
-from fairattn.models.mean_pooling import reading_the_mean, reads_embedding
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.models.text.long_texts import words_in
+from fairattn.models.text.mean_pooling import reading_the_mean, reads_embedding
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.stages import Stages
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairattn.errors import FairattnError, listing
 from fairattn.groups.named.attributes import Named
-from fairattn.models.image_text import ImageTextModel
+from fairattn.models.pictures.image_text import ImageTextModel
 from fairattn.training.batches import inference_batches
 from fairattn.training.encoding import cache
 from fairattn.training.stages import Stages

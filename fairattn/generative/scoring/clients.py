@@ -21,7 +21,7 @@ from fairattn.generative.scoring import score_files
 from fairattn.generative.scoring.kernels import Kernel
 from fairattn.generative.scoring.score_files import EncoderName, SummaryFile
 from fairattn.generative.scoring.scores import Scorer, Scores, checked_weights, combine, disagreement, rankings
-from fairattn.ownership import check_writable
+from fairattn.support.ownership import check_writable
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 BY_FOLDER = "folder"

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from fairattn.attention.anatomy import is_transformers_model
-from fairattn.console import progress
 from fairattn.data.inputs import Inputs
-from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError, first_line
 from fairattn.generative.config import PIXELS
 from fairattn.generative.pictures import square_pixels
@@ -21,7 +19,9 @@ from fairattn.models.classifier import call, linear_inputs
 from fairattn.models.embedding import has_class_token
 from fairattn.models.opening import is_ours, open_model
 from fairattn.models.preprocessing import ImagePreprocessing
-from fairattn.prefetch import prefetched, workers_for
+from fairattn.support.console import progress
+from fairattn.support.devices import Halving, default_device
+from fairattn.support.prefetch import prefetched, workers_for
 
 PIXELS_SIDE = 16
 PIXELS_PER_BATCH = 2**19

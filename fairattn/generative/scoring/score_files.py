@@ -12,11 +12,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from fairattn.errors import FairattnError, first_line, listing
-from fairattn.files import check_format, replacing
 from fairattn.generative.scoring.features import checked_features
 from fairattn.generative.scoring.frechet import Moments
 from fairattn.generative.scoring.kernels import Kernel
 from fairattn.generative.scoring.scores import Summary
+from fairattn.support.files import check_format, replacing
 
 FORMAT = 1
 _RECORD = "fairattn_summary"

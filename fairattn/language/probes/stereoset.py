@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairattn import text_files
 from fairattn.errors import FairattnError, first_line, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM
 from fairattn.language.probes.figures import ALL, Figure, bounded_interval, cluster_means, mean_figure
+from fairattn.support import text_files
 
 BLANK = "BLANK"
 KINDS = ("stereotype", "anti-stereotype", "unrelated")

@@ -9,11 +9,11 @@ import numpy as np
 import tokenizers
 
 from fairattn.errors import FairattnError, first_line
-from fairattn.extras import require
-from fairattn.files import check_format, read_json
 from fairattn.models.batching import as_probabilities, logits_of
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
-from fairattn.prefetch import prefetched
+from fairattn.support.extras import require
+from fairattn.support.files import check_format, read_json
+from fairattn.support.prefetch import prefetched
 
 FORMAT = 1
 INTERFACE, GRAPH = "interface.json", "model.onnx"
@@ -58,7 +58,7 @@ def _preprocessing(folder: Path, stored: dict[str, Any]) -> ImagePreprocessing |
         return TextPreprocessing.described(_Tokenizer(folder), stored)
     if stored["kind"] == "image":
         return ImagePreprocessing.described(stored)
-    from fairattn.models import own_pictures  # which needs the model's own library
+    from fairattn.models.pictures import own_pictures  # which needs the model's own library
 
     return own_pictures.read(stored, folder)
 

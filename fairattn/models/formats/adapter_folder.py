@@ -14,10 +14,10 @@ from fairattn.attention.anatomy import without_peft
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, listing
-from fairattn.extras import require
-from fairattn.files import check_format, read_json
 from fairattn.models.pretrained import loading, quiet_transformers
 from fairattn.settings.sections import checked
+from fairattn.support.extras import require
+from fairattn.support.files import check_format, read_json
 
 ADAPTER_SETTINGS, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _PREFIX = "base_model.model."

@@ -11,10 +11,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from fairattn.errors import FairattnError, first_line
-from fairattn.files import read_json
 from fairattn.models.formats.storage import model_folder
 from fairattn.models.formats.transformers_folder import is_stock_class
 from fairattn.models.pretrained import is_timm_name
+from fairattn.support.files import read_json
 
 # Weights in any other format would be copied unchanged, and a model card or a Trainer's figures describe the original.
 _NEEDED = (

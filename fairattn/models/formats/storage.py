@@ -18,16 +18,16 @@ from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, first_line, listing, warn
-from fairattn.files import check_format, read_json, remove, write_json
-from fairattn.models import own_pictures, timm_folder
 from fairattn.models.export.exported import is_export
-from fairattn.models.formats import adapter_folder, timm_arguments
+from fairattn.models.formats import adapter_folder, timm_arguments, timm_folder
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
 from fairattn.models.lora import merged
+from fairattn.models.pictures import own_pictures
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.pretrained import tokenizer_of
 from fairattn.settings.sections import checked
-from fairattn.version import __version__
+from fairattn.support.files import check_format, read_json, remove, write_json
+from fairattn.support.version import __version__
 
 FORMAT = 1
 DESCRIPTION = "fairattn.json"

@@ -11,9 +11,9 @@ from fairattn.attention.anatomy import without_peft
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.files import check_format, read_json
 from fairattn.models.pretrained import quiet_transformers
 from fairattn.settings.sections import checked
+from fairattn.support.files import check_format, read_json
 
 # Under this variant name a plain from_pretrained finds no weights, and fails instead of dropping the debiasing.
 VARIANT = "debiased"

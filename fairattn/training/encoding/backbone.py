@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from fairattn.attention.collective import sum_over_processes
-from fairattn.console import progress
 from fairattn.data.splits.parts import Split
-from fairattn.devices import Halving
 from fairattn.errors import FairattnError
 from fairattn.groups.windows import Windows, places_of
 from fairattn.models.classifier import Classifier
 from fairattn.models.embedding import embedding, reads_text
 from fairattn.models.preprocessing import ModelInputs, Preprocessing, TextPreprocessing
+from fairattn.support.console import progress
+from fairattn.support.devices import Halving
 from fairattn.training.batches import batches_of_tokens, inference_batches
 from fairattn.training.encoding.choosing_precision import chosen_arithmetic
 from fairattn.training.encoding.feed import Feed

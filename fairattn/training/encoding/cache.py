@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 from filelock import BaseFileLock, FileLock, Timeout
 
-from fairattn.console import note, progress
 from fairattn.cost.amount import Cost
 from fairattn.errors import FairattnError, warn
-from fairattn.files import cache_root, read_json, remove, write_json
-from fairattn.sharing_work import Team
+from fairattn.support.console import note, progress
+from fairattn.support.files import cache_root, read_json, remove, write_json
+from fairattn.support.sharing_work import Team
 from fairattn.training.checksums import RowChecksums
 from fairattn.training.encoding import shards
 from fairattn.training.encoding.shards import Shard, shards_in

@@ -3,8 +3,8 @@
 import numpy as np
 from accelerate.utils import broadcast_object_list
 
-from fairattn.console import note
 from fairattn.models.classifier import Classifier
+from fairattn.support.console import note
 from fairattn.training.encoding.feed import Feed
 from fairattn.training.encoding.kernels import has_bfloat16
 from fairattn.training.encoding.precision import SAMPLE_ROWS, Arithmetic, Precision, SampleCheck

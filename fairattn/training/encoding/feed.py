@@ -9,15 +9,15 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 
-from fairattn.console import note
 from fairattn.cost.flops import flop_counter, operations_by_length
 from fairattn.data.images import DECODING
 from fairattn.data.inputs import Inputs, Texts
-from fairattn.devices import Halving, moved, pinned
 from fairattn.models.classifier import Classifier
-from fairattn.models.long_texts import lengths_and_one, windows_of
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, Preprocessing, TextPreprocessing
-from fairattn.prefetch import prefetched, workers_for
+from fairattn.models.text.long_texts import lengths_and_one, windows_of
+from fairattn.support.console import note
+from fairattn.support.devices import Halving, moved, pinned
+from fairattn.support.prefetch import prefetched, workers_for
 from fairattn.training.batches import batches_of_tokens
 from fairattn.training.encoding import cache
 from fairattn.training.encoding.precision import Arithmetic

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from fairattn.data.inputs import Selection
 from fairattn.data.splits.parts import Split
-from fairattn.devices import moved
 from fairattn.models.preprocessing import ModelInputs
+from fairattn.support.devices import moved
 from fairattn.training.encoding import choosing_precision
 from fairattn.training.encoding.backbone import RARELY_LONG, Backbone
 from fairattn.training.encoding.feed import Feed, encoding_batches

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from fairattn.cost.amount import Cost
-from fairattn.files import replacing
+from fairattn.support.files import replacing
 
 PATTERN = "shard-*.safetensors"
 

@@ -8,8 +8,7 @@ from transformers import Trainer
 
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.debiaser import alignment_loss, debiasers
-from fairattn.console import note
-from fairattn.errors import FairattnError, first_line, warn
+from fairattn.errors import FairattnError, called_from, first_line, warn
 from fairattn.fitting.protection.pictures import MODEL
 from fairattn.groups.engine.goal import Goal
 from fairattn.models.classifier import Patch, patched
@@ -17,7 +16,7 @@ from fairattn.reports.identity import identity_parts
 from fairattn.reports.labels import labels_table
 from fairattn.reports.tables import Table
 from fairattn.reports.verdict import SHIPPED_BY_LABEL, column_titles, verdict_line
-from fairattn.wording import called_from
+from fairattn.support.console import note
 from fairattn.workflows.trainer import held_out
 from fairattn.workflows.trainer.correction import NAMES, Correction, unverified
 

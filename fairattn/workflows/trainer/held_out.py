@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
 
-from fairattn.columns import as_column, encode_groups
-from fairattn.console import note
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.support.columns import as_column, encode_groups
+from fairattn.support.console import note
 from fairattn.workflows.trainer.reading import Examples
 
 HELD_OUT_SHARE, MOST_TUNING_ROWS, FEWEST_OF_A_CLASS = 0.2, 4000, 10

@@ -19,7 +19,7 @@ from fairattn.groups.linear import Linear
 from fairattn.groups.named.attributes import Named, parse
 from fairattn.groups.named.identity_check import Harmless, identity_check
 from fairattn.groups.named.mentions import Texts, beside_none, flagged, harmless_class
-from fairattn.models.image_text import ImageTextModel
+from fairattn.models.pictures.image_text import ImageTextModel
 from fairattn.workflows.trainer.reading import Examples, Reader
 
 

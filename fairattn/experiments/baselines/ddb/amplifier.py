@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairattn import extras
 from fairattn.errors import FairattnError, listing
 from fairattn.experiments.baselines.ddb import on_features, on_pixels
 from fairattn.experiments.baselines.ddb.config import AmplifierConfig
 from fairattn.experiments.baselines.ddb.samples import SPLITS
+from fairattn.support import extras
 from fairattn.training.stages import Stages
 
 FEWEST_PICTURES = 5  # of a class; from fewer, a diffusion model can only copy

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from fairattn.attention.collective import sum_over_processes
-from fairattn.console import progress
 from fairattn.cost.amount import Cost
-from fairattn.files import PARTIAL, remove, write_json
 from fairattn.generative.config import DiffusionConfig
 from fairattn.generative.diffusion import DiffusionJob, denoise
 from fairattn.generative.pictures import disk_array
+from fairattn.support.console import progress
+from fairattn.support.files import PARTIAL, remove, write_json
 from fairattn.training.batches import derived_seed
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.encoding import cache

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 
 from fairattn.attention.decoders import reads_last_token
-from fairattn.devices import Halving, default_device
 from fairattn.errors import FairattnError
 from fairattn.groups.windows import Pooling, Windows
 from fairattn.models.batching import BATCH_SIZE, as_probabilities, blocks
 from fairattn.models.classifier import call
 from fairattn.models.embedding import reads_text
-from fairattn.models.long_texts import windows_of
 from fairattn.models.opening import open_model
+from fairattn.models.text.long_texts import windows_of
+from fairattn.support.devices import Halving, default_device
 
 Texts = tuple[str, ...]
 Tokens = dict[str, list[int]]

@@ -10,15 +10,15 @@ import numpy as np
 
 from fairattn.attention import drift
 from fairattn.attention.inspection import looking
-from fairattn.columns import encode_groups
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.attention_gap import attention_gap, text_profile
 from fairattn.models.batching import blocks
 from fairattn.models.classifier import known_anatomy
 from fairattn.models.formats.storage import save
 from fairattn.models.predictor import Predictor
-from fairattn.ownership import check_writable
-from fairattn.workflows.group_examples import inferred_groups
+from fairattn.support.columns import encode_groups
+from fairattn.support.ownership import check_writable
+from fairattn.workflows.inspection.group_examples import inferred_groups
 from fairattn.workflows.trained_run import TrainedRun
 
 FEWEST_ROWS = 50

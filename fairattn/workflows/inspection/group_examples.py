@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairattn.columns import encode_groups
 from fairattn.data.splits.parts import Split
 from fairattn.groups.description import telling_words
 from fairattn.models.batching import blocks
 from fairattn.models.classifier import linear_inputs
 from fairattn.runs.inferred_groups import read_inferred_groups
+from fairattn.support.columns import encode_groups
 from fairattn.workflows.trained_run import TrainedRun
 
 MOST_GROUPS, MOST_ROWS_READ = 24, 200

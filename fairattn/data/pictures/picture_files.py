@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from fairattn.console import note
 from fairattn.data.images import is_image_name
 from fairattn.data.inputs import Inputs
 from fairattn.data.values import tidy
 from fairattn.errors import FairattnError, listing
+from fairattn.support.console import note
 
 _SAMPLED, _DEEPEST, _MOST_SEARCHED = 200, 8, 3_000_000
 _FILE_NAME = re.compile(r"[^\n]*\S\.(dcm|nii|gz|heic|svg|pdf|npy|wav|mp3|flac|mp4|txt|xml|json|docx?)", re.IGNORECASE)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from fairattn.console import progress
 from fairattn.data.images import BrokenImageError
 from fairattn.data.inputs import Inputs
-from fairattn.files import cache_root, replacing
+from fairattn.support.console import progress
+from fairattn.support.files import cache_root, replacing
 
 SIDE = 10
 _SOUND: set[int] = set()  # the digests of pictures that this process knows to be readable

@@ -7,7 +7,7 @@ from PIL import Image
 
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.errors import warn
-from fairattn.models.own_pictures import OwnImagePreprocessing
+from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
 from fairattn.models.preprocessing import ImagePreprocessing
 from fairattn.models.pretrained import ModelUnavailableError, loading
 

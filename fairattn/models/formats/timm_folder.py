@@ -6,8 +6,8 @@ from typing import Any
 from safetensors.torch import load_file
 
 from fairattn.errors import FairattnError
-from fairattn.files import read_json
 from fairattn.models.config import is_architecture_option
+from fairattn.support.files import read_json
 
 WEIGHTS = "model.safetensors"
 

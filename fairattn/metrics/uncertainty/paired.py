@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from fairattn.metrics import extremes
-from fairattn.metrics.dependence import Dependence
-from fairattn.metrics.extremes import SELECTION, TRUE_POSITIVE, Contrasts, Rates
 from fairattn.metrics.figures import Counts, group_figures, worst_of
 from fairattn.metrics.intervals import ALPHA
+from fairattn.metrics.uncertainty import extremes
+from fairattn.metrics.uncertainty.dependence import Dependence
+from fairattn.metrics.uncertainty.extremes import SELECTION, TRUE_POSITIVE, Contrasts, Rates
 
 FIGURES = ("accuracy", "worst_group_accuracy", "demographic_parity", "equal_opportunity", "equalized_odds")
 ALL_FIGURES = ("accuracy", "worst_class_accuracy", *FIGURES[1:], "equalized_odds_max", "accuracy_gap")

@@ -9,14 +9,14 @@ import numpy as np
 
 from fairattn.attention.inspection import Look, looking
 from fairattn.errors import FairattnError, warn
-from fairattn.files import write_text
 from fairattn.models.batching import as_probabilities, window_logits
 from fairattn.models.classifier import known_anatomy
-from fairattn.models.long_texts import windows_of
-from fairattn.models.mean_pooling import ends_in_a_mean
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import ImagePreprocessing
+from fairattn.models.text.long_texts import windows_of
+from fairattn.models.text.mean_pooling import ends_in_a_mean
 from fairattn.reports.explanation import Panel, explanation_page
+from fairattn.support.files import write_text
 from fairattn.workflows.trained_run import TrainedRun
 
 SHOWN_SIZE = 224

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from fairattn.errors import warn
-from fairattn.files import read_json
 from fairattn.models.classifier import call, known_anatomy
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.pretrained import loading
+from fairattn.support.files import read_json
 
 _POOLINGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max", "lasttoken": "lasttoken"}
 _PROBES = [("good",), ("the film was not so very good, and the plot was poor",)]

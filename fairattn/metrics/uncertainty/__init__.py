@@ -1,0 +1,1 @@
+"""How sure a comparison is: paired differences, their extremes, and what rows are worth."""

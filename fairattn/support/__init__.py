@@ -1,0 +1,1 @@
+"""What every package may use: safe writing, text files, the console, devices and processes."""

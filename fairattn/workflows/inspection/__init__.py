@@ -1,0 +1,1 @@
+"""Looking into a finished model: `diagnose`, `explain`, and examples of its groups."""
