@@ -20,7 +20,6 @@ from fairattn.models.fingerprints import weights_digest
 from fairattn.models.lora import add_lora
 from fairattn.models.pictures.picture_steps import image_preprocessing
 from fairattn.models.preprocessing import Preprocessing, TensorPreprocessing, TextPreprocessing
-from fairattn.models.text.text_encoders import check_can_read
 from fairattn.models.text.text_steps import SentenceSettings, with_harmless_padding
 from fairattn.support.console import note
 
@@ -93,9 +92,7 @@ def _preprocessing(
         tokenizer = pretrained.tokenizer_of(source, trust_remote_code, model)
         columns = data.text or ("text", "text_pair")[: len(splits.train.inputs.get(0))]
         columns = ("premise", "hypothesis") if data.name == "multinli" else columns
-        if data.rules > 3:
-            check_can_read(tokenizer, source, splits.train.inputs)
-        own = SentenceSettings.of(source) if data.rules > 2 else SentenceSettings()
+        own = SentenceSettings.of(source)
         if own.prompt:
             note(f"{source} wants {own.prompt!r} before each text. fairattn adds it; with `pipeline`, do so yourself.")
         model.fairattn_pooling = own.pooling
@@ -105,8 +102,8 @@ def _preprocessing(
             else data.max_length
         )
         steps = TextPreprocessing(tokenizer, pretrained.longest_text(model, length), columns, own.prompt)
-        return with_harmless_padding(steps, model) if data.rules > 2 else steps
-    return image_preprocessing(model, source, data.image_size, as_square=data.augment or data.rules < 3)
+        return with_harmless_padding(steps, model)
+    return image_preprocessing(model, source, data.image_size, as_square=data.augment)
 
 
 def _find_head(model: nn.Module, example: dict[str, torch.Tensor], class_count: int) -> str:

@@ -10,10 +10,11 @@ import torch
 
 from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
-from fairattn.models.config import ModelConfig
-from fairattn.models.formats import timm_folder
+from fairattn.models.config import ModelConfig, is_architecture_option
+from fairattn.support.files import read_json
 
 MULTI_LABEL = "multi_label_classification"
+TIMM_WEIGHTS = "model.safetensors"
 _HEAD_WORDS = ("classifier", "pooler", "head", "score", "mask_token")
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
@@ -88,9 +89,24 @@ def without_hub_kernels(model: Any) -> Any:
     return model
 
 
+def is_timm_folder(folder: Path) -> bool:
+    """As `timm.models.save_for_hf` writes it and the hub serves it."""
+    settings = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
+    return "architecture" in settings and "model_type" not in settings
+
+
+def name_for_timm(folder: Path) -> str:
+    if not (folder / TIMM_WEIGHTS).is_file():  # timm would go on to unpickle pytorch_model.bin
+        raise FairattnError(f"{folder} lacks {TIMM_WEIGHTS}. Save the model again with safe_serialization=True.")
+    for key in read_json(folder / "config.json").get("model_args") or {}:
+        if not is_architecture_option(key):
+            raise FairattnError(f"{folder} has {key!r} in model_args, which is no part of an architecture. Remove it.")
+    return f"local-dir:{folder}"
+
+
 def is_timm_name(name: str) -> bool:
     if Path(name).is_dir() or ("/" in name and not name.startswith("timm/")):
-        return Path(name).is_dir() and timm_folder.is_timm_folder(Path(name))
+        return Path(name).is_dir() and is_timm_folder(Path(name))
     import timm
 
     return ":" not in name and bool(timm.is_model(name.removeprefix("timm/")))
@@ -100,7 +116,7 @@ def timm_model(config: ModelConfig, class_count: int, image_size: int | None) ->
     import timm
 
     given, options = str(config.name), {"num_classes": class_count, **config.options}
-    name = timm_folder.name_for_timm(Path(given)) if Path(given).is_dir() else given.removeprefix("timm/")
+    name = name_for_timm(Path(given)) if Path(given).is_dir() else given.removeprefix("timm/")
     with loading(given):
         if image_size is not None:
             with torch.device("meta"):

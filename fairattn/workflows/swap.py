@@ -17,7 +17,7 @@ from fairattn.groups.named.mentions import are_english, beside_none, harmless_cl
 from fairattn.language.swapping import Swapper, read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
 from fairattn.models.batching import blocks
-from fairattn.models.text.text_classifier import TextClassifier, Texts
+from fairattn.models.text_classifier import TextClassifier, Texts
 from fairattn.support.console import progress
 
 _BLOCK = 512

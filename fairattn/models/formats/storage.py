@@ -19,12 +19,12 @@ from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, first_line, listing, warn
 from fairattn.models.export.exported import is_export
-from fairattn.models.formats import adapter_folder, timm_arguments, timm_folder
+from fairattn.models.formats import adapter_folder, timm_arguments
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
 from fairattn.models.lora import merged
 from fairattn.models.pictures import own_pictures
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
-from fairattn.models.pretrained import tokenizer_of
+from fairattn.models.pretrained import TIMM_WEIGHTS, is_timm_folder, name_for_timm, tokenizer_of
 from fairattn.settings.sections import checked
 from fairattn.support.files import check_format, read_json, remove, write_json
 from fairattn.support.version import __version__
@@ -188,7 +188,7 @@ def description_of(folder: Path) -> dict[str, Any]:
         return description
     if (folder / ADAPTER_SETTINGS).is_file():
         return {"library": "peft"}
-    return {"library": "timm" if timm_folder.is_timm_folder(folder) else "transformers"}
+    return {"library": "timm" if is_timm_folder(folder) else "transformers"}
 
 
 def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
@@ -221,7 +221,7 @@ def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
             elif description["library"] == "peft":
                 model = adapter_folder.read(folder, base)
             elif description["library"] == "timm":
-                model = timm_folder.read(folder)
+                model = _read_timm_folder(folder)
             else:
                 model = _read_torch_model(folder, description, base)
         if description.get("preprocessing"):
@@ -232,6 +232,14 @@ def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
         fix = "Restore it from a copy" if base is None else "Check that `base` has the saved model's architecture"
         raise FairattnError(f"Cannot open the model in {folder}: {first_line(error)}. {fix}.") from error
     return model
+
+
+def _read_timm_folder(folder: Path) -> nn.Module:
+    import timm
+
+    model = timm.create_model(name_for_timm(folder), pretrained=False)
+    model.load_state_dict(load_file(folder / TIMM_WEIGHTS))
+    return model.eval()
 
 
 def _read_torch_model(folder: Path, description: dict[str, Any], base: nn.Module | None) -> nn.Module:

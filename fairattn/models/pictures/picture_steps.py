@@ -31,11 +31,11 @@ def image_preprocessing(
         except ModelUnavailableError:
             warn(f"{name!r} records no preprocessing, so ImageNet's mean and standard deviation are used.")
         else:
-            return _in_the_colours_of(own, size or own.size) if size or as_square else own
+            return in_the_colours_of(own, size or own.size) if size or as_square else own
     return ImagePreprocessing(size or (recorded if isinstance(recorded, int) else _USUAL_SIZE), _USUAL_MEAN, _USUAL_STD)
 
 
-def _in_the_colours_of(own: OwnImagePreprocessing, size: int) -> ImagePreprocessing:
+def in_the_colours_of(own: OwnImagePreprocessing, size: int) -> ImagePreprocessing:
     """Measured, since processors also rescale, normalise twice or swap channels."""
     pixels = own([Image.new("RGB", (64, 64), colour) for colour in ("black", "white", "red")])["pixel_values"]
     black, white, red = pixels[..., own.size // 2, own.size // 2].double().numpy()

@@ -1,0 +1,23 @@
+"""The preprocessing with which an earlier release began a run."""
+
+from fairattn.data.config import DataConfig
+from fairattn.models.classifier import Classifier
+from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
+from fairattn.models.pictures.picture_steps import in_the_colours_of
+from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
+from fairattn.models.pretrained import longest_text
+
+
+def as_it_began(rules: int, classifier: Classifier, steps: Preprocessing, data: DataConfig) -> Preprocessing:
+    """`classifier` and `steps` are what `build` gave. A text classifier's pooling is set back in place.
+
+    Rules 1 and 2 read no file of sentence-transformers, padded on the right, and cut every picture to a square.
+    """
+    if rules > 2:
+        return steps
+    if isinstance(steps, TextPreprocessing):
+        vars(classifier.model).pop("fairattn_pooling", None)
+        return TextPreprocessing(steps.tokenizer, longest_text(classifier.model, data.max_length), steps.columns)
+    if isinstance(steps, OwnImagePreprocessing):
+        return in_the_colours_of(steps, steps.size)
+    return steps
