@@ -20,8 +20,8 @@ from benchmarks.sessions import scratch_session
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Split, Splits
 from fairattn.errors import FairattnError
+from fairattn.experiments.baselines.ddb.amplifier import real_features
 from fairattn.experiments.baselines.ddb.generated import generated_rows
-from fairattn.experiments.baselines.ddb.on_features import real_features
 from fairattn.experiments.boards.board import collect
 from fairattn.experiments.boards.comparison import read_comparison
 from fairattn.experiments.compare import Entry, compare

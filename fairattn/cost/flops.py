@@ -96,12 +96,11 @@ def operations_by_length(count: Callable[[int], int], lengths: Sequence[int]) ->
     counts = {length: count(length) for length in known}
 
     def parabola(length: int) -> int:
-        return int(
-            sum(
-                found * math.prod(Fraction(length - other, own - other) for other in known if other != own)
-                for own, found in counts.items()
-            )
-        )
+        """By Lagrange's formula."""
+        weights = {
+            at: math.prod(Fraction(length - other, at - other) for other in known if other != at) for at in known
+        }
+        return int(sum(weights[at] * counts[at] for at in known))
 
     return parabola if parabola(checked) == count(checked) else None
 
@@ -117,8 +116,7 @@ class _OnePass(nn.Module):
 
 def forward_counts(model: nn.Module, run: Callable[[nn.Module], Any]) -> dict[str, int]:
     """For `run(model)`: thop's multiply-adds, which papers quote and which omit attention, and all operations."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # thop's use of distutils and of its own deprecated functions
+    with warnings.catch_warnings(action="ignore"):  # thop's use of distutils and of its own deprecated functions
         import thop
 
         # thop leaves its counters in the model's state.

@@ -4,23 +4,24 @@ It learns uint8 pictures (rows, size, size, 3), or vectors (rows, width) whose v
 """
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from diffusers import DDIMScheduler, UNet2DModel
+from diffusers.models.embeddings import get_timestep_embedding
 from diffusers.training_utils import EMAModel
 from torch import Tensor, nn
 
 from fairattn.generative.config import TIMESTEPS, DiffusionConfig
-from fairattn.generative.vector_network import VectorNetwork
 from fairattn.groups.weights import equal_weights
 from fairattn.training.batches import derived_seed
 from fairattn.training.config import TrainConfig
 from fairattn.training.job import RowsJob, trained_parameters
 from fairattn.training.session import Session
 
+TIME_WIDTH = 64
 _SCHEDULES = {"linear": "linear", "cosine": "squaredcos_cap_v2"}
 
 
@@ -50,6 +51,39 @@ def _unet(config: DiffusionConfig, label_count: int) -> nn.Module:
         dropout=config.dropout,
         num_class_embeds=label_count,
     )
+
+
+class Prediction(NamedTuple):
+    sample: Tensor
+
+
+class VectorNetwork(nn.Module):
+    """The U-Net's stand-in for vectors: `config.blocks` residual blocks for each inner width in `config.channels`."""
+
+    def __init__(self, config: DiffusionConfig, label_count: int, width: int) -> None:
+        super().__init__()
+        wide = max(width, *config.channels)  # a narrower stream would lose part of the noise
+        self.entry, self.exit = nn.Linear(width, wide), nn.Linear(wide, width)
+        self.time = nn.Sequential(nn.Linear(TIME_WIDTH, TIME_WIDTH), nn.SiLU(), nn.Linear(TIME_WIDTH, wide))
+        self.label = nn.Embedding(label_count, wide)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(wide),
+                nn.Linear(wide, inner),
+                nn.SiLU(),
+                nn.Dropout(config.dropout),
+                nn.Linear(inner, wide),
+            )
+            for inner in config.channels
+            for _ in range(config.blocks)
+        )
+
+    def forward(self, noisy: Tensor, times: Tensor, labels: Tensor) -> Prediction:
+        times = get_timestep_embedding(times.to(noisy.device).expand(len(noisy)), TIME_WIDTH)
+        stream, condition = self.entry(noisy), self.time(times) + self.label(labels)
+        for block in self.blocks:
+            stream = stream + block(stream + condition)
+        return Prediction(self.exit(stream))
 
 
 class Denoiser(nn.Module):
@@ -124,14 +158,12 @@ def denoise(unet: Any, config: DiffusionConfig, noise: Tensor, label: int, no_cl
     """From noise to pictures or vectors of one class, by DDIM."""
     scheduler, values = make_scheduler(config, is_bounded=noise.ndim > 2), noise
     scheduler.set_timesteps(config.sampling_steps)
+    labels = torch.full((len(noise),), label, device=noise.device)
     for time in scheduler.timesteps:
-
-        def predict(code: int, values: Tensor = values, time: Tensor = time) -> Tensor:
-            return unet(values, time, torch.full((len(noise),), code, device=noise.device)).sample.float()
-
-        guess = predict(label)
+        guess = unet(values, time, labels).sample.float()
         if config.guidance:
-            guess = (1 + config.guidance) * guess - config.guidance * predict(no_class)
+            unguided = unet(values, time, torch.full_like(labels, no_class)).sample.float()
+            guess = (1 + config.guidance) * guess - config.guidance * unguided
         values = scheduler.step(guess, time, values, use_clipped_model_output=True).prev_sample
     if values.ndim == 2:
         return values

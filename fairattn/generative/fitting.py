@@ -6,6 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import logsumexp
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
 from torch import Tensor, nn
 
 from fairattn.errors import FairattnError
@@ -13,10 +17,13 @@ from fairattn.generative.config import Penalized
 from fairattn.generative.generator import Generator
 from fairattn.generative.models import SMALLEST_VARIANCE, Mixture
 from fairattn.generative.ple.penalty import PLE, next_penalty
-from fairattn.generative.smoothed_em import MOST_STEPS, TOLERANCE, smoothed_em
 from fairattn.training.job import RowsJob
 from fairattn.training.loop import Loop
 from fairattn.training.session import Session
+
+TOLERANCE, MOST_STEPS = 1e-6, 1000  # of EM
+
+Gaussians = tuple[np.ndarray, np.ndarray, np.ndarray]  # weights, means and variances
 
 
 class _Objective(nn.Module):
@@ -46,7 +53,7 @@ class _Job(RowsJob):
 def fit_by_gradient(
     session: Session, name: str, generator: Generator, rows: np.ndarray, ple: Penalized | None, budget_share: float
 ) -> PLE | None:
-    """It is given no labels. With `ple`, it also gives back the hypernetwork's owner."""
+    """It is given no labels. With `ple`, it gives back the `PLE` that was trained."""
     wrapper = None
     if ple is not None:
         wrapper = PLE(generator.model, math.prod(generator.shape), **ple.model_dump(exclude={"generations"}))
@@ -61,13 +68,9 @@ def fit_by_gradient(
 
 def start_mixture(model: Mixture, points: Tensor, seed: int) -> None:
     """Every method starts from k-means' centres, so that none loses by a worse local optimum alone."""
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-
     if len(points) < (components := len(model.logits)):
         raise FairattnError(f"{len(points)} rows cannot fit {components} components. Lower model.components.")
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), torch.no_grad():
         centres = KMeans(components, n_init=10, random_state=seed).fit(points.flatten(1).numpy()).cluster_centers_
         model.means.copy_(torch.from_numpy(centres))
 
@@ -83,12 +86,7 @@ def fit_by_em(session: Session, name: str, generator: Generator, rows: np.ndarra
     model.assign(*map(torch.from_numpy, fitted))
 
 
-def _plain_em(
-    points: np.ndarray, weights: np.ndarray, means: np.ndarray, variances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.mixture import GaussianMixture
-
+def _plain_em(points: np.ndarray, weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> Gaussians:
     mixture = GaussianMixture(
         len(weights),
         covariance_type="diag",
@@ -100,7 +98,28 @@ def _plain_em(
         precisions_init=1 / variances,
         random_state=0,
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         mixture.fit(points)
     return mixture.weights_, mixture.means_, mixture.covariances_
+
+
+def smoothed_em(
+    points: np.ndarray, weights: np.ndarray, means: np.ndarray, variances: np.ndarray, prior: float
+) -> Gaussians:
+    """The most probable weights, means and variances from this start, for standardised points.
+
+    Each component's weight and variance count `prior` more rows, whose variance is 1. scikit-learn has such a
+    prior only in a variational form.
+    """
+    before = -np.inf
+    for _ in range(MOST_STEPS):
+        squares = np.stack([(points - mean) ** 2 @ (1 / var) for mean, var in zip(means, variances, strict=True)], 1)
+        logs = np.log(weights) - (squares + np.log(variances).sum(1)) / 2
+        totals = logsumexp(logs, axis=1, keepdims=True)
+        if abs(totals.mean() - before) < TOLERANCE:
+            break
+        before, shares = totals.mean(), np.exp(logs - totals)
+        counts = shares.sum(0)[:, None] + 1e-12
+        weights, means = (counts + prior).ravel() / (counts + prior).sum(), shares.T @ points / counts
+        variances = (shares.T @ points**2 - counts * means**2 + prior) / (counts + prior)
+    return weights, means, variances

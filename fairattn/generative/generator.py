@@ -109,10 +109,9 @@ class Generator(nn.Module):
             "columns": self.columns,
         }
         write_json(folder / GENERATOR_DESCRIPTION, description)
+        weights = {name: tensor.cpu().contiguous().clone() for name, tensor in self.state_dict().items()}
         with replacing(folder / WEIGHTS) as temporary:
-            save_file(
-                {name: tensor.cpu().contiguous().clone() for name, tensor in self.state_dict().items()}, temporary
-            )
+            save_file(weights, temporary)
 
 
 def load_generator(path: str | PathLike[str], *, base: nn.Module | None = None) -> Generator:

@@ -74,7 +74,7 @@ def read_by_class(folder: Path, classes: Sequence[str]) -> tuple[Inputs, np.ndar
     if not folder.is_dir():
         raise FairattnError(f"{folder} is no folder. Name one that has a folder of pictures for each class.")
     code_of = {name.casefold(): code for code, name in enumerate(classes)}
-    found: dict[Path, int] = {}
+    labels: dict[Path, int] = {}
     strays = set()
     for path in pictures_in(folder):
         top = path.relative_to(folder).parts[0]
@@ -82,12 +82,12 @@ def read_by_class(folder: Path, classes: Sequence[str]) -> tuple[Inputs, np.ndar
         if (code := next((code_of[key] for key in keys if key in code_of), None)) is None:
             strays.add(top)
         else:
-            found[path] = code
-    counts = np.bincount(np.array(list(found.values()), dtype=int), minlength=len(classes))
+            labels[path] = code
+    counts = np.bincount(np.array(list(labels.values()), dtype=int), minlength=len(classes))
     if lacking := [name for name, count in zip(classes, counts, strict=True) if count < 2]:
         raise FairattnError(
             f"{folder} has fewer than 2 pictures of the class {listing(lacking)}. Put them in a folder of that name."
         )
     if strays:
         warn(f"{listing(sorted(strays), 4)} in {folder} is not one of the classes, and is left out.")
-    return Pictures([str(path) for path in found]), np.array(list(found.values()))
+    return Pictures([str(path) for path in labels]), np.array(list(labels.values()))

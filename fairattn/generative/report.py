@@ -27,46 +27,35 @@ def score_parts(record: dict[str, Any]) -> list[Table | str]:
 
     totals = [[name, f"{generators[name]['n']:,}", *(cell(name, key) for key in keys)] for name in order]
     clients = [
-        [name, own["name"], f"{own['n']:,}", percent(own["weight"]), figure(own["fid"]), figure(own["kid"])]
+        [name, row["name"], f"{row['n']:,}", percent(row["weight"]), figure(row["fid"]), figure(row["kid"])]
         for name in order
-        for own in generators[name]["clients"]
+        for row in generators[name]["clients"]
     ]
+    ranked = ", and ranks are in brackets" if len(order) > 1 else ""
     pooled = "" if "kid_all" in ranks else " KID-all needs the clients' features, and ranks exactly as KID-avg does."
     return [
         Table(["Generator", "Client", "Samples", "Weight %", "FID", "KID"], clients, text_columns=2),
         Table(["Generator", "Samples", *(_TITLES[key] for key in keys)], totals),
-        f"Lower is better{', and ranks are in brackets' * (len(order) > 1)}. KID has the {record['kernel']['name']} "
-        f"kernel.{pooled}",
+        f"Lower is better{ranked}. KID has the {record['kernel']['name']} kernel.{pooled}",
         encoder_note(record["encoder"]),
     ]
 
 
 def generation_parts(record: dict[str, Any]) -> list[Table | str]:
     test = record["test"]
-    generations = list(enumerate(test["generations"], start=1))
+    generations = {str(number): scores for number, scores in enumerate(test["generations"], start=1)}
     titles = {"loss": "Test loss", "kl": "KL from the truth", "fid": "FID", "r_fair": "R_Fair"}
-    keys = [key for key in titles if any(own[key] is not None for _, own in generations)]
-    parts: list[Table | str] = [
-        "Generation 1 is fitted to the real rows, and each later one to samples of the one before. "
-        * bool(generations[1:])
-        + f"The loss is over {test['n']:,} real test rows, and FID against {test['fid_rows']:,} of them.",
-        Table(
-            ["Generation", *map(titles.__getitem__, keys)],
-            [[str(n), *(figure(own[k]) for k in keys)] for n, own in generations],
-        ),
-    ]
-    rows = [
-        [
-            str(n),
-            own["label"],
-            percent(own["training_share"]),
-            percent(own["generated_share"]),
-            span(own["interval"]),
-            figure(own["fid"]),
-        ]
-        for n, generation in generations
-        for own in generation["classes"]
-    ]
+    shown = {key: titles[key] for key in titles if any(scores[key] is not None for scores in generations.values())}
+    text = f"The loss is over {test['n']:,} real test rows, and FID against {test['fid_rows']:,} of them."
+    if len(generations) > 1:
+        text = f"Generation 1 is fitted to the real rows, and each later one to samples of the one before. {text}"
+    totals = [[number, *(figure(scores[key]) for key in shown)] for number, scores in generations.items()]
+    parts: list[Table | str] = [text, Table(["Generation", *shown.values()], totals)]
+    rows = []
+    for number, scores in generations.items():
+        for row in scores["classes"]:
+            shares = [percent(row["training_share"]), percent(row["generated_share"]), span(row["interval"])]
+            rows.append([number, row["label"], *shares, figure(row["fid"])])
     if rows:
         parts += [
             Table(["Generation", "Class", "In training %", "Generated %", "95% interval", "FID"], rows, text_columns=2),

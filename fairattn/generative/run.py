@@ -12,13 +12,14 @@ from fairattn.data.config import PointsConfig
 from fairattn.errors import FairattnError
 from fairattn.generative import fitting, models, pictures
 from fairattn.generative.config import PIXELS, GeneratorConfig, Penalized, Smoothed
+from fairattn.generative.evaluation import evaluate
 from fairattn.generative.generator import Generator
-from fairattn.generative.judge import Judge, some_rows
 from fairattn.generative.ple.diagnosis import ple_facts
 from fairattn.generative.ple.penalty import PLE, check_generative
-from fairattn.generative.points import RARE_MEAN, Points, load_points
+from fairattn.generative.points import Points, load_points
 from fairattn.generative.report import generation_parts
 from fairattn.generative.scoring.encoder import encoder_named
+from fairattn.generative.scoring.features import some_rows
 from fairattn.models.fingerprints import weights_digest
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.identity import GIVEN_WEIGHTS
@@ -27,8 +28,6 @@ from fairattn.runs.upgrade.records import DATA
 from fairattn.support.console import note
 from fairattn.training.batches import derived_seed
 from fairattn.training.session import Session
-
-RELIABLE_SORTER = 0.9
 
 
 class GenerationRun:
@@ -75,16 +74,15 @@ class GenerationRun:
     def complete(self, folder: RunFolder) -> dict[str, Any]:
         session, seed = self.session, self.recipe.train.seed
         rows = self.points.values["train"]
-        first, owner = self._fit(1, rows)
+        first, ple = self._fit(1, rows)
         generators = [first]
         for number in range(2, self.recipe.method.generations + 1):
             with session.charging("sampling"), session.meter.flops.counting():
                 rows = generators[-1].sample(len(rows), seed=derived_seed(seed, "rows", number))
             generators.append(self._fit(number, rows)[0])
         with session.charging("test"), session.meter.flops.counting():
-            test = self._test(generators)
-            sensitivity = self._sensitivity(first, owner)
-            facts = self._ple_facts(first, owner)
+            test = evaluate(generators, self.points, self._encoder, self.recipe.score, seed)
+            facts = self._ple_facts(first, ple)
         for message in (*test["warnings"], *facts["warnings"]):
             session.warn(message)
         if session.accelerator.is_main_process:
@@ -96,7 +94,7 @@ class GenerationRun:
         return {
             "group_labels": "none",
             "test": test,
-            "method": {"name": self.recipe.method_name, "sensitivity": sensitivity, **facts},
+            "method": {"name": self.recipe.method_name, **facts},
             "model": {"name": name, "parameters": sum(weight.numel() for weight in first.parameters())},
         }
 
@@ -121,51 +119,21 @@ class GenerationRun:
         share = number / recipe.method.generations
         return generator, fitting.fit_by_gradient(self.session, name, generator, rows, ple, share)
 
-    def _test(self, generators: list[Generator]) -> dict[str, Any]:
-        points, config = self.points, self.recipe.score
-        judge, found = Judge(points, self._encoder, config.per_class), []
-        for number, generator in enumerate(generators, start=1):
-            samples = generator.sample(config.samples, seed=derived_seed(self.recipe.train.seed, "score", number))
-            loss = generator.loss(points.values["test"])
-            if not np.isfinite(loss):
-                raise FairattnError(f"Generation {number} has the loss {loss} on the test rows. Lower train.lr.")
-            is_likelihood = points.true_loss is not None and self._given is None
-            found.append({"loss": loss, "kl": loss - (points.true_loss or 0) if is_likelihood else None})
-            found[-1]["tail"] = None if points.true_loss is None else float((samples > RARE_MEAN).mean())
-            found[-1] |= judge.scores(samples)
-        warnings = []
-        if points.classes and judge.sorter_accuracy is None:
-            warnings.append("Some class has fewer than 2 validation or test rows, so classes are not scored. Add rows.")
-        elif judge.sorter_accuracy is not None and judge.sorter_accuracy < RELIABLE_SORTER:
-            warnings.append(
-                f"The classifier that sorts the samples gets only {judge.sorter_accuracy:.0%} of one real class right, "
-                "so the figures by class are rough. For pictures, set a better score.encoder."
-            )
-        return {
-            "n": len(points.values["test"]),
-            "fid_rows": len(some_rows(len(points.values["test"]))),
-            "encoder": self._encoder and {"name": self._encoder.name, "fingerprint": self._encoder.fingerprint},
-            "sorter_accuracy": judge.sorter_accuracy,
-            "generations": found,
-            "warnings": warnings,
-        }
-
-    def _ple_facts(self, generator: Generator, owner: PLE | None) -> dict[str, Any]:
-        if owner is None:
-            return {"penalty_term": None, "warnings": []}
+    @torch.no_grad()
+    def _ple_facts(self, generator: Generator, ple: PLE | None) -> dict[str, Any]:
+        if ple is None:
+            return {"sensitivity": None, "penalty_term": None, "warnings": []}
         values = self.points.values["train"]
         rows = np.random.default_rng(0).permutation(len(values))[: self.recipe.train.batch_size]
-        return ple_facts(owner, generator.to_points(values[rows]))
+        sensitivity = self._sensitivity(generator, ple) if self.points.classes else None
+        return {"sensitivity": sensitivity, **ple_facts(ple, generator.to_points(values[rows]))}
 
-    @torch.no_grad()
-    def _sensitivity(self, generator: Generator, owner: PLE | None) -> float | None:
+    def _sensitivity(self, generator: Generator, ple: PLE) -> float:
         """How far the weights for the rarest class alone are from those for the commonest, relative to their size."""
-        if owner is None or not self.points.classes:
-            return None
         labels = self.points.labels["train"]
         order, weights = np.argsort(np.bincount(labels)), []
         for code in (order[-1], order[0]):
             members = np.flatnonzero(labels == code)
-            found = owner.hypernetwork(generator.blocks(self.points.values["train"][members[some_rows(len(members))]]))
-            weights.append(torch.cat([weight.flatten() for weight in found.values()]))
+            fitted = ple.hypernetwork(generator.blocks(self.points.values["train"][members[some_rows(len(members))]]))
+            weights.append(torch.cat([weight.flatten() for weight in fitted.values()]))
         return float((weights[1] - weights[0]).norm() / weights[0].norm())

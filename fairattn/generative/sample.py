@@ -26,13 +26,11 @@ def sample(run: Path, count: int, seed: int, out: Path) -> None:
         with csv_rows(out) as write:
             write([generator.columns or [f"x{number + 1}" for number in range(rows.shape[1])]])
             write(rows)
-        return
-    if out.is_dir():
+    elif out.is_dir():
         write_pictures(values, out)
-        return
-    with replacing(out) as temporary:
-        if is_folder:
+    elif is_folder:
+        with replacing(out) as temporary:
             write_pictures(values, temporary)
-        else:
-            with temporary.open("wb") as file:
-                np.save(file, values)
+    else:
+        with replacing(out) as temporary, temporary.open("wb") as file:
+            np.save(file, values)

@@ -194,7 +194,7 @@ def test_a_diffusion_model_of_vectors_learns_each_class_and_guidance_parts_them(
 
 def test_features_resume_inside_sampling_and_serve_both_recipes(on_features, tmp_path, monkeypatch):
     monkeypatch.setattr(generated, "ROWS_PER_PART", 3)
-    first, calls = train(on_features, out=tmp_path / "first"), []
+    first, calls, denoise = train(on_features, out=tmp_path / "first"), [], diffusion.denoise
     assert "samples.png" not in (first.path / "report.html").read_text()
     (entry,) = (own for own in cache.entries() if own["title"] == "diffusion model")
     cache.clear(entry["key"])
@@ -203,9 +203,9 @@ def test_features_resume_inside_sampling_and_serve_both_recipes(on_features, tmp
         calls.append(options["label"])
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return diffusion.denoise(*arguments, **options)
+        return denoise(*arguments, **options)
 
-    monkeypatch.setattr(generated, "denoise", killed_in_the_second_part)
+    monkeypatch.setattr(diffusion, "denoise", killed_in_the_second_part)
     with pytest.raises(KeyboardInterrupt):
         train(on_features, out=tmp_path / "broken")
     resumed = train(on_features, out=tmp_path / "broken")
@@ -224,7 +224,7 @@ def test_a_guessing_amplifier_passes_the_check_once_in_twenty():
 
 
 def test_an_amplifier_that_has_learned_nothing_stops_the_run(on_features, tmp_path, monkeypatch):
-    monkeypatch.setattr(generated, "denoise", lambda _, __, noise, **___: torch.zeros_like(noise))
+    monkeypatch.setattr(diffusion, "denoise", lambda _, __, noise, **___: torch.zeros_like(noise))
     with pytest.raises(FairattnError, match=r"is 50.0% on validation.*Raise method.diffusion.steps"):
         train(changed(on_features, "method.check_amplifier=true"), out=tmp_path / "run")
     assert not (tmp_path / "run" / "model").exists()

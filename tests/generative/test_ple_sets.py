@@ -6,7 +6,7 @@ from torch import distributions, nn
 from fairattn import FairattnError
 from fairattn.generative import PLE
 from fairattn.generative.ple.diagnosis import ple_facts
-from fairattn.generative.ple.sets import resampled, squared_bias
+from fairattn.generative.ple.penalty import resampled, squared_bias
 
 SETS = {"sets": 32, "draws": 8, "reduction": "share"}
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from fairattn.generative.fitting import smoothed_em
 from fairattn.generative.models import Mixture
-from fairattn.generative.smoothed_em import smoothed_em
 
 
 @pytest.mark.parametrize("seed", range(3))

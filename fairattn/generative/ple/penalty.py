@@ -11,10 +11,10 @@ from fairattn.attention.collective import sum_over_processes
 from fairattn.errors import FairattnError
 from fairattn.generative.config import Penalized
 from fairattn.generative.models import perceptron
-from fairattn.generative.ple.sets import bias_share, resampled, squared_bias
 from fairattn.settings.sections import checked
 
 HEAD_SCALE = 0.01
+MOST_TILT = 1.0  # of a resample, in standard deviations
 FEW_ROWS = 50  # beyond them the sets count as 1 / rows, as the bias does, or their noise would spoil the batch's fit
 
 Weights = dict[str, Tensor]
@@ -40,6 +40,40 @@ def _checked_samples(samples: Tensor, shape: torch.Size, needs_gradient: bool = 
 
 def _flat(weights: Weights, kept_axes: int) -> Tensor:
     return torch.cat([weight.reshape(*weight.shape[:kept_axes], -1) for weight in weights.values()], dim=-1)
+
+
+def resampled(points: Tensor, count: int, held_out: float) -> tuple[Tensor, Tensor]:
+    """`count` sets of the batch's size to show, and as many to score: the same, or from a `held_out` share of the rows.
+
+    Each leans towards the rows that resemble a random one, since plain resamples of a large batch are all alike.
+    """
+    rows, device = points.flatten(1) - points.flatten(1).mean(0), points.device
+    likeness = rows[torch.randint(len(rows), (count,), device=device)] @ rows.T
+    likeness = likeness / (likeness.square().mean(1, keepdim=True) + 1e-12).sqrt()
+    chances = (MOST_TILT * torch.rand(count, 1, device=device) * likeness.clamp(-3, 3)).exp().float()
+
+    def drawn(weights: Tensor) -> Tensor:
+        return points[torch.multinomial(weights, len(rows), replacement=True)]
+
+    if not held_out or len(rows) < 2:
+        return (shown := drawn(chances)), shown
+    hidden = min(max(round(held_out * len(rows)), 1), len(rows) - 1)
+    is_hidden = torch.rand(count, len(rows), device=device).argsort(1) < hidden
+    return drawn(chances * ~is_hidden), drawn(chances * is_hidden)
+
+
+def squared_bias(changes: Tensor) -> Tensor:
+    """For each weight, from changes of shape (draws, sets, weights). One draw cannot tell it from the variance."""
+    draws, squares = len(changes), changes.square().sum(0)
+    return (squares if draws == 1 else (changes.sum(0).square() - squares) / (draws * (draws - 1))).mean(0)
+
+
+def _bias_share(changes: Tensor) -> Tensor:
+    """How much of a weight's squared change is bias, on average over the weights. It has no units.
+
+    The whole change is held fixed, or more noise would lower the share.
+    """
+    return (squared_bias(changes) / (changes.detach().square().mean((0, 1)) + 1e-12)).mean()
 
 
 class Hypernetwork(nn.Module):
@@ -213,15 +247,15 @@ class PLE(nn.Module):
         refitted = _flat(network.of_each(samples.transpose(0, 1).flatten(0, 1)), 1).unflatten(0, (config.draws, -1))
         changes = refitted - _flat(weights, 1)
         if config.reduction == "share":  # in units of how much the loss varies between sets
-            return loss, say * losses.detach().std() * bias_share(changes)
+            return loss, say * losses.detach().std() * _bias_share(changes)
         return loss, say * self._reduced(changes)
 
     @torch.no_grad()
     def gain_from_reading(self, points: Tensor, sets: int = 16) -> float:
         """How much lower a resample's loss is under its own weights than under another's. 0 for a constant."""
         shown = resampled(points, sets, 0)[0]
-        own, losses = self.hypernetwork.of_each(shown), []
-        for weights in (own, {name: weight.roll(1, 0) for name, weight in own.items()}):
+        fitted, losses = self.hypernetwork.of_each(shown), []
+        for weights in (fitted, {name: weight.roll(1, 0) for name, weight in fitted.items()}):
             with torch.random.fork_rng(devices=[]):  # the same noise for both
                 losses.append(float(self._for_each(weights, "loss", shown).mean()))
         return losses[1] - losses[0]

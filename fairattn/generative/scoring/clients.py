@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -63,11 +63,11 @@ class FeatureReader:
             paths = [str(path) for path in pictures_in(folder)]
             part = Part.of(Pictures(paths), paths, [""] * len(paths))
         else:
-            found = folder_part(folder, folder, DataConfig(name="folder", target=None if by == BY_FOLDER else by))
-            part = usable_rows(unify_parts({"": found})[""], folder.name, Counter())
+            labelled = folder_part(folder, folder, DataConfig(name="folder", target=None if by == BY_FOLDER else by))
+            part = usable_rows(unify_parts({"": labelled})[""], folder.name, Counter())
         part = without_broken_images(part, folder.name, Counter()) if self.skip_broken else part
         if not len(part):
-            raise FairattnError(f"{folder} holds no pictures{' with a group' * bool(by)}. Check the path and --by.")
+            raise FairattnError(f"{folder} holds no pictures{' with a group' if by else ''}. Check the path and --by.")
         return part
 
     def _note_origin(self, path: Path, encoder: EncoderName) -> None:
@@ -80,8 +80,8 @@ class FeatureReader:
             self.origin = path, encoder
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
+def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
+    """The paths, by the shortest ends that tell them apart."""
     for path in paths:
         if not path.exists():
             raise FairattnError(f"{path} does not exist. Name a folder of pictures, or a file of features.")
@@ -92,7 +92,7 @@ def _names(paths: Sequence[Path]) -> list[str]:
     choices += [
         ["/".join(path.parts[-depth:]) for path in whole] for depth in range(1, 1 + max(len(p.parts) for p in whole))
     ]
-    return next(names for names in choices if len(set(names)) == len(names))
+    return next(dict(zip(names, paths, strict=True)) for names in choices if len(set(names)) == len(names))
 
 
 def score(
@@ -106,7 +106,7 @@ def score(
     barycenter: bool = False,
     summary: Path | None = None,
 ) -> dict[str, Any]:
-    names = _names(clients)
+    named = _by_name(clients)
     if any(map(score_files.is_summary, [*clients, *generated])):
         has_options = generated or by or summary or kernel != Kernel() or reader != FeatureReader()
         if has_options or not all(map(score_files.is_summary, clients)):
@@ -114,19 +114,16 @@ def score(
                 "Summary files fix the generators, encoder and kernel. Give only summaries, and no option but "
                 "--weights, --barycenter and --json."
             )
-        return _from_summaries(dict(zip(names, clients, strict=True)), weights, barycenter)
+        return _from_summaries(named, weights, barycenter)
     if not generated:
         raise FairattnError("There is nothing to score. Name generated pictures or features with --generated.")
     if summary is not None:
         check_writable(summary, "summary", "--summary")
-    scorer = Scorer(
-        {name: reader.read(path)[""] for name, path in zip(_names(generated), generated, strict=True)}, kernel
-    )
-    features = {
-        "/".join(filter(None, (name * (len(clients) > 1 or not group), group))): rows
-        for name, path in zip(names, clients, strict=True)
-        for group, rows in reader.read(path, by).items()
-    }
+    scorer = Scorer({name: reader.read(path)[""] for name, path in _by_name(generated).items()}, kernel)
+    features = {}
+    for name, path in named.items():
+        prefix = f"{name}/" if len(clients) > 1 else ""
+        features |= {prefix + group if group else name: rows for group, rows in reader.read(path, by).items()}
     assert reader.origin is not None
     scores = scorer.scores(features, weights, barycenter, keep_summaries=summary is not None)
     if summary is not None:
@@ -142,13 +139,13 @@ def _from_summaries(paths: Mapping[str, Path], weights: Sequence[float] | None, 
         for name, path in paths.items()
         for client in files[path].clients
     ]
-    first, shares = next(iter(files.values())), checked_weights(weights, [own.moments.count for own in summaries])
+    first, shares = next(iter(files.values())), checked_weights(weights, [part.moments.count for part in summaries])
     return _record(combine(summaries, shares, first.generators, barycenter=barycenter), first.encoder, first.kernel)
 
 
 def _record(scores: Mapping[str, Scores], encoder: EncoderName, kernel: Kernel) -> dict[str, Any]:
     warnings = list(filter(None, [disagreement(scores)]))
-    if len({own.n for own in scores.values()}) > 1:
+    if len({generator.n for generator in scores.values()}) > 1:
         warnings.append(
             "The generators have different numbers of samples, and FID favours the larger. Make them equal."
         )
@@ -157,10 +154,7 @@ def _record(scores: Mapping[str, Scores], encoder: EncoderName, kernel: Kernel) 
     return {
         "encoder": vars(encoder),
         "kernel": {"name": kernel.name, "bandwidth": kernel.bandwidth},
-        "generators": {
-            name: {key: value for key, value in asdict(replace(own, barycenter=None)).items() if key != "barycenter"}
-            for name, own in scores.items()
-        },
+        "generators": {name: generator.to_dict() for name, generator in scores.items()},
         "rankings": rankings(scores),
         "warnings": warnings,
     }

@@ -32,11 +32,9 @@ class ImageEncoder:
 
     def __init__(self, name: str, image_size: int | None = None, trust_remote_code: bool = False) -> None:
         opened = open_model(name, encodes="image", image_size=image_size, trust_remote_code=trust_remote_code)
-        self.name, self._is_ours, steps = (
-            name,
-            is_ours(Path(name).expanduser()),
-            opened.picture_encoding(image_size, as_square=True),
-        )
+        self.name = name
+        self._is_ours = is_ours(Path(name).expanduser())
+        steps = opened.picture_encoding(image_size, as_square=True)
         whole = opened.model
         self.model = whole if self._is_ours else getattr(whole, "vision_model", getattr(whole, "base_model", whole))
         self.steps = ImagePreprocessing(image_size or steps.size, steps.mean, steps.std, is_bgr=steps.is_bgr)
@@ -50,7 +48,7 @@ class ImageEncoder:
 
     @torch.no_grad()
     def __call__(self, pictures: Inputs) -> np.ndarray:
-        found, done, size, halving = [], 0, self.steps.size, Halving()
+        parts, done, size, halving = [], 0, self.steps.size, Halving()
         workers = workers_for(self.device.type) if pictures.is_thread_safe else 1
         squares = prefetched(lambda row: self.steps.square(pictures.get(row, size)), range(len(pictures)), workers)
         with progress(f"encoding with {self.name}", len(pictures)) as advance:
@@ -58,7 +56,7 @@ class ImageEncoder:
                 inputs = {"pixels": self.steps(block)["pixel_values"].to(self.device)}
                 try:
                     features = halving(lambda part: self._features(**part), inputs)
-                    found.append(features.float().cpu().numpy().copy())  # a view would keep all tokens
+                    parts.append(features.float().cpu().numpy().copy())  # a view would keep all tokens
                 except FairattnError:
                     raise
                 except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
@@ -67,7 +65,7 @@ class ImageEncoder:
                         "Choose another encoder or size."
                     ) from error
                 advance(done := done + len(block))
-        return np.concatenate(found)
+        return np.concatenate(parts)
 
     def _features(self, pixels: Tensor) -> Tensor:
         if self._is_ours:
@@ -95,7 +93,8 @@ class PixelEncoder:
         return np.asarray(square_pixels(pictures, self.size), dtype=np.float32).reshape(len(pictures), -1) / 255
 
 
-def encoder_named(
-    name: str, image_size: int | None = None, trust_remote_code: bool = False
-) -> PixelEncoder | ImageEncoder:
+Encoder = PixelEncoder | ImageEncoder
+
+
+def encoder_named(name: str, image_size: int | None = None, trust_remote_code: bool = False) -> Encoder:
     return PixelEncoder(image_size) if name == PIXELS else ImageEncoder(name, image_size, trust_remote_code)

@@ -1,4 +1,4 @@
-"""Arrays of features: checking them, and reading them in float64 blocks."""
+"""Arrays of features: checking them, drawing some, and reading them in float64 blocks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +10,11 @@ from fairattn.errors import FairattnError, first_line
 BLOCK = 2048
 MOST_FEATURES = 16_384  # a covariance of this width takes 2 GB
 _LARGEST = 1e38  # the polynomial kernel of anything larger overflows
+
+
+def some_rows(count: int, most: int = 10_000) -> np.ndarray:
+    """The same ones in every run."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def float_blocks(features: np.ndarray, start: int = 0) -> Iterator[np.ndarray]:

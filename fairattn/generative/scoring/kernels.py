@@ -42,8 +42,8 @@ class Kernel:
     def within(self, features: np.ndarray) -> float:
         total = 0.0
         for number, block in enumerate(float_blocks(features), start=1):
-            own = self.values(block, block)
-            total += own.sum() - self.unbiased * own.trace()
+            inside = self.values(block, block)
+            total += inside.sum() - self.unbiased * inside.trace()
             total += 2 * sum(self.values(block, later).sum() for later in float_blocks(features, number * BLOCK))
         return float(total / (len(features) * (len(features) - self.unbiased)))
 

@@ -112,8 +112,8 @@ def read_summary(path: Path) -> SummaryFile:
             moments.append(Moments(count, mean, covariance))
         names = list(map(str, record["generators"]))
         clients = [
-            Summary(str(client["name"]), own, _scores(client["fid"], names), _scores(client["kid"], names))
-            for client, own in zip(record["clients"], moments[len(names) :], strict=True)
+            Summary(str(client["name"]), part, _scores(client["fid"], names), _scores(client["kid"], names))
+            for client, part in zip(record["clients"], moments[len(names) :], strict=True)
         ]
         if not names or not clients:
             raise ValueError("it holds no scores")
@@ -137,7 +137,7 @@ def check_alike(files: Mapping[Path, SummaryFile]) -> None:
             problem = "different kernels or bandwidths"
         elif set(first.generators) != set(other.generators):
             problem = f"the generators {listing(first.generators)} and {listing(other.generators)}"
-        elif changed := [name for name, own in first.generators.items() if not _is_same(own, other.generators[name])]:
+        elif changed := [n for n in first.generators if not _is_same(first.generators[n], other.generators[n])]:
             problem = f"different samples or sizes of features for {listing(changed)}"
         else:
             continue

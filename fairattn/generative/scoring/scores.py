@@ -1,7 +1,7 @@
 """FID and KID across clients (Wang et al. 2023): each client's, their average, and against the pooled data."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,9 @@ class Scores:
     clients: tuple[ClientScores, ...]
     barycenter: np.ndarray | None = None  # the covariance that fid_avg favours
     fid_avg_bound: float | None = None  # the paper's form through the barycenter, which is an upper bound
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(replace(self, barycenter=None)).items() if key != "barycenter"}
 
 
 @dataclass(frozen=True)
@@ -113,21 +116,22 @@ class Scorer:
     def _checked(self, clients: Mapping[str, Any]) -> dict[str, np.ndarray]:
         if not clients:
             raise FairattnError("There are no clients to score against. Give at least one.")
-        found = {name: checked_features(rows, f"The client {name!r}", self.width) for name, rows in clients.items()}
-        if few := [name for name, rows in [*found.items(), *self._features.items()] if len(rows) <= rows.shape[1]]:
+        real = {name: checked_features(rows, f"The client {name!r}", self.width) for name, rows in clients.items()}
+        if few := [name for name, rows in [*real.items(), *self._features.items()] if len(rows) <= rows.shape[1]]:
             warn(
                 f"There are no more samples than the {self.width:,} features in {listing(few, 4)}, so FID comes out "
                 "much too high. Go by KID, or add samples."
             )
-        return found
+        return real
 
     def _summary(self, name: str, features: np.ndarray, within: float) -> Summary:
         moments = Moments.of(features, self.kernel.unbiased)
+        fid = {generator: other.distance_to(moments) for generator, other in self.moments.items()}
         kid = {
             generator: within + self._within[generator] - 2 * self.kernel.between(features, rows)
             for generator, rows in self._features.items()
         }
-        return Summary(name, moments, {key: own.distance_to(moments) for key, own in self.moments.items()}, kid)
+        return Summary(name, moments, fid, kid)
 
     def scores(
         self,
@@ -136,15 +140,15 @@ class Scorer:
         barycenter: bool,
         keep_summaries: bool = False,
     ) -> dict[str, Scores]:
-        found = self._checked(clients)
-        shares = checked_weights(weights, [len(rows) for rows in found.values()])
-        within = [self.kernel.within(rows) for rows in found.values()]
-        summaries: Iterable[Summary] = map(self._summary, found, found.values(), within)
+        real = self._checked(clients)
+        shares = checked_weights(weights, [len(rows) for rows in real.values()])
+        within = [self.kernel.within(rows) for rows in real.values()]
+        summaries: Iterable[Summary] = map(self._summary, real, real.values(), within)
         if keep_summaries:  # otherwise one covariance is in memory at a time
             summaries = self.summaries = list(summaries)
         combined = combine(summaries, shares, self.moments, self.kernel.unbiased, barycenter)
         # Every other term of KID-all is in KID-avg too.
-        offset = float(np.dot(shares, within)) - self.kernel.within_pool(list(found.values()), shares, within)
+        offset = float(np.dot(shares, within)) - self.kernel.within_pool(list(real.values()), shares, within)
         return {name: replace(scores, kid_all=scores.kid_avg - offset) for name, scores in combined.items()}
 
 
@@ -168,34 +172,32 @@ def combine(
     barycenter: bool = False,
 ) -> dict[str, Scores]:
     pool, kept = Pool(unbiased), []
-    rows: dict[str, list[ClientScores]] = {name: [] for name in generators}
-    for summary, weight in zip(summaries, weights, strict=True):
-        pool.add(summary.moments, weight)
-        kept += [summary.moments] * barycenter
-        for name, own in rows.items():
-            own.append(ClientScores(summary.name, summary.moments.count, weight, summary.fid[name], summary.kid[name]))
-    pooled, found = pool.moments(), {}
-    for name, generator in generators.items():
-        fid_avg, kid_avg = np.dot(weights, [(client.fid, client.kid) for client in rows[name]]).tolist()
-        fid_all = generator.distance_to(pooled)
-        found[name] = Scores(fid_avg, fid_all, fid_avg - fid_all, kid_avg, None, generator.count, tuple(rows[name]))
+    by_generator: dict[str, list[ClientScores]] = {name: [] for name in generators}
+    for client, weight in zip(summaries, weights, strict=True):
+        pool.add(client.moments, weight)
+        if barycenter:
+            kept.append(client.moments)
+        for name, rows in by_generator.items():
+            rows.append(ClientScores(client.name, client.moments.count, weight, client.fid[name], client.kid[name]))
+    pooled, scores = pool.moments(), {}
+    for name, rows in by_generator.items():
+        fid_avg, kid_avg = np.dot(weights, [(row.fid, row.kid) for row in rows]).tolist()
+        fid_all = generators[name].distance_to(pooled)
+        scores[name] = Scores(fid_avg, fid_all, fid_avg - fid_all, kid_avg, None, generators[name].count, tuple(rows))
     if barycenter:
-        centre = replace(pooled, covariance=frechet.barycenter([client.covariance for client in kept], weights))
+        centre = replace(pooled, covariance=frechet.barycenter([moments.covariance for moments in kept], weights))
         constant = float(np.dot(weights, list(map(centre.distance_to, kept))))
         for name, generator in generators.items():
             bound = generator.distance_to(centre) + constant
-            found[name] = replace(found[name], barycenter=centre.covariance, fid_avg_bound=bound)
-    return found
+            scores[name] = replace(scores[name], barycenter=centre.covariance, fid_avg_bound=bound)
+    return scores
 
 
 def rankings(scores: Mapping[str, Scores]) -> dict[str, list[str]]:
     """The generators by each score that is known, best first."""
-    known = [key for key in ("fid_avg", "fid_all", "kid_avg", "kid_all") if _is_known(scores, key)]
+    first = next(iter(scores.values()))
+    known = [key for key in ("fid_avg", "fid_all", "kid_avg", "kid_all") if getattr(first, key) is not None]
     return {key: sorted(scores, key=lambda name: getattr(scores[name], key)) for key in known}
-
-
-def _is_known(scores: Mapping[str, Scores], key: str) -> bool:
-    return all(getattr(own, key) is not None for own in scores.values())
 
 
 def disagreement(scores: Mapping[str, Scores]) -> str | None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from torch import Tensor
 from fairattn.attention.collective import sum_over_processes
 from fairattn.cost.amount import Cost
 from fairattn.generative.config import DiffusionConfig
-from fairattn.generative.diffusion import DiffusionJob, denoise
 from fairattn.generative.pictures import disk_array
 from fairattn.support.console import progress
 from fairattn.support.files import PARTIAL, remove, write_json
@@ -38,28 +37,29 @@ def _key(*parts: Any) -> str:
 
 @contextmanager
 def _entry(session: Session, folder: Path, title: str, rows: int) -> Iterator[Checkpoints]:
-    is_writer, lock = session.accelerator.is_main_process, None
-    try:
+    """A folder of the cache, which the first process holds against other runs."""
+    is_writer, store = session.accelerator.is_main_process, Checkpoints(folder)
+    info = {"format": FORMAT, "title": title, "rows": rows}
+    with ExitStack() as held:
         if is_writer:
-            lock = cache.acquire(folder, title)
+            held.callback(cache.acquire(folder, title).release)
             for leftover in folder.glob(f"{PARTIAL}*"):
                 remove(leftover)
             if not (folder / cache.INFO).exists():
-                write_json(folder / cache.INFO, {"format": FORMAT, "title": title, "rows": rows})
+                write_json(folder / cache.INFO, info)
         session.accelerator.wait_for_everyone()
-        yield Checkpoints(folder)
+        yield store
         if is_writer:
-            write_json(folder / cache.INFO, {"format": FORMAT, "title": title, "rows": rows, "batches_done": 1})
-            Checkpoints(folder).keep_only_latest()
-    finally:
-        if lock is not None:
-            lock.release()
+            write_json(folder / cache.INFO, info | {"batches_done": 1})
+            store.keep_only_latest()
 
 
 def generated_rows(
     session: Session, config: DiffusionConfig, values: np.ndarray, labels: np.ndarray, class_count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """`per_class` rows of each class with their labels, from a model of these pictures or vectors."""
+    from fairattn.generative.diffusion import DiffusionJob, denoise  # diffusers is an extra
+
     data = hashlib.sha256(labels.astype("<i8").tobytes())
     for row in values:
         data.update(row.tobytes())
@@ -93,12 +93,12 @@ def _fill(
         return Cost.from_dict(stored.record["cost"])
     mark, known = session.meter.read(fresh=True), dict[str, int]()
     batches = torch.arange(len(noise)).split(max(8, PIXELS_PER_BATCH // noise[0, 0].numel()))
-    found = torch.from_numpy(np.zeros_like(rows)).to(session.device)
+    drawn = torch.from_numpy(np.zeros_like(rows)).to(session.device)
     for places in batches[accelerator.process_index :: accelerator.num_processes]:
         with session.meter.flops.counting(known, str(len(places))), accelerator.autocast():
-            found[places] = draw(noise[places].to(session.device))
-    found = sum_over_processes(found).cpu()
-    rows[:], cost = found.numpy(), session.cost_since(mark, fresh=True)
+            drawn[places] = draw(noise[places].to(session.device))
+    drawn = sum_over_processes(drawn).cpu()
+    rows[:], cost = drawn.numpy(), session.cost_since(mark, fresh=True)
     if accelerator.is_main_process:
-        store.write(stage, 0, {"result": {"rows": found}}, {"cost": cost.to_dict()})
+        store.write(stage, 0, {"result": {"rows": drawn}}, {"cost": cost.to_dict()})
     return cost

@@ -8,8 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from fairattn.errors import FairattnError, listing
-from fairattn.experiments.baselines.ddb.amplifier import amplifier_losses, check_data
-from fairattn.experiments.baselines.ddb.config import AmplifierConfig
+from fairattn.experiments.baselines.ddb.amplifier import SPLITS, AmplifierConfig, amplifier_losses, check_data
 from fairattn.experiments.baselines.group_uses import Use, UseConfig, equalizing_weights, use_groups
 from fairattn.experiments.baselines.lff import LossMemory, relative_difficulty
 from fairattn.experiments.registry import register_method
@@ -72,33 +71,30 @@ class DDB(Method):
             raise FairattnError(
                 "method.use says what Recipe I does with its groups. Remove it, or set method.recipe=1."
             )
-        found = amplifier_losses(stages, config)
-        flagged = self._flag(stages, found)
-        self.inferred_groups = Groups(
-            *(error_groups(stages.labels(split), flagged[split]) for split in ("train", "validation"))
-        )
+        outcomes = amplifier_losses(stages, config)
+        flagged = self._flag(stages, outcomes)
+        self.inferred_groups = Groups(*(error_groups(stages.labels(split), flagged[split]) for split in SPLITS))
         record_sizes(stages, *self.inferred_groups)
         self._check_groups(stages, flagged["train"])
         if config.recipe == 1:
             return use_groups(stages, self, self.inferred_groups.train)
-        learner = LossRatio(found["train losses"], labels, config.smoothing, config.scaling)
+        learner = LossRatio(outcomes["train losses"], labels, config.smoothing, config.scaling)
         if config.space == "features":  # that amplifier finds a rare class no harder, so its weights would drop it
             learner.sampling_weights = equalizing_weights(labels)
         return stages.train(self, learner)
 
-    def _flag(self, stages: Stages, found: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _flag(self, stages: Stages, outcomes: dict[str, Tensor]) -> dict[str, Tensor]:
         rule, sigmas = self.config.flag, self.config.sigmas
-        problem = outlier_problem(found["train losses"], found["train missed"], stages.labels(), sigmas)
-        if problem and rule == "auto":
-            stages.warn(f"{problem} So every row that it misses is flagged. method.flag=outliers keeps the rule.")
+        problem = outlier_problem(outcomes["train losses"], outcomes["train missed"], stages.labels(), sigmas)
+        if rule == "auto":
+            rule = "errors" if problem else "outliers"
+            if problem:
+                stages.warn(f"{problem} So every row that it misses is flagged. method.flag=outliers keeps the rule.")
         elif problem and rule == "outliers":
             stages.warn(f"{problem} Set method.flag=errors to flag every row that it misses.")
-        rule = stages.details["flag"] = "errors" if rule == "errors" or (problem and rule == "auto") else "outliers"
-        threshold = outlier_threshold(found["train losses"], sigmas) if rule == "outliers" else -1
-        return {
-            split: found[f"{split} missed"] & (found[f"{split} losses"] > threshold)
-            for split in ("train", "validation")
-        }
+        stages.details["flag"] = rule
+        threshold = outlier_threshold(outcomes["train losses"], sigmas) if rule == "outliers" else -1
+        return {split: outcomes[f"{split} missed"] & (outcomes[f"{split} losses"] > threshold) for split in SPLITS}
 
     def _check_groups(self, stages: Stages, flagged: Tensor) -> None:
         shares = torch.bincount(stages.labels(), flagged.double()) / torch.bincount(stages.labels())
