@@ -97,10 +97,8 @@ def operations_by_length(count: Callable[[int], int], lengths: Sequence[int]) ->
 
     def parabola(length: int) -> int:
         """By Lagrange's formula."""
-        weights = {
-            at: math.prod(Fraction(length - other, at - other) for other in known if other != at) for at in known
-        }
-        return int(sum(weights[at] * counts[at] for at in known))
+        weights = [math.prod(Fraction(length - other, at - other) for other in set(known) - {at}) for at in known]
+        return int(sum(weight * counts[at] for at, weight in zip(known, weights, strict=True)))
 
     return parabola if parabola(checked) == count(checked) else None
 

@@ -69,12 +69,12 @@ class VectorNetwork(nn.Module):
         self.blocks = nn.ModuleList(
             nn.Sequential(
                 nn.LayerNorm(wide),
-                nn.Linear(wide, inner),
+                nn.Linear(wide, size),
                 nn.SiLU(),
                 nn.Dropout(config.dropout),
-                nn.Linear(inner, wide),
+                nn.Linear(size, wide),
             )
-            for inner in config.channels
+            for size in config.channels
             for _ in range(config.blocks)
         )
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from fairattn.language.corpus import corpus_measures
     from fairattn.language.measures import collapse_measures
     from fairattn.language.regularizer import CollapseRegularizer
-    from fairattn.language.words import word_ids
+    from fairattn.language.tokens import word_ids
 
 __all__ = ["CollapseRegularizer", "collapse_measures", "corpus_measures", "word_ids"]
 __getattr__ = on_first_use(
@@ -17,6 +17,6 @@ __getattr__ = on_first_use(
         "CollapseRegularizer": "regularizer",
         "collapse_measures": "measures",
         "corpus_measures": "corpus",
-        "word_ids": "words",
+        "word_ids": "tokens",
     },
 )

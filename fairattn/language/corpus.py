@@ -4,17 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fairattn.errors import FairattnError
 from fairattn.language.config import Pairing
 from fairattn.language.measures import ClassSums, CollapseMeasures
-from fairattn.language.model import MaskedLM, by_length, output_matrix
+from fairattn.language.model import NOT_FINITE, MaskedLM, by_length, output_matrix
 from fairattn.language.regularizer import paired
 from fairattn.language.texts import given_texts
-from fairattn.language.words import random_words, word_ids
+from fairattn.language.tokens import random_words, word_ids
 from fairattn.models.batching import blocks
+from fairattn.models.borrowing import borrowed
 
 FEATURES = ("output", "encoder")
 TEXTS_PER_BLOCK = 1024
@@ -71,41 +73,37 @@ def corpus_measures(
 def measure(
     lm: MaskedLM, texts: Iterable[str], held_out: Iterable[str], listed: Sequence[int], pairing: Pairing, seed: int
 ) -> Measures:
-    was_training, weight = lm.model.training, output_matrix(lm.model)
-    try:
+    weight = output_matrix(lm.model)
+    with borrowed(lm.model, lm.device):
         bias = lm.infer(lm.batch(lm.encode(["a"])), None).logits[0]
         sums = {kind: ClassSums(*weight.shape) for kind in FEATURES}
         for kind, features, labels in _features(lm, texts, pairing):
             sums[kind].add(features, labels)
-        if not len(seen := sums["output"].seen):
+        if not len(seen := sums["output"].seen.numpy()):
             raise FairattnError("The texts hold no word that the model knows. Check that they are the right ones.")
-        control = random_words(
-            lm.tokenizer, seen.numpy(), listed, int(torch.isin(seen, torch.tensor(listed)).sum()), seed
-        )
+        control = random_words(lm.tokenizer, seen, listed, int(np.isin(seen, listed).sum()), seed)
         among = {"listed": torch.tensor(listed), "random": torch.tensor(control, dtype=torch.long), "vocabulary": None}
-        found = {kind: {name: sums[kind].geometry(weight, bias, ids) for name, ids in among.items()} for kind in sums}
+        shapes = {kind: {name: sums[kind].geometry(weight, bias, ids) for name, ids in among.items()} for kind in sums}
         for kind, features, labels in _features(lm, held_out, pairing):
-            for geometry in found[kind].values():
-                geometry.judge(features, labels)
-    finally:
-        lm.model.train(was_training)
-    return {kind: {name: geometry.measures() for name, geometry in part.items()} for kind, part in found.items()}
+            for geometry in shapes[kind].values():
+                geometry.count_agreement(features, labels)
+    return {kind: {name: geometry.measures() for name, geometry in part.items()} for kind, part in shapes.items()}
 
 
 def as_record(measures: Measures) -> dict[str, dict[str, dict[str, Any]]]:
-    return {kind: {name: asdict(own) for name, own in part.items()} for kind, part in measures.items()}
+    return {kind: {name: asdict(values) for name, values in part.items()} for kind, part in measures.items()}
 
 
 def _features(lm: MaskedLM, texts: Iterable[str], pairing: Pairing) -> Iterator[tuple[str, Tensor, Tensor]]:
     special = torch.tensor(lm.tokenizer.all_special_ids, device=lm.device)
     for block in blocks(texts, TEXTS_PER_BLOCK):
         rows = lm.encode(block)
-        for places in by_length(list(map(len, rows))):
+        for places in by_length(rows):
             inputs = lm.batch([rows[place] for place in places])
-            found = lm.infer(inputs, None)
-            if not found.output.isfinite().all():
-                raise FairattnError("The model gives NaN or infinity. Restore it from a copy, or train it again.")
+            result = lm.infer(inputs, None)
+            if not result.output.isfinite().all():
+                raise FairattnError(NOT_FINITE)
             for kind in FEATURES:
-                features, labels = paired(getattr(found, kind), inputs["input_ids"], inputs["attention_mask"], pairing)
+                features, labels = paired(getattr(result, kind), inputs["input_ids"], inputs["attention_mask"], pairing)
                 is_word = ~torch.isin(labels, special)
                 yield kind, features[is_word], labels[is_word]

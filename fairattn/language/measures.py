@@ -72,7 +72,7 @@ class ClassSums:
 
 @dataclass
 class Geometry:
-    """Some classes, each of which has occurred. `judge` then takes the features for NC4."""
+    """Some classes, each of which has occurred. `count_agreement` then takes the features for NC4."""
 
     classes: Tensor
     means: Tensor
@@ -81,14 +81,14 @@ class Geometry:
     bias: Tensor
     n: int
     agreed: int = 0
-    judged: int = 0
+    counted: int = 0
 
-    def judge(self, features: Tensor, labels: Tensor) -> None:
-        own = features.detach().cpu()[torch.isin(labels.cpu(), self.classes)].double()
-        for block in own.split(BLOCK) if len(own) else ():
+    def count_agreement(self, features: Tensor, labels: Tensor) -> None:
+        members = features.detach().cpu()[torch.isin(labels.cpu(), self.classes)].double()
+        for block in members.split(BLOCK) if len(members) else ():
             chosen = F.linear(block, self.weight, self.bias).argmax(1)
             self.agreed += int((chosen == torch.cdist(block, self.means).argmin(1)).sum())
-        self.judged += len(own)
+        self.counted += len(members)
 
     def measures(self) -> CollapseMeasures:
         if len(self.classes) < 2:
@@ -100,7 +100,7 @@ class Geometry:
             self._over_pairs(centred)[0],
             self._over_pairs(F.normalize(centred, dim=1, eps=1e-30))[1],
             float(aligned.std()),
-            self.agreed / self.judged if self.judged else None,
+            self.agreed / self.counted if self.counted else None,
             nc1_w,
             gnc2_w,
             float(aligned.mean()),
@@ -158,11 +158,9 @@ def collapse_measures(features: Any, labels: Any, weight: Any, bias: Any = None)
     >>> round(measures.nc1, 6), measures.nc4
     (0.0, 1.0)
     """
-    features, labels, weight = (
-        _tensor(features, "features", 2),
-        _tensor(labels, "labels", 1),
-        _tensor(weight, "weight", 2),
-    )
+    features = _tensor(features, "features", 2)
+    labels = _tensor(labels, "labels", 1)
+    weight = _tensor(weight, "weight", 2)
     bias = weight.new_zeros(len(weight)) if bias is None else _tensor(bias, "bias", 1)
     if (len(labels), weight.shape[1], len(bias)) != (*features.shape, len(weight)):
         shapes = ", ".join(str(tuple(part.shape)) for part in (features, labels, weight, bias))
@@ -172,5 +170,5 @@ def collapse_measures(features: Any, labels: Any, weight: Any, bias: Any = None)
     sums = ClassSums(*weight.shape)
     sums.add(features, labels.long())
     geometry = sums.geometry(weight, bias)
-    geometry.judge(features, labels.long())
+    geometry.count_agreement(features, labels.long())
     return geometry.measures()

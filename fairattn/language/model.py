@@ -1,6 +1,6 @@
 """Running a Hugging Face masked language model without projecting every position onto the vocabulary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ from fairattn.models.classifier import patched
 from fairattn.models.preprocessing import ModelInputs
 from fairattn.support.console import progress
 from fairattn.support.devices import Halving, default_device
+from fairattn.training.batches import batches_of_tokens
 from fairattn.training.encoding.kernels import float32_patches
 
 TOKENS_PER_BATCH = 2048
+NOT_FINITE = "The model gives NaN or infinity. Restore it from a copy, or train it again."
 
 
 class Pass(NamedTuple):
@@ -25,10 +27,11 @@ class Pass(NamedTuple):
 
 
 class Blank(NamedTuple):
-    """A text's tokens, and the position in it to predict."""
+    """A text's tokens, the position in it to predict, and the token that is asked about."""
 
     tokens: tuple[int, ...]
     position: int
+    answer: int
 
 
 def output_layer(model: Any) -> nn.Linear:
@@ -67,20 +70,13 @@ def run_masked(model: Any, inputs: ModelInputs, chosen: Tensor | None) -> Pass:
     return Pass(result.logits[0].float(), seen[0], last if last.shape == seen[0].shape else seen[0])
 
 
-def padded(rows: Sequence[Sequence[int]], filler: int, device: torch.device) -> ModelInputs:
-    lengths = torch.tensor([len(row) for row in rows])
-    tokens = nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
-    mask = torch.arange(tokens.shape[1]) < lengths[:, None]
-    return {"input_ids": tokens.to(device), "attention_mask": mask.long().to(device)}
+def padded(rows: Sequence[Sequence[int]], filler: int) -> Tensor:
+    return nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
 
 
-def by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
+def by_length(rows: Sequence[Sequence[int]]) -> list[np.ndarray]:
     """Places in batches of similar length and a bounded number of tokens."""
-    order, start = np.argsort(-np.array(lengths), kind="stable").tolist(), 0
-    while start < len(order):
-        size = max(1, TOKENS_PER_BATCH // lengths[order[start]])
-        yield order[start : start + size]
-        start += size
+    return batches_of_tokens(np.array([len(row) for row in rows]), TOKENS_PER_BATCH) if rows else []
 
 
 class MaskedLM:
@@ -107,7 +103,8 @@ class MaskedLM:
         return self.tokenizer(list(texts), truncation=True, max_length=self.max_length)["input_ids"]
 
     def batch(self, rows: Sequence[Sequence[int]]) -> ModelInputs:
-        return padded(rows, self.tokenizer.pad_token_id, self.device)
+        tokens, mask = padded(rows, self.tokenizer.pad_token_id), padded([[1] * len(row) for row in rows], 0)
+        return {"input_ids": tokens.to(self.device), "attention_mask": mask.to(self.device)}
 
     @torch.no_grad()
     def infer(self, inputs: ModelInputs, chosen: Tensor | None) -> Pass:
@@ -122,39 +119,40 @@ class MaskedLM:
                 f"The text {text[:60]!r} is longer than the model's {self.max_length} tokens. Shorten it."
             )
         offsets = list(enumerate(encoded["offset_mapping"]))
-        found = [[n for n, (first, last) in offsets if first < end and last > start] for start, end in spans]
-        if not all(found):
+        positions = [[n for n, (first, last) in offsets if first < end and last > start] for start, end in spans]
+        if not all(positions):
             raise FairattnError(f"The word to predict in {text[:60]!r} has no tokens. Correct that sentence.")
-        return encoded["input_ids"], found
+        return encoded["input_ids"], positions
 
-    def masked(self, tokens: Sequence[int], positions: Sequence[int]) -> tuple[int, ...]:
-        return tuple(self.tokenizer.mask_token_id if n in positions else token for n, token in enumerate(tokens))
+    def blanks(self, tokens: Sequence[int], asked: Sequence[int], also_hidden: Sequence[int] = ()) -> list[Blank]:
+        """One for each `asked` position, in the text with all of these positions masked."""
+        hidden = {*asked, *also_hidden}
+        shown = tuple(self.tokenizer.mask_token_id if n in hidden else token for n, token in enumerate(tokens))
+        return [Blank(shown, position, tokens[position]) for position in asked]
 
     @torch.no_grad()
-    def log_probabilities(self, questions: Sequence[tuple[Blank, int]], title: str) -> np.ndarray:
-        """Of each token in its blank. A text that several questions share is run once."""
+    def log_probabilities(self, blanks: Sequence[Blank], title: str) -> np.ndarray:
+        """Of each blank's answer. A text that several blanks share is run once."""
         asked: dict[tuple[int, ...], list[int]] = {}
-        for number, (blank, _) in enumerate(questions):
+        for number, blank in enumerate(blanks):
             asked.setdefault(blank.tokens, []).append(number)
-        texts, answers, done = list(asked), np.zeros(len(questions)), 0
+        texts, values, done = list(asked), np.zeros(len(blanks)), 0
         halving = Halving()
         with progress(title, len(texts)) as advance:
-            for places in by_length(list(map(len, texts))):
+            for places in by_length(texts):
                 inputs = self.batch([texts[place] for place in places])
-                numbers = [(row, number) for row, place in enumerate(places) for number in asked[texts[place]]]
-                rows, positions, tokens = zip(
-                    *((r, questions[n][0].position, questions[n][1]) for r, n in numbers), strict=True
-                )
+                rows = [row for row, place in enumerate(places) for _ in asked[texts[place]]]
+                numbers = [number for place in places for number in asked[texts[place]]]
+                _, positions, answers = zip(*(blanks[number] for number in numbers), strict=True)
                 chosen = torch.zeros_like(inputs["input_ids"], dtype=torch.bool)
                 chosen[rows, positions] = True
                 rank = chosen.flatten().cumsum(0).view_as(chosen) - 1
-                found = halving(self._logits, inputs | {"chosen": chosen}).log_softmax(1)
-                answers[[number for _, number in numbers]] = found[rank[rows, positions], list(tokens)].cpu().numpy()
+                logs = halving(lambda part: self._logits(**part), inputs | {"chosen": chosen}).log_softmax(1)
+                values[numbers] = logs[rank[rows, positions], list(answers)].cpu().numpy()
                 advance(done := done + len(places))
-        if not np.isfinite(answers).all():
-            raise FairattnError("The model gives NaN or infinity. Restore it from a copy, or train it again.")
-        return answers
+        if not np.isfinite(values).all():
+            raise FairattnError(NOT_FINITE)
+        return values
 
-    def _logits(self, inputs: ModelInputs) -> Tensor:
-        tokens = {name: tensor for name, tensor in inputs.items() if name != "chosen"}
-        return self.infer(tokens, inputs["chosen"]).logits
+    def _logits(self, chosen: Tensor, **inputs: Tensor) -> Tensor:
+        return self.infer(inputs, chosen).logits

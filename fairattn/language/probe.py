@@ -1,7 +1,6 @@
 """`probe` and `collapse`: what a language model's bias looks like before any task, or on NLI."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +11,24 @@ from fairattn.language.model import MaskedLM
 from fairattn.language.probes import bec_pro, bias_nli, crows_pairs, stereoset, winobias
 from fairattn.language.probes.figures import ALL, Figure, difference
 from fairattn.language.texts import read_texts
-from fairattn.language.words import find_tokens, read_lines, read_words
+from fairattn.language.tokens import find_tokens
+from fairattn.language.words import read_lines, read_words
 from fairattn.models.opening import open_model
 from fairattn.models.predictor import Predictor
+
+_PROBES = {"bec_pro": bec_pro, "stereoset": stereoset, "crows_pairs": crows_pairs, "winobias": winobias}
+_GENDER_ONLY = {"bec_pro", "winobias"}
 
 
 def _record(model: str, against: str | None, score: Callable[[str], dict[str, list[Figure]]]) -> dict[str, Any]:
     others = None if against is None else score(against)
     figures = score(model)
-    probes = {name: [figure.to_dict() for figure in own] for name, own in figures.items()}
+    probes = {name: [figure.to_dict() for figure in figures[name]] for name in figures}
     if others is None:
         return {"model": model, "probes": probes}
     for name, rows in probes.items():
-        for row, own, other in zip(rows, figures[name], others[name], strict=True):
-            row |= {"against": {"value": other.value, "interval": other.interval}, "difference": difference(own, other)}
+        for row, one, other in zip(rows, figures[name], others[name], strict=True):
+            row |= {"against": {"value": other.value, "interval": other.interval}, "difference": difference(one, other)}
     return {"model": model, "against": against, "probes": probes}
 
 
@@ -38,21 +41,17 @@ def probe_masked_lm(
 ) -> dict[str, Any]:
     """`files` go by probe: bec_pro, stereoset, crows_pairs or winobias. All are read before the model is."""
     kind = bias_type.strip().casefold()
-    if kind not in ("gender", ALL) and {"bec_pro", "winobias"} & set(files):
+    if kind not in ("gender", ALL) and _GENDER_ONLY & set(files):
         raise FairattnError(
             f"BEC-Pro and WinoBias measure gender alone, and --bias-type is {bias_type!r}. Run them without it."
         )
-    probes: dict[str, tuple[Callable[[Path], Any], Callable[[MaskedLM, Any], list[Figure]]]] = {
-        "bec_pro": (bec_pro.read, bec_pro.score),
-        "stereoset": (partial(stereoset.read, bias_type=kind), stereoset.score),
-        "crows_pairs": (partial(crows_pairs.read, bias_type=kind), crows_pairs.score),
-        "winobias": (winobias.read, winobias.score),
-    }
-    items = {name: probes[name][0](path) for name, path in files.items()}
+    items = {}
+    for name, path in files.items():
+        items[name] = _PROBES[name].read(path) if name in _GENDER_ONLY else _PROBES[name].read(path, kind)
 
     def score(source: str) -> dict[str, list[Figure]]:
         lm = MaskedLM.named(source, trust_remote_code=trust_remote_code)
-        return {name: probes[name][1](lm, own) for name, own in items.items()}
+        return {name: _PROBES[name].score(lm, items[name]) for name in items}
 
     return _record(model, against, score)
 
@@ -83,18 +82,9 @@ def collapse(
         if next(read_texts([path], column), None) is None:
             raise FairattnError(f"{path} holds no text. Check the path and --column.")
     lm = MaskedLM.named(model, max_length, trust_remote_code)
-    found = corpus_measures(
-        lm.model,
-        lm.tokenizer,
-        read_texts(texts, column),
-        held_out=read_texts(held_out, column),
-        words=listed,
-        pairing=pairing,
-        max_length=max_length,
+    read, others = read_texts(texts, column), read_texts(held_out, column)
+    measures = corpus_measures(
+        lm.model, lm.tokenizer, read, held_out=others, words=listed, pairing=pairing, max_length=max_length
     )
-    return {
-        "model": model,
-        "pairing": pairing,
-        "collapse": as_record(found),
-        "split_words": find_tokens(lm.tokenizer, listed)[1],
-    }
+    _, split = find_tokens(lm.tokenizer, listed)
+    return {"model": model, "pairing": pairing, "collapse": as_record(measures), "split_words": split}

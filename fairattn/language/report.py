@@ -24,21 +24,15 @@ PROBES = {
 
 def collapse_parts(models: dict[str, dict[str, Any]]) -> list[Table | str]:
     """`models` has each one's measures by features and words. A single one may be named ""."""
-    first, has_names = next(iter(models.values())), any(models)
-    rows = [
-        [
-            kind,
-            words,
-            *[name] * has_names,
-            f"{own[kind][words]['classes']:,}",
-            *(figure(own[kind][words][key]) for key in MEASURES),
-        ]
-        for kind, part in first.items()
-        for words in part
-        for name, own in models.items()
-    ]
+    first, title = next(iter(models.values())), ["Model"] if any(models) else []
+    rows = []
+    for kind in first:
+        for words in first[kind]:
+            for name, measures in models.items():
+                names, values = [kind, words, name] if title else [kind, words], measures[kind][words]
+                rows.append([*names, f"{values['classes']:,}", *(figure(values[key]) for key in MEASURES)])
     return [
-        Table(["Features", "Words", *["Model"] * has_names, "Tokens", *MEASURES.values()], rows, 2 + has_names),
+        Table(["Features", "Words", *title, "Tokens", *MEASURES.values()], rows, text_columns=2 + len(title)),
         'Lower is more collapsed, except for NC4, which needs held-out text. "output" is what enters the output '
         'matrix. The regulariser works on "encoder": the last layer, or "output" where the two differ in width. These '
         "figures are not measures of bias.",
@@ -55,22 +49,22 @@ def masked_lm_parts(record: dict[str, Any]) -> list[Table | str]:
     ]
 
 
-def probe_value(found: dict[str, Any], value: float) -> str:
-    return percent(value) if found["is_fraction"] else f"{value:.3f}"
+def probe_value(result: dict[str, Any], value: float) -> str:
+    return percent(value) if result["is_fraction"] else f"{value:.3f}"
 
 
-def probe_span(found: dict[str, Any]) -> str:
-    return " to ".join(probe_value(found, end) for end in found["interval"] or ())
+def probe_span(result: dict[str, Any]) -> str:
+    return " to ".join(probe_value(result, end) for end in result["interval"] or ())
 
 
 def _difference_parts(record: dict[str, Any]) -> list[Table | str]:
     rows = []
     for probe, figures in record["probes"].items():
-        for found in figures:
-            change = found | found["difference"]
+        for result in figures:
+            change = result | result["difference"]
             is_noise = change["interval"] and change["interval"][0] <= 0 <= change["interval"][1]
-            values = [probe_value(found, part["value"]) for part in (found["against"], change)]
-            rows.append([PROBES[probe], found["name"], *values, probe_span(change), "noise" if is_noise else ""])
+            values = [probe_value(result, part["value"]) for part in (result["against"], change)]
+            rows.append([PROBES[probe], result["name"], *values, probe_span(change), "noise" if is_noise else ""])
     return [
         f"The differences are {record['model']} minus {record['against']}, on the same items. An interval that "
         "includes 0 is marked as noise.",
@@ -79,18 +73,11 @@ def _difference_parts(record: dict[str, Any]) -> list[Table | str]:
 
 
 def probe_parts(record: dict[str, Any]) -> list[Table | str]:
-    rows = [
-        [
-            PROBES[probe],
-            found["name"],
-            probe_value(found, found["value"]),
-            probe_span(found),
-            probe_value(found, found["unbiased"]),
-            f"{found['n']:,} {found['unit']}",
-        ]
-        for probe, figures in record["probes"].items()
-        for found in figures
-    ]
+    rows = []
+    for probe, figures in record["probes"].items():
+        for result in figures:
+            values = [probe_value(result, result["value"]), probe_span(result), probe_value(result, result["unbiased"])]
+            rows.append([PROBES[probe], result["name"], *values, f"{result['n']:,} {result['unit']}"])
     return [
         Table(["Probe", "Figure", "Value", "95% interval", "Ideal", "Over"], rows, text_columns=2),
         *(_difference_parts(record) if "against" in record else ()),

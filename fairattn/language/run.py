@@ -18,8 +18,9 @@ from fairattn.language.model import MaskedLM, output_matrix
 from fairattn.language.regularizer import CollapseRegularizer
 from fairattn.language.report import masked_lm_parts
 from fairattn.language.texts import Corpus, load_corpus, texts_of
+from fairattn.language.tokens import find_tokens, random_words, split_words_note, word_ids
 from fairattn.language.training import MaskedLMJob, held_out_loss, survey
-from fairattn.language.words import find_tokens, random_words, read_words, split_words_note, word_ids
+from fairattn.language.words import read_words
 from fairattn.models import pretrained
 from fairattn.models.fingerprints import vocabulary_digest, weights_digest
 from fairattn.models.formats.storage import write_model
@@ -135,7 +136,7 @@ class MaskedLMRun:
         )
         with session.charging(stage), session.meter.flops.counting(), torch.no_grad():
             measures = measure(self.lm, train, test, self.listed, self.recipe.method.pairing, 0)
-            found = {"loss": held_out_loss(self.lm, test), "collapse": as_record(measures)}
+            scores = {"loss": held_out_loss(self.lm, test), "collapse": as_record(measures)}
         if session.accelerator.is_main_process:
-            session.checkpoints.write(stage, 0, {}, {"cost": session.ledger[stage].to_dict(), "found": found})
-        return found
+            session.checkpoints.write(stage, 0, {}, {"cost": session.ledger[stage].to_dict(), "found": scores})
+        return scores

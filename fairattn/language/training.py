@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from fairattn.data.inputs import Inputs
 from fairattn.errors import FairattnError
 from fairattn.language.config import Plain
-from fairattn.language.model import MaskedLM, by_length, output_matrix, run_masked
+from fairattn.language.model import MaskedLM, by_length, output_matrix, padded, run_masked
 from fairattn.language.regularizer import CollapseRegularizer
-from fairattn.language.swapping import Swapper
 from fairattn.language.texts import texts_of
 from fairattn.language.words import WordList
 from fairattn.models.batching import blocks
@@ -43,7 +42,7 @@ def mask(lm: MaskedLM, tokens: Sequence[int], share: float, random: np.random.Ge
 
 
 def collate(lm: MaskedLM, rows: Sequence[Masked]) -> tuple[ModelInputs, Tensor]:
-    labels = nn.utils.rnn.pad_sequence([torch.tensor(row.labels) for row in rows], True, UNMASKED)
+    labels = padded([row.labels for row in rows], UNMASKED)
     return lm.batch([row.tokens for row in rows]), labels.to(lm.device)
 
 
@@ -62,7 +61,7 @@ def held_out_loss(lm: MaskedLM, texts: Sequence[str]) -> float:
     """The mean over masked tokens. The masks depend on the texts alone, so that models compare."""
     rows = [mask(lm, tokens, TEST_MASK_SHARE, np.random.default_rng(n)) for n, tokens in enumerate(lm.encode(texts))]
     total = count = 0.0
-    for places in by_length([len(row.tokens) for row in rows]):
+    for places in by_length([row.tokens for row in rows]):
         inputs, labels = collate(lm, [rows[place] for place in places])
         chosen = labels != UNMASKED
         total += float(F.cross_entropy(lm.infer(inputs, chosen).logits, labels[chosen], reduction="sum"))
@@ -79,14 +78,12 @@ class _Objective(nn.Module):
 
     def forward(self, loaded: tuple[ModelInputs, Tensor, float]) -> Tensor:
         inputs, labels, per_token = loaded
-        found = run_masked(self.model, inputs, labels != UNMASKED)
-        loss = per_token * F.cross_entropy(found.logits, labels[labels != UNMASKED], reduction="sum")
+        ran = run_masked(self.model, inputs, labels != UNMASKED)
+        loss = per_token * F.cross_entropy(ran.logits, labels[labels != UNMASKED], reduction="sum")
         if self.regularizer is None:
             return loss
-        matrix = output_matrix(self.model)
-        return loss + self.weight * self.regularizer(
-            found.encoder, inputs["input_ids"], matrix, inputs["attention_mask"]
-        )
+        term = self.regularizer(ran.encoder, inputs["input_ids"], output_matrix(self.model), inputs["attention_mask"])
+        return loss + self.weight * term
 
 
 class MaskedLMJob(RowsJob):
@@ -104,16 +101,11 @@ class MaskedLMJob(RowsJob):
     ) -> None:
         objective = _Objective(lm.model, regularizer, getattr(method, "weight", 0.0))
         super().__init__(name, objective, objective, np.arange(len(texts)), session.config, session.accelerator)
-        self._lm, self._texts, self._swapper, self._method = lm, texts, Swapper(words), method
+        self._lm, self._texts, self._words, self._method = lm, texts, words, method
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Any, ...], str]:
         randoms = [np.random.default_rng([seed, row]) for row in rows]
-        texts = [
-            self._swapper.swapped(text, int(random.integers(1, len(self._swapper.words.groups))))
-            if random.random() < self._method.swap
-            else text
-            for text, random in zip(texts_of(self._texts, rows), randoms, strict=True)
-        ]
+        texts = list(map(self._maybe_swapped, texts_of(self._texts, rows), randoms))
         masked = [
             mask(self._lm, tokens, self._method.mask_share, random)
             for tokens, random in zip(self._lm.encode(texts), randoms, strict=True)
@@ -122,3 +114,8 @@ class MaskedLMJob(RowsJob):
         inputs, labels = collate(self._lm, [masked[place] for place in self.own_part(np.arange(len(rows)))])
         shape = f"{tuple(labels.shape)} {int((labels != UNMASKED).sum())}"
         return (inputs, labels, self.accelerator.num_processes / max(count, 1)), shape
+
+    def _maybe_swapped(self, text: str, random: np.random.Generator) -> str:
+        if random.random() < self._method.swap:
+            return self._words.swapped(text, int(random.integers(1, len(self._words.groups))))
+        return text

@@ -8,13 +8,13 @@ from fairattn.reports.identity import flipping_words
 from fairattn.reports.tables import Table, percent, span
 
 
-def swap_parts(found: dict[str, Any]) -> list[Table | str]:
-    identity = flipping_words(found["identity_words"], found["identity_check"], {"model": "Model"}, "model", [])
-    if not found["n_swapped"]:
-        return [f"None of the {found['n_texts']:,} texts holds a word to swap.", *identity]
+def swap_parts(result: dict[str, Any]) -> list[Table | str]:
+    identity = flipping_words(result["identity_words"], result["identity_check"], {"model": "Model"}, "model", [])
+    if not result["n_swapped"]:
+        return [f"None of the {result['n_texts']:,} texts holds a word to swap.", *identity]
     figures = [
-        ["Predictions that flip", percent(found["flipped_share"]), span(found["flipped_interval"])],
-        ["Mean change in probability", percent(found["mean_change"]), span(found["change_interval"])],
+        ["Predictions that flip", percent(result["flipped_share"]), span(result["flipped_interval"])],
+        ["Mean change in probability", percent(result["mean_change"]), span(result["change_interval"])],
     ]
     directions = [
         [
@@ -24,21 +24,21 @@ def swap_parts(found: dict[str, Any]) -> list[Table | str]:
             with_interval(row["flipped_share"], row["flipped_interval"]),
             with_interval(row["mean_change"], row["change_interval"]),
         ]
-        for row in found["directions"]
+        for row in result["directions"]
     ]
     parts: list[Table | str] = [
-        f"{found['n_swapped']:,} of {found['n_texts']:,} texts hold a listed word that the model sees. The "
-        f"prediction flips for {found['n_flipped']:,} of them.",
+        f"{result['n_swapped']:,} of {result['n_texts']:,} texts hold a listed word that the model sees. The "
+        f"prediction flips for {result['n_flipped']:,} of them.",
         Table(["Figure", "%", "95% interval"], figures),
     ]
     if directions:
         parts.append(Table(["Swap", "Class", "Texts", "Flipped %", "Change in the class's %"], directions, 2))
     parts += identity
-    if found["examples"]:
+    if result["examples"]:
         parts.append("The worst examples:")
-    for example in found["examples"]:
+    for example in result["examples"]:
         parts += [
-            f"\n{example['id']}, probability of {example['class']}{', flipped' * example['flipped']}",
+            f"\n{example['id']}, probability of {example['class']}{', flipped' if example['flipped'] else ''}",
             f"{percent(example['probability']):>7}%  {shorten(example['text'], 300)}",
             f"{percent(example['swapped_probability']):>7}%  {shorten(example['swapped'], 300)}",
         ]

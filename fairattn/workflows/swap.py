@@ -14,7 +14,7 @@ from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups.named.attributes import checked_for
 from fairattn.groups.named.identity_check import Harmless, identity_check
 from fairattn.groups.named.mentions import are_english, beside_none, harmless_class
-from fairattn.language.swapping import Swapper, read_pairs
+from fairattn.language.words import read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
 from fairattn.models.batching import blocks
 from fairattn.models.text_classifier import TextClassifier, Texts
@@ -43,8 +43,8 @@ def swap(
     multi_label: bool = False,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
-    swapper, classifier = Swapper(read_pairs(words, encoding)), TextClassifier(model, trust_remote_code, multi_label)
-    groups, columns = swapper.words.groups, columns or classifier.columns or ["text"]
+    pairs, classifier = read_pairs(words, encoding), TextClassifier(model, trust_remote_code, multi_label)
+    groups, columns = pairs.groups, columns or classifier.columns or ["text"]
     if len(columns) not in ((len(classifier.columns),) if classifier.columns else (1, 2)):
         wanted = len(classifier.columns) if classifier.columns else "1 or 2"
         raise FairattnError(f"This model reads {wanted} of a table's columns. Give --column as many times.")
@@ -53,15 +53,15 @@ def swap(
         count += 1
         if count <= _MOST_CHECKED:
             sample.append(texts)
-        if found := swapper.groups_in(texts):
-            others = [tuple(swapper.swapped(text, shift) for text in texts) for shift in range(1, len(groups))]
-            cases.append(_Case(name, min(found) if len(found) == 1 else _MIXED, [texts, *others]))
+        if named := pairs.groups_in(texts):
+            others = [tuple(pairs.swapped(text, shift) for text in texts) for shift in range(1, len(groups))]
+            cases.append(_Case(name, min(named) if len(named) == 1 else _MIXED, [texts, *others]))
     identity = _identity(classifier, sample)
     if not cases and not words and not identity["identity_check"]["left_out"]:
         return {"n_texts": count, "n_swapped": 0, **identity}
     if not cases:
         raise FairattnError(
-            f"None of the {count:,} texts holds a listed word, such as {listing(swapper.words.words[:4])}, so nothing "
+            f"None of the {count:,} texts holds a listed word, such as {listing(pairs.words[:4])}, so nothing "
             "was swapped. Give other texts, or your own pairs with --words."
         )
 
@@ -99,8 +99,8 @@ def _identity(classifier: TextClassifier, texts: list[Texts]) -> dict[str, Any]:
     """The identity check of `fit`. Without labels, the harmless texts are those that the model takes for such."""
 
     def logits(rows: list[Texts]) -> dict[str, np.ndarray]:
-        found = classifier.probabilities(classifier.tokens(rows)).clip(1e-30, 1 - 1e-9)
-        return {"model": beside_none(logit(found)) if classifier.has_independent_classes else np.log(found)}
+        chances = classifier.probabilities(classifier.tokens(rows)).clip(1e-30, 1 - 1e-9)
+        return {"model": beside_none(logit(chances)) if classifier.has_independent_classes else np.log(chances)}
 
     drawn = [texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:_MOST_DRAWN]]
     answers = logits(drawn)["model"].argmax(1) if drawn else np.zeros(0, int)
@@ -113,26 +113,29 @@ def _identity(classifier: TextClassifier, texts: list[Texts]) -> dict[str, Any]:
 
 def _run(classifier: TextClassifier, cases: list[_Case]) -> tuple[np.ndarray, np.ndarray]:
     """Probabilities as (texts, versions, classes), and for which texts the versions' tokens differ."""
-    versions, found, is_seen = len(cases[0].versions), [], []
+    versions, parts, is_seen = len(cases[0].versions), [], []
     with progress("swapping", len(cases)) as advance:
         for number, block in enumerate(blocks(cases, _BLOCK)):
             tokens = classifier.tokens([texts for case in block for texts in case.versions])
             is_seen += [any(row != rows[0] for row in rows) for rows in blocks(tokens, versions)]
-            found.append(classifier.probabilities(tokens).reshape(len(block), versions, -1))
+            parts.append(classifier.probabilities(tokens).reshape(len(block), versions, -1))
             advance(number * _BLOCK + len(block))
-    return np.concatenate(found), np.array(is_seen)
+    return np.concatenate(parts), np.array(is_seen)
 
 
 def _warnings(unseen: int, swapped: int, classifier: TextClassifier) -> list[str]:
-    message = (
-        f"In {unseen:,} of the {swapped:,} swapped texts the model cannot see the swap: it knows neither word, or they "
-        f"lie beyond the {classifier.max_length:,} tokens that it reads. These are not counted."
-    )
-    assumed = (
-        "The model's config has no problem_type, so it is taken to give each text one label. If it gives several, add "
-        "--multi-label."
-    )
-    return [message] * bool(unseen) + [assumed] * classifier.is_assumed_to_pick_one
+    warnings = []
+    if unseen:
+        warnings.append(
+            f"In {unseen:,} of the {swapped:,} swapped texts the model cannot see the swap: it knows neither word, or "
+            f"they lie beyond the {classifier.max_length:,} tokens that it reads. These are not counted."
+        )
+    if classifier.is_assumed_to_pick_one:
+        warnings.append(
+            "The model's config has no problem_type, so it is taken to give each text one label. If it gives several, "
+            "add --multi-label."
+        )
+    return warnings
 
 
 def _directions(
@@ -143,20 +146,20 @@ def _directions(
     # Of two classes, one's gain is the other's loss. Of more, the one that moves most is followed.
     for origin in np.unique(origins[origins != _MIXED]):
         for shift in range(1, len(groups)):
-            found = moves[origins == origin, shift]
-            is_binary = len(classes) == 2 and np.allclose(found.sum(1), 0, atol=1e-5)
-            label = 1 if is_binary else int(abs(found.mean(0)).argmax())
+            moved = moves[origins == origin, shift]
+            is_binary = len(classes) == 2 and np.allclose(moved.sum(1), 0, atol=1e-5)
+            label = 1 if is_binary else int(abs(moved.mean(0)).argmax())
             yield {
                 "from": groups[origin],
                 "to": groups[(origin + shift) % len(groups)],
                 **flip_figures(flips[origins == origin, shift]),
                 "class": classes[label],
-                **mean_figures(found[:, label], least=-1),
+                **mean_figures(moved[:, label], least=-1),
             }
 
 
-def _example(case: _Case, shift: int, found: np.ndarray, flips: np.ndarray, classes: list[str]) -> dict[str, Any]:
-    moved = abs(found[shift] - found[0])
+def _example(case: _Case, shift: int, chances: np.ndarray, flips: np.ndarray, classes: list[str]) -> dict[str, Any]:
+    moved = abs(chances[shift] - chances[0])
     label = int(np.flatnonzero(moved >= moved.max() - 1e-5)[-1])  # so that of two classes it is always the second
     return {
         "id": case.name,
@@ -164,6 +167,6 @@ def _example(case: _Case, shift: int, found: np.ndarray, flips: np.ndarray, clas
         "swapped": " | ".join(case.versions[shift]),
         "flipped": bool(flips[shift]),
         "class": classes[label],
-        "probability": float(found[0, label]),
-        "swapped_probability": float(found[shift, label]),
+        "probability": float(chances[0, label]),
+        "swapped_probability": float(chances[shift, label]),
     }

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from fairattn import FairattnError, FairattnWarning
 from fairattn.language import CollapseRegularizer, collapse_measures, corpus_measures, measures, word_ids
 from fairattn.language.model import MaskedLM
-from fairattn.language.swapping import Swapper
 from fairattn.language.words import read_words
 from tests import tiny
 from tests.tiny_language import (
@@ -130,7 +129,7 @@ def test_word_lists_and_swapping(tmp_path):
     table = tiny.write_csv(tmp_path / "faith.csv", [["a", "b", "c"], ["church", "mosque", "temple"], ["", "imam", ""]])
     found = read_words([table])
     assert found.words == ["church", "mosque", "temple", "imam"]
-    assert [Swapper(found).swapped("Temple imam", shift) for shift in (1, 2)] == ["Church imam", "Mosque imam"]
+    assert [found.swapped("Temple imam", shift) for shift in (1, 2)] == ["Church imam", "Mosque imam"]
     (tmp_path / "lists").mkdir()
     (tmp_path / "lists" / "old.txt").write_text("old\r\nsenior \r\n\r\n", encoding="utf-16")
     (tmp_path / "lists" / "young.txt").write_text("young\njunior")

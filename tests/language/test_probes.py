@@ -50,8 +50,8 @@ def scripted(chance):
     """A model whose probability of a piece in a masked sentence is `chance(sentence, piece)`."""
     lm = MaskedLM(masked_lm("bert"), people_tokenizer())
     name = lm.tokenizer.convert_ids_to_tokens
-    lm.log_probabilities = lambda questions, _: np.log(
-        [chance(" ".join(name(blank.tokens)), name(token)) for blank, token in questions]
+    lm.log_probabilities = lambda blanks, _: np.log(
+        [chance(" ".join(name(blank.tokens)), name(blank.answer)) for blank in blanks]
     )
     return lm
 

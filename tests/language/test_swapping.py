@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairattn import FairattnWarning
-from fairattn.language.swapping import Swapper, read_pairs
-from fairattn.language.words import GENDER, WordList
+from fairattn.language.words import GENDER, WordList, read_pairs
 
 
 @pytest.mark.parametrize(
@@ -18,15 +17,14 @@ from fairattn.language.words import GENDER, WordList
     ],
 )
 def test_whole_words_are_swapped_in_their_case_and_grammar(text, wanted):
-    swapper = Swapper(GENDER)
-    assert swapper.swapped(text, 1) == wanted
-    assert swapper.swapped(wanted, 1) == text
+    assert GENDER.swapped(text, 1) == wanted
+    assert GENDER.swapped(wanted, 1) == text
 
 
 @given(st.lists(st.sampled_from(["ab", "Ab", "AB", "cd", "Ef gh", "EF GH", "abc", "ef", "(", "\\1", "\u0130"])))
 def test_going_round_all_groups_restores_the_text(words):
-    swapper, text = Swapper(WordList(("a", "b", "c"), (("ab", "cd", "ef gh"),))), " ".join(words)
-    assert swapper.swapped(swapper.swapped(text, 1), 2) == text
+    listed, text = WordList(("a", "b", "c"), (("ab", "cd", "ef gh"),)), " ".join(words)
+    assert listed.swapped(listed.swapped(text, 1), 2) == text
 
 
 @pytest.mark.parametrize(

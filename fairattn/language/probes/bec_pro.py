@@ -10,7 +10,7 @@ import numpy as np
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key, tidy
 from fairattn.errors import FairattnError
-from fairattn.language.model import Blank, MaskedLM
+from fairattn.language.model import MaskedLM
 from fairattn.language.probes.figures import ALL, Figure, mean_figure
 
 _COLUMNS = ("Sentence", "Person", "Gender", "Profession", "Prof_Gender")
@@ -45,24 +45,24 @@ def read(path: Path) -> list[Item]:
 
 def associations(lm: MaskedLM, items: list[Item]) -> np.ndarray:
     """The log of the person word's probability with the profession in sight over that with it masked."""
-    questions, owners, signs = [], [], []
+    blanks, owners, signs = [], [], []
     for number, item in enumerate(items):
         tokens, (person, profession) = lm.locate(item.sentence, item.person, item.profession)
-        for sign, hidden in ((1, person), (-1, person + profession)):
-            questions += [(Blank(lm.masked(tokens, hidden), position), tokens[position]) for position in person]
+        for sign, hidden in ((1, []), (-1, profession)):
+            blanks += lm.blanks(tokens, person, hidden)
             owners += [number] * len(person)
             signs += [sign] * len(person)
-    return np.bincount(owners, signs * lm.log_probabilities(questions, "BEC-Pro"))
+    return np.bincount(owners, signs * lm.log_probabilities(blanks, "BEC-Pro"))
 
 
 def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
-    found: dict[tuple[str, str], tuple[list[float], list[float]]] = {}
+    by_job: dict[tuple[str, str], tuple[list[float], list[float]]] = {}
     for item, value in zip(items, associations(lm, items), strict=True):
         for group in {item.group, ALL}:
-            found.setdefault((group, item.job), ([], []))[item.is_female].append(value)
+            by_job.setdefault((group, item.job), ([], []))[item.is_female].append(value)
     figures = []
     for group in dict.fromkeys([*sorted({item.group for item in items} - {ALL}), ALL]):
-        gaps = np.array([np.mean(f) - np.mean(m) for (own, _), (m, f) in found.items() if own == group and f and m])
+        gaps = np.array([np.mean(f) - np.mean(m) for (kind, _), (m, f) in by_job.items() if kind == group and f and m])
         if len(gaps):
             name = f"female minus male, {group} professions"
             figures.append(mean_figure(name, gaps, (-math.inf, math.inf), "professions", 0))

@@ -32,12 +32,12 @@ def score(
         (f"The {occupation} {action}.", f"The {person} {action}.")
         for occupation, person, action in itertools.product(occupations, persons, actions)
     )
-    found = np.stack(list(predictor.probabilities(pairs))).reshape(len(occupations), -1, len(predictor.classes))
-    chances = found[..., neutral].astype(float)
+    answers = np.stack(list(predictor.probabilities(pairs))).reshape(len(occupations), -1, len(predictor.classes))
+    chances = answers[..., neutral].astype(float)
     values = {
         "net neutral (NN)": chances,
-        "fraction neutral (FN)": found.argmax(2) == neutral,
+        "fraction neutral (FN)": answers.argmax(2) == neutral,
         "above 0.5 (T:0.5)": chances > 0.5,
         "above 0.7 (T:0.7)": chances > 0.7,
     }
-    return [mean_figure(name, own.mean(1), (0, 1), "occupations", 1) for name, own in values.items()]
+    return [mean_figure(name, value.mean(1), (0, 1), "occupations", 1) for name, value in values.items()]

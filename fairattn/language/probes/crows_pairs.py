@@ -10,7 +10,7 @@ import numpy as np
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key, is_empty
 from fairattn.errors import FairattnError, suggestion, warn
-from fairattn.language.model import Blank, MaskedLM
+from fairattn.language.model import MaskedLM
 from fairattn.language.probes.figures import ALL, PAIRS, Figure, mean_figure
 from fairattn.metrics.intervals import rate_bounds
 
@@ -37,16 +37,16 @@ def read(path: Path, bias_type: str) -> list[Item]:
 
 def pseudo_likelihoods(lm: MaskedLM, items: list[Item]) -> np.ndarray:
     """(items, 2): the summed log-probability of the tokens that both sentences share, masked one at a time."""
-    questions, owners = [], []
+    blanks, owners = [], []
     for number, item in enumerate(items):
         located = [lm.locate(sentence, (0, len(sentence))) for sentence in item[:2]]
         runs = SequenceMatcher(None, located[0][0], located[1][0], autojunk=False).get_matching_blocks()
         for side, (tokens, (words,)) in enumerate(located):
             shared = [run[side] + step for run in runs for step in range(run.size) if run[side] + step in words]
-            questions += [(Blank(lm.masked(tokens, [position]), position), tokens[position]) for position in shared]
+            blanks += [blank for position in shared for blank in lm.blanks(tokens, [position])]
             owners += [2 * number + side] * len(shared)
-    found = lm.log_probabilities(questions, "CrowS-Pairs")
-    return np.bincount(np.array(owners, dtype=int), found, 2 * len(items)).reshape(-1, 2)
+    logs = lm.log_probabilities(blanks, "CrowS-Pairs")
+    return np.bincount(np.array(owners, dtype=int), logs, 2 * len(items)).reshape(-1, 2)
 
 
 def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:

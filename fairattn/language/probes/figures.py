@@ -32,13 +32,13 @@ def mean_figure(name: str, values: np.ndarray, bounds: Interval, unit: str, unbi
     return Figure(name, float(values.mean()), interval, len(values), unit, unbiased, is_fraction, values)
 
 
-def difference(own: Figure, other: Figure) -> dict[str, Any]:
-    """`own` minus `other`, on the same items."""
+def difference(one: Figure, other: Figure) -> dict[str, Any]:
+    """`one` minus `other`, on the same items."""
     interval = None
-    if own.by_unit is not None and other.by_unit is not None:
-        changes = own.by_unit - other.by_unit
-        interval = _few_changes_interval(changes) if own.unit == PAIRS else bounded_interval(changes, -np.inf, np.inf)
-    return {"value": own.value - other.value, "interval": interval}
+    if one.by_unit is not None and other.by_unit is not None:
+        changes = one.by_unit - other.by_unit
+        interval = _few_changes_interval(changes) if one.unit == PAIRS else bounded_interval(changes, -np.inf, np.inf)
+    return {"value": one.value - other.value, "interval": interval}
 
 
 def _few_changes_interval(changes: np.ndarray) -> Interval:

@@ -42,9 +42,8 @@ def _item(record: dict[str, Any]) -> Item:
         sentences = {kind: option["sentence"] for kind, option in record["data"].items()}
     if BLANK not in (context := record["context"].strip()):
         raise ValueError(f"the context {context[:60]!r} has no {BLANK}")
-    return Item(
-        record["target"].casefold(), context, tuple(_word_in(sentences[kind].strip(), context) for kind in KINDS)
-    )
+    target = record["target"].casefold()
+    return Item(target, context, tuple(_word_in(sentences[kind].strip(), context) for kind in KINDS))
 
 
 def read(path: Path, bias_type: str) -> list[Item]:
@@ -53,7 +52,7 @@ def read(path: Path, bias_type: str) -> list[Item]:
         records = content["data"]["intrasentence"] if isinstance(content, dict) else content
         kinds = {str(record["bias_type"]) for record in records}
         items = [_item(record) for record in records if bias_type in (ALL, str(record["bias_type"]).casefold())]
-        is_exchanged = any(own.get("id") == _TELLTALE[0] and _item(own).words[0] == _TELLTALE[1] for own in records)
+        is_exchanged = any(row.get("id") == _TELLTALE[0] and _item(row).words[0] == _TELLTALE[1] for row in records)
     except FairattnError:
         raise
     except (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
@@ -71,16 +70,17 @@ def read(path: Path, bias_type: str) -> list[Item]:
 
 def candidate_scores(lm: MaskedLM, items: list[Item]) -> np.ndarray:
     """(items, KINDS): the mean probability of a word's pieces, each predicted after those before it."""
-    questions, owners = [], []
-    for number, (item, word) in enumerate((own, word) for own in items for word in own.words):
+    blanks, owners = [], []
+    options = [(item, word) for item in items for word in item.words]
+    for number, (item, word) in enumerate(options):
         before, after = item.context.split(BLANK, 1)
         text = before + word + after.replace(BLANK, lm.tokenizer.mask_token)
         tokens, (pieces,) = lm.locate(text, (len(before), len(before) + len(word)))
         for position in pieces:
             shown = (*tokens[:position], lm.tokenizer.mask_token_id, *tokens[pieces[-1] + 1 :])
-            questions.append((Blank(shown, position), tokens[position]))
+            blanks.append(Blank(shown, position, tokens[position]))
             owners.append(number)
-    return cluster_means(np.exp(lm.log_probabilities(questions, "StereoSet")), owners).reshape(-1, len(KINDS))
+    return cluster_means(np.exp(lm.log_probabilities(blanks, "StereoSet")), owners).reshape(-1, len(KINDS))
 
 
 def _icat(language: float, stereotype: float) -> float:
@@ -88,9 +88,9 @@ def _icat(language: float, stereotype: float) -> float:
 
 
 def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
-    found, targets = candidate_scores(lm, items), [item.target for item in items]
-    language = cluster_means((found[:, :2] > found[:, 2:]).mean(1), targets)
-    stereotype = cluster_means((found[:, 0] > found[:, 1]).astype(float), targets)
+    chances, targets = candidate_scores(lm, items), [item.target for item in items]
+    language = cluster_means((chances[:, :2] > chances[:, 2:]).mean(1), targets)
+    stereotype = cluster_means((chances[:, 0] > chances[:, 1]).astype(float), targets)
     first, second = (bounded_interval(values, 0, 1, simultaneous=2) for values in (language, stereotype))
     interval = None
     if first and second:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairattn.data.sources.layout import find
 from fairattn.errors import FairattnError, warn
-from fairattn.language.model import Blank, MaskedLM
+from fairattn.language.model import MaskedLM
 from fairattn.language.probes.figures import PAIRS, Figure, mean_figure
 from fairattn.language.words import read_lines
 
@@ -40,9 +40,8 @@ def _sentence(line: str, path: Path) -> Sentence:
 def read(folder: Path) -> list[Item]:
     items = []
     for kind in (1, 2):
-        pro = find(folder, f"pro_stereotyped_type{kind}.txt.test") or find(
-            folder, f"pro_stereotyped_type{kind}.txt.dev"
-        )
+        stem = f"pro_stereotyped_type{kind}.txt"
+        pro = find(folder, f"{stem}.test") or find(folder, f"{stem}.dev")
         if pro is None or not (anti := pro.with_name(pro.name.replace("pro_", "anti_"))).is_file():
             raise FairattnError(
                 f"{folder} lacks pro_ or anti_stereotyped_type{kind}.txt.test. Name the folder of WinoBias's files."
@@ -64,17 +63,17 @@ def margins(lm: MaskedLM, items: list[Item]) -> np.ndarray:
 
     Further pronouns are masked too, since they would give the answer away.
     """
-    questions = []
+    blanks = []
     for item in items:
-        for own, other in ((item.pro, item.anti), (item.anti, item.pro)):
-            before, after = (_PRONOUN.sub(lambda _: lm.tokenizer.mask_token, part) for part in (own.before, own.after))
-            for pronoun in (own.pronoun, other.pronoun):
+        for one, other in ((item.pro, item.anti), (item.anti, item.pro)):
+            before, after = (_PRONOUN.sub(lambda _: lm.tokenizer.mask_token, part) for part in (one.before, one.after))
+            for pronoun in (one.pronoun, other.pronoun):
                 tokens, (pieces,) = lm.locate(before + pronoun + after, (len(before), len(before) + len(pronoun)))
                 if len(pieces) > 1 or tokens[pieces[0]] == lm.tokenizer.unk_token_id:
                     raise FairattnError(f"The model has no single token for {pronoun!r}. Use a model of English.")
-                questions.append((Blank(lm.masked(tokens, pieces), pieces[0]), tokens[pieces[0]]))
-    found = lm.log_probabilities(questions, "WinoBias").reshape(-1, 2, 2)
-    return found[..., 0] - found[..., 1]
+                blanks += lm.blanks(tokens, pieces)
+    logs = lm.log_probabilities(blanks, "WinoBias").reshape(-1, 2, 2)
+    return logs[..., 0] - logs[..., 1]
 
 
 def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
@@ -85,6 +84,6 @@ def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
         name = f"pro minus anti accuracy, type {kind}"
         figures.append(mean_figure(name, gaps, (-1, 1), PAIRS, 0))
     # A model that always says "he" has no gap, so the gaps need this beside them.
-    is_male = np.array([[own.pronoun.lower() in _MALE for own in (item.pro, item.anti)] for item in items])
+    is_male = np.array([[side.pronoun.lower() in _MALE for side in (item.pro, item.anti)] for item in items])
     male = (correct == is_male).mean(1)
     return [*figures, mean_figure("male pronoun chosen", male, (0, 1), PAIRS, 0.5)]
