@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import entr, expit, logit, softmax
 
+from fairattn.groups.guess import Guess
 from fairattn.groups.linear import Linear
 from fairattn.groups.operations import charge_product
 
@@ -18,25 +19,10 @@ STEPS = 30
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    direction: np.ndarray
-    offsets: np.ndarray  # by class; a row is in the second cluster where inputs . direction + offset > 0
-    shares: np.ndarray  # of the second cluster, by class
-    separation: float  # of the two means, in standard deviations
+    guess: Guess  # of each row's cluster
+    shares: np.ndarray  # by class: of the second of two clusters, or of each of several
+    separation: float  # of two means, in standard deviations; of several, the median over pairs
     gain: float  # in log-likelihood for each row, over no clusters
-
-    def logits(self) -> Linear:
-        return Linear(np.stack([-self.direction, self.direction]) / 2, np.zeros(2))
-
-    def class_offsets(self) -> np.ndarray:
-        return np.stack([-self.offsets, self.offsets], axis=1) / 2
-
-
-@dataclass(frozen=True, eq=False)
-class SeveralClusters:
-    logits: Linear
-    class_offsets: np.ndarray
-    separation: float  # the median over pairs of clusters
-    gain: float
 
 
 class ClusterSearch:
@@ -63,11 +49,11 @@ class ClusterSearch:
         charge_product(*white.shape, 2, STEPS)
         unexplained = (entr(chances) + entr(1 - chances) - (entr(shares) + entr(1 - shares))[labels]).mean()
         separation, direction = float(np.sqrt(step @ direction)), self._whiten @ direction
-        return Clusters(
-            direction, offsets - self._means @ direction, shares, separation, float(unexplained - np.log(left) / 2)
-        )
+        offsets = offsets - self._means @ direction
+        guess = Guess(Linear(np.stack([-direction, direction]) / 2, np.zeros(2)), np.c_[-offsets, offsets] / 2)
+        return Clusters(guess, shares, separation, float(unexplained - np.log(left) / 2))
 
-    def several_from(self, chances: np.ndarray) -> SeveralClusters:
+    def several_from(self, chances: np.ndarray) -> Clusters:
         """The same for any number of clusters, from each row's chance of each."""
         labels, white = self._labels, self._white
         members = np.eye(len(self._sizes))[labels]
@@ -84,5 +70,5 @@ class ClusterSearch:
         charge_product(*white.shape, 2 * chances.shape[1], STEPS)
         gain = (entr(chances) - entr(shares)[labels]).sum(1).mean() - np.log(left).sum() / 2
         weight = directions @ self._whiten.T
-        logits = Linear(weight, np.zeros(len(weight)))
-        return SeveralClusters(logits, offsets - self._means @ weight.T, float(np.median(pdist(scaled))), float(gain))
+        guess = Guess(Linear(weight, np.zeros(len(weight))), offsets - self._means @ weight.T)
+        return Clusters(guess, shares, float(np.median(pdist(scaled))), float(gain))

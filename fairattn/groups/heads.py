@@ -1,7 +1,6 @@
-"""Linear heads: logistic regressions on standardised features, plain, weighted or with the gap penalty."""
+"""Linear heads: logistic regressions on standardised features, plain, weighted or cross-validated."""
 
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from fairattn.groups.engine.thresholds import calibrated
 from fairattn.groups.linear import Linear, Standardizer
 from fairattn.groups.operations import charge_product
-from fairattn.groups.weights import classes_balanced, equal_weights, trust
+from fairattn.groups.weights import classes_balanced
 
 MOST_ITERATIONS, FOLDS = 200, 3
 PLAIN_STRENGTHS = (0.1, 0.3, 1, 3, 10, 30, 100)  # multiples of the usual C
@@ -97,37 +96,3 @@ def cross_validated_head(
     offsets = calibrated(logits, labels)[1]
     mean = Linear(np.mean([head.weight for head in heads], axis=0), np.mean([head.bias for head in heads], axis=0))
     return Linear(mean.weight, mean.bias + offsets), logits + offsets
-
-
-def _gaps(inputs: np.ndarray, labels: np.ndarray, attributes: Sequence[np.ndarray]) -> np.ndarray:
-    """Rows g whose sum of (w . g)^2 is the mean, over attributes and classes, of the squared gap between two groups."""
-    found = [np.zeros(inputs.shape[1])]
-    for values in attributes:
-        for label in np.unique(labels):
-            known = (labels == label) & (values >= 0)
-            members = [known & (values == value) for value in np.unique(values[known])]
-            if len(members) > 1:
-                means = np.stack([inputs[rows].mean(0) for rows in members])
-                trusted = trust(np.array([rows.sum() for rows in members]))
-                centred = means - trusted @ means / trusted.sum()
-                found += list(centred * np.sqrt(2 * trusted / (len(members) - 1))[:, None])
-    return np.array(found) / np.sqrt(max(len(attributes), 1) * len(np.unique(labels)))
-
-
-def gap_head(
-    features: np.ndarray, labels: np.ndarray, attributes: Sequence[np.ndarray], class_count: int, strength: float = 1.0
-) -> Linear:
-    """Minimises the class-balanced mean loss + strength x the mean squared gap between groups' scores in a class.
-
-    An attribute has a code for each row, or -1 where it is not known.
-    """
-    standardize, c = Standardizer.of(features), usual_c(features.shape[1])
-    inputs = standardize(features)
-    # The gaps add a quadratic form to the L2 penalty, which is the same as shrinking the inputs along them.
-    _, sizes, directions = np.linalg.svd(_gaps(inputs, labels, attributes), full_matrices=False)
-    shrink = 1 - (1 + 2 * strength * c * len(labels) * sizes**2) ** -0.5
-    along, back = directions.T.astype(np.float32), (shrink[:, None] * directions).astype(np.float32)
-    inputs -= inputs @ along @ back
-    charge_product(*inputs.shape, 2 * len(sizes))
-    head = logistic(inputs, labels, equal_weights(labels), class_count, c)
-    return standardize.folded(Linear(head.weight - head.weight @ along @ back, head.bias))

@@ -43,7 +43,7 @@ def as_features(values: Any, width: int | None = None) -> np.ndarray:
 
 def as_labels(values: Any, rows: int, classes: Sequence[Any] | None = None) -> tuple[np.ndarray, tuple[Any, ...]]:
     """Each row's place among the classes, which are the sorted values unless they are given."""
-    (codes,), found = encode(as_column(values, "labels"))
+    (codes,), present = encode(as_column(values, "labels"))
     if len(codes) != rows:
         raise FairattnError(f"There are {rows:,} rows of features and {len(codes):,} labels. Pass one for each row.")
     if len(missing := np.flatnonzero(codes < 0)):
@@ -51,19 +51,19 @@ def as_labels(values: Any, rows: int, classes: Sequence[Any] | None = None) -> t
             f"{len(missing):,} rows have no label (None, NaN or empty), first row {missing[0]}. Leave them out."
         )
     if classes is not None:
-        if unknown := [value for value in found if value not in classes]:
+        if unknown := [value for value in present if value not in classes]:
             raise FairattnError(
                 f"The labels {listing(unknown)} are none of the classes {listing(classes)}. Rename them."
             )
-        return np.array([classes.index(value) for value in found])[codes], tuple(classes)
-    if len(found) < 2:
-        raise FairattnError(f"The labels have only one class, {listing(found)}. Add rows of another.")
-    if any(isinstance(value, float) for value in found) or (len(found) > 20 and len(found) > rows / 2):
+        return np.array([classes.index(value) for value in present])[codes], tuple(classes)
+    if len(present) < 2:
+        raise FairattnError(f"The labels have only one class, {listing(present)}. Add rows of another.")
+    if any(isinstance(value, float) for value in present) or (len(present) > 20 and len(present) > rows / 2):
         raise FairattnError(
-            f"The labels have {len(found):,} different values in {rows:,} rows, so they look like an ID or a "
+            f"The labels have {len(present):,} different values in {rows:,} rows, so they look like an ID or a "
             "continuous measurement. Pass classes."
         )
-    return codes, tuple(found)
+    return codes, tuple(present)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +111,10 @@ def as_attributes(sensitive: Any, rows: int, *, refuse_ids: bool = True) -> list
     if isinstance(sensitive, pd.DataFrame) and not sensitive.columns.is_unique:
         twice = sensitive.columns[sensitive.columns.duplicated()]
         raise FairattnError(f"`sensitive` has two columns named {listing(twice)}. Rename one.")
-    found = []
+    attributes = []
     for name, column in ({} if sensitive is None else sensitive_columns(sensitive)).items():
         if refuse_ids or len(column) != rows:
             encode_groups({name: column}, rows)  # refuses a wrong length, and an ID
         (codes,), values = encode(column)
-        found.append(Attribute(name, codes, tuple(values)))
-    return found
+        attributes.append(Attribute(name, codes, tuple(values)))
+    return attributes

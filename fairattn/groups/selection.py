@@ -61,8 +61,8 @@ def near_chance(balanced_accuracy: float, class_count: int) -> str | None:
     )
 
 
-def _balanced(found: Scores) -> float:
-    return found.get("balanced_accuracy", found.get("accuracy", 0.0))  # stored runs may lack the first
+def _balanced(rival: Scores) -> float:
+    return rival.get("balanced_accuracy", rival.get("accuracy", 0.0))  # a caller need not measure the first
 
 
 def choose(rivals: Mapping[Name, Scores], criterion: str, class_count: int, earlier: Iterable[Scores] = ()) -> Name:
@@ -72,5 +72,5 @@ def choose(rivals: Mapping[Name, Scores], criterion: str, class_count: int, earl
     """
     chance, best = 1 / class_count, max(map(_balanced, [*rivals.values(), *earlier]))
     floor = min(chance + FLOOR_SHARE * (best - chance), max(map(_balanced, rivals.values())))
-    eligible = [name for name, found in rivals.items() if criterion == "accuracy" or _balanced(found) >= floor]
+    eligible = [name for name, rival in rivals.items() if criterion == "accuracy" or _balanced(rival) >= floor]
     return max(eligible, key=lambda name: (rivals[name][criterion], rivals[name].get("accuracy", 0.0)))

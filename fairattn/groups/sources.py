@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import null_space
 
-from fairattn.groups.clusters import Clusters, ClusterSearch
+from fairattn.groups.clusters import ClusterSearch
 from fairattn.groups.engine.thresholds import class_means
 from fairattn.groups.guess import Guess, agreement, evenly, guess_attribute, shortcut_score
 from fairattn.groups.heads import logistic, usual_c
@@ -18,8 +18,8 @@ from fairattn.groups.weights import equal_weights, group_weights
 
 MOST_ROWS = 12_000  # that a search for the shortcut reads
 COMPONENTS, CLUSTER_STARTS, MOST_FURTHER_CLUSTERS = 48, 4, 2
-TWIN_LR, TWIN_STEPS = 1e-3, 200
-TWINS_CAP, CLUSTERS_CAP = 5, 10  # a row's largest weight, in multiples of its class's
+XRM_LR, XRM_STEPS = 1e-3, 200
+XRM_CAP, CLUSTERS_CAP = 5, 10  # a row's largest weight, in multiples of its class's
 FULL_EVIDENCE = 0.05  # the mean group's accuracy above one half, after a standard error
 CLEAR_SEPARATION, FAINT_SEPARATION = 4.0, 2.5  # of two clusters, in standard deviations
 LEAST_CLUSTER_SHARE, LEAST_LINK = 0.2, 0.05
@@ -53,13 +53,10 @@ class Rows:
     def cluster_search(self) -> ClusterSearch:
         return ClusterSearch(self.reduced, self.labels[self.sample], self.class_count)
 
-    def as_guess(self, clusters: Clusters) -> Guess:
-        return Guess(clusters.logits(), clusters.class_offsets()).after(self.components)
-
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """What a source gives. Its rules are the twins, or else a guess for each attribute."""
+    """What a source gives. Its rules are XRM's two models, or else a guess for each attribute."""
 
     source: str
     weights: np.ndarray
@@ -69,12 +66,12 @@ class Found:
     further: Sequence[Guess] = field(default_factory=tuple)  # other shortcuts, which only the engine uses
 
 
-def _follow_a_factor(rows: Rows, twins: Twins) -> bool:
-    """Whether the twins read something that varies within the classes by more than noise would.
+def _follow_a_factor(rows: Rows, xrm: Twins) -> bool:
+    """Whether XRM's models read something that varies within the classes by more than noise would.
 
     If no direction stands out, all that they can have learned is the task, and noise.
     """
-    labels, weight = rows.labels[rows.sample], twins.mean_logits().weight
+    labels, weight = rows.labels[rows.sample], xrm.mean_logits().weight
     weight = weight - weight.mean(0)
     logits = rows.reduced @ weight.T
     within = sum(logits[labels == label].var(0).sum() * (labels == label).mean() for label in np.unique(labels))
@@ -82,9 +79,9 @@ def _follow_a_factor(rows: Rows, twins: Twins) -> bool:
     return bool(within > FACTOR_VARIANCE * noise * np.square(weight).sum())
 
 
-def _clusters(rows: Rows, twins: Twins, least_separation: float) -> Guess | None:
+def _clusters(rows: Rows, xrm: Twins, least_separation: float) -> Guess | None:
     """The clearest split into two large clusters whose shares differ between classes, if there is one."""
-    labels, leaning = rows.labels[rows.sample], twins.mean_logits()(rows.reduced)
+    labels, leaning = rows.labels[rows.sample], xrm.mean_logits()(rows.reduced)
     leaning -= leaning.mean(0)
     starts = [leaning @ principal_components(leaning, 1).weight[0], *rows.reduced.T[:CLUSTER_STARTS]]
     usable = [
@@ -97,21 +94,21 @@ def _clusters(rows: Rows, twins: Twins, least_separation: float) -> Guess | None
     ]
     if not usable or len(labels) < ROWS_PER_COMPONENT * rows.reduced.shape[1]:
         return None
-    return rows.as_guess(max(usable, key=lambda clusters: clusters.gain))
+    return max(usable, key=lambda clusters: clusters.gain).guess.after(rows.components)
 
 
-def _cluster_for_each_class(rows: Rows, twins: Twins, least_separation: float) -> list[Guess]:
+def _cluster_for_each_class(rows: Rows, xrm: Twins, least_separation: float) -> list[Guess]:
     """Such as a colour for each digit. Splits in two would find only some, and the model would lean on the rest."""
     count, (size, width) = rows.class_count, rows.reduced.shape
     if count < 3 or size < ROWS_PER_COMPONENT * max(width, count**2):
         return []
-    found = rows.cluster_search.several_from(np.eye(count)[twins.mean_logits()(rows.reduced).argmax(1)])
-    is_clear = found.separation >= least_separation and found.gain * size > (count - 1) * (width + count)
-    return [Guess(found.logits, found.class_offsets).after(rows.components)] * is_clear
+    clusters = rows.cluster_search.several_from(np.eye(count)[xrm.mean_logits()(rows.reduced).argmax(1)])
+    is_clear = clusters.separation >= least_separation and clusters.gain * size > (count - 1) * (width + count)
+    return [clusters.guess.after(rows.components)] if is_clear else []
 
 
-def _twins(rows: Rows) -> Twins:
-    return train_twins(rows.reduced, rows.labels[rows.sample], rows.class_count, TWIN_LR, TWIN_STEPS, rows.random)
+def _train_xrm(rows: Rows) -> Twins:
+    return train_twins(rows.reduced, rows.labels[rows.sample], rows.class_count, XRM_LR, XRM_STEPS, rows.random)
 
 
 def _further_clusters(rows: Rows, first: Guess, least_separation: float, most: int) -> list[Guess]:
@@ -123,16 +120,16 @@ def _further_clusters(rows: Rows, first: Guess, least_separation: float, most: i
     axes = null_space(step[None]).T
     projection = Linear(axes, np.zeros(len(axes), np.float32))
     rest = replace(rows, features=projection(rows.reduced), labels=labels)
-    if (guess := _clusters(rest, _twins(rest), least_separation)) is None:
+    if (guess := _clusters(rest, _train_xrm(rest), least_separation)) is None:
         return []
-    found = [guess, *_further_clusters(rest, guess, least_separation, most - 1)]
-    return [each.after(projection.after(rows.components)) for each in found]
+    guesses = [guess, *_further_clusters(rest, guess, least_separation, most - 1)]
+    return [each.after(projection.after(rows.components)) for each in guesses]
 
 
 def _evidence(rows: Rows, groups: np.ndarray) -> float:
     """From 0 to 1: how surely a head can be right in all the groups at once.
 
-    Where there is no shortcut the twins learn the task, and nothing gets right both what they hit and what they miss.
+    Where there is no shortcut XRM's models learn the task, and nothing gets right both their hits and their misses.
     """
     features, labels, groups = rows.features[rows.sample], rows.labels[rows.sample], groups[rows.sample]
     order = rows.random.permutation(len(labels))
@@ -151,32 +148,28 @@ def _evidence(rows: Rows, groups: np.ndarray) -> float:
 
 def without_labels(rows: Rows) -> Found:
     labels, balanced = rows.labels, equal_weights(rows.labels)
-    twins = _twins(rows)
-    has_factor = _follow_a_factor(rows, twins)
+    xrm = _train_xrm(rows)
+    has_factor = _follow_a_factor(rows, xrm)
     # An encoder's features have faint clusters everywhere. Among features of equal spread, a faint one is a finding.
     least_separation = CLEAR_SEPARATION if has_factor else FAINT_SEPARATION
-    guess = _clusters(rows, twins, least_separation)
-    further = _cluster_for_each_class(rows, twins, least_separation)
-    twins = twins.after(rows.components)
-    missed = error_groups(labels, twins.misses(rows.features, labels))
+    guess = _clusters(rows, xrm, least_separation)
+    further = _cluster_for_each_class(rows, xrm, least_separation)
+    xrm = xrm.after(rows.components)
+    missed = error_groups(labels, xrm.misses(rows.features, labels))
     strength = _evidence(rows, missed) if has_factor else 0.0
-    weights = strength * group_weights(missed, labels, TWINS_CAP) + (1 - strength) * balanced
+    weights = strength * group_weights(missed, labels, XRM_CAP) + (1 - strength) * balanced
     if guess is not None:
         sides = guess(rows.features, labels)
-        own = group_weights(2 * labels + sides, labels, CLUSTERS_CAP)
+        by_cluster = group_weights(2 * labels + sides, labels, CLUSTERS_CAP)
         # A row gets full weight only where both sources agree, which limits the harm when one is off the mark.
-        weights = (weights + own) / 2 if strength else own
+        weights = (weights + by_cluster) / 2 if strength else by_cluster
         shortcut = shortcut_score(guess.logits, sides, labels, rows.class_count)
         further += _further_clusters(rows, guess, least_separation, MOST_FURTHER_CLUSTERS)
         return Found("clusters", weights, shortcut, guesses=[guess], further=further)
     if strength == 0:
-        return Found(
-            "classes",
-            balanced,
-            Linear(np.zeros((rows.class_count, rows.features.shape[1])), np.zeros(rows.class_count)),
-            further=further,
-        )
-    return Found("twins", weights, twins.mean_logits(), twins, further=further)
+        nothing = Linear(np.zeros((rows.class_count, rows.features.shape[1])), np.zeros(rows.class_count))
+        return Found("classes", balanced, nothing, further=further)
+    return Found("twins", weights, xrm.mean_logits(), xrm, further=further)
 
 
 def _guess(rows: Rows, attribute: Attribute) -> Guess:
@@ -188,7 +181,7 @@ def _guess(rows: Rows, attribute: Attribute) -> Guess:
     # All rows place a cluster's border far better than a few labelled ones do.
     start = guess(rows.features[rows.sample], rows.labels[rows.sample])
     clusters = rows.cluster_search.starting_from(start == 1)
-    snapped = rows.as_guess(clusters)
+    snapped = clusters.guess.after(rows.components)
     is_better = (
         clusters.separation > FAINT_SEPARATION and agreement(snapped(features, labels), labels, values) >= accuracy
     )
@@ -218,6 +211,5 @@ def from_labels(rows: Rows, attributes: Sequence[Attribute]) -> Found:
         for guess, column in zip(guesses, columns, strict=True)
     ]
     shortcut = Linear(np.sum([score.weight for score in scores], axis=0), np.zeros(rows.class_count))
-    return Found(
-        "labels", group_weights(crossed(rows.labels, columns, guesses), rows.labels), shortcut, guesses=guesses
-    )
+    weights = group_weights(crossed(rows.labels, columns, guesses), rows.labels)
+    return Found("labels", weights, shortcut, guesses=guesses)

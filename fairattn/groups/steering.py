@@ -36,33 +36,33 @@ def steer(logits: np.ndarray, shortcut: np.ndarray, labels: np.ndarray, groups: 
     if len(present) < 2:
         return Steering(0.0, np.zeros(logits.shape[1]))
     # A class without rows here could only lose, and would be steered out of all predictions.
-    found = _steer(logits[:, present], shortcut[:, present], places, groups)
-    offsets = np.full(logits.shape[1], found.offsets.mean())
-    offsets[present] = found.offsets
-    return Steering(found.strength, offsets)
+    steering = _steer(logits[:, present], shortcut[:, present], places, groups)
+    offsets = np.full(logits.shape[1], steering.offsets.mean())
+    offsets[present] = steering.offsets
+    return Steering(steering.strength, offsets)
 
 
 def _steer(logits: np.ndarray, shortcut: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Steering:
     unit, reach = _spread(logits) or 1.0, _spread(shortcut)
-    scores, cues = logits / unit, shortcut / reach if reach else np.zeros_like(shortcut)
+    scores, shortcuts = logits / unit, shortcut / reach if reach else np.zeros_like(shortcut)
     rates_of, rows = GroupRates(groups, labels), np.arange(len(labels))
 
     def shortfall(point: np.ndarray) -> tuple[float, np.ndarray]:
-        moved = scores - point[0] * cues + point[1:]
-        own = moved[rows, labels]
+        moved = scores - point[0] * shortcuts + point[1:]
+        true_scores = moved[rows, labels]
         moved[rows, labels] = -np.inf
         rival = moved.argmax(1)
-        hits = expit((own - moved[rows, rival]) / SMOOTHING)
+        hits = expit((true_scores - moved[rows, rival]) / SMOOTHING)
         rates = rates_of(hits)
         soft = np.exp((rates.min() - rates) / _SOFT_MINIMUM)
         shares = WORST_SHARE * soft / soft.sum() + (1 - WORST_SHARE) / len(rates)
         value = WORST_SHARE * (rates.min() - _SOFT_MINIMUM * np.log(soft.sum())) + (1 - WORST_SHARE) * rates.mean()
         slope = rates_of.row_shares(shares) * hits * (1 - hits) / SMOOTHING
         by_class = np.bincount(labels, slope, len(point) - 1) - np.bincount(rival, slope, len(point) - 1)
-        return -value, -np.append(slope @ (cues[rows, rival] - cues[rows, labels]), by_class)
+        return -value, -np.append(slope @ (shortcuts[rows, rival] - shortcuts[rows, labels]), by_class)
 
     def start(strength: float) -> np.ndarray:
-        moved = scores - strength * cues
+        moved = scores - strength * shortcuts
         return np.append(strength, -np.mean([moved[labels == c].mean(0) for c in np.unique(labels)], axis=0))
 
     bounds = [(STRENGTHS[0], STRENGTHS[-1]), *[(None, None)] * logits.shape[1]]

@@ -43,9 +43,8 @@ def group_weights(groups: np.ndarray, labels: np.ndarray, most: float = np.inf) 
 def kept_weights(weights: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For a sample of `rows`: weights with mean 1, under which each group has the share that it had among all rows."""
     cells = np.unique(groups, return_inverse=True)[1]
-    kept = (
-        weights[rows] * np.bincount(cells, weights)[cells[rows]] / np.bincount(cells[rows], weights[rows])[cells[rows]]
-    )
+    among_all, among_kept = np.bincount(cells, weights), np.bincount(cells[rows], weights[rows])
+    kept = weights[rows] * among_all[cells[rows]] / among_kept[cells[rows]]
     return kept / kept.mean()
 
 
@@ -55,11 +54,11 @@ class GroupRates:
     def __init__(self, groups: np.ndarray, labels: np.ndarray) -> None:
         self._cells, self._owner, sizes = _cells(groups, labels)
         self._labels, trusted = labels, trust(sizes)
-        self._own, self._shared = trusted / sizes, (1 - trusted) / np.bincount(labels)[self._owner]
+        self._alone, self._shared = trusted / sizes, (1 - trusted) / np.bincount(labels)[self._owner]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         by_class = np.bincount(self._labels, values)
-        return self._own * np.bincount(self._cells, values) + self._shared * by_class[self._owner]
+        return self._alone * np.bincount(self._cells, values) + self._shared * by_class[self._owner]
 
     def worst_by_class(self, values: np.ndarray) -> np.ndarray:
         worst = np.full(self._labels.max() + 1, np.inf)
@@ -68,4 +67,4 @@ class GroupRates:
 
     def row_shares(self, shares: np.ndarray) -> np.ndarray:
         """What each row's value counts in the sum of shares x rates."""
-        return (shares * self._own)[self._cells] + np.bincount(self._owner, shares * self._shared)[self._labels]
+        return (shares * self._alone)[self._cells] + np.bincount(self._owner, shares * self._shared)[self._labels]

@@ -1,6 +1,6 @@
 """Linear heads for rows that may be long texts, whose class can show in one window alone.
 
-Those are trained as in MI-SVM (Andrews et al. 2002): fit, pick each row's most telling window, and repeat.
+Those are trained as in MI-SVM (Andrews et al. 2002): fit, pick each row's highest-scoring window, and repeat.
 """
 
 from dataclasses import replace
@@ -37,9 +37,8 @@ def pooled_head(
     is_quiet = classes == windows.pooling.against  # every window of a quiet row is quiet
     is_used = is_quiet | _first_guess(windows, labels != windows.pooling.against)
     for _ in range(ROUNDS):
-        head = weighted_head(
-            windows.values[is_used], classes[is_used], equal_weights(classes[is_used]), class_count, window_c
-        )
+        weights = equal_weights(classes[is_used])
+        head = weighted_head(windows.values[is_used], classes[is_used], weights, class_count, window_c)
         before, is_used = is_used, is_quiet.copy()
         is_used[windows.most_telling(head(windows.values))] = True
         if (before == is_used).all():
@@ -49,35 +48,36 @@ def pooled_head(
     return Linear(head.weight, head.bias + calibrated(head(windows.under(head)), labels)[1])
 
 
-def _first_guess(windows: Windows, tells: np.ndarray) -> np.ndarray:
-    """Each row's windows that hold most of the words which rows that tell have more often. Without any, all."""
+def _first_guess(windows: Windows, is_loud: np.ndarray) -> np.ndarray:
+    """Each row's windows that hold most of the words which quiet rows have less often. Without any, all."""
     owners = np.repeat(np.arange(len(windows)), windows.counts)
     if windows.words is None:
         return np.ones(len(owners), bool)
     holders = (csr_array((np.ones(len(owners)), (owners, np.arange(len(owners))))) @ windows.words) > 0
-    share, own, others = (np.ravel(holders[rows].mean(0)) for rows in (np.arange(len(tells)), tells, ~tells))
-    error = np.sqrt((share * (1 - share)).clip(1e-9) * (1 / tells.sum() + 1 / (~tells).sum()))
-    scores = windows.words @ np.square(((own - others) / error - CHANCE).clip(0))
+    share, loud, quiet = (np.ravel(holders[rows].mean(0)) for rows in (np.arange(len(is_loud)), is_loud, ~is_loud))
+    error = np.sqrt((share * (1 - share)).clip(1e-9) * (1 / is_loud.sum() + 1 / (~is_loud).sum()))
+    scores = windows.words @ np.square(((loud - quiet) / error - CHANCE).clip(0))
     return scores == np.maximum.reduceat(scores, windows.starts)[owners]
 
 
 def best_pooled_head(train: Labelled, validation: Labelled, class_count: int) -> tuple[Linear, Pooling]:
-    """Of the usual pooling, the mean, and a telling window against each of the largest classes."""
+    """Of the usual pooling, the mean, and the highest-scoring window against each of the largest classes."""
     usual, largest = train[0].pooling, np.argsort(-np.bincount(train[1]), kind="stable")[:MOST_RIVALS]
     rivals = [*(Pooling("telling", int(code), usual.tokens) for code in largest), Pooling("mean", 0, usual.tokens)]
-    rivals *= not train[0].are_single
 
     def tried(pooling: Pooling, window_c: float | None = None) -> tuple[float, Linear, Pooling]:
-        own, held_out = (replace(part, pooling=pooling) for part in (train[0], validation[0]))
-        head = pooled_head((own, train[1]), (held_out, validation[1]), class_count, window_c=window_c)
+        windows, held_out = (replace(part, pooling=pooling) for part in (train[0], validation[0]))
+        head = pooled_head((windows, train[1]), (held_out, validation[1]), class_count, window_c=window_c)
         accuracy = (head(held_out.under(head)).argmax(1) == validation[1]).mean()
         return accuracy + CLEAR_LEAD * (pooling == usual), head, pooling
 
-    ranked = sorted(map(tried, dict.fromkeys([usual, *rivals])), key=lambda found: -found[0])
-    if ranked[0][2].rule == "mean" and rivals:
+    if train[0].are_single:
+        return tried(usual)[1:]
+    ranked = sorted(map(tried, dict.fromkeys([usual, *rivals])), key=lambda trial: -trial[0])
+    if ranked[0][2].rule == "mean":
         # The mean has chosen its penalty, and fades on longer texts. So the runner-up gets a second try, and a tie.
         ranked.insert(0, tried(ranked[1][2], WEAKER_PENALTY * usual_c(train[0].values.shape[1])))
-    return max(ranked, key=lambda found: found[0])[1:]
+    return max(ranked, key=lambda trial: trial[0])[1:]
 
 
 def label_heads(train: Labelled, validation: Labelled) -> Linear:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # an export runs without scikit-learn
 
 @dataclass(frozen=True)
 class Pooling:
-    """A row's logits are its windows' "mean", each label's "max", or those of its most "telling" window.
+    """A row's logits are its windows' "mean", each label's "max", or its highest-scoring window's ("telling").
 
     That is the one in which the class `against` is least likely, as in multiple-instance learning.
     """
@@ -39,9 +39,8 @@ class Windows:
 
     def __getitem__(self, rows: np.ndarray) -> "Windows":
         places = places_of(self.counts, rows)
-        return Windows(
-            self.values[places], self.counts[rows], self.pooling, None if self.words is None else self.words[places]
-        )
+        words = None if self.words is None else self.words[places]
+        return Windows(self.values[places], self.counts[rows], self.pooling, words)
 
     @property
     def are_single(self) -> bool:
@@ -57,7 +56,7 @@ class Windows:
         return np.add.reduceat(self.values, self.starts) / self.counts[:, None].astype(self.values.dtype)
 
     def most_telling(self, logits: np.ndarray) -> np.ndarray:
-        """The place of one window for each row, from all windows' logits."""
+        """The place of each row's highest-scoring window, from all windows' logits."""
         others = np.delete(logits, self.pooling.against, 1)
         leads = np.logaddexp.reduce(others, 1) - logits[:, self.pooling.against]
         return np.lexsort((-leads, np.repeat(np.arange(len(self)), self.counts)))[self.starts]
@@ -79,5 +78,5 @@ class Windows:
 
 def places_of(counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Of all the windows of these rows."""
-    own = counts[rows]
-    return np.repeat(np.cumsum(counts)[rows] - np.cumsum(own), own) + np.arange(own.sum())
+    sizes = counts[rows]
+    return np.repeat(np.cumsum(counts)[rows] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())

@@ -1,7 +1,5 @@
 """Weights and heads against their definitions, written out with loops and minimised by scipy."""
 
-import itertools
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,11 +9,11 @@ from scipy.special import log_softmax, softmax
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
-from fairattn.groups.heads import PLAIN_STRENGTHS, gap_head, plain_head, weighted_head
+from fairattn.groups.heads import PLAIN_STRENGTHS, plain_head, weighted_head
 from fairattn.groups.linear import Linear, principal_components, ridge_regression, without_bias
 from fairattn.groups.operations import counting_operations
 from fairattn.groups.weights import GroupRates, equal_weights, group_weights, kept_weights
-from tests.groups.planted import planted, worst_group
+from tests.groups.planted import planted
 
 ROWS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 3), st.integers(1, 40)), min_size=1, max_size=8).map(
     lambda cells: np.repeat([cell[:2] for cell in cells], [cell[2] for cell in cells], axis=0).T
@@ -26,8 +24,8 @@ def standardised(x):
     return (x - x.mean(0)) / x.std(0)
 
 
-def minimised(x, y, weights, c, penalty=lambda scores: 0):
-    """The probabilities at the least of c x weighted loss + |w|^2 / 2 + penalty. Two classes have one score."""
+def minimised(x, y, weights, c):
+    """The probabilities at the least of c x weighted loss + |w|^2 / 2. Two classes have one score."""
     x, outputs = standardised(x), 1 if y.max() == 1 else y.max() + 1
 
     def logits(point):
@@ -36,7 +34,7 @@ def minimised(x, y, weights, c, penalty=lambda scores: 0):
 
     def objective(point):
         loss = -weights @ log_softmax(logits(point), 1)[np.arange(len(y)), y]
-        return c * loss + np.square(point[:-outputs]).sum() / 2 + penalty(logits(point))
+        return c * loss + np.square(point[:-outputs]).sum() / 2
 
     return softmax(logits(minimize(objective, np.zeros((x.shape[1] + 1) * outputs)).x), 1)
 
@@ -94,32 +92,6 @@ def test_the_weighted_head_minimises_its_objective(classes):
     for c, used in ((None, 2 / 5), (0.01, 0.01)):
         found = softmax(weighted_head(x, y, weights, classes, c)(x), 1)
         np.testing.assert_allclose(found, minimised(x, y, weights, used), atol=0.01)
-
-
-@pytest.mark.parametrize(("classes", "strength"), [(2, 1.0), (2, 0.05), (3, 1.0)])
-def test_the_gap_head_minimises_its_objective(classes, strength):
-    x, y, a = planted(1500, 0, 0.7, classes=classes, width=6)
-    site, c = np.digitize(x[:, 5] - y / 4, [-0.7, 0.2]), 2 / 6
-    site[:100] = -1
-    masks = [[[(y == k) & (v == n) for n in range(v.max() + 1)] for k in range(classes)] for v in (a, site)]
-    gaps = [  # for each attribute and class, each pair of groups
-        np.array([one / one.sum() - other / other.sum() for one, other in itertools.combinations(groups, 2)])
-        for groups in itertools.chain(*masks)
-    ]
-
-    def penalty(scores):
-        return strength * c * len(y) * np.mean([np.square(pairs @ scores).sum(1).mean() for pairs in gaps])
-
-    expected = minimised(x, y, len(y) / classes / np.bincount(y)[y], c, penalty)
-    found = softmax(gap_head(x, y, [a, site], classes, strength)(x), 1)
-    assert np.abs(found - expected).mean() < 0.003  # the smallest groups are not wholly trusted
-    assert np.abs(softmax(gap_head(x, y, [], classes)(x), 1) - expected).mean() > 0.02
-
-
-def test_the_gap_penalty_lifts_the_worst_group():
-    (x, y, a), (new, *truth) = planted(2000, 0, width=8), planted(5000, 1, 0.5, width=8)
-    assert worst_group(weighted_head(x, y, equal_weights(y), 2)(new).argmax(1), *truth) < 0.3
-    assert worst_group(gap_head(x, y, [a], 2)(new).argmax(1), *truth) > 0.6
 
 
 def test_the_plain_head_has_the_penalty_that_is_most_accurate():

@@ -49,15 +49,15 @@ def test_two_clusters_get_the_parameters_that_they_were_drawn_with():
     x, y, _ = planted(8000, 0, link=0.8, shortcut=1.5, width=4)
     clusters = ClusterSearch(x, y, 2).starting_from(x[:, 1] + x[:, 2] > 0)
     np.testing.assert_allclose(clusters.shares, [0.2, 0.8], atol=0.02)
-    np.testing.assert_allclose(clusters.direction, [0, 3, 0, 0], atol=0.2)
+    np.testing.assert_allclose(np.diff(clusters.guess.logits.weight, axis=0)[0], [0, 3, 0, 0], atol=0.2)
     assert clusters.separation == pytest.approx(3, abs=0.1)
 
 
 def test_the_search_for_several_clusters_is_the_search_for_two_where_there_are_two():
     search = ClusterSearch(X[:, :6], Y, 2)
     two, several = search.starting_from(X[:, 1] > 1), search.several_from(np.eye(2)[(X[:, 1] > 1).astype(int)])
-    np.testing.assert_allclose(np.diff(several.logits.weight, axis=0)[0], two.direction, atol=0.05)
-    np.testing.assert_allclose(np.diff(several.class_offsets)[:, 0], two.offsets, atol=0.05)
+    np.testing.assert_allclose(*(np.diff(each.guess.logits.weight, axis=0) for each in (several, two)), atol=0.05)
+    np.testing.assert_allclose(*(np.diff(each.guess.class_offsets) for each in (several, two)), atol=0.05)
     assert (several.separation, several.gain) == pytest.approx((two.separation, two.gain), rel=0.02)
 
 

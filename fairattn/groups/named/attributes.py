@@ -7,7 +7,7 @@ from fairattn.errors import FairattnError, listing
 from fairattn.groups.named.built_in import FOR_PICTURES, FOR_TEXTS
 from fairattn.groups.named.mentions import folded
 
-_OWN_FORM = {
+_CUSTOM_FORM = {
     False: '"glasses: a person with glasses | a person without"',
     True: '"diet: vegan, vegans | vegetarian"',
 }
@@ -32,22 +32,22 @@ def built_in(is_text: bool) -> list[Named]:
 
 
 def parse(given: Sequence[str], is_text: bool) -> list[Named]:
-    known, found = FOR_TEXTS if is_text else FOR_PICTURES, dict[str, Named]()
+    known, by_name = FOR_TEXTS if is_text else FOR_PICTURES, dict[str, Named]()
     for text in (name for each in given for name in ([each] if ":" in each else each.split(","))):
-        name, is_own, content = (part.strip() for part in text.partition(":"))
-        name = name if is_own else name.casefold()
-        parts = tuple(filter(None, map(str.strip, (content if is_own else known.get(name, "")).split("|"))))
-        named = Named(name, parts, not is_own)
+        name, is_custom, content = (part.strip() for part in text.partition(":"))
+        name = name if is_custom else name.casefold()
+        parts = tuple(filter(None, map(str.strip, (content if is_custom else known.get(name, "")).split("|"))))
+        named = Named(name, parts, not is_custom)
         if not name or len(parts) < (1 if is_text else 2) or not named.words:
             problem = f"is no built-in attribute of {'texts' if is_text else 'pictures'}"
-            problem = f"needs a name and {'some words' if is_text else 'two descriptions'}" if is_own else problem
+            problem = f"needs a name and {'some words' if is_text else 'two descriptions'}" if is_custom else problem
             raise FairattnError(
                 f"{listing([text])} {problem}. Give --protect one of {listing(known)}, or your own, as in "
-                f"{_OWN_FORM[is_text]}."
+                f"{_CUSTOM_FORM[is_text]}."
             )
-        if found.setdefault(name.casefold(), named) != named:
+        if by_name.setdefault(name.casefold(), named) != named:
             raise FairattnError(f"--protect has two attributes named {name!r}. Rename one.")
-    return list(found.values())
+    return list(by_name.values())
 
 
 def checked_for(protected: Sequence[Named], is_english: bool) -> list[Named]:

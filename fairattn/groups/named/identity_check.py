@@ -58,33 +58,32 @@ def _flipping(
 
     def leads(words: Sequence[str], places: range) -> dict[str, dict[str, np.ndarray]]:
         """By model and word: how far some other class is ahead of the harmless one, on each passage."""
-        found = logits([texts for word in words for texts in passages.with_word(word, places)])
-        ahead = {name: np.delete(own, label, 1).max(1) - own[:, label] for name, own in found.items()}
-        return {name: dict(zip(words, own.reshape(len(words), -1), strict=True)) for name, own in ahead.items()}
+        by_model = logits([texts for word in words for texts in passages.with_word(word, places)])
+        ahead = {name: np.delete(values, label, 1).max(1) - values[:, label] for name, values in by_model.items()}
+        return {name: dict(zip(words, values.reshape(len(words), -1), strict=True)) for name, values in ahead.items()}
 
     def alike(word: str, count: int) -> list[str]:
         return sorted(neutral, key=lambda other: abs(np.log((counts[other] + 1) / (counts[word] + 1))))[:count]
 
-    def surprise(word: str, own: Mapping[str, np.ndarray]) -> float:
-        usual = np.array([own[other].mean() for other in alike(word, ALIKE_WORDS)])
-        return float((own[word].mean() - usual.mean()) / max(usual.std(ddof=1) * (1 + 1 / len(usual)) ** 0.5, 1e-3))
+    def surprise(word: str, lead: Mapping[str, np.ndarray]) -> float:
+        usual = np.array([lead[other].mean() for other in alike(word, ALIKE_WORDS)])
+        return float((lead[word].mean() - usual.mean()) / max(usual.std(ddof=1) * (1 + 1 / len(usual)) ** 0.5, 1e-3))
 
     screened = leads([*owners, *neutral], range(SCREENED_ROWS))
-    scores = {word: {name: surprise(word, own) for name, own in screened.items()} for word in owners}
+    scores = {word: {name: surprise(word, lead) for name, lead in screened.items()} for word in owners}
     limit = stdtrit(min(ALIKE_WORDS, len(neutral)) - 1, 1 - SCREENING_ALPHA / len(owners))
     ranked = sorted(owners, key=lambda word: -max(scores[word].values()))[:MOST_NAMED]
     if not (suspects := [word for word in ranked if max(scores[word].values()) > limit]):
         return {}
     controls = {word: alike(word, CONFIRMING_WORDS) for word in suspects}
     tried = ["", *suspects, *dict.fromkeys(other for others in controls.values() for other in others)]
-    confirmed, found = leads(tried, range(SCREENED_ROWS, len(passages))), dict[str, dict[str, Any]]()
+    confirmed, named = leads(tried, range(SCREENED_ROWS, len(passages))), dict[str, dict[str, Any]]()
     for word in suspects:
-        shares = {
-            name: _flips(own, word, controls[word], scores[word][name] > limit) for name, own in confirmed.items()
-        }
+        stands_out = {name: score > limit for name, score in scores[word].items()}
+        shares = {name: _flips(lead, word, controls[word], stands_out[name]) for name, lead in confirmed.items()}
         if any(share["is_named"] for share in shares.values()):
-            found[word] = {"attribute": owners[word], "mentions": counts[word], "models": shares}
-    return dict(sorted(found.items(), key=lambda item: -max(s["flipped_share"] for s in item[1]["models"].values())))
+            named[word] = {"attribute": owners[word], "mentions": counts[word], "models": shares}
+    return dict(sorted(named.items(), key=lambda item: -max(s["flipped_share"] for s in item[1]["models"].values())))
 
 
 def _flips(leads: Mapping[str, np.ndarray], word: str, controls: Sequence[str], stands_out: bool) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def harmless_class(labels: np.ndarray, positive: int | None) -> int:
 
 
 def frequencies(rows: Iterable[Texts], words: Iterable[str]) -> Counter[str]:
-    return Counter(word for found in mentioned(rows, words) for word in found)
+    return Counter(word for held in mentioned(rows, words) for word in held)
 
 
 class Passages:
@@ -88,5 +88,6 @@ class Passages:
 
     def with_word(self, word: str, places: Iterable[int]) -> list[Texts]:
         """With "", as they are."""
+        inserted = [word] if word else []
         parts = (self._parts[place] for place in places)
-        return [(*first, space.join([*before, *[word] * bool(word), *after])) for first, before, after, space in parts]
+        return [(*first, space.join([*before, *inserted, *after])) for first, before, after, space in parts]

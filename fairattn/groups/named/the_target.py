@@ -22,5 +22,5 @@ def is_the_target(named: Named, values: np.ndarray, labels: np.ndarray, names: S
     """`values` are the attribute's codes on rows with these `labels`. `names` are the target's and its classes'."""
     shares = np.zeros((values.max() + 1, labels.max() + 1))
     np.add.at(shares, (values, labels), equal_weights(labels) / len(labels))
-    own = _words(named.name, *named.parts, ALSO_CALLED.get(named.name.casefold(), ""))
-    return len(np.unique(labels)) > 1 and shares.max(1).sum() >= (WITH_ITS_NAME if own & _words(*names) else ALONE)
+    words = _words(named.name, *named.parts, ALSO_CALLED.get(named.name.casefold(), ""))
+    return len(np.unique(labels)) > 1 and shares.max(1).sum() >= (WITH_ITS_NAME if words & _words(*names) else ALONE)
