@@ -1,5 +1,6 @@
 """Areas under the ROC curve, with intervals: the chance that a positive row scores above a negative one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,40 +38,56 @@ class Area:
         return inside
 
 
+class Ranking:
+    """The rows that have a score, sorted by it once for all groups."""
+
+    def __init__(self, scores: np.ndarray, is_positive: np.ndarray) -> None:
+        order = np.argsort(scores)[: (~np.isnan(scores)).sum()]  # NaN sorts last
+        sides = (order[~is_positive[order]], order[is_positive[order]])
+        self._sides = [(rows, scores[rows].astype(float)) for rows in sides]
+
+    def split(self, groups: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """For the negative rows, then the positive: the sorted scores of all that have a group, and of each group."""
+        for rows, scores in self._sides:
+            codes = groups[rows].astype(np.int16)  # which numpy sorts in linear time
+            ends = np.bincount(codes + 1, minlength=count + 1).cumsum()
+            yield scores[codes >= 0], np.split(scores[np.argsort(codes, kind="stable")], ends[:-1])[1:]
+
+
 def _variance_of_mean(values: np.ndarray, counts: np.ndarray, mean: float) -> float:
     total = int(counts.sum())
     return float(counts @ (values - mean) ** 2 / (total * (total - 1))) if total > 1 else 0.0
 
 
-def area(own: np.ndarray, others: np.ndarray, *, without: np.ndarray | None = None, above: bool = True) -> Area | None:
-    """How often one of `own` lies above (or below) one of `others`, with ties as half. All are sorted.
+def area(side: np.ndarray, others: np.ndarray, *, without: np.ndarray | None = None, above: bool = True) -> Area | None:
+    """How often one of `side` lies above (or below) one of `others`, with ties as half. All are sorted.
 
     `without` are scores to take out of `others`, so that a group against all the rest costs only the group's rows.
     """
     without = others[:0] if without is None else without
     rest = len(others) - len(without)
-    if not len(own) or not rest:
+    if not len(side) or not rest:
         return None
-    starts = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
-    values, counts = own[starts], np.diff(starts, append=len(own))
+    starts = np.flatnonzero(np.r_[True, side[1:] != side[:-1]])
+    values, counts = side[starts], np.diff(starts, append=len(side))
     below = others.searchsorted(values) - without.searchsorted(values)
     up_to = others.searchsorted(values, "right") - without.searchsorted(values, "right")
     beaten = (below + up_to) / (2 * rest)
-    value = float(counts @ (below + up_to) / (2 * rest * len(own)))
+    value = float(counts @ (below + up_to) / (2 * rest * len(side)))
     # The others lie between two of the values, or tie with one. All in one such place lose equally often.
-    beating = 1 - np.r_[starts, len(own), starts + counts / 2] / len(own)
+    beating = 1 - np.r_[starts, len(side), starts + counts / 2] / len(side)
     places = np.r_[np.r_[below, rest] - np.r_[0, up_to], up_to - below]
     variance = _variance_of_mean(beaten, counts, value) + _variance_of_mean(beating, places, value)
-    return Area(value if above else 1 - value, variance, (len(own), rest))
+    return Area(value if above else 1 - value, variance, (len(side), rest))
 
 
 def area_difference(is_positive: np.ndarray, mine: np.ndarray, theirs: np.ndarray, worth: float = 1) -> Estimate | None:
     """One model's AUC minus another's on the same rows, with DeLong's paired interval."""
 
     def beaten(scores: np.ndarray, side: np.ndarray) -> np.ndarray:
-        own, others = scores[side], np.sort(scores[~side])
-        order, shares = np.argsort(own), np.empty(len(own))  # sorted searches are many times as fast
-        shares[order] = others.searchsorted(own[order]) + others.searchsorted(own[order], "right")
+        chosen, others = scores[side], np.sort(scores[~side])
+        order, shares = np.argsort(chosen), np.empty(len(chosen))  # sorted searches are many times as fast
+        shares[order] = others.searchsorted(chosen[order]) + others.searchsorted(chosen[order], "right")
         return shares / (2 * len(others))
 
     if min(is_positive.sum(), (~is_positive).sum()) < 2:

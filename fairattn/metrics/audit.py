@@ -1,6 +1,5 @@
 """`audit`: accuracy and fairness of any model's predictions or scores, with 95% intervals."""
 
-from collections.abc import Iterator
 from dataclasses import astuple
 from typing import Any
 
@@ -8,22 +7,18 @@ import numpy as np
 import pandas as pd
 
 from fairattn.errors import FairattnError, warn
-from fairattn.metrics import cautions, decisions
-from fairattn.metrics.auc import area_difference
-from fairattn.metrics.figures import GROUP_FIGURES, Counts, Findings, worst_of
-from fairattn.metrics.ranking import Ranking
-from fairattn.metrics.results import Audit, Bounded, Cell, ClassGap, Group, LabelAudits
+from fairattn.metrics import cautions
+from fairattn.metrics.auc import Ranking, area_difference
+from fairattn.metrics.calibration import Bands
+from fairattn.metrics.comparison import Comparison
+from fairattn.metrics.figures import worst_of
+from fairattn.metrics.results import Audit, Bounded, LabelAudits
 from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
 from fairattn.metrics.uncertainty.dependence import Dependence
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES, paired_differences
 from fairattn.support.columns import check_one_index, label_columns, label_states
 
-__all__ = ["DECISION_FIGURES", "SCORE_FIGURES", "Audit", "Cell", "ClassGap", "Group", "audit", "audit_quietly"]
-
-DECISION_FIGURES = (
-    *("accuracy", "worst_class_accuracy", *GROUP_FIGURES),
-    *("accuracy_gap", "tpr_gap_rms", "selection_rate_ratio"),
-)
+DECISION_FIGURES = (*ALL_FIGURES, "tpr_gap_rms", "selection_rate_ratio")
 SCORE_FIGURES = ("auc", "worst_group_auc", "worst_bpsn_auc", "worst_bnsp_auc", "calibration_error")
 
 
@@ -106,75 +101,68 @@ def _by_label(labels: dict[Any, np.ndarray], outputs: dict[str, Any], options: d
             f"y_true has {len(labels):,} columns, one for each label, and {flat[0]} has one. Pass it as many; "
             "from one-hot classes, take the argmax first."
         )
-    found = {}
+    audits = {}
     for name, column in labels.items():
         if options["label_threshold"] is None:
             label_states(column, name)
-        own = {kind: table[name] for kind, table in tables.items()}
-        label_states(own.get("y_pred", column[:0]), name)
-        found[name] = audit_quietly(column, **own, **options | {"known_classes": [0, 1]})
-    return LabelAudits(found)
+        given = {kind: table[name] for kind, table in tables.items()}
+        label_states(given.get("y_pred", column[:0]), name)
+        audits[name] = audit_quietly(column, **given, **options | {"known_classes": [0, 1]})
+    return LabelAudits(audits)
 
 
 def audit_quietly(y_true: Any, y_pred: Any = None, *, sensitive: Any, **options: Any) -> Audit:
     """Takes what `read_rows` does, and leaves the warnings in the result."""
     rows = read_rows(y_true, y_pred, sensitive, **options)
     labels, classes, groupings, model = rows.labels, rows.classes, rows.groupings, rows.model
-    decided = labels if model.predictions is None else model.predictions  # without predictions, only cases are read
-    overall = Counts.of(labels, decided, np.zeros_like(labels), (1, len(classes)))
-    counts = [Counts.of(labels, decided, part.codes, (len(part.names), len(classes))) for part in groupings]
-
     outputs = ([] if part is None else [part] for part in (model.predictions, model.scores))
     dependence = Dependence.of(rows.units, labels, [part.codes for part in groupings], *outputs)
-    worths, worth = [dependence.worth(part.codes, len(part.names)) for part in groupings], dependence.overall_worth
-    effective = list(map(Counts.scaled, counts, worths))
 
-    figures: dict[str, Any] = dict.fromkeys(DECISION_FIGURES + SCORE_FIGURES * (model.scores is not None))
-    findings: list[list[Findings]] = [[_base_rates(part, rows.positive)] for part in effective]
-    class_gaps: list[ClassGap] = []
-    if model.predictions is not None:
-        figures |= decisions.overall_figures(overall.scaled(np.array([worth])))
-        for found, grouping, part, each in zip(findings, groupings, counts, worths, strict=True):
-            found.append(decisions.between_groups(part, each, classes, rows.positive, len(groupings)))
-            class_gaps += decisions.named_class_gaps(part.scaled(each), classes, grouping.names, len(groupings))
+    def compared(grouping: Grouping, among: int) -> Comparison:
+        return Comparison(rows, grouping, dependence.worth(grouping.codes, len(grouping.names)), among)
+
+    overall = compared(Grouping(None, np.zeros_like(labels), ["all"]), 1)  # all rows as one group
+    comparisons = [compared(grouping, len(groupings)) for grouping in groupings]
+    figures: dict[str, Any] = dict.fromkeys(DECISION_FIGURES + (() if model.scores is None else SCORE_FIGURES))
     if model.scores is not None and not np.isnan(model.scores).all():
-        ranking = Ranking(model.scores, labels == rows.positive, worth)
-        figures |= ranking.overall_figures()
-        for found, grouping, each in zip(findings, groupings, worths, strict=True):
-            found.append(ranking.between_groups(grouping, each, len(groupings)))
-    columns = [{name: value for part in found for name, value in part.figures.items()} for found in findings]
-    figures |= {name: worst_of(name, [column[name] for column in columns]) for name in columns[0]}
-    by_column = {str(part.title): _bounded(column) for part, column in zip(groupings, columns, strict=True)}
+        ranking = Ranking(model.scores, labels == rows.positive)
+        bands = Bands(model.scores[~np.isnan(model.scores)].astype(float))
+        for comparison in (overall, *comparisons):
+            comparison.add_scores(ranking, bands, overall.worth[0])
+    figures |= {name: estimate for name, (estimate,) in overall.estimates.items() if name in figures}
+    figures["worst_class_accuracy"] = overall.figures.get("worst_group_accuracy")
+    figures |= {name: worst_of(name, [part.figures[name] for part in comparisons]) for name in overall.figures}
+    by_column = {str(part.grouping.title): _bounded(part.figures) for part in comparisons}
 
     has_group = np.any([part.codes >= 0 for part in groupings], axis=0)
     left_out: dict[str, Any] = {
         "n_without_label": rows.without_label,
-        "n_without_group": int((~has_group).sum()) if rows.has_sensitive else 0,
+        "n_without_group": 0 if groupings[0].title is None else int((~has_group).sum()),
         "n_without_score": 0 if model.scores is None else int(np.isnan(model.scores).sum()),
         "n_without_against": 0 if rows.against is None else int((~rows.against.present()).sum()),
     }
     return Audit(
         **{name: figure and figure.value for name, figure in figures.items()},
-        tpr_gaps=tuple(class_gaps),
+        tpr_gaps=tuple(gap for part in comparisons for gap in part.class_gaps),
         n=len(labels),
         n_units=len(labels) if dependence.units is None else int(dependence.units.max()) + 1,
         unanswered=rows.unanswered,
         positive=None if rows.positive is None else classes[rows.positive],
         threshold=model.threshold,
-        groups=tuple(group for parts in zip(groupings, counts, findings, strict=True) for group in _groups(*parts)),
-        classes=() if model.predictions is None else decisions.cells(overall, 0, classes, worth),
+        groups=tuple(group for part in comparisons for group in part.groups()),
+        classes=next(overall.groups()).classes,
         intervals={name: figure and figure.interval for name, figure in figures.items()},
         by_column=by_column if len(groupings) > 1 else None,
         differences=None if rows.against is None else _differences(rows, rows.against),
         **left_out,
         warnings=(
             *rows.warnings,
-            *cautions.stray_classes(overall, classes),
+            *cautions.stray_classes(overall.counts, classes),
             *cautions.reversed_scores(figures.get("auc")),
             *cautions.rows_left_out(*left_out.values()),
             *cautions.gaps_in_columns(groupings, left_out["n_without_group"]),
             *cautions.marks_of_unknown(groupings),
-            *cautions.thin_groups(groupings, counts, classes, overall),
+            *cautions.thin_groups(comparisons, classes, overall.counts),
         ),
     )
 
@@ -183,30 +171,15 @@ def _bounded(figures: dict[str, Any]) -> dict[str, Bounded | None]:
     return {name: figure and astuple(figure) for name, figure in figures.items()}
 
 
-def _base_rates(counts: Counts, positive: int | None) -> Findings:
-    rates = {} if positive is None else {"base_rate": decisions.each_rate(counts.cases[:, positive], counts.sizes)}
-    return Findings({}, rates, {})
-
-
-def _groups(grouping: Grouping, counts: Counts, findings: list[Findings]) -> Iterator[Group]:
-    for row, (name, size) in enumerate(zip(grouping.names, counts.sizes.tolist(), strict=True)):
-        if size:
-            estimates = {key: found[row] for part in findings for key, found in part.estimates.items()}
-            fields: dict[str, Any] = {key: found[row] for part in findings for key, found in part.details.items()}
-            fields |= {key: found and found.value for key, found in estimates.items()}
-            intervals = {key: None if found is None else found.interval for key, found in estimates.items()}
-            yield Group(name, size, intervals=intervals, **fields)
-
-
 def _differences(rows: Rows, against: Outputs) -> dict[str, Bounded | None]:
     shared = against.present()
     labels, mine, theirs = rows.labels[shared], rows.model.on(shared), against.on(shared)
     units = None if rows.units is None else rows.units[shared]
-    found: dict[str, Any] = dict.fromkeys(ALL_FIGURES)
+    differences: dict[str, Any] = dict.fromkeys(ALL_FIGURES)
     if shared.any() and mine.predictions is not None and theirs.predictions is not None:
         groups = np.array([part.codes[shared] for part in rows.groupings])
         sides = ({0: mine.predictions}, {0: theirs.predictions})
-        found |= paired_differences(
+        differences |= paired_differences(
             labels, groups, *sides, len(rows.classes), rows.positive, figures=ALL_FIGURES, units=units
         )
     if mine.scores is not None and theirs.scores is not None:
@@ -215,5 +188,5 @@ def _differences(rows: Rows, against: Outputs) -> dict[str, Bounded | None]:
         change = (pd.Series(pair[0]).rank() - pd.Series(pair[1]).rank()).to_numpy()
         known = (None if units is None else units[scored], labels[scored], [np.zeros_like(labels[scored])])
         worth = Dependence.of(*known, (), [*pair, change]).overall_worth
-        found["auc"] = area_difference(labels[scored] == rows.positive, pair[0], pair[1], worth)
-    return _bounded(found)
+        differences["auc"] = area_difference(labels[scored] == rows.positive, pair[0], pair[1], worth)
+    return _bounded(differences)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fairattn.errors import listing
+from fairattn.metrics.comparison import Comparison
 from fairattn.metrics.figures import Counts
 from fairattn.metrics.intervals import Estimate
 from fairattn.metrics.rows import Grouping
@@ -36,16 +37,16 @@ def rows_left_out(without_label: int, without_group: int, without_score: int, wi
     return [f"{count:,} rows {reason}" for count, reason in reasons if count]
 
 
-def thin_groups(groupings: list[Grouping], counts: list[Counts], classes: list[Any], overall: Counts) -> list[str]:
+def thin_groups(comparisons: list[Comparison], classes: list[Any], overall: Counts) -> list[str]:
     messages, tiny, lacking = [], [], []
-    for grouping, part in zip(groupings, counts, strict=True):
-        present = [(name, cases) for name, cases in zip(grouping.names, part.cases, strict=True) if cases.any()]
+    for part in comparisons:
+        present = [(name, row) for name, row in zip(part.grouping.names, part.counts.cases, strict=True) if row.any()]
         if len(present) == 1:
             messages.append(f"Every row is in the group {present[0][0]!r}, so gaps between groups are undefined.")
         for name, cases in present:
             few = np.flatnonzero((cases > 0) & (cases < TINY_CELL))
             tiny += [f"{name} with label {classes[label]}: {cases[label]}" for label in few]
-            lacking += [name] * bool((cases > 0).sum() < (overall.cases > 0).sum())
+        lacking += [name for name, cases in present if (cases > 0).sum() < (overall.cases > 0).sum()]
     if tiny:
         messages.append(
             f"Tiny groups, with fewer than {TINY_CELL} rows of a class: {listing(tiny, 6)}. Go by the intervals."

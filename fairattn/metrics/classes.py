@@ -25,17 +25,17 @@ def _is_fraction(value: Any) -> bool:
 
 def check_labels(labels: np.ndarray, predictions: np.ndarray | None, classes: Sequence[Any]) -> None:
     """Fractions are shares of annotators, unless they are grades such as 2.5 that the model predicts too."""
-    found = np.unique(labels[labels >= 0])
-    fractions = [code for code in found if _is_fraction(classes[code])]
+    present = np.unique(labels[labels >= 0])
+    fractions = [code for code in present if _is_fraction(classes[code])]
     is_predicted = predictions is not None and np.isin(fractions, predictions).any()
     if fractions and not (is_predicted and any(not 0 <= classes[code] <= 1 for code in fractions)):
         raise FairattnError(
-            f"The labels hold fractions ({_shown(classes, found)}), which are not classes. Say from which value a "
+            f"The labels hold fractions ({_shown(classes, present)}), which are not classes. Say from which value a "
             "row is positive with --label-threshold, such as 0.5 (in Python, label_threshold=)."
         )
-    if len(found) > MAX_CLASSES:
+    if len(present) > MAX_CLASSES:
         raise FairattnError(
-            f"The labels hold {len(found):,} different values, and the limit is {MAX_CLASSES:,} classes. "
+            f"The labels hold {len(present):,} different values, and the limit is {MAX_CLASSES:,} classes. "
             "Pass classes, not IDs or scores."
         )
 

@@ -1,19 +1,13 @@
 """The fairness figures, from counts by group and class."""
 
 from dataclasses import dataclass
-from typing import Any
+from statistics import fmean
 
 import numpy as np
 
-from fairattn.metrics.intervals import Estimate, largest, lowest_rate, midpoint, rate_gap, smallest
+from fairattn.metrics.intervals import Estimate, combined, lowest_rate, rate_gap
 
-GROUP_FIGURES = (
-    "worst_group_accuracy",
-    "demographic_parity",
-    "equal_opportunity",
-    "equalized_odds",
-    "equalized_odds_max",
-)
+GAPS = ("demographic_parity", "equal_opportunity", "equalized_odds", "equalized_odds_max")
 
 
 @dataclass(frozen=True)
@@ -59,46 +53,23 @@ class Counts:
         return self.predicted - self.correct
 
 
-@dataclass(frozen=True)
-class Findings:
-    """Of one grouping. The lists have an entry for each group."""
-
-    figures: dict[str, Estimate | None]
-    estimates: dict[str, list[Estimate | None]]
-    details: dict[str, list[Any]]
-
-
 def worst_of(name: str, estimates: list[Estimate | None]) -> Estimate | None:
     """Of one figure under several groupings."""
-    return (smallest if name.startswith("worst_") or name.endswith("_ratio") else largest)(estimates)
+    return combined(min if name.startswith("worst_") or name.endswith("_ratio") else max, estimates)
 
 
 def group_figures(counts: Counts, positives: list[int], groupings: int = 1) -> dict[str, Estimate | None]:
     """Each gap takes every class of `positives` against the rest, and is the largest over them."""
     sizes, negatives, false_positives = counts.sizes, counts.negatives, counts.false_positives
     rates = groupings * len(sizes) * len(positives)
-    parity, opportunity = [], []
-    odds: list[Estimate | None] = []
-    odds_max = []
+    gaps: dict[str, list[Estimate | None]] = {name: [] for name in GAPS}
     for positive in positives:
-        parity.append(rate_gap(counts.predicted[:, positive], sizes, rates))
-        opportunity.append(rate_gap(counts.correct[:, positive], counts.cases[:, positive], rates))
+        gaps["demographic_parity"].append(rate_gap(counts.predicted[:, positive], sizes, rates))
+        gaps["equal_opportunity"].append(rate_gap(counts.correct[:, positive], counts.cases[:, positive], rates))
         true_gap = rate_gap(counts.correct[:, positive], counts.cases[:, positive], 2 * rates)
         false_gap = rate_gap(false_positives[:, positive], negatives[:, positive], 2 * rates)
         if true_gap is not None and false_gap is not None:
-            odds.append(midpoint(true_gap, false_gap))
-            odds_max.append(largest([true_gap, false_gap]))
-    worst = lowest_rate(counts.correct, counts.cases, groupings)
-    return dict(zip(GROUP_FIGURES, (worst, *map(largest, (parity, opportunity, odds, odds_max))), strict=True))
-
-
-def class_gaps(counts: Counts, groupings: int = 1) -> list[Estimate | None]:
-    """Each class's gap in the true-positive rate, with intervals that hold all at once."""
-    rates = groupings * int((counts.cases > 0).sum())
-    return [rate_gap(hits, cases, rates) for hits, cases in zip(counts.correct.T, counts.cases.T, strict=True)]
-
-
-def root_mean_square(estimates: list[Estimate | None]) -> Estimate | None:
-    """Of those that are defined. None of their values is negative, so the bounds carry over."""
-    defined = [(estimate.value, *estimate.interval) for estimate in estimates if estimate is not None]
-    return Estimate(*np.sqrt(np.square(defined).mean(0)).tolist()) if defined else None
+            gaps["equalized_odds"].append(combined(fmean, [true_gap, false_gap]))
+            gaps["equalized_odds_max"] += [true_gap, false_gap]
+    largest = {name: combined(max, by_class) for name, by_class in gaps.items()}
+    return {"worst_group_accuracy": lowest_rate(counts.correct, counts.cases, groupings), **largest}

@@ -4,6 +4,7 @@ Each rate gets an exact (Clopper-Pearson) interval, widened so that all rates of
 A figure's bounds are then its extremes over that box, so they cover a true gap of 0, which a bootstrap never does.
 """
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,11 @@ class Estimate:
     def interval(self) -> Interval:
         return (self.low, self.high)
 
+    @property
+    def within_noise(self) -> bool:
+        """Of a difference."""
+        return self.low <= 0 <= self.high
+
 
 def rate_bounds(hits: np.ndarray, cases: np.ndarray, simultaneous: int = 1) -> tuple[np.ndarray, np.ndarray]:
     tail = ALPHA / (2 * simultaneous)
@@ -31,6 +37,11 @@ def rate_bounds(hits: np.ndarray, cases: np.ndarray, simultaneous: int = 1) -> t
     low = np.where(hits > 0, betaincinv(np.where(hits > 0, hits, 1), misses + 1, tail), 0.0)
     high = np.where(misses > 0, betaincinv(hits + 1, np.where(misses > 0, misses, 1), 1 - tail), 1.0)
     return low, high
+
+
+def each_rate(hits: np.ndarray, cases: np.ndarray) -> list[Estimate | None]:
+    columns = (part.tolist() for part in (hits, cases, *rate_bounds(hits, cases)))
+    return [Estimate(count / n, low, high) if n else None for count, n, low, high in zip(*columns, strict=True)]
 
 
 def lowest_rate(hits: np.ndarray, cases: np.ndarray, tables: int = 1) -> Estimate | None:
@@ -63,22 +74,15 @@ def rate_ratio(hits: np.ndarray, cases: np.ndarray, simultaneous: int) -> Estima
     return Estimate(float(rates.min() / rates.max()), float(least), min(1.0, float(high.min() / low.max())))
 
 
-def smallest(estimates: list[Estimate | None]) -> Estimate | None:
-    defined = [estimate for estimate in estimates if estimate is not None]
-    if not defined:
-        return None
-    return Estimate(min(e.value for e in defined), min(e.low for e in defined), min(e.high for e in defined))
+def combined(function: Callable[[Sequence[float]], float], estimates: Iterable[Estimate | None]) -> Estimate | None:
+    """Such as the least or the mean of those that are defined. The function rises with each, so bounds carry over."""
+    defined = [(estimate.value, *estimate.interval) for estimate in estimates if estimate is not None]
+    return Estimate(*map(function, zip(*defined, strict=True))) if defined else None
 
 
-def largest(estimates: list[Estimate | None]) -> Estimate | None:
-    defined = [estimate for estimate in estimates if estimate is not None]
-    if not defined:
-        return None
-    return Estimate(max(e.value for e in defined), max(e.low for e in defined), max(e.high for e in defined))
-
-
-def midpoint(first: Estimate, second: Estimate) -> Estimate:
-    return Estimate((first.value + second.value) / 2, (first.low + second.low) / 2, (first.high + second.high) / 2)
+def root_mean_square(gaps: Sequence[tuple[float, float, float]]) -> Estimate | None:
+    """Of values with their bounds. None is negative, so the bounds carry over."""
+    return Estimate(*np.sqrt(np.square(gaps).mean(0)).tolist()) if gaps else None
 
 
 def mean_interval(values: np.ndarray, simultaneous: int = 1) -> Interval | None:

@@ -58,12 +58,10 @@ class Requirement:
             value, interval = getattr(audit, self.figure), list(audit.intervals.get(self.figure) or ())
 
         def meets(numbers: list[Any]) -> bool:
+            if unmeasured or value is None:
+                return False
             # Rounded, because 0.8 - 0.7 is a little more than 0.1.
-            return (
-                not unmeasured
-                and value is not None
-                and all(COMPARISONS[self.comparison](round(n, 12), self.limit) for n in numbers)
-            )
+            return all(COMPARISONS[self.comparison](round(n, 12), self.limit) for n in numbers)
 
         return {
             "requirement": f"{self.figure}{self.comparison}{self.limit:g}",
@@ -78,12 +76,12 @@ class Requirement:
 
     def _unmeasured(self, audit: Audit) -> str | None:
         name = self.figure.removeprefix(_DIFFERENCE)
-        outputs = ["prediction", *["score"] * (name in SCORE_FIGURES), *["against"] * (name != self.figure)]
-        for output in outputs:
+        is_read = {"prediction": True, "score": name in SCORE_FIGURES, "against": name != self.figure}
+        for output in filter(is_read.get, is_read):
             if lacking := audit.unanswered.get(output):
                 counts = listing((f"{group}: {count:,}" for group, count in lacking.items()), 6)
                 return f"rows without {_OUTPUTS[output]} in {counts}"
-        columns = [title for title, found in (audit.by_column or {}).items() if name in found and found[name] is None]
+        columns = [title for title, each in (audit.by_column or {}).items() if name in each and each[name] is None]
         needed = _RATES.get(name, ()) if audit.positive is not None else ()
         groups = [group.name for group in audit.groups if any(getattr(group, rate) is None for rate in needed)]
         return f"undefined for {listing(columns or groups, 6)}" if columns or groups else None

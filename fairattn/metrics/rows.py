@@ -67,10 +67,6 @@ class Rows:
     unanswered: dict[str, dict[str, int]]
     warnings: list[str]
 
-    @property
-    def has_sensitive(self) -> bool:
-        return self.groupings[0].title is not None
-
 
 def read_rows(
     y_true: Any,
@@ -160,11 +156,11 @@ def read_rows(
 
 
 def _by_group(groupings: list[Grouping], rows: np.ndarray) -> dict[str, int]:
-    found: dict[str, int] = {}
+    by_name: dict[str, int] = {}
     for part in groupings:
         counts = np.bincount(part.codes[rows] + 1, minlength=len(part.names) + 1).tolist()
-        found |= {name: count for name, count in zip(["no group", *part.names], counts, strict=True) if count}
-    return found
+        by_name |= {name: count for name, count in zip(["no group", *part.names], counts, strict=True) if count}
+    return by_name
 
 
 def _check_arguments(y_pred: Any, scores: Any, threshold: Any, label_threshold: Any) -> None:
@@ -223,7 +219,7 @@ def _groupings(
     sensitive: Any, rows: int, each: bool, label_threshold: float | None, warnings: list[str]
 ) -> list[Grouping]:
     columns = {} if sensitive is None else sensitive_columns(sensitive)
-    listed = {title: found for title, column in columns.items() if (found := memberships(title, column))}
+    listed = {title: members for title, column in columns.items() if (members := memberships(title, column))}
     columns = {
         name: part for title, column in columns.items() for name, part in listed.get(title, {title: column}).items()
     }

@@ -1,6 +1,7 @@
 """Whether scores mean what the audit takes them to: more of the positive class, on one scale."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -45,27 +46,20 @@ def check_one_scale(models: Sequence[Any], groupings: Sequence[tuple[np.ndarray,
         lows, highs = np.transpose([np.quantile(scores, [0.01, 0.99]) for scores in known])
         if any(map(are_probabilities, known)) or highs.min() - lows.max() < _LEAST_OVERLAP * (highs.max() - lows.min()):
             raise _two_scales("The scores", known[0], "the other model's", known[1])
-    for scores, (codes, names) in ((scores, grouping) for scores in models for grouping in groupings):
-        rows = pd.DataFrame({"outside": (scores < 0) | (scores > 1), "is_fraction": scores % 1 > 0})
-        by_group = rows[(codes >= 0) & ~np.isnan(scores)].groupby(codes[(codes >= 0) & ~np.isnan(scores)])
+    for scores, (codes, names) in product(models, groupings):
+        rows = pd.DataFrame({"group": codes, "outside": (scores < 0) | (scores > 1), "is_fraction": scores % 1 > 0})
+        by_group = rows[(codes >= 0) & ~np.isnan(scores)].groupby("group")
         shares = by_group.mean()[by_group.size() >= _FEWEST_ROWS]
-        inside, outside = (
-            shares.index[(shares.outside == 0) & (shares.is_fraction > 0.5)],
-            shares.index[shares.outside > 0.5],
-        )
+        inside = shares.index[(shares.outside == 0) & (shares.is_fraction > 0.5)]
+        outside = shares.index[shares.outside > 0.5]
         if len(inside) and len(outside):
-            mine, theirs = inside[0], outside[0]
-            raise _two_scales(
-                f"The scores of {names[mine]}",
-                scores[codes == mine],
-                f"those of {names[theirs]}",
-                scores[codes == theirs],
-            )
+            mine, theirs = scores[codes == inside[0]], scores[codes == outside[0]]
+            raise _two_scales(f"The scores of {names[inside[0]]}", mine, f"those of {names[outside[0]]}", theirs)
 
 
 def _two_scales(first: str, mine: np.ndarray, second: str, theirs: np.ndarray) -> FairattnError:
-    own, other = (f"{np.nanmin(scores):.3g} to {np.nanmax(scores):.3g}" for scores in (mine, theirs))
+    spans = [f"{np.nanmin(scores):.3g} to {np.nanmax(scores):.3g}" for scores in (mine, theirs)]
     return FairattnError(
-        f"{first} run from {own} and {second} from {other}: two scales, which one threshold cannot cut alike. Put "
-        "both on one scale, or give predicted classes (--prediction, and a column of classes for --against)."
+        f"{first} run from {spans[0]} and {second} from {spans[1]}: two scales, which one threshold cannot cut alike. "
+        "Put both on one scale, or give predicted classes (--prediction, and a column of classes for --against)."
     )

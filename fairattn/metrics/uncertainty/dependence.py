@@ -35,12 +35,12 @@ class Dependence:
         runs, usual = list(predictions), np.bincount(labels).argmax()
         within_class = [run == labels for run in runs] + [pd.Series(s).rank().fillna(0).to_numpy() for s in scores]
         within_class += [1 * (run == labels) - (runs[0] == labels) for run in runs[1:]]
-        found = []
+        correlations = []
         for groups in groupings:
             cells = pd.factorize((groups + 1) * (labels.max() + 1) + labels)[0]
-            found += [_correlation(units, values, cells) for values in within_class]
-            found += [_correlation(units, run == usual, groups + 1) for run in runs]
-        return cls(units, labels, max((value for value in found if value is not None), default=1.0))
+            correlations += [_correlation(units, values, cells) for values in within_class]
+            correlations += [_correlation(units, run == usual, groups + 1) for run in runs]
+        return cls(units, labels, max((value for value in correlations if value is not None), default=1.0))
 
     def worth(self, groups: np.ndarray, count: int) -> np.ndarray:
         """For each group, how much of an independent row one of its rows is: in the class where that is least."""
@@ -57,9 +57,6 @@ class Dependence:
     @property
     def overall_worth(self) -> float:
         return 1.0 if self.units is None else float(self.worth(np.zeros_like(self.units), 1)[0])
-
-
-INDEPENDENT = Dependence()
 
 
 def _correlation(units: np.ndarray, values: np.ndarray, strata: np.ndarray) -> float | None:

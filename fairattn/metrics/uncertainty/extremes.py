@@ -96,8 +96,8 @@ def _pairs(rates: Rates, kind: int, classes: list[int], at_most: bool) -> tuple[
 
 def widest_gaps(rates: Rates, at_most: bool, *, kinds: tuple[int, ...], classes: list[int]) -> Contrasts:
     """The largest gap in any of these kinds of rate, over the classes."""
-    found = (_pairs(rates, kind, classes, at_most) for kind in kinds)
-    places, scores, rivals = map(np.concatenate, zip(*found, strict=True))
+    by_kind = (_pairs(rates, kind, classes, at_most) for kind in kinds)
+    places, scores, rivals = map(np.concatenate, zip(*by_kind, strict=True))
     return Contrasts(places.reshape(-1, 2)[_leading(scores, _CONTRASTS)], np.array([1.0, -1.0]), int(rivals.sum()))
 
 
@@ -141,7 +141,7 @@ def lower_bounds(
             reach = rates.reach(places, weights < 0, tail / max(1, sure.rivals))
             np.put_along_axis(margin, offset + inverse.reshape(places.shape), weights * reach, axis=1)
             margins.append(margin)
-        own, other = (((margin @ correlation) * margin).sum(1) for margin in margins)
-        squares = own[:, None] + other + 2 * margins[0] @ correlation @ margins[1].T
+        first_square, second_square = (((margin @ correlation) * margin).sum(1) for margin in margins)
+        squares = first_square[:, None] + second_square + 2 * margins[0] @ correlation @ margins[1].T
         bounds.append((mine[:, None] - theirs - np.sqrt(np.maximum(squares, 0))).max(0).min())
     return np.array(bounds)

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from fairattn.metrics.figures import Counts, group_figures, worst_of
-from fairattn.metrics.intervals import ALPHA
+from fairattn.metrics.intervals import ALPHA, Estimate
 from fairattn.metrics.uncertainty import extremes
 from fairattn.metrics.uncertainty.dependence import Dependence
 from fairattn.metrics.uncertainty.extremes import SELECTION, TRUE_POSITIVE, Contrasts, Rates
@@ -24,16 +24,7 @@ ALL_FIGURES = ("accuracy", "worst_class_accuracy", *FIGURES[1:], "equalized_odds
 _TAILS = (0.5, ALPHA / 2)  # the first bound holds the bias, and the step to the second the noise
 _Z = ndtri(1 - ALPHA / 2)
 
-
-@dataclass(frozen=True)
-class Difference:
-    value: float
-    low: float
-    high: float
-
-    @property
-    def within_noise(self) -> bool:
-        return self.low <= 0 <= self.high
+Difference = Estimate  # of one model's figure minus another's
 
 
 def paired_differences(
@@ -43,7 +34,6 @@ def paired_differences(
     reference: Mapping[int, np.ndarray],
     classes: int,
     positive: int | None,
-    resamples: int | None = None,
     *,
     figures: Sequence[str] = FIGURES,
     units: np.ndarray | None = None,
@@ -59,8 +49,6 @@ def paired_differences(
         Each seed's predicted codes.
     classes, positive
         How many classes there are, and the positive one's code. With None, a gap is the largest over the classes.
-    resamples
-        Has no effect, because the interval is in closed form.
     figures
         Any of `ALL_FIGURES`.
     units
@@ -85,18 +73,18 @@ def paired_differences(
     errors = [(run != labels).astype(np.int64) for run in runs]
     positives, nothing = list(range(classes)) if positive is None else [positive], np.zeros_like(labels)
     compare = partial(_compare, sides, repeats, overall)
-    found = compare([name for name in figures if name in _CONTRASTS], labels, groups, worth, runs, classes, positives)
+    between_groups = [name for name in figures if name in _CONTRASTS]
+    gains = compare(between_groups, labels, groups, worth, runs, classes, positives)
     if "accuracy" in figures:
-        found["accuracy"] = _accuracy(sides, repeats * overall, 1 - np.array(errors))
+        gains["accuracy"] = _accuracy(sides, repeats * overall, 1 - np.array(errors))
     if "worst_class_accuracy" in figures:  # the worst cell, with every row in one group
-        (found["worst_class_accuracy"],) = compare(
-            ["worst_group_accuracy"], labels, nothing[None], [np.array([overall])], runs, classes, [0]
-        ).values()
+        as_one = compare(["worst_group_accuracy"], labels, nothing[None], [np.array([overall])], runs, classes, [0])
+        gains["worst_class_accuracy"] = as_one["worst_group_accuracy"]
     if "accuracy_gap" in figures:  # the gap in how often an error is "selected"
-        (found["accuracy_gap"],) = compare(["demographic_parity"], nothing, groups, worth, errors, 2, [1]).values()
+        (gains["accuracy_gap"],) = compare(["demographic_parity"], nothing, groups, worth, errors, 2, [1]).values()
     if all(np.array_equal(runs[mine], runs[theirs]) for mine, theirs in sides.pairs()):  # one model, given twice
-        return {name: found[name] and Difference(0.0, 0.0, 0.0) for name in figures}
-    return {name: found[name] for name in figures}
+        return {name: gains[name] and Difference(0.0, 0.0, 0.0) for name in figures}
+    return {name: gains[name] for name in figures}
 
 
 @dataclass(frozen=True)
@@ -172,12 +160,12 @@ def _compare(
         sure, possible = contrasts(rates[first], False), contrasts(rates[second], True)
         return extremes.lower_bounds(rates[first], sure, rates[second], possible, _TAILS)
 
-    found: dict[str, Difference | None] = dict.fromkeys(figures)
+    gains: dict[str, Difference | None] = dict.fromkeys(figures)
     for name in figures:
         if values := [worst.value for run in estimates if (worst := worst_of(name, [part[name] for part in run]))]:
             ahead = np.mean([lower(name, mine, theirs) for mine, theirs in sides.pairs()], axis=0)
             behind = np.mean([lower(name, theirs, mine) for mine, theirs in sides.pairs()], axis=0)
             if name == "worst_group_accuracy":  # its contrasts are negated
                 ahead, behind = behind, ahead
-            found[name] = sides.difference(np.array(values), ahead, -behind)
-    return found
+            gains[name] = sides.difference(np.array(values), ahead, -behind)
+    return gains
