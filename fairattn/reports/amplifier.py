@@ -1,18 +1,16 @@
 """What a run's report says of pictures that its method generated."""
 
-from typing import Any
-
-from fairattn.reports.tables import Table, figure, percent
+from fairattn.reports.tables import Record, Table, figure, percent
 
 
-def encoder_note(encoder: dict[str, Any]) -> str:
-    name = (encoder["name"] or "an unnamed encoder") + (
-        f" ({encoder['fingerprint']})" if encoder["fingerprint"] else ""
-    )
+def encoder_note(encoder: Record) -> str:
+    name = encoder["name"] or "an unnamed encoder"
+    if encoder["fingerprint"]:
+        name += f" ({encoder['fingerprint']})"
     return f"The features are from {name}. Scores from another encoder do not compare with these."
 
 
-def amplifier_parts(method: dict[str, Any]) -> list[Table | str]:
+def amplifier_parts(method: Record) -> list[Table | str]:
     """What `ddb` generated and flagged."""
     if "flagged" not in method:
         return []
@@ -23,11 +21,11 @@ def amplifier_parts(method: dict[str, Any]) -> list[Table | str]:
     ]
     table = Table(["Class", "Flagged %", *(["Generated FID", "Generated KID"] if scores else [])], rows)
     rule = {"outliers": "misses with an outlying loss", "errors": "misses"}[method["flag"]]
-    notes = [encoder_note(method["generated"]["encoder"])] if scores else []
-    if scores and method["generated"].get("space") != "features":
-        notes.append("Look at samples.png in the run's folder.")
+    notes = [f"A training row is flagged where the bias amplifier {rule}."]
     if "amplifier_accuracy" in method:
-        notes.insert(
-            0, f"Its mean accuracy by class on the real validation rows is {method['amplifier_accuracy']:.1%}."
-        )
-    return [table, " ".join([f"A training row is flagged where the bias amplifier {rule}.", *notes])]
+        notes.append(f"Its mean accuracy by class on the real validation rows is {method['amplifier_accuracy']:.1%}.")
+    if scores:
+        notes.append(encoder_note(method["generated"]["encoder"]))
+        if method["generated"].get("space") != "features":
+            notes.append("Look at samples.png in the run's folder.")
+    return [table, " ".join(notes)]

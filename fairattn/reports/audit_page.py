@@ -1,13 +1,11 @@
 """The audit as a page for a reader who does not code."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from fairattn.reports import audit_tables as tables
-from fairattn.reports.audit_tables import Record
 from fairattn.reports.labels import audited_labels
 from fairattn.reports.pages import render
-from fairattn.reports.tables import class_gaps_table, groups_table, percent
+from fairattn.reports.tables import Record, percent
 from fairattn.support.version import __version__
 
 MOST_PLOTTED = 30
@@ -39,30 +37,16 @@ _GAPS = {
 }
 
 
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    meaning: str
-    rows: list[tuple[str, float | None, tuple[float, float] | None]]
-
-
-def _panels(groups: list[Record], kinds: dict[str, tuple[str, str]]) -> list[Panel]:
-    return [
-        Panel(*words, [(group["name"], group[name], group["intervals"].get(name)) for group in groups])
-        for name, words in kinds.items()
-    ]
-
-
 def _ends(audit: Record, kinds: dict[str, str]) -> str:
     """The two groups that make the widest gap in these rates. Groups of different columns are never compared."""
     if audit["by_column"] or not tables.has_rates(audit):
         return ""
-    found = []
+    gaps = []
     for kind, noun in kinds.items():
         rates = sorted((group[kind], group["name"]) for group in audit["groups"] if group[kind] is not None)
         (low, lowest), (high, highest) = rates[0], rates[-1]
-        found.append((high - low, f", from {percent(low)}%{noun} in {lowest} to {percent(high)}% in {highest}"))
-    width, words = max(found)
+        gaps.append((high - low, f", from {percent(low)}%{noun} in {lowest} to {percent(high)}% in {highest}"))
+    width, words = max(gaps)
     return words if width else ""
 
 
@@ -73,7 +57,7 @@ def _findings(audit: Record) -> list[str]:
         sentences.append(f"The model is right on {percent(audit['accuracy'])}% of the rows.")
     cells = [(cell["accuracy"], group["name"], cell) for group in audit["groups"] for cell in group["classes"]]
     if cells:
-        accuracy, name, cell = min(cells, key=lambda found: found[0])
+        accuracy, name, cell = min(cells, key=lambda entry: entry[0])
         sentences.append(
             f"It does worst on rows of class {cell['label']} in the group {name}: right on {percent(accuracy)}% of "
             f"{cell['n']:,}."
@@ -104,43 +88,28 @@ def _calibration(audit: Record, groups: list[Record]) -> dict[str, Any] | None:
     return {"low": low, "high": high, "width": high - low or 1, "is_probability": is_probability}
 
 
-def _labels_page(audit: Record, name: str) -> str:
-    details = {label: [*_findings(own), *tables.audit_parts(own)] for label, own in audit["labels"].items()}
-    values = {"parts": audited_labels(audit), "warnings": audit["warnings"], "details": details}
-    return render("audit_labels.html", title=f"Fairness audit of {name}", **values)
-
-
 def audit_page(audit: Record, name: str) -> str:
+    title = f"Fairness audit of {name}"
     if "labels" in audit:
-        return _labels_page(audit, name)
+        details = {label: [*_findings(each), *tables.audit_parts(each)] for label, each in audit["labels"].items()}
+        return render("audit_labels.html", title=title, audit=audit, parts=audited_labels(audit), details=details)
     largest = {id(group) for group in sorted(audit["groups"], key=lambda group: -group["n"])[:MOST_PLOTTED]}
     groups = [group for group in audit["groups"] if id(group) in largest]
-    has_rates, has_areas = tables.has_rates(audit), tables.has_scores(audit) and bool(groups)
-    has_predictions = tables.has_predictions(audit)
-    details = {
-        "By sensitive column": audit["by_column"] and tables.columns_table(audit),
-        "Rates by group": has_rates and tables.rates_table(audit),
-        "Scores by group": has_areas and tables.scores_table(audit),
-        "Accuracy by group and class": has_predictions and groups_table(audit),
-        "Gaps by class": len(audit["classes"]) > 2 and audit["tpr_gaps"] and class_gaps_table(audit),
-    }
+    rates = _RATES | _ACCURACY if tables.has_rates(audit) else _ACCURACY
     return render(
         "audit.html",
-        title=f"Fairness audit of {name}",
+        title=title,
+        audit=audit,
         opening=tables.opening(audit),
         findings=_findings(audit),
-        warnings=audit["warnings"],
-        gate=audit["requirements"] and tables.gate_sentence(audit["requirements"]),
+        gate=tables.gate_sentence(audit["requirements"]),
         requirements=tables.requirements_table(audit["requirements"]),
         groups=groups,
-        unplotted=len(audit["groups"]) - len(groups),
-        rates=_panels(groups, (_RATES if has_rates else {}) | _ACCURACY) if has_predictions and groups else [],
-        ratio=audit["selection_rate_ratio"],
-        ratio_interval=audit["intervals"]["selection_rate_ratio"],
-        areas=_panels(groups, _AREAS) if has_areas else [],
+        rates=rates if tables.has_predictions(audit) and groups else {},
+        areas=_AREAS if tables.has_areas(audit) else {},
         calibration=_calibration(audit, groups),
         differences=audit["differences"] and tables.differences_table(audit),
         figures=tables.figures_table(audit),
-        details={title: table for title, table in details.items() if table},
+        details=tables.detail_tables(audit),
         version=__version__,
     )

@@ -1,11 +1,8 @@
 """A whole audit as tables and sentences, for the terminal and its page."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from fairattn.reports.tables import FIGURES, Table, class_gaps_table, groups_table, percent, span
-
-Record = dict[str, Any]
+from fairattn.reports.tables import FIGURES, Record, Table, class_gaps_table, groups_table, percent, span, with_interval
 
 TITLES = FIGURES | {
     "selection_rate_ratio": "Selection rates, lowest over highest",
@@ -20,6 +17,7 @@ _RATES = {
     "false_positive_rate": "False positives",
     "false_negative_rate": "False negatives",
     "precision": "Precision",
+    "selection_rate_ratio": "Selection ratio",
 }
 _OF_SCORES = {"auc": "AUC", "bpsn_auc": "BPSN AUC", "bnsp_auc": "BNSP AUC", "calibration_error": "Calibration error"}
 _BY_COLUMN = {
@@ -31,10 +29,6 @@ _BY_COLUMN = {
 }
 
 
-def with_interval(value: float | None, interval: Sequence[float] | None) -> str:
-    return percent(value) + (f" ({span(interval)})" if interval else "")
-
-
 def has_predictions(audit: Record) -> bool:
     return audit["accuracy"] is not None
 
@@ -43,8 +37,8 @@ def has_rates(audit: Record) -> bool:
     return has_predictions(audit) and audit["positive"] is not None and bool(audit["groups"])
 
 
-def has_scores(audit: Record) -> bool:
-    return "auc" in audit["intervals"]
+def has_areas(audit: Record) -> bool:
+    return "auc" in audit["intervals"] and bool(audit["groups"])
 
 
 def opening(audit: Record) -> str:
@@ -69,40 +63,29 @@ def opening(audit: Record) -> str:
 
 
 def figures_table(audit: Record) -> Table:
-    shown = [name for name in TITLES if name in audit["intervals"]]
+    # These two have no meaning without a positive class, or without probabilities.
+    meaningless = [name for name in ("selection_rate_ratio", "calibration_error") if audit[name] is None]
+    shown = [name for name in TITLES if name in audit["intervals"] and name not in meaningless]
     if not has_predictions(audit):
         shown = shown[shown.index("auc") :]
-    # These two have no meaning without a positive class, or without probabilities.
-    shown = [
-        name for name in shown if audit[name] is not None or name not in ("selection_rate_ratio", "calibration_error")
-    ]
     rows = [[TITLES[name], percent(audit[name]), span(audit["intervals"][name])] for name in shown]
     return Table(["Figure", "%", "95% interval"], rows)
 
 
-def _estimates(group: Record, names: Sequence[str]) -> list[str]:
-    return [with_interval(group[name], group["intervals"].get(name)) for name in names]
-
-
-def rates_table(audit: Record) -> Table:
+def estimates_table(kind: str, parts: Sequence[tuple[str, Record]], titles: dict[str, str]) -> Table:
+    """A row for each named group or label, with the figures of `titles` and any intervals that they have."""
     rows = [
-        [group["name"], f"{group['n']:,}", *_estimates(group, list(_RATES)), percent(group["selection_rate_ratio"])]
-        for group in audit["groups"]
+        [name, f"{part['n']:,}", *(with_interval(part[key], part["intervals"].get(key)) for key in titles)]
+        for name, part in parts
     ]
-    return Table(["Group", "Rows", *(f"{title} %" for title in _RATES.values()), "Selection ratio %"], rows)
+    return Table([kind, "Rows", *(f"{title} %" for title in titles.values())], rows)
 
 
-def scores_table(audit: Record) -> Table:
-    names = [name for name in _OF_SCORES if name != "calibration_error" or audit[name] is not None]
-    rows = [[group["name"], f"{group['n']:,}", *_estimates(group, names)] for group in audit["groups"]]
-    return Table(["Group", "Rows", *(f"{_OF_SCORES[name]} %" for name in names)], rows)
-
-
-def columns_table(audit: Record) -> Table:
+def _columns_table(audit: Record) -> Table:
     names = [name for name in _BY_COLUMN if audit[name] is not None]
     rows = [
-        [column, *(with_interval(found[name][0], found[name][1:]) if found[name] else percent(None) for name in names)]
-        for column, found in audit["by_column"].items()
+        [column, *(with_interval(each[name][0], each[name][1:]) if each[name] else percent(None) for name in names)]
+        for column, each in audit["by_column"].items()
     ]
     return Table(["Column", *(f"{_BY_COLUMN[name]} %" for name in names)], rows)
 
@@ -114,8 +97,8 @@ def differences_table(audit: Record) -> Table:
         return [f"{100 * value:+.1f}", span((low, high)), reading]
 
     rows = [
-        [TITLES[name], *(cells(name, *found) if found else [percent(None), "", ""])]
-        for name, found in audit["differences"].items()
+        [TITLES[name], *(cells(name, *bounded) if bounded else [percent(None), "", ""])]
+        for name, bounded in audit["differences"].items()
     ]
     return Table([f"This model minus {audit['source']['against']}", "Points", "95% interval", "This model is"], rows)
 
@@ -147,18 +130,26 @@ def gate_sentence(checks: Sequence[Record]) -> str:
     return "Every requirement is met, by the whole interval too."
 
 
-def audit_parts(audit: Record) -> list[Table | str]:
-    parts: list[Table | str] = [opening(audit), figures_table(audit)]
+def detail_tables(audit: Record) -> dict[str, Table]:
+    """By heading, those that the audit has the figures for."""
+    groups = [(group["name"], group) for group in audit["groups"]]
+    tables = {}
     if audit["by_column"]:
-        parts.append(columns_table(audit))
+        tables["By sensitive column"] = _columns_table(audit)
     if has_predictions(audit):
-        parts.append(groups_table(audit))
+        tables["Accuracy by group and class"] = groups_table(audit)
     if len(audit["classes"]) > 2 and audit["tpr_gaps"]:
-        parts.append(class_gaps_table(audit))
+        tables["Gaps by class"] = class_gaps_table(audit)
     if has_rates(audit):
-        parts.append(rates_table(audit))
-    if has_scores(audit) and audit["groups"]:
-        parts.append(scores_table(audit))
+        tables["Rates by group"] = estimates_table("Group", groups, _RATES)
+    if has_areas(audit):
+        shown = {key: title for key, title in _OF_SCORES.items() if key.endswith("auc") or audit[key] is not None}
+        tables["Scores by group"] = estimates_table("Group", groups, shown)
+    return tables
+
+
+def audit_parts(audit: Record) -> list[Table | str]:
+    parts: list[Table | str] = [opening(audit), figures_table(audit), *detail_tables(audit).values()]
     if audit["differences"]:
         parts.append(differences_table(audit))
     if checks := audit["requirements"]:

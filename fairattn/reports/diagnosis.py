@@ -1,13 +1,11 @@
 """What `diagnose` found, as tables and sentences."""
 
-from typing import Any
-
-from fairattn.reports.tables import Table, percent, significant
+from fairattn.reports.tables import Record, Table, percent, significant
 
 _LONGEST_EXAMPLE = 160
 
 
-def describe_group(group: dict[str, Any]) -> str:
+def describe_group(group: Record) -> str:
     facts = [f"{group['rows']:,} validation rows, {percent(group['share_of_class'])}% of the class {group['label']}"]
     if group["true_groups"]:
         facts.append(", ".join(f"{percent(share)}% {name}" for name, share in group["true_groups"].items()))
@@ -16,32 +14,25 @@ def describe_group(group: dict[str, Any]) -> str:
     return f"Group {group['number']}: {'; '.join(facts)}."
 
 
-def diagnosis_parts(found: dict[str, Any]) -> list[Table | str]:
+def diagnosis_parts(diagnosis: Record) -> list[Table | str]:
     parts: list[Table | str] = ["Drift: none can arise, because this model keeps no query or key statistics."]
-    if found["drift"]:
-        rows = [
-            [
-                f"{part['name']}, {kind}",
-                *map(significant, part[kind]),
-                f"{part['shift']:.2f}" if kind == "means" else "",
-            ]
-            for part in found["drift"]
-            for kind in ("means", "deviations")
-        ]
+    if diagnosis["drift"]:
+        rows = []
+        for part in diagnosis["drift"]:
+            rows.append([f"{part['name']}, means", *map(significant, part["means"]), f"{part['shift']:.2f}"])
+            rows.append([f"{part['name']}, deviations", *map(significant, part["deviations"]), ""])
         header = ["Norm of", "Running", "On these data", "Difference", "Shift in deviations"]
         parts = ["Drift of the debiasing statistics:", Table(header, rows)]
-    if (gap := found["attention_gap"]) is None:
+    if (gap := diagnosis["attention_gap"]) is None:
         parts.append("Gap in attention: not measured. It takes a supported transformer and rows of two groups.")
     else:
         parts.append(
             f"Gap in attention: {percent(gap['gap'])}% of the mean attention lies elsewhere for one group than for "
             f"another. Chance alone gives up to {percent(gap['by_chance'])}%."
         )
-    if found["inferred_groups"]:
+    if diagnosis["inferred_groups"]:
         parts += ["", "Inferred groups, with typical rows (`fairattn report --examples 6` shows pictures):"]
-    for group in found["inferred_groups"]:
-        parts += [
-            describe_group(group),
-            *(f"    {' '.join(text.split())[:_LONGEST_EXAMPLE]}" for text in group["typical"]),
-        ]
+    for group in diagnosis["inferred_groups"]:
+        parts.append(describe_group(group))
+        parts += [f"    {' '.join(text.split())[:_LONGEST_EXAMPLE]}" for text in group["typical"]]
     return parts

@@ -37,6 +37,6 @@ class Panel:
 def explanation_page(
     names: list[str], panels: dict[str, list[Panel]], spreads: dict[str, dict[str, list[float]]]
 ) -> str:
-    examples = [(name, {title: found[place] for title, found in panels.items()}) for place, name in enumerate(names)]
+    examples = [(name, {title: of_run[place] for title, of_run in panels.items()}) for place, name in enumerate(names)]
     histograms = {title: plots.attention_spread(stages) for title, stages in spreads.items()}
     return render("explanation.html", title="Where the model looks", examples=examples, histograms=histograms)

@@ -10,7 +10,7 @@ from PIL import Image
 from fairattn.reports.tables import percent, span
 
 LARGEST_PICTURE = 224
-_OWN_KINDS = ("audit", "explanation", "leaderboard")
+_KINDS_OF_PAGE = ("audit", "explanation", "leaderboard")
 
 
 def data_url(content: bytes | str, kind: str = "image/svg+xml") -> str:
@@ -32,4 +32,4 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters |= {"data_url": data_url, "picture_url": picture_url, "percent": percent, "span": span}
     kind = template.removesuffix(".html").partition("_")[0]  # by which a page is known as ours
-    return environment.get_template(template).render(values, kind=kind if kind in _OWN_KINDS else "report")
+    return environment.get_template(template).render(values, kind=kind if kind in _KINDS_OF_PAGE else "report")

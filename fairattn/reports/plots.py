@@ -35,62 +35,58 @@ def as_svg(figure: Figure) -> str:
     return text.getvalue().replace("'DejaVu Sans'", "'DejaVu Sans', system-ui")
 
 
-def across_thresholds(found: dict[str, Any], key: str, title: str, names: dict[str, str]) -> str:
+@matplotlib.rc_context(STYLE)
+def across_thresholds(trade: dict[str, Any], key: str, title: str, names: dict[str, str]) -> str:
     """A result's `thresholds`: a line for the plain model and the candidate, and a point for each model as tested."""
     looks = {"plain": (ORANGE, "s"), "matched": (GREY, "D"), "candidate": (BLUE, "o")}
-    with matplotlib.rc_context(STYLE):
-        figure, axes = new_axes(f"Rows flagged as class {found['class'][:24]}, %", f"{title}, %", (4.6, 3.6))
-        for name, curve in found["curves"].items():
-            axes.plot(*100 * np.array([(point["flagged"], point[key]) for point in curve]).T, color=looks[name][0])
-        for name, (colour, marker) in looks.items():
-            point = found["points"][name]
-            axes.plot(
-                100 * point["flagged"], 100 * point[key], marker, color=colour, mec="white", ms=8, label=names[name]
-            )
-        figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9, handletextpad=0, columnspacing=1)
-        return as_svg(figure)
+    figure, axes = new_axes(f"Rows flagged as class {trade['class'][:24]}, %", f"{title}, %", (4.6, 3.6))
+    for name, curve in trade["curves"].items():
+        axes.plot(*100 * np.array([(point["flagged"], point[key]) for point in curve]).T, color=looks[name][0])
+    for name, (colour, marker) in looks.items():
+        point = trade["points"][name]
+        axes.plot(100 * point["flagged"], 100 * point[key], marker, color=colour, mec="white", ms=8, label=names[name])
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9, handletextpad=0, columnspacing=1)
+    return as_svg(figure)
 
 
+@matplotlib.rc_context(STYLE)
 def loss_curves(history: list[dict[str, Any]]) -> str:
-    with matplotlib.rc_context(STYLE):
-        figure, axes = new_axes("Step within the stage", "Training loss", (4.6, 3.2))
-        for stage in dict.fromkeys(entry["stage"] for entry in history):
-            entries = [entry for entry in history if entry["stage"] == stage]
-            axes.plot([entry["step"] for entry in entries], [entry["loss"] for entry in entries], ".-", label=stage)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.legend(frameon=False, fontsize=9)
-        return as_svg(figure)
+    figure, axes = new_axes("Step within the stage", "Training loss", (4.6, 3.2))
+    for stage in dict.fromkeys(entry["stage"] for entry in history):
+        entries = [entry for entry in history if entry["stage"] == stage]
+        axes.plot([entry["step"] for entry in entries], [entry["loss"] for entry in entries], ".-", label=stage)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.legend(frameon=False, fontsize=9)
+    return as_svg(figure)
 
 
+@matplotlib.rc_context(STYLE)
 def validation_curves(history: list[dict[str, Any]], selected_step: int | None) -> str | None:
     scored = [entry for entry in history if entry["validation"]]
     entries = [entry for entry in scored if entry["stage"] == scored[-1]["stage"]]
     if not entries:
         return None
-    with matplotlib.rc_context(STYLE):
-        figure, axes = new_axes("Step", "Validation, %", (4.6, 3.2))
-        steps = [entry["step"] for entry in entries]
-        for (name, title), colour in zip(_SCORES.items(), (GREY, BLUE, GREEN, ORANGE), strict=True):
-            if name in entries[0]["validation"]:
-                axes.plot(
-                    steps, [100 * entry["validation"][name] for entry in entries], ".-", color=colour, label=title
-                )
-        if selected_step is not None:
-            axes.axvline(selected_step, color="black", linewidth=0.8, linestyle=":", label="selected")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5)
-        return as_svg(figure)
+    figure, axes = new_axes("Step", "Validation, %", (4.6, 3.2))
+    steps = [entry["step"] for entry in entries]
+    for (name, title), colour in zip(_SCORES.items(), (GREY, BLUE, GREEN, ORANGE), strict=True):
+        if name in entries[0]["validation"]:
+            axes.plot(steps, [100 * entry["validation"][name] for entry in entries], ".-", color=colour, label=title)
+    if selected_step is not None:
+        axes.axvline(selected_step, color="black", linewidth=0.8, linestyle=":", label="selected")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5)
+    return as_svg(figure)
 
 
+@matplotlib.rc_context(STYLE)
 def attention_spread(stages: dict[str, list[float]]) -> str:
     """Weights as multiples of an even share. The end bins also hold what lies beyond them."""
     bins = np.logspace(-3, 2, 41)
-    with matplotlib.rc_context(STYLE):
-        figure, axes = new_axes("Attention weight, as a multiple of an even share", "Weights, %", (4.6, 3.2))
-        for (name, values), colour in zip(stages.items(), (GREY, ORANGE, BLUE), strict=False):
-            counts, _ = np.histogram(np.clip(values, bins[0], bins[-1]), bins)
-            axes.stairs(100 * counts / len(values), bins, color=colour, linewidth=1.5, label=name)
-        axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.legend(frameon=False, fontsize=8.5, loc="upper left")
-        return as_svg(figure)
+    figure, axes = new_axes("Attention weight, as a multiple of an even share", "Weights, %", (4.6, 3.2))
+    for (name, values), colour in zip(stages.items(), (GREY, ORANGE, BLUE), strict=False):
+        counts, _ = np.histogram(np.clip(values, bins[0], bins[-1]), bins)
+        axes.stairs(100 * counts / len(values), bins, color=colour, linewidth=1.5, label=name)
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.legend(frameon=False, fontsize=8.5, loc="upper left")
+    return as_svg(figure)

@@ -1,9 +1,11 @@
 """Results as tables of text, for the terminal, Markdown and HTML alike."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+Record = dict[str, Any]  # a result or an audit, as it is stored
 
 FIGURES = {
     "accuracy": "Accuracy",
@@ -39,12 +41,22 @@ def markdown_text(text: object) -> str:
     return _MARKDOWN.sub(r"\\\1", " ".join(str(text).split()))
 
 
+def as_markdown(opening: str, parts: Iterable[Table | str]) -> str:
+    """A section. Its `opening`, such as a heading, is Markdown already."""
+    blocks = (markdown_text(part) if isinstance(part, str) else part.to_markdown() for part in parts)
+    return "\n\n".join([opening, *blocks]) + "\n"
+
+
 def percent(value: float | None) -> str:
     return "undefined" if value is None else f"{100 * value:.1f}"
 
 
 def span(interval: Sequence[float] | None) -> str:
     return "" if interval is None else f"{percent(interval[0])} to {percent(interval[1])}"
+
+
+def with_interval(value: float | None, interval: Sequence[float] | None) -> str:
+    return percent(value) + (f" ({span(interval)})" if interval else "")
 
 
 def significant(value: float) -> str:
@@ -56,24 +68,24 @@ def figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def labels_used(record: dict[str, Any]) -> str:
+def labels_used(record: Record) -> str:
     rows = record["group_label_rows"]
     return record["group_labels"] + (f", of {rows:,} rows" if rows else "")
 
 
-def figures_table(audit: dict[str, Any]) -> Table:
+def figures_table(audit: Record) -> Table:
     shown = [name for name in FIGURES if name in audit and (audit["groups"] or audit[name] is not None)]
     rows = [[FIGURES[name], percent(audit[name]), span(audit["intervals"][name])] for name in shown]
     return Table(["Figure", "%", "95% interval"], rows)
 
 
-def cells_of(audit: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+def cells_of(audit: Record) -> list[tuple[str, Record]]:
     """Each (group, class) with rows, or each class where there are no groups."""
     groups = audit["groups"] or [{"name": "all", "classes": audit["classes"]}]
     return [(group["name"], cell) for group in groups for cell in group["classes"]]
 
 
-def groups_table(audit: dict[str, Any]) -> Table:
+def groups_table(audit: Record) -> Table:
     rows = [
         [name, str(cell["label"]), f"{cell['n']:,}", percent(cell["accuracy"]), span(cell["interval"])]
         for name, cell in cells_of(audit)
@@ -81,29 +93,25 @@ def groups_table(audit: dict[str, Any]) -> Table:
     return Table(["Group", "Class", "Rows", "Accuracy %", "95% interval"], rows, text_columns=2)
 
 
-def class_gaps_table(audit: dict[str, Any]) -> Table:
-    rows = [
-        [
-            str(gap["label"]),
-            *([gap["highest"], gap["lowest"]] if gap["gap"] else ["", ""]),
-            percent(gap["gap"]),
-            span(gap["interval"]),
-        ]
-        for gap in audit["tpr_gaps"]
-    ]
+def class_gaps_table(audit: Record) -> Table:
+    rows = []
+    for gap in audit["tpr_gaps"]:
+        ends = [gap["highest"], gap["lowest"]] if gap["gap"] else ["", ""]
+        rows.append([str(gap["label"]), *ends, percent(gap["gap"]), span(gap["interval"])])
     return Table(["Class", "Found most in", "Found least in", "Gap %", "95% interval"], rows, text_columns=3)
 
 
-def cost_table(cost: dict[str, Any]) -> Table:
-    def row(name: str, part: dict[str, Any]) -> list[str]:
+def cost_table(cost: Record) -> Table:
+    def row(name: str, part: Record) -> list[str]:
         return [name, *map(significant, (part["seconds"], part["flops"] / 1e12, part["energy_wh"], part["co2_g"]))]
 
-    stages = [row(("shared: " if stage["shared"] else "") + stage["name"], stage) for stage in cost["stages"]]
-    totals = [row("own", cost["own"])] * bool(cost["shared"]["seconds"]) + [row("total", cost)]
-    return Table(["Stage", "Seconds", "TFLOPs", f"Wh ({cost['energy_source']})", "g CO2"], stages + totals)
+    rows = [row(("shared: " if stage["shared"] else "") + stage["name"], stage) for stage in cost["stages"]]
+    if cost["shared"]["seconds"]:
+        rows.append(row("own", cost["own"]))
+    return Table(["Stage", "Seconds", "TFLOPs", f"Wh ({cost['energy_source']})", "g CO2"], [*rows, row("total", cost)])
 
 
-def audit_summary(audit: dict[str, Any]) -> list[Table | str]:
+def audit_summary(audit: Record) -> list[Table | str]:
     positive = "" if audit["positive"] is None else f" The positive class is {audit['positive']}."
     parts: list[Table | str] = [f"{audit['n']:,} rows.{positive}", figures_table(audit), groups_table(audit)]
     if len(audit["classes"]) > 2 and audit.get("tpr_gaps"):

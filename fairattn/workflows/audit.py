@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,8 @@ from fairattn.metrics.rows import looks_like_scores
 from fairattn.metrics.scales import are_confidences, follows_scores
 
 PREDICTION = "prediction"
+
+Cells = dict[str, list[Any]]  # by column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,17 +47,16 @@ class Request:
     encoding: str | None = None
 
 
-def open_table(path: Path, request: Request, *others: str) -> Table:
-    parts = [part for name in request.sensitive for part in (name, *name.split(","))]
-    outputs = filter(None, (request.prediction or PREDICTION, request.score, request.against))
-    table = Table(path, [request.label, *outputs, *parts, *others], encoding=request.encoding)
-    table.say_unread()
-    return table
+def read_once(table: Table, known: Cells, names: Sequence[str]) -> Cells:
+    """The named columns. Those that `known` lacks are read into it, so that the audits of several labels share them."""
+    if unread := [name for name in dict.fromkeys(names) if name not in known]:
+        known |= zip(unread, table.read_columns(unread), strict=True)
+    return {name: known[name] for name in names}
 
 
-def audit_table(table: Any, request: Request, **options: Any) -> tuple[Audit, dict[str, Any]]:
-    conditions, path = [_condition(text) for text in request.where], table.path
-    edges = {column_key(name): found for name, found in parse_bins(request.bins).items()}
+def audit_table(table: Table, known: Cells, request: Request, **options: Any) -> tuple[Audit, dict[str, Any]]:
+    conditions = [_condition(text) for text in request.where]
+    edges = {column_key(name): cuts for name, cuts in parse_bins(request.bins).items()}
     sensitive = [
         part.strip() for name in request.sensitive for part in ([name] if table.has(name) else name.split(","))
     ]
@@ -67,10 +67,9 @@ def audit_table(table: Any, request: Request, **options: Any) -> tuple[Audit, di
 
     needed = (request.label, prediction, request.score, request.against, *grouping)
     linking = _unit_candidates(table, request.unit, needed)
-    names = [name for name in dict.fromkeys((*needed, *linking)) if name is not None]
-    cells = dict(zip(names, table.read_columns(names), strict=True))
+    cells = read_once(table, known, [name for name in (*needed, *linking) if name is not None])
     if not cells[request.label]:
-        raise FairattnError(f"{path} has a header and no rows, so there is nothing to audit. Check the file.")
+        raise FairattnError(f"{table.path} has a header and no rows, so there is nothing to audit. Check the file.")
     check_outer_rows(table, cells, [name for name in (request.label, prediction) if name], sensitive)
     cells |= _with_class_names(table, cells, request, prediction, grouping)
     cells |= {name: without_unknown(cells[name], request.unknown) for name in sensitive}
@@ -135,21 +134,21 @@ def _unit_candidates(table: Table, named: str | None, used: Sequence[str | None]
     return unit_columns.candidates(table.columns, list(islice(table.whole_rows(), unit_columns.PEEKED_ROWS)), used)
 
 
-def _units(columns: dict[str, list[Any]], labels: np.ndarray, is_named: bool) -> tuple[str | None, Any]:
+def _units(columns: Cells, labels: np.ndarray, is_named: bool) -> tuple[str | None, Any]:
     """The column with the fewest units, and a code for each row."""
-    found = {}
+    by_column = {}
     for name, cells in columns.items():
         if is_named or len(set(map(str, cells))) < len(cells):
             codes, values = unit_columns.unit_codes(cells)
             if is_named or unit_columns.identifies(name, codes, values, pd.factorize(labels)[0]):
-                found[name] = np.where(codes < 0, len(values) + np.arange(len(codes)), codes)
-    name = min(found, key=lambda name: len(np.unique(found[name])), default="")
-    return name or None, found.get(name)
+                by_column[name] = np.where(codes < 0, len(values) + np.arange(len(codes)), codes)
+    name = min(by_column, key=lambda name: len(np.unique(by_column[name])), default="")
+    return name or None, by_column.get(name)
 
 
 def _with_class_names(
-    table: Table, cells: dict[str, list[Any]], request: Request, prediction: str | None, grouping: Sequence[str]
-) -> dict[str, list[Any]]:
+    table: Table, cells: Cells, request: Request, prediction: str | None, grouping: Sequence[str]
+) -> Cells:
     """Labels keep their numbers unless the predictions, or the positive class, are written as names."""
     written = [request.positive, *(cells[prediction][:100] if prediction else ())]
     has_words = any(isinstance(as_number(canonical(cell)), str) for cell in written)
@@ -163,25 +162,25 @@ def _groups(cells: list[Any], edges: Sequence[float] | None, name: str) -> Any:
     return pd.Categorical(binned(cells, edges, name), bin_names(edges), ordered=True)
 
 
-def _outputs(cells: dict[str, list[Any]], request: Request, prediction: str | None) -> tuple[Any, dict[str, Any]]:
+def _outputs(cells: Cells, request: Request, prediction: str | None) -> tuple[Any, dict[str, Any]]:
     """The labels, and the audit's arguments that name classes or hold scores."""
-    found: dict[str, Any] = {}
+    arguments: dict[str, Any] = {}
     of_classes = {"labels": request.label, "y_pred": prediction, "against": request.against}
     if request.label_threshold is not None:
-        found["labels"] = as_floats(cells[request.label], request.label)
+        arguments["labels"] = as_floats(cells[request.label], request.label)
     if request.score:
-        found["scores"] = as_floats(cells[request.score], request.score)
+        arguments["scores"] = as_floats(cells[request.score], request.score)
         if request.against:
             with suppress(FairattnError):  # then it holds words, which are classes
                 numbers = as_floats(cells[request.against], request.against)
-                labels = found["labels"] > 0 if "labels" in found else as_classes(cells[request.label])[0]
+                labels = arguments["labels"] > 0 if "labels" in arguments else as_classes(cells[request.label])[0]
                 if looks_like_scores(numbers, labels):
-                    found["against"] = numbers
-    written = {key: cells[name] for key, name in of_classes.items() if name and key not in found}
+                    arguments["against"] = numbers
+    written = {key: cells[name] for key, name in of_classes.items() if name and key not in arguments}
     columns = as_classes(*written.values())
-    found |= zip(written, columns, strict=True)
+    arguments |= zip(written, columns, strict=True)
     if request.positive is not None:
-        (found["positive"],) = spelled_like([request.positive], columns)
+        (arguments["positive"],) = spelled_like([request.positive], columns)
     if request.classes is not None:
-        found["classes"] = spelled_like(request.classes.split(","), columns)
-    return found.pop("labels"), found
+        arguments["classes"] = spelled_like(request.classes.split(","), columns)
+    return arguments.pop("labels"), arguments

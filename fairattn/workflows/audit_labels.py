@@ -16,7 +16,7 @@ from fairattn.errors import FairattnError, listing, warn
 from fairattn.metrics.requirements import Requirement
 from fairattn.metrics.results import Audit, LabelAudits
 from fairattn.support.console import note
-from fairattn.workflows.audit import PREDICTION, Request, audit_table, open_table
+from fairattn.workflows.audit import PREDICTION, Cells, Request, audit_table, read_once
 
 _OUTPUTS = ("prediction", "score", "against")
 
@@ -31,50 +31,37 @@ class Columns:
     against: Sequence[str] = ()
     separator: str | None = None
 
-
-class _Remembering:
-    """A table that reads a column once, and may be given more."""
-
-    def __init__(self, table: Table) -> None:
-        self._table, self.cells = table, dict[str, list[Any]]()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._table, name)
-
-    def has(self, name: str) -> bool:
-        return name in self.cells or self._table.has(name)
-
-    def read_columns(self, names: Sequence[str]) -> list[list[Any]]:
-        if unread := [name for name in dict.fromkeys(names) if name not in self.cells]:
-            self.cells |= zip(unread, self._table.read_columns(unread), strict=True)
-        return [self.cells[name] for name in names]
+    def at(self, place: int, kinds: Sequence[str]) -> dict[str, Any]:
+        """By kind, one label's columns, of those that were named."""
+        return {kind: getattr(self, kind)[place] for kind in kinds if getattr(self, kind)}
 
 
 def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[Requirement] = ()) -> dict[str, Any]:
     """With the columns that were read, and the checks of the `limits`. Every label must meet each."""
-    first: dict[str, Any] = {kind: getattr(columns, kind)[0] for kind in ("label", *_OUTPUTS) if getattr(columns, kind)}
-    request = replace(request, **first)
-    table = _Remembering(open_table(path, request, *columns.label))
+    request = replace(request, **columns.at(0, ("label", *_OUTPUTS)))
+    parts = [part for name in request.sensitive for part in (name, *name.split(","))]
+    outputs = filter(None, (request.prediction or PREDICTION, request.score, request.against))
+    table = Table(path, [request.label, *outputs, *parts, *columns.label], encoding=request.encoding)
+    table.say_unread()
 
     def recorded(audit: Audit, source: dict[str, Any]) -> dict[str, Any]:
         return audit.to_dict() | {"source": source, "requirements": [limit.check(audit) for limit in limits]}
 
-    if not (requests := _by_label(table, request, columns)):
-        audit, source = audit_table(table, request)
+    cells: Cells = {}
+    if not (requests := _by_label(table, cells, request, columns)):
+        audit, source = audit_table(table, cells, request)
         for message in audit.warnings:
             warn(message)
         return recorded(audit, source)
-    table.read_columns(
-        [name for own in requests.values() for kind in ("label", *_OUTPUTS) if (name := getattr(own, kind))]
-    )
-    for own in requests.values():
-        for name in filter(None, (own.prediction, own.label if request.label_threshold is None else None)):
-            states = as_states(table.cells[name], name).tolist()
-            table.cells[name] = [None if state < 0 else state for state in states]
-    found = {name: audit_table(table, own, known_classes=[0, 1]) for name, own in requests.items()}
-    for message in (messages := LabelAudits({name: audit for name, (audit, _) in found.items()}).warnings):
+    named = [getattr(each, kind) for each in requests.values() for kind in ("label", *_OUTPUTS)]
+    read_once(table, cells, list(filter(None, named)))
+    for each in requests.values():
+        for name in filter(None, (each.prediction, each.label if request.label_threshold is None else None)):
+            cells[name] = [None if state < 0 else state for state in as_states(cells[name], name).tolist()]
+    audits = {name: audit_table(table, cells, each, known_classes=[0, 1]) for name, each in requests.items()}
+    for message in (messages := LabelAudits({name: audit for name, (audit, _) in audits.items()}).warnings):
         warn(message)
-    labels = {name: recorded(*pair) for name, pair in found.items()}
+    labels = {name: recorded(*pair) for name, pair in audits.items()}
     checks = [
         check | {"label": name, "requirement": f"{name}: {check['requirement']}"}
         for name, audit in labels.items()
@@ -83,12 +70,12 @@ def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[
     return {"labels": labels, "requirements": checks, "warnings": messages}
 
 
-def _by_label(table: _Remembering, request: Request, columns: Columns) -> dict[str, Request]:
+def _by_label(table: Table, cells: Cells, request: Request, columns: Columns) -> dict[str, Request]:
     """Empty where a row has one class."""
     names = list(dict.fromkeys(columns.label))
     if not names and not table.has(request.label):  # as a run writes them
-        own = (name[len("label_") :] for name in table.columns if column_key(name).startswith("label_"))
-        names = [name for name in own if table.has(f"{PREDICTION}_{name}")]
+        endings = (name[len("label_") :] for name in table.columns if column_key(name).startswith("label_"))
+        names = [name for name in endings if table.has(f"{PREDICTION}_{name}")]
     is_ours = bool(names) and not any(map(table.has, filter(None, (PREDICTION, request.prediction, request.score))))
     is_several = len(names) > 1 or (is_ours and table.has(f"{PREDICTION}_{names[0]}"))
     for kind in _OUTPUTS:
@@ -97,20 +84,18 @@ def _by_label(table: _Remembering, request: Request, columns: Columns) -> dict[s
                 f"--{kind} is given {len(given)} times, for {count} of --label. Give one for each, in order."
             )
     if not is_several:
-        return _from_lists(table, request, columns.separator)
+        return _from_lists(table, cells, request, columns.separator)
     if columns.separator:
         raise FairattnError("--separator is for one column of lists, and these labels have a column each. Remove it.")
 
     bare = replace(request, prediction=None, score=None, against=None)
 
     def of(place: int, name: str) -> Request:
-        given: dict[str, Any] = {kind: getattr(columns, kind)[place] for kind in _OUTPUTS if getattr(columns, kind)}
+        given = columns.at(place, _OUTPUTS)
         usual = {"prediction": f"{PREDICTION}_{name}", "score": f"probability_{name}"}
         if not given.keys() & usual.keys():
-            is_cut = request.threshold is not None
-            given |= {
-                kind: own for kind, own in usual.items() if table.has(own) and not (is_cut and kind == "prediction")
-            }
+            kinds = usual if request.threshold is None else ["score"]
+            given |= {kind: usual[kind] for kind in kinds if table.has(usual[kind])}
         if not given.keys() & usual.keys():
             raise FairattnError(
                 f"{table.path} has no column {listing(usual.values())}. Name each label's with --prediction or --score."
@@ -120,8 +105,8 @@ def _by_label(table: _Remembering, request: Request, columns: Columns) -> dict[s
     return {name: of(place, name) for place, name in enumerate(names)}
 
 
-def _from_lists(table: _Remembering, request: Request, separator: str | None) -> dict[str, Request]:
-    """Each label gets columns of 0 and 1."""
+def _from_lists(table: Table, cells: Cells, request: Request, separator: str | None) -> dict[str, Request]:
+    """Each label gets columns of 0 and 1 in `cells`."""
     if separator == "none" or not table.has(request.label) or request.label_threshold is not None:
         return {}
     peeked = {hashable(cell) for (cell,) in islice(table.rows([request.label]), 20_000)}
@@ -133,9 +118,9 @@ def _from_lists(table: _Remembering, request: Request, separator: str | None) ->
     named = {kind: name for kind, name in kinds.items() if name}
     parts = [list(map(hashable, column)) for column in table.read_columns(list(named.values()))]
     columns_of, names = from_lists(parts, separator)
-    form = f", joined by {separator!r}" * (separator != BRACKETS)
+    form = "" if separator == BRACKETS else f", joined by {separator!r}"
     note(f"The cells are lists of {len(names):,} labels{form}. --separator none keeps each as one class.")
     for column, states in zip(named.values(), np.split(columns_of(names), len(parts)), strict=True):
-        for name, own in zip(names, states.T.tolist(), strict=True):
-            table.cells[f"{column}: {name}"] = [None if state < 0 else state for state in own]
-    return {name: replace(request, **{k: f"{own}: {name}" for k, own in named.items()}) for name in names}  # type: ignore[arg-type]
+        for name, of_label in zip(names, states.T.tolist(), strict=True):
+            cells[f"{column}: {name}"] = [None if state < 0 else state for state in of_label]
+    return {name: replace(request, **{k: f"{column}: {name}" for k, column in named.items()}) for name in names}  # type: ignore[arg-type]

@@ -31,14 +31,14 @@ def _examples(path: Path, count: int, overrides: Sequence[str]) -> Examples:
 
     run = TrainedRun(path)
     split, classes = run.validation_rows(overrides), run.predictor.classes
-    found = {describe_group(vars(group)): group.typical for group in inferred_groups(run, split, count)}
+    typical = {describe_group(vars(group)): group.typical for group in inferred_groups(run, split, count)}
     rows = np.random.default_rng(0).permutation(len(split))[:MOST_ROWS_SEARCHED]
     probabilities = np.stack(list(run.predictor.probabilities(run.items(split, rows))))
     guesses, labels = probabilities.argmax(1), split.labels[rows]
     worst = [n for n in np.argsort(probabilities[np.arange(len(rows)), labels])[:count] if guesses[n] != labels[n]]
     captions = [f"{split.ids[rows[n]]}: {classes[labels[n]]}, taken for {classes[guesses[n]]}" for n in worst]
     mistakes = list(zip(captions, run.items(split, rows[worst]), strict=True))
-    return found | ({"The model's most confident mistakes on validation rows.": mistakes} if mistakes else {})
+    return typical | ({"The model's most confident mistakes on validation rows.": mistakes} if mistakes else {})
 
 
 def report(path: Path, examples: int, overrides: Sequence[str], out: Path | None) -> Path:

@@ -1,9 +1,9 @@
 """From a folder of runs to leaderboards: one for each data set and source of energy figures."""
 
 import json
-import statistics
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 from fairattn.errors import FairattnError, warn
@@ -104,19 +104,20 @@ def _rows_of(results: list[Result], entries: dict[Path, tuple[str, str, dict[str
     rows = []
     for (trial, _), seeds in sorted(alike.items(), key=lambda item: order.get(item[0][0] or Path(), len(order))):
         runs = list(seeds.values())
-        shows_own, shows_groups, name, changes, search = True, True, "", "", None
+        is_chosen, is_chosen_on_groups, name, changes, search = True, True, "", "", None
         if trial is None:
             name = _derived_name(runs[0], loose)
         else:  # of a grid, only what validation chose
             name, folder, entry = entries[trial]
-            shows_own, shows_groups = entry["chosen"] == folder, entry["group_chosen"] == folder
+            is_chosen, is_chosen_on_groups = entry["chosen"] == folder, entry["group_chosen"] == folder
             changes = " ".join(entry["trials"][folder])
-            search = _search(entry, [tried for tried in results if entries.get(tried.path.parent, ())[2:] == (entry,)])
-        if shows_own:
+            rivals = {path for path, (_, _, other) in entries.items() if other == entry}
+            search = _search(entry, [tried for tried in results if tried.path.parent in rivals])
+        if is_chosen:
             rows.append(_Runs(name, runs, trial=changes, search=search))
-        if shows_groups and all(run.record["group_selected"] for run in runs):
+        if is_chosen_on_groups and all(run.record["group_selected"] for run in runs):
             steps = [(r.record["selection"]["step"], r.record["group_selected"]["selection"]["step"]) for r in runs]
-            if not shows_own or any(own != other for own, other in steps):
+            if not is_chosen or any(first != second for first, second in steps):
                 rows.append(_Runs(name, runs, on_groups=True, trial=changes, search=search))
     first_place = {name: place for place, name in reversed(list(enumerate(row.name for row in rows)))}
     return sorted(rows, key=lambda row: (first_place[row.name], row.on_groups))
@@ -139,8 +140,8 @@ def _derived_name(result: Result, others: list[Result]) -> str:
 
     mine = _settings(result)
     rivals = [settings for settings in map(_settings, others) if base(settings) == base(mine)]
-    telling = [f"{key}={value}" for key, value in mine.items() if any(rival.get(key) != value for rival in rivals)]
-    return " ".join([base(mine), *telling])
+    distinct = [f"{key}={value}" for key, value in mine.items() if any(rival.get(key) != value for rival in rivals)]
+    return " ".join([base(mine), *distinct])
 
 
 def _is_plain_erm(runs: _Runs) -> bool:
@@ -171,11 +172,10 @@ def _board(rows: list[_Runs], notes: list[str], against: str | None) -> dict[str
     }
 
 
-def _summary(values: list[float | None]) -> dict[str, float | None] | None:
-    known = [value for value in values if value is not None]
-    if len(known) < len(values):
+def _summary(values: list[Any]) -> dict[str, float | None] | None:
+    if None in values:
         return None
-    return {"mean": statistics.fmean(known), "deviation": statistics.stdev(known) if len(known) > 1 else None}
+    return {"mean": fmean(values), "deviation": stdev(values) if len(values) > 1 else None}
 
 
 def _row(runs: _Runs, reference: _Runs | None) -> dict[str, Any]:
@@ -191,11 +191,9 @@ def _row(runs: _Runs, reference: _Runs | None) -> dict[str, Any]:
         "group_labels": outcomes[0]["group_labels"],
         "seeds": [_seed(result) for result in runs.results],
         "figures": {name: _summary([test[name] for test in tests]) for name in (*FIGURES, "worst_class_accuracy")},
-        "worst_group_interval": [statistics.fmean(ends) for ends in zip(*intervals, strict=True)]
-        if all(intervals)
-        else None,
+        "worst_group_interval": list(map(fmean, zip(*intervals, strict=True))) if all(intervals) else None,
         "cost": {
-            part: {unit: statistics.fmean(result.cost[part][unit] for result in runs.results) for unit in _UNITS}
+            part: {unit: fmean(result.cost[part][unit] for result in runs.results) for unit in _UNITS}
             for part in ("own", "shared")
         },
         "differences": reference and _differences(runs, reference),
@@ -206,17 +204,10 @@ def _differences(runs: _Runs, reference: _Runs) -> dict[str, Any]:
     data = runs.results[0].record["data"]
     classes = data["classes"]
     sides = (runs, reference)
-    rows = read_paired(
-        {
-            side.predictions(run): (run.record["data"], side.outcome(run)["test"])
-            for side in sides
-            for run in side.results
-        }
-    )
+    both = [(side, run) for side in sides for run in side.results]
+    rows = read_paired({side.predictions(run): (run.record["data"], side.outcome(run)["test"]) for side, run in both})
     groups, _ = encode_groups(rows.sensitive, len(rows.labels))
-    mine, theirs = (
-        {_seed(result): rows.predictions[side.predictions(result)] for result in side.results} for side in sides
-    )
+    mine, theirs = ({_seed(run): rows.predictions[side.predictions(run)] for run in side.results} for side in sides)
     positive = None if data["positive"] is None else classes.index(data["positive"])
-    found = paired_differences(rows.labels, groups, mine, theirs, len(classes), positive, units=rows.units)
-    return {name: d and asdict(d) | {"within_noise": d.within_noise} for name, d in found.items()}
+    gains = paired_differences(rows.labels, groups, mine, theirs, len(classes), positive, units=rows.units)
+    return {name: d and asdict(d) | {"within_noise": d.within_noise} for name, d in gains.items()}

@@ -7,20 +7,18 @@ from fairattn.experiments.boards import tables as board_tables
 from fairattn.experiments.boards.tables import Board
 from fairattn.metrics.uncertainty.paired import FIGURES
 from fairattn.reports.pages import render
-from fairattn.reports.tables import markdown_text
+from fairattn.reports.tables import as_markdown, markdown_text
 from fairattn.runs.predictions import csv_rows
 from fairattn.support.files import write_text
 from fairattn.support.ownership import check_writable
 
 
-def as_markdown(board: Board) -> str:
-    heading, *parts = (
-        markdown_text(part) if isinstance(part, str) else part.to_markdown() for part in board_tables.board_parts(board)
-    )
-    return "\n\n".join([f"## {heading}", *parts]) + "\n"
+def _markdown(board: Board) -> str:
+    heading, *parts = board_tables.board_parts(board)
+    return as_markdown(f"## {markdown_text(heading)}", parts)
 
 
-def as_html(boards: list[Board]) -> str:
+def _html(boards: list[Board]) -> str:
     shown = [
         {
             "heading": board_tables.heading(board),
@@ -43,8 +41,8 @@ def leaderboard_files(folder: Path) -> list[Path]:
 
 def write_leaderboard(boards: list[Board], folder: Path) -> list[Path]:
     markdown, table, page = leaderboard_files(folder)
-    write_text(markdown, "\n".join(map(as_markdown, boards)))
+    write_text(markdown, "\n".join(map(_markdown, boards)))
     with csv_rows(table) as write:
         write(board_tables.csv_table(boards))
-    write_text(page, as_html(boards))
+    write_text(page, _html(boards))
     return [markdown, table, page]

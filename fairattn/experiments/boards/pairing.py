@@ -29,7 +29,7 @@ def read_paired(records: Mapping[Path, tuple[Mapping[str, Any], Mapping[str, Any
     """Each file comes with the `data` and `test` of its result. One that no longer agrees with them is refused."""
     files = {path: _read(path, *record) for path, record in records.items()}
     first, (wanted, _) = next(iter(files.items()))
-    predictions = {path: found[_order(rows, wanted, path, first)] for path, (rows, found) in files.items()}
+    predictions = {path: predicted[_order(rows, wanted, path, first)] for path, (rows, predicted) in files.items()}
     _, labels, *groups = (np.array(column, dtype=object) for column in zip(*wanted, strict=True))
     sensitive, table = dict(zip(records[first][0]["sensitive"], groups, strict=True)), Table(first)
     units = np.array(table.read_columns([name])[0]) if table.has(name := unit_column(sensitive)) else None

@@ -37,7 +37,7 @@ def has_groups(board: Board) -> bool:
 
 def _label(row: dict[str, Any]) -> list[str]:
     name = f"{row['name']} ({row['trial']})" if row["trial"] else row["name"]
-    return [name + " (weak)" * bool(row.get("warnings")), row["group_labels"]]
+    return [f"{name} (weak)" if row.get("warnings") else name, row["group_labels"]]
 
 
 def results_table(board: Board) -> Table:
@@ -76,18 +76,16 @@ def heading(board: Board) -> str:
 
 def cost_note(board: Board) -> str:
     shared = board["rows"][0]["cost"]["shared"]
-    note = "Costs are each run's own" + f", and energy is {board['energy_source']}" * ("energy_wh" in shared) + "."
+    energy = f", and energy is {board['energy_source']}" if "energy_wh" in shared else ""
+    note = f"Costs are each run's own{energy}."
     if results_table(board).header[-1].startswith("Shared") or not any(shared.values()):
         return note
     return f"{note} The feature cache that all share adds {_amounts(shared)}."
 
 
 def _amounts(cost: dict[str, float]) -> str:
-    return ", ".join(
-        f"{significant(cost[unit] / scale)} {title.replace('Sec', 'sec')}"
-        for unit, title, scale in _COSTS
-        if unit in cost
-    )
+    amounts = (f"{significant(cost[unit] / scale)} {title}" for unit, title, scale in _COSTS if unit in cost)
+    return ", ".join(amounts).replace("Seconds", "seconds")
 
 
 def weakness_notes(board: Board) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from fairattn.data.tables.reader import Table
 from fairattn.errors import FairattnError, warn
@@ -25,7 +26,7 @@ def choose_trial(trials: Mapping[str, Result], *, on_true_groups: bool = False) 
         return next(iter(selections), None)
     rivals: Mapping[str, Scores] = {name: selection["validation"] for name, selection in selections.items()}
     criterion, *others = {selection["criterion"] for selection in selections.values()}
-    if others or any(criterion not in found for found in rivals.values()):  # such as "last"
+    if others or any(criterion not in rival for rival in rivals.values()):  # such as "last"
         criterion = _ON_ANY_RUN
     if criterion in _ON_INFERRED_GROUPS:
         try:
@@ -46,7 +47,7 @@ def _on_the_same_groups(
     partitions = [_codes(_in_order(folder.inferred_groups, "group", rows)) for folder in folders.values()]
     if all(np.array_equal(groups, partitions[0]) for groups in partitions):
         return stored
-    found, names = {}, [label for _, label in rows]
+    rivals, names = {}, [label for _, label in rows]
     for name, folder in folders.items():
         labels, predictions = np.split(_codes(names + _in_order(folder.validation_predictions, "prediction", rows)), 2)
         each = [
@@ -55,21 +56,20 @@ def _on_the_same_groups(
             else scores(predictions, labels, groups)[criterion]
             for groups in partitions
         ]
-        found[name] = scores(predictions, labels) | {criterion: float(np.mean(each))}
-    return found
+        rivals[name] = scores(predictions, labels) | {criterion: float(np.mean(each))}
+    return rivals
 
 
 def _codes(cells: list[str]) -> np.ndarray:
     """Numbered as they first appear, so that equal partitions have equal codes."""
-    code_of: dict[str, int] = {}
-    return np.array([code_of.setdefault(cell, len(code_of)) for cell in cells])
+    return pd.Series(cells, dtype=object).factorize(use_na_sentinel=False)[0]
 
 
 def _read(path: Path, column: str) -> tuple[Rows, list[str]]:
     """The validation rows, and their cells in `column`."""
     if not path.is_file():
         raise FairattnError(f"{path} is missing.")
-    names = ["id", "label", column, *["split"] * (column == "group")]
+    names = ["id", "label", column, "split"] if column == "group" else ["id", "label", column]
     cells = zip(*Table(path, names).read_columns(names), strict=True)
     kept = [row for row in cells if row[3:] in ((), ("validation",))]
     if not kept:
