@@ -1,15 +1,11 @@
 """Reading YAML within limits, and writing it."""
 
-import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
-from ruamel.yaml.nodes import CollectionNode, SequenceNode
+import yaml
 
 from fairattn.errors import FairattnError, first_line
 from fairattn.support.text_files import read_lines
@@ -18,61 +14,70 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 10_000
 
+# As in YAML 1.2, `no` and `1:30` are text and `1e-4` is a number. Dates and codes such as 007 are text too, since they
+# name folders and classes.
+_TYPES = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9][0-9_]*)",
+    "float": r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+|[-+]?[0-9][0-9_]*\.[0-9_]*|[-+]?\.[0-9_]+([eE][-+][0-9]+)?"
+    r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+    "merge": r"<<",
+}
 
-class _Constructor(SafeConstructor):
-    """Dates and codes such as 007 are text, since they name folders and classes."""
 
-    def construct_yaml_int(self, node: Any) -> Any:
-        return node.value if re.match(r"[-+]?(0.|_)", node.value) else super().construct_yaml_int(node)
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
 
-
-_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.construct_yaml_int)
-for _kind in ("timestamp", "value"):
-    _Constructor.add_constructor(f"tag:yaml.org,2002:{_kind}", _Constructor.construct_yaml_str)
+    def peek(self, index: int = 0) -> str:
+        """Only YAML 1.1 ends a text at a question mark, as in the list of columns [Is it spam?]."""
+        character = super().peek(index)
+        return "_" if character == "?" and self.flow_level and not self.allow_simple_key else character
 
 
-def _yaml() -> YAML:
-    """YAML 1.2, in which `no` and `1:30` are text and `1e-4` is a number."""
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor, yaml.default_flow_style = _Constructor, False
-    yaml.representer.sort_base_mapping_type_on_output = False
-    return yaml
+class _Dumper(yaml.SafeDumper):
+    """It quotes each text that either version of YAML would take for something else."""
+
+
+for _name, _pattern in _TYPES.items():
+    yaml.add_implicit_resolver(f"tag:yaml.org,2002:{_name}", re.compile(f"({_pattern})$"), None, _Loader, _Dumper)
 
 
 def dump_yaml(content: Any) -> str:
-    text = io.StringIO()
-    _yaml().dump(content, text)
-    return text.getvalue()
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def parse_yaml(text: str, origin: str) -> Any:
     try:
         depth = 0
-        for event in _yaml().parse(text):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        for event in yaml.parse(text, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise YAMLError(f"it is nested more than {MAX_DEPTH} deep")
-        _check_expanded_size(_yaml().compose(text))
-        return _yaml().load(text)
-    except (YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError, AssertionError) as error:
+                raise yaml.YAMLError(f"it is nested more than {MAX_DEPTH} deep")
+        _check_nodes(yaml.compose(text, _Loader))
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark and "\n" in text.strip() else ""
         problem = getattr(error, "problem", None) or first_line(error)
-        problem = re.sub(r'found duplicate key "(.*?)" with.*', r"the key `\1` is there twice", problem, flags=re.S)
         raise FairattnError(f"{origin}{where} is not valid YAML: {problem}. Correct it.") from None
 
 
-def _check_expanded_size(root: Any) -> None:
-    """Aliases can make a small text stand for a huge or endless value."""
-    waiting, seen = [root], 0
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, CollectionNode):
-            children = node.value if isinstance(node, SequenceNode) else [n for pair in node.value for n in pair]
-            seen += len(children)
-            waiting += children
-        if seen > MAX_VALUES:
-            raise YAMLError(f"with its aliases expanded it has more than {MAX_VALUES:,} values")
+def _check_nodes(root: Any) -> None:
+    """Aliases can make a small text stand for a huge or endless value, and a repeated key would silently win."""
+    nodes = [root]
+    for node in nodes:
+        if isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+        elif isinstance(node, yaml.MappingNode):
+            names = set()
+            for key, value in node.value:
+                if key.value in names:
+                    raise yaml.MarkedYAMLError(None, None, f"the key `{key.value}` is there twice", key.start_mark)
+                names.add(key.value)
+                nodes += [key, value]
+        if len(nodes) > 1 + MAX_VALUES:
+            raise yaml.YAMLError(f"with its aliases expanded it has more than {MAX_VALUES:,} values")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

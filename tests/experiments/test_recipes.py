@@ -7,6 +7,7 @@ from fairattn import FairattnError
 from fairattn.experiments.recipe_files import packaged_recipes
 from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.registry import METHODS
+from fairattn.settings.yaml_text import dump_yaml, parse_yaml
 
 CLEAN = "data: {name: table, target: größe, positive: no}\nmethod: {name: jtt}\ntrain:\n  lr: 1e-3\n"
 
@@ -59,6 +60,21 @@ def test_ordinary_files_read_like_clean_ones(content, tmp_path):
         "no",
         "jtt",
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("[1e-4, 1E5, .5, -3, 1_000, TRUE, ~]", [1e-4, 1e5, 0.5, -3, 1000, True, None]),
+        ("[no, On, 1:30, 007, 0x1F, 2024-01-02, =]", ["no", "On", "1:30", "007", "0x1F", "2024-01-02", "="]),
+        ("[Is it spam?, Poli ?, 'a?', '1e-4', 'null']", ["Is it spam?", "Poli ?", "a?", "1e-4", "null"]),
+        ('"caf\\udce9"', "caf\udce9"),  # a folder whose name is not UTF-8
+    ],
+    ids=["numbers", "codes", "questions", "path"],
+)
+def test_values_are_read_as_in_yaml_1_2_and_written_for_either_version(text, value):
+    assert parse_yaml(text, "It") == value
+    assert parse_yaml(dump_yaml(value), "It") == yaml.safe_load(dump_yaml(value)) == value
 
 
 @pytest.mark.parametrize(
