@@ -4,28 +4,35 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fairattn.data.tables.header import find_header
 from fairattn.errors import FairattnError, warn
 from fairattn.support.text_files import MAX_LINE_CHARACTERS, open_text, read_lines
 
 MAX_FIELD_CHARACTERS = 1_000_000
-_DELIMITERS = ",;\t|"
+_SEPARATORS = ",;\t|"
 _SAMPLED_LINES = 1000
 _WORDS = re.compile(r"[^\W\d]{5}|[^\W\d] +\S")  # more than a marker such as NA or null
 
-Records = Iterator[tuple[int, list[str]]]
+Records = Iterator[tuple[int, list[Any]]]
 
 
-def _numbered(reader: Any) -> Records:
-    line = 1
-    for record in reader:
-        yield line, record
-        line = reader.line_num + 1
+class _Top(NamedTuple):
+    """The start of a file, as one separator divides it."""
+
+    dialect: dict[str, Any]
+    rows: list[list[str]]  # down to the header
+    last_line: int  # of the header
+    fit: tuple[int, int, int]  # the header's expected names, the lines that are as wide as it, and all its names
 
 
 def read(
@@ -33,34 +40,45 @@ def read(
 ) -> tuple[list[list[str]], Callable[[], Records]]:
     """The rows down to the header, and a way to read those below it, each with the line on which it begins."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
-    sample = list(islice(io.StringIO(start[:MAX_FIELD_CHARACTERS]), _SAMPLED_LINES))
-
-    def trial(delimiter: str) -> tuple[tuple[int, int, int], dict[str, Any], list[list[str]], int]:
-        is_spaced = re.search(rf'[{delimiter}] +"[^"\n{delimiter}]', start[:MAX_FIELD_CHARACTERS]) is not None
-        dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": is_spaced}
-        lines, rows = zip(*_numbered(csv.reader(sample, **dialect)), strict=True)
-        header, ends = find_header(rows, expected), [*lines[1:], len(sample) + 1]
-        # By lines and not by rows, or the commas inside a few long texts would outvote the separator.
-        below = range(header.place, len(rows)) if header.names > 1 else ()
-        alike = sum(ends[n] - lines[n] for n in below if len(rows[n]) == len(rows[header.place]) or n == len(rows) - 1)
-        return (header.expected_names, alike, header.names), dialect, list(rows[: header.place + 1]), ends[header.place]
-
-    _, dialect, top, first = max(map(trial, _DELIMITERS), key=lambda tried: tried[0])
-    if len(top[-1]) == 1:
-        _, dialect, top, first = trial("\t")  # one column: its commas are text
-    body = _Body(path, encoding, dialect if quoted else dialect | {"quoting": csv.QUOTE_NONE}, first, len(top[-1]))
-    problem = cache(body.problem)
-    return top, lambda: body.line_by_line(found) if quoted and (found := problem()) else body.records()
+    sample = start[:MAX_FIELD_CHARACTERS]
+    # csv.Sniffer is misled by titles, short rows and commas in a column's name, so the reader tries each separator.
+    top = max((_top(sample, separator, expected) for separator in _SEPARATORS), key=attrgetter("fit"))
+    if len(top.rows[-1]) == 1:
+        top = _top(sample, "\t", expected)  # one column: its commas are text
+    dialect = top.dialect | {"quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
+    return top.rows, _Body(path, encoding, dialect, top.last_line + 1, len(top.rows[-1])).records
 
 
+def _top(sample: str, separator: str, expected: set[str]) -> _Top:
+    has_spaced_quotes = re.search(rf'[{separator}] +"[^"\n{separator}]', sample) is not None
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": has_spaced_quotes}
+    reader = csv.reader(islice(io.StringIO(sample), _SAMPLED_LINES), **dialect)
+    last_lines, rows = zip(*((reader.line_num, row) for row in reader), strict=True)
+    header, heights = find_header(rows, expected), np.diff([0, *last_lines])
+    # By lines and not by rows, or the commas inside a few long texts would count for more than the separator.
+    below = range(header.place, len(rows)) if header.names > 1 else ()
+    alike = sum(heights[n] for n in below if len(rows[n]) == len(rows[header.place]) or n == len(rows) - 1)
+    fit = header.expected_names, alike, header.names
+    return _Top(dialect, list(rows[: header.place + 1]), last_lines[header.place], fit)
+
+
+@dataclass
 class _Body:
-    def __init__(self, path: Path, encoding: str, dialect: dict[str, Any], first_line: int, width: int) -> None:
-        self.path, self.encoding, self.dialect, self.first_line, self.width = path, encoding, dialect, first_line, width
+    """What lies below the header."""
+
+    path: Path
+    encoding: str
+    dialect: dict[str, Any]
+    first_line: int
+    width: int
+
+    def records(self) -> Records:
+        return self._standard_records() if self._misquoted_line is None else self._one_on_each_line()
 
     def _lines(self) -> Iterator[str]:
         return islice(read_lines(self.path, self.encoding), self.first_line - 1, None)
 
-    def records(self) -> Records:
+    def _standard_records(self) -> Records:
         reader, line = csv.reader(self._lines(), **self.dialect), self.first_line
         try:
             for record in reader:
@@ -81,9 +99,10 @@ class _Body:
             blocks = iter(partial(file.read, MAX_FIELD_CHARACTERS), "")
             return any('"' in block or "\n" not in block for block in blocks)
 
-    def problem(self) -> str | None:
-        """Why the file is not quoted as the standard says, if it is not."""
-        if not self._may_hold_quotes():
+    @cached_property
+    def _misquoted_line(self) -> int | None:
+        """The first that is not quoted as the standard says."""
+        if self.dialect["quoting"] == csv.QUOTE_NONE or not self._may_hold_quotes():
             return None
         begins, row, size, doubtful = self.first_line, list[str](), 0, ""
 
@@ -91,8 +110,9 @@ class _Body:
             nonlocal size
             for line in self._lines():
                 row.append(line)
-                if (size := size + len(line)) > MAX_LINE_CHARACTERS:
-                    raise csv.Error("row larger than its limit")
+                size += len(line)
+                if size > MAX_LINE_CHARACTERS:
+                    raise self._too_long(begins)
                 yield line
 
         try:
@@ -104,10 +124,7 @@ class _Body:
         except csv.Error as error:
             if "limit" in str(error):
                 raise self._too_long(begins) from None
-            return (
-                f"{self.path}, line {begins}, opens a quote that does not end with its field, so the rows are "
-                'ambiguous. Put the whole field in quotes, and write each quote inside it as "".'
-            )
+            return begins
         if doubtful:
             warn(
                 f"{self.path}, {doubtful}, are read as one row with a quoted text, but each could be a row with a "
@@ -123,20 +140,18 @@ class _Body:
         numbered = (cells for cells in zip(*rows, strict=True) if cells[-1].strip().isdigit())
         return not any(_WORDS.search(cell) for cells in numbered for cell in cells)
 
-    def _alone(self, line: str) -> list[str] | None:
-        """The line as a whole row, if it is one, with or without heed to its quotes."""
-        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
-            try:
-                fields = next(csv.reader([line], strict=True, quoting=quoting, **self.dialect))
-            except csv.Error:
-                continue
-            if len(fields) == self.width or not line.strip():
-                return fields
-        return None
-
-    def line_by_line(self, problem: str) -> Records:
+    def _one_on_each_line(self) -> Records:
         """Programs that join cells without quoting leave lone quotes. Only if every line is a row is that plain."""
         for number, line in enumerate(self._lines(), self.first_line):
-            if (fields := self._alone(line)) is None:
-                raise FairattnError(problem)
-            yield number, fields
+            yield number, self._whole_row(line)
+
+    def _whole_row(self, line: str) -> list[str]:
+        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
+            with suppress(csv.Error):
+                fields = next(csv.reader([line], strict=True, **self.dialect | {"quoting": quoting}))
+                if len(fields) == self.width or not line.strip():
+                    return fields
+        raise FairattnError(
+            f"{self.path}, line {self._misquoted_line}, opens a quote that does not end with its field, so the rows "
+            'are ambiguous. Put the whole field in quotes, and write each quote inside it as "".'
+        )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from fairattn.data.tables.delimited import Records
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, first_line
 from fairattn.support.text_files import open_text, read_lines
@@ -13,8 +14,8 @@ from fairattn.support.text_files import open_text, read_lines
 MAX_UNPACKED_CHARACTERS = 100_000_000  # of a document, which is read whole
 
 
-def read(path: Path, encoding: str, start: str) -> tuple[list[str], Callable[[], Iterator[tuple[int, list[Any]]]]]:
-    """The header, and a way to read the rows with their numbers."""
+def read(path: Path, encoding: str, start: str) -> tuple[list[list[str]], Callable[[], Records]]:
+    """The header as the only top row, and a way to read the rows with their numbers."""
     is_lines = start.lstrip().startswith("{") and re.search(r"\}\s*\n\s*\{", start)
     whole = None if is_lines else _records(_document(path, encoding))
 
@@ -31,31 +32,31 @@ def read(path: Path, encoding: str, start: str) -> tuple[list[str], Callable[[],
     header = [first for first, *_ in spellings.values()]
     usual = {name: alike[0] for alike in spellings.values() for name in alike}
 
-    def rows() -> Iterator[tuple[int, list[Any]]]:
+    def rows() -> Records:
         for number, record in objects():
             if len(usual) > len(header):
                 record = {usual[name]: cell for name, cell in reversed(record.items())}
             yield number, list(map(record.get, header))
 
-    return header, rows
+    return [header], rows
 
 
 def _flat(record: dict[str, Any], above: str = "") -> dict[str, Any]:
     """Nested fields as data.text. A list of objects gives each field's values, once each, as Label Studio needs."""
-    found: dict[str, Any] = {}
+    fields: dict[str, Any] = {}
     for name, cell in record.items():
         if isinstance(cell, dict):
-            found |= _flat(cell, f"{above}{name}.")
+            fields |= _flat(cell, f"{above}{name}.")
         elif cell and isinstance(cell, list) and all(isinstance(item, dict) for item in cell):
             items = [_flat(item, f"{above}{name}.") for item in cell]
             for key in dict.fromkeys(key for item in items for key in item):
                 values = [item[key] for item in items if key in item]
                 spread = [part for value in values for part in (value if isinstance(value, list) else [value])]
                 different = list({repr(part): part for part in spread}.values())
-                found[key] = different[0] if len(different) == 1 else different
+                fields[key] = different[0] if len(different) == 1 else different
         else:
-            found[above + name] = cell
-    return found
+            fields[above + name] = cell
+    return fields
 
 
 def _lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:

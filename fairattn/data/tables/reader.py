@@ -95,7 +95,7 @@ class Table:
         return column_key(name) in map(column_key, self.columns)
 
     def with_class_names(self, name: str, cells: list[Any]) -> list[Any]:
-        names = next((found for key, found in self.class_names.items() if column_key(key) == column_key(name)), None)
+        names = next((names for key, names in self.class_names.items() if column_key(key) == column_key(name)), None)
         return cells if names is None else [names[cell] if cell in range(len(names)) else None for cell in cells]
 
     def rows(self, names: Sequence[str]) -> Iterator[list[Any]]:
@@ -111,18 +111,18 @@ class Table:
 
     def numbered_rows(self, names: Sequence[str]) -> Iterator[tuple[int, list[Any]]]:
         """Each row's cells with the line of the file on which it begins, or its number in a file without lines."""
-        found = [self._places(name) for name in names]
-        twins = [(first, other) for first, *others in found for other in others]
-        return self._cells([first for first, *_ in found], twins)
+        places = [self._places(name) for name in names]
+        namesakes = [(first, other) for first, *others in places for other in others]
+        return self._cells([first for first, *_ in places], namesakes)
 
     def whole_rows(self) -> Iterator[list[Any]]:
         """A cell for each of `columns`, whatever its name."""
         return (cells for _, cells in self._cells(range(len(self.columns)), []))
 
-    def _cells(self, places: Sequence[int], twins: list[tuple[int, int]]) -> Iterator[tuple[int, list[Any]]]:
+    def _cells(self, places: Sequence[int], namesakes: list[tuple[int, int]]) -> Iterator[tuple[int, list[Any]]]:
         width, keys, headers = len(self.columns), list(map(column_key, self.columns)), []
         with self._reading():
-            for number, row in self._rows([*places, *(other for _, other in twins)]):
+            for number, row in self._rows([*places, *(other for _, other in namesakes)]):
                 if len(row) != width:
                     row = self._fitted(row, number)
                 last = row[-1]
@@ -133,8 +133,8 @@ class Table:
                 elif all(map(is_empty, row)) and (width > 1 or last != ""):
                     continue  # but "" is how a table of one column writes an empty text
                 cells = [row[place] for place in places]
-                if twins or not self._limits_fields:
-                    self._check(number, row, cells, twins)
+                if namesakes or not self._limits_fields:
+                    self._check(number, row, cells, namesakes)
                 yield number, cells
         if headers:
             warn(
@@ -151,17 +151,20 @@ class Table:
             )
         return [*row[:width], *[None] * (width - len(row))]
 
-    def _check(self, number: int, row: Sequence[Any], cells: list[Any], twins: list[tuple[int, int]]) -> None:
+    def _check(self, number: int, row: Sequence[Any], cells: list[Any], namesakes: list[tuple[int, int]]) -> None:
         for cell in cells:
             if type(cell) is str and len(cell) > MAX_FIELD_CHARACTERS:
                 raise self._too_long(f"line {number}")
-        for first, other in twins:
+        for first, other in namesakes:
             if row[first] != row[other] and canonical(row[first]) != canonical(row[other]):
                 name = self.columns[first]
                 raise FairattnError(
                     f"{self.path} has {len(self._places(name))} columns named {name!r}, which differ on line "
                     f"{number}, so it is ambiguous which is meant. Rename one."
                 )
+
+    def _empty(self) -> FairattnError:
+        return FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
 
     def _too_long(self, where: str) -> FairattnError:
         return FairattnError(
@@ -201,7 +204,7 @@ class Table:
         with text_files.open_text(self.path, encoding) as file:
             start = file.read(text_files.MAX_LINE_CHARACTERS)
         if not start.strip():
-            raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
+            raise self._empty()
         if re.match(r"\s*<(!doctype|html|\?xml)", start, re.IGNORECASE):
             raise FairattnError(
                 f"{self.path} is a web page, perhaps an error page saved by a download. Download it again."
@@ -209,13 +212,12 @@ class Table:
         if re.match(r'(\s*(//|/\*|#|```).*\n){1,50}+\s*(\[\s*)?\{\s*"', start):
             raise FairattnError(f"{self.path} is JSON below a comment or a code fence. Delete those lines.")
         if re.match(r"\s*(\[\s*)?\{", start):
-            header, objects = json_rows.read(self.path, encoding, start)
-            top, rows = [header], objects
+            top, rows = json_rows.read(self.path, encoding, start)
         else:
             self._limits_fields = True
             top, rows = delimited.read(self.path, encoding, start, self._expected, quoted)
         if not top[-1]:
-            raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
+            raise self._empty()
         return top, lambda _: rows()
 
     def _workbook(self) -> Opened:
@@ -234,13 +236,13 @@ class Table:
                     sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
                 yield {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
 
-        with sheets() as found:
-            tops = {name: list(islice(sheet.values, SEARCHED_ROWS)) for name, sheet in found.items()}
+        with sheets() as visible:
+            tops = {name: list(islice(sheet.values, SEARCHED_ROWS)) for name, sheet in visible.items()}
         headers = {name: find_header(top, self._expected) for name, top in tops.items()}
         # A sheet of one column beside a wider one holds notes.
         filled = {name: (header.expected_names, header.names > 1) for name, header in headers.items() if header.names}
         if not filled:
-            raise FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
+            raise self._empty()
         name, *others = (name for name, matches in filled.items() if matches == max(filled.values()))
         if others and (filled[name][0] or not self._expected):
             raise FairattnError(
@@ -249,12 +251,12 @@ class Table:
             )
         place, self._other_sheets = headers[name].place, [other for other in filled if other != name]
 
+        def unescaped(cell: Any) -> Any:
+            return unescape(cell.replace("_x000D_\n", "\n")) if type(cell) is str and "_x" in cell else cell
+
         def rows(_: Sequence[int]) -> Rows:
-            with sheets() as found:
-                for number, row in islice(enumerate(found[name].values, start=1), place + 1, None):
-                    yield (
-                        number,
-                        [unescape(c.replace("_x000D_\n", "\n")) if type(c) is str and "_x" in c else c for c in row],
-                    )
+            with sheets() as visible:
+                for number, row in islice(enumerate(visible[name].values, start=1), place + 1, None):
+                    yield number, list(map(unescaped, row))
 
         return tops[name][: place + 1], rows
