@@ -14,12 +14,12 @@ def list_entries() -> None:
     """Show what the cache holds."""
     from fairattn.training.encoding.cache import entries, features_folder
 
-    found = entries()
+    stored = entries()
     rows = [
-        [e["key"], str(e["title"]), f"{e['rows']:,}", f"{e['bytes'] / 1e9:.2f}", f"{e['filled']:.0%}"] for e in found
+        [e["key"], str(e["title"]), f"{e['rows']:,}", f"{e['bytes'] / 1e9:.2f}", f"{e['filled']:.0%}"] for e in stored
     ]
-    tables = [Table(["Key", "Model, split", "Rows", "GB", "Filled"], rows, text_columns=2)] if found else []
-    show(*tables, f"{len(found)} entries in {features_folder()}")
+    tables = [Table(["Key", "Model, split", "Rows", "GB", "Filled"], rows, text_columns=2)] if stored else []
+    show(*tables, f"{len(stored)} entries in {features_folder()}")
 
 
 @cache.command()

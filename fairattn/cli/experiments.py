@@ -10,6 +10,7 @@ import typer
 from fairattn.cli.options import Plugins, TrustRemoteCode
 from fairattn.cli.output import show
 from fairattn.errors import FairattnError
+from fairattn.support.sharing_work import rank
 
 
 def demo(out: Annotated[Path, typer.Option(help="The folder for the demo's runs.")] = Path("runs/demo")) -> None:
@@ -62,7 +63,7 @@ def compare(
     overrides = [word for word in recipes if "=" in word and not os.path.isfile(word)]  # noqa: PTH113  (never raises)
     entries = workflow.entries_from([word for word in recipes if word not in overrides], overrides, grid or [])
     failures = workflow.compare(entries, [int(seed) for seed in seeds.split(",")], out, trust_remote_code)
-    if os.environ.get("RANK", "0") == "0" and any(out.rglob("result.json")):
+    if rank() == 0 and any(out.rglob("result.json")):
         leaderboard(out)
     if failures:
         name, message = next(iter(failures.items()))

@@ -37,7 +37,7 @@ def score(
     except ValueError:
         raise FairattnError(f"Cannot read --weights {weights!r}. Write them as in 0.25,0.75.") from None
     reader = workflow.FeatureReader(encoder, image_size, skip_broken, trust_remote_code)
-    found = workflow.score(
+    scores = workflow.score(
         clients,
         generated or [],
         reader,
@@ -47,7 +47,7 @@ def score(
         barycenter=barycenter,
         summary=summary,
     )
-    show_or_dump(found, as_json, lambda: [*score_parts(found), *([f"Written: {summary}"] if summary else [])])
+    show_or_dump(scores, as_json, lambda: [*score_parts(scores), *([f"Written: {summary}"] if summary else [])])
 
 
 def sample(

@@ -25,8 +25,10 @@ def collapse(
     from fairattn.language import probe as workflow
     from fairattn.language.report import collapse_parts
 
-    found = workflow.collapse(model, texts, held_out or [], column, words or [], pairing, max_length, trust_remote_code)
-    show_or_dump(found, as_json, lambda: collapse_parts({"": found["collapse"]}))
+    result = workflow.collapse(
+        model, texts, held_out or [], column, words or [], pairing, max_length, trust_remote_code
+    )
+    show_or_dump(result, as_json, lambda: collapse_parts({"": result["collapse"]}))
 
 
 def probe(
@@ -56,7 +58,7 @@ def probe(
     from fairattn.language.report import probe_parts
 
     if bias_nli:
-        found = workflow.probe_nli(model, bias_nli, persons or [], actions, against)
+        result = workflow.probe_nli(model, bias_nli, persons or [], actions, against)
     else:
-        found = workflow.probe_masked_lm(model, files, bias_type, trust_remote_code, against)
-    show_or_dump(found, as_json, lambda: probe_parts(found))
+        result = workflow.probe_masked_lm(model, files, bias_type, trust_remote_code, against)
+    show_or_dump(result, as_json, lambda: probe_parts(result))

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -21,40 +21,6 @@ Encoding = Annotated[
     str | None, typer.Option(help="A table's encoding, such as cp1251, if it is not UTF-8, UTF-16 or Windows-1252.")
 ]
 DataChanges = Annotated[list[str] | None, typer.Argument(help="Keys of a recipe's data, such as data.sensitive=age.")]
-Target = Annotated[
-    list[str] | None,
-    typer.Option(help="The column of classes or of lists. Repeat it for labels in columns of 0 and 1."),
-]
-InputColumns = Annotated[list[str] | None, typer.Option("--input", help="A column of texts or image paths.")]
-Sensitive = Annotated[list[str] | None, typer.Option(help="A column of groups, for the audit.")]
-Protect = Annotated[
-    list[str] | None,
-    typer.Option(help='An attribute that must not decide: a name from `fairattn attributes`, or "NAME: PART | PART".'),
-]
-UseGroups = Annotated[
-    str | None,
-    typer.Option(metavar="N|all", help="The most training and validation rows whose groups may be read.  [default: 0]"),
-]
-Objective = Annotated[
-    str | None,
-    typer.Option(help="worst-group (the default), equalized-odds, equal-opportunity or demographic-parity."),
-]
-OperatingPoint = Annotated[
-    str | None, typer.Option(help="balanced (the default), natural, or a rate such as fpr=0.05 or recall=0.9.")
-]
-MaxAccuracyLoss = Annotated[
-    float | None, typer.Option(help="The most accuracy to give up against the plain model, such as 0.01.")
-]
-
-
-def group_rows(text: str | None) -> int | Literal["all"]:
-    if text is None:
-        return 0
-    if text.strip().casefold() == "all":
-        return "all"
-    if not text.strip().isdecimal():
-        raise FairattnError(f"--use-groups takes a number of rows, such as 100, or all, and got {text!r}.")
-    return int(text)
 
 
 class ArgumentsFirst(TyperCommand):

@@ -1,17 +1,17 @@
 """Tables on stdout."""
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from fairattn.reports.tables import Table
 from fairattn.support.console import printable
+from fairattn.support.sharing_work import rank
 
 
 def show(*parts: Table | str) -> None:
-    if os.environ.get("RANK", "0") != "0":
+    if rank() > 0:
         return
     from rich import box, table
     from rich.console import Console
@@ -33,8 +33,8 @@ def show(*parts: Table | str) -> None:
         console.print(shown)
 
 
-def show_or_dump(found: Any, as_json: bool, parts: Callable[[], Iterable[Table | str]]) -> None:
+def show_or_dump(result: Any, as_json: bool, parts: Callable[[], Iterable[Table | str]]) -> None:
     if as_json:
-        print(json.dumps(found, indent=1))
+        print(json.dumps(result, indent=1))
     else:
         show(*parts())

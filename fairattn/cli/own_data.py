@@ -2,37 +2,62 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
-from fairattn.cli.options import (
-    DataChanges,
-    Encoding,
-    InputColumns,
-    MaxAccuracyLoss,
-    Objective,
-    OperatingPoint,
-    Protect,
-    Sensitive,
-    SkipBroken,
-    Target,
-    TrustRemoteCode,
-    UseGroups,
-    group_rows,
-)
+from fairattn.cli.options import DataChanges, Encoding, SkipBroken, TrustRemoteCode
 from fairattn.cli.output import show
+from fairattn.errors import FairattnError
+
+Data = Annotated[str, typer.Argument(help="A table, a folder of tables or pictures, or a hub data set.")]
+Target = Annotated[
+    list[str] | None,
+    typer.Option(help="The column of classes or of lists. Repeat it for labels in columns of 0 and 1."),
+]
+InputColumns = Annotated[list[str] | None, typer.Option(help="A column of texts or image paths.")]
+Sensitive = Annotated[list[str] | None, typer.Option(help="A column of groups, for the audit.")]
+Protect = Annotated[
+    list[str] | None,
+    typer.Option(help='An attribute that must not decide: a name from `fairattn attributes`, or "NAME: PART | PART".'),
+]
+UseGroups = Annotated[
+    str, typer.Option(metavar="N|all", help="The most training and validation rows whose groups may be read.")
+]
+Objective = Annotated[
+    str | None,
+    typer.Option(help="worst-group (the default), equalized-odds, equal-opportunity or demographic-parity."),
+]
+OperatingPoint = Annotated[
+    str | None, typer.Option(help="balanced (the default), natural, or a rate such as fpr=0.05 or recall=0.9.")
+]
+MaxAccuracyLoss = Annotated[
+    float | None, typer.Option(help="The most accuracy to give up against the plain model, such as 0.01.")
+]
+
+
+def _group_rows(text: str) -> int | Literal["all"]:
+    if text.strip().casefold() == "all":
+        return "all"
+    if not text.strip().isdecimal():
+        raise FairattnError(f"--use-groups takes a number of rows, such as 100, or all, and got {text!r}.")
+    return int(text)
+
+
+def _keywords(overrides: list[str] | None, use_groups: str, **flags: Any) -> dict[str, Any]:
+    """A command's parameters for the function of its name. Each flag is the keyword that it spells."""
+    return flags | {"settings": overrides or [], "use_groups": _group_rows(use_groups)}
 
 
 def fit(
-    data: Annotated[str, typer.Argument(help="A table, a folder of tables or pictures, or a hub data set.")],
+    data: Data,
     overrides: Annotated[list[str] | None, typer.Argument(help="Recipe keys, such as model.name=NAME.")] = None,
     out: Annotated[Path, typer.Option(help="The run folder.")] = Path("runs/fit"),
     target: Target = None,
-    inputs: InputColumns = None,
+    input: InputColumns = None,
     sensitive: Sensitive = None,
     protect: Protect = None,
-    use_groups: UseGroups = None,
+    use_groups: UseGroups = "0",
     objective: Objective = None,
     operating_point: OperatingPoint = None,
     max_accuracy_loss: MaxAccuracyLoss = None,
@@ -43,30 +68,12 @@ def fit(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """From your data to a fairer model, a plain one and a verdict. The same command resumes it."""
-    rows = group_rows(use_groups)
+    keywords = _keywords(**locals())
 
     from fairattn.reports.summary import run_summary
     from fairattn.workflows import fit as workflow
 
-    result = workflow.fit(
-        data,
-        target=target,
-        input=inputs,
-        sensitive=sensitive,
-        protect=protect,
-        use_groups=rows,
-        out=out,
-        objective=objective,
-        operating_point=operating_point,
-        max_accuracy_loss=max_accuracy_loss,
-        fine_tune=fine_tune,
-        time_limit=time_limit,
-        settings=overrides or [],
-        skip_broken=skip_broken,
-        encoding=encoding,
-        trust_remote_code=trust_remote_code,
-    )
-    show(*run_summary(result))
+    show(*run_summary(workflow.fit(**keywords)))
 
 
 def repair(
@@ -75,10 +82,10 @@ def repair(
     overrides: Annotated[list[str] | None, typer.Argument(help="Recipe keys, such as model.encoder=NAME.")] = None,
     out: Annotated[Path, typer.Option(help="The run folder.")] = Path("runs/repair"),
     target: Target = None,
-    inputs: InputColumns = None,
+    input: InputColumns = None,
     sensitive: Sensitive = None,
     protect: Protect = None,
-    use_groups: UseGroups = None,
+    use_groups: UseGroups = "0",
     objective: Objective = None,
     operating_point: OperatingPoint = None,
     max_accuracy_loss: MaxAccuracyLoss = None,
@@ -87,29 +94,12 @@ def repair(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Make a trained model fairer, and give a verdict against the original. The same command resumes it."""
-    rows = group_rows(use_groups)
+    keywords = _keywords(**locals())
 
     from fairattn.reports.summary import run_summary
     from fairattn.workflows import repair as workflow
 
-    result = workflow.repair(
-        model,
-        data,
-        out=out,
-        target=target,
-        input=inputs,
-        sensitive=sensitive,
-        protect=protect,
-        use_groups=rows,
-        objective=objective,
-        operating_point=operating_point,
-        max_accuracy_loss=max_accuracy_loss,
-        settings=overrides or [],
-        skip_broken=skip_broken,
-        encoding=encoding,
-        trust_remote_code=trust_remote_code,
-    )
-    show(*run_summary(result))
+    show(*run_summary(workflow.repair(**keywords)))
 
 
 def attributes() -> None:
@@ -121,11 +111,11 @@ def attributes() -> None:
 
 
 def init(
-    data: Annotated[str, typer.Argument(help="A table, a folder of tables or pictures, or a hub data set.")],
+    data: Data,
     changes: DataChanges = None,
     out: Annotated[Path, typer.Option(help="The recipe to write.")] = Path("recipe.yaml"),
     target: Target = None,
-    inputs: InputColumns = None,
+    input: InputColumns = None,
     sensitive: Sensitive = None,
     skip_broken: SkipBroken = False,
     encoding: Encoding = None,
@@ -133,7 +123,7 @@ def init(
     """Look at your data and write a recipe for them."""
     from fairattn.experiments.init import write_recipe
 
-    section = write_recipe(data, out, target, inputs or [], sensitive or [], skip_broken, encoding, changes or [])
+    section = write_recipe(data, out, target, input or [], sensitive or [], skip_broken, encoding, changes or [])
     texts = section.get("text") or [section.get("image") or "the pictures"]
     show(
         f"Input: {texts if isinstance(texts, str) else ', '.join(map(str, texts))}. "
