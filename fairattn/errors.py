@@ -87,7 +87,7 @@ def worded(message: str) -> str:
     """Messages name the command's flags. For a caller in Python, the same messages name the keywords."""
     if _caller.get() != "python":
         return message
-    return _FLAG.sub(lambda flag: f"{flag[1].replace('-', '_')}={'True' * (flag[1] in _SWITCHES)}", message)
+    return _FLAG.sub(lambda flag: f"{flag[1].replace('-', '_')}={'True' if flag[1] in _SWITCHES else ''}", message)
 
 
 def asking_to_protect(names: list[str]) -> str:

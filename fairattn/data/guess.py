@@ -51,82 +51,87 @@ def guess_data(
     (['post'], 'liked', ['sex'])
     """
     given = dict(given or {})
-    own = checked(DataConfig, {"name": "table"} | given, "data")
-    if own.root is not None:
+    stated = checked(DataConfig, {"name": "table"} | given, "data")
+    if stated.root is not None:
         raise FairattnError("The data are named twice, as an argument and by data.root. Remove data.root.")
-    targets, encoding = [target] if isinstance(target, str) else list(target or ()), own.encoding or encoding
-    targets = list(own.targets) if "target" in given or not targets else targets
-    inputs = [*own.text, *filter(None, [own.image])] or inputs
-    sensitive = own.sensitive if "sensitive" in given else sensitive
-    names = [*targets, *filter(None, [own.id]), *own.split_columns, *inputs, *sensitive]
-    found = survey(
-        data, expected=names, encoding=encoding, subset=own.subset, source=given.get("name"), image_root=own.image_root
+    encoding = stated.encoding or encoding
+    targets = [target] if isinstance(target, str) else list(target or ())
+    targets = list(stated.targets) if "target" in given or not targets else targets
+    inputs = [*stated.text, *filter(None, [stated.image])] or inputs
+    sensitive = stated.sensitive if "sensitive" in given else sensitive
+    names = [*targets, *filter(None, [stated.id]), *stated.split_columns, *inputs, *sensitive]
+    seen = survey(
+        data,
+        expected=names,
+        encoding=encoding,
+        subset=stated.subset,
+        source=given.get("name"),
+        image_root=stated.image_root,
     )
-    sensitive = [part.strip() for name in sensitive for part in ([name] if found.column(name) else name.split(","))]
+    sensitive = [part.strip() for name in sensitive for part in ([name] if seen.column(name) else name.split(","))]
     options: dict[str, Sequence[Any]] = {"--target": targets, "--input": inputs, "--sensitive": sensitive}
-    taken = _named(found, [*targets, *filter(None, [own.id]), *own.split_columns, *inputs, *sensitive], options)
-    free = [column for column in found.columns if column not in taken]
+    taken = _named(seen, [*targets, *filter(None, [stated.id]), *stated.split_columns, *inputs, *sensitive], options)
+    free = [column for column in seen.columns if column not in taken]
 
-    section: dict[str, Any] = {"name": found.source, "root": found.root and str(found.root)}
-    if found.source != "folder":
-        section |= {} if own.text or own.image else _inputs(found, free, inputs)
+    section: dict[str, Any] = {"name": seen.source, "root": seen.root and str(seen.root)}
+    if seen.source != "folder":
+        section |= {} if stated.text or stated.image else _inputs(seen, free, inputs)
     elif inputs:
-        section["image"] = _named(found, inputs)[0].name
+        section["image"] = _named(seen, inputs)[0].name
     marks = [column for column in free if split_column.meaning(column.name, column.distinct)]
-    if len(marks) == 1 and own.split_column is None and own.split == "official":
+    if len(marks) == 1 and stated.split_column is None and stated.split == "official":
         section["split_column"] = marks[0].name
     used = [*section.get("text", ()), section.get("image")]
     free = [column for column in free if column not in marks and column.name not in used and not column.is_image]
     if targets[1:]:
-        section["labels"] = [column.name for column in _named(found, targets)]
+        section["labels"] = [column.name for column in _named(seen, targets)]
     elif targets:
-        section["target"] = _named(found, targets)[0].name
-    elif not _has_class_folders(found):
-        section["target"] = _target(found, free, own).name
-    others = [column for column in free if column.name != section.get("target") and _could_be_groups(column, own)]
-    chosen = _named(found, sensitive) if sensitive or "sensitive" in given else _sensitive(others, own)
+        section["target"] = _named(seen, targets)[0].name
+    elif not _has_class_folders(seen):
+        section["target"] = _target(seen, free, stated).name
+    others = [column for column in free if column.name != section.get("target") and _could_be_groups(column, stated)]
+    chosen = _named(seen, sensitive) if sensitive or "sensitive" in given else _sensitive(others, stated)
     section["sensitive"] = [column.name for column in chosen]
-    shares = {c.name: [0.5] for c in chosen if are_shares(c.distinct) and not sensitive and not own.edges_of(c.name)}
-    if "text" not in section and not own.text:
+    guessed = [] if sensitive else chosen
+    shares = {c.name: [0.5] for c in guessed if are_shares(c.distinct) and not stated.edges_of(c.name)}
+    if "text" not in section and not stated.text:
         section["skip_broken_images"] = skip_broken
     section |= {"encoding": encoding} if encoding else {}
-    section |= {
-        key: value
-        for key, value in given.items()
-        if key not in ("target", "sensitive", "root", *section.keys() & {"labels"})
-    }
-    section |= {"bins": shares | {name: list(edges) for name, edges in own.bins.items()}} if shares or own.bins else {}
+    settled = {"target", "sensitive", "root", *section.keys() & {"labels"}}
+    section |= {key: value for key, value in given.items() if key not in settled}
+    if shares or stated.bins:
+        section["bins"] = shares | {name: list(edges) for name, edges in stated.bins.items()}
     rest = [column.name for column in others if column not in chosen]
     config = checked(DataConfig, section, "data")
     _announce(config, rest, (not inputs, not targets, not sensitive and "sensitive" not in given), bool(shares))
-    _advise(found, config)
+    _advise(seen, config)
     return section, rest
 
 
-def _named(found: Survey, names: Sequence[str], options: Mapping[str, Sequence[Any]] = {}) -> list[Column]:
+def _named(seen: Survey, names: Sequence[str], options: Mapping[str, Sequence[Any]] = {}) -> list[Column]:
     for name in names:
-        if found.column(name) is None:
-            known = [column.name for column in found.columns]
+        if seen.column(name) is None:
+            known = [column.name for column in seen.columns]
             hint = suggestion(name, known) if known else "Add metadata.csv with it and a file_name column."
             flags = [flag for flag, given in options.items() if name in given]
             raise FairattnError(
                 f"The data have no column {name!r}{f', which {flags[0]} names' if flags else ''}. {hint}"
             )
-    return [column for name in names if (column := found.column(name))]
+    return [column for name in names if (column := seen.column(name))]
 
 
-def _inputs(found: Survey, free: list[Column], chosen: Sequence[str]) -> dict[str, Any]:
+def _inputs(seen: Survey, free: list[Column], chosen: Sequence[str]) -> dict[str, Any]:
     usable = [column for column in free if "train" in column.splits]
     texts = [column for column in usable if column.is_text]
     # Many classes or groups with names of several words read like texts.
     texts = [column for column in texts if not _is_named_target(column) and not _is_demographic(column)] or texts
     repeated = [column for column in usable if column.mean_length > 20 and column.is_wordy]
-    columns = _named(found, chosen) or [c for c in usable if c.is_image] or texts or repeated
+    columns = _named(seen, chosen) or [c for c in usable if c.is_image] or texts or repeated
     if not 1 <= len(columns) <= (1 if any(column.is_image for column in columns) else 2):
-        seen = f"each of {listing(c.name for c in columns)} could be" if columns else "no column seems to be"
+        doubt = f"each of {listing(c.name for c in columns)} could be" if columns else "no column seems to be"
         raise FairattnError(
-            f"The input is one column of image paths, or one or two of text, and {seen} it. Choose with --input. "
-            f"The columns are {listing((column.name for column in found.columns), 40)}."
+            f"The input is one column of image paths, or one or two of text, and {doubt} it. Choose with --input. "
+            f"The columns are {listing((column.name for column in seen.columns), 40)}."
         )
     return {"image": columns[0].name} if columns[0].is_image else {"text": [column.name for column in columns]}
 
@@ -149,11 +154,11 @@ def _is_id(column: Column) -> bool:
     return is_numbering or len(column.distinct) == len(column.values) > MANY_GROUPS
 
 
-def _target(found: Survey, free: list[Column], own: DataConfig) -> Column:
+def _target(seen: Survey, free: list[Column], stated: DataConfig) -> Column:
     usable = [column for column in free if "train" in column.splits and not _is_id(column)]
     neutral = [column for column in usable if not _is_demographic(column)]
     named = [column for column in neutral if _is_named_target(column)]
-    classes = [column for column in neutral if column.is_category or own.edges_of(column.name)]
+    classes = [column for column in neutral if column.is_category or stated.edges_of(column.name)]
     # A `label` of men and women may be the target or not, whereas the `target` of a post is often a group.
     doubtful = [c for c in usable if c.words & (TARGET_WORDS - {"target"}) and not c.words & SENSITIVE_WORDS]
     exact = [column for column in named if column.words <= TARGET_WORDS]
@@ -161,18 +166,18 @@ def _target(found: Survey, free: list[Column], own: DataConfig) -> Column:
     options = exact or named or ([*classes, *doubtful] if classes else [] if neutral else last)
     if len(options) == 1:
         return options[0]
-    seen = f"each of {listing(column.name for column in options)} could be" if options else "no column seems to be"
+    doubt = f"each of {listing(column.name for column in options)} could be" if options else "no column seems to be"
     raise FairattnError(
-        f"The target is a column of classes, and {seen} it. Choose with --target, or for several labels name "
-        f"each column of 0 and 1 there. The columns are {listing((column.name for column in found.columns), 40)}."
+        f"The target is a column of classes, and {doubt} it. Choose with --target, or for several labels name "
+        f"each column of 0 and 1 there. The columns are {listing((column.name for column in seen.columns), 40)}."
     )
 
 
-def _has_class_folders(found: Survey) -> bool:
-    if found.source != "folder" or found.root is None:
+def _has_class_folders(seen: Survey) -> bool:
+    if seen.source != "folder" or seen.root is None:
         return False
-    train = layout.split_folders(found.root)["train"]
-    if (count := len(layout.picture_folders(train))) < 2 and not found.columns:
+    train = layout.split_folders(seen.root)["train"]
+    if (count := len(layout.picture_folders(train))) < 2 and not seen.columns:
         raise FairattnError(
             f"{train} has its pictures in {'one' if count else 'no'} folder, so they have no classes. Make a folder "
             "for each class, or add metadata.csv with a file_name column and one to name with --target."
@@ -180,13 +185,13 @@ def _has_class_folders(found: Survey) -> bool:
     return count > 1
 
 
-def _could_be_groups(column: Column, own: DataConfig) -> bool:
-    return column.is_category or bool(own.edges_of(column.name) or column.words & SENSITIVE_WORDS)
+def _could_be_groups(column: Column, stated: DataConfig) -> bool:
+    return column.is_category or bool(stated.edges_of(column.name) or column.words & SENSITIVE_WORDS)
 
 
-def _sensitive(others: list[Column], own: DataConfig) -> list[Column]:
-    few = [c for c in others if 1 < len(c.distinct) <= MANY_GROUPS or own.edges_of(c.name) or are_shares(c.distinct)]
-    binned = [column for column in few if own.edges_of(column.name)]
+def _sensitive(others: list[Column], stated: DataConfig) -> list[Column]:
+    binned = [column for column in others if stated.edges_of(column.name)]
+    few = [column for column in others if 1 < len(column.distinct) <= MANY_GROUPS or are_shares(column.distinct)]
     # A column that only the audit's rows have is there for the audit.
     audited = [column for column in others if "train" not in column.splits and column.is_category]
     return binned or (audited or list(filter(_is_demographic, few)))[:1]
@@ -206,8 +211,8 @@ def _announce(config: DataConfig, others: list[str], guessed: tuple[bool, bool, 
         note(f"Splits: as the column {config.split_column!r} marks them (data.split_column=false ignores it)")
 
 
-def _advise(found: Survey, config: DataConfig) -> None:
-    target = found.column(config.target) if config.target and not config.edges_of(config.target) else None
+def _advise(seen: Survey, config: DataConfig) -> None:
+    target = seen.column(config.target) if config.target and not config.edges_of(config.target) else None
     if not target or config.classes or config.labels or config.separator:
         return
     is_many = MOST_CATEGORIES / 2 <= len(target.distinct) <= len(target.values) / 2

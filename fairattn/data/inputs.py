@@ -126,14 +126,8 @@ class Pictures(Inputs):
             if path.stat().st_size > MAX_IMAGE_BYTES:
                 raise ValueError("it is larger than 1 GB")
             return path.read_bytes(), name
-        except (
-            OSError,
-            ValueError,
-            SyntaxError,
-            EOFError,
-            RuntimeError,
-            AssertionError,
-        ) as error:  # PIL decodes on first use
+        # PIL decodes on first use.
+        except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, AssertionError) as error:
             raise BrokenImageError(name, first_line(error)) from error
 
     def get(self, row: int, size: int | None = None) -> Image.Image:
@@ -162,15 +156,16 @@ class ZippedImages(Inputs):
                 is_page = file.read(200).lstrip().startswith(b"<")
             what = "a web page, perhaps an HTML error page saved by the download" if is_page else "not a whole zip file"
             raise FairattnError(f"{path} is {what}. Download it again.") from None
-        found = {Path(item.filename).name: item for item in self._archive.infolist() if is_image_name(item.filename)}
-        self._path, self._names, self._found = path, names, found
+        pictures = [member for member in self._archive.infolist() if is_image_name(member.filename)]
+        self._members = {Path(member.filename).name: member for member in pictures}
+        self._path, self._names = path, names
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._names)
 
     def _member(self, row: int) -> zipfile.ZipInfo:
-        member = self._found.get(self._names[row])
+        member = self._members.get(self._names[row])
         if member is None or member.file_size > MAX_IMAGE_BYTES:
             raise BrokenImageError(self._describe(row), "it is larger than 1 GB" if member else "there is no such file")
         return member

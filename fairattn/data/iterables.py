@@ -11,6 +11,7 @@ from PIL import Image
 
 from fairattn.data.images import BrokenImageError, is_image_name
 from fairattn.data.inputs import Pictures
+from fairattn.data.stream import clean
 from fairattn.errors import FairattnError, listing
 from fairattn.support.prefetch import prefetched
 
@@ -103,7 +104,7 @@ def _text(row: int, item: Any, width: int | None) -> tuple[str, ...]:
         raise FairattnError(
             f"Row {row} of the inputs has {len(parts)} texts. Pass one text for every row, or a pair for every row."
         )
-    return tuple(part.encode(errors="replace").decode() for part in parts)  # a tokenizer fails on a lone surrogate
+    return clean(parts)
 
 
 def _picture_or_path(row: int, item: Any) -> Image.Image | str:

@@ -67,11 +67,11 @@ def _joins_labels(texts: list[str], separator: str, column: str, option: Option)
     lists = [text for text in joined if all(company[item] > 1 for item in parts[text])]
     if not any(parts[text] <= alone for text in lists) and (len(lists) < 10 or (separator == "," and not alone)):
         return False
+    if separator != ",":
+        return True
     # Halves that never part, though the cell has other labels too, are one name.
-    places = (
-        {item: tuple(text for text in texts if item in parts[text]) for item in company} if separator == "," else {}
-    )
-    if names := [text for text in joined if places and len({places[item] for item in parts[text]}) < len(parts[text])]:
+    places = {item: tuple(text for text in texts if item in parts[text]) for item in company}
+    if names := [text for text in joined if len({places[item] for item in parts[text]}) < len(parts[text])]:
         raise FairattnError(
             f"The target {column!r} is ambiguous: {listing(lists[:1])} looks like two labels, and {listing(names[:1])} "
             f"like a name with a comma. Split at every comma with {option[0]}',', keep each cell as one class "

@@ -92,10 +92,10 @@ def texts(
                 raise FairattnError(f"{name} does not exist. Check the path.")
             typed.append(name)
         elif Path(name).is_dir():
-            if not (found := sorted(path for path in Path(name).iterdir() if path.is_file() and is_table(path))):
+            if not (paths := sorted(path for path in Path(name).iterdir() if path.is_file() and is_table(path))):
                 raise FairattnError(f"{name} holds no table or text file, and this model reads text. Name one.")
-            layout.say_unused(Path(name), layout.beside(Path(name), found), "Name it by itself to have it read.")
-            files += found
+            layout.say_unused(Path(name), layout.beside(Path(name), paths), "Name it by itself to have it read.")
+            files += paths
         else:
             files.append(Path(name))
     if id_column and not files:
@@ -113,9 +113,9 @@ def _picture_paths(name: str, column: str | None, id_column: str | None, encodin
     if not path_exists(name):
         raise FairattnError(f"{name[:200]} does not exist. This model reads pictures: name one, a folder or a table.")
     if path.is_dir():
-        if not (found := pictures_in(path)):
+        if not (paths := pictures_in(path)):
             raise FairattnError(f"{path} holds no pictures. Check the path.")
-        yield from ((str(picture), str(picture)) for picture in found)
+        yield from ((str(picture), str(picture)) for picture in paths)
     elif is_table(path):
         column = column or next(filter(Table(path, FILE_COLUMNS, encoding=encoding).has, FILE_COLUMNS), FILE_COLUMNS[0])
         rows = [(row_name, cell) for row_name, (cell,) in _table_rows(path, [column], id_column, encoding)]

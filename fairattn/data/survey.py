@@ -141,34 +141,33 @@ def survey(
         return Survey(data, None, _frame_columns(hub.by_split(hub.download(data, subset))))
     if root.is_file() or source == "table" or not layout.holds_pictures(root):
         columns = _columns_of(files := layout.split_files(root), expected, encoding)
-        if not any(column.is_text or column.is_image for column in columns) or image_root:
-            _find_pictures(columns, files["train"][0], image_root)
-        else:  # a search of the folder is worth its time only for a column that the user named
-            _find_pictures(
-                [c for c in columns if column_key(c.name) in map(column_key, expected)], files["train"][0], None
-            )
+        # Beside an input, a search of the folder is worth its time only for a column that the user named.
+        has_input = any(column.is_text or column.is_image for column in columns) and not image_root
+        named = [column for column in columns if column_key(column.name) in map(column_key, expected)]
+        _find_pictures(named if has_input else columns, files["train"][0], image_root or None)
         return Survey("table", root, columns)
-    tables = [path for path in layout.files_below(root, 2) if is_table(path)]
     folders = layout.split_folders(root)
-    if source != "folder" and any(not path.name.casefold().startswith("metadata.") for path in tables):
+    if source != "folder" and not all(map(_is_metadata, filter(is_table, layout.files_below(root, 2)))):
         # Beside folders of classes, a table is the data only if it lists pictures.
         has_classes = len(layout.picture_folders(folders["train"])) > 1
+        has_labels = has_classes or layout.metadata_file(folders["train"], root) is not None
         try:
             files = layout.split_files(root)
             columns = _columns_of(files, expected, encoding)
             _find_pictures(columns, files["train"][0], image_root)
         except FairattnError:
-            if not has_classes and layout.metadata_file(folders["train"], root) is None:
+            if not has_labels:
                 raise
         else:
             lists_pictures = len(columns) > 1 and any(column.is_image for column in columns)
-            is_metadata = files["train"][0].name.casefold().startswith("metadata.")
-            if not is_metadata and (
-                lists_pictures or not (has_classes or layout.metadata_file(folders["train"], root))
-            ):
+            if not _is_metadata(files["train"][0]) and (lists_pictures or not has_labels):
                 return Survey("table", root, columns)
-    found = {split: [path] for split, folder in folders.items() if (path := layout.metadata_file(folder, root))}
-    return Survey("folder", root, _columns_of(found, expected, encoding))
+    files = {split: [path] for split, folder in folders.items() if (path := layout.metadata_file(folder, root))}
+    return Survey("folder", root, _columns_of(files, expected, encoding))
+
+
+def _is_metadata(table: Path) -> bool:
+    return table.name.casefold().startswith("metadata.")
 
 
 def _frame_columns(splits: dict[str, Any]) -> list[Column]:

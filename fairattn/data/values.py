@@ -55,9 +55,8 @@ def as_list(cell: Any) -> list[Any] | None:
         return list(cell)
     if type(cell) is str and cell.startswith("[") and cell.endswith("]") and len(cell) < 10_000:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if isinstance(items := ast.literal_eval(cell), list) and (
-                len(items) < 2 or all(type(i) is str for i in items)
-            ):
+            items = ast.literal_eval(cell)
+            if isinstance(items, list) and (len(items) < 2 or all(type(item) is str for item in items)):
                 return items
     return None
 

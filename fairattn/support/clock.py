@@ -37,4 +37,4 @@ def written(seconds: float) -> str:
     if seconds < 300:
         return f"{seconds:.0f}s"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours}h" * bool(hours) + f"{minutes}m" * bool(minutes)
+    return "".join(f"{amount}{unit}" for amount, unit in ((hours, "h"), (minutes, "m")) if amount)

@@ -83,8 +83,8 @@ def unit_codes(values: Any, rows: int) -> np.ndarray:
     """A row without a value is a unit of its own."""
     if len(column := as_column(values, "units")) != rows:
         raise FairattnError(f"There are {rows:,} labels and {len(column):,} units. Pass one for each row.")
-    (codes,), found = encode(column)
-    return np.where(codes < 0, len(found) + np.arange(rows), codes)
+    (codes,), names = encode(column)
+    return np.where(codes < 0, len(names) + np.arange(rows), codes)
 
 
 def memberships(title: str, column: np.ndarray) -> dict[str, np.ndarray] | None:
@@ -119,10 +119,10 @@ def encode(*columns: np.ndarray) -> tuple[list[np.ndarray], list[Any]]:
         factorized = [pd.factorize(column) for column in columns]
     except TypeError as error:
         raise FairattnError(f"Labels and groups must be numbers or text, one for each row ({error}).") from error
-    found = [[_plain(value) for value in uniques] for _, uniques in factorized]
-    values = sorted({v for part in found for v in part if v != ""}, key=lambda v: (type(v) is str, _sortable(v)))
+    distinct = [[_plain(value) for value in uniques] for _, uniques in factorized]
+    values = sorted({v for part in distinct for v in part if v != ""}, key=lambda v: (type(v) is str, _sortable(v)))
     code_of = {value: code for code, value in enumerate(values)}
-    lookups = [np.array([*(code_of.get(value, MISSING) for value in part), MISSING]) for part in found]
+    lookups = [np.array([*(code_of.get(value, MISSING) for value in part), MISSING]) for part in distinct]
     return [lookup[codes] for lookup, (codes, _) in zip(lookups, factorized, strict=True)], values
 
 

@@ -1,6 +1,5 @@
 """Progress and notes on stderr. Users' text is never read as markup or as terminal codes."""
 
-import os
 import re
 import sys
 import time
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from fairattn.errors import worded
+from fairattn.support.sharing_work import rank
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -18,19 +18,15 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(text))
 
 
-def _is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
-
-
 def note(message: str) -> None:
-    if _is_first_process():
+    if rank() == 0:
         print(printable(worded(message)), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the amount done: a bar in a terminal or a notebook, an occasional line in a log."""
-    if not ((sys.stderr.isatty() or "ipykernel" in sys.modules) and _is_first_process()):
+    if not ((sys.stderr.isatty() or "ipykernel" in sys.modules) and rank() == 0):
         yield _log_lines(title, total, done)
         return
     from tqdm import tqdm

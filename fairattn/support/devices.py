@@ -17,8 +17,8 @@ T = TypeVar("T")
 
 def default_device() -> torch.device:
     """The one that accelerate would train on."""
-    found = None if parse_flag_from_env("ACCELERATE_USE_CPU") else torch.accelerator.current_accelerator(True)
-    return found or torch.device("cpu")
+    device = None if parse_flag_from_env("ACCELERATE_USE_CPU") else torch.accelerator.current_accelerator(True)
+    return device or torch.device("cpu")
 
 
 @cache
@@ -71,7 +71,7 @@ class Halving:
     def __call__(self, function: Callable[[Tensors], Tensor], inputs: Tensors) -> Tensor:
         def in_parts(size: int) -> Tensor:
             parts = zip(*(tensor.split(size) for tensor in inputs.values()), strict=True)
-            found = [function(dict(zip(inputs, part, strict=True))) for part in parts]
-            return torch.cat(found) if found[1:] else found[0]
+            outputs = [function(dict(zip(inputs, part, strict=True))) for part in parts]
+            return torch.cat(outputs) if outputs[1:] else outputs[0]
 
         return self.attempt(in_parts, len(next(iter(inputs.values()))))

@@ -83,12 +83,12 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def check_format(content: dict[str, Any], newest: int, path: Path) -> None:
-    found = content.get("format")
-    if type(found) is not int or found < 1:
+    number = content.get("format")
+    if type(number) is not int or number < 1:
         raise FairattnError(f"{path} has no format number, so fairattn did not write it. Check the path.")
-    if found > newest:
+    if number > newest:
         raise FairattnError(
-            f"{path} has format {found}, and this fairattn reads formats up to {newest}. Upgrade fairattn."
+            f"{path} has format {number}, and this fairattn reads formats up to {newest}. Upgrade fairattn."
         )
 
 

@@ -10,7 +10,7 @@ MOST_WORKERS = 8
 ITEMS_AHEAD = 64
 
 T = TypeVar("T")
-Found = TypeVar("Found")
+Result = TypeVar("Result")
 
 
 def workers_for(device_type: str) -> int:
@@ -18,12 +18,12 @@ def workers_for(device_type: str) -> int:
     return 1 if device_type == "cpu" else min(MOST_WORKERS, os.cpu_count() or 1)
 
 
-def prefetched(function: Callable[[T], Found], items: Iterable[T], workers: int, ahead: int = 0) -> Iterator[Found]:
+def prefetched(function: Callable[[T], Result], items: Iterable[T], workers: int, ahead: int = 0) -> Iterator[Result]:
     """Like `map`. Only `function` runs in other threads; with one worker, only to be so many items `ahead`."""
     if workers < 2 and not ahead:
         yield from map(function, items)
         return
-    pending: deque[Future[Found]] = deque()
+    pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
             pending.append(pool.submit(function, item))

@@ -79,9 +79,9 @@ def from_all(work: Callable[[], T]) -> list[T]:
             "takes up what was saved."
         )
     outcomes = gather_object([outcome])
-    for found in outcomes:
-        if isinstance(found, SharedError):
-            raise found
+    for outcome in outcomes:
+        if isinstance(outcome, SharedError):
+            raise outcome
     return outcomes
 
 
@@ -105,9 +105,11 @@ def in_order(numbered: Iterable[tuple[int, T]]) -> Iterator[T]:
     if count() == 1:
         yield from map(itemgetter(1), numbered)
         return
-    own, waiting = iter(numbered), list[tuple[int, T]]()
-    while rounds := [part for part in from_all(lambda: list(islice(own, ROWS_IN_A_ROUND))) if part]:
-        reached, waiting = min(part[-1][0] for part in rounds), sorted(sum(rounds, waiting), key=itemgetter(0))
+    remaining = iter(numbered)
+    waiting: list[tuple[int, T]] = []
+    while rounds := [part for part in from_all(lambda: list(islice(remaining, ROWS_IN_A_ROUND))) if part]:
+        reached = min(part[-1][0] for part in rounds)
+        waiting = sorted(sum(rounds, waiting), key=itemgetter(0))
         yield from (item for number, item in waiting if number <= reached)
         waiting = [pair for pair in waiting if pair[0] > reached]
     yield from map(itemgetter(1), waiting)
@@ -147,7 +149,7 @@ class Team:
         return self.ranks.index(rank()) if self.ranks else 0
 
     def of_each(self, work: Callable[[], T]) -> list[T]:
-        return [own for number, own in enumerate(from_all(work)) if number in self.ranks] if self.ranks else [work()]
+        return [result for n, result in enumerate(from_all(work)) if n in self.ranks] if self.ranks else [work()]
 
     def from_leader(self, work: Callable[[], T]) -> T:
         """Only the team's first process works."""

@@ -52,9 +52,9 @@ def encoding_of(path: Path, named: str | None = None) -> str:
     end = len(sample)
     while len(sample) == _SAMPLED_BYTES and not sample[end - 2 : end].isascii():  # not inside a character
         end -= 4
-    found = UnicodeDammit(sample[:end] or b" ", user_encodings=["utf-8", "windows-1252"])
-    encoding, text = codecs.lookup(found.original_encoding or "ascii").name, found.unicode_markup or ""
-    if not encoding.startswith(("utf-", "cp1252")) or found.contains_replacement_characters or "\0" in text[:8]:
+    guess = UnicodeDammit(sample[:end] or b" ", user_encodings=["utf-8", "windows-1252"])
+    encoding, text = codecs.lookup(guess.original_encoding or "ascii").name, guess.unicode_markup or ""
+    if not encoding.startswith(("utf-", "cp1252")) or guess.contains_replacement_characters or "\0" in text[:8]:
         raise FairattnError(f"{path} is not a text file in UTF-8, Windows-1252 or marked UTF-16. {_NAME_IT}.")
     if encoding == "cp1252" and re.search(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]", sample):  # UTF-8's accents
         raise FairattnError(f"{path} is partly UTF-8 and partly in another encoding. {_NAME_IT}.")

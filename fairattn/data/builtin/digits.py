@@ -1,10 +1,9 @@
 """scikit-learn's handwritten digits with a planted shortcut: low digits are mostly red and high ones mostly blue."""
 
 import numpy as np
-from PIL import Image
 
 from fairattn.data.config import DataConfig
-from fairattn.data.inputs import Items
+from fairattn.data.inputs import Pixels
 from fairattn.data.splits.parts import Part
 from fairattn.errors import FairattnError
 
@@ -30,7 +29,7 @@ def read(config: DataConfig) -> dict[str, Part]:
         strokes = np.clip(digits.images[rows] / 16 + random.normal(0, 0.1, (len(rows), 8, 8)), 0, 1)
         pixels = (strokes[..., None] * _INK[colour][:, None, None]).astype(np.uint8)
         parts[split] = Part.of(
-            Items([Image.fromarray(picture) for picture in pixels], "image"),
+            Pixels(pixels),
             (f"{split}-{row + 1}" for row in range(len(rows))),
             is_high.tolist(),
             {name: [_COLOURS[number] for number in colour] for name in config.sensitive},

@@ -111,15 +111,15 @@ def _digits(config: DataConfig) -> Digits:
     root = root_of(config)
     if not find(root, "train-images*") and (copy := hub.local_copy(root)):
         return _from_hub(copy)
-    found = {}
+    digits = {}
     for split, prefix in (("train", "train"), ("test", "t10k")):
         pictures, labels = _read_idx(root, f"{prefix}-images", 3), _read_idx(root, f"{prefix}-labels", 1)
         if len(pictures) != len(labels):
             raise FairattnError(
                 f"{root} has {len(pictures):,} {prefix} pictures and {len(labels):,} labels. Download both again."
             )
-        found[split] = pictures, labels
-    return found
+        digits[split] = pictures, labels
+    return digits
 
 
 def _read_idx(root: Path, start: str, dimensions: int) -> np.ndarray:
@@ -141,9 +141,9 @@ def _read_idx(root: Path, start: str, dimensions: int) -> np.ndarray:
 
 
 def _from_hub(datasets: Mapping[str, Any]) -> Digits:
-    found = {}
+    digits = {}
     for split, dataset in hub.by_split(datasets).items():
         images = frames.image_column(dataset, "image")
         pictures = np.stack([np.asarray(images.get(row).convert("L")) for row in range(len(images))])
-        found[split] = pictures, np.array(frames.named_values(dataset, "label"), dtype=int)
-    return found
+        digits[split] = pictures, np.array(frames.named_values(dataset, "label"), dtype=int)
+    return digits

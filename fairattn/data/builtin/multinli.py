@@ -11,7 +11,7 @@ from fairattn.data.sources import frames, hub
 from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.parts import Part
 from fairattn.data.tables.reader import Table
-from fairattn.data.values import column_key, is_empty
+from fairattn.data.values import as_text, column_key
 from fairattn.errors import FairattnError, suggestion
 
 HUB_NAME = "nyu-mll/multi_nli"
@@ -90,7 +90,7 @@ def _part(rows: Iterable[list[Any]], file: str, config: DataConfig) -> Part:
                     f"Row {len(labels) + 1} of MultiNLI's {file} has the label {label!r}. Labels must be the names "
                     f"{', '.join(_HUB_ORDER)}, because sources number them differently."
                 )
-            pair = ["" if is_empty(text) else str(text).strip() for text in texts]
+            pair = list(map(as_text, texts))
             labels.append(name if name in _HUB_ORDER else None)
             attributes["negation"].append(has_negation(pair[1]))
             attributes["genre"].append(genre)

@@ -32,7 +32,7 @@ class PictureFiles:
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
         """Each picture below the root, by each way to end its path, with and without its extension."""
-        found: dict[str, list[str]] = {}
+        pictures: dict[str, list[str]] = {}
         searched = 0
         for folder, inner, names in os.walk(self._root):
             above = Path(folder).relative_to(self._root).parts
@@ -40,10 +40,10 @@ class PictureFiles:
             for name in filter(is_image_name, names):
                 for ending in (name, name.rpartition(".")[0]):
                     for start in range(len(above) + 1):
-                        found.setdefault(tidy("/".join([*above[start:], ending])), []).append(f"{folder}/{name}")
+                        pictures.setdefault(tidy("/".join([*above[start:], ending])), []).append(f"{folder}/{name}")
             if (searched := searched + len(names) + 1) > _MOST_SEARCHED:
                 break
-        return found
+        return pictures
 
     def _folder_for(self, sample: list[str]) -> Path | None:
         folders = [self._root, *self._root.resolve().parents[:2]]
@@ -74,12 +74,12 @@ class PictureFiles:
         return [str((folder or self._root) / cell) for cell in cells]
 
     def _only(self, ending: str) -> str | None:
-        if len(found := self._by_ending.get(ending, [])) > 1:
+        if len(paths := self._by_ending.get(ending, [])) > 1:
             raise FairattnError(
-                f"{self._table} is ambiguous: {ending!r} could be {listing(found, 2)}. Write whole paths, or name "
+                f"{self._table} is ambiguous: {ending!r} could be {listing(paths, 2)}. Write whole paths, or name "
                 "the folder that holds the right ones with data.image_root=FOLDER."
             )
-        return next(iter(found), None)
+        return next(iter(paths), None)
 
 
 def _sample(cells: Sequence[str]) -> list[str]:
@@ -93,17 +93,15 @@ def _ending(cell: str, skipped: int) -> str:
 
 def check_are_texts(inputs: Inputs, columns: Sequence[str]) -> None:
     """A text model learns from names of files only how they were numbered."""
-    rows = np.unique(np.linspace(0, len(inputs) - 1, _SAMPLED).astype(int)).tolist() if len(inputs) else []
-    for name, cells in zip(
-        columns, zip(*map(inputs.get, rows), strict=True) if inputs.kind == "text" else (), strict=False
-    ):
+    if inputs.kind != "text" or not len(inputs):
+        return
+    rows = np.unique(np.linspace(0, len(inputs) - 1, _SAMPLED).astype(int)).tolist()
+    for name, cells in zip(columns, zip(*map(inputs.get, rows), strict=True), strict=False):
         values = set(cells) - {""}
-        are_files = sum(bool(is_image_name(Path(v).name) or _FILE_NAME.fullmatch(v)) for v in values) > 0.8 * len(
-            values
-        )
+        files = [value for value in values if is_image_name(Path(value).name) or _FILE_NAME.fullmatch(value)]
         forms = {_HEXADECIMAL.sub("0", value) for value in values}
         are_ids = len(values) > max(10, 5 * len(forms)) and not any(" " in form or not form.isascii() for form in forms)
-        if are_files or are_ids:
+        if len(files) > 0.8 * len(values) or are_ids:
             raise FairattnError(
                 f"The input {name!r} holds names of files or IDs, such as {listing([min(values)])}, and no text to "
                 "learn from. Choose another --input. For pictures, name their folder with data.image_root=FOLDER."

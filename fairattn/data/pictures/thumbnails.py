@@ -36,9 +36,8 @@ def thumbnails(inputs: Inputs) -> Thumbnails:
         with progress("checking pictures", len(inputs)) as advance:
             for row in range(len(inputs)):
                 try:
-                    pixels[row] = np.ravel(
-                        inputs.get(row, size=4 * SIDE).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-                    )
+                    picture = inputs.get(row, size=4 * SIDE)
+                    pixels[row] = np.ravel(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
                 except BrokenImageError as error:
                     broken[row] = error
                 advance(row + 1)
