@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
@@ -27,7 +27,7 @@ _TYPES = {
 
 
 class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+    yaml_implicit_resolvers = {}  # noqa: RUF012  (PyYAML's own attribute, without the types of YAML 1.1)
 
     def peek(self, index: int = 0) -> str:
         """Only YAML 1.1 ends a text at a question mark, as in the list of columns [Is it spam?]."""

@@ -147,8 +147,9 @@ class _Body:
 
     def _whole_row(self, line: str) -> list[str]:
         for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
+            dialect: dict[str, Any] = self.dialect | {"quoting": quoting}
             with suppress(csv.Error):
-                fields = next(csv.reader([line], strict=True, **self.dialect | {"quoting": quoting}))
+                fields = next(csv.reader([line], strict=True, **dialect))
                 if len(fields) == self.width or not line.strip():
                     return fields
         raise FairattnError(
