@@ -29,7 +29,9 @@ from tests.tiny import changed
 
 @pytest.fixture
 def recipe(tmp_path):
-    return changed(tiny.image_recipe(tiny.write_pictures(tmp_path / "pictures", 40)), "method.name=ddb", *tiny.DDB)
+    short = ("train.epochs=1", "method.amplifier_epochs=2", "model.options.depth=1")
+    plain = tiny.image_recipe(tiny.write_pictures(tmp_path / "pictures", 40))
+    return changed(plain, "method.name=ddb", *tiny.DDB, *short)
 
 
 def prepared(monkeypatch, losses, missed, **settings):

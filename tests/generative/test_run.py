@@ -13,6 +13,8 @@ from tests import tiny
 from tests.generative.test_ple import Shifted
 from tests.tiny import changed
 
+FEW_TEST_ROWS = "data.most_rows.test=2000"  # the drawn mixture has 100,000
+
 
 @pytest.fixture
 def table_recipe(tmp_path):
@@ -42,7 +44,7 @@ def test_each_method_finds_a_planted_mixture(method, table_recipe, tmp_path, cli
 
 def test_the_steps_after_the_wait_are_charged_for_their_refits(tmp_path):
     def flops(wait):
-        recipe = changed({"extends": "generation/mixture-ple"}, "train.epochs=9", f"method.wait={wait}")
+        recipe = changed({"extends": "generation/mixture-ple"}, FEW_TEST_ROWS, "train.epochs=9", f"method.wait={wait}")
         stages = train(recipe, out=tmp_path / str(wait)).cost["stages"]
         return next(stage["flops"] for stage in stages if stage["name"] == "generation-1")
 
@@ -91,13 +93,13 @@ def test_pictures_over_generations_resume_and_sample(tmp_path, cli, monkeypatch)
 
 def test_a_later_generation_sees_only_the_one_before(tmp_path):
     recipe = {"extends": "generation/mixture", "model": {"components": 1}, "method": {"generations": 40}}
-    result = train(changed(recipe, "data.limit=5", "score.samples=2"), out=tmp_path / "run")
+    result = train(changed(recipe, FEW_TEST_ROWS, "data.limit=5", "score.samples=2"), out=tmp_path / "run")
     divergences = [generation["kl"] for generation in result.test["generations"]]
     assert 0 < divergences[0] < 2 < 100 < divergences[-1]  # the variance shrinks by a fifth each time
 
 
 def test_a_prior_keeps_the_spread_and_the_tail_is_the_true_one(tmp_path):
-    recipe = {"extends": "generation/mixture", "method": {"prior": 3}}
+    recipe = changed({"extends": "generation/mixture", "method": {"prior": 3}}, FEW_TEST_ROWS)
     (found,) = train(changed(recipe, "data.limit=20000"), out=tmp_path / "many").test["generations"]
     assert found["tail"] == pytest.approx(0.8 * 0.02275 + 0.2 * 0.5, abs=0.012)
     few = [train(changed(recipe, "data.limit=4", f"method.prior={k}"), out=tmp_path / str(k)) for k in (0, 3)]

@@ -71,14 +71,19 @@ def generated_rows(
         job = DiffusionJob(session, "diffusion", config, values, labels, class_count)
         Loop(session, "diffusion", job, job.config, [], EARLIER_STAGES_BUDGET_SHARE, store).run_to_last()
         name, done = f"samples-{_key(config.model_dump(include=_SAMPLING))[:8]}", 0
+        flops_by_size: dict[str, int] = {}
+
+        def draw(noise: Tensor, label: int) -> Tensor:
+            with session.meter.flops.counting(flops_by_size, str(len(noise))), session.accelerator.autocast():
+                return denoise(job.product.eval(), config, noise.to(session.device), label=label, no_class=class_count)
+
         with progress("sampling", len(drawn)) as advance:
             for label in range(class_count):
                 random = torch.Generator().manual_seed(derived_seed(config.seed, "noise", label))
                 noise = torch.randn(config.per_class, shape[-1], *shape[1:-1], generator=random)
-                draw = partial(denoise, job.product.eval(), config, label=label, no_class=class_count)
                 for number, part in enumerate(noise.split(ROWS_PER_PART)):
                     rows = drawn[done : done + len(part)]
-                    cost += _fill(rows, part, draw, session, store, f"{name}-{label}-{number}")
+                    cost += _fill(rows, part, partial(draw, label=label), session, store, f"{name}-{label}-{number}")
                     advance(done := done + len(part))
     session.ledger["sampling"] = cost
     return drawn, np.arange(class_count).repeat(config.per_class)
@@ -91,12 +96,11 @@ def _fill(
     if not session.sum(stored is None)[0] and stored is not None:
         rows[:] = stored.tensors["result/rows"].numpy()
         return Cost.from_dict(stored.record["cost"])
-    mark, known = session.meter.read(fresh=True), dict[str, int]()
+    mark = session.meter.read(fresh=True)
     batches = torch.arange(len(noise)).split(max(8, PIXELS_PER_BATCH // noise[0, 0].numel()))
     drawn = torch.from_numpy(np.zeros_like(rows)).to(session.device)
     for places in batches[accelerator.process_index :: accelerator.num_processes]:
-        with session.meter.flops.counting(known, str(len(places))), accelerator.autocast():
-            drawn[places] = draw(noise[places].to(session.device))
+        drawn[places] = draw(noise[places])
     drawn = sum_over_processes(drawn).cpu()
     rows[:], cost = drawn.numpy(), session.cost_since(mark, fresh=True)
     if accelerator.is_main_process:
