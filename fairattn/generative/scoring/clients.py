@@ -120,7 +120,7 @@ def score(
     if summary is not None:
         check_writable(summary, "summary", "--summary")
     scorer = Scorer({name: reader.read(path)[""] for name, path in _by_name(generated).items()}, kernel)
-    features = {}
+    features: dict[str, np.ndarray] = {}
     for name, path in named.items():
         prefix = f"{name}/" if len(clients) > 1 else ""
         features |= {prefix + group if group else name: rows for group, rows in reader.read(path, by).items()}
