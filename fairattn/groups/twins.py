@@ -61,9 +61,7 @@ def train_twins(
     first_cell, current = owner[order] * class_count, labels[order]
     weight = np.zeros((2, class_count, width), np.float32)
     velocity = np.zeros_like(weight)
-    slope = np.full(
-        (class_count, count), 1 / class_count, np.float32
-    )  # a row's chances under its owner, less its label
+    slope = np.full((class_count, count), 1 / class_count, np.float32)  # of the loss: a row's chances less its label
     for _ in range(steps):
         cell = first_cell + current
         slope[current, rows] -= 1

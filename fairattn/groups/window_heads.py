@@ -49,7 +49,7 @@ def pooled_head(
 
 
 def _first_guess(windows: Windows, is_loud: np.ndarray) -> np.ndarray:
-    """Each row's windows that hold most of the words which quiet rows have less often. Without any, all."""
+    """Each row's windows that hold most of the words which rows that are not quiet have more often. Else all."""
     owners = np.repeat(np.arange(len(windows)), windows.counts)
     if windows.words is None:
         return np.ones(len(owners), bool)

@@ -86,8 +86,8 @@ class Comparison:
         least = np.minimum(self.worth, overall_worth)  # the background's rows count too
         for name, by_group in areas.items():
             scaled = [each and each.scaled(worth) for each, worth in zip(by_group, least, strict=True)]
-            self.estimates[name] = [each and each.estimate() for each in scaled]
-            at_once = [each and each.estimate(self._groupings * len(members)) for each in scaled]
+            self.estimates[name] = [each.estimate() if each else None for each in scaled]
+            at_once = [each.estimate(self._groupings * len(members)) for each in scaled if each]
             self.figures[_LOWEST_AREAS[name]] = combined(min, at_once)
         calibrations = list(map(bands.of, negatives, positives, self.worth))
         self._details["calibration"] = [filled for filled, _ in calibrations]

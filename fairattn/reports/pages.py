@@ -26,10 +26,13 @@ def picture_url(picture: Image.Image) -> str:
     return data_url(content.getvalue(), "image/png")
 
 
+# One for all pages, so that each template is compiled once.
+_TEMPLATES = Environment(
+    loader=PackageLoader("fairattn.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+_TEMPLATES.filters |= {"data_url": data_url, "picture_url": picture_url, "percent": percent, "span": span}
+
+
 def render(template: str, **values: Any) -> str:
-    environment = Environment(
-        loader=PackageLoader("fairattn.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.filters |= {"data_url": data_url, "picture_url": picture_url, "percent": percent, "span": span}
     kind = template.removesuffix(".html").partition("_")[0]  # by which a page is known as ours
-    return environment.get_template(template).render(values, kind=kind if kind in _KINDS_OF_PAGE else "report")
+    return _TEMPLATES.get_template(template).render(values, kind=kind if kind in _KINDS_OF_PAGE else "report")

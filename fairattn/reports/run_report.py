@@ -77,9 +77,8 @@ def write_report(
     result: Result, path: Path, examples: dict[str, list[tuple[str, Any]]] | None = None, parts: Parts | None = None
 ) -> None:
     record = for_sharing(result.record, result.path)
-    history, machine, recipe = record["history"], record["hardware"], record["recipe"]
+    machine, recipe = record["hardware"], record["recipe"]
     values: dict[str, Any] = {
-        "curves": [("Training loss by step", plots.loss_curves(history))] if history else [],
         "warnings": list(record["warnings"]),
         "cost": tables.cost_table(record["cost"]),
         "has_shared": any(stage["shared"] for stage in record["cost"]["stages"]),
@@ -88,18 +87,26 @@ def write_report(
     }
     if parts is not None:
         title = f"{Path(record['model']['name']).name}: {recipe['method']['name']}"
-        page = render("run.html", title=title, parts=parts(record), **values)
+        page = render("run.html", title=title, parts=parts(record), curves=_loss_curve(record), **values)
     else:
         page = _classification_page(Result(result.path, record), values | {"examples": examples})
     write_text(path, page)
 
 
+def _loss_curve(record: Record) -> list[tuple[str, str]]:
+    return [("Training loss by step", plots.loss_curves(record["history"]))] if record["history"] else []
+
+
+def _curves(record: Record) -> list[tuple[str, str]]:
+    history = record["history"]
+    is_final = bool(history) and history[-1]["stage"] == "train"
+    scores = plots.validation_curves(history, record["selection"]["step"] if is_final else None)
+    return _loss_curve(record) + ([("Validation scores by step", scores)] if scores else [])
+
+
 def _classification_page(result: Result, values: dict[str, Any]) -> str:
     record, test = result.record, result.test
-    history, data, recipe = record["history"], record["data"], record["recipe"]
-    is_final = bool(history) and history[-1]["stage"] == "train"
-    if scores := plots.validation_curves(history, record["selection"]["step"] if is_final else None):
-        values["curves"].append(("Validation scores by step", scores))
+    data, recipe = record["data"], record["recipe"]
     values["warnings"] += [f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items()]
     if "verdict" in record:
         values["verdict"] = record["verdict"]
@@ -120,6 +127,7 @@ def _classification_page(result: Result, values: dict[str, Any]) -> str:
         hidden_cells=len(cells) - len(shown),
         figures=tables.figures_table(test),
         parts=amplifier_parts(record["method"]),
+        curves=_curves(record),
         **values,
     )
 
@@ -157,7 +165,8 @@ def _verdict_page(record: Record, values: dict[str, Any]) -> str:
         source=_SOURCES[method["group_source"]],
         groups=[group for group in method.get("groups", []) if "words" in group],
         candidates=_tried(method),
-        **values | {"curves": []},
+        curves=[],
+        **values,
     )
 
 
@@ -170,5 +179,5 @@ def _labels_page(record: Record, values: dict[str, Any]) -> str:
             details[name] += [verdict.figures_side_by_side(entry), tables.groups_table(entry["test"])]
     target = record["recipe"]["data"]["target"] or f"{len(details)} labels"
     notes = [verdict.how_it_was_made(record), *what_was_protected(record), *verdict.labels_hint(record)]
-    title = f"{target}: {record['method']['name']}"
-    return render("labels.html", title=title, labels=labels_table(record), notes=notes, details=details, **values)
+    values |= {"labels": labels_table(record), "notes": notes, "details": details, "curves": _curves(record)}
+    return render("labels.html", title=f"{target}: {record['method']['name']}", **values)

@@ -76,7 +76,7 @@ def _name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: l
         for (dx, dy), side in product(offsets, (1, -1)):
             start = left + side * dx * scale - (width if side < 0 else 0)
             boxes.append((side * dx, dy, Bbox.from_bounds(start, bottom + (dy - 4.5) * scale, width, 9 * scale)))
-        inside = [place for place in boxes if all(frame.contains(*corner) for corner in place[2].corners())]
+        inside = (place for place in boxes if all(frame.contains(*corner) for corner in place[2].corners()))
         dx, dy, box = next((place for place in inside if not place[2].count_overlaps(taken)), boxes[0])
         taken.append(box)
         line = {"arrowstyle": "-", "color": colour, "linewidth": 0.4, "shrinkA": 0} if abs(dx) + abs(dy) > 12 else None

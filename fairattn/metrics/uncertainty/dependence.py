@@ -47,11 +47,11 @@ class Dependence:
         if self.units is None or self.labels is None:
             return np.ones(count)
         known, crowding = groups >= 0, np.ones(count)
-        rows = pd.DataFrame({"group": groups, "label": self.labels, "unit": self.units})[known]
-        for keys in (["group"], ["group", "label"]):
-            sizes = rows.groupby([*keys, "unit"]).size()
-            typical = (sizes**2).groupby(keys).sum() / sizes.groupby(keys).sum()
-            np.maximum.at(crowding, typical.index.get_level_values("group").to_numpy(), typical.to_numpy())
+        groups, labels, units = (part[known].astype(np.int64) for part in (groups, self.labels, self.units))
+        for strata in (groups, groups * (labels.max(initial=0) + 1) + labels):
+            shared = pd.factorize(strata * len(self.units) + units)[0]
+            sizes = np.bincount(shared)[shared]  # of each row's unit, within its stratum
+            np.maximum.at(crowding, groups, np.bincount(strata, sizes)[strata] / np.bincount(strata)[strata])
         return np.ceil(1 / (1 + self.correlation * (crowding - 1)) / _STEP) * _STEP
 
     @property
