@@ -7,9 +7,10 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.special import ndtr
 
 from benchmarks.generative.tables import FAMILIES, TITLES
-from fairattn.generative.points import true_tail
+from fairattn.generative.points import MEANS, RARE_MEAN, WEIGHTS
 from fairattn.reports.plots import BLUE, GREEN, GREY, ORANGE, STYLE, as_svg
 
 Found = dict[str, Any]
@@ -71,7 +72,8 @@ def chains(found: Found, axes: Sequence[Axes]) -> None:
         generations = range(1, len(own["kl"][0]) + 1)
         axes[0].plot(generations, np.median(own["kl"], axis=0), ".-", color=colour, label=name)
         axes[1].plot(generations, 100 * np.median(own["tail"], axis=0), ".-", color=colour)
-    axes[1].axhline(100 * true_tail(), color="black", linestyle=":", linewidth=1)
+    true_tail = WEIGHTS @ ndtr(MEANS - RARE_MEAN)  # the share of the mixture above its rare mean
+    axes[1].axhline(100 * true_tail, color="black", linestyle=":", linewidth=1)
     axes[0].set(xlabel="Generation", ylabel="Median KL from the truth", ylim=(0, None))
     axes[1].set(xlabel="Generation", ylabel="Median share above 2, %", ylim=(0, None))
 

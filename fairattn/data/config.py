@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from fairattn.data.bins import checked_edges
 from fairattn.data.values import column_key
 from fairattn.settings.sections import Settings
 
 FROM_PYTHON = "python"  # the name of data that Python code brings
-# How data become splits. Under 1 there are fewer names of splits, no column of splits unless it is named, equal
-# inputs are drawn apart, and class folders are merged across case. Under 2 only equal inputs and data.split_by link
-# rows, only within the training split, and labels are read as they are written: no lists, no ClassLabel names.
-# Under 3 a target's lists are not split, long texts are cut, and the default text encoder is always English.
-RULES = 4
+_DRAWING = (
+    *("classes", "imbalance", "limit", "most_rows", "seed", "skip_broken_images"),
+    *("split", "split_by", "validation_share", "test_share"),
+)
 
 
 def _as_list(value: Any) -> Any:
@@ -73,7 +72,16 @@ class DataConfig(Settings):
     split_by: Literal[False] | str | None = None  # None: those that identify a person or thing, if there are any
     encoding: str | None = None
     bins: dict[str, Annotated[tuple[float, ...], BeforeValidator(_as_edges)]] = Field(default_factory=dict)
-    rules: int = Field(default=RULES, ge=1, le=RULES)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_step(cls, values: Any) -> Any:
+        if "rules" in values:
+            raise ValueError(
+                "data.rules is gone, since a run now stores its splits. Remove it. To give a new run splits of your "
+                "choice, mark them in a column that data.split_column names"
+            )
+        return values
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -88,6 +96,11 @@ class DataConfig(Settings):
     def split_columns(self) -> list[str]:
         """The columns that were named to decide splits."""
         return [name for name in (self.split_column, self.split_by) if name]
+
+    @property
+    def drawing(self) -> dict[str, Any]:
+        """The settings that decide where each labelled row goes."""
+        return self.model_dump(mode="json", include=set(_DRAWING))
 
     def edges_of(self, column: str | None) -> tuple[float, ...]:
         return next((edges for name, edges in self.bins.items() if column_key(name) == column_key(column)), ())

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from fairattn.data.config import DataConfig
-from fairattn.data.loading import reader_for
+from fairattn.data.loading import read_parts
 from fairattn.data.splits.assemble import (
     as_split,
     chosen_classes,
@@ -27,18 +27,22 @@ from fairattn.errors import FairattnError, listing, warn
 from fairattn.support.console import note
 
 
-def held_out_rows(
-    config: DataConfig, classes: Sequence[str], seen: np.ndarray | None = None, is_multi_label: bool = False
-) -> Split:
+class TrainedModel(Protocol):
+    title: str
+    classes: list[str]
+    is_multi_label: bool
+
+
+def held_out_rows(config: DataConfig, model: TrainedModel, seen: np.ndarray | None) -> Split:
     """The last split that the data have, less those whose keys the model has `seen`."""
-    dropped, (parts, labels) = Counter[str](), with_label_sets(reader_for(config)(config), config)
-    check_same_kind(bool(labels), is_multi_label)
+    dropped, classes = Counter[str](), model.classes
+    parts, labels = with_label_sets(read_parts(config), config)
+    check_same_kind(bool(labels), model.is_multi_label)
     part = _audited_part(as_marked(parts, config, dropped), config, classes)
     part = usable_rows(part, "given", dropped)
     part = part if seen is None else unseen({"test": part}, seen, dropped)["test"]
-    spelled = {label: class_named(label, classes) or label for label in set(part.labels)}
-    part = replace(part, labels=np.array([spelled[label] for label in part.labels], dtype=object))
-    kept = of_classes(part, chosen_classes([*classes, *spelled.values()], config), dropped)
+    part = _spelled_as(part, classes)
+    kept = of_classes(part, chosen_classes([*classes, *set(part.labels)], config), dropped)
     if len(kept) < len(part):
         note(f"{len(part) - len(kept):,} rows are not of data.classes, and are left out.")
     part = limited(kept, config)
@@ -50,8 +54,24 @@ def held_out_rows(
             f"{config.root} has the labels {listing(sorted(unknown))}, and the model knows only {listing(classes)}. "
             "Rename them, or leave those rows out with data.classes."
         )
-    split = as_split(with_units({"test": part}, config)[0]["test"] if finds_units(config) else part, list(classes))
-    return _with_columns(split, labels, classes) if labels else split
+    if finds_units(config):
+        part = with_units({"test": part}, config)[0]["test"]
+    return as_the_models(part, labels, classes)
+
+
+def _spelled_as(part: Part, classes: Sequence[str]) -> Part:
+    spelled = {label: class_named(label, classes) or label for label in set(part.labels)}
+    return replace(part, labels=np.array([spelled[label] for label in part.labels], dtype=object))
+
+
+def as_the_models(part: Part, label_names: Sequence[str], classes: Sequence[str]) -> Split:
+    """With the model's class numbers, or its column for each label."""
+    if label_names:
+        return _with_columns(as_split(part, []), label_names, classes)
+    part = _spelled_as(part, classes)
+    if unknown := set(part.labels) - set(classes):
+        raise FairattnError(f"The data now have other classes, {listing(sorted(unknown))}. Point data.root at the old.")
+    return as_split(part, list(classes))
 
 
 def check_same_kind(data_are_multi_label: bool, model_is_multi_label: bool) -> None:
@@ -67,9 +87,17 @@ def check_same_kind(data_are_multi_label: bool, model_is_multi_label: bool) -> N
         )
 
 
-def _with_columns(split: Split, own: Sequence[str], wanted: Sequence[str]) -> Split:
+def check_has_classes(model: TrainedModel) -> None:
+    if model.is_multi_label:
+        raise FairattnError(
+            f"{model.title} gives several labels to a row, and groups are described within classes. "
+            "To see those of one label, fit a model with that --target alone."
+        )
+
+
+def _with_columns(split: Split, names: Sequence[str], wanted: Sequence[str]) -> Split:
     """A label that the data lack is unknown on every row."""
-    places = {class_named(name, wanted): place for place, name in enumerate(own)}
+    places = {class_named(name, wanted): place for place, name in enumerate(names)}
     labels = np.c_[split.labels, np.full(len(split), -1, np.int8)]
     return replace(split, labels=labels[:, [places.get(name, -1) for name in wanted]])
 

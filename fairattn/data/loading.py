@@ -8,7 +8,7 @@ import numpy as np
 
 from fairattn.data.config import DataConfig
 from fairattn.data.sources import python
-from fairattn.data.splits.assemble import assemble
+from fairattn.data.splits.assemble import assemble, labelled_rows
 from fairattn.data.splits.parts import Part, Splits
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, suggestion
@@ -61,9 +61,14 @@ def reader_for(config: DataConfig) -> Reader:
     )
 
 
-def load_splits(config: DataConfig, data: Any = None, without: np.ndarray | None = None) -> Splits:
-    """`without` are the keys of inputs that a given model has seen."""
+def read_parts(config: DataConfig, data: Any = None) -> dict[str, Part]:
+    """`data` are those that Python code brings."""
     if data is None:
-        return assemble(reader_for(config)(config), config, without)
+        return reader_for(config)(config)
     _check_columns(config)
-    return assemble(python.read(data, config), config, without)
+    return python.read(data, config)
+
+
+def load_splits(config: DataConfig, data: Any = None, without: np.ndarray | None = None) -> Splits:
+    """Drawn anew; `runs.splits` gives those of a run. `without` are the keys of inputs that a given model has seen."""
+    return assemble(labelled_rows(read_parts(config, data), config), config, without)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fairattn.data.config import RULES, DataConfig
+from fairattn.data.config import DataConfig
 from fairattn.data.guess import guess_data
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
@@ -56,9 +56,7 @@ def _recipe_text(section: dict[str, Any], others: list[str], splits: Splits, out
         values["positive"] = splits.positive
     if not (is_text := splits.train.inputs.kind == "text"):
         values.setdefault("image_size", PICTURE_SIZE)
-    sections = {"data": values} | default_sections(
-        default_encoder(splits.train.inputs, RULES)[0], is_text, len(splits.train)
-    )
+    sections = {"data": values} | default_sections(default_encoder(splits.train.inputs)[0], is_text, len(splits.train))
     sections["method"] |= Auto.Config().model_dump()
     lines = ["# Run it with `fairattn train`. Check the columns first: they are guesses."]
     for name, keys in sections.items():

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.errors import FairattnError, suggestion
+from fairattn.runs.upgrade.records import given_recipe
 from fairattn.settings.overrides import merged, parse_overrides
 from fairattn.settings.yaml_text import read_yaml, with_plain_keys
 
@@ -50,6 +51,7 @@ def _extended(source: RecipeSource, beside: Path, depth: int) -> dict[str, Any]:
         path = find_recipe(str(source), beside)
         content, beside = read_yaml(path), path.parent
         _anchor_root(content, beside)
+    content = given_recipe(content)
     parent = content.pop("extends", None)
     return content if parent is None else merged(_extended(str(parent), beside, depth + 1), content)
 

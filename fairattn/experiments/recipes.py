@@ -8,12 +8,11 @@ from pydantic import Field
 
 from fairattn.data.config import FROM_PYTHON, DataConfig, PointsConfig
 from fairattn.data.loading import reader_for
-from fairattn.errors import FairattnError, warn
+from fairattn.errors import FairattnError
 from fairattn.experiments.recipe_files import RecipeSource, read_recipe
 from fairattn.experiments.registry import method_named
 from fairattn.experiments.tasks import task_named
 from fairattn.runs.recipe import FORMAT, Recipe, checked_recipe
-from fairattn.runs.upgrade.records import runnable_recipe
 from fairattn.settings.sections import Settings, checked
 from fairattn.support.files import check_format
 
@@ -34,9 +33,6 @@ def load_recipe(source: RecipeSource, overrides: Iterable[str] = (), *, has_data
     content = read_recipe(source, overrides)
     if "format" in content:
         check_format(content, FORMAT, Path(source) if isinstance(source, str | Path) else Path("The recipe"))
-    content, left_out = runnable_recipe(content)
-    for message in left_out:
-        warn(message)
     outline = checked(_Outline, {key: value for key, value in content.items() if value is not None}, "")
     task, sections = task_named(outline.task), dict(outline)
     if has_data and isinstance(outline.data, dict):

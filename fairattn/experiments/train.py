@@ -12,6 +12,7 @@ from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.registry import method_named
 from fairattn.experiments.tasks import task_named
 from fairattn.reports.run_report import write_report
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.lifecycle import as_it_began, run_in
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result
@@ -70,4 +71,5 @@ def run_recipe(
     own = {"method": method_named(recipe.method_name)(recipe.method)} if recipe.task == "classification" else {}
     start = partial(runner, recipe, given=model, trust_remote_code=trust_remote_code, **own)
     report = partial(write_report, parts=getattr(runner, "parts", None))
-    return run_in(out, recipe, partial(runner.read_data, recipe, data), start, report, **options)
+    read = partial(runner.read_data, recipe, data, RunFolder(out.expanduser()))
+    return run_in(out, recipe, read, start, report, **options)

@@ -15,7 +15,9 @@ from fairattn.models.build import build
 from fairattn.models.config import ModelConfig
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.text.long_texts import lengths_and_one
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.recipe import Recipe
+from fairattn.runs.upgrade.records import rules_of
 from fairattn.training.batches import derived_seed
 from fairattn.training.encoding.backbone import RARELY_LONG, Backbone
 from fairattn.training.encoding.precision import Precision
@@ -36,7 +38,8 @@ class RunBackbones:
         trust_remote_code: bool,
         method: Method | None = None,
     ) -> None:
-        self._reads_whole = method is not None and method.takes_any_data and recipe.data.rules > 3
+        rules = rules_of(RunFolder(session.checkpoints.folder.parent))
+        self._reads_whole = method is not None and method.takes_any_data and rules > 3
         self._is_frozen = method is not None and not method.trains_the_recipes_model
         self._recipe, self._splits, self._session = recipe, splits, session
         self._given, self._trust_remote_code = given, trust_remote_code

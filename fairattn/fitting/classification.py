@@ -12,7 +12,6 @@ from torch import nn
 
 from fairattn.cost.flops import forward_counts
 from fairattn.data.config import DataConfig
-from fairattn.data.loading import load_splits
 from fairattn.data.splits.fewer_rows import with_most_rows
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.data.splits.readable import check_readable
@@ -43,6 +42,7 @@ from fairattn.runs.predictions import decided, write_predictions
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.seen import record_seen_rows
 from fairattn.runs.split_audit import audit_split
+from fairattn.runs.splits import read_splits
 from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.loop import Selected, restore_state
@@ -59,8 +59,8 @@ class ClassificationRun:
     _seen_before: np.ndarray | None = None  # by the model that the run starts from
 
     @staticmethod
-    def read_data(recipe: Recipe[DataConfig, ModelConfig], given: Any) -> Splits:
-        return load_splits(recipe.data, given)
+    def read_data(recipe: Recipe[DataConfig, ModelConfig], given: Any, folder: RunFolder) -> Splits:
+        return read_splits(folder, recipe.data, given)
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from pydantic import Field
 from fairattn.data.config import DataConfig, Names, Text
 from fairattn.data.inputs import Inputs
 from fairattn.models.text import text_encoders
+from fairattn.runs.upgrade.records import RULES
 from fairattn.settings.sections import Settings
 from fairattn.support.console import note
 
@@ -15,7 +16,7 @@ FEWEST_STEPS, MOST_EPOCHS, BATCH_SIZE = 400, 20, 32
 TEXT_ENCODER, PICTURE_ENCODER, PICTURE_SIZE = text_encoders.ENGLISH, "facebook/dinov2-small", 98
 
 
-def default_encoder(inputs: Inputs, rules: int) -> tuple[str, str | None]:
+def default_encoder(inputs: Inputs, rules: int = RULES) -> tuple[str, str | None]:
     """With the reason, where there was a choice."""
     if inputs.kind != "text" or rules < 4:
         return TEXT_ENCODER if inputs.kind == "text" else PICTURE_ENCODER, None

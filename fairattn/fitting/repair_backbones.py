@@ -17,7 +17,9 @@ from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier
 from fairattn.models.config import ModelConfig
 from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.recipe import Recipe
+from fairattn.runs.upgrade.records import rules_of
 from fairattn.support.console import note
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.session import Session
@@ -79,7 +81,8 @@ class RepairBackbones(RunBackbones):
                     except FairattnError as error:
                         warn(f"The model names {base!r} as its base, which is left out. {error}")
             else:
-                use(default_encoder(inputs, data.rules)[0], "the default, as no pretrained base is known")
+                rules = rules_of(RunFolder(session.checkpoints.folder.parent))
+                use(default_encoder(inputs, rules)[0], "the default, as no pretrained base is known")
         self.encoder_weights = self.own.template.origin
         self.own = SharedBody(original.title, original.classifier, steps, session)
 

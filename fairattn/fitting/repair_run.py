@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.data.held_out import check_same_kind, in_the_models_order
-from fairattn.data.loading import load_splits
 from fairattn.data.splits.labels import class_named
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, listing, warn
@@ -14,10 +13,12 @@ from fairattn.fitting.original import Original
 from fairattn.fitting.repair_backbones import RepairBackbones
 from fairattn.models.classifier import Classifier
 from fairattn.models.opened import numbered_classes
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.identity import BASE_WEIGHTS
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.seen import rows_seen_by
-from fairattn.runs.upgrade.records import DATA
+from fairattn.runs.splits import read_splits
+from fairattn.runs.upgrade.records import DATA, rules_of
 from fairattn.support.console import note
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.session import Session
@@ -30,8 +31,8 @@ class RepairRun(ClassificationRun):
     _backbones: RepairBackbones
 
     @staticmethod
-    def read_data(recipe: Recipe, given: Any) -> Splits:
-        return load_splits(recipe.data, given, rows_seen_by(recipe.model.name))
+    def read_data(recipe: Recipe, given: Any, folder: RunFolder) -> Splits:
+        return read_splits(folder, recipe.data, given, rows_seen_by(recipe.model.name))
 
     def __init__(
         self, recipe: Recipe, splits: Splits, session: Session, given: Any, trust_remote_code: bool = False
@@ -44,7 +45,8 @@ class RepairRun(ClassificationRun):
         )
         super().__init__(recipe, matched, session, method, None, trust_remote_code)
         self.description["fingerprint"] = splits.fingerprint()  # of the data as they are read
-        self._seen_before = self._original.seen_rows if recipe.data.rules > 2 else None
+        rules = rules_of(RunFolder(session.checkpoints.folder.parent))
+        self._seen_before = self._original.seen_rows if rules > 2 else None
         self.description["knows_the_originals_rows"] = self._seen_before is not None
 
     def _new_backbones(self, given: Any, trust_remote_code: bool) -> RepairBackbones:

@@ -8,24 +8,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, ndtr
+from scipy.special import logsumexp
 
 from fairattn.data.config import PointsConfig
 from fairattn.data.inputs import Items, Pictures
-from fairattn.data.loading import load_splits
-from fairattn.data.sources import folders, hub, layout, table_files
+from fairattn.data.sources import folders, table_files
 from fairattn.data.sources.layout import root_of
-from fairattn.data.splits.assemble import assemble
 from fairattn.data.splits.parts import SPLITS, Part, Splits
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import as_number, canonical
 from fairattn.errors import FairattnError
 from fairattn.generative.pictures import square_pixels
 from fairattn.generative.scoring.features import BLOCK, checked_features
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.splits import read_splits, splits_of
+from fairattn.runs.upgrade.splits import Reading, reading_of
 
 DEFAULT_SIZE = 28
 RARE_MEAN = 2.0
-_WEIGHTS, _MEANS = np.array([0.8, 0.2]), np.array([0.0, RARE_MEAN])  # the PLE paper's mixture, with variances of 1
+WEIGHTS, MEANS = np.array([0.8, 0.2]), np.array([0.0, RARE_MEAN])  # the PLE paper's mixture, with variances of 1
 _DRAWN_ROWS = {"train": 200, "validation": 2000, "test": 100_000}
 
 
@@ -35,6 +36,7 @@ class Points:
     labels: dict[str, np.ndarray] = field(default_factory=dict)
     classes: tuple[str, ...] = ()
     true_loss: float | None = None  # of the test rows under the distribution that they were drawn from
+    splits: Splits | None = None  # that they were read from
 
     @property
     def are_pictures(self) -> bool:
@@ -48,25 +50,21 @@ class Points:
         return state.hexdigest()[:16]
 
 
-def true_tail() -> float:
-    """The share of the mixture that lies above its rare mean."""
-    return float(_WEIGHTS @ ndtr(_MEANS - RARE_MEAN))
-
-
-def load_points(config: PointsConfig, given: Any = None) -> Points:
+def load_points(config: PointsConfig, given: Any = None, folder: RunFolder | None = None) -> Points:
     if config.sensitive:
         raise FairattnError("A generator is scored by class. Name the column of groups in data.target instead.")
     if given is None and config.is_drawn:
         return _gaussians(config)
-    if (parts := _numbers(config, given) or _unlabelled_pictures(config, given)) is None:
-        return _from_splits(load_splits(config, given), config)
+    reading = reading_of(folder)
+    if (parts := _numbers(config, given, reading) or _unlabelled_pictures(config, given, reading)) is None:
+        return _from_splits(read_splits(folder, config, given), config)
     if config.target is not None and given is None:
-        return _from_splits(assemble(parts, config), config)
+        return _from_splits(splits_of(folder, parts, config), config)
     if config.classes or config.imbalance != 1:
         raise FairattnError("These data have no classes. Set data.classes=[] data.imbalance=1, or add labels.")
     if min(map(len, parts.values())) < 8:
         raise FairattnError("The data have fewer than 8 rows, which is too few to train and test on. Add rows.")
-    return replace(_from_splits(assemble(parts, config), config), labels={}, classes=())
+    return replace(_from_splits(splits_of(folder, parts, config), config), labels={}, classes=())
 
 
 def _part(inputs: Any, labels: Any = None) -> Part:
@@ -74,9 +72,9 @@ def _part(inputs: Any, labels: Any = None) -> Part:
     return Part.of(inputs, range(len(inputs)), [row % 2 for row in range(len(inputs))] if labels is None else labels)
 
 
-def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
+def _numbers(config: PointsConfig, given: Any, reading: Reading) -> dict[str, Part] | None:
     if given is not None:
-        arrays = hub.by_split(given, config.rules)
+        arrays = reading.by_split(given)
         if not all(map(_is_array, arrays.values())):
             return None
         return {split: _part(Items(_checked_array(array, split), "tensor")) for split, array in arrays.items()}
@@ -84,7 +82,7 @@ def _numbers(config: PointsConfig, given: Any) -> dict[str, Part] | None:
         return None
     if config.name != "table":
         raise FairattnError("data.columns names columns of numbers in a table. Set data.name=table, or remove it.")
-    files = table_files.used_files(root_of(config), config.rules)
+    files = table_files.used_files(root_of(config), reading.split_files)
     return {split: Part.join([_table_part(path, config) for path in paths]) for split, paths in files.items()}
 
 
@@ -123,15 +121,14 @@ def _number(cell: Any, place: str, column: str) -> float:
     return value
 
 
-def _unlabelled_pictures(config: PointsConfig, given: Any) -> dict[str, Part] | None:
+def _unlabelled_pictures(config: PointsConfig, given: Any, reading: Reading) -> dict[str, Part] | None:
     if given is not None or config.name != "folder" or config.target is not None or not root_of(config).is_dir():
         return None
-    tops = layout.split_folders(root_of(config), config.rules)
-    found = {split: (top, folders.pictures_in(top)) for split, top in tops.items()}
-    top, paths = found["train"]
-    if len({path.relative_to(top).parts[0] for path in paths if path.parent != top}) > 1:
+    tops = reading.split_folders(root_of(config))
+    top, pictures = tops["train"], {split: folders.pictures_in(folder) for split, folder in tops.items()}
+    if len({path.relative_to(top).parts[0] for path in pictures["train"] if path.parent != top}) > 1:
         return None
-    return {split: _part(Pictures([str(path) for path in paths])) for split, (_, paths) in found.items()}
+    return {split: _part(Pictures([str(path) for path in paths])) for split, paths in pictures.items()}
 
 
 def _from_splits(splits: Splits, config: PointsConfig) -> Points:
@@ -146,7 +143,7 @@ def _from_splits(splits: Splits, config: PointsConfig) -> Points:
             raise FairattnError("The generators make pictures or numbers, not texts. Set data.image or data.columns.")
     if kind == "image" and all((picture == picture[..., :1]).all() for picture in values["train"]):
         values = {name: pixels[..., :1] for name, pixels in values.items()}
-    return Points(values, {name: split.labels for name, split in splits.items()}, splits.classes)
+    return Points(values, {name: split.labels for name, split in splits.items()}, splits.classes, splits=splits)
 
 
 def _gaussians(config: PointsConfig) -> Points:
@@ -155,6 +152,6 @@ def _gaussians(config: PointsConfig) -> Points:
         random = np.random.default_rng([config.seed, number])
         count = config.limit if split == "train" and config.limit else _DRAWN_ROWS[split]
         count = min(count, getattr(config.most_rows, split) or count)
-        values[split] = random.normal(random.choice(_MEANS, count, p=_WEIGHTS))[:, None]
-    log_densities = np.log(_WEIGHTS) - np.square(values["test"] - _MEANS) / 2 - math.log(2 * math.pi) / 2
+        values[split] = random.normal(random.choice(MEANS, count, p=WEIGHTS))[:, None]
+    log_densities = np.log(WEIGHTS) - np.square(values["test"] - MEANS) / 2 - math.log(2 * math.pi) / 2
     return Points(values, true_loss=float(-logsumexp(log_densities, axis=1).mean()))

@@ -34,8 +34,8 @@ class GenerationRun:
     parts = staticmethod(generation_parts)
 
     @staticmethod
-    def read_data(recipe: Recipe[PointsConfig, GeneratorConfig], given: Any) -> Points:
-        return load_points(recipe.data, given)
+    def read_data(recipe: Recipe[PointsConfig, GeneratorConfig], given: Any, folder: RunFolder) -> Points:
+        return load_points(recipe.data, given, folder)
 
     def __init__(
         self,
@@ -46,6 +46,7 @@ class GenerationRun:
         trust_remote_code: bool,
     ) -> None:
         self.recipe, self.points, self.session, self._given = recipe, points, session, given
+        self.splits = points.splits
         if given is not None:
             check_generative(given)
         elif recipe.model.name == "vae" and not points.are_pictures:

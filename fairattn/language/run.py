@@ -37,9 +37,11 @@ from fairattn.training.stages import FINAL_STAGE
 class MaskedLMRun:
     parts = staticmethod(masked_lm_parts)
 
+    splits = None  # a text's own digest decides whether it is held out
+
     @staticmethod
-    def read_data(recipe: Recipe[CorpusConfig, LanguageModelConfig], given: Any) -> Corpus:
-        return load_corpus(recipe.data, given)
+    def read_data(recipe: Recipe[CorpusConfig, LanguageModelConfig], given: Any, folder: RunFolder) -> Corpus:
+        return load_corpus(recipe.data, given, folder)
 
     def __init__(
         self,

@@ -11,8 +11,10 @@ import numpy as np
 from fairattn.data import stream
 from fairattn.data.config import CorpusConfig
 from fairattn.data.inputs import Inputs, Selection, Texts
-from fairattn.data.sources import frames, hub, table_files
+from fairattn.data.sources import frames, table_files
 from fairattn.errors import FairattnError
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.upgrade.splits import reading_of
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,17 @@ def read_texts(paths: Iterable[Path], column: str) -> Iterator[str]:
         yield from (text for _, (text,) in stream.texts([str(path)], [column]) if text)
 
 
-def load_corpus(config: CorpusConfig, given: Any = None) -> Corpus:
+def load_corpus(config: CorpusConfig, given: Any = None, folder: RunFolder | None = None) -> Corpus:
+    reading = reading_of(folder)
     sources: dict[str, Iterable[str]]
     if given is not None:
-        splits = hub.by_split(given, rules=1)
-        sources = {split: given_texts(part, config.text) for split, part in splits.items()}
+        sources = {split: given_texts(part, config.text) for split, part in reading.by_split(given).items()}
     elif config.root is None or not Path(config.root).exists():
         raise FairattnError(f"data.root is {config.root or 'not set'}. Point it at a table, or a .txt file of texts.")
     else:
         sources = {
             split: read_texts(paths, config.text)
-            for split, paths in table_files.used_files(Path(config.root), rules=1).items()
+            for split, paths in table_files.used_files(Path(config.root), reading.split_files).items()
         }
     train: Inputs = Texts(([text] for text in sources["train"]), 1)
     if (held_out := sources.get("test", sources.get("validation"))) is not None:

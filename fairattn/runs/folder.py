@@ -13,7 +13,7 @@ from fairattn.support.files import PARTIAL, remove
 from fairattn.support.ownership import RUN_FILES, is_run
 
 MODELS = ("model", "plain", "candidate")
-_NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html")
+_NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html", "splits.safetensors")
 _NOT_MISSED = ("generated",)  # large, and nothing reads it
 
 
@@ -24,6 +24,10 @@ class RunFolder:
     @property
     def recipe(self) -> Path:
         return self.path / "recipe.yaml"
+
+    @property
+    def splits(self) -> Path:
+        return self.path / "splits.safetensors"
 
     @property
     def model(self) -> Path:
@@ -149,7 +153,7 @@ class RunFolder:
 
     def _check_contents(self) -> None:
         present = [name for name in RUN_FILES if (self.path / name).exists() and name != self.recipe.name]
-        is_begun = self.recipe.exists() and present == [self.checkpoints.name]
+        is_begun = self.recipe.exists() and set(present) <= {self.checkpoints.name, self.splits.name}
         if present and not (is_run(self.path) or is_begun):
             raise FairattnError(
                 f"{self.path} is no run folder and already holds {listing(present)}. Choose another --out."
@@ -165,6 +169,7 @@ class RunFolder:
 
     def withdraw(self) -> None:
         """Undo a start that failed before it had anything to keep, so that a corrected recipe may use the folder."""
+        self.splits.unlink(missing_ok=True)
         self.identity.unlink(missing_ok=True)
         if self.checkpoints.is_dir() and not any(self.checkpoints.iterdir()):
             self.checkpoints.rmdir()

@@ -12,7 +12,7 @@ from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST, runnable_recip
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.support.files import check_format, content_digest, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 BASE_WEIGHTS, GIVEN_WEIGHTS = "base weights", "starting weights"
 # The data's fingerprint covers the first three; the others do not change what is learned.
 _MAY_CHANGE = (

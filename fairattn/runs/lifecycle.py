@@ -10,7 +10,8 @@ from typing import Any, Protocol, cast
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from fairattn.data.config import RULES, DataConfig, MostRows
+from fairattn.data.config import MostRows
+from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, SharedError, first_line, listing, warn
 from fairattn.models.pretrained import ModelUnavailableError
 from fairattn.runs import environment
@@ -21,10 +22,12 @@ from fairattn.runs.overlap import overlap_warnings
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result, read_result
 from fairattn.runs.sharing import for_sharing
+from fairattn.runs.splits import store_splits
 from fairattn.runs.upgrade import records as upgrade
 from fairattn.runs.upgrade.records import DATA
+from fairattn.runs.upgrade.splits import upgraded_identity
 from fairattn.settings.sections import checked
-from fairattn.settings.yaml_text import read_yaml
+from fairattn.settings.yaml_text import dump_yaml, read_yaml
 from fairattn.support.console import note
 from fairattn.support.files import PARTIAL, cache_root, remove, write_json, write_text
 from fairattn.support.sharing_work import Team
@@ -38,6 +41,7 @@ class Run(Protocol):
     recipe: Recipe
     session: Session
     description: dict[str, Any]  # of the data
+    splits: Splits | None  # those to store
 
     def identity(self) -> dict[str, str]:
         """What must not change between the starts of one run, beside its recipe."""
@@ -47,18 +51,14 @@ class Run(Protocol):
 
 
 def as_it_began(out: Path, recipe: Recipe) -> Recipe:
-    """A run goes on with its splits: by the rules of its day, and with the rows that its time limit allowed."""
+    """A run goes on with the rows that its time limit allowed."""
     file = RunFolder(out.expanduser()).recipe
-    if not isinstance(recipe.data, DataConfig) or not file.is_file():
+    stored = read_yaml(file).get("data") if getattr(recipe.method, "time_limit", None) and file.is_file() else None
+    if not isinstance(stored, dict) or not isinstance(planned := stored.get("most_rows"), dict):
         return recipe
-    stored, begun = upgrade.upgraded_recipe(read_yaml(file)).get("data"), dict[str, Any]()
-    stored = stored if isinstance(stored, dict) else {}
-    if "rules" not in recipe.data.model_fields_set and stored.get("rules") in range(1, RULES):
-        begun["rules"] = stored["rules"]
-    if getattr(recipe.method, "time_limit", None) and isinstance(planned := stored.get("most_rows"), dict):
-        given = recipe.data.most_rows.model_dump(exclude_defaults=True)
-        begun["most_rows"] = checked(MostRows, planned | given, "data.most_rows")
-    return replace(recipe, data=recipe.data.model_copy(update=begun))
+    given = recipe.data.most_rows.model_dump(exclude_defaults=True)
+    most_rows = checked(MostRows, planned | given, "data.most_rows")
+    return replace(recipe, data=recipe.data.model_copy(update={"most_rows": most_rows}))
 
 
 def run_in(
@@ -116,8 +116,10 @@ def _complete(run: Run, folder: RunFolder) -> None:
         if accelerator.is_main_process:
             identity = _check_unfinished(run, folder)
             if not left_out:  # else it keeps saying how the first steps were trained
-                write_text(folder.recipe, recipe.to_yaml())
+                write_text(folder.recipe, dump_yaml(upgrade.recipe_to_store(folder, recipe.to_dict())))
             identities.write_identity(folder, identity)
+            if run.splits:
+                store_splits(folder, run.splits)
     for message in overlap_warnings(run.description):
         session.warn(message)
     if recipe.train.trackers:
@@ -162,7 +164,7 @@ def _identity(run: Run) -> dict[str, str]:
 
 def _check_unfinished(run: Run, folder: RunFolder) -> dict[str, str]:
     identity, stored = _identity(run), identities.read_identity(folder) if folder.has_progress else {}
-    return identities.resumed_identity(folder, upgrade.upgraded_identity(stored, identity, run.recipe.data), identity)
+    return identities.resumed_identity(folder, upgraded_identity(folder, stored, identity, run.recipe.data), identity)
 
 
 def _revisit(start: Callable[[], Run], folder: RunFolder, accelerator: Accelerator, needs_models: bool) -> None:
@@ -180,6 +182,8 @@ def _revisit(start: Callable[[], Run], folder: RunFolder, accelerator: Accelerat
         if run is not None and accelerator.is_main_process:
             stored = record.get("identity") or identities.read_identity(folder)
             identities.check_identity(folder, stored, _identity(run))
+            if run.splits:
+                store_splits(folder, run.splits)
     if run is not None and lost and folder.has_checkpoints:
         note(f"{folder.path} is finished, and has lost {_names(lost)}. That is written again from its checkpoints.")
         if not upgrade.lacks_its_last_layer(record):

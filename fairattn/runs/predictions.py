@@ -53,29 +53,23 @@ def _prediction_cells(probabilities: np.ndarray, classes: Sequence[str], is_mult
 
 
 def prediction_rows(
-    found: Iterable[tuple[str, np.ndarray]], classes: Sequence[str], is_multi_label: bool = False
+    named: Iterable[tuple[str, np.ndarray]], classes: Sequence[str], is_multi_label: bool = False
 ) -> Iterator[list[str]]:
     """A header, then a row for each name with its probabilities."""
     yield ["id", *titles("prediction", classes, is_multi_label), *probability_columns(classes)]
-    yield from ([name, *_prediction_cells(probabilities, classes, is_multi_label)] for name, probabilities in found)
+    yield from ([name, *_prediction_cells(probabilities, classes, is_multi_label)] for name, probabilities in named)
 
 
-def _own_columns(classes: Sequence[str], is_multi_label: bool) -> list[str]:
-    answers = (title for kind in ("label", "prediction") for title in titles(kind, classes, is_multi_label))
-    return ["id", *answers, *probability_columns(classes)]
-
-
-def sensitive_columns(names: Iterable[str], classes: Sequence[str], is_multi_label: bool = False) -> list[str]:
-    """A sensitive column keeps its name, unless one of the file's own columns has it."""
-    taken = {"label", "prediction", *map(str.casefold, _own_columns(classes, is_multi_label))}
+def sensitive_columns(names: Iterable[str], classes: Sequence[str], others: Sequence[str] = ()) -> list[str]:
+    """A sensitive column keeps its name, unless one of the file's usual columns has it, or one of the `others`."""
+    taken = {"id", "label", "prediction", *map(str.casefold, (*probability_columns(classes), *others))}
     return [f"sensitive_{name}" if name.casefold() in taken else name for name in names]
 
 
-def labelled_header(
-    classes: Sequence[str], sensitive: Collection[str], has_units: bool, is_multi_label: bool = False
-) -> list[str]:
-    groups = sensitive_columns(sensitive, classes, is_multi_label)
-    return [*_own_columns(classes, is_multi_label), *groups, *[unit_column(groups)] * has_units]
+def labelled_header(labels: np.ndarray, classes: Sequence[str], sensitive: Iterable[str], has_units: bool) -> list[str]:
+    answers = [title for kind in ("label", "prediction") for title in titles(kind, classes, labels.ndim == 2)]
+    groups = sensitive_columns(sensitive, classes, answers)
+    return ["id", *answers, *probability_columns(classes), *groups, *([unit_column(groups)] if has_units else [])]
 
 
 def unit_column(groups: Collection[str]) -> str:
@@ -94,7 +88,7 @@ def write_predictions(
     linked = [] if units is None else [np.unique(units, return_inverse=True)[1] + 1]
     rows, is_multi_label = zip(ids, labels, probabilities, *sensitive.values(), *linked, strict=True), labels.ndim == 2
     with csv_rows(path) as write:
-        write([labelled_header(classes, sensitive, units is not None, is_multi_label)])
+        write([labelled_header(labels, classes, sensitive, units is not None)])
         write(
             [name, *_answers(label, classes), *_prediction_cells(chances, classes, is_multi_label), *groups]
             for name, label, chances, *groups in rows

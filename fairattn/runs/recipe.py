@@ -9,7 +9,7 @@ from fairattn.settings.sections import Settings, checked
 from fairattn.settings.yaml_text import dump_yaml
 from fairattn.training.config import TrainConfig
 
-FORMAT = 1
+FORMAT = 2
 
 Data = TypeVar("Data", bound=Settings)
 Model = TypeVar("Model", bound=Settings)
@@ -47,7 +47,7 @@ def checked_recipe(
     source: Any = checked(data, content["data"], "data")
     if source.root is not None:
         source = source.model_copy(update={"root": str(Path(source.root).expanduser().absolute())})
-    own = checked(method, {key: value for key, value in content["method"].items() if key != "name"}, "method")
+    settings = checked(method, {key: value for key, value in content["method"].items() if key != "name"}, "method")
     network, train = checked(model, content["model"], "model"), checked(TrainConfig, content.get("train", {}), "train")
     scoring = checked(score, content.get("score", {}), "score")
-    return Recipe(content["task"], source, network, content["method"]["name"], own, train, scoring)
+    return Recipe(content["task"], source, network, content["method"]["name"], settings, train, scoring)

@@ -10,7 +10,7 @@ from fairattn.runs.upgrade.records import upgraded, upgraded_recipe
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.support.files import check_format, read_json
 
-FORMAT = 1
+FORMAT = 2
 _SECTIONS = ("test", "cost", "data", "recipe")
 
 

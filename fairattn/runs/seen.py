@@ -7,24 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
-from fairattn.data.config import DataConfig
-from fairattn.data.loading import load_splits
-from fairattn.data.splits.parts import Splits
+from fairattn.data.splits.parts import Part, Split, Splits
 from fairattn.data.units.copies import content_keys
 from fairattn.errors import FairattnError
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.result import read_result
-from fairattn.settings.sections import checked
+from fairattn.runs.splits import rows_of_run
 from fairattn.support.files import replacing
 
 
-def _keys(splits: Splits) -> np.ndarray:
-    return np.union1d(content_keys(splits.train.inputs), content_keys(splits.validation.inputs))
+def _keys(train: Part | Split, validation: Part | Split) -> np.ndarray:
+    return np.union1d(content_keys(train.inputs), content_keys(validation.inputs))
 
 
 def record_seen_rows(folder: RunFolder, splits: Splits, before: np.ndarray | None) -> None:
+    keys = _keys(splits.train, splits.validation)
     with replacing(folder.seen_rows) as temporary:
-        np.save(temporary, _keys(splits) if before is None else np.union1d(before, _keys(splits)))
+        np.save(temporary, keys if before is None else np.union1d(before, keys))
 
 
 def rows_seen_by(model: str | Path) -> np.ndarray | None:
@@ -36,6 +35,5 @@ def rows_seen_by(model: str | Path) -> np.ndarray | None:
     with suppress(FairattnError), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
         result = read_result(folder.path)
         if result.task == "classification" and result.local_recipe["data"]["root"]:
-            splits = load_splits(checked(DataConfig, result.local_recipe["data"], "data"))
-            return _keys(splits) if splits.fingerprint() == result.record["data"]["fingerprint"] else None
+            return _keys(**rows_of_run(result, ("train", "validation"), {}).parts)
     return None

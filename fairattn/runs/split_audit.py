@@ -35,6 +35,17 @@ def audit_split(
     ).to_dict()
 
 
+def audit_model(
+    split: Split, probabilities: np.ndarray, classes: Sequence[str], positive: str | None
+) -> dict[str, Any]:
+    """Where the split has a column for each label, there is an audit for each under `labels`."""
+    if split.labels.shape != probabilities.shape:
+        return audit_split(split, probabilities.argmax(1), classes, positive)
+    audits = {name: audit for label, name in enumerate(classes) if (audit := audit_label(split, label, probabilities))}
+    absent = [f"No row has the label {name!r}." for name in classes if name not in audits]
+    return {"n": len(split), "labels": audits, "warnings": absent}
+
+
 def audit_label(split: Split, label: int, probabilities: np.ndarray) -> dict[str, Any] | None:
     """None where no row has it."""
     rows, scores = split.of_label(label), probabilities[split.labels[:, label] >= 0, label]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from fairattn.data.config import DataConfig
@@ -11,7 +12,9 @@ from fairattn.fitting.classification import ClassificationRun
 from fairattn.fitting.defaults import PICTURE_ENCODER, PICTURE_SIZE, default_encoder, default_sections
 from fairattn.fitting.methods.auto import Auto
 from fairattn.models.config import ModelConfig
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.recipe import Recipe, checked_recipe
+from fairattn.runs.upgrade.records import rules_of
 from fairattn.settings.overrides import merged
 from fairattn.settings.sections import Settings
 from fairattn.support.clock import waiting
@@ -103,9 +106,10 @@ def fit(
 
     first, splits = source.read(recipe_for("", True, 1), out)  # so a wrong key is named before the data are read
     inputs = splits.train.inputs
-    encoder, reason = ("", None) if first.model.name else default_encoder(inputs, first.data.rules)
+    rules = rules_of(None if out is None else RunFolder(Path(out).expanduser()))
+    encoder, reason = ("", None) if first.model.name else default_encoder(inputs, rules)
     recipe = recipe_for(encoder, inputs.kind == "text", len(inputs))
-    begun = {"rules": first.data.rules, "most_rows": first.data.most_rows}
+    begun = {"most_rows": first.data.most_rows}
     recipe = replace(recipe, data=recipe.data.model_copy(update=begun))
     options: dict[str, Any] = {"trust_remote_code": trust_remote_code, "encoder_reason": reason}
     start = partial(ClassificationRun, recipe, method=Auto(recipe.method), **options)

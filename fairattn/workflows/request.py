@@ -9,13 +9,14 @@ from typing import Any
 
 from fairattn.data.config import FROM_PYTHON
 from fairattn.data.guess import guess_data
-from fairattn.data.loading import load_splits
 from fairattn.data.sources import frames, python
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError
 from fairattn.reports.run_report import write_report
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.lifecycle import Run, as_it_began, run_in
 from fairattn.runs.recipe import Recipe
+from fairattn.runs.splits import read_splits
 from fairattn.settings.overrides import merged, parse_overrides
 from fairattn.support.files import scratch
 from fairattn.training.session import Session
@@ -70,7 +71,8 @@ class Source:
 
     def read(self, recipe: Recipe, out: Folder, seen: Any = None) -> tuple[Recipe, Splits]:
         recipe = recipe if out is None else as_it_began(Path(out), recipe)
-        return recipe, load_splits(recipe.data, self._rows, seen)
+        folder = None if out is None else RunFolder(Path(out).expanduser())
+        return recipe, read_splits(folder, recipe.data, self._rows, seen)
 
 
 def run(recipe: Recipe, splits: Splits, out: Folder, new_run: Callable[[Splits, Session], Run]) -> FitResult:

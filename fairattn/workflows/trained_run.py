@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data.config import FROM_PYTHON, RULES, DataConfig
-from fairattn.data.held_out import held_out_rows, in_the_models_order
-from fairattn.data.loading import load_splits
-from fairattn.data.splits.assemble import positive_class
-from fairattn.data.splits.parts import Split, Splits
+from fairattn.data.config import FROM_PYTHON, DataConfig
+from fairattn.data.held_out import as_the_models, check_has_classes, held_out_rows
+from fairattn.data.splits.assemble import limited, positive_class
+from fairattn.data.splits.parts import Split
 from fairattn.data.survey import survey
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.fitting.defaults import RepairData
 from fairattn.models.formats.storage import model_folder
 from fairattn.models.opening import open_model
 from fairattn.models.predictor import Predictor
@@ -22,8 +20,10 @@ from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
 from fairattn.runs.seen import rows_seen_by
+from fairattn.runs.splits import rows_of_run
 from fairattn.settings.overrides import data_changes
 from fairattn.settings.sections import checked
+from fairattn.support.console import progress
 from fairattn.support.prefetch import prefetched, workers_for
 from fairattn.workflows.stored_model import StoredModel
 
@@ -59,17 +59,22 @@ class TrainedRun(StoredModel):
         workers = self._workers if split.inputs.is_thread_safe else 1
         return prefetched(lambda row: split.inputs.get(row, size), numbers, workers)
 
+    def probabilities(self, split: Split, title: str, predictor: Any = None) -> np.ndarray:
+        """Those of the run's model, or of a `predictor` that was made from it."""
+        probabilities = np.empty((len(split), len(self.predictor.classes)), dtype=np.float32)
+        with progress(title, len(split)) as advance:
+            for row, chances in enumerate((predictor or self.predictor).probabilities(self.items(split))):
+                probabilities[row] = chances
+                advance(row + 1)
+        return probabilities
+
     def check_has_classes(self) -> None:
-        if self.predictor.is_multi_label:
-            raise FairattnError(
-                f"{self.predictor.title} gives several labels to a row, and groups are described within classes. "
-                "To see those of one label, fit a model with that --target alone."
-            )
+        check_has_classes(self.predictor)
 
     def validation_rows(self, overrides: Sequence[str] = ()) -> Split:
         """The run's own, read again from where its data lie."""
         self.check_has_classes()
-        return self._own_splits(overrides).validation
+        return self._stored_split("validation", overrides)
 
     def test_rows(self, overrides: Sequence[str] = ()) -> Split:
         if self.result is None or self.trained_on["name"] == FROM_PYTHON:
@@ -77,22 +82,17 @@ class TrainedRun(StoredModel):
                 f"An int8 export is audited on its run's test rows, and {self.predictor.title} does not record where "
                 "those are. Fit from files, or export without --int8."
             )
-        return self._own_splits(overrides).test
+        return self._stored_split("test", overrides)
 
-    def _own_splits(self, overrides: Sequence[str]) -> Splits:
+    def _stored_split(self, name: str, overrides: Sequence[str]) -> Split:
         if self.result is None or self.trained_on["name"] == FROM_PYTHON:
             raise FairattnError(f"{self.predictor.title} does not record where its data are. Name a table or folder.")
-        section = self.trained_on | self._changes(overrides, _FIXED_BY_THE_MODEL)
-        if self.result.task == "repair":
-            known = self.result.record["data"].get("knows_the_originals_rows")
-            seen = rows_seen_by(self.result.local_recipe["model"]["name"]) if known else None
-            splits = load_splits(checked(RepairData, section, "data"), without=seen)
-            splits = in_the_models_order(splits, self.predictor.classes)
-        else:
-            splits = load_splits(checked(DataConfig, section, "data"))
-        if list(splits.classes) != self.predictor.classes:
-            raise FairattnError(f"The data of {self.folder.path} now have other classes. Point data.root at the old.")
-        return splits
+        changes = self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "split_by", "classes"))
+        has_original = self.result.record["data"].get("knows_the_originals_rows")
+        seen = rows_seen_by(self.result.local_recipe["model"]["name"]) if has_original else None
+        rows = rows_of_run(self.result, [name], changes, seen)
+        split = as_the_models(rows.parts[name], rows.label_names, self.predictor.classes)
+        return limited(split, checked(DataConfig, self.trained_on | changes, "data"))
 
     def labelled_rows(
         self, data: Path, overrides: Sequence[str] = (), skip_broken: bool = False, encoding: str | None = None
@@ -100,8 +100,7 @@ class TrainedRun(StoredModel):
         """All rows of new data, or their test split if they have one. Columns are named as in training."""
         changes = {"skip_broken_images": skip_broken} | ({"encoding": encoding} if encoding else {})
         changes |= self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "root", "subset"))
-        config, predictor = self._config_for(data, changes), self.predictor
-        split = held_out_rows(config, predictor.classes, rows_seen_by(self._files), predictor.is_multi_label)
+        split = held_out_rows(self._config_for(data, changes), self.predictor, rows_seen_by(self._files))
         if (split.inputs.kind == "image") != (self.predictor.image_size is not None):
             raise FairattnError(f"{data} holds {split.inputs.kind}s, which this model does not read. Give other data.")
         return split
@@ -132,22 +131,22 @@ class TrainedRun(StoredModel):
         if not data.exists():
             raise FairattnError(f"{data} does not exist. Name a table, or a folder of pictures by class.")
         section = {key: value for key, value in self.trained_on.items() if key not in _FOR_TRAINING}
-        section |= {"root": str(data), "limit": None, "rules": RULES}
+        section |= {"root": str(data), "limit": None}
         section |= {} if self._was_trained_on(data) else {"encoding": None, "image_root": None}
         marks = _PUBLISHED.get(self.trained_on.get("name", ""), ())
         if not any(any(data.glob(depth + mark)) for mark in marks for depth in ("", "*/")):
             named = checked(DataConfig, {"name": "table"} | section | changes, "data")
-            section |= self._own_layout(data, named, changes)
+            section |= self._layout_of(data, named, changes)
         config = checked(DataConfig, section | changes, "data")
         trained = checked(DataConfig, {"name": "table"} | self.trained_on, "data")
         edges = {config.target: trained.edges_of(trained.target)} | {n: trained.edges_of(n) for n in config.sensitive}
-        bins = {column_key(name): found for name, found in edges.items() if found}
+        bins = {column_key(name): cuts for name, cuts in edges.items() if cuts}
         return config.model_copy(update={"bins": bins | (config.bins if "bins" in changes else {})})
 
-    def _own_layout(self, data: Path, named: DataConfig, changes: dict[str, Any]) -> dict[str, Any]:
+    def _layout_of(self, data: Path, named: DataConfig, changes: dict[str, Any]) -> dict[str, Any]:
         """The source that reads `data`, with each of the run's columns that is there."""
         expected = [*named.text, *named.sensitive, *named.targets, *filter(None, [named.image])]
-        found = survey(
+        surveyed = survey(
             str(data),
             expected=expected,
             encoding=named.encoding,
@@ -157,18 +156,18 @@ class TrainedRun(StoredModel):
         steps, known = self.predictor.preprocessing, self.trained_on
 
         def kept(key: str) -> str | None:
-            return known[key] if known.get(key) and found.column(known[key]) else None
+            return known[key] if known.get(key) and surveyed.column(known[key]) else None
 
-        layout: dict[str, Any] = {"name": found.source, "id": kept("id"), "image": kept("image"), "text": ()}
+        layout: dict[str, Any] = {"name": surveyed.source, "id": kept("id"), "image": kept("image"), "text": ()}
         layout |= {"correlation": None, "second_correlation": None, "split_column": kept("split_column")}
         layout["split_by"] = False if known.get("split_by") is False else kept("split_by")
         if isinstance(steps, TextPreprocessing):
             layout["text"] = steps.columns
-        elif found.source == "table" and layout["image"] is None:
-            layout["image"] = next((column.name for column in found.columns if column.is_image), None)
-        usual = None if found.source == "folder" or (named.labels and not named.target) else "label"
+        elif surveyed.source == "table" and layout["image"] is None:
+            layout["image"] = next((column.name for column in surveyed.columns if column.is_image), None)
+        usual = None if surveyed.source == "folder" or (named.labels and not named.target) else "label"
         layout["target"] = kept("target") or (usual and (known.get("target") or usual))
-        absent = [name for name in known.get("sensitive", ()) if not found.column(name)]
+        absent = [name for name in known.get("sensitive", ()) if not surveyed.column(name)]
         if absent and "sensitive" not in changes:
             warn(f"{data} has no column {listing(absent)}. If it has groups, name them with data.sensitive=COLUMN.")
         return layout | {"sensitive": [name for name in known.get("sensitive", ()) if name not in absent]}

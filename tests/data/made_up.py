@@ -9,6 +9,8 @@ from PIL import Image
 from fairattn.data.config import DataConfig
 from fairattn.data.guess import guess_data
 from fairattn.data.loading import load_splits
+from fairattn.experiments.recipes import load_recipe
+from fairattn.settings.yaml_text import dump_yaml
 from tests import tiny
 
 
@@ -39,6 +41,14 @@ def opened(path, **keys):
         warnings.simplefilter("always")
         splits = load_splits(DataConfig(**guess_data(str(path), given=keys)[0]))
     return splits, "\n".join(str(warning.message) for warning in said)
+
+
+def begin_under_rules(rules, recipe, folder):
+    """A run folder as an earlier release left it before its first step."""
+    stored = load_recipe(recipe).to_dict()
+    folder.mkdir()
+    (folder / "recipe.yaml").write_text(dump_yaml(stored | {"format": 1, "data": stored["data"] | {"rules": rules}}))
+    return folder
 
 
 def sizes(splits):

@@ -90,7 +90,7 @@ def test_values_are_read_as_in_yaml_1_2_and_written_for_either_version(text, val
         ("model.options.checkpoint_path=x", "not a setting of the architecture"),
         ("model.trust_remote_code=true", "Unknown key"),
         ("train=3", "must hold keys"),
-        ("format=2", "Upgrade"),
+        ("format=3", "Upgrade"),
         ("epochs", "section.key=value"),
     ],
 )

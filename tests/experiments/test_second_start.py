@@ -12,7 +12,7 @@ from fairattn.experiments.compare import Entry, compare
 from fairattn.fitting import classification
 from fairattn.training.loop import Loop
 from tests import tiny
-from tests.data.made_up import write_folders
+from tests.data.made_up import begin_under_rules, write_folders
 from tests.tiny import changed
 
 
@@ -160,19 +160,20 @@ def test_a_test_picture_that_is_mended_after_training_loses_no_step(fix, picture
         train(pictures, out=out)
     if "release" in fix:
         stored = json.loads((identity := out / "checkpoints/identity.json").read_text())
-        identity.write_text(json.dumps({key: stored[key] for key in ("format", "data", "frozen weights")}))
+        identity.write_text(json.dumps({"format": 1} | {key: stored[key] for key in ("data", "frozen weights")}))
     {"replace": lambda: path.write_bytes(whole), "delete": path.unlink}.get(fix, lambda: None)()
     monkeypatch.setattr(Loop, "_step", lambda *_: pytest.fail("it trains again"))
     result = train(changed(pictures, f"data.skip_broken_images={'skip' in fix}"), out=out)
     assert result.test["n"] == (16 if fix == "replace" else 15)
 
 
-def test_test_rows_never_choose_the_model_unless_an_older_recipe_says_so(own_recipe, tmp_path):
+def test_test_rows_never_choose_the_model_unless_the_run_began_under_older_rules(own_recipe, tmp_path):
     shutil.copy(tmp_path / "reviews/val.csv", tmp_path / "reviews/test.csv")
     with pytest.warns(FairattnWarning, match="a new one is drawn from the training rows"):
         assert train(own_recipe, out=tmp_path / "run").record["data"]["test_rows_also_in_validation"] == 0
+    older = begin_under_rules(2, own_recipe, tmp_path / "older")
     with pytest.warns(FairattnWarning, match="20 test rows occur in both validation and test"):
-        result = train(changed(own_recipe, "data.rules=2"), out=tmp_path / "older")
+        result = train(own_recipe, out=older)
     page = (result.path / "report.html").read_text()
     assert ("played no part" in page, "20 test rows occur in both" in page) == (False, True)
     assert any("occur in both" in warning for warning in result.record["warnings"])

@@ -23,7 +23,7 @@ def test_a_run_learns_and_its_folder_agrees_with_itself(text_recipe, tmp_path):
     assert names >= {"recipe.yaml", "model", "checkpoints", "predictions.csv", "result.json", "report.html"}
     stored = json.loads((result.path / "result.json").read_text())
     assert [stored[key] for key in ("format", "task", "group_labels", "resumed_from_step")] == [
-        1,
+        2,
         "classification",
         "none",
         None,

@@ -1,6 +1,6 @@
 """A user's own pictures in a folder for each class, with an optional table of metadata."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,8 @@ def pictures_in(folder: Path) -> list[Path]:
     entries = [path for top in folder.iterdir() for path in _below(top, is_top=True)]
     if others := [path.name for path in entries if path.suffix.casefold() in _OTHER_PICTURES]:
         warn(f"{len(others):,} pictures in {folder} are in formats that are not read: {listing(others, 3)}.")
-    found = [path for path in entries if is_image_name(path.relative_to(folder).as_posix()) and not path.is_dir()]
-    return sorted(found, key=lambda path: (path.as_posix().casefold(), path))
+    paths = [path for path in entries if is_image_name(path.relative_to(folder).as_posix()) and not path.is_dir()]
+    return sorted(paths, key=lambda path: (path.as_posix().casefold(), path))
 
 
 class _Metadata:
@@ -89,7 +89,7 @@ def folder_part(folder: Path, root: Path, config: DataConfig, table: _Metadata |
     if not config.targets:  # a picture outside the class folders has no label, and is counted as such
         labels = [parts[0] if parts else None for parts in below]
         inner = [parts[1] if parts[1:] else None for parts in below]
-        if config.rules > 1 and config.split_column is None and meaning("", set(filter(None, inner))):
+        if config.split_column is None and meaning("", set(filter(None, inner))):
             marks[_INNER_FOLDERS] = inner
     elif absent is None:
         labels = list(config.target_cells([columns[name] for name in config.targets]))
@@ -106,11 +106,11 @@ def folder_part(folder: Path, root: Path, config: DataConfig, table: _Metadata |
     return Part.of(Pictures([str(path) for path in pictures]), ids, labels, sensitive, marks)
 
 
-def read(config: DataConfig) -> dict[str, Part]:
+def read(config: DataConfig, find: Callable[[Path], dict[str, Path]] = layout.split_folders) -> dict[str, Part]:
     root = root_of(config)
     if not root.is_dir():
         raise FairattnError(f"data.root is the file {root}. For a table, use data.name=table.")
-    folders = layout.split_folders(root, config.rules)
+    folders = find(root)
     paths = {split: layout.metadata_file(folder, root) for split, folder in folders.items()}
     tables = {path: _Metadata(path, config) for path in dict.fromkeys(paths.values()) if path}
     parts = {}

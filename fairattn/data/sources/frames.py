@@ -27,12 +27,12 @@ def column_names(frame: Any) -> list[str]:
 
 def column_named(frame: Any, name: str, *, required: bool = True) -> str | None:
     names = column_names(frame)
-    found = [column for column in names if column == name] or [c for c in names if column_key(c) == column_key(name)]
-    if found[1:]:
-        raise FairattnError(f"The data have {len(found)} columns named {name!r}, which is ambiguous. Rename one.")
-    if required and not found:
+    matches = [column for column in names if column == name] or [c for c in names if column_key(c) == column_key(name)]
+    if matches[1:]:
+        raise FairattnError(f"The data have {len(matches)} columns named {name!r}, which is ambiguous. Rename one.")
+    if required and not matches:
         raise FairattnError(f"The data set has no column {name!r}. {suggestion(name, names)}")
-    return next(iter(found), None)
+    return next(iter(matches), None)
 
 
 def some_rows(frame: Any, rows: Iterable[int]) -> Any:

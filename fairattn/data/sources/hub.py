@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fairattn.data.config import RULES
 from fairattn.data.splits.names import assign
 from fairattn.errors import FairattnError, first_line, listing, warn
 
@@ -39,13 +38,12 @@ def local_copy(root: Path) -> Mapping[str, Any]:
         raise FairattnError(f"Cannot read the data set in {root}: {first_line(error)}. Download it again.") from error
 
 
-def by_split(datasets: Any, rules: int = RULES) -> dict[str, Any]:
+def by_split(datasets: Any) -> dict[str, Any]:
     """Data that are no mapping of splits are the training split."""
     if not isinstance(datasets, Mapping):
         return {"train": datasets}
     named = {str(name): dataset for name, dataset in datasets.items()}
-    found = assign(named, rules=rules)
-    chosen = {names[-1]: split for split, names in found.items() if len(names) == 1 or rules == 1}
+    chosen = {names[0]: split for split, names in assign(named).items() if len(names) == 1}
     if "train" not in chosen.values():
         raise FairattnError(
             f"The data have the splits {listing(datasets)} and none named train. "

@@ -5,10 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from fairattn.data.config import RULES, DataConfig
+from fairattn.data.config import DataConfig
 from fairattn.data.images import is_image_name
-from fairattn.data.splits.names import assign, names_a_split, usual_split
-from fairattn.data.splits.parts import SPLITS
+from fairattn.data.splits.names import assign, names_a_split
 from fairattn.data.tables.reader import is_table, unpacked_name
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.support.ownership import is_ours
@@ -22,8 +21,8 @@ _DEEPEST = 8
 
 def entries(folder: Path) -> list[Path]:
     """Without what systems and publishers leave beside data, and without our own output."""
-    found = [path for path in sorted(folder.iterdir()) if not is_ours(path)]
-    return [p for p in found if not _NO_DATA.match(p.name.casefold()) or (p.is_dir() and p.name[0] not in "._")]
+    paths = [path for path in sorted(folder.iterdir()) if not is_ours(path)]
+    return [p for p in paths if not _NO_DATA.match(p.name.casefold()) or (p.is_dir() and p.name[0] not in "._")]
 
 
 def files_below(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
@@ -49,28 +48,28 @@ def beside(root: Path, used: Collection[Path]) -> list[Path]:
     return [path for folder in sorted(above) for path in entries(folder) if path not in above and path not in used]
 
 
-def split_files(root: Path, rules: int = RULES) -> dict[str, list[Path]]:
+def split_files(root: Path) -> dict[str, list[Path]]:
     """The tables of each split, known by their names or their folders': reviews_val.tsv, data/test/part-1.csv."""
     if root.is_file():
         return {"train": [root]}
     tables = [path for path in entries(root) if path.is_file() and is_table(path)]
-    found = _by_usual_word(tables) if rules == 1 else _by_name(tables)
-    if "train" not in found and rules > 1:
+    files = _by_name(tables)
+    if "train" not in files:
         deeper = list(filter(is_table, files_below(root)))
         if "train" in (nested := _by_name(deeper)) or not tables:
-            tables, found = deeper, nested
-    if "train" not in found and (len(tables) == 1 or (tables and not found and _are_shards(tables))):
+            tables, files = deeper, nested
+    if "train" not in files and (len(tables) == 1 or (tables and not files and _are_shards(tables))):
         return {"train": tables}
-    if "train" not in found:
+    if "train" not in files:
         holds = f"It holds {listing(path.name for path in tables)}" if tables else "It holds no table"
         raise FairattnError(f"{root} has no training table such as train.csv. {holds}. Point data.root at one file.")
-    for split, paths in found.items():
+    for split, paths in files.items():
         if len(paths) > 1 and not _are_shards(paths):
             raise FairattnError(
                 f"{root} is ambiguous: {listing(path.relative_to(root) for path in paths)} could each be the {split} "
                 "split. Keep one, or point data.root at one file or folder."
             )
-    return found
+    return files
 
 
 def _are_shards(paths: list[Path]) -> bool:
@@ -86,11 +85,6 @@ def _by_name(tables: list[Path]) -> dict[str, list[Path]]:
         names = [*path.relative_to(top).parts[:-1], Path(unpacked_name(path)).stem]
         named.setdefault(next(filter(names_a_split, names), ""), []).append(path)
     return {split: [path for name in names for path in named[name]] for split, names in assign(named).items()}
-
-
-def _by_usual_word(tables: list[Path]) -> dict[str, list[Path]]:
-    named = {path: set(map(usual_split, re.split(r"[^A-Za-z]+", path.name))) - {None} for path in tables}
-    return {split: paths for split in SPLITS if (paths := [path for path in tables if named[path] == {split}])}
 
 
 def metadata_file(folder: Path, root: Path) -> Path | None:
@@ -116,11 +110,8 @@ def _unwrapped(folder: Path, classes: Collection[str] = ()) -> Path:
     return folder
 
 
-def split_folders(root: Path, rules: int = RULES) -> dict[str, Path]:
+def split_folders(root: Path) -> dict[str, Path]:
     """The folder of each split's pictures. Without any splits, all are training rows."""
-    if rules == 1:
-        named = assign((path.name for path in sorted(root.iterdir()) if path.is_dir()), rules=1)
-        return {split: root / names[-1] for split, names in named.items()} if "train" in named else {"train": root}
     top = _unwrapped(root)
     inner = picture_folders(top)
     named = assign(path.name for path in inner)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from fairattn.data.config import RULES, DataConfig
+from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Items, Kind
 from fairattn.data.sources import frames, hub
 from fairattn.data.splits.parts import Part
@@ -16,15 +16,15 @@ from fairattn.data.tables.reader import Table
 from fairattn.errors import FairattnError
 
 
-def by_split(data: Any, rules: int = RULES, encoding: str | None = None) -> dict[str, Any]:
+def by_split(data: Any, encoding: str | None = None) -> dict[str, Any]:
     """Each split as a frame, or as a data set of tuples."""
-    found = hub.by_split(data, rules)
-    for split, rows in found.items():
+    splits = hub.by_split(data)
+    for split, rows in splits.items():
         if isinstance(rows, str | PathLike):
             table = Table(Path(rows).expanduser(), encoding=encoding)
             table.say_unread()
-            rows = found[split] = pd.DataFrame(table.whole_rows(), columns=table.columns, dtype=object)
-            for name in table.class_names if rules > 2 else ():
+            rows = splits[split] = pd.DataFrame(table.whole_rows(), columns=table.columns, dtype=object)
+            for name in table.class_names:
                 rows[name] = table.with_class_names(name, rows[name].tolist())
             rows.attrs[frames.FOLDER] = str(table.path.parent)
         if isinstance(rows, pd.Series | np.ndarray) or not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
@@ -34,13 +34,11 @@ def by_split(data: Any, rules: int = RULES, encoding: str | None = None) -> dict
             )
         if not len(rows):
             raise FairattnError(f"The {split} data have no rows. Pass some, or leave that split out.")
-    return found
+    return splits
 
 
 def read(data: Any, config: DataConfig) -> dict[str, Part]:
-    return {
-        split: part_of(rows, split, config) for split, rows in by_split(data, config.rules, config.encoding).items()
-    }
+    return {split: part_of(rows, split, config) for split, rows in by_split(data, config.encoding).items()}
 
 
 def read_hub(config: DataConfig) -> dict[str, Part]:

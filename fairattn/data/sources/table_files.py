@@ -1,6 +1,6 @@
 """A user's own tables of texts or image paths: one file, or a folder of train, validation and test files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from fairattn.data.units.columns import PEEKED_ROWS
 from fairattn.data.values import as_text
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
+FindFiles = Callable[[Path], dict[str, list[Path]]]
 SPLIT_ADVICE = "A split has train, validation or test in its name."
 _BLOCK = 256  # rows that are sorted into columns at once; many more would wake the garbage collector
 
@@ -40,12 +41,12 @@ def mark_columns(table: Table, config: DataConfig) -> list[str]:
     return split_column.columns_to_read(table.columns, islice(table.whole_rows(), PEEKED_ROWS), config)
 
 
-def table_part(path: Path, config: DataConfig, *, may_lack_labels: bool = False) -> Part:
+def _table_part(path: Path, config: DataConfig, kind: type[Table], may_lack_labels: bool) -> Part:
     if not config.targets or bool(config.text) == bool(config.image):
         columns = Table(path, encoding=config.encoding).columns
         raise FairattnError(f"Set data.target, and either data.text or data.image. {path} has {listing(columns, 40)}.")
     contents = [config.image] if config.image else list(config.text)
-    table = Table(path, [*contents, *config.targets, *config.sensitive], encoding=config.encoding)
+    table = kind(path, [*contents, *config.targets, *config.sensitive], encoding=config.encoding)
     table.say_unread()
     groups, marks = list(filter(table.has, config.sensitive)), mark_columns(table, config)
     has_labels = not may_lack_labels or any(map(table.has, config.targets))
@@ -75,15 +76,14 @@ def table_part(path: Path, config: DataConfig, *, may_lack_labels: bool = False)
     if not has_labels:
         absent = listing(config.targets)
         warn(f"{path} has no column {absent}, so its rows have no labels. It has {listing(table.columns)}.")
-    if config.rules > 2:
-        cells_of = {name: table.with_class_names(name, cells) for name, cells in cells_of.items()}
+    cells_of = {name: table.with_class_names(name, cells) for name, cells in cells_of.items()}
     labels = config.target_cells([cells_of[name] for name in config.targets]) if has_labels else [None] * len(ids)
     return Part.of(inputs, ids, labels, *({name: cells_of[name] for name in names} for names in (groups, marks)))
 
 
-def used_files(root: Path, rules: int, *, has_pictures: bool = False) -> dict[str, list[Path]]:
+def used_files(root: Path, find: FindFiles, *, has_pictures: bool = False) -> dict[str, list[Path]]:
     """Each split's tables. All else in the folder is named as left out."""
-    files = layout.split_files(root, rules)
+    files = find(root)
     others = layout.beside(root, [path for paths in files.values() for path in paths])
     if has_pictures:
         others = [path for path in others if not is_image_name(path.name) and not layout.holds_pictures(path)]
@@ -91,10 +91,10 @@ def used_files(root: Path, rules: int, *, has_pictures: bool = False) -> dict[st
     return files
 
 
-def read(config: DataConfig) -> dict[str, Part]:
-    files = used_files(root_of(config), config.rules, has_pictures=bool(config.image))
+def read(config: DataConfig, find: FindFiles = layout.split_files, kind: type[Table] = Table) -> dict[str, Part]:
+    files = used_files(root_of(config), find, has_pictures=bool(config.image))
     parts = {
-        split: Part.join([table_part(path, config, may_lack_labels=split == "test") for path in paths])
+        split: Part.join([_table_part(path, config, kind, may_lack_labels=split == "test") for path in paths])
         for split, paths in files.items()
     }
     for name in (*config.sensitive, *config.split_columns):

@@ -2,27 +2,32 @@
 
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
+from fairattn.data.bins import bin_names
 from fairattn.data.config import FROM_PYTHON, DataConfig
-from fairattn.data.pictures.picture_files import check_are_texts
 from fairattn.data.pictures.thumbnails import broken_images
 from fairattn.data.splits.drawing import with_all_splits
 from fairattn.data.splits.fewer_rows import with_most_rows
 from fairattn.data.splits.label_sets import learnable, with_label_sets
-from fairattn.data.splits.labels import are_withheld, check_classes, class_named, ordered_classes, unify_parts
-from fairattn.data.splits.linking import apart, finds_units, with_units
-from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
+from fairattn.data.splits.labels import are_withheld, check_classes, class_named, unify_parts
+from fairattn.data.splits.linking import finds_units, linked
+from fairattn.data.splits.parts import SPLITS, Part, Rows, Split, Splits
 from fairattn.data.splits.split_column import as_marked
 from fairattn.data.units.copies import content_keys
 from fairattn.data.values import in_order
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
+Selectable = TypeVar("Selectable", Part, Split)
 
-def labelled_parts(parts: dict[str, Part], config: DataConfig, dropped: Counter[str]) -> dict[str, Part]:
+
+def labelled_rows(parts: dict[str, Part], config: DataConfig) -> Rows:
     """The splits that the data come with, less the rows and splits that have no labels."""
+    dropped = Counter[str]()
+    parts, label_names = with_label_sets(parts, config)
     parts = unify_parts(as_marked(parts, config, dropped), config)
     known = set(parts["train"].labels) if "train" in parts else set()
     for name in SPLITS[1:]:
@@ -32,14 +37,31 @@ def labelled_parts(parts: dict[str, Part], config: DataConfig, dropped: Counter[
                 f"The labels of the {rows:,} {name} rows are withheld, so those rows are left out. Training draws a "
                 f"{name} split from the training rows instead."
             )
-    return {name: usable_rows(part, name, dropped) for name, part in parts.items()}
+    start = 0
+    for name, part in parts.items():
+        usable = usable_rows(part, name, dropped)
+        parts[name] = replace(usable, places=np.arange(start, start + len(usable)))
+        start += len(usable)
+    return Rows(parts, label_names, dropped, {name: len(part) for name, part in parts.items()})
+
+
+def assemble(rows: Rows, config: DataConfig, seen: np.ndarray | None = None) -> Splits:
+    """Decides which row goes where. `seen` are the keys of inputs that a given model has seen."""
+    if seen is not None:
+        rows = replace(rows, parts=unseen(rows.parts, seen, rows.dropped))
+    rows = of_chosen_classes(rows, config)
+    if not rows.label_names:
+        check_classes(rows.parts["train"], config)
+    say_unused_keys(config, rows.parts["train"].inputs.kind, rows.given)
+    rows = pooled(rows, config)
+    return drawn_splits(linked(rows, config) if finds_units(config) else rows, config)
 
 
 def unseen(parts: dict[str, Part], seen: np.ndarray, dropped: Counter[str]) -> dict[str, Part]:
     kept = {
         name: part.select(np.flatnonzero(~np.isin(content_keys(part.inputs), seen))) for name, part in parts.items()
     }
-    left, total = (sum(map(len, found.values())) for found in (kept, parts))
+    left, total = sum(map(len, kept.values())), sum(map(len, parts.values()))
     if left < total and not left:
         raise FairattnError("The model was trained or chosen on all of these rows. Give rows that it has not seen.")
     if left < total:
@@ -50,56 +72,65 @@ def unseen(parts: dict[str, Part], seen: np.ndarray, dropped: Counter[str]) -> d
     return kept
 
 
-def assemble(parts: dict[str, Part], config: DataConfig, seen: np.ndarray | None = None) -> Splits:
-    dropped: Counter[str] = Counter()
-    parts, labels = with_label_sets(parts, config)
-    parts = labelled_parts(parts, config, dropped)
-    parts = parts if seen is None or config.rules < 3 else unseen(parts, seen, dropped)
-    if "train" not in parts:
+def of_chosen_classes(rows: Rows, config: DataConfig) -> Rows:
+    if "train" not in rows.parts:
         raise FairattnError(
             "No row is marked for training. Mark some as train, or draw the splits with data.split_column=false."
         )
-    chosen = chosen_classes(in_order(parts["train"].labels), config)
-    parts = {name: of_classes(part, chosen, dropped) for name, part in parts.items()}
-    if not labels:
-        check_classes(parts["train"], config)
-    given = () if config.split == "random" else [name for name, part in parts.items() if len(part)]
-    say_unused_keys(config, parts["train"].inputs.kind, given)
-    parts = {name: part for name, part in parts.items() if len(part) or name != "test"}
-    linking: list[str] = []
-    if config.split == "random":
-        parts = {"train": Part.join(list(parts.values()))}
-    if finds_units(config):
-        check_are_texts(parts["train"].inputs, config.text)
-        parts, linking = with_units(parts, config)
-        parts = apart(parts, linking, dropped)
-    parts = with_all_splits(parts, config)
-    parts["train"] = _thinned(parts["train"], chosen, config)
-    classes = ordered_classes({label for part in parts.values() for label in part.labels}, config)
-    splits = {}
+    chosen = chosen_classes(in_order(rows.parts["train"].labels), config)
+    parts = {name: of_classes(part, chosen, rows.dropped) for name, part in rows.parts.items()}
+    given = () if config.split == "random" else tuple(name for name, part in parts.items() if len(part))
+    return replace(rows, parts={name: part for name, part in parts.items() if len(part) or name != "test"}, given=given)
+
+
+def pooled(rows: Rows, config: DataConfig) -> Rows:
+    return replace(rows, parts={"train": Part.join(list(rows.parts.values()))}) if config.split == "random" else rows
+
+
+def drawn_splits(rows: Rows, config: DataConfig) -> Splits:
+    """With the missing splits drawn, and each cut to the size that the recipe allows."""
+    parts = with_all_splits(rows.parts, config)
+    parts["train"] = _thinned(parts["train"], config)
+    classes = classes_of(parts, config)
     for name in SPLITS:
-        part = limited(parts[name], config)
+        parts[name] = limited(parts[name], config)
         if config.skip_broken_images:
-            part = without_broken_images(part, name, dropped)
-        if not len(part):
-            raise FairattnError(_why_empty(name, name in given, linking or [config.split_by] * bool(config.split_by)))
-        splits[name] = as_split(part, classes)
-    if labels:
-        splits, classes = learnable(splits, labels, config, dropped)
+            parts[name] = without_broken_images(parts[name], name, rows.dropped)
+        if not len(parts[name]):
+            raise FairattnError(_why_empty(name, rows, config))
+    return with_most_rows(as_splits(replace(rows, parts=parts), classes, config), config.most_rows, config.seed)
+
+
+def classes_of(parts: dict[str, Part], config: DataConfig) -> list[str]:
+    labels = {label for part in parts.values() for label in part.labels}
+    edges = config.edges_of(config.target)
+    return [name for name in bin_names(edges) if name in labels] if edges else in_order(labels)
+
+
+def as_splits(rows: Rows, classes: list[str], config: DataConfig) -> Splits:
+    """From rows that are in their three splits already."""
+    splits = {name: as_split(rows.parts[name], classes) for name in SPLITS}
+    if rows.label_names:
+        splits, classes = learnable(splits, rows.label_names, config, rows.dropped)
     else:
-        _check_coverage(splits, classes, given, config)
-    if absent := [name for name in config.sensitive if not any(name in part.sensitive for part in parts.values())]:
+        _check_coverage(splits, classes, rows.given, config)
+    if absent := [name for name in config.sensitive if not any(name in p.sensitive for p in rows.parts.values())]:
         raise FairattnError(f"No split has the sensitive column {listing(absent)}. Correct or empty data.sensitive.")
-    positive = None if labels else positive_class(classes, config)
-    whole = Splits(
-        splits["train"], splits["validation"], splits["test"], tuple(classes), positive, dict(dropped), tuple(linking)
+    return Splits(
+        **splits,
+        classes=tuple(classes),
+        positive=None if rows.label_names else positive_class(classes, config),
+        dropped=dict(rows.dropped),
+        unit_columns=rows.unit_columns,
+        source_sizes=rows.source_sizes,
+        drawing=config.drawing,
     )
-    return with_most_rows(whole, config.most_rows, config.seed)
 
 
-def _why_empty(name: str, is_given: bool, linking: list[Any]) -> str:
-    if is_given:
+def _why_empty(name: str, rows: Rows, config: DataConfig) -> str:
+    if name in rows.given:
         return f"The {name} split has no rows with a label that can be read. Add rows, or set data.split=random."
+    linking = [config.split_by] if config.split_by else rows.unit_columns
     what = f"values of data.split_by, {listing(linking)}," if linking else "different rows"
     return (
         f"There are too few {what} to draw a {name} split: a class needs at least 3, one for each split. Add rows, "
@@ -150,11 +181,13 @@ def of_classes(part: Part, chosen: Collection[str], dropped: Counter[str]) -> Pa
     return part.select(rows)
 
 
-def _thinned(train: Part, chosen: list[str], config: DataConfig) -> Part:
+def _thinned(train: Part, config: DataConfig) -> Part:
     """The first of data.classes whole, and at most 1 / data.imbalance as many rows of each other class."""
     if config.imbalance == 1:
         return train
     random = np.random.default_rng(config.seed)
+    known = in_order(train.labels)
+    chosen = dict.fromkeys(class_named(name, known) for name in config.classes)
     majority, *others = (np.flatnonzero(train.labels == name) for name in chosen)
     most = max(1, round(len(majority) / config.imbalance))
     return train.select(np.sort(np.concatenate([majority, *(random.permutation(rows)[:most] for rows in others)])))
@@ -166,10 +199,10 @@ def as_split(part: Part, classes: list[str]) -> Split:
         labels = np.array([code_of[label] for label in part.labels], dtype=np.int64)
     sensitive = {name: column for name, column in part.sensitive.items() if any(v is not None for v in column)}
     is_linked = part.units is not None and len(np.unique(part.units)) < len(part)
-    return Split(part.inputs, part.ids, labels, sensitive, part.units if is_linked else None)
+    return Split(part.inputs, part.ids, labels, sensitive, part.units if is_linked else None, part.places)
 
 
-def limited(part: Part, config: DataConfig) -> Part:
+def limited(part: Selectable, config: DataConfig) -> Selectable:
     if config.limit is None or len(part) <= config.limit:
         return part
     return part.select(np.sort(np.random.default_rng(config.seed).permutation(len(part))[: config.limit]))

@@ -13,7 +13,7 @@ def with_all_splits(parts: dict[str, Part], config: DataConfig) -> dict[str, Par
     if config.split == "random":
         shares = {"validation": 0.2, "test": 0.3}
     if not (shares := {name: share for name, share in shares.items() if name not in parts}):
-        return parts
+        return dict(parts)
     # By class only: the sensitive column must not decide which rows are trained on.
     whole = parts["train"]
     units = plain_units(whole, config) if whole.units is None else pd.factorize(whole.units)[0]

@@ -1,6 +1,7 @@
 """`data.most_rows`: a sample of each split that is too large, in which rare classes keep their rows."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,13 @@ def left_out(split: str) -> str:
 
 
 def with_most_rows(splits: Splits, most: MostRows, seed: int) -> Splits:
-    kept, dropped = dict(splits.items()), dict(splits.dropped)
+    kept: dict[str, Any] = {}
+    dropped = dict(splits.dropped)
     for name, split in splits.items():
         if (count := getattr(most, name)) is not None and count < len(split):
             kept[name] = split.select(_sample(split, name, count, seed, most.keep_groups and name != "test"))
             dropped[left_out(name)] = len(split) - len(kept[name])
-    return replace(splits, train=kept["train"], validation=kept["validation"], test=kept["test"], dropped=dropped)
+    return replace(splits, **kept, dropped=dropped, drawing=splits.drawing | {"most_rows": most.model_dump()})
 
 
 def _sample(split: Split, name: str, count: int, seed: int, keeps_groups: bool) -> np.ndarray:

@@ -24,15 +24,15 @@ _STATES = {"0": 0, "1": 1, None: -1}
 
 def with_label_sets(parts: Mapping[str, Part], config: DataConfig) -> tuple[dict[str, Part], tuple[str, ...]]:
     """The parts, and the labels' names. Data with one class to a row come back as they are, without names."""
-    if (found := _read([part.labels for part in parts.values()], config)) is None:
+    if (table := _read([part.labels for part in parts.values()], config)) is None:
         return dict(parts), ()
-    sets, names = found
+    sets, names = table
     if idle := [key for key in ("classes", "positive") if getattr(config, key)]:
         raise FairattnError(f"data.{idle[0]} is for one class to a row, and these data have several labels. Remove it.")
     kinds = np.where((sets >= 0).any(1), strata(sets).astype(str).astype(object), np.array(None))
     ends = np.cumsum([len(part) for part in parts.values()])[:-1]
     pieces = zip(parts.items(), np.split(kinds, ends), np.split(sets, ends), strict=True)
-    return {name: replace(part, labels=kind, label_sets=own) for (name, part), kind, own in pieces}, names
+    return {name: replace(part, labels=kind, label_sets=rows) for (name, part), kind, rows in pieces}, names
 
 
 def _read(columns: list[np.ndarray], config: DataConfig) -> tuple[np.ndarray, tuple[str, ...]] | None:
@@ -43,8 +43,8 @@ def _read(columns: list[np.ndarray], config: DataConfig) -> tuple[np.ndarray, tu
             raise FairattnError("Several labels need two or more different columns. Name each once, with --target.")
         rows = [row or (None,) * len(config.labels) for column in columns for row in column]
         cells = zip(config.labels, zip(*rows, strict=True), strict=True)
-        return np.column_stack([as_states(own, name, config.edges_of(name)) for name, own in cells]), config.labels
-    may_guess = config.rules > 3 and config.separator is None and not config.classes
+        return np.column_stack([as_states(cell, name, config.edges_of(name)) for name, cell in cells]), config.labels
+    may_guess = config.separator is None and not config.classes
     if not (config.separator or config.labels or (may_guess and not config.edges_of(config.target))):
         return None
     parts = [list(map(hashable, column)) for column in columns]
@@ -126,19 +126,20 @@ def learnable(
 
     unlearned: list[str] = []
     for state, kind in ((1, "positive"), (0, "negative")):
-        if found := lacking("train", state):
-            problem = f"The training split has no {kind} row of the label {listing(found, 6)}"
-            if config.labels or len(names) - len({*unlearned, *found}) < 2:
+        if absent := lacking("train", state):
+            problem = f"The training split has no {kind} row of the label {listing(absent, 6)}"
+            if config.labels or len(names) - len({*unlearned, *absent}) < 2:
                 raise FairattnError(f"{problem}. Add such rows, or leave that label out of --target or data.labels.")
             warn(f"{problem}, which is left out. Add such rows to learn it.")
-            unlearned += found
+            unlearned += absent
     if unlearned:
         dropped["labels that the training rows cannot teach"] = len(set(unlearned))
     for split, loss in (("validation", "keeps its plain threshold"), ("test", "cannot be judged")):
-        if found := [name for name in lacking(split, 1) if name not in unlearned]:
+        if absent := [name for name in lacking(split, 1) if name not in unlearned]:
             warn(
-                f"The {split} split has no positive row of the label {listing(found, 6)}, which therefore {loss}. Add "
+                f"The {split} split has no positive row of the label {listing(absent, 6)}, which therefore {loss}. Add "
                 "such rows, or draw the splits anew with data.split=random."
             )
     kept = [place for place, name in enumerate(names) if name not in unlearned]
-    return {name: replace(own, labels=own.labels[:, kept]) for name, own in splits.items()}, [names[n] for n in kept]
+    splits = {name: replace(split, labels=split.labels[:, kept]) for name, split in splits.items()}
+    return splits, [names[place] for place in kept]

@@ -7,7 +7,7 @@ from statistics import median_high
 
 import numpy as np
 
-from fairattn.data.bins import bin_names, binned
+from fairattn.data.bins import binned
 from fairattn.data.cells import without_unknown
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.names import names_a_split
@@ -23,7 +23,7 @@ _NO_LABEL |= {"inf", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 
 def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> dict[str, Part]:
     """Each label and group in one spelling throughout, or as its bin."""
-    folders = config is not None and config.name == "folder" and not config.targets and config.rules > 1
+    folders = config is not None and config.name == "folder" and not config.targets
     labels = _named([part.labels for part in parts.values()], config.target if config else None, config, folders)
     sensitive: dict[str, dict[str, np.ndarray]] = {name: {} for name in parts}
     for column in dict.fromkeys(column for part in parts.values() for column in part.sensitive):
@@ -47,18 +47,18 @@ def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> 
 def _named(
     columns: list[np.ndarray], title: str | None, config: DataConfig | None, are_folders: bool = False
 ) -> list[np.ndarray]:
-    columns = list(map(unwrapped, columns)) if config is None or config.rules > 2 else columns
+    columns = list(map(unwrapped, columns))
     if config is not None and title is not None and (edges := config.edges_of(title)):
         return [binned(column, edges, title) for column in columns]
     unified = unify(*columns)
     pairs = [set(zip(map(str, column), names, strict=True)) for column, names in zip(columns, unified, strict=True)]
     if are_folders:  # two that lie side by side were made to differ
-        apart = {name for found in pairs for name, count in Counter(name for _, name in found).items() if count > 1}
+        apart = {name for held in pairs for name, count in Counter(name for _, name in held).items() if count > 1}
         for column, names in zip(columns, unified, strict=True):
             names[:] = [
                 tidy(cell) if name and name in apart else name for cell, name in zip(column, names, strict=True)
             ]
-        pairs = [{pair for pair in found if pair[1] not in apart} for found in pairs]
+        pairs = [{pair for pair in held if pair[1] not in apart} for held in pairs]
     spellings: dict[str, set[str]] = {}
     for cell, name in set().union(*pairs):
         if name is not None:
@@ -80,11 +80,6 @@ def class_named(typed: str, classes: Sequence[str]) -> str | None:
     return next((name for name in classes if class_key(name) == class_key(typed)), None)
 
 
-def ordered_classes(labels: set[str], config: DataConfig) -> list[str]:
-    edges = config.edges_of(config.target)
-    return [name for name in bin_names(edges) if name in labels] if edges else in_order(labels)
-
-
 def are_withheld(part: Part, known: set[str]) -> bool:
     """A public test split often has no labels, or one mark in their place."""
     labels = set(part.labels) - {None}
@@ -98,11 +93,11 @@ def check_classes(train: Part, config: DataConfig) -> None:
     classes = in_order(counts)
     column = f"The target {config.target!r}" if config.target else "The label"
     if len(classes) < 2:
-        found = f"a single class, {listing(classes)}," if classes else "no values"
+        values = f"a single class, {listing(classes)}," if classes else "no values"
         raise FairattnError(
-            f"{column} has {found} in the training rows. Choose one with two classes or more: --target or data.target."
+            f"{column} has {values} in the training rows. Choose one with two classes or more: --target or data.target."
         )
-    if config.rules > 1 and config.target and not config.classes and not config.edges_of(config.target):
+    if config.target and not config.classes and not config.edges_of(config.target):
         _check_are_no_shares(classes, config.target)
     if len(classes) > MAX_CLASSES or (len(classes) > 20 and len(classes) > len(train) / 2):
         raise FairattnError(

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fairattn.data.config import DataConfig
-from fairattn.data.splits.parts import SPLITS, Part
+from fairattn.data.pictures.picture_files import check_are_texts
+from fairattn.data.splits.parts import SPLITS, Part, Rows
 from fairattn.data.units import columns
 from fairattn.data.units.copies import copies, exact_keys, joined
 from fairattn.data.values import unify
@@ -19,12 +20,19 @@ _PUBLISHED = ("celeba", "multinli", "waterbirds", "mnist", "colored_mnist", "dig
 
 
 def finds_units(config: DataConfig) -> bool:
-    return config.rules > 2 and config.name not in _PUBLISHED
+    return config.name not in _PUBLISHED
+
+
+def linked(rows: Rows, config: DataConfig) -> Rows:
+    """With units, none of which is in two splits."""
+    check_are_texts(rows.parts["train"].inputs, config.text)
+    parts, linking = with_units(rows.parts, config)
+    return replace(rows, parts=_apart(parts, linking, rows.dropped), unit_columns=tuple(linking))
 
 
 def plain_units(part: Part, config: DataConfig) -> np.ndarray:
     """Linked only by equal inputs and by data.split_by."""
-    links = [pd.factorize(exact_keys(part.inputs))[0] if config.rules > 1 else np.arange(len(part))]
+    links = [pd.factorize(exact_keys(part.inputs))[0]]
     if config.split_by and config.split_by in part.marks:
         links.append(_named(part, config.split_by))
     return joined(*links)
@@ -45,11 +53,12 @@ def with_units(parts: dict[str, Part], config: DataConfig) -> tuple[dict[str, Pa
     units, near = copies(whole.inputs)
     used = [config.split_by] if config.split_by else []
     units = joined(units, *(_named(whole, column) for column in used))
-    units = _linked(units, near, labels)
+    units = _with_guess(units, near, labels)
     for name, cells in whole.marks.items() if config.split_by is None else ():
         codes, values = columns.unit_codes(cells)
-        if columns.identifies(name, codes, values, labels) and (linked := _linked(units, codes, labels)) is not units:
-            units, used = linked, [*used, name]
+        wider = _with_guess(units, codes, labels) if columns.identifies(name, codes, values, labels) else units
+        if wider is not units:
+            units, used = wider, [*used, name]
     if (count := units.max(initial=-1) + 1) < len(units):
         links = f"share a value of {listing(used)} or " * bool(used)
         escape = " data.split_by names another column, or with false none." * (bool(used) and not config.split_by)
@@ -57,19 +66,19 @@ def with_units(parts: dict[str, Part], config: DataConfig) -> tuple[dict[str, Pa
             f"Rows that {links}are copies or near copies count as one: {len(units):,} rows are {count:,} units.{escape}"
         )
     pieces = np.split(units, ends[:-1])
-    return {name: replace(part, units=own) for (name, part), own in zip(parts.items(), pieces, strict=True)}, used
+    return {name: replace(part, units=codes) for (name, part), codes in zip(parts.items(), pieces, strict=True)}, used
 
 
-def _linked(units: np.ndarray, guess: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _with_guess(units: np.ndarray, guess: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The units with a guessed link added, unless that changes nothing or leaves too few to split."""
-    linked = joined(units, guess)
-    before, after = (pd.Series(codes).groupby(labels).nunique() for codes in (units, linked))
-    is_giant = np.bincount(linked).max() > max(np.bincount(units).max() * 2, _LARGEST_UNIT * len(units))
+    wider = joined(units, guess)
+    before, after = (pd.Series(codes).groupby(labels).nunique() for codes in (units, wider))
+    is_giant = np.bincount(wider).max() > max(np.bincount(units).max() * 2, _LARGEST_UNIT * len(units))
     is_thin = ((before >= 3 * len(SPLITS)) & (after < len(SPLITS))).any()
-    return units if is_giant or is_thin or linked.max() == units.max() else linked
+    return units if is_giant or is_thin or wider.max() == units.max() else wider
 
 
-def apart(parts: dict[str, Part], linking: list[str], dropped: Counter[str]) -> dict[str, Part]:
+def _apart(parts: dict[str, Part], linking: list[str], dropped: Counter[str]) -> dict[str, Part]:
     """A unit stays in the last split that has it, so that the test rows remain the ones that were given."""
     parts, later = dict(parts), np.zeros(0, int)
     for name in (name for name in reversed(SPLITS) if name in parts):

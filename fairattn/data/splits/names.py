@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from fairattn.data.config import RULES
 from fairattn.data.splits.parts import SPLITS
 from fairattn.data.vocabulary import words_of
 
@@ -32,29 +31,29 @@ def _meaning(name: str) -> tuple[str, int] | None:
     words = words_of(name)
     usual = {split for word in words if (split := usual_split(word))}
     spelled = {key for key, forms in _SPELLINGS.items() for word in words if re.fullmatch(f"({forms}){_GLUED}", word)}
-    found = usual or spelled
-    return (found.pop(), 1 if usual else 2) if len(found) == 1 else None
+    meant = usual or spelled
+    return (meant.pop(), 1 if usual else 2) if len(meant) == 1 else None
 
 
 def names_a_split(name: str) -> bool:
     return _meaning(name) is not None
 
 
-def assign(names: Iterable[str], *, rules: int = RULES, pooled: bool = False) -> dict[str, list[str]]:
+def assign(names: Iterable[str], *, pooled: bool = False) -> dict[str, list[str]]:
     """Each split's names. Only those that say it most plainly count, unless all are `pooled`."""
-    found: dict[str, dict[str, int]] = {}
+    by_split: dict[str, dict[str, int]] = {}
     for name in names:
-        if (meaning := _meaning(name)) and (rules > 1 or meaning[1] == 0):
-            found.setdefault(meaning[0], {})[name] = 0 if pooled else meaning[1]
-    held_out = found.pop("held out", {})
+        if meaning := _meaning(name):
+            by_split.setdefault(meaning[0], {})[name] = 0 if pooled else meaning[1]
+    held_out = by_split.pop("held out", {})
     for name in sorted(held_out, key=lambda name: "eval" in name.casefold()):
-        free = next((split for split in ("test", "validation") if split not in found), None)
+        free = next((split for split in ("test", "validation") if split not in by_split), None)
         if free is not None:  # with its shards
-            found[free] = {other: 0 for other in held_out if words_of(other) == words_of(name)}
-            if len(found[free]) == len(held_out):
+            by_split[free] = {other: 0 for other in held_out if words_of(other) == words_of(name)}
+            if len(by_split[free]) == len(held_out):
                 break
     return {
-        split: [name for name, looseness in found[split].items() if looseness == min(found[split].values())]
+        split: [name for name, looseness in by_split[split].items() if looseness == min(by_split[split].values())]
         for split in SPLITS
-        if split in found
+        if split in by_split
     }

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +26,7 @@ class Part:
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that may decide a row's split
     units: np.ndarray | None = None  # a code that rows share where they belong together
     label_sets: np.ndarray | None = None  # of multi-label data; `labels` then only keep the splits alike
+    places: np.ndarray | None = None  # of the rows, among all the `Rows` of their source
 
     @classmethod
     def of(
@@ -35,39 +37,43 @@ class Part:
         sensitive: dict[str, Any] | None = None,
         marks: dict[str, Any] | None = None,
     ) -> "Part":
-        columns = ({name: _cells(cells) for name, cells in (kind or {}).items()} for kind in (sensitive, marks))
-        return cls(inputs, _cells(ids), _cells(labels), next(columns), next(columns))
+        return cls(inputs, _cells(ids), _cells(labels), _columns(sensitive), _columns(marks))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def select(self, rows: np.ndarray) -> "Part":
-        columns = ({name: column[rows] for name, column in kind.items()} for kind in (self.sensitive, self.marks))
-        units, sets = (None if values is None else values[rows] for values in (self.units, self.label_sets))
-        own = Selection(self.inputs, rows), self.ids[rows], self.labels[rows]
-        return Part(*own, next(columns), next(columns), units, sets)
+        return _selected(self, rows)
 
     @staticmethod
     def join(parts: Sequence["Part"]) -> "Part":
+        """A column that some lack is None on their rows."""
         if len(parts) == 1:
             return parts[0]
+        joined: dict[str, Any] = {"inputs": Joined([part.inputs for part in parts])}
+        for name, first in vars(parts[0]).items():
+            values = [getattr(part, name) for part in parts]
+            if isinstance(first, np.ndarray):
+                joined[name] = np.concatenate(values)
+            elif isinstance(first, dict):
+                blanks = [np.full(len(part), None) for part in parts]
+                joined[name] = {
+                    title: np.concatenate([held.get(title, blank) for held, blank in zip(values, blanks, strict=True)])
+                    for title in dict.fromkeys(title for held in values for title in held)
+                }
+        return Part(**joined)
 
-        def joined(kinds: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-            return {
-                name: np.concatenate([k.get(name, np.full(len(p), None)) for k, p in zip(kinds, parts, strict=True)])
-                for name in dict.fromkeys(name for kind in kinds for name in kind)
-            }
 
-        return Part(
-            Joined([part.inputs for part in parts]),
-            np.concatenate([part.ids for part in parts]),
-            np.concatenate([part.labels for part in parts]),
-            joined([part.sensitive for part in parts]),
-            joined([part.marks for part in parts]),
-            label_sets=np.concatenate(sets)
-            if (sets := [p.label_sets for p in parts if p.label_sets is not None])
-            else None,
-        )
+@dataclass(frozen=True)
+class Rows:
+    """A source's labelled rows, on their way to splits."""
+
+    parts: dict[str, Part]
+    label_names: tuple[str, ...]  # of multi-label data
+    dropped: Counter[str]  # rows left out, by reason; each step adds to it
+    source_sizes: dict[str, int]  # of the parts before any was divided, which `Part.places` counts through
+    given: tuple[str, ...] = ()  # the splits that the data come with
+    unit_columns: tuple[str, ...] = ()
 
 
 def strata(labels: np.ndarray) -> np.ndarray:
@@ -78,8 +84,28 @@ def strata(labels: np.ndarray) -> np.ndarray:
     return np.c_[labels[:, by_rarity] == 1, np.ones(len(labels), bool)].argmax(1)
 
 
+def inputs_fingerprint(digests: np.ndarray) -> str:
+    return hashlib.sha256(digests.tobytes()).hexdigest()
+
+
 def _cells(values: Any) -> np.ndarray:
     return np.fromiter(values, dtype=object)
+
+
+def _columns(columns: dict[str, Any] | None) -> dict[str, np.ndarray]:
+    return {name: _cells(cells) for name, cells in (columns or {}).items()}
+
+
+def _selected(whole: Any, rows: np.ndarray) -> Any:
+    """Some rows of a `Part` or a `Split`."""
+    changes: dict[str, Any] = {"inputs": Selection(whole.inputs, rows)}
+    for name in (column.name for column in fields(whole)):
+        values = getattr(whole, name)
+        if isinstance(values, np.ndarray):
+            changes[name] = values[rows]
+        elif isinstance(values, dict):
+            changes[name] = {title: cells[rows] for title, cells in values.items()}
+    return replace(whole, **changes)
 
 
 @dataclass(frozen=True)
@@ -89,14 +115,13 @@ class Split:
     labels: np.ndarray  # places in the list of classes; or a column for each label, with 0, 1, or -1 for unknown
     sensitive: dict[str, np.ndarray]  # text, or None where a row has no value; empty where the split has none
     units: np.ndarray | None = None  # a code for each row, where several rows have the same
+    places: np.ndarray | None = None  # as in `Part`
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def select(self, rows: np.ndarray) -> "Split":
-        groups = {name: column[rows] for name, column in self.sensitive.items()}
-        units = None if self.units is None else self.units[rows]
-        return Split(Selection(self.inputs, rows), self.ids[rows], self.labels[rows], groups, units)
+        return _selected(self, rows)
 
     def of_label(self, label: int) -> "Split":
         """The rows of which that label is known, with it for their class."""
@@ -108,7 +133,7 @@ class Split:
 
     @property
     def inputs_fingerprint(self) -> str:
-        return hashlib.sha256(self.digests.tobytes()).hexdigest()
+        return inputs_fingerprint(self.digests)
 
 
 @dataclass(frozen=True)
@@ -120,6 +145,8 @@ class Splits:
     positive: str | None
     dropped: dict[str, int]  # rows left out, by reason
     unit_columns: tuple[str, ...] = ()
+    source_sizes: dict[str, int] = field(default_factory=dict)  # as in `Rows`
+    drawing: dict[str, Any] = field(default_factory=dict)  # as in `DataConfig`
 
     @property
     def is_multi_label(self) -> bool:

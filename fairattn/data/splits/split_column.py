@@ -16,7 +16,7 @@ from fairattn.errors import FairattnError, listing, warn
 from fairattn.support.console import note
 
 _SEARCHED_ROWS = 50
-_REVIEW, _ACCEPTED, _REVIEWS = "answer", "accept", {"accept", "reject", "ignore"}  # as Prodigy marks rows
+REVIEW, _ACCEPTED, _REVIEWS = "answer", "accept", {"accept", "reject", "ignore"}  # as Prodigy marks rows
 _MOST_VALUES, _LONGEST_VALUE = 12, 30
 _TELLING = {"split", "splits", "partition"}
 
@@ -36,11 +36,11 @@ def meaning(column: str, values: Collection[str], *, is_named: bool = False) -> 
         return {"1": flagged, "0": "test" if flagged == "train" else "train"}
     if not is_named and (len(values) > _MOST_VALUES or any(len(value) > _LONGEST_VALUE for value in values)):
         return None
-    found = {value: split for split, names in assign(values, pooled=True).items() for value in names}
+    splits = {value: split for split, names in assign(values, pooled=True).items() for value in names}
     if is_named:
-        return found or None
-    is_telling = len(found) >= len(values) * (0.5 if _TELLING & set(words_of(column)) else 0.7)
-    return found if is_telling and len(set(found.values())) > 1 else None
+        return splits or None
+    is_telling = len(splits) >= len(values) * (0.5 if _TELLING & set(words_of(column)) else 0.7)
+    return splits if is_telling and len(set(splits.values())) > 1 else None
 
 
 def columns_to_read(columns: Sequence[str], first_rows: Iterable[Sequence[Any]], config: DataConfig) -> list[str]:
@@ -49,10 +49,9 @@ def columns_to_read(columns: Sequence[str], first_rows: Iterable[Sequence[Any]],
     named = [name for name in config.split_columns if column_key(name) in keys]
     used = {"", *map(column_key, (*config.targets, config.image, *config.text, *config.sensitive, *named))}
     rows = list(first_rows)
-    if config.rules > 2:
-        named += [name for name in columns if column_key(name) == _REVIEW and keys[_REVIEW] == 1]
-        named += unit_columns.candidates(columns, rows, [*used, _REVIEW]) if config.split_by is None else []
-    if config.split_column is not None or config.rules == 1 or config.split == "random":
+    named += [name for name in columns if column_key(name) == REVIEW and keys[REVIEW] == 1]
+    named += unit_columns.candidates(columns, rows, [*used, REVIEW]) if config.split_by is None else []
+    if config.split_column is not None or config.split == "random":
         return named
     cells = list(zip(*rows[:_SEARCHED_ROWS], strict=True)) or [()] * len(columns)
     return named + [
@@ -70,13 +69,13 @@ def _is_mark(cell: Any) -> bool:
 
 
 def _marks(part: Part, config: DataConfig) -> tuple[str, np.ndarray, dict[str, str]] | None:
-    found = []
+    marking = []
     is_open = config.split_column is None and config.split == "official"
     for column in (name for name in part.marks if name == config.split_column or (is_open and name != config.split_by)):
         (cells,) = unify(part.marks[column])
         values = sorted(set(cells) - {None})
         if splits := meaning(column, values, is_named=column == config.split_column):
-            found.append((column, cells, splits))
+            marking.append((column, cells, splits))
         elif column == config.split_column:
             raise FairattnError(
                 f"data.split_column is {column!r}, which holds {listing(values, 6) or 'nothing'}. Write train, "
@@ -87,20 +86,20 @@ def _marks(part: Part, config: DataConfig) -> tuple[str, np.ndarray, dict[str, s
                 f"The column {column!r} is not used, because {listing(values, 6)} do not say which split a row is "
                 "in. If they should, write train, validation or test. data.split_column=false ends this warning."
             )
-    if len(found) > 1:
+    if len(marking) > 1:
         raise FairattnError(
-            f"Each of {listing(sorted(column for column, *_ in found))} could say which split a row is in. Choose "
+            f"Each of {listing(sorted(column for column, *_ in marking))} could say which split a row is in. Choose "
             "with data.split_column=COLUMN, or ignore them with data.split_column=false."
         )
-    return found[0] if found else None
+    return marking[0] if marking else None
 
 
 def _accepted(part: Part, config: DataConfig, dropped: Counter[str]) -> Part:
-    """A rejected row has a label that its reviewer found wrong. Where the review is the target, it is a class."""
-    column = next((name for name in part.marks if column_key(name) == _REVIEW), None)
+    """A rejected row has a label that its reviewer marking wrong. Where the review is the target, it is a class."""
+    column = next((name for name in part.marks if column_key(name) == REVIEW), None)
     if column is None or not set(cells := unify(part.marks[column])[0]) <= {*_REVIEWS, None}:
         return part
-    unwanted = {"ignore"} if column_key(config.target) == _REVIEW else _REVIEWS - {_ACCEPTED}
+    unwanted = {"ignore"} if column_key(config.target) == REVIEW else _REVIEWS - {_ACCEPTED}
     kept = np.flatnonzero([cell not in unwanted for cell in cells])
     if count := len(part) - len(kept):
         dropped["rows that their reviewer rejected or ignored"] += count

@@ -1,52 +1,75 @@
 """Bringing what an earlier release stored into today's form."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from fairattn.errors import FairattnError
+from fairattn.errors import warn
 from fairattn.groups.linear import Linear
+from fairattn.runs.folder import RunFolder
 from fairattn.runs.overlap import overlap_warnings
+from fairattn.settings.yaml_text import read_yaml
+from fairattn.support.console import note
 
 TOLERANCE = 2e-3  # in probability
+RULES = 4  # today's. The first two releases had 1 and 2, and none had 3
 DATA, DATA_BEFORE_TEST = "data", "data for training"  # fingerprints
 
 
-def upgraded_recipe(content: dict[str, Any]) -> dict[str, Any]:
-    """The first runs wrote every key of `data`, and there was none for the rules by which they drew their splits."""
-    data = content.get("data")
-    is_first = "format" in content and isinstance(data, dict) and "skip_broken_images" in data
-    return content | {"data": {"rules": 1} | content["data"]} if is_first else content
+def _rules_in(recipe: dict[str, Any]) -> int | None:
+    """None unless a run stored the recipe in format 1. Such a one has every key of `data`."""
+    data = recipe.get("data")
+    if recipe.get("format") != 1 or not isinstance(data, dict):
+        return None
+    if recipe.get("task") == "masked_lm":
+        return 1  # that task kept the first names of splits
+    rules = data.get("rules", 1)
+    return rules if "skip_broken_images" in data and rules in (1, 2, RULES) else None
 
 
-def runnable_recipe(content: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """A stored recipe without the key that is gone, and a warning if it was set. A finished run's record keeps it."""
-    content = upgraded_recipe(content)
-    if "format" not in content or content.get("task") != "masked_lm" or not isinstance(content.get("method"), dict):
-        return content, []
-    method = dict(content["method"])
-    was_set = bool(method.pop("train_features", False))
+def rules_of(folder: RunFolder | None) -> int:
+    """Those under which the folder's run began to read its data and prepare its inputs."""
+    return (_rules_in(read_yaml(folder.recipe)) or RULES) if folder and folder.recipe.is_file() else RULES
+
+
+def recipe_to_store(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
+    """A run that began under earlier rules keeps the format that can say so."""
+    if (rules := rules_of(folder)) == RULES:
+        return recipe
+    return recipe | {"format": 1, "data": recipe["data"] | {"rules": rules}}
+
+
+def upgraded_recipe(recipe: dict[str, Any]) -> dict[str, Any]:
+    if _rules_in(recipe) is None:
+        return recipe
+    return recipe | {"format": 2, "data": {key: value for key, value in recipe["data"].items() if key != "rules"}}
+
+
+def runnable_recipe(recipe: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Also without a key that is gone, and with a warning if it was set. A finished run's record keeps it."""
+    if recipe.get("format") != 1 or recipe.get("task") != "masked_lm" or not isinstance(recipe.get("method"), dict):
+        return upgraded_recipe(recipe), []
+    method = dict(recipe["method"])
+    was_set = method.pop("train_features", False)
     warning = "Left out: method.train_features, which is gone because it added bias. Any new steps train without it."
-    return content | {"method": method}, [warning] * was_set
+    return upgraded_recipe(recipe) | {"method": method}, [warning] if was_set else []
 
 
-def upgraded_identity(stored: dict[str, Any], current: dict[str, str], data: Any) -> dict[str, Any]:
-    """The first runs had one fingerprint for all splits, and met a broken test picture only after training."""
-    is_changed = stored.get(DATA, current[DATA]) != current[DATA] and DATA_BEFORE_TEST not in stored
-    if is_changed and getattr(data, "skip_broken_images", False):
-        from fairattn.data.loading import load_splits
-
-        with suppress(FairattnError):
-            whole = load_splits(data.model_copy(update={"skip_broken_images": False}))
-            if whole.fingerprint() == stored[DATA]:
-                return stored | {DATA_BEFORE_TEST: whole.fingerprint_before_test()}
-    return stored
+def given_recipe(recipe: dict[str, Any]) -> dict[str, Any]:
+    """One that the user names. Says what is no longer as it was."""
+    if _rules_in(recipe) in (1, 2):
+        note("An earlier release wrote this recipe. Its own run keeps its splits, and a new run may get others.")
+    recipe, left_out = runnable_recipe(recipe)
+    for message in left_out:
+        warn(message)
+    return recipe
 
 
 def upgraded(record: dict[str, Any]) -> dict[str, Any]:
-    """A result. The first listed no files, and kept their warnings with the method and the audit."""
+    """A result. Format 1 grew over three releases: the first listed no files, and had no one list of warnings."""
+    if record["format"] > 1:
+        return record
     files = ["model", *["predictions.csv"] * ("selection" in record)]
     files += ["predictions-group-selected.csv"] * bool(record.get("group_selected"))
     warnings = [*record.get("method", {}).get("warnings", []), *record["test"].get("warnings", [])]
