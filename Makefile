@@ -8,6 +8,8 @@ RUNS ?= runs
 BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-ddb ablation length-batching
 module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION
+# Without bytecode files, each process that the tests start would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
 .PHONY: trainer protect promises false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch ddb-faces
@@ -23,10 +25,10 @@ demo: $(READY)
 	$(BIN)/fairattn demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2
 
 test-quick: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(addprefix tests/,attention cost data fitting groups metrics cli/test_audit.py)
+	$(BIN)/pytest --numprocesses 2 $(addprefix tests/,attention cost data groups metrics cli/test_audit.py */test_verdict.py)
 
 test-gpu: $(READY)
 	$(BIN)/pytest tests/devices/checks.py
@@ -36,7 +38,7 @@ test-lowest:
 	$(PYTHON) -m venv $(LOWEST)
 	grep -oE '[a-z][a-z0-9.-]*>=[a-z0-9.]+' pyproject.toml | tr '>' = > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/pins.txt --editable "$(EVERYTHING)"
-	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile --ignore tests/training/test_processes.py --ignore tests/test_docs.py
+	$(LOWEST)/bin/pytest --numprocesses 2 --ignore tests/training/test_processes.py --ignore tests/test_docs.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

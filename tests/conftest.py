@@ -1,22 +1,25 @@
+"""The fixtures import torch and `tiny` themselves, after tests/speed.py has set the number of threads."""
+
 import os
 import warnings
 from pathlib import Path
 from unittest import mock
 
 import pytest
-import torch
 from hypothesis import settings
 
 import fairattn
-from tests import tiny
+
+pytest_plugins = ["tests.speed"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
-torch.set_num_threads(1)  # the models are too small to gain from more
 
 
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
+    import torch
+
     monkeypatch.setenv("FAIRATTN_CACHE", str(tmp_path / "cache"))
     torch.manual_seed(0)
 
@@ -30,17 +33,23 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def bert_folder(tmp_path_factory):
+    from tests import tiny
+
     return tiny.save_bert(tmp_path_factory.mktemp("bert"))
 
 
 @pytest.fixture
 def text_recipe(tmp_path, bert_folder):
+    from tests import tiny
+
     return tiny.text_recipe(tiny.write_reviews(tmp_path / "reviews"), bert_folder)
 
 
 @pytest.fixture(scope="session")
 def runs(tmp_path_factory, bert_folder):
     """A folder with reviews/, pictures/, and runs on them that tests must not change."""
+    from tests import tiny
+
     folder = tmp_path_factory.mktemp("runs")
     text = tiny.text_recipe(tiny.write_reviews(folder / "reviews", (200, 80, 53)), bert_folder)
     image = tiny.image_recipe(tiny.write_pictures(folder / "pictures", 80))

@@ -1,9 +1,6 @@
 import errno
-import os
 import re
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +8,7 @@ import yaml
 
 from fairattn import FairattnError, FairattnWarning, train
 from fairattn.training.loop import Loop
-from tests import tiny
+from tests import forked, tiny
 from tests.tiny import changed
 
 
@@ -35,12 +32,11 @@ def assert_same_run(resumed, unbroken):
 def test_a_killed_process_resumes_to_the_same_weights(method, number, status, step, recipe, tmp_path):
     recipe = changed(recipe, f"method.name={method}")
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
-    command = [sys.executable, "-m", "fairattn", "train", tmp_path / "recipe.yaml", "--out", tmp_path / "run"]
+    command = ["train", tmp_path / "recipe.yaml", "--out", tmp_path / "run"]
     command += ["--plugin", Path(__file__).with_name("stopping_plugin.py")]
-    environment = os.environ | {"STOP_WITH": str(int(number)), "OMP_NUM_THREADS": "1"}
-    stopped = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert stopped.returncode == status, stopped.stderr
-    assert "Traceback" not in stopped.stderr
+    returned, errors = forked.run(*command, STOP_WITH=str(int(number)))
+    assert returned == status, errors
+    assert "Traceback" not in errors
     resumed = train(recipe, out=tmp_path / "run")
     assert resumed.record["resumed_from_step"] == step
     assert_same_run(resumed, train(recipe, out=tmp_path / "unbroken"))
