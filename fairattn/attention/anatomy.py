@@ -1,15 +1,19 @@
-"""Where each supported architecture keeps its embeddings, layers and attention."""
+"""Where each supported architecture keeps its embeddings, layers and attention, and what `debias` added."""
 
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from safetensors.torch import save_file
 from torch import nn
 
-from fairattn.attention.decoders import reads_last_token
+from fairattn.attention.config import DebiasConfig
 from fairattn.attention.normalization import TokenLayout
 from fairattn.errors import FairattnError
+from fairattn.support.files import replacing
 
+ADDED_WEIGHTS = "fairattn.safetensors"
 SUPPORTED = (
     "timm's ViT, DeiT, DINOv2, CLIP and SigLIP towers, and Hugging Face BERT, RoBERTa, XLM-RoBERTa, DistilBERT, "
     "ELECTRA, ModernBERT, ViT, DINOv2, GPT-2, Llama, Mistral, Qwen2 and Qwen3"
@@ -82,14 +86,6 @@ def anatomy_of(model: nn.Module) -> Anatomy:
     return _transformers_anatomy(model) if is_transformers_model(model) else _timm_anatomy(model)
 
 
-def check_can_be_debiased(model: nn.Module, anatomy: Anatomy) -> None:
-    if anatomy.is_decoder and not reads_last_token(model):
-        raise FairattnError(
-            f"Cannot debias {type(model).__name__}: statistics over all tokens would let a decoder see later ones, "
-            "which is sound only where it classifies whole texts. Load it with AutoModelForSequenceClassification."
-        )
-
-
 def _unsupported(model: nn.Module, reason: str) -> FairattnError:
     return FairattnError(
         f"Cannot debias {type(model).__name__}: {reason}. Supported are {SUPPORTED}. "
@@ -144,3 +140,24 @@ def _timm_anatomy(model: Any) -> Anatomy:
     return Anatomy(
         "timm", model, layers, attentions, model.norm, model.patch_embed.proj, layout, model.embed_dim, heads
     )
+
+
+def config_of(model: Any) -> DebiasConfig | None:
+    """The options that the model was debiased with."""
+    model = without_peft(model)
+    return getattr(getattr(model, "base_model", model), "fairattn_config", None)
+
+
+def added_modules(model: Any) -> nn.ModuleDict:
+    """Under names that do not change when transformers renames its layers."""
+    anatomy = anatomy_of(model)
+    added = {f"layer{n}": part.fairattn for n, part in enumerate(anatomy.attentions) if hasattr(part, "fairattn")}
+    if hasattr(anatomy.encoder, "fairattn_appended"):
+        added["appended"] = anatomy.encoder.fairattn_appended.block
+    return nn.ModuleDict(added)
+
+
+def save_added_weights(model: Any, folder: Path) -> None:
+    tensors = {name: value.detach().cpu().contiguous() for name, value in added_modules(model).state_dict().items()}
+    with replacing(folder / ADDED_WEIGHTS) as temporary:
+        save_file(tensors, temporary)

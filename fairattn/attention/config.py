@@ -1,10 +1,10 @@
 """The options of debiased attention, as they are checked and stored."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, StrictInt
 
-from fairattn.settings.sections import Settings
+from fairattn.settings.sections import Settings, checked
 
 Statistics = Literal["position", "shared"]
 
@@ -22,3 +22,8 @@ class DebiasConfig(Settings):
     block_head_size: int | None = Field(default=None, ge=1, le=1024)
     block_mlp_ratio: float = Field(default=4.0, ge=0, le=64)
     warmup_steps: int = Field(default=0, ge=0)  # what is stored without it had none
+
+    @classmethod
+    def of_arguments(cls, arguments: dict[str, Any]) -> Self:
+        """From those of a function's arguments that are options."""
+        return checked(cls, {name: value for name, value in arguments.items() if name in cls.model_fields}, "")

@@ -1,6 +1,7 @@
 """The two steps of debiased attention, between any model's projections and its output layer."""
 
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -59,6 +60,14 @@ class Debiaser(nn.Module):
         self.query_norm = TokenNorm(width, layout, shared=shared) if config.normalize else None
         self.key_norm = TokenNorm(width, layout, shared=shared) if config.normalize else None
         self.alignment = AlignmentHead(width, config) if aligns and config.alignment_weight > 0 else None
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, metadata: Any, *args: Any) -> None:
+        # A plain model's weights, or another shard's, must leave the count alone. safetensors keeps no metadata, so
+        # the key that is stored next to the count also tells that the state is this layer's.
+        beside_the_count = next((key for key in self.state_dict(prefix=prefix) if key != f"{prefix}fade.steps"), None)
+        if "version" in metadata or beside_the_count in state:
+            self.fade.fill_in(state, f"{prefix}fade.")
+        super()._load_from_state_dict(state, prefix, metadata, *args)
 
     @property
     def changes_weights(self) -> bool:
@@ -164,10 +173,10 @@ def alignment_loss(model: nn.Module, labels: Tensor) -> Tensor:
     >>> term.shape, term.requires_grad
     (torch.Size([]), True)
     """
-    found = debiasers(model)
-    if not found:
+    layers = debiasers(model)
+    if not layers:
         raise FairattnError(
             f"This {type(model).__name__} has no debiased attention. Call fairattn.debias(model) first."
         )
-    terms = [part.fade.scaled(part.alignment(labels)) for part in found if part.alignment is not None]
+    terms = [part.fade.scaled(part.alignment(labels)) for part in layers if part.alignment is not None]
     return torch.stack(terms).sum() if terms else torch.zeros((), device=torch.as_tensor(labels).device)

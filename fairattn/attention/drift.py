@@ -79,7 +79,7 @@ def reestimate(model: nn.Module, read_all: Callable[[], object]) -> None:
     for layer in normalizers(model):
         with measuring(layer) as moments:
             read_all()
-        for found in moments.values():
-            _, mean, var = found.result()
-            found.norm.mean.copy_(mean)
-            found.norm.var.copy_(var)
+        for measured in moments.values():
+            _, mean, var = measured.result()
+            measured.norm.mean.copy_(mean)
+            measured.norm.var.copy_(var)

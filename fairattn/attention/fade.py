@@ -1,5 +1,7 @@
 """Fading a change in, so that a model starts as the one that it was."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +22,11 @@ class Fade(nn.Module):
     def count_pass(self) -> None:
         if self.length and self.training and not is_recomputing():
             self.steps += 1
+
+    def fill_in(self, state: dict[str, Any], prefix: str) -> None:
+        """For the state of a debiased layer. If it has no count, it was trained with the whole change."""
+        if self.length:
+            state.setdefault(f"{prefix}steps", torch.tensor(self.length))
 
     def scaled(self, change: Tensor) -> Tensor:
         return change * (self.steps / self.length).clamp_max(1).to(change.dtype) if self.length else change

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fairattn.attention.added import config_of
 from fairattn.attention.alignment import top_tokens
+from fairattn.attention.anatomy import config_of
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.debiaser import Debiaser, attention_weights, debiasers, merge_heads, real_tokens, split_heads
 from fairattn.attention.decoders import reordered
@@ -57,8 +57,8 @@ def looking(model: nn.Module, *, ends_in_a_mean: bool = False) -> Iterator[list[
     """
     if not debiasers(model):
         apply_config(model, _BOTH_STEPS_OFF.model_copy(update={"placement": (-2,) if ends_in_a_mean else "last"}))
-    found, looks = debiasers(model), []
-    watched = next((debiaser for debiaser in found if debiaser.alignment is not None), found[-1])
+    layers, looks = debiasers(model), []
+    watched = next((debiaser for debiaser in layers if debiaser.alignment is not None), layers[-1])
     top_k = (config_of(model) or _BOTH_STEPS_OFF).top_k
 
     def record(debiaser: Debiaser, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

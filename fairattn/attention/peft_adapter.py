@@ -9,8 +9,14 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from fairattn.attention.added import ADDED_WEIGHTS, added_modules, config_of, save_added_weights
-from fairattn.attention.anatomy import is_peft_model, is_transformers_model
+from fairattn.attention.anatomy import (
+    ADDED_WEIGHTS,
+    added_modules,
+    config_of,
+    is_peft_model,
+    is_transformers_model,
+    save_added_weights,
+)
 from fairattn.errors import FairattnError, warn
 from fairattn.support.files import write_json
 
@@ -60,7 +66,8 @@ def _save_adapter(wrapper: Any, model: Any, save_directory: str | Path, *args: A
     type(wrapper).save_pretrained(wrapper, save_directory, *args, **kwargs)
     if kwargs.get("is_main_process", True):
         options = config_of(model)
-        head = {name: getattr(model.config, name, None) for name in _HEAD_SETTINGS * is_transformers_model(model)}
+        names = _HEAD_SETTINGS if is_transformers_model(model) else ()
+        head = {name: getattr(model.config, name, None) for name in names}
         save_added_weights(model, Path(save_directory))
         description = {"format": FORMAT, "debias": options and options.model_dump(mode="json"), "config": head}
         write_json(Path(save_directory) / ADAPTER_DESCRIPTION, description)

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import AttentionInterface
 
-from fairattn.attention.added import save_added_weights
+from fairattn.attention.anatomy import save_added_weights
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.debiaser import alignment_loss
 from fairattn.attention.decoders import free_of_padding, reads_last_token

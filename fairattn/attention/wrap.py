@@ -6,12 +6,12 @@ from typing import Any, Literal, TypeVar
 from torch import Tensor, nn
 
 from fairattn.attention import peft_adapter
-from fairattn.attention.anatomy import Anatomy, anatomy_of, check_can_be_debiased, is_peft_model, without_peft
+from fairattn.attention.anatomy import Anatomy, anatomy_of, is_peft_model, without_peft
 from fairattn.attention.config import DebiasConfig, Statistics
 from fairattn.attention.debiaser import Debiaser, debiasers, real_tokens
+from fairattn.attention.decoders import reads_last_token
 from fairattn.attention.module import EncoderBlock
 from fairattn.errors import FairattnError
-from fairattn.settings.sections import checked
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -72,21 +72,7 @@ def debias(
     >>> model(torch.randn(8, 3, 32, 32)).shape
     torch.Size([8, 2])
     """
-    options = {
-        "placement": placement,
-        "top_k": top_k,
-        "normalize": normalize,
-        "statistics": statistics,
-        "absolute": absolute,
-        "alignment_weight": alignment_weight,
-        "temperature": temperature,
-        "queue_size": queue_size,
-        "block_heads": block_heads,
-        "block_head_size": block_head_size,
-        "block_mlp_ratio": block_mlp_ratio,
-        "warmup_steps": warmup_steps,
-    }
-    return apply_config(model, checked(DebiasConfig, options, ""))
+    return apply_config(model, DebiasConfig.of_arguments(locals()))
 
 
 def apply_config(model: Model, config: DebiasConfig) -> Model:
@@ -103,7 +89,11 @@ def apply_config(model: Model, config: DebiasConfig) -> Model:
 def _change(model: nn.Module, config: DebiasConfig) -> None:
     # Every check comes before the first change, so a refused model is left as it was.
     anatomy = anatomy_of(model)
-    check_can_be_debiased(model, anatomy)
+    if anatomy.is_decoder and not reads_last_token(model):
+        raise FairattnError(
+            f"Cannot debias {type(model).__name__}: statistics over all tokens would let a decoder see later ones, "
+            "which is sound only where it classifies whole texts. Load it with AutoModelForSequenceClassification."
+        )
     if debiasers(model):
         raise FairattnError(
             f"This {type(model).__name__} is already debiased. To change options, start from a fresh one."

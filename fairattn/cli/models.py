@@ -1,9 +1,5 @@
 """What can be done with a trained model."""
 
-import csv
-import sys
-from collections import deque
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +9,6 @@ from fairattn.cli.options import AsJson, Columns, DataChanges, Encoding, Inputs,
 from fairattn.cli.output import show, show_or_dump
 from fairattn.reports.labels import audited_labels
 from fairattn.reports.tables import audit_summary
-from fairattn.support import sharing_work
-from fairattn.support.console import note, printable
 
 
 def predict(
@@ -27,24 +21,9 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Classify new inputs, with each class's probability."""
-    from fairattn.runs.predictions import csv_rows, inert, prediction_rows
     from fairattn.workflows import predict as workflow
 
-    sharing_work.join()
-    stored = workflow.open_for_predicting(run)
-    if out is not None:
-        stored.check_output(out, "predictions")
-    found = workflow.predicted(stored, partial(stored.inputs, inputs, column or [], id_column, skip_broken, encoding))
-    if sharing_work.rank():
-        deque(found, maxlen=0)  # it does its share, and the first process writes
-        return
-    rows = prediction_rows(found, stored.predictor.classes, stored.predictor.is_multi_label)
-    if out is None:
-        csv.writer(sys.stdout, lineterminator="\n").writerows([inert(printable(cell)) for cell in row] for row in rows)
-        return
-    with csv_rows(out) as write:
-        write(rows)
-    note(f"Written: {out}")
+    workflow.write_csv(run, inputs, column or [], id_column, skip_broken, encoding, out)
 
 
 def evaluate(
@@ -96,7 +75,7 @@ def swap(
     from fairattn.reports.swap import swap_parts
     from fairattn.workflows import swap as workflow
 
-    found = workflow.swap(
+    flips = workflow.swap(
         model,
         texts,
         words=words or (),
@@ -106,7 +85,7 @@ def swap(
         encoding=encoding,
         trust_remote_code=trust_remote_code,
     )
-    show_or_dump(found, as_json, lambda: swap_parts(found))
+    show_or_dump(flips, as_json, lambda: swap_parts(flips))
 
 
 def explain(
@@ -142,10 +121,10 @@ def diagnose(
 
     if data is not None and "=" in data and not path_exists(data):
         changes, data = [data, *(changes or [])], None
-    found = workflow.diagnose(
+    diagnosis = workflow.diagnose(
         TrainedRun(run), Path(data) if data else None, changes or [], rows, unlabelled, column or []
     )
-    show_or_dump(found, as_json, lambda: diagnosis_parts(found))
+    show_or_dump(diagnosis, as_json, lambda: diagnosis_parts(diagnosis))
 
 
 def recalibrate(

@@ -31,7 +31,7 @@ def can_take_attention_head(template: Classifier) -> bool:
     return anatomy.family == "dinov2" or template.reads_only_class_token
 
 
-def with_attention_head(template: Classifier, block: DebiasConfig = BLOCK) -> Classifier:
+def with_attention_head(template: Classifier) -> Classifier:
     """A copy with the block appended and a new last linear layer. It shares the frozen weights and cached tokens.
 
     New weights are drawn from torch's global generator.
@@ -39,7 +39,7 @@ def with_attention_head(template: Classifier, block: DebiasConfig = BLOCK) -> Cl
     model = template.fresh_copy()
     assert model.anatomy is not None
     model.head.reset_parameters()
-    apply_config(model.model, block)
+    apply_config(model.model, BLOCK)
     if model.anatomy.family == "dinov2":
         model.read_class_token_only()
     return model

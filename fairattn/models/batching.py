@@ -1,19 +1,20 @@
-"""Running a model on a stream of pictures or texts, a batch at a time."""
+"""What turns a model into a predictor, and running one on a stream of pictures or texts, a batch at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice, tee
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fairattn.errors import warn
 from fairattn.groups.windows import Pooling, Windows
-from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.text.long_texts import Texts, in_blocks, lengths_and_one, windows_of
 
 BATCH_SIZE = 32
 T = TypeVar("T")
-Run = Callable[[Sequence[Any]], np.ndarray]  # gives logits
 
 
 def blocks(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
@@ -22,31 +23,83 @@ def blocks(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
         yield block
 
 
-def logits_of(run: Run, items: Iterable[Any], steps: ImagePreprocessing | TextPreprocessing) -> Iterator[np.ndarray]:
-    """A row for each item, in order. Only a block of items is held at a time."""
-    if isinstance(steps, ImagePreprocessing):
-        return (row for block in blocks(items) for row in run(block))
-    return (own.as_logits()[0] for own in window_logits(run, items, steps))
+@dataclass(frozen=True)
+class Usage:
+    """What a model's inputs and logits mean."""
+
+    classes: Sequence[str]
+    preprocessing: Preprocessing
+    positive: str | None = None
+    is_multi_label: bool = False
 
 
-def window_logits(run: Run, items: Iterable[Texts], steps: TextPreprocessing) -> Iterator[Windows]:
-    """For each item."""
-    counted, windows = tee(windows_of(steps, items))
-    found = _by_length(run, chain.from_iterable(windows), steps)
-    for own in counted:
-        yield Windows(np.array(list(islice(found, len(own)))), np.array([len(own)]), steps.pooling or Pooling("mean"))
-    next(found, None)  # its end says what was cut
+def describe_usage(usage: Usage | None) -> dict[str, Any]:
+    return {
+        "classes": usage and list(usage.classes),
+        "positive": usage and usage.positive,
+        "is_multi_label": bool(usage and usage.is_multi_label),
+        "preprocessing": usage and usage.preprocessing.describe(),
+    }
 
 
-def _by_length(run: Run, rows: Iterable[Texts], steps: TextPreprocessing) -> Iterator[np.ndarray]:
-    count = cut = 0
-    for block in in_blocks(rows):
-        order = np.argsort(lengths := lengths_and_one(steps, block), kind="stable")
-        found = np.concatenate([run([block[n] for n in places]) for places in blocks(order)])
-        count, cut = count + len(block), cut + int((lengths > steps.max_length).sum())
-        yield from found[np.argsort(order)]
-    if cut and steps.pooling is None:
-        warn(f"{cut:,} of {count:,} texts were cut to the {steps.max_length:,} tokens that this model reads.")
+def read_usage(description: dict[str, Any], folder: Path, read_tokenizer: Callable[[], Any]) -> Usage:
+    """Of a saved model or an export."""
+    stored = description["preprocessing"]
+    steps: Preprocessing = TensorPreprocessing()
+    if stored["kind"] == "text":
+        steps = TextPreprocessing.described(read_tokenizer(), stored)
+    elif stored["kind"] == "image":
+        steps = ImagePreprocessing.described(stored)
+    elif stored["kind"] != "tensor":
+        from fairattn.models.pictures.own_pictures import OwnImagePreprocessing  # which needs the model's own library
+
+        steps = OwnImagePreprocessing.read(stored, folder)
+    classes = [str(name) for name in description["classes"]]
+    return Usage(classes, steps, description.get("positive"), description.get("is_multi_label", False))
+
+
+class BasePredictor:
+    """Probabilities for any number of inputs, from a subclass's `logits` for a batch of them."""
+
+    def __init__(self, usage: Usage) -> None:
+        self.classes, self.is_multi_label = list(usage.classes), usage.is_multi_label
+        self.preprocessing: Any = usage.preprocessing
+
+    def logits(self, items: Sequence[Any]) -> np.ndarray:
+        raise NotImplementedError
+
+    def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
+        """A row for each item, in order. Only a block of items is held at a time."""
+        if isinstance(self.preprocessing, TextPreprocessing):
+            return (self.as_probabilities(windows.as_logits()[0]) for windows in self.window_logits(items))
+        return (self.as_probabilities(row) for block in blocks(items) for row in self.logits(block))
+
+    def as_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return as_probabilities(logits, self.is_multi_label)
+
+    def answers(self, probabilities: np.ndarray) -> list[str]:
+        """The class of one row, or its labels with the likeliest first."""
+        order = np.argsort(-probabilities, kind="stable")
+        given = order[probabilities[order] > 0.5] if self.is_multi_label else order[:1]
+        return [self.classes[code] for code in given]
+
+    def window_logits(self, items: Iterable[Texts]) -> Iterator[Windows]:
+        """For each item."""
+        counted, windows = tee(windows_of(self.preprocessing, items))
+        rows, pooling = self._text_logits(chain.from_iterable(windows)), self.preprocessing.pooling or Pooling("mean")
+        for count in map(len, counted):
+            yield Windows(np.array(list(islice(rows, count))), np.array([count]), pooling)
+        next(rows, None)  # its end says what was cut
+
+    def _text_logits(self, rows: Iterable[Texts]) -> Iterator[np.ndarray]:
+        steps, count, cut = self.preprocessing, 0, 0
+        for block in in_blocks(rows):
+            order = np.argsort(lengths := lengths_and_one(steps, block), kind="stable")
+            logits = np.concatenate([self.logits([block[n] for n in places]) for places in blocks(order)])
+            count, cut = count + len(block), cut + int((lengths > steps.max_length).sum())
+            yield from logits[np.argsort(order)]
+        if cut and steps.pooling is None:
+            warn(f"{cut:,} of {count:,} texts were cut to the {steps.max_length:,} tokens that this model reads.")
 
 
 def as_probabilities(logits: np.ndarray, is_multi_label: bool) -> np.ndarray:

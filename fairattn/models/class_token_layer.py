@@ -6,8 +6,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from fairattn.attention.anatomy import Anatomy
-from fairattn.attention.class_token import attend_from_class_token, fold_layer_norm, projections
 from fairattn.attention.debiaser import real_tokens
+from fairattn.attention.module import attend_from_class_token, fold_layer_norm, projections
 from fairattn.attention.wrap import layer_mask
 
 _PROJECTIONS = {

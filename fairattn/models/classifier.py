@@ -18,6 +18,8 @@ from fairattn.models.class_token_layer import class_token_forward
 from fairattn.models.preprocessing import ModelInputs
 
 Patch = tuple[Any, str, Callable[..., Any]]
+# What a model raises on inputs that do not fit it.
+MISFIT_ERRORS = (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError)
 
 
 class Output(NamedTuple):
@@ -84,6 +86,41 @@ def linear_inputs(model: nn.Module, width: int | None = None) -> Iterator[list[t
         yield seen
 
 
+class LastLayer(NamedTuple):
+    """The latest linear layer to run, of those with an output for each logit."""
+
+    name: str
+    outputs: Tensor
+    logits: Tensor
+
+    def gives_the_logits(self, tolerance: float) -> bool:
+        """To within that share of the largest logit. A second head, or a LoRA on this one, is far outside it."""
+        if self.outputs.numel() % self.logits.numel():
+            return False
+        by_token = self.outputs.reshape(len(self.logits), -1, self.logits.shape[1])
+        # A decoder scores every token, and then picks one.
+        errors = (by_token.float() - self.logits[:, None]).abs().amax(2).amin(1)
+        return bool(errors.max() <= tolerance * self.logits.abs().max())
+
+
+def last_layer(model: nn.Module, run: Callable[[], Tensor]) -> LastLayer | None:
+    """`run` makes one pass, and gives the logits. None unless they are (rows, classes) and such a layer ran."""
+    by_width: dict[int, tuple[str, Tensor]] = {}
+
+    def record(name: str, layer: nn.Linear, args: Any, outputs: Any) -> None:
+        if isinstance(outputs, Tensor):
+            by_width[layer.out_features] = (name, outputs.clone())  # the model may go on to change them in place
+
+    with torch.no_grad(), ExitStack() as hooks:
+        for name, module in model.named_modules():
+            if isinstance(module, nn.Linear):
+                hooks.enter_context(module.register_forward_hook(partial(record, name)))
+        logits = run()
+    if not isinstance(logits, Tensor) or logits.ndim != 2 or logits.shape[1] not in by_width:
+        return None
+    return LastLayer(*by_width[logits.shape[1]], logits)
+
+
 class Classifier(nn.Module):
     """Runs the library's own forward pass, with the frozen layers stepped over and the last one cut to the class token.
 
@@ -91,14 +128,12 @@ class Classifier(nn.Module):
     `tokens` from `encode` with their `attention_mask`.
     """
 
-    def __init__(
-        self, model: nn.Module, head: str, *, frozen_layers: int | None, head_width: int | None = None
-    ) -> None:
+    def __init__(self, model: nn.Module, head: str, *, frozen_layers: int | None) -> None:
         super().__init__()
         self.model = model
         self.head_name = head
         self.frozen_layers = frozen_layers
-        self.head_width = head_width  # DINOv2's head reads the class token, then the mean patch; this keeps the first
+        self.head_width: int | None = None  # how much of its input the head reads, if not all
         self.class_token_only = True
         self.origin = ""  # a fingerprint of the weights that were loaded
 
@@ -171,10 +206,12 @@ class Classifier(nn.Module):
         if anatomy is None or count is None:
             return []
         names: tuple[str, ...] = ("patch_embed", "patch_drop", "norm_pre", "embeddings", "embeddings_project")
-        names += ("wte", "wpe", "drop", "embed_tokens") * anatomy.is_decoder
+        if anatomy.is_decoder:
+            names += ("wte", "wpe", "drop", "embed_tokens")
         modules = [getattr(anatomy.encoder, name) for name in names if hasattr(anatomy.encoder, name)]
         ends_in_norm = anatomy.is_decoder or anatomy.family in ("timm", "vit", "dinov2", "modernbert")
-        return [*modules, *anatomy.layers[:count], *[anatomy.exit] * (ends_in_norm and count == len(anatomy.layers))]
+        final_norm = [anatomy.exit] if ends_in_norm and count == len(anatomy.layers) else []
+        return [*modules, *anatomy.layers[:count], *final_norm]
 
     def frozen_description(self) -> str:
         """What decides `encode`'s result beside weights and inputs, such as activations, epsilons and windows."""
@@ -207,7 +244,7 @@ class Classifier(nn.Module):
 
     @torch.no_grad()
     def read_class_token_only(self) -> None:
-        """Hold DINOv2's weights for the mean patch at 0."""
+        """DINOv2's head reads the class token, then the mean patch. Hold its weights for the latter at 0."""
         self.head_width = self.head.in_features // 2
         self.head.weight[:, self.head_width :] = 0
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from fairattn.attention.added import config_of
-from fairattn.attention.anatomy import is_peft_model, is_transformers_model
+from fairattn.attention.anatomy import config_of, is_peft_model, is_transformers_model
 from fairattn.attention.peft_adapter import release
 from fairattn.errors import FairattnError, listing
 from fairattn.models.classifier import Classifier
@@ -64,15 +63,17 @@ def _targets(candidates: list[str], wanted: tuple[str, ...] | None) -> list[str]
         raise FairattnError(
             "model.lora finds no linear layer to adapt that is not frozen. Lower model.freeze, or leave model.lora out."
         )
-    found = {end: [name for name in candidates if f".{name}".endswith(f".{end}")] for end in wanted or QUERY_AND_VALUE}
-    missing = [end for end, names in found.items() if not names]
-    if missing and (wanted or len(missing) == len(found)):
+    matches = {
+        end: [name for name in candidates if f".{name}".endswith(f".{end}")] for end in wanted or QUERY_AND_VALUE
+    }
+    missing = [end for end, names in matches.items() if not names]
+    if missing and (wanted or len(missing) == len(matches)):
         known = sorted({name.rpartition(".")[2] for name in candidates})
         raise FairattnError(
             f"model.lora finds no layer {f'named {listing(missing)}' if wanted else 'for queries or values'}. "
             f"Set model.lora.modules to some of {listing(known, 12)}."
         )
-    return sorted({name for names in found.values() for name in names})
+    return sorted({name for names in matches.values() for name in names})
 
 
 def has_adapter(model: nn.Module) -> bool:

@@ -7,23 +7,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
 from PIL import Image
 
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.data.config import DataConfig
+from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
-from fairattn.models.classifier import call, linear_inputs
+from fairattn.models.batching import Usage
+from fairattn.models.classifier import MISFIT_ERRORS, call, last_layer
 from fairattn.models.embedding import reads_text
-from fairattn.models.formats import model_files, storage
+from fairattn.models.formats import model_files
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
-from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
-from fairattn.models.pictures.picture_steps import image_preprocessing
-from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.models.pictures.own_pictures import OwnImagePreprocessing, image_preprocessing
+from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.pretrained import MULTI_LABEL
 from fairattn.models.text.text_steps import SentenceSettings, with_harmless_padding
 from fairattn.settings.yaml_text import read_yaml
+from fairattn.support.console import note
 from fairattn.support.files import read_json
 
 MOST_TOKENS, ENCODER_TOKENS = 65536, DataConfig.model_fields["max_length"].default
@@ -45,7 +46,7 @@ class OpenModel:
         return Path(self.source or os.devnull)
 
     @property
-    def usage(self) -> storage.Usage | None:
+    def usage(self) -> Usage | None:
         return getattr(self.model, "fairattn_usage", None)
 
     @property
@@ -57,6 +58,14 @@ class OpenModel:
     @property
     def problem_type(self) -> str | None:
         return getattr(getattr(self.model, "config", None), "problem_type", None)
+
+    def for_predicting(self) -> Usage:
+        """Whether fairattn trained it or not."""
+        steps = self.preprocessing
+        self.check_classifies()
+        if isinstance(steps, TextPreprocessing) and not steps.columns:
+            steps = replace(steps, columns=("text",))
+        return Usage(self.classes, steps, is_multi_label=self.has_independent_classes)
 
     def check_classifies(self) -> None:
         if self.problem_type == "regression" or (self.has_independent_classes and len(self.classes) == 1):
@@ -124,11 +133,43 @@ class OpenModel:
 
     def text_encoding(self, max_length: int | None) -> TextPreprocessing:
         """How an encoder reads texts."""
-        own: Any = self.preprocessing if self.usage else None
-        tokenizer = own.tokenizer if own and self.tokenizer is None else self._tokenizer()
-        own = own or self.sentence_settings
-        wanted = max_length or own.max_length or ENCODER_TOKENS
-        return TextPreprocessing(tokenizer, pretrained.longest_text(self.model, wanted), (), own.prompt)
+        trained: Any = self.preprocessing if self.usage else None
+        tokenizer = trained.tokenizer if trained and self.tokenizer is None else self._tokenizer()
+        usual = trained or self.sentence_settings
+        wanted = max_length or usual.max_length or ENCODER_TOKENS
+        return TextPreprocessing(tokenizer, pretrained.longest_text(self.model, wanted), (), usual.prompt)
+
+    def adapt_to(self, splits: Splits, data: DataConfig) -> Preprocessing:
+        """Name its classes as those of the data that it is to be trained on, and give the steps that read them."""
+        inputs = splits.train.inputs
+        if data.augment and inputs.kind != "image":
+            raise FairattnError("data.augment crops and mirrors pictures, and these data are none. Set it to false.")
+        if is_transformers_model(self.model):
+            pretrained.name_classes(self.model.config, splits.classes)
+            if splits.is_multi_label:
+                self.model.config.problem_type = MULTI_LABEL
+        if inputs.kind == "tensor":
+            return TensorPreprocessing()
+        if inputs.kind == "image":
+            return image_preprocessing(self.model, self.source, data.image_size, as_square=data.augment)
+        columns = data.text or ("text", "text_pair")[: len(inputs.get(0))]
+        return self._training_texts(("premise", "hypothesis") if data.name == "multinli" else columns, data.max_length)
+
+    def _training_texts(self, columns: tuple[str, ...], max_length: int) -> TextPreprocessing:
+        if self.source is None:
+            raise FairattnError("The model does not say where its tokenizer is. Set model.name to that name or folder.")
+        tokenizer = pretrained.tokenizer_of(self.source, self.trust_remote_code, self.model)
+        settings = self.sentence_settings
+        if settings.prompt:
+            note(
+                f"{self.source} wants {settings.prompt!r} before each text. fairattn adds it; with `pipeline`, do so "
+                "yourself."
+            )
+        self.model.fairattn_pooling = settings.pooling
+        if max_length == ENCODER_TOKENS:  # the default gives way to a shorter length of the model's own
+            max_length = min(max_length, settings.max_length or max_length)
+        steps = TextPreprocessing(tokenizer, pretrained.longest_text(self.model, max_length), columns, settings.prompt)
+        return with_harmless_padding(steps, self.model)
 
     @cached_property
     def sentence_settings(self) -> SentenceSettings:
@@ -171,36 +212,34 @@ class OpenModel:
         return [name for name in dict.fromkeys(filter(None, named)) if isinstance(name, str) and not self._is(name)]
 
     def _is(self, name: str) -> bool:
-        own = (self.folder, *[self.folder.parent] * (self.folder.name == "model"))
-        return name == self.title or Path(name).expanduser().resolve() in map(Path.resolve, own)
+        folders = [self.folder, self.folder.parent] if self.folder.name == "model" else [self.folder]
+        return name == self.title or Path(name).expanduser().resolve() in map(Path.resolve, folders)
 
     @cached_property
-    @torch.no_grad()
     def head_name(self) -> str:
         """The linear layer whose outputs are the logits."""
         is_text = isinstance(self.preprocessing, TextPreprocessing)
-        items: list[Any] = [("so very good",)] if is_text else [Image.effect_mandelbrot((32, 32), (-2, -1, 1, 1), 9)]
+        item: Any = (
+            ("so very good",) if is_text else Image.effect_mandelbrot((32, 32), (-2, -1, 1, 1), 9).convert("RGB")
+        )
         try:
-            with linear_inputs(self.model) as ran:
-                logits = call(self.model, self.preprocessing(items if is_text else [items[0].convert("RGB")]))
-        except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError) as error:
+            head = last_layer(self.model, lambda: call(self.model, self.preprocessing([item])))
+        except MISFIT_ERRORS as error:
             raise FairattnError(
                 f"{self.title} does not run on what its own preprocessing gives: {first_line(error)}. "
                 "Check that both were saved together, and that it reads RGB pictures or texts."
             ) from error
-        if logits.shape[1:] == (1,):
+        if head and head.logits.shape[1] == 1:
             raise FairattnError(
                 f"{self.title} has a single-logit head, and `repair` needs a logit for each class. Give its last layer "
                 "a first row of zeros and num_labels=2: softmax then gives the chances that the sigmoid did."
             )
-        last = self.model.get_submodule(ran[0][0])(ran[0][1]) if ran else logits[:0]
-        last = last[:, -1] if last.ndim == 3 and is_text else last  # a decoder's head scores every token
-        if last.shape != logits.shape or not torch.allclose(last, logits, atol=1e-5):
+        if not (head and head.gives_the_logits(1e-5) and (is_text or head.outputs.ndim == 2)):
             raise FairattnError(
                 f"The logits of {self.title} do not come from one last linear layer, which is all that `repair` "
                 "changes: it has two heads, a convolution for a head, or none. Train another with `fairattn fit`."
             )
-        return ran[0][0]
+        return head.name
 
 
 def numbered_classes(count: int) -> list[str]:

@@ -1,13 +1,13 @@
 """`open_model`: the one way from a name, a folder or a model in memory to a model that can run."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import torch
 
-from fairattn.attention.added import ADDED_WEIGHTS
-from fairattn.attention.anatomy import without_peft
+from fairattn.attention.anatomy import ADDED_WEIGHTS, without_peft
 from fairattn.errors import FairattnError
 from fairattn.models import pretrained
 from fairattn.models.config import ModelConfig
@@ -15,19 +15,33 @@ from fairattn.models.formats import model_files
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
 from fairattn.models.formats.storage import DESCRIPTION, load
 from fairattn.models.opened import OpenModel
+from fairattn.models.pretrained import CLASSIFIERS
+
+_ENCODER = "an encoder of texts or pictures"
+
+
+class NewHead(NamedTuple):
+    """Asks for a model to train. One that is named gets a last layer for these classes."""
+
+    classes: Sequence[str]
+    config: ModelConfig
 
 
 def open_model(
     source: Any,
     *,
-    encodes: Literal["image", "text"] | None = None,
+    encodes: str | None = None,
+    head: NewHead | None = None,
     image_size: int | None = None,
     tokenizer: Any = None,
     trust_remote_code: bool = False,
 ) -> OpenModel:
-    """A trained classifier, or with `encodes` any encoder; of CLIP and its kin, that side. No model is copied."""
+    """A trained classifier, or with `encodes`, "image" or "text", any encoder; of CLIP and its kin, that side.
+
+    No model is copied. Only the weights of a new `head` are drawn from torch's global generator.
+    """
     where: str | None
-    if isinstance(source, torch.nn.Module) and not hasattr(source, "tokenize"):
+    if isinstance(source, torch.nn.Module) and (head or not hasattr(source, "tokenize")):
         model = without_peft(getattr(source, "_orig_mod", source))
         title, where = type(model).__name__, getattr(model, "name_or_path", None) or None
     elif not isinstance(source, str | os.PathLike):
@@ -37,20 +51,31 @@ def open_model(
         )
     elif encodes:
         title = os.path.expanduser(source)  # noqa: PTH111  (a Path would drop the ./ of a folder)
-        with torch.random.fork_rng(devices=[]):  # unused heads are drawn at random
-            model, where = (
-                _encoder(title, encodes == "image", image_size, trust_remote_code),
-                pretrained.inside_run(title),
-            )
+        where = pretrained.inside_run(title)
+        if head:
+            model = _with_head(where, encodes, head, image_size, trust_remote_code)
+        else:
+            with torch.random.fork_rng(devices=[]):  # unused heads are drawn at random
+                model = _encoder(title, encodes == "image", image_size, trust_remote_code)
     else:
         folder = model_files.folder_of(source if isinstance(source, str) else Path(source))
-        runs_its_code = trust_remote_code and model_files.brings_code(folder)
-        model = pretrained.sequence_classifier(str(folder), True) if runs_its_code else load(folder)
-        model = model.float()  # every bfloat16 or float16 weight is a float32 too, which all kernels take
         title, where = str(source), str(folder)
-    if encodes and hasattr(model, "vision_model") and hasattr(model, "text_model"):
+        if trust_remote_code and model_files.brings_code(folder):
+            model = pretrained.whole_model(CLASSIFIERS["text"], where, "a trained classifier of texts", True)
+        else:
+            model = load(folder).float()  # every bfloat16 or float16 weight is a float32 too, which all kernels take
+    if encodes and not head and hasattr(model, "vision_model") and hasattr(model, "text_model"):
         model = model.vision_model if encodes == "image" else model.text_model
     return OpenModel(model, title, where, tokenizer, trust_remote_code)
+
+
+def _with_head(name: str, kind: str, head: NewHead, image_size: int | None, trust_remote_code: bool) -> Any:
+    config = head.config.model_copy(update={"name": name})
+    if not pretrained.is_timm_name(name):
+        return pretrained.transformers_model(config, kind, head.classes, image_size, trust_remote_code)
+    if kind == "text":
+        raise FairattnError(f"The data are texts, and {name!r} is an image model. Set another model.name.")
+    return pretrained.timm_model(config, len(head.classes), image_size)
 
 
 def is_ours(folder: Path) -> bool:
@@ -71,13 +96,13 @@ def _encoder(name: str, for_pictures: bool, image_size: int | None, trust_remote
     if hasattr(settings, "fairattn"):
         return load(name)
     if pretrained.is_half_of_a_model(settings):
-        return pretrained.headless_model(name, trust_remote_code, is_half=True)
+        return pretrained.whole_model("AutoModelForTextEncoding", name, _ENCODER, trust_remote_code)
     takes_pictures = type(settings) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
     if takes_pictures and (for_pictures or not hasattr(settings, "text_config")):
         return pretrained.transformers_model(config, "image", ("0", "1"), image_size, trust_remote_code)
     if type(settings) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING and not settings.is_encoder_decoder:
         return pretrained.transformers_model(config, "text", ("0", "1"), None, trust_remote_code)
-    model = pretrained.headless_model(name, trust_remote_code)
+    model = pretrained.whole_model("AutoModel", name, _ENCODER, trust_remote_code)
     if getattr(model.config, "mask_ratio", 0):  # a masked autoencoder drops random patches even in evaluation
         model.config.mask_ratio = 0.0
     return model

@@ -1,30 +1,35 @@
-"""A classifier with its preprocessing, run on pictures or texts."""
+"""A classifier with its preprocessing, run by torch on pictures or texts."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 
+from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError
-from fairattn.models.batching import as_probabilities, logits_of
+from fairattn.groups.windows import Pooling, Windows
+from fairattn.models.batching import BATCH_SIZE, BasePredictor, as_probabilities, blocks
 from fairattn.models.classifier import call
+from fairattn.models.embedding import reads_text
 from fairattn.models.opened import OpenModel
-from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, TextPreprocessing
+from fairattn.models.opening import open_model
+from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs
+from fairattn.models.text.long_texts import Texts, windows_of
 from fairattn.support.devices import Halving, default_device
 
+Tokens = dict[str, list[int]]
+_MOST_TOKENS = 8192  # in a text, and in a batch
 
-class Predictor:
+
+class Predictor(BasePredictor):
     def __init__(self, opened: OpenModel) -> None:
         """It takes the model over."""
-        steps = opened.preprocessing
-        opened.check_classifies()
-        self.is_multi_label = opened.has_independent_classes
-        if isinstance(steps, TextPreprocessing) and not steps.columns:
-            steps = replace(steps, columns=("text",))
-        self.title, self.model, self.classes, self.preprocessing = opened.title, opened.model, opened.classes, steps
+        super().__init__(opened.for_predicting())
+        self.title, self.model = opened.title, opened.model
         self.device, self._halving = default_device(), Halving()
         self.model.to(self.device)
 
@@ -38,16 +43,69 @@ class Predictor:
     @torch.no_grad()
     def run(self, inputs: ModelInputs) -> np.ndarray:
         """All the rows in one pass, for callers that watch the model."""
-        return as_probabilities(self._checked(call(self.model, inputs)), self.is_multi_label)
+        return self.as_probabilities(self._checked(call(self.model, inputs)))
 
     @torch.no_grad()
     def logits(self, items: Sequence[Any]) -> np.ndarray:
         return self._checked(self._halving(partial(call, self.model), self.inputs(items)))
 
     def _checked(self, logits: torch.Tensor) -> np.ndarray:
-        if not np.isfinite(found := logits.float().cpu().numpy()).all():
+        if not logits.isfinite().all():
             raise FairattnError(f"The model in {self.title} gives NaN. Restore it from a copy, or train it again.")
-        return found
+        return logits.float().cpu().numpy()
 
-    def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
-        return (as_probabilities(row, self.is_multi_label) for row in logits_of(self.logits, items, self.preprocessing))
+
+class TextClassifier:
+    """Only texts of one length share a batch. So nothing is padded, whichever side and token the model expects."""
+
+    def __init__(self, name: str, trust_remote_code: bool = False, multi_label: bool = False) -> None:
+        opened = open_model(name, trust_remote_code=trust_remote_code)
+        self.name, self.model = name, opened.model
+        kind = type(self.model).__name__
+        if not reads_text(self.model) or not (opened.usage or trust_remote_code or "SequenceC" in kind):
+            raise FairattnError(f"{name} holds a {kind}, which does not classify texts. Name a model that does.")
+        if self.model.config.problem_type == "regression":
+            raise FairattnError(f"{name} predicts a number, so no class can flip. Name a classifier.")
+        config = self.model.config.get_text_config()
+        reads_the_very_last = reads_last_token(self.model) and config.pad_token_id is None
+        steps: Any = opened.preprocessing
+        if reads_the_very_last:
+            config.pad_token_id = -1  # its head refuses a batch without one; no token is this one
+        self.classes, self.has_independent_classes = opened.classes, multi_label or opened.has_independent_classes
+        named = opened.usage and opened.usage.positive
+        self.positive = self.classes.index(named) if named else 1 if len(self.classes) == 2 else None
+        self.is_assumed_to_pick_one = not (self.has_independent_classes or opened.usage or config.problem_type)
+        self.columns: Sequence[str] = steps.columns  # those of training, where they are recorded
+        self._steps, self.max_length = steps, min(steps.max_length, _MOST_TOKENS)
+        self.device, self._halving = default_device(), Halving()
+        self.model.to(self.device, torch.float32)
+
+    def tokens(self, texts: Sequence[Texts]) -> list[list[Tokens]]:
+        """For each window of each text."""
+        windows = list(windows_of(self._steps, texts))
+        parts = self._steps.with_prompt([window for of_a_text in windows for window in of_a_text])
+        encoded = self._steps.tokenizer(*parts, truncation=True, max_length=self.max_length, return_attention_mask=True)
+        rows = (dict(zip(encoded.keys(), row, strict=True)) for row in zip(*encoded.values(), strict=True))
+        return [list(islice(rows, len(of_a_text))) for of_a_text in windows]
+
+    @torch.no_grad()
+    def probabilities(self, texts: Sequence[list[Tokens]]) -> np.ndarray:
+        """For each of `tokens`. Independent classes have a sigmoid each, as in transformers' pipeline."""
+        rows = [row for windows in texts for row in windows]
+        logits = np.empty((len(rows), len(self.classes)))
+        for places in self._batches(row["input_ids"] for row in rows):
+            inputs = {key: torch.tensor([rows[n][key] for n in places], device=self.device) for key in rows[0]}
+            logits[places] = self._halving(lambda part: call(self.model, part), inputs).float().cpu()
+        windows = Windows(logits, np.array(list(map(len, texts))), self._steps.pooling or Pooling("mean"))
+        probabilities = as_probabilities(windows.as_logits(), self.has_independent_classes)
+        if not np.isfinite(probabilities).all():
+            raise FairattnError(f"The model {self.name} gives NaN. Restore it from a copy, or train it again.")
+        return probabilities
+
+    def _batches(self, rows: Iterable[list[int]]) -> Iterator[list[int]]:
+        alike: dict[Any, list[int]] = defaultdict(list)
+        end = self._steps.tokenizer.eos_token_id  # BART's and T5's heads want as many of it in every row
+        for place, ids in enumerate(rows):
+            alike[len(ids), ids.count(end)].append(place)
+        for (length, _), places in alike.items():
+            yield from blocks(places, min(BATCH_SIZE, max(1, _MOST_TOKENS // max(1, length))))

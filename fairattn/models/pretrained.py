@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import patch_environment
 
 from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
@@ -14,9 +15,9 @@ from fairattn.models.config import ModelConfig, is_architecture_option
 from fairattn.support.files import read_json
 
 MULTI_LABEL = "multi_label_classification"
+CLASSIFIERS = {"text": "AutoModelForSequenceClassification", "image": "AutoModelForImageClassification"}
 TIMM_WEIGHTS = "model.safetensors"
 _HEAD_WORDS = ("classifier", "pooler", "head", "score", "mask_token")
-_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 class ModelUnavailableError(FairattnError):
@@ -39,17 +40,6 @@ def quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-@contextmanager
-def _without_conversion() -> Iterator[None]:
-    """For a model with only pickled weights, transformers would post its name to a service, and load a pull request."""
-    before, os.environ[_NO_CONVERSION] = os.environ.get(_NO_CONVERSION), "1"
-    try:
-        yield
-    finally:
-        os.environ.pop(_NO_CONVERSION, None)
-        os.environ.update({} if before is None else {_NO_CONVERSION: before})
-
-
 def _advice(error: BaseException | None) -> str:
     if error is None:
         return (
@@ -65,7 +55,8 @@ def _advice(error: BaseException | None) -> str:
 @contextmanager
 def loading(name: str, hint: str = "") -> Iterator[None]:
     try:
-        with _without_conversion():
+        # For a model with only pickled weights, transformers would post its name to a service, and load a pull request.
+        with patch_environment(DISABLE_SAFETENSORS_CONVERSION=1):
             yield
     except FairattnError:
         raise
@@ -73,6 +64,25 @@ def loading(name: str, hint: str = "") -> Iterator[None]:
         raise ModelUnavailableError(
             f"Cannot load the model {name!r}: {first_line(error)}. {_advice(error)} {hint}".strip()
         ) from error
+
+
+def from_pretrained(task: Any, name: str | Path, trust_remote_code: bool = False, **options: Any) -> tuple[Any, Any]:
+    """A model of transformers, and its loading report. Nothing is unpickled, and no kernel is fetched."""
+    with quiet_transformers():
+        return task.from_pretrained(
+            name,
+            trust_remote_code=trust_remote_code,
+            attn_implementation=None,  # left to the folder's config, it could name a kernel to download and run
+            use_safetensors=True,
+            use_kernels=False,
+            output_loading_info=True,
+            **options,
+        )
+
+
+def drawn_weights(report: dict[str, Any]) -> set[str]:
+    """Those that start at random, by a loading report."""
+    return {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
 
 
 def inside_run(name: str) -> str:
@@ -131,11 +141,7 @@ def transformers_model(
     import transformers
 
     name = str(config.name)
-    task = (
-        transformers.AutoModelForSequenceClassification
-        if kind == "text"
-        else transformers.AutoModelForImageClassification
-    )
+    task = getattr(transformers, CLASSIFIERS[kind])
     with loading(name, timm_hint(name)), quiet_transformers():
         settings = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         if type(settings) not in task._model_mapping and not trust_remote_code:
@@ -155,32 +161,29 @@ def transformers_model(
             if not hasattr(settings, key):
                 raise FairattnError(f"{name!r} has no option {key!r}. {suggestion(key, settings.to_dict())}")
             setattr(settings, key, value)
-        settings.id2label = dict(enumerate(classes))
-        settings.label2id = {label: code for code, label in enumerate(classes)}
+        name_classes(settings, classes)
         settings.problem_type = "single_label_classification"
         stored_size = getattr(settings, "image_size", None)
         resized = settings.model_type == "vit" and image_size not in (None, stored_size)
-        # Left to the folder's config, the attention setting could name a kernel to download and run.
-        common = {"dtype": torch.float32, "trust_remote_code": trust_remote_code, "attn_implementation": None}
         if not config.pretrained:
-            model = task.from_config(settings, **common)
-        else:
-            model, report = task.from_pretrained(
-                name,
-                config=settings,
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-                use_safetensors=True,
-                use_kernels=False,
-                **common,
+            model = task.from_config(
+                settings, dtype=torch.float32, trust_remote_code=trust_remote_code, attn_implementation=None
             )
-            changed = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-            model.fairattn_drawn_weights = set(changed)
-            if fresh := sorted(key for key in changed if not any(word in key for word in _HEAD_WORDS)):
+        else:
+            model, report = from_pretrained(
+                task, name, trust_remote_code, config=settings, dtype=torch.float32, ignore_mismatched_sizes=True
+            )
+            model.fairattn_drawn_weights = drawn = drawn_weights(report)
+            if fresh := sorted(key for key in drawn if not any(word in key for word in _HEAD_WORDS)):
                 warn(f"{name!r} has no fitting weights for {listing(fresh, 3)}, so they start at random.")
     if resized and image_size is not None:
         _resize_vit(model, image_size)
     return model
+
+
+def name_classes(settings: Any, classes: Sequence[str]) -> None:
+    settings.id2label = dict(enumerate(classes))
+    settings.label2id = {label: code for code, label in enumerate(classes)}
 
 
 def is_half_of_a_model(settings: Any) -> bool:
@@ -236,9 +239,9 @@ def able_to_pad(tokenizer: Any, name: str, model: Any) -> Any:
 def _choose_padding(tokenizer: Any, model: Any) -> None:
     """Most decoders come without a padding token, yet their head finds the end of a text by it."""
     config = model.config.get_text_config() if model is not None and reads_last_token(model) else None
-    own = getattr(config, "pad_token_id", None)
     # The model's own comes first: it decides which token the head reads. Some configs hold -1 for none.
-    known = (own, tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.unk_token_id)
+    in_config = getattr(config, "pad_token_id", None)
+    known = (in_config, tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.unk_token_id)
     size = min(len(tokenizer), getattr(config, "vocab_size", len(tokenizer)))
     chosen = next((code for code in known if code is not None and 0 <= code < size), None)
     if chosen is not None and chosen != tokenizer.pad_token_id:
@@ -263,49 +266,20 @@ def is_unused(weight_name: str) -> bool:
     return "pooler" in weight_name or "mask_token" in weight_name
 
 
-def _whole_model(task: Any, name: str, purpose: str, trust_remote_code: bool) -> Any:
-    """A model none of whose needed weights is random."""
-    from transformers import AutoConfig
+def whole_model(auto_class: str, name: str, purpose: str, trust_remote_code: bool = False) -> Any:
+    """A model none of whose needed weights is random. `auto_class` is the name of one in transformers."""
+    import transformers
 
+    task = getattr(transformers, auto_class)
     with loading(name, timm_hint(name)), quiet_transformers():
-        settings = AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+        settings = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         if hasattr(settings, "fairattn") or (type(settings) not in task._model_mapping and not trust_remote_code):
             raise FairattnError(f"{name!r} is not {purpose}. Name one that is.")
-        model, report = task.from_pretrained(
-            name,
-            dtype=torch.float32,
-            trust_remote_code=trust_remote_code,
-            attn_implementation=None,
-            use_safetensors=True,
-            use_kernels=False,
-            output_loading_info=True,
-        )
+        model, report = from_pretrained(task, name, trust_remote_code, dtype=torch.float32)
     if missing := sorted(key for key in report["missing_keys"] if not is_unused(key)):
         raise FairattnError(f"{name!r} is not {purpose}: it lacks the weights {listing(missing, 2)}. Name one that is.")
     return model.eval()
 
 
-def headless_model(name: str, trust_remote_code: bool, is_half: bool = False) -> Any:
-    from transformers import AutoModel, AutoModelForTextEncoding
-
-    return _whole_model(
-        AutoModelForTextEncoding if is_half else AutoModel, name, "an encoder of texts or pictures", trust_remote_code
-    )
-
-
 def masked_language_model(name: str, trust_remote_code: bool) -> Any:
-    from transformers import AutoModelForMaskedLM
-
-    return _whole_model(AutoModelForMaskedLM, name, "a masked language model", trust_remote_code)
-
-
-def sequence_classifier(name: str, trust_remote_code: bool) -> Any:
-    from transformers import AutoModelForSequenceClassification
-
-    return _whole_model(AutoModelForSequenceClassification, name, "a trained classifier of texts", trust_remote_code)
-
-
-def image_text_model(name: str) -> Any:
-    from transformers import AutoModelForZeroShotImageClassification
-
-    return _whole_model(AutoModelForZeroShotImageClassification, name, "an image-text model, such as SigLIP", False)
+    return whole_model("AutoModelForMaskedLM", name, "a masked language model", trust_remote_code)

@@ -1,7 +1,7 @@
 """`embed`: texts or pictures to the features that groups are inferred from."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
 from os import PathLike
@@ -13,12 +13,12 @@ import torch
 from fairattn.data.iterables import IterableInputs
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.models.batching import BATCH_SIZE, blocks
-from fairattn.models.borrowing import borrowed
-from fairattn.models.classifier import Classifier
+from fairattn.models.classifier import MISFIT_ERRORS, Classifier
 from fairattn.models.embedding import embedding, reads_text
 from fairattn.models.opening import open_model
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
-from fairattn.models.pretrained import longest_text
+from fairattn.models.pretrained import longest_text, without_hub_kernels
+from fairattn.models.text.long_texts import lengths_and_one
 from fairattn.support import sharing_work
 from fairattn.support.console import progress
 from fairattn.support.devices import Halving, default_device
@@ -85,7 +85,7 @@ def embed(
         options |= {"batch_size": batch_size, "device": device, "trust_remote_code": trust_remote_code}
         return _in_shares(partial(embed, encoder, shared=False, **options), list(IterableInputs(inputs).items))
     rows, place = IterableInputs(inputs), _device(device, encoder)
-    kind: Any = "image" if rows.look_like_pictures else "text"
+    kind = "image" if rows.look_like_pictures else "text"
     opened = open_model(
         encoder, encodes=kind, image_size=image_size, tokenizer=tokenizer, trust_remote_code=trust_remote_code
     )
@@ -93,30 +93,24 @@ def embed(
     idle = {"image_size": image_size} if is_text else {"max_length": max_length, "tokenizer": tokenizer}
     if given := [name for name, value in idle.items() if value is not None]:
         warn(f"Left out: {' and '.join(given)}, since the encoder reads {'texts' if is_text else 'pictures'}.")
-    with borrowed(model, place), progress("embedding", rows.count) as advance:
+    with _borrowed(model, place), progress("embedding", rows.count) as advance:
         if is_text:
             texts, steps = rows.texts(), opened.text_encoding(max_length)
-            parts, cut = _by_length(
-                texts, steps, _encoder(model, steps, place, advance, opened.sentence_settings.pooling), batch_size
-            )
-        else:
-            square = opened.picture_encoding(image_size)
-            shrink = square.square if square.decoded_size else lambda picture: picture
-            batches = blocks(rows.pictures(square.decoded_size, shrink, workers_for(place.type)), batch_size)
-            parts, cut = list(map(_encoder(model, square, place, advance), batches)), 0
-    features = np.concatenate(parts)
-    if cut:
-        warn(f"{cut:,} of {len(features):,} texts were cut to {steps.max_length} tokens. {_cut_fix(model, steps)}")
-    return features
+            encode = _encoder(model, steps, place, advance, opened.sentence_settings.pooling)
+            return _of_texts(model, texts, steps, encode, batch_size)
+        square = opened.picture_encoding(image_size)
+        shrink = square.square if square.decoded_size else lambda picture: picture
+        batches = blocks(rows.pictures(square.decoded_size, shrink, workers_for(place.type)), batch_size)
+        return np.concatenate(list(map(_encoder(model, square, place, advance), batches)))
 
 
 def _in_shares(alone: Callable[[list[Any]], np.ndarray], items: list[Any]) -> np.ndarray:
     sharing_work.check_alike(items)
-    count, own = sharing_work.count(), items[sharing_work.rank() :: sharing_work.count()]
+    count, mine = sharing_work.count(), items[sharing_work.rank() :: sharing_work.count()]
 
     def work() -> np.ndarray | None:
         try:
-            return alone(own) if own else None
+            return alone(mine) if mine else None
         except FairattnError as error:
             raise FairattnError(
                 f"{error} Rows are counted among those of one process: every {count}, from row {sharing_work.rank()}."
@@ -135,21 +129,37 @@ def _check_sizes(**options: tuple[Any, int]) -> None:
             raise FairattnError(f"{name} cannot be {value!r}. Give a whole number of at least {least}.")
 
 
-def _cut_fix(model: Any, steps: TextPreprocessing) -> str:
-    has_room = longest_text(model, steps.max_length + 1) > steps.max_length
-    return "Raise max_length to read more." if has_room else "The encoder has no positions for more."
-
-
 def _device(device: Any, encoder: Any) -> torch.device:
     if device is None:
         weight = next(encoder.parameters(), None) if isinstance(encoder, torch.nn.Module) else None
-        if weight is not None:
-            return weight.device
-        return default_device()
+        return default_device() if weight is None else weight.device
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise FairattnError(f"Cannot use the device {device!r}: {first_line(error)}. Leave device out.") from error
+
+
+@contextmanager
+def _borrowed(model: Any, device: torch.device) -> Iterator[None]:
+    """The model in evaluation mode on `device`. A decoder may be given a padding token meanwhile."""
+    parts = [*model.modules(), *([model.config.get_text_config()] if reads_text(model) else [])]
+    kept = [
+        (part, key, vars(part)[key])
+        for part in parts
+        for key in ("training", "_use_kernels", "pad_token_id")
+        if key in vars(part)
+    ]
+    home = next((weight.device for weight in model.parameters()), device)
+    try:
+        without_hub_kernels(model).eval()
+        if device != home:
+            model.to(device)
+        yield
+    finally:
+        if device != home:
+            model.to(home)
+        for part, key, value in kept:
+            vars(part)[key] = value
 
 
 def _encoder(
@@ -171,7 +181,7 @@ def _encoder(
             features = pooled.float().cpu().numpy().copy()  # a view would keep all tokens
         except FairattnError:
             raise
-        except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError) as error:
+        except MISFIT_ERRORS as error:
             if isinstance(steps, ImagePreprocessing):
                 what, fix = f"pictures of {steps.size} pixels", "Give another image_size or encoder"
             else:
@@ -185,15 +195,19 @@ def _encoder(
     return encode
 
 
-def _by_length(
-    texts: Iterable[tuple[str, ...]], steps: TextPreprocessing, encode: Encode, batch_size: int
-) -> tuple[list[np.ndarray], int]:
-    """Blocks of features in the texts' order, from batches with little padding; and the number of texts cut."""
-    parts, cut, one_more = [], 0, replace(steps, max_length=steps.max_length + 1)
+def _of_texts(
+    model: Any, texts: Iterable[tuple[str, ...]], steps: TextPreprocessing, encode: Encode, batch_size: int
+) -> np.ndarray:
+    """In the texts' order, from batches with little padding."""
+    parts, cut = [], 0
     for block in blocks(texts, BATCHES_SORTED_TOGETHER * batch_size):
-        lengths = np.array(one_more.lengths(block))
+        lengths = lengths_and_one(steps, block)
         batches = inference_batches(np.arange(len(block)), batch_size, lengths)
         features = np.concatenate([encode([block[place] for place in places]) for places in batches])
         parts.append(features[np.argsort(np.concatenate(batches))])
         cut += int((lengths > steps.max_length).sum())
-    return parts, cut
+    if cut:
+        has_room = longest_text(model, steps.max_length + 1) > steps.max_length
+        fix = "Raise max_length to read more." if has_room else "The encoder has no positions for more."
+        warn(f"{cut:,} of {sum(map(len, parts)):,} texts were cut to {steps.max_length} tokens. {fix}")
+    return np.concatenate(parts)

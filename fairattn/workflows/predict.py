@@ -1,8 +1,11 @@
 """`predict`: a run, a model or an export on new inputs."""
 
 import copy
+import csv
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike, fspath
@@ -15,8 +18,9 @@ from fairattn.data.stream import Named, Share
 from fairattn.data.values import as_number
 from fairattn.errors import FairattnError, called_from
 from fairattn.models.export.exported import ExportedPredictor, is_export
-from fairattn.runs.predictions import decided, probability_columns, titles
+from fairattn.runs.predictions import csv_rows, decided, inert, prediction_rows, probability_columns, titles
 from fairattn.support import sharing_work
+from fairattn.support.console import note, printable
 from fairattn.workflows.stored_model import StoredModel
 
 if TYPE_CHECKING:  # an export starts without it
@@ -73,6 +77,32 @@ def predict(
     return predictions(stored, inputs, column=column, id=id, skip_broken=skip_broken, encoding=encoding, shared=shared)
 
 
+def write_csv(
+    run: Path,
+    inputs: Sequence[str],
+    columns: Sequence[str],
+    id_column: str | None,
+    skip_broken: bool,
+    encoding: str | None,
+    out: Path | None,
+) -> None:
+    """The command. It writes each row as it comes, to `out` or else to the standard output."""
+    sharing_work.join()
+    stored = open_for_predicting(run)
+    if out is not None:
+        stored.check_output(out, "predictions")
+    named = predicted(stored, partial(stored.inputs, inputs, columns, id_column, skip_broken, encoding))
+    rows = prediction_rows(named, stored.predictor.classes, stored.predictor.is_multi_label)
+    if sharing_work.rank():
+        deque(named, maxlen=0)  # it does its share, and the first process writes
+    elif out is None:
+        csv.writer(sys.stdout, lineterminator="\n").writerows([inert(printable(cell)) for cell in row] for row in rows)
+    else:
+        with csv_rows(out) as write:
+            write(rows)
+        note(f"Written: {out}")
+
+
 def open_for_predicting(source: Any, tokenizer: Any = None) -> StoredModel:
     is_named = isinstance(source, str | PathLike)
     if is_named and is_export(folder := Path(source).expanduser()):
@@ -107,8 +137,8 @@ def predicted(
 ) -> Iterator[tuple[Any, np.ndarray]]:
     """Each input's name and probabilities, as it is `read`. Several processes each run a share, and all get all."""
     names, items = itertools.tee(read(_own_share if shared else iter))
-    found = zip((name for name, _ in names), stored.predictor.probabilities(item for _, item in items), strict=True)
-    rows = sharing_work.in_order((own.number, (own.name, chances)) for own, chances in found) if shared else found
+    pairs = zip((name for name, _ in names), stored.predictor.probabilities(item for _, item in items), strict=True)
+    rows = sharing_work.in_order((row.number, (row.name, chances)) for row, chances in pairs) if shared else pairs
     if (first := next(rows, None)) is None:
         raise FairattnError("The input has no rows, so there is nothing to predict. Check it.")
     return itertools.chain([first], rows)
@@ -128,7 +158,7 @@ def predictions(
 
     from fairattn.data.sources import frames
 
-    columns = list(map(str, column if isinstance(column, list | tuple) else [column] * (column is not None)))
+    columns = [] if column is None else list(map(str, column if isinstance(column, list | tuple) else [column]))
     if isinstance(inputs, str | PathLike):
         if shared:
             sharing_work.check_alike([inputs])
@@ -145,5 +175,5 @@ def predictions(
     names = np.array(classes if any(isinstance(number, str) for number in numbers) else numbers)
     answers = decided(probabilities, is_multi_label := stored.predictor.is_multi_label)
     each = answers.T if is_multi_label else [names[answers]]
-    found = {"id": list(ids)} | dict(zip(titles("prediction", classes, is_multi_label), each, strict=True))
-    return pd.DataFrame(found | dict(zip(probability_columns(classes), probabilities.T, strict=True)), index)
+    table = {"id": list(ids)} | dict(zip(titles("prediction", classes, is_multi_label), each, strict=True))
+    return pd.DataFrame(table | dict(zip(probability_columns(classes), probabilities.T, strict=True)), index)

@@ -17,7 +17,8 @@ from fairattn.groups.named.mentions import are_english, beside_none, harmless_cl
 from fairattn.language.words import read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
 from fairattn.models.batching import blocks
-from fairattn.models.text_classifier import TextClassifier, Texts
+from fairattn.models.predictor import TextClassifier
+from fairattn.models.text.long_texts import Texts
 from fairattn.support.console import progress
 
 _BLOCK = 512

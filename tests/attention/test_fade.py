@@ -1,8 +1,10 @@
 import copy
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file
 from transformers import Trainer, TrainerCallback, TrainingArguments
 
 import fairattn
@@ -10,6 +12,8 @@ from fairattn.models.classifier import call
 from tests import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:The alignment term was not added", "ignore:from_pretrained would")
+# A Trainer's checkpoint of release a2b48fc, which had no fade, and the logits that it gave.
+EARLIER = Path(__file__).parents[1] / "stored" / "checkpoint-1"
 
 
 @pytest.mark.parametrize("placement", ["last", "append"])
@@ -78,3 +82,60 @@ def test_a_run_killed_during_the_fade_resumes_and_saves_whole(placement, tmp_pat
     fairattn.save(whole.model, tmp_path / "saved")
     inputs = tiny.inputs("bert")
     torch.testing.assert_close(call(fairattn.load(tmp_path / "saved"), inputs), call(whole.model.eval(), inputs))
+
+
+def assert_gives_the_earlier_logits(model):
+    rows = load_file(EARLIER / "rows.safetensors")
+    torch.testing.assert_close(model.eval()(rows["input_ids"]).logits, rows["logits"], atol=1e-5, rtol=0)
+
+
+def test_the_state_of_an_earlier_release_gives_its_logits_also_when_saved_again(tmp_path):
+    model = fairattn.debias(tiny.model("bert"))
+    model.load_state_dict(load_file(EARLIER / "checkpoint-3" / "model.safetensors"))
+    assert_gives_the_earlier_logits(model)
+    again = fairattn.debias(tiny.model("bert"))
+    again.load_state_dict(model.state_dict())
+    assert_gives_the_earlier_logits(again)
+    fairattn.save(model, tmp_path / "saved")
+    model.save_pretrained(tmp_path / "pretrained")
+    for folder in ("saved", "pretrained"):
+        assert_gives_the_earlier_logits(fairattn.load(tmp_path / folder))
+
+
+def test_trainer_resumes_the_checkpoint_of_an_earlier_release_with_the_whole_change(tmp_path):
+    checked = []
+
+    class Check(TrainerCallback):
+        def on_train_begin(self, args, state, control, model, **kwargs):
+            assert_gives_the_earlier_logits(model)
+            checked.append(state.global_step)
+
+    rows = [{"input_ids": [2, 5 + n % 20], "labels": n % 3} for n in range(48)]
+    args = TrainingArguments(tmp_path, max_steps=4, save_strategy="no", use_cpu=True)
+    trainer = Trainer(fairattn.debias(tiny.model("bert")), args, train_dataset=rows, callbacks=[Check()])
+    trainer.train(resume_from_checkpoint=str(EARLIER / "checkpoint-3"))
+    assert checked == [3]
+
+
+@pytest.mark.parametrize(
+    ("options", "as_stored"),
+    [
+        ({"normalize": False}, dict),  # which drops the metadata, as safetensors does
+        ({"placement": "append"}, dict),
+        ({"placement": "append", "normalize": False, "alignment_weight": 0}, dict),
+        ({"normalize": False, "alignment_weight": 0}, copy.copy),
+    ],
+)
+def test_a_state_without_a_count_has_the_whole_change(options, as_stored):
+    whole = fairattn.debias(tiny.model("timm-vit"), warmup_steps=0, **options).eval()
+    model, inputs = fairattn.debias(tiny.model("timm-vit"), **options).eval(), tiny.inputs("timm-vit")
+    model.load_state_dict(as_stored(whole.state_dict()))
+    torch.testing.assert_close(call(model, inputs), call(whole, inputs), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("placement", ["last", "append"])
+def test_a_plain_models_weights_leave_the_fade_at_its_start(placement):
+    plain, inputs = tiny.model("bert").eval(), tiny.inputs("bert")
+    model = fairattn.debias(tiny.model("bert"), placement=placement).eval()
+    model.load_state_dict(plain.state_dict(), strict=False)
+    torch.testing.assert_close(call(model, inputs), call(plain, inputs), atol=1e-5, rtol=0)

@@ -8,7 +8,7 @@ from torchvision import transforms
 
 from fairattn import alignment_loss
 from fairattn.cost.flops import flop_counter
-from fairattn.models.build import _find_head, _freeze
+from fairattn.models.build import _freeze, _head_name
 from fairattn.models.classifier import Classifier, call
 from fairattn.models.config import ModelConfig
 from fairattn.models.preprocessing import ImagePreprocessing
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The alignment term was not added
 def classifier(family, placement, frozen):
     model = tiny.model(family)
     model = debias(model, placement=placement) if placement else model
-    made = Classifier(model, _find_head(model, tiny.inputs(family, 2), 3), frozen_layers=frozen)
+    made = Classifier(model, _head_name(model, tiny.inputs(family, 2), 3), frozen_layers=frozen)
     if family == "dinov2":
         made.head_width = 16
         made.head.weight.data[:, 16:] = 0

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 import fairattn
 from fairattn import FairattnError, FairattnWarning, alignment_loss
-from fairattn.attention.added import added_modules
+from fairattn.attention.anatomy import added_modules
 from fairattn.experiments.recipes import load_recipe
 from fairattn.models.classifier import call
 from tests import tiny

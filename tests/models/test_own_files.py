@@ -16,7 +16,7 @@ from PIL import Image
 import fairattn
 from fairattn import FairattnError
 from fairattn.models import pretrained
-from fairattn.models.pictures.picture_steps import image_preprocessing
+from fairattn.models.pictures.own_pictures import image_preprocessing
 from tests import tiny
 
 TEXTS = ["good", "the film was so very poor", "so fine north", "the plot was very very very bad south"]

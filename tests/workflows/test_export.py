@@ -15,6 +15,7 @@ import transformers
 from scipy.special import softmax
 
 import fairattn
+from fairattn.models.batching import Usage, describe_usage, read_usage
 from fairattn.models.export import exported, onnx_export
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.result import read_result
@@ -79,7 +80,8 @@ def test_an_exports_tokens_are_those_of_transformers(name, side, tmp_path):
         steps = TextPreprocessing(tokenizer, 12, ("a", "b")[: len(rows[0])])
         expected = steps.arrays(rows)
         steps.save(tmp_path)
-        found = exported._preprocessing(tmp_path, steps.describe()).arrays(rows)
+        usage = read_usage(describe_usage(Usage([], steps)), tmp_path, lambda: exported._Tokenizer(tmp_path))
+        found = usage.preprocessing.arrays(rows)
         for key, wanted in expected.items():
             np.testing.assert_array_equal(found[key], wanted)
 

@@ -1,7 +1,7 @@
 """An exported folder, run by onnxruntime. As a rule it imports neither torch nor transformers."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,7 @@ import numpy as np
 import tokenizers
 
 from fairattn.errors import FairattnError, first_line
-from fairattn.models.batching import as_probabilities, logits_of
-from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
+from fairattn.models.batching import BasePredictor, read_usage
 from fairattn.support.extras import require
 from fairattn.support.files import check_format, read_json
 from fairattn.support.prefetch import prefetched
@@ -53,17 +52,7 @@ class _Tokenizer:
         return {"input_ids": [row.ids for row in rows], "token_type_ids": [row.type_ids for row in rows]}
 
 
-def _preprocessing(folder: Path, stored: dict[str, Any]) -> ImagePreprocessing | TextPreprocessing:
-    if stored["kind"] == "text":
-        return TextPreprocessing.described(_Tokenizer(folder), stored)
-    if stored["kind"] == "image":
-        return ImagePreprocessing.described(stored)
-    from fairattn.models.pictures import own_pictures  # which needs the model's own library
-
-    return own_pictures.read(stored, folder)
-
-
-class ExportedPredictor:
+class ExportedPredictor(BasePredictor):
     def __init__(self, folder: Path) -> None:
         require("onnx", "An exported model", only="onnxruntime")
         import onnxruntime
@@ -71,8 +60,7 @@ class ExportedPredictor:
         interface = read_json(folder / INTERFACE)
         check_format(interface, FORMAT, folder / INTERFACE)
         try:
-            self.classes: list[str] = list(interface["classes"])
-            self.preprocessing = _preprocessing(folder, interface["preprocessing"])
+            super().__init__(read_usage(interface, folder, lambda: _Tokenizer(folder)))
             self._is_int8, options = "int8" in interface, onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1 if self._is_int8 else _threads()  # single rows go to a thread each
             self._session = onnxruntime.InferenceSession(folder / GRAPH, options, ["CPUExecutionProvider"])
@@ -80,9 +68,9 @@ class ExportedPredictor:
             raise
         except Exception as error:  # tokenizers and onnxruntime have no narrower class
             raise FairattnError(f"Cannot open the export in {folder}: {first_line(error)}. Export it again.") from error
-        self.path, self.is_multi_label = folder, interface.get("is_multi_label", False)
+        self.path = folder
 
-    def _run(self, items: Sequence[Any]) -> np.ndarray:
+    def logits(self, items: Sequence[Any]) -> np.ndarray:
         if not self._is_int8:
             return self._logits(self.preprocessing.arrays(items))
         rows = (self.preprocessing.arrays([item]) for item in items)
@@ -93,6 +81,3 @@ class ExportedPredictor:
         if not np.isfinite(logits).all():
             raise FairattnError(f"The model in {self.path} gives NaN. Export it again.")
         return logits
-
-    def probabilities(self, items: Iterable[Any]) -> Iterator[np.ndarray]:
-        return (as_probabilities(row, self.is_multi_label) for row in logits_of(self._run, items, self.preprocessing))

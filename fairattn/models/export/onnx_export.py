@@ -87,10 +87,10 @@ def _checked_difference(model: nn.Module, steps: ImagePreprocessing | TextPrepro
     differences = []
     for lengths in ([1], [200, 1, 30, 7, 12]):
         inputs = _made_up(steps, lengths)
-        (found,) = session.run(None, {part.name: inputs[part.name].numpy() for part in session.get_inputs()})
+        (logits,) = session.run(None, {part.name: inputs[part.name].numpy() for part in session.get_inputs()})
         with torch.no_grad():
             wanted = call(model, inputs).numpy()
-        differences.append(np.abs(found - wanted).max())
+        differences.append(np.abs(logits - wanted).max())
     if not (largest := float(np.max(differences))) <= TOLERANCE:
         raise FairattnError(
             f"The ONNX model's logits differ from torch's by {largest:.2g}, more than {TOLERANCE:g}, so nothing is "

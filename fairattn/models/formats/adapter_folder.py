@@ -9,12 +9,12 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 
 from fairattn.attention import peft_adapter
-from fairattn.attention.added import ADDED_WEIGHTS, added_modules
-from fairattn.attention.anatomy import without_peft
+from fairattn.attention.anatomy import ADDED_WEIGHTS, added_modules, without_peft
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, listing
-from fairattn.models.pretrained import loading, quiet_transformers
+from fairattn.models.formats.transformers_folder import is_stock_class
+from fairattn.models.pretrained import drawn_weights, from_pretrained, loading, quiet_transformers
 from fairattn.settings.sections import checked
 from fairattn.support.extras import require
 from fairattn.support.files import check_format, read_json
@@ -54,8 +54,6 @@ def read(folder: Path, base: Any = None) -> Any:
 def _base_model(folder: Path, settings: Any, head: dict[str, Any]) -> Any:
     import transformers
 
-    from fairattn.models.formats.transformers_folder import is_stock_class
-
     name, kind = settings.base_model_name_or_path, (settings.auto_mapping or {}).get("base_model_class", "")
     if not name or not (settings.task_type == "SEQ_CLS" or is_stock_class(kind)):
         raise FairattnError(f"The adapter in {folder} names no Hugging Face classifier. Pass a fresh one as base=.")
@@ -69,18 +67,8 @@ def _base_model(folder: Path, settings: Any, head: dict[str, Any]) -> Any:
         if head:
             labels = {int(code): label for code, label in head["id2label"].items()}
             config.update(head | {"id2label": labels, "label2id": {label: code for code, label in labels.items()}})
-        model, report = task.from_pretrained(
-            name,
-            config=config,
-            dtype=torch.float32,
-            attn_implementation=None,
-            use_safetensors=True,
-            use_kernels=False,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-        )
-    random = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
-    if lost := sorted(key for key in random - shapes.keys() if "mask_token" not in key):
+        model, report = from_pretrained(task, name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True)
+    if lost := sorted(key for key in drawn_weights(report) - shapes.keys() if "mask_token" not in key):
         raise FairattnError(
             f"Neither {name!r} nor the adapter in {folder} holds the weights {listing(lost, 2)}, which were random in "
             "training. Save the trained model with fairattn.save, or list them in peft's modules_to_save."

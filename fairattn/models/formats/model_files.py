@@ -87,8 +87,8 @@ def stored_as(folder: Path, name: str, value: Tensor) -> Iterator[tuple[Path, st
         with safe_open(file, "pt") as content:
             for key in content.keys():  # noqa: SIM118
                 if f".{key}".endswith(f".{ending}") and (stored := content.get_tensor(key)).shape == value.shape:
-                    own = value.detach().cpu()
-                    if stored.equal(own.to(stored.dtype)) or stored.to(own.dtype).equal(own):
+                    weight = value.detach().cpu()
+                    if stored.equal(weight.to(stored.dtype)) or stored.to(weight.dtype).equal(weight):
                         yield file, key, stored.dtype
 
 

@@ -1,9 +1,8 @@
 """`save` and `load`."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from fairattn.attention.added import config_of
-from fairattn.attention.anatomy import is_transformers_model
+from fairattn.attention.anatomy import config_of, is_transformers_model
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, first_line, listing, warn
+from fairattn.models.batching import Usage, describe_usage, read_usage
 from fairattn.models.export.exported import is_export
-from fairattn.models.formats import adapter_folder, timm_arguments
+from fairattn.models.formats import adapter_folder, timm_arguments, transformers_folder
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
 from fairattn.models.lora import merged
-from fairattn.models.pictures import own_pictures
-from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.pretrained import TIMM_WEIGHTS, is_timm_folder, name_for_timm, tokenizer_of
 from fairattn.settings.sections import checked
 from fairattn.support.files import check_format, read_json, remove, write_json
@@ -34,16 +31,6 @@ DESCRIPTION = "fairattn.json"
 GENERATOR_DESCRIPTION = "generator.json"
 WEIGHTS = "weights.safetensors"
 _UNFINISHED = ".unfinished"
-
-
-@dataclass(frozen=True)
-class Usage:
-    """What turns a model into a predictor."""
-
-    classes: Sequence[str]
-    preprocessing: Preprocessing
-    positive: str | None = None
-    is_multi_label: bool = False
 
 
 def save(model: nn.Module, path: str | PathLike[str]) -> None:
@@ -74,10 +61,7 @@ def new_description(model: Any, usage: Usage | None) -> dict[str, Any]:
         "library": "transformers" if is_transformers_model(model) else "torch",
         "debias": options and options.model_dump(mode="json"),
         "timm": None,
-        "classes": usage and list(usage.classes),
-        "positive": usage and usage.positive,
-        "is_multi_label": bool(usage and usage.is_multi_label),
-        "preprocessing": usage and usage.preprocessing.describe(),
+        **describe_usage(usage),
     }
 
 
@@ -129,8 +113,6 @@ def staging(folder: Path) -> Iterator[Path]:
 
 def _write_weights(model: Any, folder: Path, description: dict[str, Any]) -> bool:
     if description["library"] == "transformers":
-        from fairattn.models.formats import transformers_folder
-
         transformers_folder.write(model, folder)
         return transformers_folder.is_stock_class(type(model).__name__)
     weights = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
@@ -215,8 +197,6 @@ def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
     try:
         with torch.random.fork_rng(devices=[]):
             if description["library"] == "transformers":
-                from fairattn.models.formats import transformers_folder
-
                 model = transformers_folder.read(folder, base, is_ours="format" in description)
             elif description["library"] == "peft":
                 model = adapter_folder.read(folder, base)
@@ -254,17 +234,8 @@ def _read_torch_model(folder: Path, description: dict[str, Any], base: nn.Module
 
 
 def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None:
-    stored, classes = description["preprocessing"], [str(name) for name in description["classes"]]
-    preprocessing: Preprocessing = TensorPreprocessing()
-    if stored["kind"] == "text":
-        preprocessing = TextPreprocessing.described(tokenizer_of(str(folder), model=model), stored)
-    elif stored["kind"] == own_pictures.KIND:
-        preprocessing = own_pictures.read(stored, folder)
-    elif stored["kind"] == "image":
-        preprocessing = ImagePreprocessing.described(stored)
-        if not is_transformers_model(model):  # timm.data.resolve_model_data_config reads this
-            known = getattr(model, "pretrained_cfg", {}) | timm_arguments.data_config(stored)
-            model.pretrained_cfg = model.default_cfg = known | {"label_names": classes}
-    model.fairattn_usage = Usage(
-        classes, preprocessing, description.get("positive"), description.get("is_multi_label", False)
-    )
+    usage = model.fairattn_usage = read_usage(description, folder, lambda: tokenizer_of(str(folder), model=model))
+    stored = description["preprocessing"]
+    if stored["kind"] == "image" and not is_transformers_model(model):  # timm.data.resolve_model_data_config reads this
+        known = getattr(model, "pretrained_cfg", {}) | timm_arguments.data_config(stored)
+        model.pretrained_cfg = model.default_cfg = known | {"label_names": usage.classes}

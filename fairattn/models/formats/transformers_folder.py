@@ -5,13 +5,11 @@ from typing import Any
 
 from safetensors.torch import load_file
 
-from fairattn.attention import transformers_adapter
-from fairattn.attention.added import ADDED_WEIGHTS, added_modules, config_of, save_added_weights
-from fairattn.attention.anatomy import without_peft
+from fairattn.attention.anatomy import ADDED_WEIGHTS, added_modules, config_of, save_added_weights, without_peft
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.models.pretrained import quiet_transformers
+from fairattn.models.pretrained import CLASSIFIERS, from_pretrained, quiet_transformers
 from fairattn.settings.sections import checked
 from fairattn.support.files import check_format, read_json
 
@@ -21,9 +19,9 @@ VARIANT = "debiased"
 
 def write(model: Any, folder: Path) -> None:
     is_debiased = config_of(model) is not None
-    own = {name: tensor for name, tensor in model.state_dict().items() if "fairattn" not in name}
+    weights = {name: tensor for name, tensor in model.state_dict().items() if "fairattn" not in name}
     with quiet_transformers():
-        type(model).save_pretrained(model, folder, state_dict=own, variant=VARIANT if is_debiased else None)
+        type(model).save_pretrained(model, folder, state_dict=weights, variant=VARIANT if is_debiased else None)
     if is_debiased:
         save_added_weights(model, folder)
 
@@ -31,12 +29,14 @@ def write(model: Any, folder: Path) -> None:
 def is_stock_class(name: str) -> bool:
     import transformers
 
-    found = getattr(transformers, name, None) if name.isidentifier() else None
-    return isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)
+    kind = getattr(transformers, name, None) if name.isidentifier() else None
+    return isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
 
 
 def read(folder: Path, base: Any = None, is_ours: bool = False) -> Any:
     import transformers
+
+    from fairattn.attention import transformers_adapter
 
     settings = read_json(folder / "config.json")
     name = str(next(iter(settings.get("architectures") or [""])))
@@ -49,19 +49,10 @@ def read(folder: Path, base: Any = None, is_ours: bool = False) -> Any:
         raise unknown
     if is_subclass:  # as `pipeline` opens it
         reads_pictures = "image_size" in settings or "num_channels" in settings
-        name = f"AutoModelFor{'Image' if reads_pictures else 'Sequence'}Classification"
+        name = CLASSIFIERS["image" if reads_pictures else "text"]
     kind = getattr(transformers, name) if base is None else type(without_peft(base))
     variant = VARIANT if any(folder.glob(f"model*{VARIANT}*")) else None
-    with quiet_transformers():
-        model, report = kind.from_pretrained(
-            folder,
-            variant=variant,
-            use_safetensors=True,
-            output_loading_info=True,
-            attn_implementation=None,
-            use_kernels=False,
-            trust_remote_code=False,
-        )
+    model, report = from_pretrained(kind, folder, variant=variant)
     if is_subclass:
         if report["missing_keys"] or report["unexpected_keys"]:
             raise unknown

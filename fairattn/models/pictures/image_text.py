@@ -24,7 +24,10 @@ class ImageTextModel:
         )
         with pretrained.loading(name, hint), pretrained.quiet_transformers():
             self._processor = AutoProcessor.from_pretrained(name, trust_remote_code=False)
-        self.name, self._model, self._device = name, pretrained.image_text_model(name).to(device), device
+        model = pretrained.whole_model(
+            "AutoModelForZeroShotImageClassification", name, "an image-text model, such as SigLIP"
+        )
+        self.name, self._model, self._device = name, model.to(device), device
 
     def fingerprint(self) -> str:
         return weights_digest(self._model) + self._processor.image_processor.to_json_string()

@@ -1,4 +1,4 @@
-"""Preparing pictures as a model's own library does, for a model that was trained elsewhere."""
+"""Preparing pictures as a model's own library does, and choosing between that and our square."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+from fairattn.attention.anatomy import is_transformers_model
 from fairattn.data.images import WITHOUT_ALPHA
+from fairattn.errors import warn
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs
-from fairattn.models.pretrained import quiet_transformers
+from fairattn.models.pretrained import ModelUnavailableError, loading, quiet_transformers
 
-KIND = "own_image"
+_USUAL_SIZE, _USUAL_MEAN, _USUAL_STD = 224, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 _TIMM_KEYS = ("input_size", "interpolation", "mean", "std", "crop_pct", "crop_mode")
 
 
@@ -44,6 +46,20 @@ class OwnImagePreprocessing(ImagePreprocessing):
         spread = (np.broadcast_to(values, 3).tolist() for values in (mean or known["mean"], std or known["std"]))
         return cls(size, *map(tuple, spread), steps)  # type: ignore[call-arg, arg-type]
 
+    @classmethod
+    def read(cls, stored: dict[str, Any], folder: Path) -> Self:
+        return cls.of_processor(str(folder)) if stored["timm"] is None else cls.of_timm(stored["timm"])
+
+    def as_square(self, size: int | None = None) -> ImagePreprocessing:
+        """Our central square in its colours. Those are measured: processors also rescale twice or swap channels."""
+        pixels = self([Image.new("RGB", (64, 64), colour) for colour in ("black", "white", "red")])["pixel_values"]
+        black, white, red = pixels[..., self.size // 2, self.size // 2].double().numpy()
+        measured = np.array([-black / (white - black), 1 / (white - black)])
+        recorded = np.array([self.mean, self.std], float)
+        mean, std = (recorded if np.allclose(measured, recorded, atol=1e-4) else measured.round(6)).tolist()
+        is_bgr = bool(abs(red - black).argmax() == 2)
+        return ImagePreprocessing(size or self.size, tuple(mean), tuple(std), is_bgr=is_bgr)
+
     @property
     def decoded_size(self) -> None:
         """The library sees the whole picture, as it does where the model is used."""
@@ -63,7 +79,7 @@ class OwnImagePreprocessing(ImagePreprocessing):
         return seen.resize((size, size), Image.Resampling.BICUBIC)
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": KIND, "size": self.size, "timm": self.timm}
+        return {"kind": "own_image", "size": self.size, "timm": self.timm}
 
     def fingerprint(self) -> str:
         return repr(self.timm or self.steps.to_dict())
@@ -73,7 +89,22 @@ class OwnImagePreprocessing(ImagePreprocessing):
             self.steps.save_pretrained(folder)
 
 
-def read(stored: dict[str, Any], folder: Path) -> OwnImagePreprocessing:
-    if stored["timm"] is None:
-        return OwnImagePreprocessing.of_processor(str(folder))
-    return OwnImagePreprocessing.of_timm(stored["timm"])
+def image_preprocessing(
+    model: Any, name: str | None, size: int | None, *, as_square: bool = False
+) -> ImagePreprocessing:
+    """The model's own image processor. With a `size` or `as_square`, our central square in that processor's colours."""
+    fixed = getattr(getattr(model, "patch_embed", None), "img_size", None)
+    if stored := getattr(model, "pretrained_cfg", None):
+        mean, std = (tuple(map(float, stored[key])) for key in ("mean", "std"))
+        return ImagePreprocessing(size or (fixed or stored["input_size"])[-1], mean, std)
+    config = getattr(model, "config", None)
+    recorded = fixed[-1] if fixed else getattr(getattr(config, "vision_config", config), "image_size", None)
+    if name and is_transformers_model(model):
+        try:
+            with loading(name):
+                processor = OwnImagePreprocessing.of_processor(name)
+        except ModelUnavailableError:
+            warn(f"{name!r} records no preprocessing, so ImageNet's mean and standard deviation are used.")
+        else:
+            return processor.as_square(size) if size or as_square else processor
+    return ImagePreprocessing(size or (recorded if isinstance(recorded, int) else _USUAL_SIZE), _USUAL_MEAN, _USUAL_STD)

@@ -56,8 +56,8 @@ def windows_of(steps: TextPreprocessing, rows: Iterable[Texts]) -> Iterator[list
         long = [text for (text,) in block if len(text.encode()) >= room]  # a token has a byte at least
         spans = dict(zip(long, steps.spans(long), strict=True)) if long else {}
         for texts in block:
-            own = spans.get(texts[0], ())
-            yield _windows(texts[0], own, size) if len(own) > room else [texts]
+            tokens = spans.get(texts[0], ())
+            yield _windows(texts[0], tokens, size) if len(tokens) > room else [texts]
 
 
 def _windows(text: str, spans: Sequence[tuple[int, int]], room: int) -> list[Texts]:

@@ -35,8 +35,8 @@ def encoder_for(inputs: Inputs) -> tuple[str, str]:
         foreign = [words for words in foreign if _whole_share(words, vocabulary) < LEAST_WHOLE]
     if len(foreign) > MOST_FOREIGN * len(texts):
         # Brands are in neither vocabulary, and the English one needs no more pieces for them.
-        own, other = (_counts(tokenizer, foreign) for tokenizer in (english, tokenizer_of(MULTILINGUAL)))
-        foreign = [words for words, is_kept in zip(foreign, other < own, strict=True) if is_kept]
+        in_english, in_other = (_counts(tokenizer, foreign) for tokenizer in (english, tokenizer_of(MULTILINGUAL)))
+        foreign = [words for words, is_kept in zip(foreign, in_other < in_english, strict=True) if is_kept]
     if len(foreign) > MOST_FOREIGN * len(texts):
         share = len(foreign) / len(texts)
         return MULTILINGUAL, f"an English vocabulary covers {share:.0%} of {len(texts):,} sampled texts poorly"
@@ -58,8 +58,8 @@ def check_can_read(tokenizer: Any, name: str, inputs: Inputs) -> None:
     texts = _sample(inputs)
     if not (others := [text for text in texts if not text.isascii()]):
         return
-    found, unread = tokenizer(others, return_offsets_mapping=True, verbose=False), 0
-    for text, ids, spans in zip(others, found["input_ids"], found.get("offset_mapping", ()), strict=False):
+    encoded, unread = tokenizer(others, return_offsets_mapping=True, verbose=False), 0
+    for text, ids, spans in zip(others, encoded["input_ids"], encoded.get("offset_mapping", ()), strict=False):
         lost = "".join(
             text[slice(*span)] for code, span in zip(ids, spans, strict=True) if code == tokenizer.unk_token_id
         )

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from fairattn.errors import warn
-from fairattn.models.classifier import call, known_anatomy
+from fairattn.models.classifier import MISFIT_ERRORS, call, known_anatomy
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.pretrained import loading
 from fairattn.support.files import read_json
@@ -50,10 +50,10 @@ def _settings(name: str, file: str) -> dict[str, Any]:
     if Path(name).is_dir():
         return read_json(path) if (path := Path(name, file)).is_file() else {}
     with loading(name):
-        found = cached_file(
+        cached = cached_file(
             name, file, _raise_exceptions_for_missing_entries=False, _raise_exceptions_for_connection_errors=False
         )
-    return read_json(Path(found)) if found else {}
+    return read_json(Path(cached)) if cached else {}
 
 
 @torch.no_grad()
@@ -73,7 +73,7 @@ def with_harmless_padding(steps: TextPreprocessing, model: Any) -> TextPreproces
         errors = [
             float((logits(option, 2) - alone).abs().max() / alone.abs().max().clamp_min(1e-9)) for option in options
         ]
-    except (RuntimeError, AssertionError, ValueError, TypeError, IndexError, AttributeError):
+    except MISFIT_ERRORS:
         return steps  # its callers say why a model does not run
     finally:
         model.train(was_training)

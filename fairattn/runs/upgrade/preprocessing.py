@@ -3,7 +3,6 @@
 from fairattn.data.config import DataConfig
 from fairattn.models.classifier import Classifier
 from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
-from fairattn.models.pictures.picture_steps import in_the_colours_of
 from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
 from fairattn.models.pretrained import longest_text
 
@@ -19,5 +18,5 @@ def as_it_began(rules: int, classifier: Classifier, steps: Preprocessing, data: 
         vars(classifier.model).pop("fairattn_pooling", None)
         return TextPreprocessing(steps.tokenizer, longest_text(classifier.model, data.max_length), steps.columns)
     if isinstance(steps, OwnImagePreprocessing):
-        return in_the_colours_of(steps, steps.size)
+        return steps.as_square()
     return steps

@@ -76,9 +76,9 @@ class CachedTokens:
         """Float16 tokens padded to the longest row, and which of them are real."""
         lengths = self._lengths[rows]
         tokens = np.zeros((len(rows), lengths.max(), self._width), np.float16)
-        for own, offset, length in zip(tokens, self._offsets[rows].tolist(), lengths.tolist(), strict=True):
+        for padded, offset, length in zip(tokens, self._offsets[rows].tolist(), lengths.tolist(), strict=True):
             self._file.seek(offset)
-            if self._file.readinto(own[:length].data) != own[:length].nbytes:
+            if self._file.readinto(padded[:length].data) != padded[:length].nbytes:
                 raise FairattnError(f"{self._file.name} was cut short while in use. Run the same command again.")
         return tokens, np.arange(tokens.shape[1]) < lengths[:, None]
 
@@ -135,8 +135,8 @@ def open_or_fill(
                 return str(reason)
 
         missing = team.from_leader(plan)
-        own = [] if isinstance(missing, str) else [batches[place] for place in missing[team.place :: team.size]]
-        reasons = team.of_each(lambda: _fill(folder, layout, own, encode, read_meter, is_first=not team.place))
+        mine = [] if isinstance(missing, str) else [batches[place] for place in missing[team.place :: team.size]]
+        reasons = team.of_each(lambda: _fill(folder, layout, mine, encode, read_meter, is_first=not team.place))
         reason = missing if isinstance(missing, str) else next(filter(None, reasons), None)
         cost = team.from_leader(lambda: Cost() if reason else _finish(folder, layout))
         if reason:
@@ -146,18 +146,15 @@ def open_or_fill(
 
 def _with_shards(folder: Path, info: dict[str, Any], size: int) -> tuple[dict[str, Any], RowChecksums]:
     """Take the processes' records into the entry's own. A full entry keeps its cost: lost work is not counted."""
-    checksums, cost, found = (
-        RowChecksums(folder / _CHECKSUMS, size),
-        Cost.from_dict(info["cost"]),
-        list(shards_in(folder, size)),
-    )
-    for shard in found:
+    checksums, cost = RowChecksums(folder / _CHECKSUMS, size), Cost.from_dict(info["cost"])
+    records = list(shards_in(folder, size))
+    for shard in records:
         checksums.take(shard.rows, shard.checksums)
         if info["batches_done"] < info["batches"] and shard.path.name not in info.get("shards", ()):
             cost += shard.cost
-    if found:
+    if records:
         checksums.save()
-        info = info | {"cost": cost.to_dict(), "shards": [shard.path.name for shard in found]}
+        info = info | {"cost": cost.to_dict(), "shards": [shard.path.name for shard in records]}
         write_json(folder / INFO, info)
     for path in folder.glob(shards.PATTERN):
         path.unlink()
@@ -223,12 +220,9 @@ def _fill(
     """This process's batches. It gives the reason if they cannot be cached."""
     if not batches:
         return None
-    path, checksums, mark = (
-        shards.new_path(folder),
-        RowChecksums(folder / _CHECKSUMS, len(layout.lengths)),
-        read_meter(),
-    )
-    recorded_at = time.monotonic()
+    path = shards.new_path(folder)
+    checksums = RowChecksums(folder / _CHECKSUMS, len(layout.lengths))
+    mark, recorded_at = read_meter(), time.monotonic()
     # Plain writes, because a full disk under a memory map kills the process without a word.
     with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(batches)) as advance:
         file.write(layout.header)
@@ -251,24 +245,24 @@ def _fill(
 
 
 def entries() -> list[dict[str, Any]]:
-    """What the cache holds. An entry that was cut off early has no record yet."""
-    found = []
-    for folder in sorted(features_folder().glob("*/")):
-        if re.fullmatch(r"[0-9a-f]{24}", folder.name):
-            try:
-                info = read_json(folder / INFO)
-            except FairattnError:
-                info = {}
-            size = sum(file.stat().st_size for file in folder.iterdir())
-            share = info.get("batches_done", 0) / info.get("batches", 1)
-            if share < 1 and (rows := info.get("rows")):
-                written = RowChecksums(folder / _CHECKSUMS, rows).were_recorded
-                for shard in shards_in(folder, rows):
-                    written[shard.rows] = True
-                share = float(written.mean())
-            found.append({"key": folder.name, "title": info.get("title", ""), "rows": info.get("rows", 0)})
-            found[-1] |= {"bytes": size, "filled": share}
-    return found
+    """What the cache holds."""
+    folders = sorted(features_folder().glob("*/"))
+    return [_entry(folder) for folder in folders if re.fullmatch(r"[0-9a-f]{24}", folder.name)]
+
+
+def _entry(folder: Path) -> dict[str, Any]:
+    try:
+        info = read_json(folder / INFO)
+    except FairattnError:  # it was cut off before its first record
+        info = {}
+    rows, share = info.get("rows", 0), info.get("batches_done", 0) / info.get("batches", 1)
+    if share < 1 and rows:
+        written = RowChecksums(folder / _CHECKSUMS, rows).were_recorded
+        for shard in shards_in(folder, rows):
+            written[shard.rows] = True
+        share = float(written.mean())
+    size = sum(file.stat().st_size for file in folder.iterdir())
+    return {"key": folder.name, "title": info.get("title", ""), "rows": rows, "bytes": size, "filled": share}
 
 
 def clear(key: str) -> bool:

@@ -43,36 +43,36 @@ def _choose(rivals: list[Arithmetic], session: Session, feed: Feed, fingerprint:
         if feed.is_in_cache(rival, fingerprint):
             return place
     if (encoder := model.origin + model.frozen_description()) not in session.precisions:
-        if is_auto and times * operations(model, session, feed) < FEWEST_OPERATIONS:
+        if is_auto and not is_much_to_encode(model, session, feed, times):
             return last
         session.precisions[encoder] = _quickest(rivals, session, feed)
     return session.precisions[encoder]
 
 
-def operations(model: Classifier, session: Session, feed: Feed) -> float:
-    """About as many as the frozen layers take for these rows."""
+def is_much_to_encode(model: Classifier, session: Session, feed: Feed, times: float) -> bool:
+    """By a rough count of the frozen layers' operations."""
     layers = model.anatomy.layers[: model.frozen_layers] if model.anatomy else []
     weights = sum(weight.numel() for layer in layers for weight in layer.parameters())
-    return 2.0 * weights * feed.layout(model, session).lengths.sum()
+    return times * 2.0 * weights * feed.layout(model, session).lengths.sum() >= FEWEST_OPERATIONS
 
 
 def _quickest(rivals: list[Arithmetic], session: Session, feed: Feed) -> int:
     """The place of the quickest that passes the check."""
     model, is_auto, last = rivals[0].model, session.config.encoder_precision == "auto", len(rivals) - 1
     rows = np.unique(np.linspace(0, len(feed) - 1, SAMPLE_ROWS).astype(int))
-    sample = {name: tensor.to(session.device) for name, tensor in feed.prepare(rows).items()}
+    sample = feed.on_device(rows, session.device)
     check, least = SampleCheck(model, session, sample), LEAST_GAIN if is_auto else LEAST_NAMED_GAIN
-    found = [
+    outcomes = [
         "is not in this processor"
         if is_auto and rival.precision == "bfloat16" and not has_bfloat16()
         else check.seconds_or_objection(rival, least)
         for rival in rivals[:last]
     ]
-    if passed := {place: seconds for place, seconds in enumerate(found) if not isinstance(seconds, str)}:
+    if passed := {place: seconds for place, seconds in enumerate(outcomes) if not isinstance(seconds, str)}:
         place = min(passed, key=passed.__getitem__)
         note(f"The frozen encoder reads the training and validation rows in {rivals[place].precision}.")
         return place
-    objections = [f"{rival.precision} {objection}" for rival, objection in zip(rivals, found, strict=False)]
+    objections = [f"{rival.precision} {objection}" for rival, objection in zip(rivals, outcomes, strict=False)]
     message = f"The encoder stays in float32: {'; '.join(objections)}."
     if is_auto:
         note(message)

@@ -59,9 +59,9 @@ class Feed:
         texts, counts = self.inputs, []
 
         def windows() -> Iterator[tuple[str, ...]]:
-            for own in windows_of(steps, map(texts.get, range(len(texts)))):
-                counts.append(len(own))
-                yield from own
+            for of_a_text in windows_of(steps, map(texts.get, range(len(texts)))):
+                counts.append(len(of_a_text))
+                yield from of_a_text
 
         lengths = lengths_and_one(steps, map(texts.get, range(len(texts))))
         self.cut_share = float((lengths > steps.max_length).mean())
@@ -71,7 +71,7 @@ class Feed:
         self.lengths = lengths.clip(max=steps.max_length)
 
     def to_train_on(self, rows: np.ndarray, seed: int = 0) -> np.ndarray:
-        """One window of each of these rows of the split: its telling one, or else any."""
+        """One window of each of these rows of the split: its highest-scoring one, or else any."""
         if self.counts is None:
             return rows
         if self.telling is not None:
@@ -90,6 +90,10 @@ class Feed:
         size = self.preprocessing.decoded_size if isinstance(self.preprocessing, ImagePreprocessing) else None
         randoms = [np.random.default_rng([seed, row]) for row in rows] if self.augment and seed is not None else None
         return self.preprocessing([self.inputs.get(int(row), size) for row in rows], randoms)
+
+    def on_device(self, rows: np.ndarray, device: torch.device) -> ModelInputs:
+        """The same, for a sample that is measured."""
+        return {name: moved(tensor, device) for name, tensor in self.prepare(rows).items()}
 
     def _prepare_for(self, rows: np.ndarray, device: torch.device, seed: int | None = None) -> ModelInputs:
         workers = min(workers_for(device.type), len(rows)) if self.inputs.is_thread_safe else 1
@@ -126,20 +130,16 @@ class Feed:
         return "the data set's tensors may be random" if self.inputs.kind == "tensor" else None
 
     def layout(self, model: Classifier, session: Session) -> cache.Layout:
-        first = {name: tensor.to(session.device) for name, tensor in self.prepare(np.arange(1)).items()}
-        _, count, width = model.encode(first).shape
+        _, count, width = model.encode(self.on_device(np.arange(1), session.device)).shape
         return cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
 
     def _key(self, arithmetic: Arithmetic, fingerprint: str) -> str:
-        parts = (
-            cache.FORMAT,
-            fingerprint,
-            self.preprocessing.fingerprint(),
-            arithmetic.key,
-            *[DECODING] * (self.inputs.kind == "image"),
-            *([] if self.counts is None else [hashlib.sha256(self.inputs.digests().tobytes()).hexdigest()]),
-        )
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+        parts = [cache.FORMAT, fingerprint, self.preprocessing.fingerprint(), arithmetic.key]
+        if self.inputs.kind == "image":
+            parts.append(DECODING)
+        if self.counts is not None:
+            parts.append(hashlib.sha256(self.inputs.digests().tobytes()).hexdigest())
+        return hashlib.sha256(repr(tuple(parts)).encode()).hexdigest()[:24]
 
     def is_in_cache(self, arithmetic: Arithmetic, fingerprint: str) -> bool:
         """Whole or in part."""
@@ -171,13 +171,13 @@ class Feed:
 
         def count(length: int) -> int:
             with flop_counter() as counter:
-                arithmetic.encode({n: moved(own, session.device) for n, own in self.prepare(longest[length]).items()})
+                arithmetic.encode(self.on_device(longest[length], session.device))
             return counter.get_total_flops()
 
         before = session.meter.flops.total
-        found = operations_by_length(count, sorted(longest))
+        of_a_row = operations_by_length(count, sorted(longest))
         session.meter.flops.total = before  # an entry's cost is the same however often its fill was taken up
-        return found
+        return of_a_row
 
     def _encode(self, arithmetic: Arithmetic, session: Session, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
         known, halving, device = dict[str, int](), Halving(), session.device

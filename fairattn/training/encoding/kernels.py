@@ -1,10 +1,17 @@
-"""Faster linear layers on a CPU, in 8-bit integers or float32, with the oneDNN kernels that come with torch."""
+"""Faster linear layers on a CPU, in 8-bit integers or float32, with the oneDNN kernels that come with torch.
 
+torch does not document these operators, and no public call replaces them. `torch.ao`'s dynamic quantisation is
+deprecated and rounds its inputs more coarsely, and `Tensor.to_mkldnn` copies each layer's input and output.
+"""
+
+import math
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import flop_registry, register_flop_formula
 
 from fairattn.models.classifier import Patch
 
@@ -20,8 +27,8 @@ def _products(levels: Tensor, step: float, zero: int, packed: Tensor, scales: Te
 def highest_weight() -> int:
     """A processor without VNNI adds two products in 16 bits, where only 7-bit weights cannot overflow."""
     packed = torch.ops.onednn.qlinear_prepack(torch.full((64, 64), 127, dtype=torch.int8), None)
-    found = _products(torch.full((64, 64), 255, dtype=torch.uint8), 1.0, 0, packed, torch.ones(64), None)
-    return 127 if (found == 64 * 127 * 255).all() else 63
+    sums = _products(torch.full((64, 64), 255, dtype=torch.uint8), 1.0, 0, packed, torch.ones(64), None)
+    return 127 if (sums == 64 * 127 * 255).all() else 63
 
 
 def int8_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Tensor], Tensor]:
@@ -58,6 +65,13 @@ def has_bfloat16() -> bool:
 
 def _float32_linear(layer: nn.Linear, tokens: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(tokens, layer.weight, layer.bias, "none", [], "")
+
+
+if torch.backends.mkldnn.is_available() and torch.ops.mkldnn._linear_pointwise not in flop_registry:
+
+    @register_flop_formula(torch.ops.mkldnn._linear_pointwise)
+    def _operations(inputs: torch.Size, weight: torch.Size, *args: Any, **kwargs: Any) -> int:
+        return 2 * math.prod(inputs) * weight[0]
 
 
 def float32_patches(modules: Iterable[nn.Module]) -> list[Patch]:

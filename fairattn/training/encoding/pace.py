@@ -12,9 +12,8 @@ from torch import Tensor
 from fairattn.data.inputs import Selection
 from fairattn.data.splits.parts import Split
 from fairattn.models.preprocessing import ModelInputs
-from fairattn.support.devices import moved
-from fairattn.training.encoding import choosing_precision
 from fairattn.training.encoding.backbone import RARELY_LONG, Backbone
+from fairattn.training.encoding.choosing_precision import chosen_arithmetic, is_much_to_encode, rivals_for
 from fairattn.training.encoding.feed import Feed, encoding_batches
 from fairattn.training.encoding.precision import Arithmetic
 
@@ -46,11 +45,8 @@ class Probe:
         model, session, feed = self._model, self._session, self._feed
         is_much = (
             self._is_cached
-            and self._times * choosing_precision.operations(model, session, feed)
-            >= choosing_precision.FEWEST_OPERATIONS
-            and not any(
-                feed.is_in_cache(own, self._fingerprint) for own in choosing_precision.rivals_for(model, session)
-            )
+            and is_much_to_encode(model, session, feed, self._times)
+            and not any(feed.is_in_cache(rival, self._fingerprint) for rival in rivals_for(model, session))
         )
         return bool(session.sum(is_much)[0])
 
@@ -59,13 +55,13 @@ class Probe:
         model, session, feed = self._model, self._session, self._feed
         reads: list[Read] = [lambda inputs: model(inputs).logits]
         if self._is_cached:
-            quick = choosing_precision.chosen_arithmetic(model, session, feed, self._fingerprint, self._times)
+            quick = chosen_arithmetic(model, session, feed, self._fingerprint, self._times)
             exact = Arithmetic(model, session)
-            reads = list({own.key: own.encode for own in (quick, exact)}.values())
+            reads = list({arithmetic.key: arithmetic.encode for arithmetic in (quick, exact)}.values())
         with session.charging("time estimate"):
-            found = self._seconds_a_row(reads, seconds) if session.accelerator.is_main_process else []
+            measured = self._seconds_a_row(reads, seconds) if session.accelerator.is_main_process else []
         workers = session.cache_team.size if self._is_cached else session.accelerator.num_processes
-        each = [own / workers + self._seconds_to_measure_lengths for own in found]
+        each = [alone / workers + self._seconds_to_measure_lengths for alone in measured]
         tokens = 0 if feed.lengths is None else float(feed.lengths.sum() / self._rows)
         return broadcast_object_list([Pace(each[0], each[-1], self._is_cached, tokens) if each else None])[0]
 
@@ -82,7 +78,7 @@ class Probe:
         def timed(read: Read, rows: np.ndarray) -> float:
             began = time.perf_counter()
             with self._session.accelerator.autocast():
-                read({name: moved(own, device) for name, own in feed.prepare(rows).items()}).cpu()
+                read(feed.on_device(rows, device)).cpu()
             return time.perf_counter() - began
 
         middle, spent, tokens = len(batches) // 2, np.zeros(len(reads)), 0

@@ -36,13 +36,13 @@ def _drift(predictor: Predictor, items: Iterable[Any]) -> list[dict[str, Any]]:
     with drift.measuring(norms) as moments:
         if not _read_all(predictor, items):
             raise FairattnError("The data have no rows, so there is nothing to measure. Check them.")
-    found = [drift.Drift.of(name, part) for name, part in moments.items()]
-    if (shift := max(part.shift for part in found)) > drift.LARGE_SHIFT:
+    drifts = [drift.Drift.of(name, part) for name, part in moments.items()]
+    if (shift := max(part.shift for part in drifts)) > drift.LARGE_SHIFT:
         warn(
             f"These data shift the normalised queries or keys by {shift:.2f} standard deviations, so the stored "
             "statistics do not fit them. `fairattn recalibrate` estimates new ones, and needs no labels."
         )
-    return [asdict(part) for part in found]
+    return [asdict(part) for part in drifts]
 
 
 def _gap(predictor: Predictor, items: Iterable[Any], groups: np.ndarray) -> dict[str, float] | None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from fairattn.attention.inspection import Look, looking
 from fairattn.errors import FairattnError, warn
-from fairattn.models.batching import as_probabilities, window_logits
 from fairattn.models.classifier import known_anatomy
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import ImagePreprocessing
@@ -27,10 +26,10 @@ def _deciding_window(predictor: Predictor, item: Any) -> tuple[Any, np.ndarray, 
     steps, (probabilities,) = predictor.preprocessing, predictor.probabilities([item])
     if isinstance(steps, ImagePreprocessing) or len(windows := next(windows_of(steps, [item]))) == 1:
         return item, probabilities, ""
-    (found,) = window_logits(predictor.logits, [item], steps)
-    chances = as_probabilities(found.values, predictor.is_multi_label)[:, probabilities.argmax()]
-    place = int(found.most_telling(found.values)[0] if found.pooling.rule == "telling" else chances.argmax())
-    role = "agrees most with the mean of all" if found.pooling.rule == "mean" else "decides"
+    (scored,) = predictor.window_logits([item])
+    chances = predictor.as_probabilities(scored.values)[:, probabilities.argmax()]
+    place = int(scored.most_telling(scored.values)[0] if scored.pooling.rule == "telling" else chances.argmax())
+    role = "agrees most with the mean of all" if scored.pooling.rule == "mean" else "decides"
     return windows[place], probabilities, f"This is window {place + 1} of {len(windows)}, which {role}."
 
 
@@ -39,11 +38,9 @@ def _panel(predictor: Predictor, whole: Any) -> tuple[Panel, Look]:
     inputs, steps = predictor.inputs([item]), predictor.preprocessing
     with looking(predictor.model, ends_in_a_mean=ends_in_a_mean(predictor.model)) as looks:
         predictor.run(inputs)
-    answer, chance = predictor.classes[probabilities.argmax()], float(probabilities.max())
-    if predictor.is_multi_label:  # the likeliest first, whose probability is shown
-        given = [predictor.classes[n] for n in np.argsort(-probabilities) if probabilities[n] > 0.5]
-        answer = ", ".join(given) or f"no label; the likeliest is {answer}"
-    verdict = (answer, chance)
+    likeliest = predictor.classes[probabilities.argmax()]
+    answer = ", ".join(predictor.answers(probabilities)) or f"no label; the likeliest is {likeliest}"
+    verdict = (answer, float(probabilities.max()))
     weights, top = looks[0].weights[0].tolist(), looks[0].top(0)
     if isinstance(steps, ImagePreprocessing):
         picture = steps.shown(item, max(SHOWN_SIZE, steps.size))
@@ -68,14 +65,14 @@ def explain(runs: Sequence[TrainedRun], given: Sequence[str], columns: Sequence[
         raise FairattnError("The input has no rows, so there is nothing to explain. Check it.")
     if len(examples) > most:
         warn(f"Only the first {most} inputs are shown. Raise --limit for more.")
-    panels, spreads = {}, {}
-    for number, run in enumerate(runs):
-        title = str(run.predictor.title) + " (again)" * (number > 0 and run.predictor.title == runs[0].predictor.title)
-        found = [_panel(run.predictor, item) for _, item in examples[:most]]
-        panels[title] = [panel for panel, _ in found]
+    panels, spreads = dict[str, list[Panel]](), {}
+    for run in runs:
+        title = f"{run.predictor.title} (again)" if run.predictor.title in panels else run.predictor.title
+        shown = [_panel(run.predictor, item) for _, item in examples[:most]]
+        panels[title] = [panel for panel, _ in shown]
         # Relative to even attention, so that inputs of any length compare.
         spreads[title] = {
-            stage: [value for _, look in found for value in (look.by_stage[stage] * look.real.sum()).flatten().tolist()]
-            for stage in found[0][1].by_stage
+            stage: [value for _, look in shown for value in (look.by_stage[stage] * look.real.sum()).flatten().tolist()]
+            for stage in shown[0][1].by_stage
         }
     write_text(out, explanation_page([name for name, _ in examples[:most]], panels, spreads))

@@ -30,12 +30,12 @@ class InferredGroup:
 
 
 def _head_inputs(run: TrainedRun, split: Split, rows: np.ndarray) -> np.ndarray:
-    predictor, found = run.predictor, []
+    predictor, features = run.predictor, []
     with linear_inputs(predictor.model, len(predictor.classes)) as seen:
         for block in blocks(run.items(split, rows)):
             predictor.run(predictor.inputs(block))
-            found.append(seen[-1][1].flatten(1).cpu())
-    return torch.cat(found).numpy()
+            features.append(seen[-1][1].flatten(1).cpu())
+    return torch.cat(features).numpy()
 
 
 def inferred_groups(run: TrainedRun, split: Split, examples: int) -> list[InferredGroup]:
