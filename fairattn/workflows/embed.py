@@ -1,7 +1,6 @@
 """`embed`: texts or pictures to the features that groups are inferred from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from numbers import Integral
 from os import PathLike
@@ -13,11 +12,12 @@ import torch
 from fairattn.data.iterables import IterableInputs
 from fairattn.errors import FairattnError, first_line, warn
 from fairattn.models.batching import BATCH_SIZE, blocks
+from fairattn.models.borrowing import borrowed
 from fairattn.models.classifier import MISFIT_ERRORS, Classifier
 from fairattn.models.embedding import embedding, reads_text
 from fairattn.models.opening import open_model
 from fairattn.models.preprocessing import ImagePreprocessing, TextPreprocessing
-from fairattn.models.pretrained import longest_text, without_hub_kernels
+from fairattn.models.pretrained import longest_text
 from fairattn.models.text.long_texts import lengths_and_one
 from fairattn.support import sharing_work
 from fairattn.support.console import progress
@@ -93,7 +93,7 @@ def embed(
     idle = {"image_size": image_size} if is_text else {"max_length": max_length, "tokenizer": tokenizer}
     if given := [name for name, value in idle.items() if value is not None]:
         warn(f"Left out: {' and '.join(given)}, since the encoder reads {'texts' if is_text else 'pictures'}.")
-    with _borrowed(model, place), progress("embedding", rows.count) as advance:
+    with borrowed(model, place), progress("embedding", rows.count) as advance:
         if is_text:
             texts, steps = rows.texts(), opened.text_encoding(max_length)
             encode = _encoder(model, steps, place, advance, opened.sentence_settings.pooling)
@@ -137,29 +137,6 @@ def _device(device: Any, encoder: Any) -> torch.device:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise FairattnError(f"Cannot use the device {device!r}: {first_line(error)}. Leave device out.") from error
-
-
-@contextmanager
-def _borrowed(model: Any, device: torch.device) -> Iterator[None]:
-    """The model in evaluation mode on `device`. A decoder may be given a padding token meanwhile."""
-    parts = [*model.modules(), *([model.config.get_text_config()] if reads_text(model) else [])]
-    kept = [
-        (part, key, vars(part)[key])
-        for part in parts
-        for key in ("training", "_use_kernels", "pad_token_id")
-        if key in vars(part)
-    ]
-    home = next((weight.device for weight in model.parameters()), device)
-    try:
-        without_hub_kernels(model).eval()
-        if device != home:
-            model.to(device)
-        yield
-    finally:
-        if device != home:
-            model.to(home)
-        for part, key, value in kept:
-            vars(part)[key] = value
 
 
 def _encoder(
