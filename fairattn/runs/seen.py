@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fairattn.data.splits.parts import Part, Split, Splits
+from fairattn.data.splits.parts import RowColumns, Splits
 from fairattn.data.units.copies import content_keys
 from fairattn.errors import FairattnError
 from fairattn.runs.folder import MODELS, RunFolder
@@ -16,7 +16,7 @@ from fairattn.runs.splits import rows_of_run
 from fairattn.support.files import replacing
 
 
-def _keys(train: Part | Split, validation: Part | Split) -> np.ndarray:
+def _keys(train: RowColumns, validation: RowColumns) -> np.ndarray:
     return np.union1d(content_keys(train.inputs), content_keys(validation.inputs))
 
 

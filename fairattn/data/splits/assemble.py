@@ -15,13 +15,13 @@ from fairattn.data.splits.fewer_rows import with_most_rows
 from fairattn.data.splits.label_sets import learnable, with_label_sets
 from fairattn.data.splits.labels import are_withheld, check_classes, class_named, unify_parts
 from fairattn.data.splits.linking import finds_units, linked
-from fairattn.data.splits.parts import SPLITS, Part, Rows, Split, Splits
+from fairattn.data.splits.parts import SPLITS, Part, RowColumns, Rows, Split, Splits
 from fairattn.data.splits.split_column import as_marked
 from fairattn.data.units.copies import content_keys
 from fairattn.data.values import in_order
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
-Selectable = TypeVar("Selectable", Part, Split)
+AnyRows = TypeVar("AnyRows", bound=RowColumns)
 
 
 def labelled_rows(parts: dict[str, Part], config: DataConfig) -> Rows:
@@ -202,7 +202,7 @@ def as_split(part: Part, classes: list[str]) -> Split:
     return Split(part.inputs, part.ids, labels, sensitive, part.units if is_linked else None, part.places)
 
 
-def limited(part: Selectable, config: DataConfig) -> Selectable:
+def limited(part: AnyRows, config: DataConfig) -> AnyRows:
     if config.limit is None or len(part) <= config.limit:
         return part
     return part.select(np.sort(np.random.default_rng(config.seed).permutation(len(part))[: config.limit]))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,12 +16,31 @@ SPLITS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
-class Part:
-    """Rows with their cells as the source wrote them."""
+class RowColumns:
+    """Every field has a value for each row, or is a dict of such columns, or is None."""
 
     inputs: Inputs
     ids: np.ndarray
     labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def select(self, rows: np.ndarray) -> Self:
+        changes: dict[str, Any] = {"inputs": Selection(self.inputs, rows)}
+        for name in (column.name for column in fields(self)):
+            values = getattr(self, name)
+            if isinstance(values, np.ndarray):
+                changes[name] = values[rows]
+            elif isinstance(values, dict):
+                changes[name] = {title: cells[rows] for title, cells in values.items()}
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True)
+class Part(RowColumns):
+    """Rows with their cells as the source wrote them."""
+
     sensitive: dict[str, np.ndarray] = field(default_factory=dict)
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that may decide a row's split
     units: np.ndarray | None = None  # a code that rows share where they belong together
@@ -38,12 +57,6 @@ class Part:
         marks: dict[str, Any] | None = None,
     ) -> "Part":
         return cls(inputs, _cells(ids), _cells(labels), _columns(sensitive), _columns(marks))
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def select(self, rows: np.ndarray) -> "Part":
-        return _selected(self, rows)
 
     @staticmethod
     def join(parts: Sequence["Part"]) -> "Part":
@@ -96,32 +109,12 @@ def _columns(columns: dict[str, Any] | None) -> dict[str, np.ndarray]:
     return {name: _cells(cells) for name, cells in (columns or {}).items()}
 
 
-def _selected(whole: Any, rows: np.ndarray) -> Any:
-    """Some rows of a `Part` or a `Split`."""
-    changes: dict[str, Any] = {"inputs": Selection(whole.inputs, rows)}
-    for name in (column.name for column in fields(whole)):
-        values = getattr(whole, name)
-        if isinstance(values, np.ndarray):
-            changes[name] = values[rows]
-        elif isinstance(values, dict):
-            changes[name] = {title: cells[rows] for title, cells in values.items()}
-    return replace(whole, **changes)
-
-
 @dataclass(frozen=True)
-class Split:
-    inputs: Inputs
-    ids: np.ndarray
+class Split(RowColumns):
     labels: np.ndarray  # places in the list of classes; or a column for each label, with 0, 1, or -1 for unknown
     sensitive: dict[str, np.ndarray]  # text, or None where a row has no value; empty where the split has none
     units: np.ndarray | None = None  # a code for each row, where several rows have the same
     places: np.ndarray | None = None  # as in `Part`
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def select(self, rows: np.ndarray) -> "Split":
-        return _selected(self, rows)
 
     def of_label(self, label: int) -> "Split":
         """The rows of which that label is known, with it for their class."""

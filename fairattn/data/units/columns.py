@@ -26,7 +26,7 @@ _CODE = re.compile(r"(?=.*[^\W\d_])(?=.*\d\d)[\w:#/-]+|\S+@\S+|@\w+")
 
 def candidates(columns: Sequence[str], first_rows: Sequence[Sequence[Any]], used: Iterable[str | None]) -> list[str]:
     """Those of a table's columns that are worth reading whole: no measurement, date, attribute or long text."""
-    taken, keys, found = {"", *map(column_key, used)}, Counter(map(column_key, columns)), []
+    taken, keys, worthwhile = {"", *map(column_key, used)}, Counter(map(column_key, columns)), []
     for name, cells in zip(columns, zip(*first_rows, strict=True), strict=False):
         words, values = set(words_of(name)), {str(cell).strip() for cell in cells if not is_empty(cell)}
         if column_key(name) in taken or keys[column_key(name)] > 1 or words & (ATTRIBUTE_WORDS | SENSITIVE_WORDS):
@@ -36,8 +36,8 @@ def candidates(columns: Sequence[str], first_rows: Sequence[Sequence[Any]], used
         if words & (ID_WORDS | UNIT_WORDS) or (
             len(values) > 5 and sum(map(bool, map(_MEASURE.fullmatch, values))) < len(values) / 3
         ):
-            found.append(name)
-    return sorted(found, key=lambda name: (ID_WORDS | UNIT_WORDS).isdisjoint(words_of(name)))[:_MOST_CANDIDATES]
+            worthwhile.append(name)
+    return sorted(worthwhile, key=lambda name: (ID_WORDS | UNIT_WORDS).isdisjoint(words_of(name)))[:_MOST_CANDIDATES]
 
 
 def unit_codes(cells: Collection[Any]) -> tuple[np.ndarray, list[str]]:

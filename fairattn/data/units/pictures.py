@@ -26,9 +26,8 @@ class PictureSketches:
     def are_near(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         mine, theirs = (self._pixels[rows].reshape(len(rows), -1, 3) for rows in (first, second))
         mine, theirs = (part - part.mean(1, np.float32, keepdims=True) for part in (mine, theirs))
-        return np.square(mine - theirs).sum((1, 2)) < MOST_DIFFERENCE * (np.square(mine) + np.square(theirs)).sum(
-            (1, 2)
-        )
+        variance = (np.square(mine) + np.square(theirs)).sum((1, 2))
+        return np.square(mine - theirs).sum((1, 2)) < MOST_DIFFERENCE * variance
 
 
 def _centred(pixels: np.ndarray) -> np.ndarray:

@@ -18,9 +18,8 @@ _NO_WORD = re.compile(r"[\W_]+")
 def plain_text(texts: tuple[str, ...]) -> bytes:
     """Without case, spacing and punctuation, and with each letter in one form."""
     folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
-    return "\0".join(_NO_WORD.sub(lambda gap: _marks(gap[0]), text).strip() or text.strip() for text in folded).encode(
-        errors="replace"
-    )
+    plain = (_NO_WORD.sub(lambda gap: _marks(gap[0]), text).strip() or text.strip() for text in folded)
+    return "\0".join(plain).encode(errors="replace")
 
 
 def _marks(gap: str) -> str:

@@ -70,8 +70,9 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
     """A result. Format 1 grew over three releases: the first listed no files, and had no one list of warnings."""
     if record["format"] > 1:
         return record
-    files = ["model", *["predictions.csv"] * ("selection" in record)]
-    files += ["predictions-group-selected.csv"] * bool(record.get("group_selected"))
+    files = ["model", "predictions.csv"] if "selection" in record else ["model"]
+    if record.get("group_selected"):
+        files.append("predictions-group-selected.csv")
     warnings = [*record.get("method", {}).get("warnings", []), *record["test"].get("warnings", [])]
     added = {"files": files, "warnings": warnings + overlap_warnings(record["data"]), "group_label_rows": None}
     record = added | record | {"recipe": upgraded_recipe(record["recipe"])}

@@ -118,14 +118,15 @@ def _as_written(cells: np.ndarray) -> np.ndarray:
 
 
 def _rows(rules: int, parts: dict[str, Part], config: DataConfig) -> Rows:
-    def unreviewed(part: Part) -> Part:
-        marks = {n: c for n, c in part.marks.items() if column_key(n) != REVIEW or n in config.split_columns}
+    def as_read_then(part: Part) -> Part:
+        ignored = {name for name in part.marks if column_key(name) == REVIEW} - set(config.split_columns)
+        marks = {name: cells for name, cells in part.marks.items() if name not in ignored}
         sensitive = {name: _as_written(cells) for name, cells in part.sensitive.items()}
         return replace(part, labels=_as_written(part.labels), sensitive=sensitive, marks=marks)
 
     if rules == 1:  # the names of class folders were merged as a table's cells are
         config = config.model_copy(update={"name": "table"})
-    return labelled_rows({name: unreviewed(part) for name, part in parts.items()}, _without_guesses(config, rules))
+    return labelled_rows({name: as_read_then(part) for name, part in parts.items()}, _without_guesses(config, rules))
 
 
 def _splits(rules: int, rows: Rows, config: DataConfig, seen: np.ndarray | None) -> Splits:
