@@ -20,6 +20,7 @@ FINISHED = [
     ("fits-1", "repair", "later.csv"),
     ("drawn-625a358", "finished", "reviews.csv"),
     ("drawn-a2b48fc", "finished", "reviews.csv"),
+    ("format-2", "finished", "reviews.csv"),
 ]
 
 
@@ -76,8 +77,8 @@ def test_the_same_call_of_fit_resumes_to_the_finished_run(name, enter):
     )
 
 
-@pytest.mark.parametrize("sample", ["drawn-625a358", "drawn-a2b48fc"])
-def test_an_earlier_releases_run_resumes_on_the_splits_that_it_drew(sample, enter):
+@pytest.mark.parametrize("sample", ["drawn-625a358", "drawn-a2b48fc", "format-2"])
+def test_a_stored_run_resumes_on_the_splits_that_it_drew(sample, enter):
     enter(sample)
     with tiny.stopping_at("train", 4):
         fairattn.train("unfinished/recipe.yaml", out="unfinished")

@@ -103,6 +103,14 @@ def test_an_earlier_run_is_drawn_once_more_and_never_again(sample, prefix, cli, 
         assert json.loads(Path("exported/interface.json").read_text())["int8"]["rows"] == len(tested)
 
 
+def test_the_stored_sample_is_read_without_drawing(monkeypatch):
+    enter("format-2")
+    forbid(monkeypatch)
+    tested, test = pd.read_csv("finished/predictions.csv"), TrainedRun(Path("finished")).test_rows()
+    assert (test.ids.tolist(), len(set(test.units))) == (tested.id.tolist(), tested.unit.nunique())
+    assert fairattn.train("unfinished/recipe.yaml", out="unfinished").record["resumed_from_step"] == 2
+
+
 def test_an_earlier_run_opens_where_nothing_can_be_written_and_not_on_other_rows():
     enter("fits-1")
     with mock.patch.object(stored_splits, "replacing", side_effect=PermissionError):

@@ -35,9 +35,8 @@ def export(path: Path, out: Path, int8: bool = False, overrides: Sequence[str] =
     with replacing(out.absolute()) as folder:
         folder.mkdir()
         interface = {"format": FORMAT, "classes": run.predictor.classes, "preprocessing": steps.describe()}
-        interface |= {"is_multi_label": run.predictor.is_multi_label} | write_onnx(
-            run.predictor.model, steps, folder / GRAPH
-        )
+        interface["is_multi_label"] = run.predictor.is_multi_label
+        interface |= write_onnx(run.predictor.model, steps, folder / GRAPH)
         steps.save(folder)
         if test is not None:
             quantise(folder / GRAPH)

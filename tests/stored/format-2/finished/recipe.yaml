@@ -1,0 +1,88 @@
+format: 2
+task: classification
+data:
+  name: table
+  root: reviews.csv
+  subset: null
+  target: liked
+  labels: []
+  separator: null
+  sensitive:
+  - region
+  unknown: []
+  positive: null
+  text:
+  - text
+  image: null
+  image_root: null
+  id: null
+  classes: []
+  imbalance: 1.0
+  correlation: null
+  second_correlation: null
+  limit: null
+  most_rows:
+    train: null
+    validation: null
+    test: null
+    keep_groups: false
+  seed: 0
+  split: official
+  validation_share: 0.15
+  test_share: 0.15
+  image_size: null
+  max_length: 128
+  augment: false
+  skip_broken_images: false
+  split_column: null
+  split_by: null
+  encoding: null
+  bins: {}
+model:
+  placement: last
+  top_k: 2
+  normalize: true
+  statistics: position
+  absolute: true
+  alignment_weight: 1.0
+  temperature: 0.07
+  queue_size: 0
+  block_heads: null
+  block_head_size: null
+  block_mlp_ratio: 4.0
+  warmup_steps: 0
+  name: bert
+  debias: false
+  freeze: false
+  pretrained: true
+  pool: class_token
+  options: {}
+  lora: null
+method:
+  name: erm
+train:
+  epochs: 1.0
+  max_steps: null
+  batch_size: 16
+  gradient_accumulation: 1
+  optimizer: sgd
+  lr: 0.1
+  head_lr: null
+  momentum: 0.9
+  weight_decay: 0.01
+  max_grad_norm: null
+  warmup: 0.05
+  decay: linear
+  mixed_precision: null
+  encoder_precision: null
+  group_by_length: true
+  cache: true
+  seed: 0
+  validations_per_epoch: 1.0
+  selection: last
+  also_select_on_groups: false
+  checkpoint_steps: null
+  energy_budget_wh: null
+  flops_budget: null
+  country: null
+  trackers: []
