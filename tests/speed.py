@@ -41,7 +41,7 @@ def _plots_only_where_pages_are_read(request, monkeypatch):
     Elsewhere each figure is still built, but saved empty. Runs in fixtures of a wider scope are always drawn.
     """
     if not lies_in(request.node, ALWAYS_DRAWN) and "html" not in inspect.getsource(request.function):
-        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, file, **options: file.write("<svg/>"))
+        monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda figure, renderer: None)
 
 
 @cache

@@ -17,11 +17,12 @@ def planted(count, agreement, seed):
     s = torch.where(torch.rand(count, generator=generator) < agreement, y, 1 - y)
     noise = torch.randn(count, 4, generator=generator)
     x = torch.stack([2 * y - 1, 2 * s - 1, 2 * s - 1, 2 * s - 1], dim=1) + noise * torch.tensor([0.9, 0.1, 0.1, 0.1])
-    return torch.utils.data.TensorDataset(x, y, s)
+    return list(zip(x, y.tolist(), s.tolist(), strict=True))  # a TensorDataset takes far longer to give a row
 
 
 DATA = {"train": planted(ROWS, 0.95, 0), "validation": planted(1500, 0.95, 1), "test": planted(1000, 0.5, 2)}
-IS_MINORITY = DATA["train"].tensors[1] != DATA["train"].tensors[2]
+LABELS = torch.tensor([y for _, y, _ in DATA["train"]])
+IS_MINORITY = torch.tensor([y != s for _, y, s in DATA["train"]])
 
 
 def run(folder, name, **settings):
@@ -106,15 +107,13 @@ def test_it_weights_the_minority_up(name, settings, ratio, tmp_path, monkeypatch
 def test_balanced_shows_both_classes_equally_often(tmp_path, monkeypatch):
     seen = watch(monkeypatch)
     run(tmp_path, "balanced")
-    assert DATA["train"].tensors[1][torch.cat([index for index, _ in seen])].float().mean() == pytest.approx(
-        0.5, abs=0.02
-    )
+    assert LABELS[torch.cat([index for index, _ in seen])].float().mean() == pytest.approx(0.5, abs=0.02)
 
 
 def test_kd_softens_the_labels_that_the_teacher_doubts(tmp_path, monkeypatch):
     methods, prepare = [], METHODS["kd"].prepare
     monkeypatch.setattr(METHODS["kd"], "prepare", lambda self, stages: methods.append(self) or prepare(self, stages))
     result = run(tmp_path, "kd")
-    kept = methods[0].targets.cpu()[torch.arange(ROWS), DATA["train"].tensors[1]]
+    kept = methods[0].targets.cpu()[torch.arange(ROWS), LABELS]
     assert kept[IS_MINORITY].mean() < kept[~IS_MINORITY].mean() - 0.1
     assert [stage["name"] for stage in result.cost["stages"]] == ["teacher", "soft-labels", "train", "test"]

@@ -8,6 +8,8 @@ import json
 import os
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from fairattn import train
 from fairattn.cost.energy import EnergyTracker
 from fairattn.support.files import cache_root
@@ -28,6 +30,7 @@ def noted_replace(source, target):
 
 
 EnergyTracker.__init__, Path.replace = counted_start, noted_replace
+Figure.draw = lambda figure, renderer: None  # for speed, as in tests/speed.py
 atexit.register(lambda: Path(os.environ["REPORT_TO"], f"rank{os.environ['RANK']}.json").write_text(json.dumps(counts)))
 for name, recipe in json.loads(Path(os.environ["REPORT_TO"], "others.json").read_text()).items():
     train(recipe, out=Path(os.environ["REPORT_TO"], name))
