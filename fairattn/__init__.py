@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from fairattn.attention.debiaser import alignment_loss
     from fairattn.attention.module import DebiasedAttention
     from fairattn.attention.wrap import debias
+    from fairattn.experiments.method import Method
     from fairattn.experiments.registry import register_method
     from fairattn.experiments.train import train
-    from fairattn.groups.estimator import FairClassifier
     from fairattn.groups.inference import infer_groups
     from fairattn.metrics.audit import audit
     from fairattn.models.formats.storage import load, save
-    from fairattn.training.method import Method
     from fairattn.workflows.embed import embed
+    from fairattn.workflows.estimator import FairClassifier
     from fairattn.workflows.fit import fit
     from fairattn.workflows.predict import predict
     from fairattn.workflows.repair import repair
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "DebiasedAttention": "attention.module",
-    "FairClassifier": "groups.estimator",
+    "FairClassifier": "workflows.estimator",
     "FairTrainer": "workflows.trainer.fair_trainer",
-    "Method": "training.method",
+    "Method": "experiments.method",
     "alignment_loss": "attention.debiaser",
     "audit": "metrics.audit",
     "debias": "attention.wrap",

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.record import run_parts
-from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.engine.goal import Goal
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES, Difference, paired_differences
+from fairattn.pipeline.judge.verdict import TestRows, verdict
 
 DRAWS, MORE_DRAWS = 400, 2000
 DOUBTFUL = 0.06

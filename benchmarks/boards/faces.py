@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 import fairattn
 from benchmarks.boards.field import GRIDS
 from benchmarks.record import root_override, run_parts, runs_folder
-from benchmarks.sessions import scratch_session
+from benchmarks.sessions import scratch_run
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Split, Splits
 from fairattn.errors import FairattnError
@@ -24,17 +24,16 @@ from fairattn.experiments.baselines.ddb.amplifier import real_features
 from fairattn.experiments.baselines.ddb.generated import generated_rows
 from fairattn.experiments.boards.board import collect
 from fairattn.experiments.boards.comparison import read_comparison
+from fairattn.experiments.classification import RecipeBackbones
 from fairattn.experiments.compare import Entry, compare
 from fairattn.experiments.recipes import load_recipe
-from fairattn.fitting.classification import ClassificationRun
+from fairattn.experiments.stages import Stages
 from fairattn.metrics.uncertainty.paired import paired_differences
-from fairattn.models.classifier import Classifier
 from fairattn.runs.environment import hardware
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import read_inferred_groups
 from fairattn.runs.recipe import Recipe
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
+from fairattn.training.rows import TrainingRows
 
 TARGETS, ATTRIBUTE, SEEDS = ("Blond_Hair", "Wavy_Hair"), "Male", (0, 1, 2)
 REAL, SAME_FEATURES = "method.amplifier_data=real", "train.encoder_precision=int8"
@@ -114,16 +113,13 @@ def _same_threshold(folder: Path, test: Split) -> dict[str, Any]:
     }
 
 
-class _Untrained(Method):
-    def run(self, stages: Stages) -> Classifier:
-        return stages.new_model()
-
-
 def _shortcut_shares(recipe: Recipe, splits: Splits) -> dict[str, Any]:
     """By class, how often a regression for the attribute, which the method never sees, finds the shortcut."""
     labels, attribute = splits.train.labels, _attribute(splits.train)
-    with scratch_session(recipe.train) as session:
-        stages, _ = ClassificationRun(recipe, splits, session, _Untrained()).train()
+    with scratch_run(recipe) as run:
+        session, data = run.session, TrainingRows.of(splits, recipe.train, None, 0)
+        stages = Stages(session, RecipeBackbones(run, splits, None, False), data)
+        stages.new_model()  # which fills the feature cache, outside any stage
         rows = {name: own.numpy() for name, own in real_features(stages, recipe.method.components).items()}
         generated = generated_rows(session, recipe.method.diffusion, rows["train"], labels, 2)
     judge, usual = LogisticRegression(max_iter=1000).fit(rows["train"], attribute), _usual_groups(labels, attribute)

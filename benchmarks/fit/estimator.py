@@ -19,7 +19,7 @@ from fairattn.groups.engine.directions import Directions, main_factors
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import fairer_head
 from fairattn.groups.heads import weighted_head
-from fairattn.groups.inference import cues_of
+from fairattn.groups.inference import shortcuts_of
 from fairattn.reports.tables import Table, significant
 from fairattn.runs.environment import hardware
 
@@ -43,8 +43,8 @@ def features(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def engine_on(x: np.ndarray, y: np.ndarray) -> Callable[[], Any]:
     """From a trained layer and its shortcuts to the fairer layer, the search for the main factors included."""
-    plain, cues = weighted_head(x, y, np.ones(len(y)), 2), cues_of(fairattn.infer_groups(x, y), x, y)
-    return lambda: fairer_head(plain, x, y, Directions(main_factors(x, y), cues), Goal())
+    plain, shortcuts = weighted_head(x, y, np.ones(len(y)), 2), shortcuts_of(fairattn.infer_groups(x, y), x, y)
+    return lambda: fairer_head(plain, x, y, Directions(main_factors(x, y), shortcuts), Goal())
 
 
 def _measured(fit: Callable[[], Any], repeats: int) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from benchmarks.protect.run import RUNS
 from benchmarks.record import machine, stored
 from benchmarks.suite import tables as suite_tables
 from benchmarks.suite.contenders import NAMED
-from fairattn.fitting.protection import pictures
+from fairattn.pipeline.options import IMAGE_TEXT_MODEL
+from fairattn.pipeline.protection import pictures
 from fairattn.reports.tables import Table, percent
 
 Parts = list[Table | str | None]
@@ -43,7 +44,7 @@ def faces() -> Parts:
     rows = {name.replace("all tasks", f"these {len(tasks)} tasks"): own for name, own in rows.items()}
     losses = {name: task["auto's plain"]["worst_group"] - task[NAMED]["worst_group"] for name, task in tasks.items()}
     worst, cost = max(losses, key=losses.__getitem__), stored("protect")["pictures"]
-    added = _added(cost["stages"], cost["seconds"], pictures.STAGE, pictures.MODEL)
+    added = _added(cost["stages"], cost["seconds"], pictures.STAGE, IMAGE_TEXT_MODEL)
     return [
         suite_tables.table(rows, columns),
         f"The largest loss against the plain model is {percent(losses[worst])} points, on {worst}. With an empty "

@@ -22,7 +22,8 @@ from benchmarks.repair import models
 from benchmarks.repair.rows import rows_of
 from benchmarks.suite.tasks import Task
 from fairattn.cost.flops import flop_counter
-from fairattn.fitting.repair_backbones import SharedBody
+from fairattn.groups.windows import Windows
+from fairattn.pipeline.repair.encoder import SharedBody
 from fairattn.runs import environment
 from fairattn.runs.result import Result
 from fairattn.support.files import remove, replacing
@@ -82,14 +83,14 @@ def _one_pass(folder: Path, rows: pd.DataFrame) -> dict[str, float]:
 
 def _passes_kept() -> AbstractContextManager[Any]:
     """Later repairs would put the same rows through the same model. They are not timed, so they are spared that."""
-    found, features = dict[str, torch.Tensor](), SharedBody.features
+    kept, windows = dict[str, Windows](), SharedBody.windows
 
-    def kept(backbone: SharedBody, model: Any, split: str, rows: np.ndarray | None = None) -> torch.Tensor:
-        if split not in found:
-            found[split] = features(backbone, model, split, rows)
-        return found[split]
+    def once(backbone: SharedBody, model: Any, split: str, rows: np.ndarray | None = None) -> Windows:
+        if split not in kept:
+            kept[split] = windows(backbone, model, split, rows)
+        return kept[split]
 
-    return mock.patch.object(SharedBody, "features", kept)
+    return mock.patch.object(SharedBody, "windows", once)
 
 
 def _figures(audit: dict[str, Any]) -> dict[str, Any]:

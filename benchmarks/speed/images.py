@@ -22,6 +22,7 @@ from fairattn.attention.config import DebiasConfig
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
 from fairattn.data.loading import load_splits
+from fairattn.experiments.method import Method
 from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.train import run_recipe
 from fairattn.models.build import build
@@ -31,7 +32,6 @@ from fairattn.training.classification import ClassificationJob
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.encoding.feed import Feed
 from fairattn.training.loop import Loop
-from fairattn.training.method import Method
 from fairattn.training.optimization import make_optimizer
 from fairattn.training.session import Session, start_accelerator
 

@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.sessions import corrected_models, scratch_run
 from benchmarks.suite.tasks import PRECISION, Task, columns_of, features_of, splits_of
 from fairattn import FairClassifier
-from fairattn.fitting.classification import ClassificationRun
-from fairattn.fitting.methods import last_layer
-from fairattn.fitting.methods.auto import Auto
 from fairattn.groups.guess import evenly
 from fairattn.groups.heads import plain_head, weighted_head
 from fairattn.groups.weights import equal_weights
-from fairattn.training.session import Session, start_accelerator
+from fairattn.pipeline import correct_models
+from fairattn.pipeline.judge_models import probabilities_of
 
 LABELS = {"30 labels": 30, "100 labels": 100, "300 labels": 300, "true groups": None}
 AUTO_COLUMNS = {"plain": "auto's plain", "matched": "plain, same threshold", "candidate": "auto"}
@@ -66,17 +65,12 @@ def linear(tasks: Sequence[Task], seed: int) -> Predictions:
 @contextmanager
 def fitted(task: Task, seed: int, checkpoints: Path, *settings: str) -> Iterator[Callable[[str, str], np.ndarray]]:
     """The probabilities of a run's "candidate", "matched" or "plain" model on a split. No verdict is consulted."""
-    for file in checkpoints.glob(f"{last_layer.STAGE}-*"):  # only the attention head serves all tasks and settings
+    for file in checkpoints.glob(f"{correct_models.STAGE}-*"):  # only the attention head serves all tasks and settings
         file.unlink()
     recipe = task.recipe("method.name=auto", f"train.seed={seed}", *settings)
-    session = Session(start_accelerator(recipe.train, checkpoints), recipe.train, checkpoints)
-    try:
-        run = ClassificationRun(recipe, splits_of(task), session, Auto(recipe.method))
-        stages, candidate = run.train()
-        models = {"candidate": candidate, "matched": stages.opponents.matched, "plain": stages.opponents.plain}
-        yield lambda name, split: run.probabilities(stages, models[name], split)
-    finally:
-        session.meter.close()
+    with scratch_run(recipe, checkpoints) as run:
+        models = corrected_models(run, splits_of(task)).models
+        yield lambda name, split: probabilities_of(models[name], splits_of(task), split)
 
 
 def auto(tasks: Sequence[Task], seed: int, checkpoints: Path) -> Predictions:

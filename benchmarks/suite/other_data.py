@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,21 +20,21 @@ from sklearn.metrics import roc_auc_score
 
 import fairattn
 from benchmarks.record import required_folder, run_parts
-from benchmarks.sessions import scratch_session
+from benchmarks.sessions import corrected_models, scratch_run
 from benchmarks.speed.timing import once
 from fairattn.data.loading import load_splits
-from fairattn.data.splits.parts import SPLITS
+from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.experiments.recipes import load_recipe
-from fairattn.fitting.classification import ClassificationRun
-from fairattn.fitting.defaults import default_encoder
-from fairattn.fitting.methods.auto import Auto
-from fairattn.fitting.summed_verdict import summed_verdict
-from fairattn.fitting.verdict import TestRows, verdict
-from fairattn.groups.correction import ROLES
+from fairattn.groups.engine.goal import Goal
 from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 from fairattn.models.text.text_encoders import ENGLISH, MULTILINGUAL
+from fairattn.pipeline.backbones import open_for_fit
+from fairattn.pipeline.judge.summed_verdict import summed_verdict
+from fairattn.pipeline.judge.verdict import TestRows, verdict
+from fairattn.pipeline.judge_models import probabilities_of
+from fairattn.pipeline.options import default_encoder
 from fairattn.runs.environment import hardware
-from fairattn.training.stages import Opponents
+from fairattn.runs.lifecycle import Run
 from fairattn.workflows.fit_result import FitResult
 
 SEEDS, COIN_DRAWS, PENALTIES = (0, 1, 2), 40, (0.03, 0.1, 0.3, 1)
@@ -52,15 +53,13 @@ SENTENCES = (
 
 
 @contextmanager
-def _run(data: str, seed: int, encoder: str | None = None) -> Iterator[ClassificationRun]:
-    """As `fit` makes it. Under older rules an `encoder` is not refused, so that it can be measured."""
+def _run(data: str, seed: int, encoder: str | None = None) -> Iterator[tuple[Run, Splits]]:
+    """As `fit` makes it."""
     section = {"name": "table", "root": str(required_folder(data)), "text": "text", **TARGETS[data]}
     content = {"data": section, "method": {"name": "auto"}, "train": {"encoder_precision": "auto", "seed": seed}}
     splits = load_splits(load_recipe(content).data)
-    changes = [f"model.name={encoder or default_encoder(splits.train.inputs, 4)[0]}", *["data.rules=3"] * bool(encoder)]
-    recipe = load_recipe(content, changes)
-    with scratch_session(recipe.train) as session:
-        yield ClassificationRun(recipe, splits, session, Auto(recipe.method))
+    with scratch_run(load_recipe(content, [f"model.name={encoder or default_encoder(splits.train.inputs)[0]}"])) as run:
+        yield run, splits
 
 
 def _mean_auc(labels: np.ndarray, scores: np.ndarray) -> float:
@@ -69,22 +68,23 @@ def _mean_auc(labels: np.ndarray, scores: np.ndarray) -> float:
 
 def regressions(data: str, encoder: str) -> float:
     """One for each label, on the run's own features, with the one penalty that is best on validation."""
-    with _run(data, 0, encoder) as run:
-        backbone = run._backbones.frozen()
-        backbone.connect("test", run.splits.test)
-        features = {name: backbone.embeddings(name).numpy() for name, _ in run.splits.items()}
-    columns = run.splits.train.labels.reshape(len(run.splits.train), -1).T
+    # An encoder that lacks the texts' script is not refused, so that it can be measured.
+    with _run(data, 0, encoder) as (run, splits), mock.patch("fairattn.pipeline.backbones.check_can_read"):
+        backbone = open_for_fit(run, splits, None, False).encoder.connected(splits.train, splits.validation)
+        backbone.connect("test", splits.test)
+        features = {name: backbone.embeddings(name).numpy() for name in SPLITS}
+    columns = splits.train.labels.reshape(len(splits.train), -1).T
     fitted = [[LogisticRegression(C=c, max_iter=500).fit(features["train"], y) for y in columns] for c in PENALTIES]
 
     def auc(split: str, models: list[LogisticRegression]) -> float:
         scores = np.column_stack([model.decision_function(features[split]) for model in models])
-        return _mean_auc(getattr(run.splits, split).labels, scores)
+        return _mean_auc(getattr(splits, split).labels, scores)
 
     return auc("test", max(fitted, key=partial(auc, "validation")))
 
 
-def _by_coin(labels: np.ndarray, scores: dict[str, np.ndarray], opponents: Opponents, seed: int) -> dict[str, int]:
-    random, outcomes, goal = np.random.default_rng(seed), Counter[str](), opponents.goal
+def _by_coin(labels: np.ndarray, scores: dict[str, np.ndarray], seed: int) -> dict[str, int]:
+    random, outcomes, goal = np.random.default_rng(seed), Counter[str](), Goal(is_one_of_several=True)
     for _ in range(COIN_DRAWS):
         groups, verdicts = random.integers(2, size=len(labels)), {}
         for label in np.flatnonzero(labels.sum(0) >= FEWEST_UNITS):
@@ -95,17 +95,11 @@ def _by_coin(labels: np.ndarray, scores: dict[str, np.ndarray], opponents: Oppon
 
 
 def fitted(data: str, seed: int) -> dict[str, Any]:
-    with _run(data, seed) as run:
-        stages, candidate = run.train()
-        opponents = stages.opponents
-        assert opponents is not None
-        models = zip(ROLES, (candidate, opponents.matched, opponents.plain), strict=True)
-        scores, labels = (
-            {role: run.probabilities(stages, model, "test") for role, model in models},
-            run.splits.test.labels,
-        )
+    with _run(data, seed) as (run, splits):
+        scores = {role: probabilities_of(model, splits) for role, model in corrected_models(run, splits).models.items()}
+    labels = splits.test.labels
     found = {"encoder": run.recipe.model.name} | {role: _mean_auc(labels, own) for role, own in scores.items()}
-    return found | {"coin": _by_coin(labels, scores, opponents, seed) if labels.ndim == 2 else {}}
+    return found | {"coin": _by_coin(labels, scores, seed) if labels.ndim == 2 else {}}
 
 
 def _with_cues(pools: Sequence[Any], cues: Sequence[Sequence[str]], sizes: Sequence[int], random: Any) -> FitResult:

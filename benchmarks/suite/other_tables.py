@@ -39,7 +39,7 @@ def long_texts() -> list[Table | str | None]:
         for own in runs["a word"][0]["costs"]
     ]
     return [
-        Table(["Test accuracy, %, with the cue at the", *PLACES], rows),
+        Table(["Test accuracy, %, with the passage at the", *PLACES], rows),
         f"On one thread, `predict` reads a text of {', '.join(costs)}, in CPU time and in memory above the model's. "
         + machine(found["hardware"]),
     ]

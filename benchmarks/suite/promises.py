@@ -14,9 +14,9 @@ from benchmarks.suite import contenders
 from benchmarks.suite import run as suite
 from benchmarks.suite.contenders import AUTO_COLUMNS, key
 from benchmarks.suite.tasks import TASKS, Task, columns_of
-from fairattn.fitting.shipping import at_operating_point
-from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.engine.goal import Goal
+from fairattn.pipeline.judge.judge import at_operating_point
+from fairattn.pipeline.judge.verdict import TestRows, verdict
 from fairattn.reports.tables import Table, percent
 
 DRAWS, RARE = 200, 0.3  # the largest share of positives that counts as rare

@@ -21,7 +21,8 @@ from benchmarks.record import run_parts, runs_folder
 from benchmarks.repair.rows import rows_of
 from benchmarks.repair.run import TASKS
 from benchmarks.suite.tasks import Task
-from fairattn.fitting.defaults import PICTURE_ENCODER, TEXT_ENCODER
+from fairattn.models.text.text_encoders import ENGLISH
+from fairattn.pipeline.options import PICTURE_ENCODER
 from fairattn.runs.environment import hardware
 from fairattn.training.process import keep_freed_memory
 from fairattn.workflows.trainer.correction import Correction
@@ -35,8 +36,8 @@ def _model_and_rows(task: Task) -> tuple[Any, Any, list[list[dict[str, Any]]]]:
     train, others = rows_of(task.data, runs_folder("repair"))
     frames = [train, *(others[others.split == name] for name in ("val", "test"))]
     if "text" in train:
-        steps = transformers.AutoTokenizer.from_pretrained(TEXT_ENCODER, model_max_length=128)
-        model = transformers.AutoModelForSequenceClassification.from_pretrained(TEXT_ENCODER, num_labels=2)
+        steps = transformers.AutoTokenizer.from_pretrained(ENGLISH, model_max_length=128)
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(ENGLISH, num_labels=2)
     else:
         sizes = {"size": {"shortest_edge": PICTURE_SIZE}, "crop_size": dict.fromkeys(("height", "width"), PICTURE_SIZE)}
         steps = transformers.AutoImageProcessor.from_pretrained(PICTURE_ENCODER, **sizes)

@@ -32,10 +32,6 @@ def _linear_backward(inputs: Shape, gradient: Shape, weight: Shape, wanted: Sequ
     return 2 * math.prod(inputs) * weight[0] * sum(wanted[:2])
 
 
-def _linear(inputs: Shape, weight: Shape, *args: Any, **kwargs: Any) -> int:
-    return 2 * math.prod(inputs) * weight[0]
-
-
 # torch's counter takes these for 0 operations: kernels of the CPU, of Apple's GPUs and of other backends.
 # It knows CUDA's, but not with shared keys.
 _MISSED = {
@@ -52,8 +48,6 @@ _MISSED = {
     torch.ops.aten._scaled_dot_product_cudnn_attention_backward: _attention_backward,
     torch.ops.aten.linear_backward: _linear_backward,
 }
-if torch.backends.mkldnn.is_available():
-    _MISSED[torch.ops.mkldnn._linear_pointwise] = _linear
 
 
 def flop_counter() -> FlopCounterMode:

@@ -11,8 +11,7 @@ from fairattn.data.guess import guess_data
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import warn
-from fairattn.fitting.defaults import PICTURE_SIZE, default_encoder, default_sections
-from fairattn.fitting.methods.auto import Auto
+from fairattn.pipeline.options import PICTURE_SIZE, FitOptions, default_encoder, default_sections
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.settings.overrides import data_changes
@@ -57,7 +56,7 @@ def _recipe_text(section: dict[str, Any], others: list[str], splits: Splits, out
     if not (is_text := splits.train.inputs.kind == "text"):
         values.setdefault("image_size", PICTURE_SIZE)
     sections = {"data": values} | default_sections(default_encoder(splits.train.inputs)[0], is_text, len(splits.train))
-    sections["method"] |= Auto.Config().model_dump()
+    sections["method"] |= FitOptions().model_dump()
     lines = ["# Run it with `fairattn train`. Check the columns first: they are guesses."]
     for name, keys in sections.items():
         lines.append(f"{name}:")

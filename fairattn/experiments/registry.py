@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairattn.errors import FairattnError, first_line, suggestion
-from fairattn.training.method import Method
+from fairattn.experiments.method import Method
 
 ENTRY_POINTS = "fairattn.methods"
 

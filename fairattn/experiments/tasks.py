@@ -1,36 +1,56 @@
-"""The tasks that a recipe can name. A new one needs its runner and an entry here."""
+"""The tasks that a recipe can name. A new one needs its steps and an entry here."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
+
+from torch import nn
 
 from fairattn.data.config import CorpusConfig, DataConfig, PointsConfig
 from fairattn.errors import FairattnError, suggestion
 from fairattn.experiments import baselines  # noqa: F401  (registers them)
+from fairattn.experiments.classification import classification_steps
 from fairattn.experiments.registry import method_named
-from fairattn.fitting.defaults import RepairData, RepairModel
-from fairattn.fitting.methods.repair import Repair
 from fairattn.generative import config as generation
 from fairattn.language import config as masked_lm
 from fairattn.models.config import ModelConfig
+from fairattn.pipeline.options import RepairData, RepairModel, RepairOptions
+from fairattn.pipeline.repair.original import Original
+from fairattn.runs.lifecycle import Run
+from fairattn.runs.seen import rows_seen_by
+from fairattn.runs.splits import read_splits
 from fairattn.settings.sections import Settings
+from fairattn.workflows.repair import repair_steps
 
 
 @dataclass(frozen=True)
 class Task:
-    """The classes of a task's sections, and where its runner is."""
+    """The classes of a task's sections, and its steps."""
 
-    runner_path: str  # by name, so that checking a recipe imports no other task's libraries
+    steps: Callable[[Run, Any, nn.Module | None, bool], None]  # with Python's data and model, and trust_remote_code
     data: type[Settings]
     model: type[Settings]
     default_method: str
     method: Callable[[str], type[Settings]]
     score: type[Settings] = Settings
 
-    @property
-    def runner(self) -> Any:
-        return resolve_name(f"fairattn.{self.runner_path}")
+
+def _repair(run: Run, data: Any, model: nn.Module | None, trust_remote_code: bool) -> None:
+    name = run.recipe.model.name
+    splits = read_splits(run.folder, run.recipe.data, data, rows_seen_by(name))
+    repair_steps(run, splits, Original(model or name, trust_remote_code=trust_remote_code), trust_remote_code)
+
+
+def _with_runner(name: str, run: Run, data: Any, model: nn.Module | None, trust_remote_code: bool) -> None:
+    """By name, so that checking a recipe imports no other task's libraries."""
+    runner = resolve_name(f"fairattn.{name}")
+    rows = runner.read_data(run.recipe, data, run.folder)
+    run.check_data(rows.fingerprint())
+    task = runner(run.recipe, rows, run.session, model, trust_remote_code)
+    if run.begin(task.identity(), task.description, task.splits):
+        run.finish(task.complete(run.outputs))
 
 
 def _one_of(methods: Mapping[str, type[Settings]]) -> Callable[[str], type[Settings]]:
@@ -44,17 +64,15 @@ def _one_of(methods: Mapping[str, type[Settings]]) -> Callable[[str], type[Setti
 
 TASKS = {
     "classification": Task(
-        "fitting.classification:ClassificationRun",
+        classification_steps,
         DataConfig,
         ModelConfig,
         "erm",
         lambda name: method_named(name).Config,
     ),
-    "repair": Task(
-        "fitting.repair_run:RepairRun", RepairData, RepairModel, "repair", _one_of({"repair": Repair.Config})
-    ),
+    "repair": Task(_repair, RepairData, RepairModel, "repair", _one_of({"repair": RepairOptions})),
     "generation": Task(
-        "generative.run:GenerationRun",
+        partial(_with_runner, "generative.run:GenerationRun"),
         PointsConfig,
         generation.GeneratorConfig,
         "plain",
@@ -62,7 +80,7 @@ TASKS = {
         generation.ScoreConfig,
     ),
     "masked_lm": Task(
-        "language.run:MaskedLMRun",
+        partial(_with_runner, "language.run:MaskedLMRun"),
         CorpusConfig,
         masked_lm.LanguageModelConfig,
         "plain",

@@ -1,6 +1,5 @@
 """`train`: run any recipe into a run folder, or take up the run that is there."""
 
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,12 @@ from torch import nn
 
 from fairattn.experiments.recipe_files import RecipeSource
 from fairattn.experiments.recipes import load_recipe
-from fairattn.experiments.registry import method_named
 from fairattn.experiments.tasks import task_named
 from fairattn.reports.run_report import write_report
-from fairattn.runs.folder import RunFolder
-from fairattn.runs.lifecycle import as_it_began, run_in
+from fairattn.runs.lifecycle import open_run
 from fairattn.runs.recipe import Recipe
-from fairattn.runs.result import Result
+from fairattn.runs.result import Result, read_result
+from fairattn.workflows.report import own_parts
 
 
 def train(
@@ -66,10 +64,11 @@ def run_recipe(
     trust_remote_code: bool = False,
     **options: Any,
 ) -> Result:
-    """The `options` are those of `run_in`."""
-    recipe, runner = as_it_began(out, recipe), task_named(recipe.task).runner
-    own = {"method": method_named(recipe.method_name)(recipe.method)} if recipe.task == "classification" else {}
-    start = partial(runner, recipe, given=model, trust_remote_code=trust_remote_code, **own)
-    report = partial(write_report, parts=getattr(runner, "parts", None))
-    read = partial(runner.read_data, recipe, data, RunFolder(out.expanduser()))
-    return run_in(out, recipe, read, start, report, **options)
+    """The `options` are those of `open_run`."""
+    with open_run(out, recipe, _write_report, **options) as run:
+        task_named(recipe.task).steps(run, data, model, trust_remote_code)
+    return read_result(run.folder.path)
+
+
+def _write_report(result: Result, out: Path) -> None:
+    write_report(result, out, parts=own_parts(result))

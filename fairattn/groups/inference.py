@@ -10,7 +10,7 @@ import numpy as np
 
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups import sources
-from fairattn.groups.engine.directions import Cue
+from fairattn.groups.engine.directions import Shortcut
 from fairattn.groups.guess import MANY_VALUES, shortcut_score
 from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels, doubt
 from fairattn.groups.linear import Linear, Standardizer
@@ -75,7 +75,9 @@ class InferredGroups:
         return self._standardize(as_features(features, len(self._standardize.mean)))
 
 
-def cues_of(groups: InferredGroups, features: np.ndarray, labels: np.ndarray, sensitive: Any = None) -> list[Cue]:
+def shortcuts_of(
+    groups: InferredGroups, features: np.ndarray, labels: np.ndarray, sensitive: Any = None
+) -> list[Shortcut]:
     """Each shortcut that was found, for the engine, with its groups among these rows."""
     inputs, found, unscaled = groups._standardised(features), groups._found, groups._standardize.folded
     codes = as_labels(labels, len(inputs), groups.classes)[0]
@@ -87,10 +89,10 @@ def cues_of(groups: InferredGroups, features: np.ndarray, labels: np.ndarray, se
         """To be blind to hundreds of values would be to see nothing, so of those only their tie to the class counts."""
         return shortcut_score(logits, values, codes, len(groups.classes)) if len(logits.bias) > MANY_VALUES else logits
 
-    cues = [Cue(unscaled(directions(guess.logits, column)), column, source) for guess, column in guesses]
+    shortcuts = [Shortcut(unscaled(directions(guess.logits, column)), column, source) for guess, column in guesses]
     if found.twins is not None:
-        cues.append(Cue.of_misses(unscaled(found.shortcut), found.twins.misses(inputs, codes), codes))
-    return cues
+        shortcuts.append(Shortcut.of_misses(unscaled(found.shortcut), found.twins.misses(inputs, codes), codes))
+    return shortcuts
 
 
 def group_titles(groups: InferredGroups, class_names: Sequence[str]) -> dict[int, str]:
@@ -124,8 +126,10 @@ def _usable(attributes: list[Attribute]) -> list[Attribute]:
     return usable
 
 
-def infer_quietly(features: Any, labels: Any, sensitive: Any, seed: int | None) -> InferredGroups:
-    """`infer_groups` for a caller that passes the warnings on itself."""
+def infer_quietly(
+    features: Any, labels: Any, sensitive: Any, seed: int | None, names: Sequence[Any] = ()
+) -> InferredGroups:
+    """`infer_groups` for a caller that passes the warnings on itself. `names` are those of labels that are codes."""
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
         raise FairattnError(f"The seed cannot be {seed!r}. Give a whole number of at least 0.")
     check_one_index(features, labels, sensitive)
@@ -133,7 +137,8 @@ def infer_quietly(features: Any, labels: Any, sensitive: Any, seed: int | None) 
     codes, classes = as_labels(labels, len(inputs))
     given = as_attributes(sensitive, len(inputs))
     problems = [problem for attribute in given if (problem := doubt(attribute, codes))]
-    if lonely := [name for name, size in zip(classes, np.bincount(codes), strict=True) if size == 1]:
+    titles = [names[code] for code in classes] if names else classes
+    if lonely := [name for name, size in zip(titles, np.bincount(codes), strict=True) if size == 1]:
         problems.append(
             f"The class {listing(lonely)} has one row, which counts as a whole class. Add rows, or leave it out."
         )

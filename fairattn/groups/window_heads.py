@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairattn.groups.correction import as_one_label
 from fairattn.groups.engine.thresholds import calibrated
 from fairattn.groups.heads import PLAIN_STRENGTHS, plain_head, usual_c, weighted_head
 from fairattn.groups.linear import Linear, stacked
 from fairattn.groups.selection import label_scores
+from fairattn.groups.targets import as_one_label
 from fairattn.groups.weights import equal_weights
 from fairattn.groups.windows import Pooling, Windows
 
@@ -40,7 +40,7 @@ def pooled_head(
         weights = equal_weights(classes[is_used])
         head = weighted_head(windows.values[is_used], classes[is_used], weights, class_count, window_c)
         before, is_used = is_used, is_quiet.copy()
-        is_used[windows.most_telling(head(windows.values))] = True
+        is_used[windows.highest_scoring(head(windows.values))] = True
         if (before == is_used).all():
             break
     # The highest of many windows is higher than a usual one, and more so on rows that the head has not learned.

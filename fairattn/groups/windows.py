@@ -55,7 +55,7 @@ class Windows:
             return self.values
         return np.add.reduceat(self.values, self.starts) / self.counts[:, None].astype(self.values.dtype)
 
-    def most_telling(self, logits: np.ndarray) -> np.ndarray:
+    def highest_scoring(self, logits: np.ndarray) -> np.ndarray:
         """The place of each row's highest-scoring window, from all windows' logits."""
         others = np.delete(logits, self.pooling.against, 1)
         leads = np.logaddexp.reduce(others, 1) - logits[:, self.pooling.against]
@@ -67,13 +67,13 @@ class Windows:
             return self.mean()
         if self.pooling.rule == "max":
             return np.maximum.reduceat(self.values, self.starts)
-        return self.values[self.most_telling(self.values)]
+        return self.values[self.highest_scoring(self.values)]
 
     def under(self, head: "Linear") -> np.ndarray:
         """The features from which `head` gives each row's logits. Of several labels, it is one's, with two classes."""
         if self.are_single or self.pooling.rule == "mean":
             return self.mean()
-        return self.values[self.most_telling(head(self.values))]
+        return self.values[self.highest_scoring(head(self.values))]
 
 
 def places_of(counts: np.ndarray, rows: np.ndarray) -> np.ndarray:

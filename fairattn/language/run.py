@@ -29,9 +29,8 @@ from fairattn.runs.identity import BASE_WEIGHTS, GIVEN_WEIGHTS
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.upgrade.records import DATA
 from fairattn.support.console import note
-from fairattn.training.loop import Loop
+from fairattn.training.loop import FINAL_STAGE, Loop
 from fairattn.training.session import Session
-from fairattn.training.stages import FINAL_STAGE
 
 
 class MaskedLMRun:

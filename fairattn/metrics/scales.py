@@ -30,7 +30,9 @@ def check_not_confidences(scores: Any, predictions: np.ndarray | None, positive:
     if predictions is None:
         is_explained = threshold is not None
     else:
-        is_explained = follows_scores(predictions[predictions >= 0] == positive, scores[predictions >= 0])
+        is_flagged = predictions[predictions >= 0] == positive
+        # Where every row is flagged, a confidence is the positive class's probability too.
+        is_explained = bool(is_flagged.all()) or follows_scores(is_flagged, scores[predictions >= 0])
     if are_confidences(scores) and not is_explained:
         raise FairattnError(
             "No score is below 0.5, so they look like the model's confidence in whichever class it predicted, as "

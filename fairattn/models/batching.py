@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, tee
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from fairattn.errors import warn
 from fairattn.groups.windows import Pooling, Windows
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.text.long_texts import Texts, in_blocks, lengths_and_one, windows_of
+
+if TYPE_CHECKING:  # an export runs without the data's readers
+    from fairattn.data.splits.parts import Splits
 
 BATCH_SIZE = 32
 T = TypeVar("T")
@@ -31,6 +34,13 @@ class Usage:
     preprocessing: Preprocessing
     positive: str | None = None
     is_multi_label: bool = False
+
+    @classmethod
+    def of(cls, splits: "Splits", preprocessing: Preprocessing) -> "Usage":
+        return cls(splits.classes, preprocessing, splits.positive, splits.is_multi_label)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return as_probabilities(logits, self.is_multi_label)
 
 
 def describe_usage(usage: Usage | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
-from fairattn.models.classifier import MISFIT_ERRORS, Classifier, call, known_anatomy, last_layer
+from fairattn.models.classifier import MISFIT_ERRORS, Classifier, call, find_last_layer, known_anatomy
 from fairattn.models.config import ModelConfig
 from fairattn.models.fingerprints import weights_digest
 from fairattn.models.lora import add_lora
@@ -65,7 +65,9 @@ def _head_name(model: nn.Module, example: ModelInputs, class_count: int) -> str:
     """The logits need not be that layer's alone. The trial pass also tells debiased layers the image size."""
     device = next(model.parameters()).device
     try:
-        head = last_layer(model, lambda: call(model.eval(), {name: part.to(device) for name, part in example.items()}))
+        head = find_last_layer(
+            model, lambda: call(model.eval(), {name: part.to(device) for name, part in example.items()})
+        )
     except MISFIT_ERRORS as error:
         raise FairattnError(
             f"The model does not run on these data: {first_line(error)}. Check model.name and data.image_size."

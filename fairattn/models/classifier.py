@@ -86,7 +86,7 @@ def linear_inputs(model: nn.Module, width: int | None = None) -> Iterator[list[t
         yield seen
 
 
-class LastLayer(NamedTuple):
+class TracedLayer(NamedTuple):
     """The latest linear layer to run, of those with an output for each logit."""
 
     name: str
@@ -103,7 +103,7 @@ class LastLayer(NamedTuple):
         return bool(errors.max() <= tolerance * self.logits.abs().max())
 
 
-def last_layer(model: nn.Module, run: Callable[[], Tensor]) -> LastLayer | None:
+def find_last_layer(model: nn.Module, run: Callable[[], Tensor]) -> TracedLayer | None:
     """`run` makes one pass, and gives the logits. None unless they are (rows, classes) and such a layer ran."""
     by_width: dict[int, tuple[str, Tensor]] = {}
 
@@ -118,7 +118,7 @@ def last_layer(model: nn.Module, run: Callable[[], Tensor]) -> LastLayer | None:
         logits = run()
     if not isinstance(logits, Tensor) or logits.ndim != 2 or logits.shape[1] not in by_width:
         return None
-    return LastLayer(*by_width[logits.shape[1]], logits)
+    return TracedLayer(*by_width[logits.shape[1]], logits)
 
 
 class Classifier(nn.Module):

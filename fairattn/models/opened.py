@@ -15,7 +15,7 @@ from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, first_line
 from fairattn.models import pretrained
 from fairattn.models.batching import Usage
-from fairattn.models.classifier import MISFIT_ERRORS, call, last_layer
+from fairattn.models.classifier import MISFIT_ERRORS, call, find_last_layer
 from fairattn.models.embedding import reads_text
 from fairattn.models.formats import model_files
 from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
@@ -223,7 +223,7 @@ class OpenModel:
             ("so very good",) if is_text else Image.effect_mandelbrot((32, 32), (-2, -1, 1, 1), 9).convert("RGB")
         )
         try:
-            head = last_layer(self.model, lambda: call(self.model, self.preprocessing([item])))
+            head = find_last_layer(self.model, lambda: call(self.model, self.preprocessing([item])))
         except MISFIT_ERRORS as error:
             raise FairattnError(
                 f"{self.title} does not run on what its own preprocessing gives: {first_line(error)}. "

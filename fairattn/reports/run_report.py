@@ -26,7 +26,7 @@ _LABELS_USED = {
 _SOURCES = {
     "labels": "The labels of a few rows gave a guess for the other rows, which only shapes the model.",
     "clusters": "Without group labels, the rows fell into two clusters that go with the class without being it.",
-    "twins": "Without group labels, two small models found the easiest cue to the class, and the rows that defy it.",
+    "twins": "Without group labels, two small models found the easiest shortcut, and the rows that defy it.",
     "words": "Single words cannot tell how two texts relate, so whatever they predict was taken as the shortcut.",
     "classes": "No single shortcut stood out.",
 }

@@ -9,7 +9,7 @@ from fairattn.data.splits.parts import Split, Splits
 from fairattn.runs.overlap import OVERLAPS
 from fairattn.support.columns import check_cells, encode_groups
 from fairattn.support.console import note
-from fairattn.training.true_groups import Columns, has_value
+from fairattn.training.rows import Columns, has_value
 
 _SHOWN = 8
 

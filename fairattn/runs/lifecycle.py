@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any
 
 from accelerate import Accelerator
 from accelerate.utils import gather_object
@@ -33,50 +33,35 @@ from fairattn.support.files import PARTIAL, cache_root, remove, write_json, writ
 from fairattn.support.sharing_work import Team
 from fairattn.training.process import leaving_the_process_as_it_was
 from fairattn.training.session import Session, start_accelerator
+from fairattn.training.shared_stages import SharedStages
 
 
-class Run(Protocol):
-    """One task's run."""
-
-    recipe: Recipe
-    session: Session
-    description: dict[str, Any]  # of the data
-    splits: Splits | None  # those to store
-
-    def identity(self) -> dict[str, str]:
-        """What must not change between the starts of one run, beside its recipe."""
-
-    def complete(self, folder: RunFolder) -> dict[str, Any]:
-        """Train, test, write the task's files, and give its part of the result."""
-
-
-def as_it_began(out: Path, recipe: Recipe) -> Recipe:
-    """A run goes on with the rows that its time limit allowed."""
-    file = RunFolder(out.expanduser()).recipe
-    stored = read_yaml(file).get("data") if getattr(recipe.method, "time_limit", None) and file.is_file() else None
+def as_planned(folder: RunFolder, data: Any, method: Any) -> Any:
+    """The `data` section with the rows that the run's time limit allowed when it began."""
+    has_plan = getattr(method, "time_limit", None) and folder.recipe.is_file()
+    stored = read_yaml(folder.recipe).get("data") if has_plan else None
     if not isinstance(stored, dict) or not isinstance(planned := stored.get("most_rows"), dict):
-        return recipe
-    given = recipe.data.most_rows.model_dump(exclude_defaults=True)
-    most_rows = checked(MostRows, planned | given, "data.most_rows")
-    return replace(recipe, data=recipe.data.model_copy(update={"most_rows": most_rows}))
+        return data
+    given = data.most_rows.model_dump(exclude_defaults=True)
+    return data.model_copy(update={"most_rows": checked(MostRows, planned | given, "data.most_rows")})
 
 
-def run_in(
+@contextmanager
+def open_run(
     out: Path,
     recipe: Recipe,
-    read: Callable[[], Any],
-    new_run: Callable[[Any, Session], Run],
     report: Callable[[Result, Path], None],
     *,
     needs_models: bool = True,
     shared_folder: Path | None = None,
-) -> Result:
-    """`read` gives the rows, which have a `fingerprint()`.
+) -> Iterator["Run"]:
+    """Holds the folder for the block, which takes the `Run` through `check_data`, `begin` and `finish`.
 
     Without `needs_models`, a finished run whose models were deleted stays without them.
     Runs with the same `shared_folder` train an equal first stage only once.
     """
     folder = RunFolder(out.expanduser())
+    recipe = replace(recipe, data=as_planned(folder, recipe.data, recipe.method))
     with ExitStack() as stack:
         stack.enter_context(leaving_the_process_as_it_was())
         stack.enter_context(_explaining_disk_errors())
@@ -87,139 +72,151 @@ def run_in(
                 identities.check_same_recipe(folder, recipe)
         if accelerator.num_processes > 1 and Team.seeing(folder.path).size < accelerator.num_processes:
             raise SharedError("Not all machines see the run folder. Give --out a folder on a disk that they share.")
-        rows = read()
-
-        def start() -> Run:
-            session = Session(accelerator, recipe.train, folder.checkpoints, shared_folder)
-            stack.callback(session.meter.close)
-            return new_run(rows, session)
-
-        if folder.result.exists():
-            stored = read_result(folder.path).record["data"]["fingerprint"]
-            identities.check_identity(folder, {DATA: stored}, {DATA: rows.fingerprint()})
-            _revisit(start, folder, accelerator, needs_models)
-        else:
-            _complete(start(), folder)
-        accelerator.wait_for_everyone()
-        result = read_result(folder.path)
-        if accelerator.is_main_process and not folder.report.exists():
-            report(result, folder.report)
-        return result
-
-
-def _complete(run: Run, folder: RunFolder) -> None:
-    recipe, session, accelerator = run.recipe, run.session, run.session.accelerator
-    is_new = not folder.recipe.exists()
-    left_out = [] if is_new else upgrade.runnable_recipe(read_yaml(folder.recipe))[1]
-    session.warnings += left_out
-    with _for_all(accelerator):
-        if accelerator.is_main_process:
-            identity = _check_unfinished(run, folder)
-            if not left_out:  # else it keeps saying how the first steps were trained
-                write_text(folder.recipe, dump_yaml(upgrade.recipe_to_store(folder, recipe.to_dict())))
-            identities.write_identity(folder, identity)
-            if run.splits:
-                store_splits(folder, run.splits)
-    for message in overlap_warnings(run.description):
-        session.warn(message)
-    if recipe.train.trackers:
-        accelerator.init_trackers(folder.path.absolute().name)
-    try:
-        record = run.complete(folder) | {"cost": session.cost_record()}
-    except FairattnError:
-        if accelerator.is_main_process and is_new and not folder.has_progress:
-            folder.withdraw()
-        raise
-    finally:
-        for tracker in accelerator.trackers:
-            tracker.finish()
-    if accelerator.is_main_process:
-        _write_result(run, folder, record, identity)
-
-
-def _write_result(run: Run, folder: RunFolder, record: dict[str, Any], identity: dict[str, str]) -> None:
-    recipe, session, accelerator = run.recipe, run.session, run.session.accelerator
-    whole = {
-        "format": results.FORMAT,
-        "task": recipe.task,
-        "resumed_from_step": session.resumed_from_step,
-        "group_label_rows": 0,
-        **record,
-        "warnings": list(dict.fromkeys(session.warnings)),
-    }
-    whole |= {"identity": identity, "files": folder.outputs()}
-    whole |= {"history": session.history, "data": run.description, "recipe": recipe.to_dict()}
-    whole |= {
-        "versions": environment.versions(),
-        "hardware": environment.hardware(session.device, accelerator.num_processes),
-    }
-    folder.report.unlink(missing_ok=True)
-    write_json(folder.result, for_sharing(whole, folder.path))
-    session.checkpoints.keep_only_latest()
-
-
-def _identity(run: Run) -> dict[str, str]:
-    return identities.method_files(run.recipe) | run.identity()
-
-
-def _check_unfinished(run: Run, folder: RunFolder) -> dict[str, str]:
-    identity, stored = _identity(run), identities.read_identity(folder) if folder.has_progress else {}
-    return identities.resumed_identity(folder, upgraded_identity(folder, stored, identity, run.recipe.data), identity)
-
-
-def _revisit(start: Callable[[], Run], folder: RunFolder, accelerator: Accelerator, needs_models: bool) -> None:
-    """Check that a finished run is this one, and write again whatever of it was deleted."""
-    record = read_result(folder.path).record
-    lost = [path for path in folder.lost_outputs(record) if needs_models or path.name not in MODELS]
-    run = None
-    with _for_all(accelerator):
+        run = Run(folder, recipe, Session(accelerator, recipe.train, folder.checkpoints, shared_folder), needs_models)
+        stack.callback(run.close)
         try:
-            run = start()
-        except ModelUnavailableError as error:
-            if lost:
+            yield run
+        except FairattnError as error:
+            if not run.survives(error):
                 raise
-            warn(f"Whether the base model is still the same is not checked. {error}")
-        if run is not None and accelerator.is_main_process:
-            stored = record.get("identity") or identities.read_identity(folder)
-            identities.check_identity(folder, stored, _identity(run))
-            if run.splits:
-                store_splits(folder, run.splits)
-    if run is not None and lost and folder.has_checkpoints:
-        note(f"{folder.path} is finished, and has lost {_names(lost)}. That is written again from its checkpoints.")
-        if not upgrade.lacks_its_last_layer(record):
-            _write_again(run, folder, accelerator)
-            return
-        cast(Any, run).recover_models(folder, record, lost)
         accelerator.wait_for_everyone()
-        lost = [path for path in lost if path in folder.lost_outputs(record)]
-    if lost:
-        problem = (
-            f"{folder.path} has lost {_names(lost)}, and the checkpoints to write that from. "
-            f"To train anew, delete {folder.result} and run the same command."
-        )
-        if folder.model in lost:
-            raise FairattnError(problem)
-        warn(problem)
-    note(f"{folder.path} is already finished.")
+        if accelerator.is_main_process and not folder.report.exists():
+            report(read_result(folder.path), folder.report)
+
+
+class Run:
+    """One start of a run. It may be the first, go on from checkpoints, or write again what a finished run has lost."""
+
+    def __init__(self, folder: RunFolder, recipe: Recipe, session: Session, needs_models: bool) -> None:
+        self.folder, self.recipe, self.session = folder, recipe, session
+        self.finished = read_result(folder.path).record if folder.result.exists() else None
+        lost = folder.lost_outputs(self.finished) if self.finished else []
+        self.lost = [path for path in lost if needs_models or path.name not in MODELS]
+        # The steps write here. A finished run takes from it only what it lacks.
+        self.outputs = RunFolder(folder.path / f"{PARTIAL}again") if self.finished else folder
+        self._is_new, self._is_writer = not folder.recipe.exists(), session.accelerator.is_main_process
+        self._checkpoint_times = folder.checkpoint_times()
+        self._identity: dict[str, str] = {}
+        self._description: dict[str, Any] = {}
+
+    def check_data(self, fingerprint: str) -> None:
+        """Before any model is opened, which a finished run can do without."""
+        if self.finished:
+            identities.check_identity(self.folder, {DATA: self.finished["data"]["fingerprint"]}, {DATA: fingerprint})
+
+    def begin(self, identity: dict[str, str], description: dict[str, Any], splits: Splits | None) -> bool:
+        """Whether there is anything to do. `identity` is what must not change between the run's starts."""
+        session, recipe = self.session, self.recipe
+        self._identity, self._description = identities.method_files(recipe) | identity, description
+        if session.shared_folder:
+            session.shared_stages = SharedStages(
+                session.shared_folder, (identity, recipe.data, recipe.model, recipe.train)
+            )
+        if self.finished:
+            return self._revisit(self.finished, splits)
+        left_out = [] if self._is_new else upgrade.runnable_recipe(read_yaml(self.folder.recipe))[1]
+        session.warnings += left_out
+        with _for_all(session.accelerator):
+            if self._is_writer:
+                self._identity = self._resumed_identity()
+                if not left_out:  # else it keeps saying how the first steps were trained
+                    write_text(self.folder.recipe, dump_yaml(upgrade.recipe_to_store(self.folder, recipe.to_dict())))
+                identities.write_identity(self.folder, self._identity)
+                if splits:
+                    store_splits(self.folder, splits)
+        for message in overlap_warnings(description):
+            session.warn(message)
+        if recipe.train.trackers:
+            session.accelerator.init_trackers(self.folder.path.absolute().name)
+        return True
+
+    def finish(self, record: dict[str, Any]) -> None:
+        """`record` is the task's part of the result."""
+        record = record | {"cost": self.session.cost_record()}
+        if not self._is_writer:
+            return
+        if self.finished:
+            is_same = self.folder.checkpoint_times() == self._checkpoint_times
+            self.folder.take_outputs(self.outputs, only_lost=is_same)
+            if is_same:
+                return
+            warn("A checkpoint was missing or damaged, so part of the run was trained again and has new results.")
+        self._write_result(record)
+
+    def leave_finished(self) -> None:
+        """Says what a finished run still lacks."""
+        if lost := [path for path in self.lost if self.finished and path in self.folder.lost_outputs(self.finished)]:
+            problem = (
+                f"{self.folder.path} has lost {_names(lost)}, and the checkpoints to write that from. "
+                f"To train anew, delete {self.folder.result} and run the same command."
+            )
+            if self.folder.model in lost:
+                raise FairattnError(problem)
+            warn(problem)
+        note(f"{self.folder.path} is already finished.")
+
+    def survives(self, error: FairattnError) -> bool:
+        """A whole, finished run needs no base model. A first start that has nothing to keep is undone."""
+        if self.finished and not self.lost and isinstance(error, ModelUnavailableError):
+            warn(f"Whether the base model is still the same is not checked. {error}")
+            self._revisit(self.finished, None)
+            return True
+        if self._is_writer and self._is_new and not self.folder.has_progress:
+            self.folder.withdraw()
+        return False
+
+    def close(self) -> None:
+        self.session.meter.close()
+        for tracker in self.session.accelerator.trackers:
+            tracker.finish()
+        if self.finished and self._is_writer:
+            remove(self.outputs.path)
+
+    def _resumed_identity(self) -> dict[str, str]:
+        stored = identities.read_identity(self.folder) if self.folder.has_progress else {}
+        stored = upgraded_identity(self.folder, stored, self._identity, self.recipe.data)
+        return identities.resumed_identity(self.folder, stored, self._identity)
+
+    def _revisit(self, record: dict[str, Any], splits: Splits | None) -> bool:
+        with _for_all(self.session.accelerator):
+            if self._is_writer:
+                stored = record.get("identity") or identities.read_identity(self.folder)
+                identities.check_identity(self.folder, stored, self._identity)
+                if splits:
+                    store_splits(self.folder, splits)
+        if self.lost and self.folder.has_checkpoints:
+            note(
+                f"{self.folder.path} is finished, and has lost {_names(self.lost)}. "
+                "That is written again from its checkpoints."
+            )
+            return True
+        self.leave_finished()
+        return False
+
+    def _write_result(self, record: dict[str, Any]) -> None:
+        recipe, session, folder = self.recipe, self.session, self.folder
+        whole = {
+            "format": results.FORMAT,
+            "task": recipe.task,
+            "resumed_from_step": session.resumed_from_step,
+            "group_label_rows": 0,
+            **record,
+            "warnings": list(dict.fromkeys(session.warnings)),
+            "identity": self._identity,
+            "files": folder.outputs(),
+            "history": session.history,
+            "data": self._description,
+            "recipe": recipe.to_dict(),
+            "versions": environment.versions(),
+            "hardware": environment.hardware(session.device, session.accelerator.num_processes),
+        }
+        folder.report.unlink(missing_ok=True)
+        write_json(folder.result, for_sharing(whole, folder.path))
+        session.checkpoints.keep_only_latest()
 
 
 def _names(paths: list[Path]) -> str:
     return listing(path.name for path in paths)
-
-
-def _write_again(run: Run, folder: RunFolder, accelerator: Accelerator) -> None:
-    before, again = folder.checkpoint_times(), RunFolder(folder.path / f"{PARTIAL}again")
-    try:
-        found = run.complete(again) | {"cost": run.session.cost_record()}
-        if accelerator.is_main_process:
-            is_same = folder.checkpoint_times() == before
-            folder.take_outputs(again, only_lost=is_same)
-            if not is_same:
-                warn("A checkpoint was missing or damaged, so part of the run was trained again and has new results.")
-                _write_result(run, folder, found, _identity(run))
-    finally:
-        if accelerator.is_main_process:
-            remove(again.path)
 
 
 @contextmanager

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from fairattn.settings.sections import Settings, checked
-from fairattn.settings.yaml_text import dump_yaml
 from fairattn.training.config import TrainConfig
 
 FORMAT = 2
@@ -36,17 +35,19 @@ class Recipe(Generic[Data, Model]):
             **({"score": score} if (score := self.score.model_dump(mode="json")) else {}),
         }
 
-    def to_yaml(self) -> str:
-        return dump_yaml(self.to_dict())
+
+def checked_data(kind: type[Data], section: Mapping[str, Any]) -> Data:
+    data: Any = checked(kind, section, "data")
+    if data.root is None:
+        return data
+    return data.model_copy(update={"root": str(Path(data.root).expanduser().absolute())})
 
 
 def checked_recipe(
     content: Mapping[str, Any], data: type[Data], model: type[Model], method: type[Settings], score: type[Settings]
 ) -> Recipe[Data, Model]:
     """`content` names its task and its method. The other arguments are the classes of its sections."""
-    source: Any = checked(data, content["data"], "data")
-    if source.root is not None:
-        source = source.model_copy(update={"root": str(Path(source.root).expanduser().absolute())})
+    source = checked_data(data, content["data"])
     settings = checked(method, {key: value for key, value in content["method"].items() if key != "name"}, "method")
     network, train = checked(model, content["model"], "model"), checked(TrainConfig, content.get("train", {}), "train")
     scoring = checked(score, content.get("score", {}), "score")

@@ -1,4 +1,4 @@
-"""Training a classifier with a method, as a job for the loop."""
+"""Training a classifier with a learner, as a job for the loop."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,10 +12,45 @@ from fairattn.attention.alignment import AlignmentHead
 from fairattn.errors import FairattnError
 from fairattn.models.classifier import Classifier
 from fairattn.support.devices import moved
+from fairattn.training.bound_model import BoundModel
 from fairattn.training.config import TrainConfig
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.job import RowsJob, trained_parameters
 from fairattn.training.learner import Batch, Learner, run_model
+from fairattn.training.loop import FINAL_STAGE, Loop, Selected, restore_state
+from fairattn.training.rows import TrainingRows
+
+
+def train_stage(
+    name: str,
+    model: BoundModel,
+    learner: Learner,
+    data: TrainingRows,
+    config: TrainConfig,
+    criteria: list[str],
+    budget_share: float,
+    rows: np.ndarray | None = None,
+    split: str = "train",
+    labels: Tensor | None = None,
+) -> dict[str, Selected]:
+    """Each criterion's choice, of which the model is left with the first. `labels` are those of another `split`."""
+    session, classifier = model.backbone.session, model.classifier
+    labels = torch.from_numpy(data.train.labels) if labels is None else labels
+    rows = np.arange(len(labels)) if rows is None else rows
+
+    def validate() -> dict[str, float]:
+        inferred = learner.inferred_groups and learner.inferred_groups.validation.numpy()
+        return data.scores(model.logits("validation"), inferred)
+
+    job = ClassificationJob(name, classifier, learner, model.backbone, labels, rows, config, validate, split)
+    store = None
+    if session.shared_stages and name != FINAL_STAGE and type(learner) is Learner and split == "train":
+        store = session.shared_stages.store(name, classifier, learner, rows, config, criteria)
+    with session.inside_stage():
+        selected = Loop(session, name, job, config, criteria, budget_share, store).run()
+    ordered = {criterion: selected[criterion] for criterion in criteria or ["last"]}
+    restore_state(classifier, next(iter(ordered.values())).state)
+    return ordered
 
 
 def _quick_attention() -> AbstractContextManager[object]:

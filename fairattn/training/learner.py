@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -28,6 +29,11 @@ class Groups(NamedTuple):
     train: Tensor
     validation: Tensor
 
+    def record(self, class_count: int) -> dict[str, Any]:
+        """What a result says of groups that come two to a class."""
+        sizes = {name: torch.bincount(ids, minlength=2 * class_count).tolist() for name, ids in self._asdict().items()}
+        return {"inferred_group_sizes": sizes}
+
 
 def run_model(model: Classifier, batch: Batch) -> Output:
     """The model's output for the whole batch, so that a method is the same on one process and on many."""
@@ -51,3 +57,8 @@ class Learner(nn.Module):
     def loss(self, batch: Batch, output: Output) -> Tensor:
         """The batch's loss. The alignment term of debiased attention is added to it."""
         return F.cross_entropy(output.logits, batch.label)
+
+
+def error_groups(labels: Tensor, is_missed: Tensor) -> Tensor:
+    """Group 2c holds the rows of class c that a biased model gets right, and 2c + 1 those it misses."""
+    return 2 * labels + is_missed.long()

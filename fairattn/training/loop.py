@@ -23,6 +23,7 @@ from fairattn.training.checkpoints import Checkpoint, Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.session import Session
 
+FINAL_STAGE = "train"
 MOST_SECONDS_UNSAVED = 120
 WORK_PER_SAVE = 40  # seconds of training for each second that a checkpoint takes to write
 _STEPS_BETWEEN_CHECKS = 50  # reading the loss makes an accelerator wait

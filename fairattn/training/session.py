@@ -7,28 +7,34 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.utils import broadcast, broadcast_object_list
+from torch import Tensor
 
 from fairattn.attention.collective import sum_over_processes
 from fairattn.cost.amount import Cost
 from fairattn.cost.meter import Meter
 from fairattn.errors import FairattnError, first_line, warn, worded
+from fairattn.groups.operations import counting_operations
 from fairattn.support.console import note
 from fairattn.support.files import cache_root
 from fairattn.support.sharing_work import Team, connecting, join
+from fairattn.training.batches import derived_seed
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.process import keep_freed_memory
+from fairattn.training.shared_stages import SharedStages
 
 FEWEST_SECONDS_TO_TRAIN = 1.0
+T = TypeVar("T")
 
 
 @cache
@@ -89,6 +95,7 @@ class Session:
         self.config = config
         self.checkpoints = Checkpoints(checkpoints)
         self.shared_folder = shared_folder  # for stages that other runs reuse
+        self.shared_stages: SharedStages | None = None  # in it, once the run's identity is known
         self.meter = Meter(
             country=config.country, tracks_energy=accelerator.is_local_main_process, gpus=_gpus_in_use(accelerator)
         )
@@ -138,9 +145,11 @@ class Session:
 
     @contextmanager
     def charging(self, stage: str) -> Iterator[None]:
+        """Pay for a block under this name, its work on arrays included."""
         mark = self.meter.read(fresh=True)
-        with self.inside_stage():
+        with self.inside_stage(), counting_operations() as operations:
             yield
+        self.meter.flops.total += sum(operations)
         self.ledger[stage] = self.ledger.get(stage, Cost()) + self.cost_since(mark, fresh=True)
 
     @contextmanager
@@ -156,6 +165,51 @@ class Session:
     def charging_if_outside_a_stage(self) -> AbstractContextManager[None]:
         """So that no pass over the data is free, even one that a method makes between its stages."""
         return nullcontext() if self._is_inside_stage else self.charging("inference")
+
+    def generator(self, purpose: str) -> torch.Generator:
+        """Random numbers that depend only on the run's seed and `purpose`."""
+        return torch.Generator().manual_seed(derived_seed(self.config.seed, purpose))
+
+    def once(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Work on arrays that the first process does for all, so that they agree. It must not run a model."""
+        if self.accelerator.num_processes == 1:
+            return function(*arguments)
+        outcome: Any = None
+        if self.accelerator.is_main_process:
+            try:
+                outcome = function(*arguments)
+            except FairattnError as error:
+                outcome = error
+        (outcome,) = broadcast_object_list([outcome])
+        if isinstance(outcome, FairattnError):
+            raise outcome
+        return outcome
+
+    def compute(self, stage: str, function: Callable[[], dict[str, Tensor]], source: str = "") -> dict[str, Tensor]:
+        """Run `function` as a stage, or give what an earlier start of this run got from the same `source`."""
+        if (result := self.recall(stage, source)) is not None:
+            return result
+        with self.charging(stage), self.meter.flops.counting():
+            torch.default_generator.manual_seed(derived_seed(self.config.seed, stage))
+            result = {key: value.detach().contiguous() for key, value in function().items()}
+            if self.accelerator.num_processes > 1:
+                result = broadcast({key: value.to(self.device) for key, value in result.items()})
+            result = {key: value.cpu() for key, value in result.items()}
+        self.keep(stage, result, source)
+        return result
+
+    def keep(self, stage: str, result: dict[str, Tensor], source: str) -> None:
+        if self.accelerator.is_main_process:
+            record = {"cost": self.ledger[stage].to_dict(), "source": source}
+            self.checkpoints.write(stage, 0, {"result": result}, record)
+
+    def recall(self, stage: str, source: str) -> dict[str, Tensor] | None:
+        checkpoint = self.checkpoints.latest(stage)
+        if checkpoint is None or checkpoint.record.get("source", "") != source:
+            return None
+        self.ledger[stage] = Cost.from_dict(checkpoint.record["cost"])
+        self.note_resumed(0)
+        return checkpoint.section("result")
 
     def energy_source(self) -> str:
         """Measured only if it is on every machine."""

@@ -1,25 +1,80 @@
 """`fit`: from a user's data to a fairer model, a plain one and a verdict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
+from torch import nn
+
 from fairattn.data.config import DataConfig
+from fairattn.data.splits.parts import Splits
+from fairattn.data.splits.readable import check_readable
 from fairattn.errors import FairattnError, called_from
-from fairattn.fitting.classification import ClassificationRun
-from fairattn.fitting.defaults import PICTURE_ENCODER, PICTURE_SIZE, default_encoder, default_sections
-from fairattn.fitting.methods.auto import Auto
 from fairattn.models.config import ModelConfig
+from fairattn.pipeline.backbones import check_lengths, open_for_fit, run_identity
+from fairattn.pipeline.correct_models import correct_models, criterion_for, read_last_layers
+from fairattn.pipeline.judge_models import judge_models
+from fairattn.pipeline.options import PICTURE_ENCODER, PICTURE_SIZE, FitOptions, default_encoder, default_sections
+from fairattn.pipeline.protection.protect import protect_in_run
+from fairattn.pipeline.save import model_facts, save, save_model
+from fairattn.pipeline.schedule import Schedule
+from fairattn.pipeline.shortcuts import find_shortcuts
+from fairattn.pipeline.train_plain import check_trainable, encode_for_fit, train_plain, weakness
+from fairattn.reports.run_report import write_report
+from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.recipe import Recipe, checked_recipe
-from fairattn.runs.upgrade.records import rules_of
+from fairattn.runs.lifecycle import Run, as_planned, open_run
+from fairattn.runs.recipe import Recipe, checked_data, checked_recipe
+from fairattn.runs.result import read_result
+from fairattn.runs.splits import read_splits
+from fairattn.runs.upgrade import lost_models
+from fairattn.runs.upgrade.preprocessing import earlier_encoder
 from fairattn.settings.overrides import merged
-from fairattn.settings.sections import Settings
+from fairattn.settings.sections import Settings, checked
 from fairattn.support.clock import waiting
+from fairattn.training.config import TrainConfig
+from fairattn.training.rows import TrainingRows
 from fairattn.workflows.fit_result import FitResult
-from fairattn.workflows.request import Changes, Columns, Folder, Source, checked_changes, run
+from fairattn.workflows.request import Changes, Columns, Folder, Source, checked_changes, run_folder
+
+
+def fit_steps(
+    run: Run, splits: Splits, given: nn.Module | None, trust_remote_code: bool, encoder_reason: str | None = None
+) -> None:
+    """All that `fit`, and a recipe with the method auto, do with the rows. `given` takes the encoder's place."""
+    session, options = run.session, run.recipe.method
+    schedule = Schedule(options, session)
+    if schedule.needs_a_plan(run.recipe.data):
+        run.recipe, splits = schedule.planned(run.recipe, splits, open_for_fit(run, splits, given, trust_remote_code))
+    run.check_data(splits.fingerprint())
+    check_lengths(splits)
+    data = TrainingRows.of(splits, run.recipe.train, run.recipe.data.target, options.group_rows)
+    announce(description := describe_data(splits, data.allowed))
+    backbones = open_for_fit(run, splits, given, trust_remote_code)
+    if not run.begin(run_identity(splits, data, backbones.model, given is not None), description, splits):
+        return
+    check_readable(splits)
+    goal, criterion = options.goal(data), criterion_for(session)
+    protection = protect_in_run(session, options, data)
+    check_trainable(run.recipe, backbones, data, session)
+    schedule.start(splits, backbones.encoder)
+
+    features = encode_for_fit(run.recipe, backbones, data, protection)
+    shortcuts = find_shortcuts(session, data, features, protection)
+    trained = train_plain(backbones, data, features, options.fine_tune)
+    if lost_models.recovers(run, trained.all, splits, save_model):
+        return
+    if trained.against_words:  # rows that defy their words are also just hard, and evening them out costs much
+        shortcuts = shortcuts.without_directions()
+    layers = read_last_layers(session, trained, features, protection.words)
+    corrected = correct_models(session, trained, layers, shortcuts, data, goal, criterion)
+    weak = weakness(session, corrected.scores, data, options.fine_tune)
+    judged = judge_models(corrected, splits, data, goal, protection.attributes, ("chosen", "plain"))
+    record = save(run, judged, splits, data, shortcuts)
+
+    record["method"] |= weak
+    record["model"] = model_facts(judged.shipped, backbones.precision, encoder_reason)
+    schedule.say_what_it_cost(splits)
+    run.finish(record)
 
 
 @called_from("python")
@@ -97,20 +152,29 @@ def fit(
     if str(changes["method"].pop("name", "auto")).casefold() != "auto":
         raise FairattnError("`fit` runs the method auto. For another, write a recipe with `init`, and `train` it.")
     source = Source(data, changes["data"], target, input, sensitive, skip_broken=skip_broken, encoding=encoding)
+    options = checked(FitOptions, changes["method"], "method")  # so a wrong key is named before the data are read
+    checked(ModelConfig, changes["model"], "model")
+    checked(TrainConfig, changes["train"], "train")
+    with run_folder(out) as (folder, temporary):
+        config = as_planned(folder, checked_data(DataConfig, source.section), options)
+        splits = read_splits(folder, config, source.rows)
+        recipe, reason = _recipe(changes, source.section, splits, folder)
+        with open_run(folder.path, recipe, write_report) as run:
+            fit_steps(run, splits, None, trust_remote_code, reason)
+        return FitResult(folder.path, read_result(folder.path).record, temporary.pop_all())
 
-    def recipe_for(*facts: Any) -> Recipe:
-        content = merged(default_sections(*facts), {name: keys for name, keys in changes.items() if keys})
-        size = {"image_size": PICTURE_SIZE} if content["model"]["name"] == PICTURE_ENCODER else {}
-        content |= {"task": "classification", "data": size | source.section}
-        return checked_recipe(content, DataConfig, ModelConfig, Auto.Config, Settings)
 
-    first, splits = source.read(recipe_for("", True, 1), out)  # so a wrong key is named before the data are read
+def _recipe(
+    changes: dict[str, Any], data: dict[str, Any], splits: Splits, folder: RunFolder
+) -> tuple[Recipe, str | None]:
+    """The user's settings over the defaults that suit the rows, and the reason for the encoder."""
     inputs = splits.train.inputs
-    rules = rules_of(None if out is None else RunFolder(Path(out).expanduser()))
-    encoder, reason = ("", None) if first.model.name else default_encoder(inputs, rules)
-    recipe = recipe_for(encoder, inputs.kind == "text", len(inputs))
-    begun = {"most_rows": first.data.most_rows}
-    recipe = replace(recipe, data=recipe.data.model_copy(update=begun))
-    options: dict[str, Any] = {"trust_remote_code": trust_remote_code, "encoder_reason": reason}
-    start = partial(ClassificationRun, recipe, method=Auto(recipe.method), **options)
-    return run(recipe, splits, out, start)
+    encoder, reason = changes["model"].get("name") or earlier_encoder(folder, inputs.kind), None
+    if not encoder:
+        encoder, reason = default_encoder(inputs)
+    content = merged(
+        default_sections(encoder, inputs.kind == "text", len(inputs)), {n: keys for n, keys in changes.items() if keys}
+    )
+    size = {"image_size": PICTURE_SIZE} if encoder == PICTURE_ENCODER else {}
+    content |= {"task": "classification", "data": size | data}
+    return checked_recipe(content, DataConfig, ModelConfig, FitOptions, Settings), reason

@@ -1,25 +1,85 @@
 """`repair`: from a trained model and rows that it has not seen to a repaired model and a verdict."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal
 
 from torch import nn
 
+from fairattn.data.splits.parts import Splits
+from fairattn.data.splits.readable import check_readable
 from fairattn.errors import FairattnError, called_from, listing
-from fairattn.fitting.defaults import RepairData, RepairModel
-from fairattn.fitting.methods.repair import Repair
-from fairattn.fitting.original import Original
-from fairattn.fitting.repair_run import RepairRun
+from fairattn.pipeline.backbones import check_lengths, run_identity
+from fairattn.pipeline.correct_models import correct_models, criterion_for
+from fairattn.pipeline.judge_models import judge_models
+from fairattn.pipeline.options import RepairData, RepairModel, RepairOptions
+from fairattn.pipeline.protection.protect import protect_in_run
+from fairattn.pipeline.repair.checks import check_class_order, in_the_originals_order
+from fairattn.pipeline.repair.encoder import encode_for_repair, open_for_repair
+from fairattn.pipeline.repair.original import Original
+from fairattn.pipeline.repair.reading import ORIGINAL, read_original
+from fairattn.pipeline.save import model_facts, save
+from fairattn.pipeline.shortcuts import find_shortcuts
+from fairattn.pipeline.train_plain import TrainedModels
+from fairattn.reports.run_report import write_report
+from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.recipe import Recipe, checked_recipe
-from fairattn.settings.sections import Settings
+from fairattn.runs.identity import BASE_WEIGHTS
+from fairattn.runs.lifecycle import Run, open_run
+from fairattn.runs.recipe import checked_recipe
+from fairattn.runs.result import read_result
+from fairattn.runs.splits import read_splits
+from fairattn.runs.upgrade import lost_models
+from fairattn.runs.upgrade.records import DATA
+from fairattn.runs.upgrade.splits import rows_left_out
+from fairattn.settings.sections import Settings, checked
+from fairattn.training.bound_model import BoundModel
+from fairattn.training.config import TrainConfig
+from fairattn.training.rows import TrainingRows
 from fairattn.workflows.fit_result import FitResult
-from fairattn.workflows.request import Changes, Columns, Folder, Source, checked_changes, run
+from fairattn.workflows.request import Changes, Columns, Folder, Source, checked_changes, run_folder
 
 _TRAIN_KEYS = {"seed", "batch_size", "cache", "country", "mixed_precision", "encoder_precision"}
+
+
+def repair_steps(run: Run, as_read: Splits, original: Original, trust_remote_code: bool) -> None:
+    """The steps of `fit`, with the original in the place of `train_plain`."""
+    session, recipe, options = run.session, run.recipe, run.recipe.method
+    run.check_data(fingerprint := as_read.fingerprint())
+    splits = in_the_originals_order(as_read, original, recipe.model.classes)
+    check_lengths(splits)
+    data = TrainingRows.of(splits, recipe.train, recipe.data.target, options.group_rows)
+    announce(description := describe_data(splits, data.allowed))
+    seen = rows_left_out(run.folder, original.seen_rows)
+    description |= {"fingerprint": fingerprint, "knows_the_originals_rows": seen is not None}
+    backbones, origin = open_for_repair(run, splits, original, trust_remote_code)
+    identity = {"files of the original": original.fingerprint} | run_identity(splits, data, backbones.model)
+    if not run.begin(
+        identity | {DATA: fingerprint, BASE_WEIGHTS: backbones.encoder.template.origin}, description, splits
+    ):
+        return
+    check_readable(splits)
+    goal, criterion = options.goal(data), criterion_for(session)
+    protection = protect_in_run(session, options, data)
+    model = BoundModel.new(backbones.model.connected(data.train, data.validation))
+    if not recipe.model.classes:
+        check_class_order(model, data)
+    trained = TrainedModels({ORIGINAL: model})
+    if lost_models.recovers(run, trained.all, splits, original.save):
+        return
+
+    features = encode_for_repair(backbones.encoder, origin, data, protection)
+    shortcuts = find_shortcuts(session, data, features, protection)
+    layers = {ORIGINAL: read_original(original, model, features, protection.words)}
+    corrected = correct_models(session, trained, layers, shortcuts, data, goal, criterion)
+    judged = judge_models(corrected, splits, data, goal, protection.attributes, ("repaired", "original"))
+    record = save(run, judged, splits, data, shortcuts, original.save, ["candidate"], seen)
+
+    if features.expert is None:
+        record["method"] |= {"encoder": backbones.encoder.title, "encoder_origin": origin}
+    record["model"] = model_facts(judged.shipped, backbones.precision)
+    run.finish(record)
 
 
 @called_from("python")
@@ -85,21 +145,23 @@ def repair(
         )
     named = model if isinstance(model, nn.Module) else fspath(model)
     name = type(named).__name__ if isinstance(named, nn.Module) else _absolute(named)
-
-    def recipe_for(section: Mapping[str, Any]) -> Recipe:
-        content = changes | {"task": "repair", "data": dict(section), "model": {"name": name, **changes["model"]}}
-        content["method"] = {"name": "repair"} | changes["method"]
-        return checked_recipe(content, RepairData, RepairModel, Repair.Config, Settings)
-
-    recipe_for({"name": "table"})  # so a wrong key is named before anything is read
+    changes |= {"model": {"name": name, **changes["model"]}}
+    changes["method"].pop("name", None)
+    for section, kind in (("model", RepairModel), ("method", RepairOptions), ("train", TrainConfig)):
+        checked(kind, changes[section], section)  # so a wrong key is named before anything is read
     original = Original(named, tokenizer, trust_remote_code)
     if out is not None:
         _check_folder(RunFolder(Path(out).expanduser()), original)
     source = Source(
         data, changes["data"], target, input or inputs, sensitive, skip_broken=skip_broken, encoding=encoding
     )
-    recipe, splits = source.read(recipe_for(source.section), out, original.seen_rows)
-    return run(recipe, splits, out, partial(RepairRun, recipe, given=original, trust_remote_code=trust_remote_code))
+    content = changes | {"task": "repair", "data": source.section, "method": {"name": "repair", **changes["method"]}}
+    recipe = checked_recipe(content, RepairData, RepairModel, RepairOptions, Settings)
+    with run_folder(out) as (folder, temporary):
+        splits = read_splits(folder, recipe.data, source.rows, original.seen_rows)
+        with open_run(folder.path, recipe, write_report) as run:
+            repair_steps(run, splits, original, trust_remote_code)
+        return FitResult(folder.path, read_result(folder.path).record, temporary.pop_all())
 
 
 def _absolute(name: str) -> str:

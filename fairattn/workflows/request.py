@@ -1,26 +1,19 @@
-"""What `fit` and `repair` share: from their options to settings, from data to splits, and from a run to its result."""
+"""What `fit` and `repair` share: from their arguments to settings, a source of rows and a run folder."""
 
 import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from fairattn.data.config import FROM_PYTHON
 from fairattn.data.guess import guess_data
 from fairattn.data.sources import frames, python
-from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError
-from fairattn.reports.run_report import write_report
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.lifecycle import Run, as_it_began, run_in
-from fairattn.runs.recipe import Recipe
-from fairattn.runs.splits import read_splits
 from fairattn.settings.overrides import merged, parse_overrides
 from fairattn.support.files import scratch
-from fairattn.training.session import Session
-from fairattn.workflows.fit_result import FitResult
 
 Changes = Mapping[str, Any] | Sequence[str]
 Columns = str | Sequence[str] | None
@@ -59,27 +52,22 @@ class Source:
         """`reading` has `skip_broken` and `encoding`."""
         targets, groups = as_names(target, "--target"), as_names(sensitive, "--sensitive")
         is_named = isinstance(data, str | os.PathLike)
-        self._rows = None if is_named else python.by_split(data, encoding=given.get("encoding", reading["encoding"]))
-        if self._rows is None or all(map(frames.is_frame, self._rows.values())):
+        self.rows = None if is_named else python.by_split(data, encoding=given.get("encoding", reading["encoding"]))
+        if self.rows is None or all(map(frames.is_frame, self.rows.values())):
             columns: dict[str, Any] = {"target": targets, "inputs": as_names(inputs, "--input")}
             self.section = guess_data(
-                self._rows or os.fspath(data), given=given, sensitive=groups, **columns, **reading
+                self.rows or os.fspath(data), given=given, sensitive=groups, **columns, **reading
             )[0]
         else:  # tuples have no columns to guess
             self.section = {"sensitive": groups, "skip_broken_images": reading["skip_broken"], **given}
         self.section |= {} if is_named else {"name": FROM_PYTHON, "root": None}
 
-    def read(self, recipe: Recipe, out: Folder, seen: Any = None) -> tuple[Recipe, Splits]:
-        recipe = recipe if out is None else as_it_began(Path(out), recipe)
-        folder = None if out is None else RunFolder(Path(out).expanduser())
-        return recipe, read_splits(folder, recipe.data, self._rows, seen)
 
-
-def run(recipe: Recipe, splits: Splits, out: Folder, new_run: Callable[[Splits, Session], Run]) -> FitResult:
-    """Without `out`, the run lies in the cache for as long as its result lives."""
+@contextmanager
+def run_folder(out: Folder) -> Iterator[tuple[RunFolder, ExitStack]]:
+    """Without `out`, the run lies in the cache until the stack is closed."""
     if out is None and os.environ.get("WORLD_SIZE", "1") != "1":
         raise FairattnError("Several processes need a folder to share. Name one with --out.")
     with ExitStack() as stack:
-        folder = Path(out if out is not None else stack.enter_context(scratch(tempfile.TemporaryDirectory)))
-        found = run_in(folder, recipe, lambda: splits, new_run, write_report)
-        return FitResult(found.path, found.record, stack.pop_all())
+        path = stack.enter_context(scratch(tempfile.TemporaryDirectory)) if out is None else out
+        yield RunFolder(Path(path).expanduser()), stack

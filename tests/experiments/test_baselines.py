@@ -7,8 +7,8 @@ import torch
 import fairattn
 from fairattn.experiments.boards.board import collect
 from fairattn.experiments.boards.tables import board_parts
+from fairattn.experiments.refitting import set_head
 from fairattn.experiments.registry import METHODS
-from fairattn.fitting.methods.head import set_head
 
 
 def run(folder, method, rare_share=0.5, **settings):

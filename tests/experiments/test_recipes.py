@@ -15,7 +15,7 @@ CLEAN = "data: {name: table, target: größe, positive: no}\nmethod: {name: jtt}
 @pytest.mark.parametrize("name", packaged_recipes())
 def test_packaged_recipes_are_valid_and_survive_being_written(name, tmp_path):
     recipe = load_recipe(name, ["data.text='1e3'"])
-    (tmp_path / "recipe.yaml").write_text(recipe.to_yaml())
+    (tmp_path / "recipe.yaml").write_text(dump_yaml(recipe.to_dict()))
     assert load_recipe(tmp_path / "recipe.yaml") == recipe
 
 
@@ -142,7 +142,7 @@ def test_any_value_gives_a_recipe_or_a_clear_error(tmp_path_factory, key, value)
     except FairattnError as error:
         assert str(error).endswith((".", "?"))
     else:
-        path.write_text(recipe.to_yaml(), encoding="utf-8")
+        path.write_text(dump_yaml(recipe.to_dict()), encoding="utf-8")
         assert load_recipe(path) == recipe
 
 

@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from fairattn import FairattnError, FairattnWarning, train
+from fairattn.experiments import classification
 from fairattn.experiments.compare import Entry, compare
-from fairattn.fitting import classification
 from fairattn.training.loop import Loop
 from tests import tiny
 from tests.data.made_up import begin_under_rules, write_folders

@@ -12,17 +12,20 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from sklearn.linear_model import LogisticRegression
 
+from fairattn.data.inputs import Items
+from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, FairattnWarning, warn
-from fairattn.experiments.baselines import afr, dfr, dro, jtt
+from fairattn.experiments.baselines import afr, dfr, dro, jtt, poe
 from fairattn.experiments.baselines.group_uses import GroupLearner, WorstGroupLoss
+from fairattn.experiments.refitting import logistic_head
 from fairattn.experiments.registry import METHODS
-from fairattn.fitting.methods import poe
-from fairattn.fitting.methods.head import logistic_head
-from fairattn.fitting.methods.sparse import sparse_regression
 from fairattn.groups.twins import train_twins
 from fairattn.models.classifier import Output
+from fairattn.pipeline.word_expert import against_the_expert
 from fairattn.settings.sections import checked
 from fairattn.training.learner import Batch
+from fairattn.training.rows import TrainingRows
+from fairattn.training.sparse import sparse_regression
 
 LABELS = torch.tensor([0, 0, 0, 1])
 CHANCES = torch.tensor([0.9, 0.8, 0.4, 0.1])  # of each row's own label
@@ -222,6 +225,11 @@ def test_xrms_twins_take_a_class_balanced_step_on_their_own_halves():
         torch.testing.assert_close(twins[2 * twin : 2 * twin + 2], -0.5 * weight.grad)
 
 
+def both_splits(labels, texts=()):
+    split = Split(Items(texts, "text"), np.arange(len(labels)), labels.numpy(), {})
+    return TrainingRows(split, split, ("0", "1"), 1)
+
+
 def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
     labels = torch.arange(400) % 2
     texts = [("a film", f"{'never' if n % 10 == 1 or n % 100 == 0 else 'it'} w{n // 2 % 3}") for n in range(400)]
@@ -229,8 +237,7 @@ def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
         class_count=2,
         details={},
         is_text=True,
-        labels=lambda split="train": labels,
-        texts=lambda split, rows: [texts[row] for row in rows],
+        rows=both_splits(labels, texts),
         generator=lambda purpose: torch.Generator(),
         compute=lambda name, function: function(),
     )
@@ -248,10 +255,15 @@ def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
 
 
 @pytest.mark.parametrize(("scale_prior", "rare_chance"), [(True, 0.84), (False, 0.5)])
-def test_without_cues_poe_evens_out_the_classes_and_no_more(scale_prior, rare_chance):
+def test_without_telling_words_poe_evens_out_the_classes_and_no_more(scale_prior, rare_chance):
     labels, chances = (torch.arange(100) < 10).long(), torch.tensor([0.9, 0.1]).log().repeat(100, 1)
     stages = SimpleNamespace(
-        class_count=2, details={}, labels=lambda split: labels, compute=lambda *_: dict.fromkeys(SPLITS, chances)
+        class_count=2,
+        details={},
+        is_text=True,
+        rows=both_splits(labels),
+        generator=lambda purpose: None,
+        compute=lambda *_: dict.fromkeys(SPLITS, chances),
     )
     method = poe.ProductOfExperts(poe.ProductOfExperts.Config(strength=1.75, scale_prior=scale_prior))
     method.prepare(stages)
@@ -261,7 +273,7 @@ def test_without_cues_poe_evens_out_the_classes_and_no_more(scale_prior, rare_ch
 
 def test_ties_leave_poe_a_group_against_the_expert_unless_all_rows_tie():
     own, labels = torch.tensor([0.2] * 4 + [0.7] * 6 + [0.5] * 10), torch.arange(20) // 10
-    assert poe.against_the_expert(own[:, None].repeat(1, 2), labels).tolist() == [True] * 4 + [False] * 16
+    assert against_the_expert(own[:, None].repeat(1, 2), labels).tolist() == [True] * 4 + [False] * 16
 
 
 def test_the_weighted_head_equals_scikit_learns_on_standardised_features():

@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from fairattn.groups.engine import thresholds
-from fairattn.groups.engine.directions import Cue, Directions, explained_by, main_factors, no_factors
+from fairattn.groups.engine.directions import Directions, Shortcut, explained_by, main_factors, no_factors
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import fairer_head, matched_head
 from fairattn.groups.heads import weighted_head
@@ -26,7 +26,7 @@ def rare(rows, seed, **options):
 
 (X, Y, A), (NEW, TRUTH, ATTRIBUTE) = rare(5000, 1), rare(80_000, 2)
 PLAIN = weighted_head(*(train := rare(5000, 0))[:2], np.ones(len(train[1])), 2)
-NAMED = Directions(no_factors(WIDTH), [Cue(Linear(np.eye(WIDTH)[[1]], np.zeros(1)), A, "labels")])
+NAMED = Directions(no_factors(WIDTH), [Shortcut(Linear(np.eye(WIDTH)[[1]], np.zeros(1)), A, "labels")])
 
 
 def predictions(goal, directions=NAMED):
@@ -71,8 +71,8 @@ def test_a_named_shortcut_is_taken_out_and_a_moved_threshold_does_not_do_that():
 def test_a_direction_that_is_the_task_itself_is_left_in(source):
     x, y, _ = planted(4000, 0, link=0.5, shortcut=0, core=1.5, width=WIDTH)
     plain, task = weighted_head(x, y, np.ones(len(y)), 2), Linear(np.eye(WIDTH)[[0]], np.zeros(1))
-    cues = [] if source == "factor" else [Cue(task, (x[:, 0] > 0).astype(int), source)]
-    head, _ = fairer_head(plain, x, y, Directions(no_factors(WIDTH) if cues else task, cues), Goal())
+    shortcuts = [] if source == "factor" else [Shortcut(task, (x[:, 0] > 0).astype(int), source)]
+    head, _ = fairer_head(plain, x, y, Directions(no_factors(WIDTH) if shortcuts else task, shortcuts), Goal())
     assert (head(x).argmax(1) == y).mean() > (plain(x).argmax(1) == y).mean() - 0.03
 
 
@@ -146,11 +146,11 @@ def test_the_odd_rows_of_a_cluster_that_is_taken_out_do_not_set_the_threshold():
     cluster = np.where(random.random(8000) < 0.9, labels, 1 - labels)
     is_hard = (labels == 1) & (cluster == 0)  # their class shows less
     inputs = random.normal(size=(8000, 2)) + np.c_[(2 * labels - 1) * np.where(is_hard, 0.5, 1.2), 6 * cluster - 3]
-    plain, cue = (
+    plain, shortcut = (
         Linear(np.array([[0, 0], [2.0, 0.8]]), np.zeros(2)),
-        Cue(Linear(np.eye(2)[1:], np.zeros(1)), cluster, "clusters"),
+        Shortcut(Linear(np.eye(2)[1:], np.zeros(1)), cluster, "clusters"),
     )
-    head, record = fairer_head(plain, inputs, labels, Directions(no_factors(2), [cue]), Goal())
+    head, record = fairer_head(plain, inputs, labels, Directions(no_factors(2), [shortcut]), Goal())
     hits = head(inputs).argmax(1) == labels
     assert record.shortcut_strengths[0] > 0.5
     assert hits[labels == 0].mean() == pytest.approx(hits[labels == 1].mean(), abs=0.02)

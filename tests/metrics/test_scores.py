@@ -170,3 +170,9 @@ def test_scores_speak_for_the_positive_class():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(FairattnError, match=message):
         audit([0, 1], sensitive=None, **options)
+
+
+def test_a_model_that_flags_every_row_has_probabilities_and_not_confidences():
+    labels, scores = np.arange(100) % 10 > 0, np.random.default_rng(0).uniform(0.6, 1, 100)
+    result = audit(labels, np.ones(100, bool), sensitive=np.arange(100) % 3, scores=scores)
+    assert (result.accuracy, result.auc) == pytest.approx((0.9, roc_auc_score(labels, scores)))

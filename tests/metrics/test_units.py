@@ -4,10 +4,10 @@ import pytest
 
 from benchmarks.audit.false_alarms import dependent_rows
 from fairattn import FairattnError, audit
-from fairattn.fitting.verdict import TestRows, verdict
 from fairattn.groups.engine.goal import Goal
 from fairattn.metrics.requirements import Requirement
 from fairattn.metrics.uncertainty.dependence import Dependence
+from fairattn.pipeline.judge.verdict import TestRows, verdict
 from tests import tiny
 
 

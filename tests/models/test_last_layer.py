@@ -3,12 +3,12 @@ import torch
 from peft import LoraConfig, get_peft_model
 from torch import nn
 
-from fairattn.models.classifier import call, last_layer
+from fairattn.models.classifier import call, find_last_layer
 from tests import tiny
 
 
 def head_of(family, model):
-    return last_layer(model, lambda: call(model.eval(), tiny.inputs(family)))
+    return find_last_layer(model, lambda: call(model.eval(), tiny.inputs(family)))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -28,5 +28,5 @@ def test_under_peft_only_an_adapter_on_the_head_comes_after_it(targets, is_exact
 def test_two_heads_and_a_change_in_place_are_seen_and_a_convolution_is_no_last_layer():
     assert not head_of("timm-deit", tiny.model("timm-deit")).gives_the_logits(0.02)
     layer, convolution = nn.Linear(4, 3), nn.Conv1d(4, 3, 1)
-    assert not last_layer(layer, lambda: layer(torch.ones(2, 4)).mul_(2)).gives_the_logits(0.02)
-    assert last_layer(convolution, lambda: convolution(torch.ones(2, 4, 1))[..., 0]) is None
+    assert not find_last_layer(layer, lambda: layer(torch.ones(2, 4)).mul_(2)).gives_the_logits(0.02)
+    assert find_last_layer(convolution, lambda: convolution(torch.ones(2, 4, 1))[..., 0]) is None

@@ -23,7 +23,7 @@ COLUMNS = ["--target", "liked", "--sensitive", "region"]
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairattn.fitting.methods.models.FEWEST_STEPS", 1)
+    monkeypatch.setattr("fairattn.pipeline.train_plain.FEWEST_STEPS", 1)
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_a_candidate_that_loses_does_not_ship(fit, cli, linear_only, monkeypatch
     def reversed_head(plain, *arguments, **options):
         return Linear(-plain.weight, -plain.bias), Record(0, 0.0, ())
 
-    monkeypatch.setattr("fairattn.groups.correction.fairer_head", reversed_head)
+    monkeypatch.setattr("fairattn.pipeline.correct.fairer_head", reversed_head)
     record = fit()[0].record
     assert (record["verdict"]["outcome"], record["test"]) == ("worse", record[record["shipped"]])
     for model, name in (("run", record["shipped"]), ("run/candidate", "candidate")):
@@ -79,7 +79,7 @@ def test_a_candidate_that_loses_does_not_ship(fit, cli, linear_only, monkeypatch
         expected = probabilities(f"run/predictions-{name}.csv")
         np.testing.assert_allclose(probabilities(f"{name}.csv"), expected, atol=1e-3)
     assert abs(probabilities("run/predictions.csv") - expected).mean() > 0.1
-    monkeypatch.setattr("fairattn.groups.correction.fairer_head", None)  # so the layers must come from a checkpoint
+    monkeypatch.setattr("fairattn.pipeline.correct.fairer_head", None)  # so the layers must come from a checkpoint
     before = content_digest([Path("run/model"), Path("run/candidate")])
     for name in ("model", "candidate"):
         shutil.rmtree(f"run/{name}")
@@ -113,7 +113,7 @@ def test_a_fault_of_a_file_is_said_once(fit, linear_only):
 
 @pytest.fixture
 def linear_only(monkeypatch):
-    monkeypatch.setattr("fairattn.fitting.methods.auto.can_take_attention_head", lambda model: False)
+    monkeypatch.setattr("fairattn.pipeline.train_plain.can_take_attention_head", lambda model: False)
 
 
 def test_a_linear_winner_on_texts_opens_with_transformers_alone(fit, cli, linear_only):
@@ -145,7 +145,7 @@ def test_without_the_flag_no_sensitive_value_of_a_training_row_counts(fit):
 def test_with_it_only_so_many_rows_count_and_no_guess_is_stored(fit):
     from fairattn.data.loading import load_splits
     from fairattn.experiments.recipes import load_recipe
-    from fairattn.training.true_groups import allowed_values
+    from fairattn.training.rows import allowed_values
 
     result, output, _ = fit("--use-groups", "30")
     assert (result.record["group_label_rows"], "Group labels read: 30 rows" in output) == (30, True)

@@ -13,10 +13,10 @@ from PIL import Image
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import fairattn
-from fairattn.fitting.summed_verdict import summed_verdict
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.linear import Linear
+from fairattn.pipeline.judge.summed_verdict import summed_verdict
 from tests import tiny
 from tests.reports.test_pages import MARKUP, browser, visit  # noqa: F401
 from tests.workflows.test_protect import texts  # noqa: F401
@@ -123,7 +123,7 @@ def test_a_label_that_loses_ships_its_opponents_row_and_the_others_their_own(fit
         calls.append(-1 if not calls else 2)
         return Linear(calls[-1] * plain.weight, calls[-1] * plain.bias), Record(0, 0.0, ())
 
-    monkeypatch.setattr("fairattn.groups.correction.fairer_head", first_reversed)
+    monkeypatch.setattr("fairattn.pipeline.correct.fairer_head", first_reversed)
     result = fit(fitted.path.with_name("posts"), texts, out="run")
     assert (result.verdict["outcome"], result.verdict["labels"]["worse"], result.record["shipped"]) == (
         "worse",

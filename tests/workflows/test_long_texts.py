@@ -33,7 +33,7 @@ TITLES = ["KitchenAid Artisan Stand Mixer", "Nike Air Zoom Pegasus Running Shoes
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairattn.fitting.methods.models.FEWEST_STEPS", 1)
+    monkeypatch.setattr("fairattn.pipeline.train_plain.FEWEST_STEPS", 1)
 
 
 def reports(count, seed, words=300, cued=1):

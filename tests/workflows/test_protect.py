@@ -44,7 +44,7 @@ def texts(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _quick(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairattn.fitting.methods.auto.can_take_attention_head", lambda model: False)
+    monkeypatch.setattr("fairattn.pipeline.train_plain.can_take_attention_head", lambda model: False)
 
 
 def flagged_with_the_word(model):
@@ -141,7 +141,7 @@ def pictures(count, agreement, seed):
 
 @pytest.fixture
 def fit_pictures(monkeypatch):
-    monkeypatch.setattr("fairattn.fitting.protection.pictures.ImageTextModel", SeesColours)
+    monkeypatch.setattr("fairattn.pipeline.protection.pictures.ImageTextModel", SeesColours)
     monkeypatch.setattr(SeesColours, "seen", 0)
     settings = [f"model.name={tiny.save_dinov2(Path('dinov2'))}", "data.image_size=14"]
     data = {"train": pictures(400, 0.85, 0), "validation": pictures(300, 0.85, 1), "test": pictures(300, 0.5, 2)}

@@ -207,5 +207,5 @@ def test_fit_imports_no_experiment_and_no_side_system(bert_folder, tmp_path):
     command = [sys.executable, "-c", f"import sys, fairattn; {call}; print(*sys.modules)"]
     names = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
     packages = {name.split(".")[1] for name in names if name.startswith("fairattn.")}
-    assert "fitting" in packages
+    assert "pipeline" in packages
     assert not packages & {"experiments", "generative", "language"}

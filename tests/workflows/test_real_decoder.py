@@ -36,7 +36,7 @@ def test_a_text_is_embedded_as_the_mean_of_its_own_tokens(decoder):
 
 def test_it_is_fitted_repaired_and_swapped(decoder, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairattn.fitting.methods.auto.can_take_attention_head", lambda model: False)
+    monkeypatch.setattr("fairattn.pipeline.train_plain.can_take_attention_head", lambda model: False)
     files = tiny.write_reviews(tmp_path / "reviews", (100, 40, 30)).glob("*.csv")
     texts = {f"{file.name}:{row}": text for file in files for row, text in enumerate(pd.read_csv(file).text, 1)}
     for command in (["fit", "reviews", f"model.name={decoder}"], ["repair", "fit/plain", "reviews"]):

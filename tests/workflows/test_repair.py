@@ -75,8 +75,8 @@ def always_mends(monkeypatch):
         bias = head.bias + np.arange(len(head.bias)) / 4
         return as_stored(Linear(1.5 * head.weight, bias)), Record(0, 0.0, ())
 
-    monkeypatch.setattr("fairattn.groups.correction.fairer_head", moved)
-    monkeypatch.setattr("fairattn.fitting.verdict.decision", lambda *_: ("no_difference", "candidate"))
+    monkeypatch.setattr("fairattn.pipeline.correct.fairer_head", moved)
+    monkeypatch.setattr("fairattn.pipeline.judge.verdict.decision", lambda *_: ("no_difference", "candidate"))
 
 
 def probabilities(path):
@@ -170,10 +170,10 @@ def test_each_row_goes_through_each_model_once_and_a_second_start_takes_up_the_w
         return forward(self, inputs)
 
     monkeypatch.setattr(Classifier, "forward", counted)
-    monkeypatch.setattr("fairattn.fitting.protection.identity.are_english", lambda _: False)  # its texts are no rows
+    monkeypatch.setattr("fairattn.pipeline.judge_models.are_english", lambda _: False)  # its texts are no rows
     whole = repair("biased", out="whole")[0]
     assert sum(rows) == sum(split["rows"] for split in whole["data"]["splits"].values())
-    with mock.patch("fairattn.groups.correction.fairer_head", side_effect=KeyboardInterrupt):
+    with mock.patch("fairattn.pipeline.correct.fairer_head", side_effect=KeyboardInterrupt):
         repair("biased", status=130)
     rows.clear()
     resumed = repair("biased")[0]

@@ -74,7 +74,7 @@ def test_two_processes_end_with_one_model_and_one_verdict(tmp_path):
 
 
 def test_a_failure_after_training_keeps_and_saves_the_trained_model(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairattn.groups.correction.fairer_head", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("fairattn.pipeline.correct.fairer_head", lambda *_, **__: 1 / 0)
     with pytest.warns(fairattn.FairattnWarning, match="correction failed.*division by zero"):
         (fair := trainer(tmp_path)).train()
     torch.testing.assert_close(opened(tmp_path).state_dict(), opened(tmp_path / "checkpoint-20").state_dict())
@@ -82,7 +82,7 @@ def test_a_failure_after_training_keeps_and_saves_the_trained_model(tmp_path, mo
 
 
 def test_named_attributes_of_pictures_become_directions(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairattn.workflows.trainer.protection.ImageTextModel", SeesColours)
+    monkeypatch.setattr("fairattn.workflows.trainer.decoding.ImageTextModel", SeesColours)
     rows = pictures(1000, 0.93, 0)
     for row in rows:  # as photographs have
         row["pixel_values"][:, 0, :2] = torch.tensor([-2.0, 2.0])

@@ -7,14 +7,14 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from fairattn.experiments.method import Method
+from fairattn.experiments.refitting import ENCODER_BUDGET_SHARE, head_inputs, head_of, minimize, set_head
 from fairattn.experiments.registry import register_method
-from fairattn.fitting.methods.head import ENCODER_BUDGET_SHARE, head_inputs, head_of, minimize, set_head
+from fairattn.experiments.stages import Stages
 from fairattn.groups.selection import choose
 from fairattn.models.classifier import Classifier
 from fairattn.training.loop import Selected
-from fairattn.training.method import Method
 from fairattn.training.optimization import snapshot
-from fairattn.training.stages import Stages
 
 Head = tuple[Tensor, Tensor]
 STEP_SIZE, MOST_GRADIENT_NORM = 0.02, 1.0
@@ -92,7 +92,7 @@ class AFR(Method):
     def _best_heads(self, stages: Stages, model: Classifier, heads: list[Head]) -> dict[str, Tensor]:
         """The step that validation chooses under each of the recipe's criteria."""
         features = stages.features(model, "validation")
-        rivals = {n: stages.score(F.linear(features, *head).argmax(1).numpy(), None) for n, head in enumerate(heads)}
+        rivals = {n: stages.rows.scores(F.linear(features, *head).numpy()) for n, head in enumerate(heads)}
         chosen = [
             len(heads) - 1 if criterion == "last" else choose(rivals, criterion, stages.class_count)
             for criterion in stages.criteria(self)

@@ -1,9 +1,9 @@
 """Classes sampled equally often."""
 
 from fairattn.experiments.baselines.group_uses import equalizing_weights
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
+from fairattn.experiments.stages import Stages
 
 
 @register_method("balanced")

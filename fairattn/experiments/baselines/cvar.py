@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
 from fairattn.models.classifier import Output
 from fairattn.training.learner import Batch
-from fairattn.training.method import Method
 
 
 @register_method("cvar")

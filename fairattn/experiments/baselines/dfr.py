@@ -4,13 +4,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from fairattn.experiments.method import Method
+from fairattn.experiments.refitting import ENCODER_BUDGET_SHARE, as_tensors, head_inputs, set_head
 from fairattn.experiments.registry import register_method
-from fairattn.fitting.methods.head import ENCODER_BUDGET_SHARE, as_tensors, head_inputs, set_head
-from fairattn.fitting.methods.sparse import sparse_regression
+from fairattn.experiments.stages import Stages
 from fairattn.groups.linear import Linear, Standardizer
 from fairattn.models.classifier import Classifier
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
+from fairattn.training.sparse import sparse_regression
 
 MOST_ROWS_OF_A_GROUP = 5000
 

@@ -1,7 +1,7 @@
 """Empirical risk minimisation: the mean cross-entropy."""
 
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
-from fairattn.training.method import Method
 
 
 @register_method("erm")

@@ -1,10 +1,10 @@
 """GroupDRO (Sagawa et al. 2020) on the true groups: an upper reference."""
 
 from fairattn.experiments.baselines.group_uses import Use, UseConfig, use_groups
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
+from fairattn.experiments.stages import Stages
 from fairattn.models.classifier import Classifier
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
 
 
 @register_method("group_dro")

@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from fairattn.fitting.methods.head import head_inputs, logistic_head, set_head
+from fairattn.experiments.method import Method
+from fairattn.experiments.refitting import head_inputs, logistic_head, set_head
+from fairattn.experiments.stages import Stages
 from fairattn.groups.weights import equal_weights, kept_weights
 from fairattn.models.classifier import Classifier, Output
 from fairattn.training.learner import Batch, Learner
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
 
 Use = Literal["sampling", "weights", "group_dro", "head"]
 MOST_HEAD_ROWS = 40_000  # the head is fitted in memory

@@ -2,28 +2,47 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 
 from fairattn.experiments.baselines.group_uses import UseConfig, use_groups
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
-from fairattn.fitting.methods import shortcut
+from fairattn.experiments.stages import Stages
+from fairattn.groups.inference import InferredGroups
+from fairattn.groups.weights import classes_balanced, group_weights
 from fairattn.models.classifier import Classifier
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
+from fairattn.pipeline.encode import encode
+from fairattn.pipeline.options import GroupRows
+from fairattn.pipeline.shortcuts import find_shortcuts
 
 
 @register_method("groups")
 class Inferred(Method):
     class Config(UseConfig):
-        group_rows: shortcut.GroupRows = 0
+        group_rows: GroupRows = 0
 
     @property
     def allowed_group_rows(self) -> int | Literal["all"]:
         return self.config.group_rows
 
     def run(self, stages: Stages) -> Classifier:
-        model = stages.new_model()
-        with stages.charging(shortcut.STAGE):
-            found = shortcut.from_features(stages, model)
-        self.inferred_groups = found.as_groups()
-        return use_groups(stages, self, self.inferred_groups.train, torch.from_numpy(found.weights))
+        features = encode(stages.backbone_of(stages.new_model()), stages.rows)
+        shortcuts = find_shortcuts(stages.session, stages.rows, features)
+        inferred, groups = shortcuts.directions[0].groups, shortcuts.groups
+        assert inferred is not None and groups is not None
+        self.inferred_groups = groups
+        stages.details |= {key: value for key, value in shortcuts.details.items() if key != "groups"}
+        weights = _weights(inferred, groups.train.numpy(), features.rows, stages.labels().numpy())
+        return use_groups(stages, self, groups.train, torch.from_numpy(weights))
+
+
+def _weights(inferred: InferredGroups, groups: np.ndarray, searched: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Of all training rows. Those that were not `searched` get their group's mean weight."""
+    if inferred.source == "labels":
+        return group_weights(groups, labels)
+    size = groups.max() + 1
+    means = np.bincount(inferred.ids, inferred.weights, size) / np.bincount(inferred.ids, minlength=size).clip(1)
+    weights = means[groups]
+    weights[searched] = inferred.weights
+    return classes_balanced(weights, labels)

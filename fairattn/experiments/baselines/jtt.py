@@ -6,11 +6,11 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from fairattn.errors import warn
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
-from fairattn.fitting.methods.error_groups import error_groups, record_sizes
-from fairattn.training.learner import Groups
-from fairattn.training.method import Method
-from fairattn.training.stages import SplitName, Stages
+from fairattn.experiments.stages import Stages
+from fairattn.training.learner import Groups, error_groups
+from fairattn.training.rows import SplitName
 
 USUAL_ERROR_SHARE = 0.5
 
@@ -54,4 +54,4 @@ class JTT(Method):
             error_groups(stages.labels("train"), missed["train"]),
             error_groups(stages.labels("validation"), missed["validation"]),
         )
-        record_sizes(stages, *self.inferred_groups)
+        stages.details |= self.inferred_groups.record(stages.class_count)

@@ -4,11 +4,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
+from fairattn.experiments.stages import Stages
 from fairattn.models.classifier import Output
 from fairattn.training.learner import Batch
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
 
 
 @register_method("kd")

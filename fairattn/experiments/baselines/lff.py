@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
+from fairattn.experiments.stages import Stages
 from fairattn.models.classifier import Classifier, Output
 from fairattn.training.learner import Batch, run_model
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
 
 
 class LossMemory(nn.Module):

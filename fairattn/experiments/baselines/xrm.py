@@ -8,14 +8,14 @@ from pydantic import Field
 from torch import Tensor
 
 from fairattn.experiments.baselines.group_uses import UseConfig, use_groups
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
-from fairattn.fitting.methods.error_groups import record_sizes
+from fairattn.experiments.stages import Stages
 from fairattn.groups.linear import Standardizer
 from fairattn.groups.twins import best_twins, error_groups
 from fairattn.models.classifier import Classifier
 from fairattn.training.learner import Groups
-from fairattn.training.method import Method
-from fairattn.training.stages import SplitName, Stages
+from fairattn.training.rows import SplitName
 
 _BLOCK = 16_384
 
@@ -47,7 +47,7 @@ class XRM(Method):
         found = stages.compute("twins", lambda: self._infer(stages))
         self.inferred_groups = Groups(found["train"], found["validation"])
         stages.details |= {"twin_lr": float(found["lr"]), "flipped_share": float(found["flipped_share"])}
-        record_sizes(stages, *self.inferred_groups)
+        stages.details |= self.inferred_groups.record(stages.class_count)
         if len(found["train"].unique()) < 2 * stages.class_count:
             stages.warn(
                 "XRM found no shortcut for some class: the twins get all of it right or all of it wrong. "

@@ -17,7 +17,7 @@ from fairattn.support.columns import encode_groups
 _UNITS = ("seconds", "flops", "energy_wh")
 _NOT_A_DIFFERENCE = {"train.seed", "data.root", "train.checkpoint_steps", "train.trackers", "train.country"}
 # What these do shows in the fingerprint, which a board's runs share. Older runs lack them.
-_NOT_A_DIFFERENCE |= {"data.rules", "data.split_column", "data.split_by", "data.encoding", "data.bins"}
+_NOT_A_DIFFERENCE |= {"data.split_column", "data.split_by", "data.encoding", "data.bins"}
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairattn.groups.engine import realness
-from fairattn.groups.engine.directions import Cue, Directions, explained_by, no_factors
+from fairattn.groups.engine import evidence as evidence
+from fairattn.groups.engine.directions import Directions, Shortcut, explained_by, no_factors
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.thresholds import balanced_hits
 from fairattn.groups.linear import Linear, stacked
@@ -19,11 +19,12 @@ UNSURE_SHARE = 0.25  # of their best strength, which a biased model's errors get
 ERROR_GROWTH, ERROR_SLACK = 1.33, 0.005  # by which all that is not sure may raise the mean class's error
 # The main factors of one label's rows are largely the other labels, so there all that is not sure must be nearly free.
 LABEL_AUC_COST = 0.001
-CLEAR, STEERED = 1, 2  # the place of the clear shortcuts' strength, and where the shortcuts' own strengths begin
+# Strengths are those of the main factors, of the shortcuts that are taken out together, and of each shortcut alone.
+TOGETHER, FIRST_TUNED = 1, 2
 
 
 class Corrections:
-    """One for the main factors, one for all clear shortcuts together, and one to steer each shortcut on its own.
+    """One for the main factors, one for all named or clustered shortcuts together, and one for each shortcut alone.
 
     Every class occurs in `labels`.
     """
@@ -35,30 +36,33 @@ class Corrections:
         self._watches_auc = goal.is_one_of_several
         is_judged = (labels == goal.positive) | (goal.objective != "equal-opportunity")
         self._weights = equal_weights(labels) * is_judged
-        cues, self.is_named = directions.cues, any(cue.source == "labels" for cue in directions.cues)
-        clear = [cue for cue in cues if cue.source != "errors"]
-        self._shortcut_maps = [self._explained(cue.directions, logits) for cue in cues]
-        self._take_out(clear)
-        strength = 1.0 if clear else 0.0
-        if clear and not self.is_named:
+        shortcuts, self.is_named = (
+            directions.shortcuts,
+            any(shortcut.source == "labels" for shortcut in directions.shortcuts),
+        )
+        joint = [shortcut for shortcut in shortcuts if shortcut.source != "errors"]
+        self._shortcut_maps = [self._explained(shortcut.directions, logits) for shortcut in shortcuts]
+        self._take_out(joint)
+        strength = 1.0 if joint else 0.0
+        if joint and not self.is_named:
             # One of several clusterings may be the task itself, so each is also tried without the others.
-            choices = [clear, *([cue] for cue in clear if len(clear) > 1)]
-            shares = list(map(self._realness, choices))
+            choices = [joint, *([shortcut] for shortcut in joint if len(joint) > 1)]
+            shares = list(map(self._evidence, choices))
             self._take_out(choices[int(np.argmax(shares))])
             strength = max(shares)
         self._settle(strength)
 
-    def _take_out(self, cues: Sequence[Cue]) -> None:
-        self.taken_out = cues
-        reader = stacked([no_factors(self._inputs.shape[1]), *(cue.directions for cue in cues)])
+    def _take_out(self, shortcuts: Sequence[Shortcut]) -> None:
+        self.taken_out = shortcuts
+        reader = stacked([no_factors(self._inputs.shape[1]), *(shortcut.directions for shortcut in shortcuts)])
         self._together = self._explained(reader, self._logits)
 
-    def _realness(self, cues: Sequence[Cue]) -> float:
-        self._take_out(cues)
+    def _evidence(self, shortcuts: Sequence[Shortcut]) -> float:
+        self._take_out(shortcuts)
         self._settle(1.0)
         blind = self.applied(self.strengths)
         self._settle(0.0)
-        return realness.of_clusters(cues, self.applied(self.strengths), blind, self._labels)
+        return evidence.of_clusters(shortcuts, self.applied(self.strengths), blind, self._labels)
 
     def applied(self, strengths: np.ndarray) -> np.ndarray:
         return self._logits - np.tensordot(strengths, self._values, 1)
@@ -69,26 +73,29 @@ class Corrections:
     def is_safe(self, strengths: np.ndarray) -> bool:
         return self._error(strengths) <= self._most_error and self._auc(strengths) >= self._least_auc
 
-    def _settle(self, clear_strength: float) -> None:
+    def _settle(self, joint_strength: float) -> None:
         """`strengths` become all that is sure, and as much of the rest as is safe."""
-        cues, factors = self._directions.cues, self._directions.factors
-        rest = self._logits - clear_strength * self._together(self._inputs)
+        shortcuts, factors = self._directions.shortcuts, self._directions.factors
+        rest = self._logits - joint_strength * self._together(self._inputs)
         fits = [self._explained(Linear(factors.weight[:count], factors.bias[:count]), rest) for count in FACTOR_COUNTS]
         self._maps = [_sum(fits, np.full(len(fits), 1 / len(fits))), self._together, *self._shortcut_maps]
         self._values = np.stack([each(self._inputs) for each in self._maps])
         whole = np.zeros(len(self._maps))
-        whole[:STEERED] = NAMED_FACTOR_STRENGTH if self.is_named else FACTOR_STRENGTH, clear_strength
-        # Clusters are not steered: where there are several, their groups are too small to steer by.
-        steered = [(place, cue) for place, cue in enumerate(cues, STEERED) if cue.source != "clusters"]
-        for place, cue in steered * min(len(steered), 3):
+        whole[:FIRST_TUNED] = NAMED_FACTOR_STRENGTH if self.is_named else FACTOR_STRENGTH, joint_strength
+        # A cluster gets no strength of its own: where there are several, their groups are too small to tune one on.
+        tuned = [
+            (place, shortcut) for place, shortcut in enumerate(shortcuts, FIRST_TUNED) if shortcut.source != "clusters"
+        ]
+        for place, shortcut in tuned * min(len(tuned), 3):
             whole[place] = 0
-            whole[place] = steer(self.applied(whole), self._values[place], self._labels, cue.groups).strength
+            whole[place] = steer(self.applied(whole), self._values[place], self._labels, shortcut.groups).strength
         blind = self.applied(whole)
         shares = [
-            realness.of_errors(cue, self._logits, blind, self._labels) if cue.source == "errors" else 1 for cue in cues
+            evidence.of_errors(shortcut, self._logits, blind, self._labels) if shortcut.source == "errors" else 1
+            for shortcut in shortcuts
         ]
         sure = whole * [0, 1, *shares]
-        unsure = (whole - sure) * [1, 0, *[UNSURE_SHARE] * len(cues)]
+        unsure = (whole - sure) * [1, 0, *[UNSURE_SHARE] * len(shortcuts)]
         self._most_error = ERROR_GROWTH * self._error(sure) + ERROR_SLACK
         self._least_auc = self._auc(sure) - LABEL_AUC_COST
         self.strengths = next(tried for share in np.linspace(1, 0, 6) if self.is_safe(tried := sure + share * unsure))

@@ -16,8 +16,8 @@ RIDGE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Cue:
-    """One shortcut."""
+class Shortcut:
+    """One shortcut: its direction in the features, and the groups that it makes."""
 
     directions: Linear
     groups: np.ndarray  # of the held-out rows; with the class, they say who follows it and who does not
@@ -25,7 +25,7 @@ class Cue:
     source: Literal["labels", "clusters", "errors"]
 
     @classmethod
-    def of_misses(cls, logits: Linear, is_missed: np.ndarray, labels: np.ndarray) -> "Cue":
+    def of_misses(cls, logits: Linear, is_missed: np.ndarray, labels: np.ndarray) -> "Shortcut":
         """From a model that knows only the shortcut. With two classes, its answer is a group that runs through both."""
         return cls(logits, is_missed ^ labels if len(logits.bias) == 2 else is_missed.astype(int), "errors")
 
@@ -35,25 +35,27 @@ class Directions:
     """All maps read the same features."""
 
     factors: Linear  # largest first
-    cues: Sequence[Cue] = ()
+    shortcuts: Sequence[Shortcut] = ()
     insertions: Insertions | None = None
     mentions: Sequence[np.ndarray] = ()  # of the held-out rows: further groups to judge by
 
     def after(self, first: Linear) -> "Directions":
-        cues = [replace(cue, directions=cue.directions.after(first)) for cue in self.cues]
-        return replace(self, factors=self.factors.after(first), cues=cues)
+        shortcuts = [replace(shortcut, directions=shortcut.directions.after(first)) for shortcut in self.shortcuts]
+        return replace(self, factors=self.factors.after(first), shortcuts=shortcuts)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return np.hstack([self.factors(features), *(cue.directions(features) for cue in self.cues)])
+        return np.hstack([self.factors(features), *(shortcut.directions(features) for shortcut in self.shortcuts)])
 
     def read_from(self, inputs: np.ndarray, features: np.ndarray) -> "Directions":
         """The directions as far as a last layer's `inputs` show them, from rows that also have the `features`."""
         if not (values := self(features)).shape[1]:
             return Directions(no_factors(inputs.shape[1]))
         reader = ridge_regression(inputs, values, RIDGE)
-        ends = np.cumsum([len(self.factors.bias), *(len(cue.directions.bias) for cue in self.cues)])[:-1]
+        ends = np.cumsum([len(self.factors.bias), *(len(shortcut.directions.bias) for shortcut in self.shortcuts)])[:-1]
         factors, *maps = map(Linear, np.split(reader.weight, ends), np.split(reader.bias, ends))
-        return Directions(factors, [replace(cue, directions=own) for cue, own in zip(self.cues, maps, strict=True)])
+        return Directions(
+            factors, [replace(shortcut, directions=read) for shortcut, read in zip(self.shortcuts, maps, strict=True)]
+        )
 
 
 def no_factors(width: int) -> Linear:
@@ -69,10 +71,10 @@ def main_factors(features: np.ndarray, labels: np.ndarray) -> Linear:
     for label in np.unique(labels[rows]):
         members = labels[rows] == label
         np.subtract(within, (members / members.sum()).astype(np.float32) @ within, out=within, where=members[:, None])
-    found = principal_components(within, FACTORS)
+    components = principal_components(within, FACTORS)
     noise = (1 + np.sqrt(within.shape[1] / len(within))) ** 2  # Marchenko and Pastur's largest eigenvalue
-    stands_out = found(within).var(0) > ABOVE_NOISE * noise
-    return standardize.folded(Linear(found.weight[stands_out], found.bias[stands_out]))
+    stands_out = components(within).var(0) > ABOVE_NOISE * noise
+    return standardize.folded(Linear(components.weight[stands_out], components.bias[stands_out]))
 
 
 def explained_by(values: np.ndarray, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Linear:

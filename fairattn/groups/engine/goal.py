@@ -77,6 +77,11 @@ class Goal:
 
     def for_rows(self, labels: np.ndarray, classes: Sequence[Any], positive: int | None, rows: str, fix: str) -> Self:
         """The goal for a task whose threshold is set on these labels. `rows` names them, and `fix` gives more."""
+        if labels.ndim == 2:
+            for name, states in zip(classes, labels.T, strict=True):
+                if (states >= 0).any():
+                    self.for_rows(states[states >= 0], (f"not {name}", name), 1, rows, f"{fix}, leave that label out")
+            return replace(self, positive=1, is_one_of_several=True)
         goal = replace(self, positive=positive)
         if self.rate is not None and len(classes) != 2:
             raise FairattnError(
@@ -91,17 +96,10 @@ class Goal:
             )
         if self.rate is not None:
             needed = math.ceil(round(FEWEST_ROWS_PAST_A_THRESHOLD / min(self.rate, 1 - self.rate), 6))
-            if (found := int(goal.rated_rows(labels).sum())) < needed:
+            if (count := int(goal.rated_rows(labels).sum())) < needed:
                 name = classes[int((positive == 1) == (self.point == "recall"))]
                 raise FairattnError(
                     f"The operating point {self.operating_point} needs at least {needed:,} {rows} of the class "
-                    f"{listing([name])}, and there are {found:,}. {fix}, or choose another --operating-point."
+                    f"{listing([name])}, and there are {count:,}. {fix}, or choose another --operating-point."
                 )
         return goal
-
-    def for_labels(self, labels: np.ndarray, names: Sequence[Any], rows: str, fix: str) -> Self:
-        """The same for several labels, each of which is known on some rows."""
-        for name, states in zip(names, labels.T, strict=True):
-            if (states >= 0).any():
-                self.for_rows(states[states >= 0], (f"not {name}", name), 1, rows, fix)
-        return replace(self, positive=1, is_one_of_several=True)

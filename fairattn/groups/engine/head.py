@@ -1,7 +1,8 @@
-"""The one engine behind `fit`, `repair` and `FairClassifier`: from a trained last layer to a fairer one.
+"""The engine: from a trained last layer to a fairer one. `pipeline/correct.py` is its only caller.
 
 It takes out of the logits what the main factors and the shortcuts explain within each class, and sets the threshold.
-Both are linear, so they fold into the layer. All rows here are ones that the layer did not train on.
+`Search._option` chooses that threshold. Both steps are linear, so they fold into the layer.
+All rows here are ones that the layer did not train on.
 """
 
 from collections.abc import Callable
@@ -48,9 +49,9 @@ def fairer_head(
     least_accuracy = goal.least_accuracy(logits, labels) if least_accuracy is None else least_accuracy
     for strength, blinding in directions.insertions.blindings() if directions.insertions else ():
         start = plain.after(blinding)
-        own = logits + start(inputs) - plain(inputs)
+        blind = logits + start(inputs) - plain(inputs)
         head, record = _corrected(
-            start, own, inputs, labels, directions.after(blinding), goal, least_accuracy, as_stored
+            start, blind, inputs, labels, directions.after(blinding), goal, least_accuracy, as_stored
         )
         if not record.unchanged:
             return head, replace(record, word_strength=strength)
@@ -70,7 +71,7 @@ def _corrected(
     as_stored: Callable[[Linear], Linear],
 ) -> tuple[Linear, Record]:
     present, codes = np.unique(labels, return_inverse=True)
-    record = Record(len(directions.factors.bias), 0.0, (0.0,) * len(directions.cues))
+    record = Record(len(directions.factors.bias), 0.0, (0.0,) * len(directions.shortcuts))
     if len(present) < 2 or (goal.needs_positive and goal.positive not in present):
         return plain, replace(record, unchanged="The validation rows lack a class that is needed to set a threshold.")
     if goal.point == "balanced" and not directions.insertions and (logits.argmax(1) == labels).all():
@@ -78,17 +79,19 @@ def _corrected(
     # A class without rows here could only lose, so it is left out of the search and moves with the others' mean.
     widened = np.full((len(plain.bias), len(present)), 1 / len(present))
     widened[present] = np.eye(len(present))
-    own_goal = replace(goal, positive=int(np.searchsorted(present, goal.positive or 0)))
-    search = Search(logits[:, present], inputs, codes, directions, own_goal, least_accuracy)
+    goal_here = replace(goal, positive=int(np.searchsorted(present, goal.positive or 0)))
+    search = Search(logits[:, present], inputs, codes, directions, goal_here, least_accuracy)
     for option in search.options():
         change, scale = search.corrections.folded(option.strengths), thresholds.calibrated(option.logits, codes)[0]
         weight, bias = plain.weight - widened @ change.weight, plain.bias + widened @ (option.offsets - change.bias)
         head = as_stored(wanted := Linear(scale * weight, scale * bias))
         stored_logits = scale * option.logits + (head(inputs) - wanted(inputs))[:, present]
         if (stored_logits.argmax(1) == codes).mean() >= least_accuracy:
-            factors, clear, *steered = option.strengths.tolist()
+            factors, joint, *tuned = option.strengths.tolist()
             taken = search.corrections.taken_out
-            totals = (own + clear * (cue in taken) for own, cue in zip(steered, directions.cues, strict=True))
+            totals = (
+                alone + joint * (shortcut in taken) for alone, shortcut in zip(tuned, directions.shortcuts, strict=True)
+            )
             return head, Record(record.factors, factors, tuple(totals), option.is_held)
     aim = "gains anything" if goal.point == "balanced" else f"meets the operating point {goal.operating_point}"
     reason = f"On validation, no model {aim} and loses at most {goal.max_accuracy_loss or 0:.1%} of accuracy."

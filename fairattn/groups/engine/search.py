@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairattn.groups.engine import thresholds
-from fairattn.groups.engine.corrections import CLEAR, STEERED, Corrections
+from fairattn.groups.engine.corrections import FIRST_TUNED, TOGETHER, Corrections
 from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.objectives import attained
@@ -41,12 +41,19 @@ class Search:
     ) -> None:
         self._plain, self._labels, self._goal, self._least_accuracy = logits, labels, goal, least_accuracy
         self.corrections = Corrections(logits, inputs, labels, directions, goal)
-        cues = [cue for cue in directions.cues if cue.source == "errors" or cue in self.corrections.taken_out]
-        partitions = [*(cue.groups for cue in cues), *directions.mentions]
+        shortcuts = [
+            shortcut
+            for shortcut in directions.shortcuts
+            if shortcut.source == "errors" or shortcut in self.corrections.taken_out
+        ]
+        partitions = [*(shortcut.groups for shortcut in shortcuts), *directions.mentions]
         self._partitions = partitions or [labels]
-        if self.corrections.strengths[CLEAR] > MOSTLY and not self.corrections.is_named:
+        if self.corrections.strengths[TOGETHER] > MOSTLY and not self.corrections.is_named:
             # The clusters may be close to the task itself. A threshold for their few odd rows would cost all others.
-            partitions = [*(cue.groups for cue in cues if cue.source == "errors"), *directions.mentions]
+            partitions = [
+                *(shortcut.groups for shortcut in shortcuts if shortcut.source == "errors"),
+                *directions.mentions,
+            ]
         self._rates = [GroupRates(groups, labels) for groups in partitions] * (goal.objective == "worst-group")
         self._must_gain = goal.point == "balanced" and directions.insertions is None  # blindness is its own gain
 
@@ -61,10 +68,10 @@ class Search:
         # The shortcuts alone may make better use of a budget than with the factors.
         starts = [strengths, *[np.r_[0, strengths[1:]]] * bool(strengths[0] and strengths[1:].any())]
         tried = (self._option(share * start) for start in starts for share in SHARES)
-        found = [replace(option, is_held=True) for option in tried if option]
+        held = [replace(option, is_held=True) for option in tried if option]
         worth = self._attained(self._plain) + LEAST_GAIN if self._must_gain else -np.inf
-        found = [option for option in found if self._attained(option.logits) >= worth]
-        return sorted(found, key=lambda option: -self._attained(option.logits))
+        held = [option for option in held if self._attained(option.logits) >= worth]
+        return sorted(held, key=lambda option: -self._attained(option.logits))
 
     def _attained(self, logits: np.ndarray) -> float:
         return attained(logits, self._labels, self._partitions, self._goal)
@@ -76,13 +83,13 @@ class Search:
             option = self._option(tried) if self.corrections.is_named or self.corrections.is_safe(tried) else None
             return self._attained(option.logits) if option else -np.inf
 
-        for place in range(STEERED, len(strengths)):
+        for place in range(FIRST_TUNED, len(strengths)):
             tried = [np.where(np.arange(len(strengths)) == place, strength, strengths) for strength in GAP_STRENGTHS]
             strengths = max([strengths, *tried], key=value)
         return strengths
 
     def _option(self, strengths: np.ndarray) -> Option | None:
-        """At the operating point. A balanced threshold gives way to the budget, and any other is a demand."""
+        """Sets the threshold. A balanced one gives way to the budget, and any other operating point is a demand."""
         logits, labels, goal = self.corrections.applied(strengths), self._labels, self._goal
         if goal.rate is not None:
             rows, share = goal.rated_rows(labels), goal.rate if goal.point == "fpr" else 1 - goal.rate

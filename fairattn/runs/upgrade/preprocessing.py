@@ -1,10 +1,24 @@
-"""The preprocessing with which an earlier release began a run."""
+"""The encoder and the preprocessing with which an earlier release began a run."""
 
 from fairattn.data.config import DataConfig
 from fairattn.models.classifier import Classifier
 from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
 from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
 from fairattn.models.pretrained import longest_text
+from fairattn.models.text.text_encoders import ENGLISH
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.upgrade.records import rules_of
+
+
+def earlier_encoder(folder: RunFolder, kind: str) -> str | None:
+    """The default for texts was English, whatever their language."""
+    return ENGLISH if kind == "text" and rules_of(folder) <= 2 else None
+
+
+def earlier_preprocessing(
+    folder: RunFolder, classifier: Classifier, steps: Preprocessing, data: DataConfig
+) -> Preprocessing | None:
+    return as_it_began(rules, classifier, steps, data) if (rules := rules_of(folder)) <= 2 else None
 
 
 def as_it_began(rules: int, classifier: Classifier, steps: Preprocessing, data: DataConfig) -> Preprocessing:

@@ -51,6 +51,11 @@ def reading_of(folder: RunFolder | None) -> Reading:
     )
 
 
+def rows_left_out(folder: RunFolder, seen: np.ndarray | None) -> np.ndarray | None:
+    """Those that a repair's original has `seen`. An earlier repair kept them in, and so knows of none."""
+    return seen if rules_of(folder) > 2 else None
+
+
 def upgraded_identity(folder: RunFolder, stored: dict[str, Any], current: dict[str, str], data: Any) -> dict[str, Any]:
     """The first runs had one fingerprint for all splits, and met a broken test picture only after training."""
     has_one = stored.get("format") == 1 and DATA_BEFORE_TEST not in stored

@@ -72,6 +72,13 @@ class Backbone:
             ledger = self.session.shared if is_shared else self.session.ledger
             ledger[f"encode {name} ({self.title})"] = feed.cached.cost
 
+    def connected(self, train: Split, validation: Split, augment: bool = False) -> "Backbone":
+        """With the feeds that training needs."""
+        if not self.feeds:
+            self.connect("train", train, augment=augment)
+            self.connect("validation", validation)
+        return self
+
     @torch.no_grad()
     def map(
         self, name: str, function: Callable[[ModelInputs], Tensor], work: str, rows: np.ndarray | None = None

@@ -28,7 +28,7 @@ def _deciding_window(predictor: Predictor, item: Any) -> tuple[Any, np.ndarray, 
         return item, probabilities, ""
     (scored,) = predictor.window_logits([item])
     chances = predictor.as_probabilities(scored.values)[:, probabilities.argmax()]
-    place = int(scored.most_telling(scored.values)[0] if scored.pooling.rule == "telling" else chances.argmax())
+    place = int(scored.highest_scoring(scored.values)[0] if scored.pooling.rule == "telling" else chances.argmax())
     role = "agrees most with the mean of all" if scored.pooling.rule == "mean" else "decides"
     return windows[place], probabilities, f"This is window {place + 1} of {len(windows)}, which {role}."
 

@@ -1,7 +1,7 @@
 """What FairTrainer does around a training: keep pretrained features, then correct the last layer and judge it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,21 @@ from accelerate.utils import broadcast_object_list
 from fairattn.data.inputs import Items
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, first_line, warn
-from fairattn.fitting.shipping import judged
-from fairattn.groups.correction import (
-    Layers,
-    Sample,
-    directions_in,
-    directions_of_label,
-    layers_by_label,
-    layers_for,
-    mixed,
-)
-from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
-from fairattn.groups.engine.head import Record
-from fairattn.groups.linear import Linear, without_bias
+from fairattn.groups.linear import Linear
+from fairattn.groups.named.mentions import Texts
 from fairattn.groups.windows import Windows
 from fairattn.models.batching import as_probabilities
-from fairattn.runs.predictions import decided
+from fairattn.pipeline.correct import Correction, LastLayer, Reading, correct
+from fairattn.pipeline.find_directions import Sample, find_directions, groups_of_the_classes
+from fairattn.pipeline.judge.judge import Judgement, judge
+from fairattn.pipeline.protection.identity import identity_record
+from fairattn.pipeline.protection.protect import protect
+from fairattn.pipeline.protection.words import NOTHING
+from fairattn.training.bound_model import read_linear, write_linear
+from fairattn.training.rows import TrainingRows
 from fairattn.workflows.trainer import held_out
-from fairattn.workflows.trainer.protection import Protection
+from fairattn.workflows.trainer.decoding import Decoder
 from fairattn.workflows.trainer.reading import Reader
 
 NAMES = ("corrected", "trained")
@@ -42,7 +38,7 @@ def unverified(text: str, next_step: str) -> dict[str, Any]:
     return {"outcome": "unverified", "text": text, "next_step": next_step}
 
 
-class Correction:
+class Corrector:
     """Making one runs every check."""
 
     def __init__(self, trainer: Any, tuning: Any, test: Any, sensitive: Sequence[str], goal: Goal) -> None:
@@ -61,12 +57,9 @@ class Correction:
         rows = reader.examples(tuning, held_out.drawn(len(tuning), held_out.MOST_TUNING_ROWS, args.seed))
         self._tuning = held_out.new_rows(rows, "the held-out set", seen, "train_dataset")
         held_out.check_enough(self._tuning.labels)
-        fix, positive = "Pass a larger eval_dataset", 1 if count == 2 else None
-        if reader.is_multi_label:
-            self._goal = goal.for_labels(self._tuning.labels, self._classes, "held-out rows", fix)
-        else:
-            self._goal = goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
-        self._test, self._protection = None, Protection(trainer, reader, positive)
+        positive, fix = 1 if count == 2 else None, "Pass a larger eval_dataset"
+        self._goal = goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
+        self._test, self._protection, self._decoder = None, NOTHING, Decoder(trainer, reader)
         if test is not None:
             others = np.append(seen, rows.digests), "train_dataset or eval_dataset"
             self._test = held_out.new_rows(reader.examples(test), "test_dataset", *others)
@@ -75,7 +68,10 @@ class Correction:
         self._trained: Linear | None = None
 
     def protect(self, given: Sequence[str], model_name: str) -> None:
-        self._protection.prepare(given, self._train, self._tuning, self._classes, model_name)
+        train, tuning = map(self._decoder.split, (self._train, self._tuning))
+        self._rows = TrainingRows(train, tuning, self._classes, self._goal.positive)
+        guess = partial(self._decoder.guessed_parts, self._train, model_name)
+        self._protection = protect(given, self._rows, guess, self._trainer.args.seed, warn)
 
     def before_training(self) -> None:
         """A second training goes on from the layer that the first left, and not from its correction."""
@@ -87,30 +83,49 @@ class Correction:
 
     def undo(self) -> None:
         if self._trained is not None:
-            self._install(self._trained)
+            write_linear(self._reader.head, self._trained)
 
     def after_training(self) -> dict[str, Any]:
         """Leaves the layer that ships in the model, and gives the record."""
-        reader, head = self._reader, self._reader.head
-        bias = torch.zeros(head.out_features) if head.bias is None else head.bias
-        self._trained = trained = Linear(*(part.detach().float().cpu().numpy().copy() for part in (head.weight, bias)))
-        places = held_out.drawn(len(self._sample), max(8, READER_ROWS - len(self._tuning)), 0)
-        train, tuning = (reader.read(reader.head_inputs, rows) for rows in (self._sample[places], self._tuning))
-        words = self._protection.read_words()
-
-        def search() -> tuple[Layers, list[Record]]:
-            known, features = np.vstack([train, tuning]), np.vstack([self._pretrained[0][places], self._pretrained[1]])
-            return self._layers(trained, Windows.single(tuning), known, features, words)
-
-        layers, engines = self._once(search)
+        self._trained = read_linear(self._reader.head)
+        correction = self._once(partial(self._corrected, self._last_layer(self._trained)))
+        judgement = self._judged(correction)
+        shipped = correction.shipping(judgement.roles)
         record: dict[str, Any] = {
             "protected": [named.name for named in self._protection.attributes],
-            "engine": list(map(asdict, engines)) if reader.is_multi_label else asdict(engines[0]),
+            "engine": correction.engine,
+            "rows": {"tuning": len(self._tuning), "test": len(self._test or ())},
+            **judgement.record,
+            "mentions": [],
         }
-        record |= {"rows": {"tuning": len(self._tuning), "test": len(self._test or ())}} | self._judged(layers, engines)
-        record |= self._protection.check(layers, record["shipped"], self._tuning, self._classes)
-        self._install(layers[record["shipped"]])
+        if self._protection.words:  # training may have tied a word to a class beyond what a last layer can undo
+            record |= self._identity_words({"plain": self._trained, judgement.shipped: shipped}, judgement)
+        write_linear(self._reader.head, shipped)
         return record
+
+    def _last_layer(self, weights: Linear) -> LastLayer:
+        reader, on_words = self._reader, None
+        places = held_out.drawn(len(self._sample), max(8, READER_ROWS - len(self._tuning)), 0)
+        train, tuning = (reader.read(reader.head_inputs, rows) for rows in (self._sample[places], self._tuning))
+        if words := self._protection.words:
+            on_kept = reader.read(reader.head_inputs, self._train[words.kept])
+            on_words = self._decoder.read(words.texts), on_kept.reshape(-1, reader.head.in_features)
+
+        def rounded(values: np.ndarray) -> np.ndarray:
+            return torch.tensor(values).to(reader.head.weight.dtype).float().numpy()
+
+        features = np.vstack([self._pretrained[0][places], self._pretrained[1]])
+        reading = Reading(np.vstack([train, tuning]), features, on_words)
+        return LastLayer(weights, Windows.single(tuning), reading, reader.head.bias is not None, rounded)
+
+    def _corrected(self, layer: LastLayer) -> Correction:
+        sample = Sample(self._pretrained[0], self._sample.labels, guessed=self._protection.guessed)
+        tuning = Sample(self._pretrained[1], self._tuning.labels)
+        directions = find_directions(sample, tuning, self._classes, self._trainer.args.seed, self._protection)
+        if groups := groups_of_the_classes(directions):
+            for message in groups.warnings:
+                warn(message)
+        return correct(layer, directions, tuning.labels, self._goal)
 
     def _once(self, function: Callable[[], Any]) -> Any:
         """The first process decides for all, and its failure is everyone's."""
@@ -125,61 +140,29 @@ class Correction:
             raise FairattnError(problem)
         return found
 
-    def _layers(
-        self, trained: Linear, inputs: Windows, known: np.ndarray, features: np.ndarray, words: list[np.ndarray]
-    ) -> tuple[Layers, list[Record]]:
-        """`known` are the layer's inputs on the rows that have the pretrained `features`."""
-        head, labels, protection = self._reader.head, self._tuning.labels, self._protection
-        sample = Sample(self._pretrained[0], self._sample.labels, guessed=protection.guessed)
-        tuning, seed = Sample(self._pretrained[1], labels), self._trainer.args.seed
-
-        def as_stored(layer: Linear) -> Linear:
-            layer = layer if head.bias is not None else without_bias(layer, inputs.values)
-            return Linear(
-                *(torch.tensor(part).to(head.weight.dtype).float().numpy() for part in (layer.weight, layer.bias))
-            )
-
-        def of_label(label: int) -> Directions:
-            found = directions_of_label(protection.labels.sample_of(sample, label), tuning.of_label(label), seed)
-            return protection.added_to(found.read_from(known, features), words, known, label)
-
-        if self._reader.is_multi_label:
-            return layers_by_label(trained, inputs, labels, of_label, self._goal, as_stored)
-        found, groups = directions_in(sample, tuning, seed)
-        for message in groups.warnings if groups else ():
-            warn(message)
-        directions = protection.added_to(found.read_from(known, features), words, known)
-        layers, record = layers_for(trained, inputs, labels, directions, self._goal, as_stored)
-        return layers, [record]
-
-    def _judged(self, layers: Layers, engines: list[Record]) -> dict[str, Any]:
-        """It adds the layer that ships, where that is none of the three."""
+    def _judged(self, correction: Correction) -> Judgement:
         if (test := self._test) is None:
-            unchanged = engines[0].unchanged if all(engine.unchanged for engine in engines) else None
-            done = unchanged or f"The last layer was corrected on {len(self._tuning):,} held-out rows."
+            shipped, done = "candidate", f"The last layer was corrected on {len(self._tuning):,} held-out rows."
+            if correction.is_unchanged:
+                shipped, done = "plain", str(correction.records[0].unchanged)
             step = "Pass test_dataset, and name its column of groups with `sensitive`."
             verdict = unverified(f"{done} There are no test rows, so fairness was not measured.", step)
-            return {"verdict": verdict, "shipped": "plain" if unchanged else "candidate"}
-        inputs, is_multi_label = self._reader.read(self._reader.head_inputs, test), self._reader.is_multi_label
-
-        def probabilities() -> dict[str, np.ndarray]:
-            return {
-                name: as_probabilities(layer(inputs).astype(float), is_multi_label) for name, layer in layers.items()
-            }
-
+            return Judgement({"verdict": verdict, "shipped": shipped}, [shipped], {}, {})
+        inputs = self._reader.read(self._reader.head_inputs, test)
+        probabilities = {
+            role: as_probabilities(layer(inputs).astype(float), self._goal.is_one_of_several)
+            for role, layer in correction.layers.items()
+        }
         copies, units = np.unique(test.digests, return_inverse=True)
-        rows = Split(
-            Items([], "tensor"), test.places, test.labels, self._groups, units if len(copies) < len(test) else None
-        )
-        record = judged(rows, self._classes, probabilities(), self._goal, engines, NAMES, offers_labels=False)
-        if record["shipped"] not in layers:
-            layers[record["shipped"]] = mixed(layers, [entry["shipped"] for entry in record["labels"].values()])
-        predictions = {name: decided(found, is_multi_label) for name, found in probabilities().items()}
-        return record | {"mentions": self._protection.mentions(test, predictions)}
+        has_copies = len(copies) < len(test)
+        rows = Split(Items([], "tensor"), test.places, test.labels, self._groups, units if has_copies else None)
+        return judge(probabilities, rows, self._classes, self._goal, correction.records, NAMES, offers_labels=False)
 
-    @torch.no_grad()
-    def _install(self, layer: Linear) -> None:
-        head = self._reader.head
-        head.weight.copy_(torch.from_numpy(layer.weight))
-        if head.bias is not None:
-            head.bias.copy_(torch.from_numpy(layer.bias))
+    def _identity_words(self, layers: dict[str, Linear], judgement: Judgement) -> dict[str, Any]:
+        def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
+            inputs = self._decoder.read(texts)
+            return {role: layer(inputs) for role, layer in layers.items()}
+
+        test = None if self._test is None else self._decoder.split(self._test)
+        attributes = self._protection.attributes
+        return identity_record(self._rows, test, judgement, logits, attributes, attributes)

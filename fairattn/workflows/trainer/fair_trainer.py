@@ -9,16 +9,16 @@ from transformers import Trainer
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.attention.debiaser import alignment_loss, debiasers
 from fairattn.errors import FairattnError, called_from, first_line, warn
-from fairattn.fitting.protection.pictures import MODEL
 from fairattn.groups.engine.goal import Goal
 from fairattn.models.classifier import Patch, patched
+from fairattn.pipeline.options import IMAGE_TEXT_MODEL
 from fairattn.reports.identity import identity_parts
 from fairattn.reports.labels import labels_table
 from fairattn.reports.tables import Table
 from fairattn.reports.verdict import SHIPPED_BY_LABEL, column_titles, verdict_line
 from fairattn.support.console import note
 from fairattn.workflows.trainer import held_out
-from fairattn.workflows.trainer.correction import NAMES, Correction, unverified
+from fairattn.workflows.trainer.correction import NAMES, Corrector, unverified
 
 
 def _names(given: str | Sequence[str] | None) -> list[str]:
@@ -28,7 +28,7 @@ def _names(given: str | Sequence[str] | None) -> list[str]:
 def _summary(record: dict[str, Any]) -> list[Table | str]:
     names = column_titles(NAMES)
     names.setdefault(record["shipped"], SHIPPED_BY_LABEL)
-    words = identity_parts({"mentions": []} | record, names) if "identity_check" in record else []
+    words = identity_parts(record, names) if "identity_check" in record else []
     labels = [labels_table(record)] if "labels" in record else []
     return [verdict_line(record["verdict"]), f"Next: {record['verdict']['next_step']}", *labels, *words]
 
@@ -77,7 +77,7 @@ class FairTrainer(Trainer):
         objective: str = "worst-group",
         operating_point: str = "balanced",
         max_accuracy_loss: float | None = None,
-        protect_model: str = MODEL,
+        protect_model: str = IMAGE_TEXT_MODEL,
         **kwargs: Any,
     ) -> None:
         goal, columns = Goal.parse(objective, operating_point, max_accuracy_loss), _names(sensitive)
@@ -102,9 +102,9 @@ class FairTrainer(Trainer):
             self.train_dataset, tuning = held_out.divided(self.train_dataset, self.args.seed)
         else:
             tuning = held_out.joined(self.eval_dataset)
-        self._correction = Correction(self, tuning, test_dataset, columns, goal)
+        self._corrector = Corrector(self, tuning, test_dataset, columns, goal)
         if protect:
-            self._correction.protect(_names(protect), protect_model)
+            self._corrector.protect(_names(protect), protect_model)
         self.record: dict[str, Any] = {}
 
     @property
@@ -114,13 +114,13 @@ class FairTrainer(Trainer):
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """As Trainer's. Afterwards the model is the one that ships."""
         self.record = {}
-        self._correction.before_training()
+        self._corrector.before_training()
         output = super().train(*args, **kwargs)
         with called_from("python"):
             try:
-                self.record = self._correction.after_training()
+                self.record = self._corrector.after_training()
             except Exception as error:  # hours of training must not be lost to it
-                self._correction.undo()
+                self._corrector.undo()
                 self.save_model()
                 text = f"The correction failed ({first_line(error)}), so the model is as Trainer left it."
                 step = f"It is saved in {self.args.output_dir}, and fairattn.repair takes it from there."

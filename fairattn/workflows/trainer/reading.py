@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from fairattn.attention.anatomy import is_peft_model, is_transformers_model, without_peft
 from fairattn.attention.debiaser import debiasers
 from fairattn.errors import FairattnError
-from fairattn.models.classifier import Classifier, linear_inputs
+from fairattn.models.classifier import Classifier, find_last_layer
 from fairattn.models.embedding import embedding
 from fairattn.models.pretrained import MULTI_LABEL
 
@@ -49,7 +49,7 @@ class Reader:
         self._size = trainer.args.per_device_eval_batch_size
         self._arguments = set(inspect.signature(without_peft(trainer.model).forward).parameters)
         self._label_names = [*trainer.label_names, *LABELS]
-        self.head_name, self.is_multi_label = "", False
+        self.head_name = ""
 
     @property
     def head(self) -> nn.Linear:
@@ -155,23 +155,20 @@ class Reader:
         model = self._trainer.model
         with self.undisturbed():
             batch = self._on_device(self._batch(dataset, np.arange(min(4, len(dataset)))))
-            self.is_multi_label = self.labels_of(batch).ndim == 2
+            has_several_labels = self.labels_of(batch).ndim == 2
             if (logits := self._logits(batch)).ndim != 2 or logits.shape[1] < 2:
                 raise FairattnError(
                     f"FairTrainer needs a logit for each of two or more classes, and the model gives the shape "
                     f"{tuple(logits.shape)}, as for regression or tokens. {_USE_TRAINER}."
                 )
-            with linear_inputs(model, logits.shape[1]) as seen:
-                self._logits(batch)
-            self.head_name = seen[0][0] if seen else ""
-            # Loose, because of half precision. A second head or a LoRA on this one is far outside it.
-            is_last = seen and (self.head(self.head_inputs(batch)) - logits).abs().max() <= 0.02 * logits.abs().max()
-        if not is_last:
+            head = find_last_layer(model, lambda: self._logits(batch))
+        if head is None or not head.gives_the_logits(0.02):  # loose, because of half precision
             raise FairattnError(
                 "FairTrainer cannot find a last layer: the logits must be the output of one nn.Linear. "
                 "Give the model such a head, with no LoRA on it, or use transformers.Trainer."
             )
-        if self.is_multi_label and any(part.alignment for part in debiasers(model)):
+        self.head_name = head.name
+        if has_several_labels and any(part.alignment for part in debiasers(model)):
             raise FairattnError(
                 "Debiased attention aligns rows by their one class, and these have several labels. Pass "
                 "alignment_weight=0 to debias."

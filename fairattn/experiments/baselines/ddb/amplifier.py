@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from fairattn.data.inputs import Pixels
 from fairattn.errors import FairattnError, listing
 from fairattn.experiments.baselines.ddb.generated import generated_rows
+from fairattn.experiments.stages import Stages
 from fairattn.generative import pictures
 from fairattn.generative.config import PIXELS, DiffusionConfig
 from fairattn.generative.scoring.encoder import PIXELS_SIDE, encoder_named
@@ -25,8 +26,8 @@ from fairattn.settings.sections import Settings
 from fairattn.support import extras
 from fairattn.training.job import RowsJob
 from fairattn.training.loop import Loop
+from fairattn.training.rows import SplitName
 from fairattn.training.session import Session
-from fairattn.training.stages import SplitName, Stages
 
 SPLITS: tuple[SplitName, ...] = ("train", "validation")
 FEWEST_PICTURES = 5  # of a class; from fewer, a diffusion model can only copy

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from fairattn.attention.collective import sum_over_processes
 from fairattn.cost.amount import Cost
+from fairattn.experiments.stages import EARLIER_STAGES_BUDGET_SHARE
 from fairattn.generative.config import DiffusionConfig
 from fairattn.generative.pictures import disk_array
 from fairattn.support.console import progress
@@ -23,7 +24,6 @@ from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.encoding import cache
 from fairattn.training.loop import Loop
 from fairattn.training.session import Session
-from fairattn.training.stages import EARLIER_STAGES_BUDGET_SHARE
 
 FORMAT = 1
 PIXELS_PER_BATCH = 2**15

@@ -11,12 +11,11 @@ from fairattn.errors import FairattnError, listing
 from fairattn.experiments.baselines.ddb.amplifier import SPLITS, AmplifierConfig, amplifier_losses, check_data
 from fairattn.experiments.baselines.group_uses import Use, UseConfig, equalizing_weights, use_groups
 from fairattn.experiments.baselines.lff import LossMemory, relative_difficulty
+from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
-from fairattn.fitting.methods.error_groups import error_groups, record_sizes
+from fairattn.experiments.stages import Stages
 from fairattn.models.classifier import Classifier, Output
-from fairattn.training.learner import Batch, Groups, Learner
-from fairattn.training.method import Method
-from fairattn.training.stages import Stages
+from fairattn.training.learner import Batch, Groups, Learner, error_groups
 
 MOST_PLAUSIBLE_SHARE = 0.5
 
@@ -74,7 +73,7 @@ class DDB(Method):
         outcomes = amplifier_losses(stages, config)
         flagged = self._flag(stages, outcomes)
         self.inferred_groups = Groups(*(error_groups(stages.labels(split), flagged[split]) for split in SPLITS))
-        record_sizes(stages, *self.inferred_groups)
+        stages.details |= self.inferred_groups.record(stages.class_count)
         self._check_groups(stages, flagged["train"])
         if config.recipe == 1:
             return use_groups(stages, self, self.inferred_groups.train)

@@ -1,1 +1,0 @@
-"""The methods of `fit` and `repair`, and the parts that baselines share with them."""

@@ -1,0 +1,139 @@
+"""The one driver of the engine: from a trained last layer to the three layers that a verdict compares.
+
+All here is arrays. The engine, in groups/engine/head.py, takes the directions out and sets the threshold.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairattn.groups.engine.directions import Directions
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.head import Record, fairer_head, matched_head
+from fairattn.groups.linear import Linear, without_bias
+from fairattn.groups.targets import Target, joined, targets_in
+from fairattn.groups.windows import Windows
+from fairattn.pipeline.find_directions import TargetDirections
+
+# The corrected model, the plain model at its threshold, and the plain model as it stands.
+ROLES = ("candidate", "matched", "plain")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What a last layer reads on some rows, by which the directions are found again in its inputs."""
+
+    inputs: np.ndarray
+    features: np.ndarray  # the pretrained encoder's, of the same rows
+    on_words: tuple[np.ndarray, np.ndarray] | None = None  # inputs on the `texts` and `kept` rows of protected words
+
+
+@dataclass(frozen=True, eq=False)
+class LastLayer:
+    """A trained model, as the engine sees it."""
+
+    weights: Linear
+    held_out: Windows  # its inputs on the validation rows
+    reading: Reading | None = None  # None where it reads the features themselves
+    has_bias: bool = True
+    rounded: Callable[[np.ndarray], np.ndarray] = np.asarray  # as the model's files will hold its weights
+    cross_validated: Sequence[np.ndarray] = ()  # by target, logits for a layer that trained on the validation rows
+
+    def logits(self, weights: Linear) -> np.ndarray:
+        """On the validation rows, with these weights."""
+        return replace(self.held_out, values=weights(self.held_out.values)).as_logits()
+
+    def as_stored(self, target: Target, layer: Linear) -> Linear:
+        layer = target.as_in_the_model(layer)
+        layer = layer if self.has_bias else without_bias(layer, self.held_out.values)
+        layer = Linear(self.rounded(layer.weight), self.rounded(layer.bias))
+        return layer if target.label is None else Target(0).layer_in(layer)
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    layers: Mapping[str, Linear]  # by role
+    records: Sequence[Record]  # by target
+
+    @property
+    def engine(self) -> Any:
+        """What a result says of it: one record, or a list with one for each label."""
+        records = list(map(asdict, self.records))
+        return records if len(records) > 1 else records[0]
+
+    @property
+    def is_unchanged(self) -> bool:
+        return all(record.unchanged for record in self.records)
+
+    def shipping(self, roles: Sequence[str]) -> Linear:
+        """The layer that has, for each target, the part of the role that ships."""
+        if len(set(roles)) == 1:
+            return self.layers[roles[0]]
+        layers = [self.layers[role] for role in roles]
+        weight = np.array([layer.weight[label] for label, layer in enumerate(layers)])
+        return Linear(weight, np.array([layer.bias[label] for label, layer in enumerate(layers)]))
+
+
+def correct(
+    layer: LastLayer,
+    directions: Sequence[TargetDirections],
+    labels: np.ndarray,
+    goal: Goal,
+    plain: LastLayer | None = None,
+) -> Correction:
+    """`labels` are the validation rows'. Budget and opponents are those of `plain`, if that is another model."""
+    targets, layers, records = targets_in(labels), [], []
+    for target, to_take_out in zip(targets, directions, strict=True):
+        by_role, record = _correct_target(target, layer, plain or layer, to_take_out, labels, goal)
+        layers.append(by_role)
+        records.append(record)
+    return Correction({role: joined(targets, [each[role] for each in layers]) for role in ROLES}, records)
+
+
+def _correct_target(
+    target: Target, layer: LastLayer, plain: LastLayer, to_take_out: TargetDirections, labels: np.ndarray, goal: Goal
+) -> tuple[dict[str, Linear], Record]:
+    rows, classes = target.rows(labels), target.classes(labels)
+    start, opponent = target.layer_in(layer.weights), target.layer_in(plain.weights)
+    if not len(classes):
+        return dict.fromkeys(ROLES, opponent), Record(0, 0.0, (), unchanged="No validation row has this label.")
+    inputs, plain_inputs = _of_rows(layer.held_out, rows), _of_rows(plain.held_out, rows).under(opponent)
+    logits = layer.cross_validated[target.label or 0] if layer.cross_validated else None
+    least_accuracy = goal.least_accuracy(opponent(plain_inputs) if logits is None else logits, classes)
+    directions = _in_the_inputs(to_take_out, layer.reading, target, rows)
+
+    # A corrected layer may score other windows of a long text highest, so it is set again on those.
+    corrected = start
+    for _ in range(1 if inputs.are_single or inputs.pooling.rule == "mean" else 2):
+        corrected, record = fairer_head(
+            start,
+            inputs.under(corrected),
+            classes,
+            directions,
+            goal,
+            logits=logits,
+            least_accuracy=least_accuracy,
+            as_stored=lambda wanted: layer.as_stored(target, wanted),
+        )
+    matched = opponent
+    if not record.unchanged:
+        predictions = corrected(inputs.under(corrected)).argmax(1)
+        matched = plain.as_stored(target, matched_head(opponent, plain_inputs, classes, predictions, goal))
+    return {"candidate": corrected, "matched": matched, "plain": opponent}, record
+
+
+def _of_rows(windows: Windows, rows: slice | np.ndarray) -> Windows:
+    return windows if isinstance(rows, slice) else windows[rows]
+
+
+def _in_the_inputs(
+    to_take_out: TargetDirections, reading: Reading | None, target: Target, rows: slice | np.ndarray
+) -> Directions:
+    if reading is None:
+        return to_take_out.directions
+    directions = to_take_out.directions.read_from(reading.inputs, reading.features)
+    if to_take_out.words is None or reading.on_words is None:
+        return directions
+    return to_take_out.words.added_to(directions, *reading.on_words, reading.inputs, target, rows)

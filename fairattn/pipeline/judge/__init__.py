@@ -1,0 +1,1 @@
+"""`judge`: the verdict on a corrected model, and which model ships."""

@@ -1,0 +1,70 @@
+"""`judge` for a run. Only here is the test split read, with every choice made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from fairattn.data.splits.parts import Splits
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.named.attributes import Named, checked_for
+from fairattn.groups.named.mentions import Texts, are_english
+from fairattn.models.batching import Usage
+from fairattn.pipeline.correct_models import CorrectedModels, add_texts
+from fairattn.pipeline.judge.judge import Judgement, judge
+from fairattn.pipeline.protection.identity import identity_record
+from fairattn.training.bound_model import BoundModel
+from fairattn.training.rows import TrainingRows
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedModels:
+    corrected: CorrectedModels
+    judgement: Judgement
+    shipped: BoundModel
+    identity_words: dict[str, Any]
+
+
+def probabilities_of(model: BoundModel, splits: Splits, split: str = "test") -> np.ndarray:
+    backbone = model.backbone
+    if split not in backbone.feeds:
+        backbone.connect(split, getattr(splits, split))
+    with backbone.session.charging("test"):
+        return Usage.of(splits, backbone.preprocessing).probabilities(model.logits(split))
+
+
+def judge_models(
+    corrected: CorrectedModels,
+    splits: Splits,
+    data: TrainingRows,
+    goal: Goal,
+    protected: Sequence[Named],
+    names: tuple[str, str],
+) -> JudgedModels:
+    """`names` are the verdict's words for the corrected and the plain model."""
+    models, correction = corrected.models, corrected.correction
+    probabilities = {role: probabilities_of(model, splits) for role, model in models.items()}
+    judgement = judge(probabilities, splits.test, splits.classes, goal, correction.records, names)
+    shipped = models.get(judgement.shipped) or models["candidate"].with_last_layer(correction.shipping(judgement.roles))
+    record: dict[str, Any] = {"protected": [named.name for named in protected]}
+    record |= {"identity_words": {}, "identity_check": None, "mentions": []}
+    if data.is_text:
+        checked = {"plain": models["plain"], judgement.shipped: shipped}
+        record |= _identity_words(checked, judgement, splits, data, protected)
+    return JudgedModels(corrected, judgement, shipped, record)
+
+
+def _identity_words(
+    models: dict[str, BoundModel], judgement: Judgement, splits: Splits, data: TrainingRows, protected: Sequence[Named]
+) -> dict[str, Any]:
+    session, rounds = models["plain"].backbone.session, count(1)
+
+    def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
+        add_texts(models.values(), split := f"identity words {next(rounds)}", texts)
+        with session.charging("identity-check"):
+            return {role: model.logits(split) for role, model in models.items()}
+
+    lists = checked_for(protected, are_english(data.texts("train")))
+    return identity_record(data, splits.test, judgement, logits, lists, protected, session.config.seed)

@@ -1,0 +1,98 @@
+"""From what `--protect` says to what the engine gets. All is checked before the data are encoded."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from fairattn.errors import FairattnError, listing
+from fairattn.groups.named.attributes import Named, parse
+from fairattn.groups.named.mentions import Texts, are_english, mentioned
+from fairattn.groups.named.the_target import is_the_target
+from fairattn.pipeline.options import IMAGE_TEXT_MODEL, Options
+from fairattn.pipeline.protection.pictures import guessed_parts
+from fairattn.pipeline.protection.words import NOTHING, ProtectedWords, Protection, column_title
+from fairattn.training.rows import TrainingRows
+from fairattn.training.session import Session
+
+Codes = dict[Named, np.ndarray]  # each attribute's on the training rows, or -1
+Warn = Callable[[str], None]
+
+
+def protect(
+    given: Sequence[str], rows: TrainingRows, guess: Callable[[Sequence[Named]], Codes], seed: int, warn: Warn
+) -> Protection:
+    """`guess` looks at the training pictures."""
+    if not given:
+        return NOTHING
+    if rows.train.inputs.kind == "tensor":
+        raise FairattnError("--protect needs texts or pictures, and the data are tensors. Leave it out.")
+    attributes, labels = parse(given, rows.is_text), rows.train.labels
+    texts = rows.texts("train") if rows.is_text else []
+    codes = _mentions_in_training(texts, attributes, warn) if texts else guess(attributes)
+    exempt = []
+    if labels.ndim == 1:
+        codes = _without_the_target(codes, labels, [rows.target_name, *rows.classes], warn)
+    else:
+        exempt = _labels_that_are_attributes(codes, labels, rows.classes, warn)
+    if texts:
+        words = ProtectedWords(codes, texts, labels, rows.positive, rows.texts("validation"), seed)
+        return Protection(list(codes), words=words, exempt=exempt)
+    guessed = {column_title(named): np.array([*named.parts, None])[places] for named, places in codes.items()}
+    return Protection(list(codes), guessed, exempt=exempt)
+
+
+def protect_in_run(session: Session, options: Options, rows: TrainingRows) -> Protection:
+    guess = partial(guessed_parts, session, rows.train.inputs, options.protect_model)
+    protection = protect(options.protect, rows, guess, session.config.seed, session.warn)
+    if options.protect_model != IMAGE_TEXT_MODEL and not protection.guessed:
+        session.warn("Left out: method.protect_model, which acts only with --protect on pictures.")
+    return replace(protection, guessed_by=options.protect_model) if protection.guessed else protection
+
+
+def _mentions_in_training(texts: Sequence[Texts], attributes: Sequence[Named], warn: Warn) -> Codes:
+    """For each training row, 1 where it holds a word of the attribute."""
+    mentions = {}
+    if (english := [named.name for named in attributes if named.is_built_in]) and not are_english(texts):
+        raise FairattnError(
+            f"The built-in words for {listing(english)} are English, and these texts are not. Give --protect your own, "
+            f'as in "{english[0]}: WORD, WORD | WORD".'
+        )
+    for named in attributes:
+        held = mentioned(texts, named.words)
+        mentions[named], absent = np.array(list(map(bool, held)), int), set(named.words).difference(*held)
+        problem = f"No training row holds {listing(word for word in named.words if word in absent)}"
+        if not named.is_built_in and not mentions[named].any():
+            raise FairattnError(f"{problem}. Give --protect the words of {named.name!r} as the texts spell them.")
+        if absent and not (named.is_built_in and mentions[named].any()):
+            warn(f"{problem}. The model is made blind to them all the same.")
+    return mentions
+
+
+def _without_the_target(codes: Codes, labels: np.ndarray, names: Sequence[str], warn: Warn) -> Codes:
+    """`names` are the target's and its classes'."""
+    kept = {
+        named: places
+        for named, places in codes.items()
+        if not is_the_target(named, places[places >= 0], labels[places >= 0], names)
+    }
+    problem = f"{listing(named.name for named in codes if named not in kept)} is the target itself, or all but"
+    if not kept:
+        raise FairattnError(f"{problem}, and a model cannot be blind to its task. Name another attribute in --protect.")
+    if len(kept) < len(codes):
+        warn(f"{problem}, so it is left out of --protect.")
+    return kept
+
+
+def _labels_that_are_attributes(
+    codes: Codes, labels: np.ndarray, names: Sequence[str], warn: Warn
+) -> list[tuple[int, Named]]:
+    exempt = []
+    for (named, places), (label, name) in product(codes.items(), enumerate(names)):
+        known = (places >= 0) & (labels[:, label] >= 0)
+        if known.any() and is_the_target(named, places[known], labels[known, label].astype(int), [name]):
+            exempt.append((label, named))
+            warn(f"The label {listing([name])} is {named.name!r} or all but, so it is not made blind to that.")
+    return exempt

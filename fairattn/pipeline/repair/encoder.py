@@ -1,0 +1,97 @@
+"""A repair's two models: the original, and the pretrained encoder in whose features groups are looked for."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairattn.data.splits.parts import Splits
+from fairattn.errors import FairattnError, warn
+from fairattn.groups.windows import Windows
+from fairattn.models import pretrained
+from fairattn.models.classifier import Classifier
+from fairattn.models.config import ModelConfig
+from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
+from fairattn.pipeline.backbones import Backbones, frozen_config, open_backbone
+from fairattn.pipeline.encode import Features, encode, encode_words
+from fairattn.pipeline.options import PICTURE_ENCODER, PICTURE_SIZE, default_encoder
+from fairattn.pipeline.protection.words import Protection
+from fairattn.pipeline.repair.original import Original
+from fairattn.runs.lifecycle import Run
+from fairattn.runs.upgrade.preprocessing import earlier_encoder
+from fairattn.support.console import note
+from fairattn.training.encoding.backbone import Backbone
+from fairattn.training.rows import TrainingRows
+from fairattn.training.session import Session
+
+
+class SharedBody(Backbone):
+    """For models that differ only in their last layer, so that each split goes through the rest once."""
+
+    def __init__(self, title: str, template: Classifier, preprocessing: Preprocessing, session: Session) -> None:
+        super().__init__(title, template, preprocessing, session)
+        self._head_inputs: dict[str, Windows] = {}
+
+    def windows(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Windows:
+        if rows is not None:
+            return super().windows(model, name, rows)
+        if name not in self._head_inputs:
+            self._head_inputs[name] = super().windows(model, name)
+        return self._head_inputs[name]
+
+    @torch.no_grad()
+    def logits(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
+        inputs = self.windows(model, name, rows)
+        logits = model.head(torch.from_numpy(inputs.values).to(model.head.weight)).float().cpu().numpy()
+        return torch.from_numpy(replace(inputs, values=logits).as_logits())
+
+
+def open_for_repair(run: Run, splits: Splits, original: Original, trust_remote_code: bool) -> tuple[Backbones, str]:
+    """With the words for where the encoder's name came from."""
+    data, inputs, is_text = run.recipe.data, splits.train.inputs, isinstance(original.steps, TextPreprocessing)
+    if inputs.kind != ("text" if is_text else "image"):
+        raise FairattnError(
+            f"The data are {inputs.kind}s, and {original.title} reads {'texts' if is_text else 'pictures'}. "
+            "Give other data, or choose their column with --input."
+        )
+    named = ("premise", "hypothesis") if data.name == "multinli" else data.text
+    columns = (named or ("text", "text_pair")[: len(inputs.get(0))]) if is_text else ()
+    steps = original.steps_for(columns, data.max_length, data.image_size)
+
+    def with_encoder(name: str, is_base: bool = False) -> Backbones:
+        usual = PICTURE_SIZE if name == PICTURE_ENCODER else None
+        size = None if is_text else steps.size if is_base else usual
+        rows = data.model_copy(update={"image_size": size, "max_length": getattr(steps, "max_length", 4)})
+        encoder = open_backbone(run, frozen_config(ModelConfig(name=name)), rows, splits, None, trust_remote_code)
+        return Backbones(SharedBody(original.title, original.classifier, steps, run.session), encoder)
+
+    if run.recipe.model.encoder:
+        return with_encoder(run.recipe.model.encoder), "as model.encoder says"
+    for base in original.bases:
+        if not _is_trained_for(base, len(splits.classes)):
+            try:
+                return with_encoder(base, is_base=True), "its base model"
+            except FairattnError as error:
+                warn(f"The model names {base!r} as its base, which is left out. {error}")
+    default = earlier_encoder(run.folder, inputs.kind) or default_encoder(inputs)[0]
+    return with_encoder(default), "the default, as no pretrained base is known"
+
+
+def encode_for_repair(encoder: Backbone, origin: str, data: TrainingRows, protection: Protection) -> Features:
+    if data.words_are_a_shortcut and not any(data.allowed.values()):
+        return encode_words(encoder.session, data)
+    note(f"Groups come from the features of {encoder.title} ({origin}). model.encoder=NAME chooses.")
+    return encode(encoder.connected(data.train, data.validation), data, protection)
+
+
+def _is_trained_for(name: str, class_count: int) -> bool:
+    """Such as an earlier checkpoint. Its features would show the model's errors, and no longer the shortcut."""
+    from transformers import AutoConfig
+
+    if not pretrained.is_timm_name(name):
+        with suppress(FairattnError), pretrained.loading(name), pretrained.quiet_transformers():
+            config = AutoConfig.from_pretrained(pretrained.inside_run(name), trust_remote_code=False)
+            return config.num_labels == class_count and "Classification" in "".join(config.architectures or ())
+    return False

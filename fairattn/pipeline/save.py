@@ -1,0 +1,118 @@
+"""`save`: a classifier's models, predictions and inferred groups into the run folder, and its part of the result."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairattn.cost.flops import forward_counts
+from fairattn.data.splits.parts import SPLITS, Splits
+from fairattn.models.batching import as_probabilities
+from fairattn.models.classifier import call
+from fairattn.models.formats.storage import Usage, write_model
+from fairattn.models.lora import merged
+from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.pipeline.judge_models import JudgedModels
+from fairattn.pipeline.shortcuts import Shortcuts
+from fairattn.runs.folder import RunFolder
+from fairattn.runs.inferred_groups import write_inferred_groups
+from fairattn.runs.lifecycle import Run
+from fairattn.runs.predictions import write_predictions
+from fairattn.runs.seen import record_seen_rows
+from fairattn.training.bound_model import BoundModel
+from fairattn.training.encoding.backbone import Backbone
+from fairattn.training.encoding.precision import Precision
+from fairattn.training.learner import Groups
+from fairattn.training.rows import TrainingRows
+
+Writer = Callable[[BoundModel, Splits, Path], None]
+
+
+def save_model(model: BoundModel, splits: Splits, path: Path) -> None:
+    write_model(model.classifier.model, path, Usage.of(splits, model.backbone.preprocessing))
+
+
+def save(
+    run: Run,
+    judged: JudgedModels,
+    splits: Splits,
+    data: TrainingRows,
+    shortcuts: Shortcuts,
+    write: Writer = save_model,
+    beside: Collection[str] = ("plain", "candidate"),
+    seen_before: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """`beside` are the roles whose models are kept beside the one that ships; the corrected one only if it lost."""
+    corrected, judgement, folder = judged.corrected, judged.judgement, run.outputs
+    for message in judgement.record["test"]["warnings"]:
+        run.session.warn(message)
+    if "guessed_by" not in shortcuts.details:
+        save_groups(folder, shortcuts.groups, corrected.models["candidate"], data)
+    if run.session.accelerator.is_main_process:
+        for role in corrected.models:
+            if role != "candidate" or judgement.shipped != role:
+                save_predictions(folder.predictions_of(role), splits, judgement.probabilities[role])
+        outcomes = zip(judgement.roles, corrected.correction.records, strict=True)
+        is_rejected = any(role != "candidate" and not record.unchanged for role, record in outcomes)
+        for role in beside:
+            if role != "candidate" or is_rejected:
+                write(corrected.models[role], splits, getattr(folder, role))
+        write(judged.shipped, splits, folder.model)
+        save_predictions(folder.predictions, splits, judgement.probabilities[judgement.shipped])
+        record_seen_rows(folder, splits, seen_before)
+    selection = data.selection_record(corrected.criterion, 0, corrected.scores)
+    method = {"name": run.recipe.method_name, **shortcuts.details, **corrected.details}
+    return selection | {"group_selected": None, "method": method} | judgement.record | judged.identity_words
+
+
+def save_predictions(path: Path, splits: Splits, probabilities: np.ndarray) -> None:
+    test = splits.test
+    write_predictions(path, test.ids, test.labels, probabilities, splits.classes, test.sensitive, test.units)
+
+
+def save_groups(folder: RunFolder, groups: Groups | None, model: BoundModel, data: TrainingRows) -> None:
+    """With the validation predictions, by which `compare` scores trials on each other's groups."""
+    if groups is None or any(data.allowed.values()):
+        return  # a guess at a real attribute is never stored beside a row
+    session, rows = model.backbone.session, data.validation
+    with session.charging("inference"):
+        probabilities = as_probabilities(model.logits("validation"), False)
+    if session.accelerator.is_main_process:
+        classes = np.array(data.classes, dtype=object)
+        columns = {
+            name: (data[name].ids, classes[data[name].labels], ids.numpy()) for name, ids in groups._asdict().items()
+        }
+        write_inferred_groups(folder.inferred_groups, columns)
+        write_predictions(folder.validation_predictions, rows.ids, rows.labels, probabilities, data.classes, {})
+
+
+def model_facts(model: BoundModel, precision: Precision | None, reason: str | None = None) -> dict[str, Any]:
+    """The `model` of result.json. `reason` is why its encoder was chosen."""
+    classifier, backbone, session = model.classifier, model.backbone, model.backbone.session
+    if session.config.encoder_precision not in (None, "auto") and precision is None:
+        session.warn("Left out: train.encoder_precision, which acts only on frozen layers that go into the cache.")
+    feed = backbone.feeds["validation"]
+    typical = np.zeros(1, dtype=int) if feed.lengths is None else np.argsort(feed.lengths)[[len(feed) // 2]]
+    inputs = {name: tensor.to(session.device) for name, tensor in feed.prepare(typical).items()}
+    return {
+        "name": backbone.title,
+        "reason": reason,
+        "texts": _how_texts_were_read(backbone),
+        "encoder_precision": precision,
+        "parameters": sum(weight.numel() for weight in classifier.parameters()),
+        "trained_parameters": sum(weight.numel() for weight in classifier.parameters() if weight.requires_grad),
+        "forward": forward_counts(merged(classifier.model), lambda copy: call(copy, inputs)),
+    }
+
+
+def _how_texts_were_read(backbone: Backbone) -> dict[str, Any] | None:
+    if not isinstance(steps := backbone.preprocessing, TextPreprocessing):
+        return None
+    cut = {name: feed.cut_share for name, feed in backbone.feeds.items() if name in SPLITS}
+    if cut["test"]:
+        backbone.session.warn(
+            f"{cut['test']:.1%} of the test texts are longer than the {steps.max_length:,} tokens that this model "
+            "reads, and were cut. It cannot see what lies beyond."
+        )
+    return {"max_length": steps.max_length, "pooling": steps.describe().get("pooling"), "cut_shares": cut}

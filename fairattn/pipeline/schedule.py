@@ -1,0 +1,77 @@
+"""A run against the clock: saying how long it will take, or keeping its time limit."""
+
+import time
+from dataclasses import replace
+
+from fairattn.data.config import DataConfig
+from fairattn.data.splits.fewer_rows import left_out, with_most_rows
+from fairattn.data.splits.parts import SPLITS, Splits
+from fairattn.data.splits.readable import check_readable
+from fairattn.groups.targets import targets_in
+from fairattn.pipeline.backbones import Backbones
+from fairattn.pipeline.encode import READER_ROWS
+from fairattn.pipeline.options import FitOptions
+from fairattn.pipeline.time_limit import Work
+from fairattn.runs.recipe import Recipe
+from fairattn.support.clock import began, written
+from fairattn.support.console import note
+from fairattn.training.encoding.backbone import Backbone
+from fairattn.training.encoding.pace import Probe
+from fairattn.training.session import Session
+
+MEASURED_SHARE, MOST_MEASURED_SECONDS = 0.03, 10  # of the limit
+
+
+def _sizes(splits: Splits) -> dict[str, int]:
+    return {name: len(split) for name, split in splits.items()}
+
+
+class Schedule:
+    def __init__(self, config: FitOptions, session: Session) -> None:
+        self._config, self._session, self._began = config, session, began()
+        self._work: Work | None = None
+
+    def _measured(self, probe: Probe, splits: Splits) -> Work:
+        if self._work is None:
+            config, labels = self._config, len(targets_in(splits.train.labels))
+            pace = probe.pace(min(MOST_MEASURED_SECONDS, MEASURED_SHARE * (config.time_limit or 0)))
+            self._work = Work(pace, labels, config.fine_tune, bool(config.protect))
+        return self._work
+
+    def needs_a_plan(self, data: DataConfig) -> bool:
+        return bool(self._config.time_limit) and any(getattr(data.most_rows, name) is None for name in SPLITS)
+
+    def planned(self, recipe: Recipe, splits: Splits, backbones: Backbones) -> tuple[Recipe, Splits]:
+        """With the rows of each split that the limit allows."""
+        check_readable(splits)
+        limit, data, encoder = self._config.time_limit, recipe.data, backbones.encoder
+        assert limit
+        work, session, sizes = self._measured(Probe(encoder, splits.train), splits), self._session, _sizes(splits)
+        (spent,) = session.sum((time.monotonic() - self._began) * session.accelerator.is_main_process)
+        given = {name for name in SPLITS if getattr(data.most_rows, name) is not None}
+        rows = work.rows_within(limit, spent, sizes, given)
+        parts = [f"{rows[name]:,} of {sizes[name]:,} {name} rows" for name in SPLITS]
+        note(f"At {1 / work.pace.quick:,.0f} rows a second, {written(limit)} allow {', '.join(parts)}.")
+        update = {name: max(2, rows[name]) for name in SPLITS if name not in given}
+        update["keep_groups"] = data.most_rows.keep_groups or bool(self._config.group_rows)
+        data = data.model_copy(update={"most_rows": data.most_rows.model_copy(update=update)})
+        return replace(recipe, data=data), with_most_rows(splits, data.most_rows, data.seed)
+
+    def start(self, splits: Splits, encoder: Backbone) -> None:
+        probe, sizes = Probe(encoder, splits.train), _sizes(splits)
+        if limit := self._config.time_limit:
+            work = self._measured(probe, splits)
+            later = {"test": sizes["test"]}
+            if work.fine_tunes:
+                later |= {"train": min(READER_ROWS, sizes["train"]) // 2, "validation": sizes["validation"] // 2}
+            self._session.deadline = self._began + limit - work.seconds(later)
+        elif probe.has_much_to_encode():
+            note(self._measured(probe, splits).expected(sizes))
+
+    def say_what_it_cost(self, splits: Splits) -> None:
+        lost = [f"{n:,} {name} rows" for name in SPLITS if (n := splits.dropped.get(left_out(name)))]
+        costs = [f"{', '.join(lost)} were left out"] if lost else []
+        if self._session.reached_budget:
+            costs.append("training ended early")
+        if costs and (limit := self._config.time_limit):
+            self._session.warn(f"To keep the time limit of {written(limit)}, {', and '.join(costs)}.")

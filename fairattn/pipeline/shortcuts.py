@@ -1,0 +1,106 @@
+"""`find_directions` for a run: the directions, and the group that they give each training and validation row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairattn.groups.description import telling_words
+from fairattn.groups.engine.directions import Directions, Shortcut, no_factors
+from fairattn.groups.inference import InferredGroups, group_titles
+from fairattn.groups.linear import Linear
+from fairattn.pipeline.encode import MOST_ROWS, STAGE, Features
+from fairattn.pipeline.find_directions import Sample, TargetDirections, find_directions, groups_of_the_classes
+from fairattn.pipeline.protection.words import NOTHING, Protection
+from fairattn.pipeline.word_expert import groups_against
+from fairattn.training.learner import Groups
+from fairattn.training.rows import TrainingRows
+from fairattn.training.session import Session
+
+MOST_DESCRIBED_GROUPS, MOST_TEXTS = 12, 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Shortcuts:
+    directions: Sequence[TargetDirections]
+    groups: Groups | None = None  # within classes, so several labels have none
+    details: dict[str, Any] = field(default_factory=dict)  # what the result says of those
+
+    def without_directions(self) -> "Shortcuts":
+        """So that the engine moves only thresholds."""
+        nothing = Directions(no_factors(self.directions[0].directions.factors.weight.shape[1]))
+        return replace(self, directions=[replace(each, directions=nothing) for each in self.directions])
+
+
+def find_shortcuts(
+    session: Session, data: TrainingRows, features: Features, protection: Protection = NOTHING
+) -> Shortcuts:
+    details: dict[str, Any] = {"guessed_by": protection.guessed_by} if protection.guessed_by else {}
+    with session.charging(STAGE):
+        if features.expert is not None:
+            groups, source = groups_against(features.expert, data), "words"
+            directions, titles = [_direction_of_words(groups, len(data.classes), protection)], _word_titles(data)
+        else:
+            samples = features.train, features.validation
+            directions = session.once(find_directions, *samples, data.classes, session.config.seed, protection)
+            if (inferred := groups_of_the_classes(directions)) is None:
+                return Shortcuts(directions, None, details)
+            for message in inferred.warnings:
+                session.warn(message)
+            groups, source = _of_all_rows(inferred, data, features, protection), inferred.source
+            titles = group_titles(inferred, data.classes)
+        details |= {"group_source": source} | ({} if source == "labels" else groups.record(len(data.classes)))
+        details["groups"] = _described(session, data, groups.train.numpy(), features.rows, titles)
+    return Shortcuts(directions, groups, details)
+
+
+def _direction_of_words(groups: Groups, class_count: int, protection: Protection) -> TargetDirections:
+    chances, held_out = Linear(np.eye(class_count), np.zeros(class_count)), groups.validation.numpy()
+    shortcut = Shortcut.of_misses(chances, held_out % 2, held_out // 2)
+    return TargetDirections(Directions(no_factors(class_count), [shortcut]), None, protection.words)
+
+
+def _word_titles(data: TrainingRows) -> dict[int, str]:
+    kinds = ("as its words suggest", "against its words")
+    return dict(enumerate(f"{name}, {kind}" for name in data.classes for kind in kinds))
+
+
+def _of_all_rows(inferred: InferredGroups, data: TrainingRows, features: Features, protection: Protection) -> Groups:
+    labels, held_out = data.train.labels, features.validation
+    columns = data.train.sensitive | protection.guessed
+    groups, others = np.empty(len(labels), np.int64), np.setdiff1d(np.arange(len(labels)), features.rows)
+    groups[features.rows] = inferred.ids
+    for block in np.array_split(others, len(others) // MOST_ROWS + 1) if len(others) else ():
+        more = Sample(features.of_rows(block), labels[block], {name: column[block] for name, column in columns.items()})
+        groups[block] = inferred.assign(more.features, more.labels, sensitive=more.groups_like(held_out))
+    validation = inferred.assign(held_out.features, held_out.labels, sensitive=held_out.groups_like(features.train))
+    return Groups(torch.from_numpy(groups), torch.from_numpy(validation))
+
+
+def _described(
+    session: Session, data: TrainingRows, all_groups: np.ndarray, rows: np.ndarray, titles: dict[int, str]
+) -> list[dict[str, Any]]:
+    """Each group's size, and the words that set it apart from the rest of its class, for the report."""
+    groups, labels = all_groups[rows], data.train.labels[rows]
+    order = torch.randperm(len(rows), generator=session.generator("described rows")).numpy()
+    described = []
+    for group in _largest_of_split_classes(groups, labels):
+        inside = groups == group
+        outside = (labels == labels[inside][0]) & ~inside
+        share = float(inside.sum() / (inside | outside).sum())
+        entry: dict[str, Any] = {"title": titles[group], "rows": int((all_groups == group).sum()), "share": share}
+        if data.is_text:
+            texts = (data.texts("train", rows[order[part[order]][:MOST_TEXTS]]) for part in (inside, outside))
+            entry["words"] = telling_words(*texts)
+        described.append(entry)
+    return described
+
+
+def _largest_of_split_classes(groups: np.ndarray, labels: np.ndarray) -> list[int]:
+    """The groups of the largest classes that have more than one."""
+    present, first = np.unique(groups, return_index=True)
+    owners = labels[first]
+    ranked = np.argsort(-np.bincount(labels)[owners], kind="stable")
+    return sorted(present[ranked[np.bincount(owners)[owners[ranked]] > 1][:MOST_DESCRIBED_GROUPS]].tolist())

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from benchmarks.fit.run import planted_verdict
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.head import Record
+from fairattn.pipeline.judge.verdict import TestRows, verdict
+
+LABELS, GROUPS = np.arange(4000) % 2, np.arange(4000) // 2 % 2
+IS_WEAK = (LABELS == 1) & (GROUPS == 1)
+ROWS = TestRows(LABELS, GROUPS, 2, 1)
+
+
+def models(*weak_rates):
+    """The candidate, the matched and the plain model. Each is right in 90% of the rows, and in one cell at its rate."""
+    found = {}
+    for seed, (name, rate) in enumerate(zip(("candidate", "matched", "plain"), weak_rates, strict=True)):
+        is_right = np.random.default_rng(seed).random(len(LABELS)) < np.where(IS_WEAK, rate, 0.9)
+        found[name] = np.where(is_right, LABELS, 1 - LABELS)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("rates", "point", "outcome", "ships", "is_threshold"),
+    [
+        ((0.7, 0.5, 0.4), "balanced", "fairer", "candidate", False),
+        ((0.7, 0.7, 0.4), "balanced", "no_difference", "candidate", True),
+        ((0.6, 0.6, 0.6), "balanced", "no_difference", "candidate", False),
+        ((0.6, 0.4, 0.8), "balanced", "worse", "plain", False),  # the first opponent alone hides a bad threshold
+        ((0.6, 0.8, 0.4), "balanced", "worse", "matched", True),
+        ((0.6, 0.4, 0.8), "fpr=0.05", "mixed", "candidate", False),
+        ((0.4, 0.6, 0.8), "fpr=0.05", "worse", "matched", False),  # the plain model is not at that rate
+    ],
+)
+def test_the_outcome_follows_both_opponents_and_the_text_has_their_figures(rates, point, outcome, ships, is_threshold):
+    found, shipped = verdict(ROWS, predictions := models(*rates), Goal.parse(point=point))
+    assert (found["outcome"], shipped, "a moved threshold is all" in found["text"]) == (outcome, ships, is_threshold)
+    worst = {name: (own == LABELS)[IS_WEAK].mean() for name, own in predictions.items()}
+    for name in ("matched", "plain"):
+        assert found[f"gain_over_{name}"]["value"] == pytest.approx(worst["candidate"] - worst[name])
+    assert all(f"{figure:.1%}" in found["text"] for figure in worst.values())
+
+
+def test_a_smaller_gap_is_a_gain():
+    found, _ = verdict(ROWS, models(0.9, 0.6, 0.6), Goal.parse("equal-opportunity"))
+    assert (found["outcome"], found["figure"]) == ("fairer", "equal_opportunity")
+    assert found["gain_over_matched"]["value"] == pytest.approx(0.3, abs=0.04)
+
+
+@pytest.mark.parametrize("groups", [-np.ones_like(GROUPS), np.zeros_like(GROUPS)])
+def test_without_two_groups_it_speaks_of_the_worst_class_and_claims_nothing(groups):
+    found, shipped = verdict(TestRows(LABELS, groups, 2, 1), models(0.9, 0.2, 0.2), Goal())
+    assert (found["outcome"], found["worst_group_gain"], shipped) == ("unverified", None, "candidate")
+    assert ("worst class" in found["text"], "fairer" in found["text"] + found["next_step"]) == (True, False)
+
+
+def test_a_budget_that_nothing_met_ships_the_plain_model():
+    same = dict.fromkeys(("candidate", "matched", "plain"), models(0.5, 0.5, 0.5)["plain"])
+    found, shipped = verdict(ROWS, same, Goal(), record=Record(0, 0, (), True, "Nothing met it."))
+    assert (shipped, found["text"]) == ("plain", "Nothing met it. So the plain model ships unchanged.")
+    assert "--max-accuracy-loss" in found["next_step"]
+
+
+def test_the_rows_that_it_asks_for_would_settle_it():
+    predictions = models(0.66, 0.6, 0.3)
+
+    def judged(rows):
+        part = {name: own[rows] for name, own in predictions.items()}
+        return verdict(TestRows(LABELS[rows], GROUPS[rows], 2, 1), part, Goal())[0]
+
+    found = judged(few := np.arange(600))
+    assert (found["outcome"], found["gain_over_matched"]["value"] > 0.02) == ("no_difference", True)
+    draws = (np.random.default_rng(seed).choice(few, found["rows_to_settle"]) for seed in range(20))
+    assert [judged(rows)["outcome"] for rows in draws].count("fairer") >= 13  # the aim is four in five
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_planted_shortcut_is_mended_and_none_is_made_up(seed):
+    assert (planted_verdict(seed, 0.95), planted_verdict(seed, 0.5)) == ("fairer", "no_difference")
