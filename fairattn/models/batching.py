@@ -72,6 +72,7 @@ class BasePredictor:
     """Probabilities for any number of inputs, from a subclass's `logits` for a batch of them."""
 
     def __init__(self, usage: Usage) -> None:
+        self.usage = usage
         self.classes, self.is_multi_label = list(usage.classes), usage.is_multi_label
         self.preprocessing: Any = usage.preprocessing
 
@@ -86,6 +87,10 @@ class BasePredictor:
 
     def as_probabilities(self, logits: np.ndarray) -> np.ndarray:
         return as_probabilities(logits, self.is_multi_label)
+
+    def decided(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each row's class, or 0 and 1 for each label."""
+        return (probabilities > 0.5).astype(int) if self.is_multi_label else probabilities.argmax(-1)
 
     def answers(self, probabilities: np.ndarray) -> list[str]:
         """The class of one row, or its labels with the likeliest first."""

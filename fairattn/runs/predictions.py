@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -34,30 +34,26 @@ def probability_columns(classes: Sequence[str]) -> list[str]:
     return [f"probability_{name}" for name in classes]
 
 
-def decided(probabilities: np.ndarray, is_multi_label: bool) -> np.ndarray:
-    """Each row's class, or 0 and 1 for each label."""
-    return (probabilities > 0.5).astype(int) if is_multi_label else probabilities.argmax(-1)
-
-
-def titles(kind: str, classes: Sequence[str], is_multi_label: bool) -> list[str]:
-    """Of the columns for the "label" or the "prediction"."""
-    return [f"{kind}_{name}" for name in classes] if is_multi_label else [kind]
+def titles(kind: str, classes: Sequence[str], answers: np.ndarray) -> list[str]:
+    """Of the columns for the "label" or the "prediction". Rows of `answers` have a class, or a state for each label."""
+    return [kind] if answers.ndim == 1 else [f"{kind}_{name}" for name in classes]
 
 
 def _answers(codes: np.ndarray, classes: Sequence[str]) -> list[str]:
     return [classes[int(codes)]] if codes.ndim == 0 else ["" if state < 0 else str(state) for state in codes.tolist()]
 
 
-def _prediction_cells(probabilities: np.ndarray, classes: Sequence[str], is_multi_label: bool) -> list[str]:
-    return [*_answers(decided(probabilities, is_multi_label), classes), *(f"{value:.6f}" for value in probabilities)]
+def _prediction_cells(answer: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> list[str]:
+    return [*_answers(answer, classes), *(f"{value:.6f}" for value in probabilities)]
 
 
 def prediction_rows(
-    named: Iterable[tuple[str, np.ndarray]], classes: Sequence[str], is_multi_label: bool = False
+    named: Iterable[tuple[str, np.ndarray]], classes: Sequence[str], decided: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[list[str]]:
     """A header, then a row for each name with its probabilities."""
-    yield ["id", *titles("prediction", classes, is_multi_label), *probability_columns(classes)]
-    yield from ([name, *_prediction_cells(probabilities, classes, is_multi_label)] for name, probabilities in named)
+    no_answers = decided(np.empty((0, len(classes))))
+    yield ["id", *titles("prediction", classes, no_answers), *probability_columns(classes)]
+    yield from ([name, *_prediction_cells(decided(chances), chances, classes)] for name, chances in named)
 
 
 def sensitive_columns(names: Iterable[str], classes: Sequence[str], others: Sequence[str] = ()) -> list[str]:
@@ -67,7 +63,7 @@ def sensitive_columns(names: Iterable[str], classes: Sequence[str], others: Sequ
 
 
 def labelled_header(labels: np.ndarray, classes: Sequence[str], sensitive: Iterable[str], has_units: bool) -> list[str]:
-    answers = [title for kind in ("label", "prediction") for title in titles(kind, classes, labels.ndim == 2)]
+    answers = [title for kind in ("label", "prediction") for title in titles(kind, classes, labels)]
     groups = sensitive_columns(sensitive, classes, answers)
     return ["id", *answers, *probability_columns(classes), *groups, *([unit_column(groups)] if has_units else [])]
 
@@ -86,10 +82,11 @@ def write_predictions(
     units: np.ndarray | None = None,
 ) -> None:
     linked = [] if units is None else [np.unique(units, return_inverse=True)[1] + 1]
-    rows, is_multi_label = zip(ids, labels, probabilities, *sensitive.values(), *linked, strict=True), labels.ndim == 2
+    answers = (probabilities > 0.5).astype(int) if labels.shape == probabilities.shape else probabilities.argmax(1)
+    rows = zip(ids, labels, answers, probabilities, *sensitive.values(), *linked, strict=True)
     with csv_rows(path) as write:
         write([labelled_header(labels, classes, sensitive, units is not None)])
         write(
-            [name, *_answers(label, classes), *_prediction_cells(chances, classes, is_multi_label), *groups]
-            for name, label, chances, *groups in rows
+            [name, *_answers(label, classes), *_prediction_cells(answer, chances, classes), *groups]
+            for name, label, answer, chances, *groups in rows
         )

@@ -8,12 +8,12 @@ import numpy as np
 
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
+from fairattn.models.batching import describe_usage
 from fairattn.models.export.exported import FORMAT, GRAPH, INTERFACE, ExportedPredictor
 from fairattn.models.export.int8 import quantise
 from fairattn.models.export.onnx_export import write_onnx
 from fairattn.reports.card import model_card
 from fairattn.reports.tables import cells_of
-from fairattn.runs.predictions import decided
 from fairattn.runs.split_audit import audit_model
 from fairattn.support.extras import require
 from fairattn.support.files import replacing, write_json, write_text
@@ -34,8 +34,8 @@ def export(path: Path, out: Path, int8: bool = False, overrides: Sequence[str] =
     steps, test = run.predictor.preprocessing, run.test_rows(overrides) if int8 else None
     with replacing(out.absolute()) as folder:
         folder.mkdir()
-        interface = {"format": FORMAT, "classes": run.predictor.classes, "preprocessing": steps.describe()}
-        interface["is_multi_label"] = run.predictor.is_multi_label
+        interface = {"format": FORMAT, **describe_usage(run.predictor.usage)}
+        del interface["positive"]  # it only predicts
         interface |= write_onnx(run.predictor.model, steps, folder / GRAPH)
         steps.save(folder)
         if test is not None:
@@ -52,7 +52,7 @@ def _audited(run: TrainedRun, exported: ExportedPredictor, test: Split) -> dict[
     """An int8 export is another model than the one that was tested, so it is audited as it is saved."""
     probabilities = run.probabilities(test, "testing float32"), run.probabilities(test, "testing int8", exported)
     before, after = (audit_model(test, each, run.predictor.classes, run.positive()) for each in probabilities)
-    agreement = float(np.equal(*(decided(each, run.predictor.is_multi_label) for each in probabilities)).mean())
+    agreement = float(np.equal(*map(run.predictor.decided, probabilities)).mean())
     problems = list(_losses(_by_label(before), _by_label(after)))
     if agreement < LEAST_AGREEMENT:
         problems.append(f"it gives the model's answer on only {agreement:.1%} of them")

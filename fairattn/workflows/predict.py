@@ -18,7 +18,7 @@ from fairattn.data.stream import Named, Share
 from fairattn.data.values import as_number
 from fairattn.errors import FairattnError, called_from
 from fairattn.models.export.exported import ExportedPredictor, is_export
-from fairattn.runs.predictions import csv_rows, decided, inert, prediction_rows, probability_columns, titles
+from fairattn.runs.predictions import csv_rows, inert, prediction_rows, probability_columns, titles
 from fairattn.support import sharing_work
 from fairattn.support.console import note, printable
 from fairattn.workflows.stored_model import StoredModel
@@ -92,7 +92,7 @@ def write_csv(
     if out is not None:
         stored.check_output(out, "predictions")
     named = predicted(stored, partial(stored.inputs, inputs, columns, id_column, skip_broken, encoding))
-    rows = prediction_rows(named, stored.predictor.classes, stored.predictor.is_multi_label)
+    rows = prediction_rows(named, stored.predictor.classes, stored.predictor.decided)
     if sharing_work.rank():
         deque(named, maxlen=0)  # it does its share, and the first process writes
     elif out is None:
@@ -173,7 +173,7 @@ def predictions(
     classes, probabilities = stored.predictor.classes, np.stack(chances)
     numbers = list(map(as_number, classes))
     names = np.array(classes if any(isinstance(number, str) for number in numbers) else numbers)
-    answers = decided(probabilities, is_multi_label := stored.predictor.is_multi_label)
-    each = answers.T if is_multi_label else [names[answers]]
-    table = {"id": list(ids)} | dict(zip(titles("prediction", classes, is_multi_label), each, strict=True))
+    answers = stored.predictor.decided(probabilities)
+    each = [names[answers]] if answers.ndim == 1 else answers.T
+    table = {"id": list(ids)} | dict(zip(titles("prediction", classes, answers), each, strict=True))
     return pd.DataFrame(table | dict(zip(probability_columns(classes), probabilities.T, strict=True)), index)
