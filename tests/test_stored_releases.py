@@ -101,3 +101,9 @@ def test_the_same_call_resumes_a_fit_of_a2b48fc(enter):
 def test_an_int8_export_predicts_what_it_did(enter):
     enter("fits-1")
     assert_predicts("int8", "reviews.csv", "int8.csv", 5e-2)
+
+
+@pytest.mark.parametrize("name", ["model", "export"])
+def test_a_model_and_an_export_of_format_2_predict_what_their_run_did(name, enter):
+    enter("format-2")
+    assert_predicts(STORED / "models-2" / name, "reviews.csv", "finished/predictions.csv")

@@ -14,7 +14,7 @@ from fairattn.support.extras import require
 from fairattn.support.files import check_format, read_json
 from fairattn.support.prefetch import prefetched
 
-FORMAT = 1
+FORMAT = 2
 INTERFACE, GRAPH = "interface.json", "model.onnx"
 
 

@@ -26,7 +26,7 @@ from fairattn.settings.sections import checked
 from fairattn.support.files import check_format, read_json, remove, write_json
 from fairattn.support.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION = "fairattn.json"
 GENERATOR_DESCRIPTION = "generator.json"
 WEIGHTS = "weights.safetensors"
