@@ -12,7 +12,16 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parent
-SLOWEST_FIRST = ("devices/", "training/", "test_docs.py", "workflows/", "experiments/", "test_api.py", "generative/")
+SLOWEST_FIRST = (
+    "devices/",
+    "training/",
+    "test_docs.py",
+    "workflows/",
+    "pipeline/",
+    "experiments/",
+    "test_api.py",
+    "generative/",
+)
 ALWAYS_DRAWN = ("benchmarks/", "reports/", "test_docs.py", "test_stored_", "workflows/test_diagnose.py")
 
 # The models are too small to gain from threads, and the pools of two workers would fight over the cores.

@@ -61,8 +61,7 @@ class EnergyTracker:
             emissions_tracker.get_hierarchical_config = read_config
         self._latest = _Reading(time.perf_counter(), 0.0, 0.0, 0.0)
         self._tracker.start()
-        time.sleep(_SHORTEST_READING)  # a first reading of the power, without which a budget sees nothing for a second
-        self._tracker.flush()
+        self._first_reading_at = time.perf_counter() + _SHORTEST_READING
 
     def _record(self, total: Any, delta: Any) -> None:
         now, before = time.perf_counter(), self._latest
@@ -76,7 +75,10 @@ class EnergyTracker:
 
     def read(self, *, fresh: bool = False) -> tuple[float, float]:
         """Watt-hours and grams of CO2 so far. Between readings, the latest power is taken to hold."""
-        if fresh:
+        is_first = not self._latest.energy_wh
+        if is_first:  # without a reading of the power, a budget would see nothing for a second
+            time.sleep(max(0.0, self._first_reading_at - time.perf_counter()))
+        if fresh or is_first:
             self._tracker.flush()
         latest = self._latest
         energy_wh = latest.energy_wh + latest.watts * (time.perf_counter() - latest.time) / 3600

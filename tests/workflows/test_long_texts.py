@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -161,6 +162,15 @@ def test_pooling_is_that_of_a_loop(counts, against):
     np.testing.assert_allclose(head(backwards.under(head)), wanted["telling"][::-1])
 
 
+remembered_tokenizer = cache(text_encoders.tokenizer_of)
+
+
+@pytest.fixture
+def real_tokenizers(monkeypatch):
+    """The multilingual one takes two seconds to load."""
+    monkeypatch.setattr(text_encoders, "tokenizer_of", remembered_tokenizer)
+
+
 @pytest.mark.parametrize(
     ("rows", "is_english"),
     [
@@ -172,12 +182,12 @@ def test_pooling_is_that_of_a_loop(counts, against):
         (TITLES, True),
     ],
 )
-def test_the_default_encoder_follows_the_language(rows, is_english):
+def test_the_default_encoder_follows_the_language(rows, is_english, real_tokenizers):
     assert (text_encoders.encoder_for(Items(rows, "text"))[0] == text_encoders.ENGLISH) == is_english
 
 
 @pytest.mark.parametrize("name", ["edos", "davidson", "hatexplain", "goemotions", "wikipedia", "cold", "told_br"])
-def test_and_on_real_texts(name, real_data):
+def test_and_on_real_texts(name, real_data, real_tokenizers):
     rows = pd.read_csv(real_data / name / "train.csv", keep_default_na=False).text.tolist()
     assert (text_encoders.encoder_for(Items(rows, "text"))[0] == text_encoders.MULTILINGUAL) == (
         name in ("cold", "told_br")
