@@ -78,6 +78,14 @@ def test_other_settings_or_rows_are_not_given_the_stored_splits():
     assert sum(sizes(read_splits(folder, config))) == 60
 
 
+def test_a_corrected_column_of_people_is_not_given_the_stored_splits():
+    folder, config = RunFolder(Path("run")), DataConfig(**TABLE, split_by="person")
+    for people in (np.arange(120), np.arange(120) // 4):
+        pd.DataFrame(posts(120), columns=["text", "label"]).assign(person=people).to_csv("rows.csv", index=False)
+        store_splits(folder, splits := read_splits(folder, config))
+    assert not set(people[splits.train.places]) & set(people[splits.test.places])
+
+
 @pytest.mark.parametrize(("sample", "prefix"), [("fits-1", "classes/"), ("drawn-625a358", ""), ("drawn-a2b48fc", "")])
 def test_an_earlier_run_is_drawn_once_more_and_never_again(sample, prefix, cli, monkeypatch):
     enter(sample)
@@ -189,6 +197,13 @@ def test_the_second_rules_read_labels_as_they_are_written():
     table = datasets.Dataset.from_list([{"text": text, "label": int(label)} for text, label in posts(40)])
     table.cast_column("label", datasets.ClassLabel(names=["bad", "good"])).to_parquet("rows.parquet")
     assert under_rules(2, root="rows.parquet").classes == ("0", "1")
+
+
+def test_the_third_rules_split_no_lists():
+    tiny.write_csv(
+        Path("rows.csv"), [["text", "label"], *([row[0], ["a", "b", "a;b"][n % 3]] for n, row in enumerate(posts(90)))]
+    )
+    assert (under_rules(3).classes, under_rules(4).classes) == (("a", "a;b", "b"), ("a", "b"))
 
 
 def test_rules_that_a_user_sets_are_refused_with_the_step_to_take(cli):

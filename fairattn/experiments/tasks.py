@@ -40,6 +40,7 @@ class Task:
 def _repair(run: Run, data: Any, model: nn.Module | None, trust_remote_code: bool) -> None:
     name = run.recipe.model.name
     splits = read_splits(run.folder, run.recipe.data, data, rows_seen_by(name))
+    run.check_data(splits.fingerprint())  # before the original, which a finished run can do without
     repair_steps(run, splits, Original(model or name, trust_remote_code=trust_remote_code), trust_remote_code)
 
 

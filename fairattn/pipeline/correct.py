@@ -1,6 +1,7 @@
 """The one driver of the engine: from a trained last layer to the three layers that a verdict compares.
 
-All here is arrays. The engine, in groups/engine/head.py, takes the directions out and sets the threshold.
+All here is arrays. The engine takes the directions out and sets the corrected model's threshold, in `Search._option`
+of groups/engine/search.py. `matched_head` moves the plain model's threshold to the same place.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +18,7 @@ from fairattn.groups.targets import Target, joined, targets_in
 from fairattn.groups.windows import Windows
 from fairattn.pipeline.find_directions import TargetDirections
 
-# The corrected model, the plain model at its threshold, and the plain model as it stands.
+# As runs store them: the corrected model, the plain model at its threshold, and the plain model as it stands.
 ROLES = ("candidate", "matched", "plain")
 
 

@@ -76,7 +76,7 @@ def read_last_layers(
             held_out = model.windows("validation")
             train = [model.last_layer_inputs("train", features.rows[places])] if len(places) else []
             reading = Reading(np.vstack([*train, held_out.mean()]), pretrained, on_words.get(name))
-            layers[name] = last_layer(model, held_out, reading)
+            layers[name] = as_last_layer(model, held_out, reading)
     return layers
 
 
@@ -95,7 +95,7 @@ def read_words(
     return inputs
 
 
-def last_layer(
+def as_last_layer(
     model: BoundModel, held_out: Windows, reading: Reading, rounded: Callable[[Tensor], Tensor] = Tensor.float
 ) -> LastLayer:
     def as_stored(values: np.ndarray) -> np.ndarray:
@@ -115,7 +115,7 @@ def correct_models(
     goal: Goal,
     criterion: str,
 ) -> CorrectedModels:
-    """The outcome is checkpointed, so that a finished run can always be written again as it was."""
+    """The outcome goes through its checkpoint, so that a finished run can always be written again as it was."""
     source, labels = _digest_below_the_last_layers(trained.all.values()), data.validation.labels
     groups = None if shortcuts.groups is None else shortcuts.groups.validation.numpy()
     criterion = data.main_score if groups is None else criterion
@@ -132,9 +132,9 @@ def correct_models(
         if plain not in after and before[plain]["accuracy"] == 1:
             after = {}  # none can do better
         winner = _winner(after, plain, criterion, len(data.classes))
-        stored = _as_tensors(corrections[winner], winner, plain, before, after)
+        stored = _checkpoint_of(corrections[winner], winner, plain, before, after)
         session.keep(STAGE, stored, source)
-    return _from_tensors(stored, trained.all, criterion)
+    return _from_checkpoint(stored, trained.all, criterion)
 
 
 def _scores(layer: LastLayer, weights: Linear, data: TrainingRows, groups: np.ndarray | None) -> Scores:
@@ -155,7 +155,7 @@ def _winner(scores: Mapping[str, Scores], plain: str, criterion: str, class_coun
     return best
 
 
-def _as_tensors(
+def _checkpoint_of(
     correction: Correction, winner: str, plain: str, before: dict[str, Scores], after: dict[str, Scores]
 ) -> dict[str, Tensor]:
     tried = before | {f"{name}, corrected": scores for name, scores in after.items()}
@@ -173,7 +173,7 @@ def _as_tensors(
     return tensors
 
 
-def _from_tensors(tensors: dict[str, Tensor], models: Mapping[str, BoundModel], criterion: str) -> CorrectedModels:
+def _from_checkpoint(tensors: dict[str, Tensor], models: Mapping[str, BoundModel], criterion: str) -> CorrectedModels:
     details = json.loads(tensors["details"].numpy().tobytes())
     layers = {
         role: Linear(tensors[f"{key}.weight"].numpy(), tensors[f"{key}.bias"].numpy())

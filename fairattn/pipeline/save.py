@@ -47,7 +47,7 @@ def save(
     corrected, judgement, folder = judged.corrected, judged.judgement, run.outputs
     for message in judgement.record["test"]["warnings"]:
         run.session.warn(message)
-    if "guessed_by" not in shortcuts.details:
+    if not shortcuts.rest_on_guesses:
         save_groups(folder, shortcuts.groups, corrected.models["candidate"], data)
     if run.session.accelerator.is_main_process:
         for role in corrected.models:

@@ -27,6 +27,7 @@ class Shortcuts:
     directions: Sequence[TargetDirections]
     groups: Groups | None = None  # within classes, so several labels have none
     details: dict[str, Any] = field(default_factory=dict)  # what the result says of those
+    rest_on_guesses: bool = False  # at real attributes, which are never stored beside a row
 
     def without_directions(self) -> "Shortcuts":
         """So that the engine moves only thresholds."""
@@ -49,11 +50,11 @@ def find_shortcuts(
                 return Shortcuts(directions, None, details)
             for message in inferred.warnings:
                 session.warn(message)
-            groups, source = _of_all_rows(inferred, data, features, protection), inferred.source
+            groups, source = groups_of_all_rows(inferred, data, features, protection), inferred.source
             titles = group_titles(inferred, data.classes)
         details |= {"group_source": source} | ({} if source == "labels" else groups.record(len(data.classes)))
         details["groups"] = _described(session, data, groups.train.numpy(), features.rows, titles)
-    return Shortcuts(directions, groups, details)
+    return Shortcuts(directions, groups, details, bool(protection.guessed))
 
 
 def _direction_of_words(groups: Groups, class_count: int, protection: Protection) -> TargetDirections:
@@ -67,7 +68,9 @@ def _word_titles(data: TrainingRows) -> dict[int, str]:
     return dict(enumerate(f"{name}, {kind}" for name in data.classes for kind in kinds))
 
 
-def _of_all_rows(inferred: InferredGroups, data: TrainingRows, features: Features, protection: Protection) -> Groups:
+def groups_of_all_rows(
+    inferred: InferredGroups, data: TrainingRows, features: Features, protection: Protection = NOTHING
+) -> Groups:
     labels, held_out = data.train.labels, features.validation
     columns = data.train.sensitive | protection.guessed
     groups, others = np.empty(len(labels), np.int64), np.setdiff1d(np.arange(len(labels)), features.rows)

@@ -77,8 +77,11 @@ def open_run(
         try:
             yield run
         except FairattnError as error:
-            if not run.survives(error):
+            if not (run.finished and not run.lost and isinstance(error, ModelUnavailableError)):
+                run.withdraw()
                 raise
+            warn(f"Whether the base model is still the same is not checked. {error}")
+            run.revisit(run.finished, None)
         accelerator.wait_for_everyone()
         if accelerator.is_main_process and not folder.report.exists():
             report(read_result(folder.path), folder.report)
@@ -113,7 +116,7 @@ class Run:
                 session.shared_folder, (identity, recipe.data, recipe.model, recipe.train)
             )
         if self.finished:
-            return self._revisit(self.finished, splits)
+            return self.revisit(self.finished, splits)
         left_out = [] if self._is_new else upgrade.runnable_recipe(read_yaml(self.folder.recipe))[1]
         session.warnings += left_out
         with _for_all(session.accelerator):
@@ -155,15 +158,10 @@ class Run:
             warn(problem)
         note(f"{self.folder.path} is already finished.")
 
-    def survives(self, error: FairattnError) -> bool:
-        """A whole, finished run needs no base model. A first start that has nothing to keep is undone."""
-        if self.finished and not self.lost and isinstance(error, ModelUnavailableError):
-            warn(f"Whether the base model is still the same is not checked. {error}")
-            self._revisit(self.finished, None)
-            return True
+    def withdraw(self) -> None:
+        """A first start that failed with nothing to keep is undone."""
         if self._is_writer and self._is_new and not self.folder.has_progress:
             self.folder.withdraw()
-        return False
 
     def close(self) -> None:
         self.session.meter.close()
@@ -177,7 +175,8 @@ class Run:
         stored = upgraded_identity(self.folder, stored, self._identity, self.recipe.data)
         return identities.resumed_identity(self.folder, stored, self._identity)
 
-    def _revisit(self, record: dict[str, Any], splits: Splits | None) -> bool:
+    def revisit(self, record: dict[str, Any], splits: Splits | None) -> bool:
+        """Checks that a finished run is this one, and says whether it has anything to write again."""
         with _for_all(self.session.accelerator):
             if self._is_writer:
                 stored = record.get("identity") or identities.read_identity(self.folder)

@@ -35,5 +35,6 @@ def rows_seen_by(model: str | Path) -> np.ndarray | None:
     with suppress(FairattnError), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
         result = read_result(folder.path)
         if result.task == "classification" and result.local_recipe["data"]["root"]:
-            return _keys(**rows_of_run(result, ("train", "validation"), {}).parts)
+            # A repair never writes to its original.
+            return _keys(**rows_of_run(result, ("train", "validation"), {}, may_store=False).parts)
     return None

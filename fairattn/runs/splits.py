@@ -1,5 +1,6 @@
 """splits.safetensors: which row went to which split, and its unit. A run draws them once, and then reads this."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -73,9 +74,10 @@ class _Placement:
             return part if inputs_fingerprint(part.inputs.digests()) == self.description.inputs.get(split) else None
         return None
 
-    def splits(self, rows: Rows, config: DataConfig) -> Splits | None:
-        """None where the rows have changed, or the settings that drew them."""
-        if rows.source_sizes != self.description.source_sizes or config.drawing != self.description.drawing:
+    def splits(self, rows: Rows, config: DataConfig, grounds: dict[str, str]) -> Splits | None:
+        """None where the rows have changed, or the settings or `grounds` that drew them."""
+        is_drawn_alike = config.drawing | grounds == grounds | self.description.drawing
+        if rows.source_sizes != self.description.source_sizes or not is_drawn_alike:
             return None
         parts = {}
         for name in SPLITS:
@@ -134,11 +136,24 @@ def splits_of(
     """The same, for parts that the caller has read."""
     reading, placement = reading_of(folder), _stored(folder)
     rows = reading.rows(parts, config)
-    return (placement and placement.splits(rows, config)) or reading.splits(rows, config, without)
+    grounds = {"grounds": _digest_of_grounds(rows, without)}
+    splits = (placement and placement.splits(rows, config, grounds)) or reading.splits(rows, config, without)
+    return replace(splits, drawing=splits.drawing | grounds)
+
+
+def _digest_of_grounds(rows: Rows, without: np.ndarray | None) -> str:
+    """What decides a row's split beside its input: columns such as a person's ID, and the rows to leave out."""
+    marks = [cells.tolist() for part in rows.parts.values() for _, cells in sorted(part.marks.items())]
+    left_out = b"" if without is None else without.tobytes()
+    return hashlib.sha256(json.dumps(marks, default=str).encode() + left_out).hexdigest()[:16]
 
 
 def rows_of_run(
-    result: Result, splits: Sequence[str], changes: Mapping[str, Any], without: np.ndarray | None = None
+    result: Result,
+    splits: Sequence[str],
+    changes: Mapping[str, Any],
+    without: np.ndarray | None = None,
+    may_store: bool = True,
 ) -> Rows:
     """These splits of a finished run, read with the `changes` to its `data`. Its other rows may have changed."""
     folder, section = RunFolder(result.path), result.local_recipe["data"]
@@ -147,8 +162,9 @@ def rows_of_run(
         drawn = read_splits(folder, checked(DataConfig, section | moved, "data"), without=without)
         if drawn.fingerprint() != result.record["data"]["fingerprint"]:
             raise _no_longer(folder, "rows")
-        with suppress(OSError):  # a folder that cannot be written to is drawn again each time
-            store_splits(folder, drawn)
+        if may_store:
+            with suppress(OSError):  # a folder that cannot be written to is drawn again each time
+                store_splits(folder, drawn)
         placement = _Placement.of(drawn)
     reading, config = reading_of(folder), checked(DataConfig, section | dict(changes), "data")
     rows, parts = reading.rows(reading.parts(config, None), config), {}

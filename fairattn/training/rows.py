@@ -30,7 +30,7 @@ class TrainingRows:
     positive: int | None
     target_name: str = ""
     declared: dict[str, np.ndarray] = field(default_factory=dict)  # by split, the `true_cells` that a method declared
-    selection_cells: np.ndarray | None = None  # validation's, where the recipe selects on true groups
+    _selection_cells: np.ndarray | None = None  # validation's, where the recipe selects on true groups
 
     @classmethod
     def of(
@@ -98,11 +98,11 @@ class TrainingRows:
         """Of a model with these logits on validation."""
         if self.is_multi_label:
             return selection.label_scores(logits, self.validation.labels)
-        return selection.scores(logits.argmax(1), self.validation.labels, inferred_groups, self.selection_cells)
+        return selection.scores(logits.argmax(1), self.validation.labels, inferred_groups, self._selection_cells)
 
     def selection_record(self, criterion: str, step: int, scores: dict[str, float]) -> dict[str, Any]:
         """What a result says of a model that `criterion` chose, and of the rows whose groups may have shaped it."""
-        cells = self.declared | ({"validation": self.selection_cells} if criterion == "worst_group" else {})
+        cells = self.declared | ({"validation": self._selection_cells} if criterion == "worst_group" else {})
         counts = {}
         for name, columns in self.allowed.items():
             is_read, known = has_value(columns, len(self[name])), cells.get(name)
@@ -114,7 +114,7 @@ class TrainingRows:
         }
 
     def groups_fingerprint(self) -> str:
-        cells = [*self.declared.values(), *([] if self.selection_cells is None else [self.selection_cells])]
+        cells = [*self.declared.values(), *([] if self._selection_cells is None else [self._selection_cells])]
         cells += [column for columns in self.allowed.values() for column in columns.values()]
         return hashlib.sha256(json.dumps([part.tolist() for part in cells]).encode()).hexdigest()[:16]
 

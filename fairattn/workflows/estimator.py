@@ -105,15 +105,15 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         plain = _cross_validated(rows, weights, self.C, seed)
         correction = correct(plain, directions, rows.labels, goal)
 
-        targets = targets_in(rows.labels)
+        targets, layer = targets_in(rows.labels), correction.layers["candidate"]
         if len(targets) > 1:
             self.estimators_ = [self._for_one_label() for _ in targets]
-            self.coef_, self.intercept_ = vars(correction.layers["candidate"]).values()
+            self.coef_, self.intercept_ = layer.weight, layer.bias
         for estimator, target, taken_out, record in zip(
             getattr(self, "estimators_", [self]), targets, directions, correction.records, strict=True
         ):
             groups = taken_out.groups or groups_in(rows.of(target), rows.of(target), seed)
-            estimator._keep(target.layer_in(correction.layers["candidate"]), groups, record)
+            estimator._keep(target.layer_in(layer), groups, record)
         return self
 
     def _rows(self, X: Any, y: Any, sensitive: Any, sample_weight: Any) -> tuple[Sample, np.ndarray, list[Any]]:

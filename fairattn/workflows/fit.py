@@ -61,12 +61,13 @@ def fit_steps(
     features = encode_for_fit(run.recipe, backbones, data, protection)
     shortcuts = find_shortcuts(session, data, features, protection)
     trained = train_plain(backbones, data, features, options.fine_tune)
-    if lost_models.recovers(run, trained.all, splits, save_model):
+    if lost_models.lacks_its_last_layers(run.finished):
+        lost_models.recover(run, trained.all, splits, save_model)
         return
     if trained.against_words:  # rows that defy their words are also just hard, and evening them out costs much
         shortcuts = shortcuts.without_directions()
     layers = read_last_layers(session, trained, features, protection.words)
-    corrected = correct_models(session, trained, layers, shortcuts, data, goal, criterion)
+    corrected = correct_models(session, trained, layers, shortcuts, data, goal, criterion)  # sets the threshold
     weak = weakness(session, corrected.scores, data, options.fine_tune)
     judged = judge_models(corrected, splits, data, goal, protection.attributes, ("chosen", "plain"))
     record = save(run, judged, splits, data, shortcuts)

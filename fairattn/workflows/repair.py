@@ -11,7 +11,7 @@ from fairattn.data.splits.parts import Splits
 from fairattn.data.splits.readable import check_readable
 from fairattn.errors import FairattnError, called_from, listing
 from fairattn.pipeline.backbones import check_lengths, run_identity
-from fairattn.pipeline.correct_models import correct_models, criterion_for
+from fairattn.pipeline.correct_models import GROUP_SCORE, correct_models
 from fairattn.pipeline.judge_models import judge_models
 from fairattn.pipeline.options import RepairData, RepairModel, RepairOptions
 from fairattn.pipeline.protection.protect import protect_in_run
@@ -60,19 +60,20 @@ def repair_steps(run: Run, as_read: Splits, original: Original, trust_remote_cod
     ):
         return
     check_readable(splits)
-    goal, criterion = options.goal(data), criterion_for(session)
+    goal = options.goal(data)
     protection = protect_in_run(session, options, data)
     model = BoundModel.new(backbones.model.connected(data.train, data.validation))
     if not recipe.model.classes:
         check_class_order(model, data)
     trained = TrainedModels({ORIGINAL: model})
-    if lost_models.recovers(run, trained.all, splits, original.save):
+    if lost_models.lacks_its_last_layers(run.finished):
+        lost_models.recover(run, trained.all, splits, original.save)
         return
 
     features = encode_for_repair(backbones.encoder, origin, data, protection)
     shortcuts = find_shortcuts(session, data, features, protection)
     layers = {ORIGINAL: read_original(original, model, features, protection.words)}
-    corrected = correct_models(session, trained, layers, shortcuts, data, goal, criterion)
+    corrected = correct_models(session, trained, layers, shortcuts, data, goal, GROUP_SCORE)
     judged = judge_models(corrected, splits, data, goal, protection.attributes, ("repaired", "original"))
     record = save(run, judged, splits, data, shortcuts, original.save, ["candidate"], seen)
 

@@ -12,9 +12,10 @@ from fairattn.experiments.stages import Stages
 from fairattn.groups.inference import InferredGroups
 from fairattn.groups.weights import classes_balanced, group_weights
 from fairattn.models.classifier import Classifier
-from fairattn.pipeline.encode import encode
+from fairattn.pipeline.encode import STAGE, encode
+from fairattn.pipeline.find_directions import groups_in
 from fairattn.pipeline.options import GroupRows
-from fairattn.pipeline.shortcuts import find_shortcuts
+from fairattn.pipeline.shortcuts import groups_of_all_rows
 
 
 @register_method("groups")
@@ -28,11 +29,15 @@ class Inferred(Method):
 
     def run(self, stages: Stages) -> Classifier:
         features = encode(stages.backbone_of(stages.new_model()), stages.rows)
-        shortcuts = find_shortcuts(stages.session, stages.rows, features)
-        inferred, groups = shortcuts.directions[0].groups, shortcuts.groups
-        assert inferred is not None and groups is not None
-        self.inferred_groups = groups
-        stages.details |= {key: value for key, value in shortcuts.details.items() if key != "groups"}
+        with stages.charging(STAGE):
+            samples = features.train, features.validation
+            inferred = stages.session.once(groups_in, *samples, stages.session.config.seed, stages.classes)
+            self.inferred_groups = groups = groups_of_all_rows(inferred, stages.rows, features)
+        for message in inferred.warnings:
+            stages.warn(message)
+        stages.details["group_source"] = inferred.source
+        if inferred.source != "labels":
+            stages.details |= groups.record(stages.class_count)
         weights = _weights(inferred, groups.train.numpy(), features.rows, stages.labels().numpy())
         return use_groups(stages, self, groups.train, torch.from_numpy(weights))
 

@@ -50,17 +50,17 @@ def fairer_head(
     for strength, blinding in directions.insertions.blindings() if directions.insertions else ():
         start = plain.after(blinding)
         blind = logits + start(inputs) - plain(inputs)
-        head, record = _corrected(
+        head, record = _searched(
             start, blind, inputs, labels, directions.after(blinding), goal, least_accuracy, as_stored
         )
         if not record.unchanged:
             return head, replace(record, word_strength=strength)
-    return _corrected(
+    return _searched(
         plain, logits, inputs, labels, replace(directions, insertions=None), goal, least_accuracy, as_stored
     )
 
 
-def _corrected(
+def _searched(
     plain: Linear,
     logits: np.ndarray,
     inputs: np.ndarray,

@@ -67,7 +67,9 @@ def judge(
         entries.append(entry)
     roles = [entry["shipped"] for entry in entries]
     if test.labels.ndim == 1:
-        return Judgement(entries[0], roles, probabilities, predictions)
+        return Judgement(
+            entries[0], roles, probabilities, {role: each.argmax(1) for role, each in probabilities.items()}
+        )
     return _of_several_labels(
         summed(dict(zip(classes, entries, strict=True)), len(test), goal, names), roles, probabilities
     )

@@ -16,16 +16,16 @@ from fairattn.training.bound_model import BoundModel, last_layer_of
 TOLERANCE = 2e-3  # in probability
 
 
-def recovers(
-    run: Any, trained: Mapping[str, BoundModel], splits: Splits, write: Callable[[BoundModel, Splits, Path], None]
-) -> bool:
-    """Whether the run is such a one. Its layers were worked out anew at each start, in a way that is gone.
+def lacks_its_last_layers(record: dict[str, Any] | None) -> bool:
+    """Such a run worked them out anew at each start, in a way that is gone."""
+    return record is not None and record["matched"] is None
 
-    So each is fitted to the predictions that the run stored, and stays lost if it cannot meet them.
-    """
+
+def recover(
+    run: Any, trained: Mapping[str, BoundModel], splits: Splits, write: Callable[[BoundModel, Splits, Path], None]
+) -> None:
+    """Each layer is fitted to the predictions that the `Run` stored, and stays lost if it cannot meet them."""
     folder, record = run.folder, run.finished
-    if record is None or record["matched"] is not None:
-        return False
     sources = {
         folder.model: ("chosen", {"test": folder.predictions, "validation": folder.validation_predictions}),
         folder.plain: ("plain", {"test": folder.predictions_of("plain")}),
@@ -44,7 +44,6 @@ def recovers(
             write(model.with_last_layer(layer), splits, path)
     run.session.accelerator.wait_for_everyone()
     run.leave_finished()
-    return True
 
 
 def recovered_layer(start: Linear, inputs: np.ndarray, probabilities: np.ndarray, has_bias: bool) -> Linear | None:

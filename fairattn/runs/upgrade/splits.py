@@ -1,8 +1,8 @@
 """How each release read data and drew splits.
 
-Rules 2 read labels as they are written, with no lists and no ClassLabel names. They link only equal inputs and
-data.split_by, within the training rows. Rules 1 also know fewer names of splits and no column of them, draw equal
-inputs apart, and merge class folders across case.
+Rules 3 never guess that a target's cells are lists. Rules 2 also read labels as they are written, with no ClassLabel
+names, and link only equal inputs and data.split_by, within the training rows. Rules 1 also know fewer names of splits
+and no column of them, draw equal inputs apart, and merge class folders across case.
 """
 
 import re
@@ -44,7 +44,7 @@ def reading_of(folder: RunFolder | None) -> Reading:
     """That with which the folder's run began."""
     rules = rules_of(folder)
     if rules > 2:
-        return Reading()
+        return Reading(rows=_rows_without_guessed_lists) if rules == 3 else Reading()
     names = Reading(_usual_files, _usual_folders, _usual_splits) if rules == 1 else Reading()
     return names._replace(
         parts=partial(_parts, rules, names), rows=partial(_rows, rules), splits=partial(_splits, rules)
@@ -113,6 +113,10 @@ def _parts(rules: int, names: Reading, config: DataConfig, data: Any) -> dict[st
     if data is None and "/" in config.name:
         data = hub.download(config.name, config.subset)
     return read_parts(config, None if data is None else names.by_split(data))
+
+
+def _rows_without_guessed_lists(parts: dict[str, Part], config: DataConfig) -> Rows:
+    return labelled_rows(parts, config.model_copy(update={"separator": config.separator or False}))
 
 
 def _as_written(cells: np.ndarray) -> np.ndarray:

@@ -66,6 +66,7 @@ class Corrector:
             self._groups = held_out.groups_of(self._test, sensitive)
         self._pretrained: list[np.ndarray] = []
         self._trained: Linear | None = None
+        self._rows: TrainingRows  # as texts, which `protect` decodes
 
     def protect(self, given: Sequence[str], model_name: str) -> None:
         train, tuning = map(self._decoder.split, (self._train, self._tuning))
