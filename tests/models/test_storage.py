@@ -85,7 +85,7 @@ def test_saving_replaces_only_a_model(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda stored: stored.update(format=2), "format 2.*Upgrade"),
+        (lambda stored: stored.update(format=99), "format 99.*Upgrade"),
         (lambda stored: stored["timm"].update(architecture="local-dir:elsewhere"), "no architecture"),
         (lambda stored: stored["timm"]["arguments"].update(checkpoint_path="weights.pt"), "checkpoint_path"),
         (lambda stored: stored.pop("debias"), "Restore"),
