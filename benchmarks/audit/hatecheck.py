@@ -21,7 +21,7 @@ def _command(*arguments: object) -> str:
 def _model(name: str) -> Path:
     run = runs_folder("hatecheck") / "model"
     if not (run / "result.json").exists():
-        _command("fit", required_folder("davidson"), "--out", run)
+        _command("fit", required_folder("davidson"), "--quality", "fast", "--out", run)
     return run / MODELS[name]
 
 

@@ -59,7 +59,7 @@ def whole_command(*options: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", _MEASURED, "fit", required_folder("utkface"), "--out", Path(folder, "run")]
         environment, began = os.environ | {"FAIRATTN_CACHE": str(Path(folder, "cache"))}, time.perf_counter()
-        command += ["--target", "age50", "--sensitive", "gender", *options]
+        command += ["--target", "age50", "--sensitive", "gender", "--quality", "fast", *options]
         done = subprocess.run(command, env=environment, capture_output=True, check=True)
         seconds, result = time.perf_counter() - began, read_result(Path(folder, "run"))
     return _outcome(result) | {

@@ -50,7 +50,7 @@ def texts(seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, {} if seed else {"FAIRATTN_CACHE": cache}):
         options = {"operating_point": "fpr=0.05", "out": out, "settings": [f"train.seed={seed}"]}
         names = [named.name for named in built_in(True)]
-        result = fairattn.fit(required_folder("wikipedia"), target="toxic", protect=names, **options)
+        result = fairattn.fit(required_folder("wikipedia"), target="toxic", protect=names, quality="fast", **options)
     plain, matched, chosen = (pd.read_csv(out / f"predictions{name}.csv") for name in ("-plain", "-matched", ""))
     assert result.record["shipped"] == "candidate"
     found = {

@@ -41,7 +41,7 @@ def _against_the_peer(name: str, data: str, column: str, target: str, attribute:
     with tempfile.TemporaryDirectory() as scratch:
         folder, out = required_folder(data), Path(scratch, "run")
         peer = process(Path(scratch), PEER, folder, column, target)
-        columns = ("--input", column, "--target", target, "--sensitive", attribute)
+        columns = ("--input", column, "--target", target, "--sensitive", attribute, "--quality", "fast")
         ours = process(Path(scratch), "fairattn", "fit", folder, *columns, "--out", out)
         stages = [stage for stage in read_result(out).cost["stages"] if stage["shared"]]
     # The test rows are read in float32, so one run gives both rates.

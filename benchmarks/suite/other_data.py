@@ -70,7 +70,7 @@ def regressions(data: str, encoder: str) -> float:
     """One for each label, on the run's own features, with the one penalty that is best on validation."""
     # An encoder that lacks the texts' script is not refused, so that it can be measured.
     with _run(data, 0, encoder) as (run, splits), mock.patch("fairattn.pipeline.backbones.check_can_read"):
-        backbone = open_for_fit(run, splits, None, False).encoder.connected(splits.train, splits.validation)
+        backbone = open_for_fit(run, splits, None, False, run.recipe).encoder.connected(splits.train, splits.validation)
         backbone.connect("test", splits.test)
         features = {name: backbone.embeddings(name).numpy() for name in SPLITS}
     columns = splits.train.labels.reshape(len(splits.train), -1).T
@@ -113,7 +113,7 @@ def _with_cues(pools: Sequence[Any], cues: Sequence[Sequence[str]], sizes: Seque
             words.insert(place * LONG_WORDS // 2, random.choice(cues[label]))
             rows.append((" ".join(words), label, PLACES[place]))
         frames[split] = pd.DataFrame(rows, columns=["text", "label", "place"])
-    return fairattn.fit(frames, target="label", sensitive="place")
+    return fairattn.fit(frames, target="label", sensitive="place", quality="fast")
 
 
 def _by_place(result: FitResult) -> dict[str, float]:

@@ -65,7 +65,7 @@ class DataConfig(Settings):
     validation_share: float = Field(default=0.15, gt=0, lt=0.5)
     test_share: float = Field(default=0.15, gt=0, lt=0.5)
     image_size: int | None = Field(default=None, ge=4, le=4096)
-    max_length: int = Field(default=128, ge=4, le=65536)
+    max_length: int | None = Field(default=128, ge=4, le=65536)  # None: the encoder's own
     augment: bool = False
     skip_broken_images: bool = False
     split_column: Literal[False] | str | None = None  # None: one that plainly marks splits, if there is one

@@ -11,7 +11,8 @@ from fairattn.data.guess import guess_data
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import warn
-from fairattn.pipeline.options import PICTURE_SIZE, FitOptions, default_encoder, default_sections
+from fairattn.pipeline.options import FitOptions, default_encoder, default_sections
+from fairattn.pipeline.quality import input_keys
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.settings.overrides import data_changes
@@ -23,7 +24,8 @@ _COMMENTS = {
     "data.positive": "the class whose misses equal opportunity counts",
     "data.split_column": "says which split each row is in; false draws them instead",
     "data.bins": "the edges at which numbers are cut into ranges",
-    "data.image_size": "a multiple of 14; 224 sees more and takes five times as long",
+    "data.image_size": "null is the encoder's own, 224; 98 takes a fifth of the time, and sees less",
+    "data.max_length": "in tokens; null is the encoder's own",
     "data.skip_broken_images": "true leaves out pictures that cannot be read",
     "model.name": "any Hugging Face or timm encoder's name or folder will do",
     "model.debias": "with fine_tune, true gives the last layer debiased attention",
@@ -53,9 +55,10 @@ def _recipe_text(section: dict[str, Any], others: list[str], splits: Splits, out
     }
     if splits.positive is not None:
         values["positive"] = splits.positive
-    if not (is_text := splits.train.inputs.kind == "text"):
-        values.setdefault("image_size", PICTURE_SIZE)
-    sections = {"data": values} | default_sections(default_encoder(splits.train.inputs)[0], is_text, len(splits.train))
+    is_text, encoder = splits.train.inputs.kind == "text", default_encoder(splits.train.inputs)[0]
+    for key, value in input_keys("standard", encoder, is_text).items():
+        values.setdefault(key, value)
+    sections = {"data": values} | default_sections(encoder, is_text, len(splits.train))
     sections["method"] |= FitOptions().model_dump()
     lines = ["# Run it with `fairattn train`. Check the columns first: they are guesses."]
     for name, keys in sections.items():

@@ -155,7 +155,7 @@ class OpenModel:
         columns = data.text or ("text", "text_pair")[: len(inputs.get(0))]
         return self._training_texts(("premise", "hypothesis") if data.name == "multinli" else columns, data.max_length)
 
-    def _training_texts(self, columns: tuple[str, ...], max_length: int) -> TextPreprocessing:
+    def _training_texts(self, columns: tuple[str, ...], max_length: int | None) -> TextPreprocessing:
         if self.source is None:
             raise FairattnError("The model does not say where its tokenizer is. Set model.name to that name or folder.")
         tokenizer = pretrained.tokenizer_of(self.source, self.trust_remote_code, self.model)
@@ -166,7 +166,9 @@ class OpenModel:
                 "yourself."
             )
         self.model.fairattn_pooling = settings.pooling
-        if max_length == ENCODER_TOKENS:  # the default gives way to a shorter length of the model's own
+        if max_length is None:
+            max_length = settings.max_length or ENCODER_TOKENS
+        elif max_length == ENCODER_TOKENS:  # the default gives way to a shorter length of the model's own
             max_length = min(max_length, settings.max_length or max_length)
         steps = TextPreprocessing(tokenizer, pretrained.longest_text(self.model, max_length), columns, settings.prompt)
         return with_harmless_padding(steps, self.model)

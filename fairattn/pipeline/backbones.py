@@ -16,11 +16,13 @@ from fairattn.groups.windows import Pooling
 from fairattn.models.build import build
 from fairattn.models.config import ModelConfig
 from fairattn.models.fingerprints import preprocessing_digest
+from fairattn.models.opened import ENCODER_TOKENS
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.text.long_texts import check_length, lengths_and_one
 from fairattn.models.text.text_encoders import check_can_read
 from fairattn.runs.identity import BASE_WEIGHTS, GIVEN_WEIGHTS
 from fairattn.runs.lifecycle import Run
+from fairattn.runs.recipe import Recipe
 from fairattn.runs.upgrade.preprocessing import earlier_preprocessing
 from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST
 from fairattn.training.batches import derived_seed
@@ -66,13 +68,14 @@ def open_backbone(
     return Backbone(title, model, steps, run.session)
 
 
-def open_for_fit(run: Run, splits: Splits, given: nn.Module | None, trust_remote_code: bool) -> Backbones:
+def open_for_fit(
+    run: Run, splits: Splits, given: nn.Module | None, trust_remote_code: bool, recipe: Recipe
+) -> Backbones:
     if given is not None and debiasers(given):
         raise FairattnError(
             "This method freezes a pretrained encoder, and the given model is debiased. Pass a plain one."
         )
-    recipe = run.recipe
-    pooling = partial(_usual_pooling, splits, recipe.method.fine_tune)
+    pooling = partial(_usual_pooling, splits, recipe)
     opened = partial(
         open_backbone,
         run,
@@ -90,9 +93,13 @@ def frozen_config(config: ModelConfig) -> ModelConfig:
     return ModelConfig(**config.model_dump(include=_WHAT_MODEL), debias=False, freeze="all", pool="native")
 
 
-def _usual_pooling(splits: Splits, fine_tune: bool, steps: TextPreprocessing) -> Pooling:
+def _usual_pooling(splits: Splits, recipe: Recipe, steps: TextPreprocessing) -> Pooling:
     """Until long training texts show a better one: one passage is enough to leave the harmless or the usual class."""
-    tokens, labels = None if fine_tune else _shorter_windows(splits, steps), splits.train.labels
+    is_usual_length = steps.max_length == ENCODER_TOKENS or (
+        recipe.data.max_length is None and steps.max_length > ENCODER_TOKENS
+    )
+    tokens = _shorter_windows(splits, steps) if is_usual_length and not recipe.method.fine_tune else None
+    labels = splits.train.labels
     if labels.ndim == 2:
         return Pooling("max", tokens=tokens)
     positive = None if splits.positive is None else splits.classes.index(splits.positive)
@@ -104,8 +111,6 @@ def _usual_pooling(splits: Splits, fine_tune: bool, steps: TextPreprocessing) ->
 
 def _shorter_windows(splits: Splits, steps: TextPreprocessing) -> int | None:
     """A frozen encoder's mean over a hundred tokens drowns a sentence, so a head learns from shorter windows."""
-    if steps.max_length != DataConfig.model_fields["max_length"].default:
-        return None
     texts = splits.train.inputs
     sample = map(texts.get, range(0, len(texts), len(texts) // 1000 + 1))
     return PASSAGE_TOKENS if (lengths_and_one(steps, sample) > steps.max_length).mean() > RARELY_LONG else None

@@ -1,6 +1,7 @@
 """A run against the clock: saying how long it will take, or keeping its time limit."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from fairattn.data.config import DataConfig
@@ -11,6 +12,7 @@ from fairattn.groups.targets import targets_in
 from fairattn.pipeline.backbones import Backbones
 from fairattn.pipeline.encode import READER_ROWS
 from fairattn.pipeline.options import FitOptions
+from fairattn.pipeline.quality import Qualities
 from fairattn.pipeline.time_limit import Work
 from fairattn.runs.recipe import Recipe
 from fairattn.support.clock import began, written
@@ -20,6 +22,9 @@ from fairattn.training.encoding.pace import Probe
 from fairattn.training.session import Session
 
 MEASURED_SHARE, MOST_MEASURED_SECONDS = 0.03, 10  # of the limit
+# With so many training rows, a better encoding gains more than further rows do.
+ENOUGH_ROWS = 900
+WORTH_A_QUALITY = 1.5  # times the training rows, for which the quality is lowered
 
 
 def _sizes(splits: Splits) -> dict[str, int]:
@@ -27,29 +32,34 @@ def _sizes(splits: Splits) -> dict[str, int]:
 
 
 class Schedule:
-    def __init__(self, config: FitOptions, session: Session) -> None:
-        self._config, self._session, self._began = config, session, began()
+    def __init__(self, config: FitOptions, session: Session, qualities: Qualities) -> None:
+        self._config, self._session, self._qualities, self._began = config, session, qualities, began()
         self._work: Work | None = None
 
     def _measured(self, probe: Probe, splits: Splits) -> Work:
-        if self._work is None:
-            config, labels = self._config, len(targets_in(splits.train.labels))
-            pace = probe.pace(min(MOST_MEASURED_SECONDS, MEASURED_SHARE * (config.time_limit or 0)))
-            self._work = Work(pace, labels, config.fine_tune, bool(config.protect))
-        return self._work
+        config, labels = self._config, len(targets_in(splits.train.labels))
+        pace = probe.pace(min(MOST_MEASURED_SECONDS, MEASURED_SHARE * (config.time_limit or 0)))
+        return Work(pace, labels, config.fine_tune, bool(config.protect))
 
     def needs_a_plan(self, data: DataConfig) -> bool:
         return bool(self._config.time_limit) and any(getattr(data.most_rows, name) is None for name in SPLITS)
 
-    def planned(self, recipe: Recipe, splits: Splits, backbones: Backbones) -> tuple[Recipe, Splits]:
-        """With the rows of each split that the limit allows."""
+    def planned(self, recipe: Recipe, splits: Splits, opened: Callable[[Recipe], Backbones]) -> tuple[Recipe, Splits]:
+        """With the quality, and the rows of each split, that the limit allows."""
         check_readable(splits)
-        limit, data, encoder = self._config.time_limit, recipe.data, backbones.encoder
+        limit, sizes = self._config.time_limit, _sizes(splits)
         assert limit
-        work, session, sizes = self._measured(Probe(encoder, splits.train), splits), self._session, _sizes(splits)
-        (spent,) = session.sum((time.monotonic() - self._began) * session.accelerator.is_main_process)
-        given = {name for name in SPLITS if getattr(data.most_rows, name) is not None}
-        rows = work.rows_within(limit, spent, sizes, given)
+        given = {name for name in SPLITS if getattr(recipe.data.most_rows, name) is not None}
+        tried: list[tuple[Recipe, Work]] = []
+        for each in self._qualities.recipes.values() or [recipe]:
+            tried.append((each, work := self._measured(Probe(opened(each).encoder, splits.train), splits)))
+            if work.training_rows_within(limit, self._spent(), sizes, given) >= min(ENOUGH_ROWS, sizes["train"]):
+                break
+        spent = self._spent()
+        allowed = [work.training_rows_within(limit, spent, sizes, given) for _, work in tried]
+        place = next((n for n, count in enumerate(allowed) if count * WORTH_A_QUALITY > max(allowed)), -1)
+        recipe, work = tried[place]
+        self._work, data, rows = work, recipe.data, work.rows_within(limit, spent, sizes, given)
         parts = [f"{rows[name]:,} of {sizes[name]:,} {name} rows" for name in SPLITS]
         note(f"At {1 / work.pace.quick:,.0f} rows a second, {written(limit)} allow {', '.join(parts)}.")
         update = {name: max(2, rows[name]) for name in SPLITS if name not in given}
@@ -57,10 +67,14 @@ class Schedule:
         data = data.model_copy(update={"most_rows": data.most_rows.model_copy(update=update)})
         return replace(recipe, data=data), with_most_rows(splits, data.most_rows, data.seed)
 
+    def _spent(self) -> float:
+        """By the first process's clock."""
+        return self._session.sum((time.monotonic() - self._began) * self._session.accelerator.is_main_process)[0]
+
     def start(self, splits: Splits, encoder: Backbone) -> None:
         probe, sizes = Probe(encoder, splits.train), _sizes(splits)
         if limit := self._config.time_limit:
-            work = self._measured(probe, splits)
+            work = self._work or self._measured(probe, splits)
             later = {"test": sizes["test"]}
             if work.fine_tunes:
                 later |= {"train": min(READER_ROWS, sizes["train"]) // 2, "validation": sizes["validation"] // 2}
@@ -68,9 +82,11 @@ class Schedule:
         elif probe.has_much_to_encode():
             note(self._measured(probe, splits).expected(sizes))
 
-    def say_what_it_cost(self, splits: Splits) -> None:
+    def say_what_it_cost(self, recipe: Recipe, splits: Splits) -> None:
         lost = [f"{n:,} {name} rows" for name in SPLITS if (n := splits.dropped.get(left_out(name)))]
         costs = [f"{', '.join(lost)} were left out"] if lost else []
+        if (quality := self._qualities.of(recipe.to_dict())) != next(iter(self._qualities.recipes), None):
+            costs.insert(0, f"the quality was lowered to {quality}")
         if self._session.reached_budget:
             costs.append("training ended early")
         if costs and (limit := self._config.time_limit):

@@ -48,8 +48,15 @@ class Work:
         whole = self.seconds(rows) / (1 - (0 if self.fine_tunes else self.training_share))
         return (
             f"This will take about {written(whole)}{', beside the fine-tuning' * self.fine_tunes}. "
-            "--time-limit makes it shorter."
+            "--time-limit or a lower --quality makes it shorter."
         )
+
+    def training_rows_within(self, limit: float, spent: float, rows: Rows, given: set[str]) -> int:
+        """0 where the limit is too short."""
+        try:
+            return self.rows_within(limit, spent, rows, given)["train"]
+        except FairattnError:
+            return 0
 
     def rows_within(self, limit: float, spent: float, rows: Rows, given: set[str]) -> Rows:
         """The splits that are `given` keep their size."""

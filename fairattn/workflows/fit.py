@@ -1,6 +1,7 @@
 """`fit`: from a user's data to a fairer model, a plain one and a verdict."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 from torch import nn
@@ -13,23 +14,21 @@ from fairattn.models.config import ModelConfig
 from fairattn.pipeline.backbones import check_lengths, open_for_fit, run_identity
 from fairattn.pipeline.correct_models import correct_models, criterion_for, read_last_layers
 from fairattn.pipeline.judge_models import judge_models
-from fairattn.pipeline.options import PICTURE_ENCODER, PICTURE_SIZE, FitOptions, default_encoder, default_sections
+from fairattn.pipeline.options import FitOptions
 from fairattn.pipeline.protection.protect import protect_in_run
+from fairattn.pipeline.quality import NO_QUALITIES, Qualities, checked_quality, qualities_from
 from fairattn.pipeline.save import model_facts, save, save_model
 from fairattn.pipeline.schedule import Schedule
 from fairattn.pipeline.shortcuts import find_shortcuts
 from fairattn.pipeline.train_plain import check_trainable, encode_for_fit, train_plain, weakness
 from fairattn.reports.run_report import write_report
 from fairattn.runs.data_description import announce, describe_data
-from fairattn.runs.folder import RunFolder
 from fairattn.runs.lifecycle import Run, as_planned, open_run
-from fairattn.runs.recipe import Recipe, checked_data, checked_recipe
+from fairattn.runs.recipe import checked_data
 from fairattn.runs.result import read_result
 from fairattn.runs.splits import read_splits
 from fairattn.runs.upgrade import lost_models
-from fairattn.runs.upgrade.preprocessing import earlier_encoder
-from fairattn.settings.overrides import merged
-from fairattn.settings.sections import Settings, checked
+from fairattn.settings.sections import checked
 from fairattn.support.clock import waiting
 from fairattn.training.config import TrainConfig
 from fairattn.training.rows import TrainingRows
@@ -38,18 +37,20 @@ from fairattn.workflows.request import Changes, Columns, Folder, Source, checked
 
 
 def fit_steps(
-    run: Run, splits: Splits, given: nn.Module | None, trust_remote_code: bool, encoder_reason: str | None = None
+    run: Run, splits: Splits, given: nn.Module | None, trust_remote_code: bool, qualities: Qualities = NO_QUALITIES
 ) -> None:
     """All that `fit`, and a recipe with the method auto, do with the rows. `given` takes the encoder's place."""
     session, options = run.session, run.recipe.method
-    schedule = Schedule(options, session)
+    schedule = Schedule(options, session, qualities)
     if schedule.needs_a_plan(run.recipe.data):
-        run.recipe, splits = schedule.planned(run.recipe, splits, open_for_fit(run, splits, given, trust_remote_code))
+        run.recipe, splits = schedule.planned(
+            run.recipe, splits, partial(open_for_fit, run, splits, given, trust_remote_code)
+        )
     run.check_data(splits.fingerprint())
     check_lengths(splits)
     data = TrainingRows.of(splits, run.recipe.train, run.recipe.data.target, options.group_rows)
     announce(description := describe_data(splits, data.allowed))
-    backbones = open_for_fit(run, splits, given, trust_remote_code)
+    backbones = open_for_fit(run, splits, given, trust_remote_code, run.recipe)
     if not run.begin(run_identity(splits, data, backbones.model, given is not None), description, splits):
         return
     check_readable(splits)
@@ -73,8 +74,8 @@ def fit_steps(
     record = save(run, judged, splits, data, shortcuts)
 
     record["method"] |= weak
-    record["model"] = model_facts(judged.shipped, backbones.precision, encoder_reason)
-    schedule.say_what_it_cost(splits)
+    record["model"] = model_facts(judged.shipped, backbones.precision, qualities.reason)
+    schedule.say_what_it_cost(run.recipe, splits)
     run.finish(record)
 
 
@@ -92,6 +93,7 @@ def fit(
     objective: str | None = None,
     operating_point: str | None = None,
     max_accuracy_loss: float | None = None,
+    quality: Literal["fast", "standard", "best"] | None = None,
     fine_tune: bool = False,
     time_limit: str | float | None = None,
     settings: Changes = (),
@@ -121,10 +123,13 @@ def fit(
         "balanced" (the default), "natural", or for two classes a rate such as "fpr=0.05" or "recall=0.9".
     max_accuracy_loss : float, optional
         The most accuracy to give up against the plain model, on validation.
+    quality : str, optional
+        "standard" (the default) uses a small encoder as its publisher meant. "fast" shows it less, and "best" takes a
+        larger one.
     fine_tune : bool
         Also train the encoder, which pairs of texts need.
     time_limit : str or float, optional
-        Such as "10m", or seconds. To keep it, fewer rows are read and training ends early.
+        Such as "10m", or seconds. To keep it, fewer rows are read, training ends early, and the quality may fall.
     settings : dict or list of str, optional
         Recipe keys, as ``{"train": {"seed": 1}}`` or ``["model.name=FacebookAI/roberta-base"]``.
     skip_broken : bool
@@ -154,28 +159,14 @@ def fit(
         raise FairattnError("`fit` runs the method auto. For another, write a recipe with `init`, and `train` it.")
     source = Source(data, changes["data"], target, input, sensitive, skip_broken=skip_broken, encoding=encoding)
     options = checked(FitOptions, changes["method"], "method")  # so a wrong key is named before the data are read
+    wanted = checked_quality(quality)
     checked(ModelConfig, changes["model"], "model")
     checked(TrainConfig, changes["train"], "train")
     with run_folder(out) as (folder, temporary):
         config = as_planned(folder, checked_data(DataConfig, source.section), options)
         splits = read_splits(folder, config, source.rows)
-        recipe, reason = _recipe(changes, source.section, splits, folder)
+        qualities = qualities_from(wanted, changes, source.section, splits.train.inputs, folder)
+        recipe = qualities.recipe_for(folder, may_be_lower=quality is None or bool(options.time_limit))
         with open_run(folder.path, recipe, write_report) as run:
-            fit_steps(run, splits, None, trust_remote_code, reason)
+            fit_steps(run, splits, None, trust_remote_code, qualities)
         return FitResult(folder.path, read_result(folder.path).record, temporary.pop_all())
-
-
-def _recipe(
-    changes: dict[str, Any], data: dict[str, Any], splits: Splits, folder: RunFolder
-) -> tuple[Recipe, str | None]:
-    """The user's settings over the defaults that suit the rows, and the reason for the encoder."""
-    inputs = splits.train.inputs
-    encoder, reason = changes["model"].get("name") or earlier_encoder(folder, inputs.kind), None
-    if not encoder:
-        encoder, reason = default_encoder(inputs)
-    content = merged(
-        default_sections(encoder, inputs.kind == "text", len(inputs)), {n: keys for n, keys in changes.items() if keys}
-    )
-    size = {"image_size": PICTURE_SIZE} if encoder == PICTURE_ENCODER else {}
-    content |= {"task": "classification", "data": size | data}
-    return checked_recipe(content, DataConfig, ModelConfig, FitOptions, Settings), reason

@@ -31,7 +31,9 @@ def as_it_began(rules: int, classifier: Classifier, steps: Preprocessing, data: 
         return steps
     if isinstance(steps, TextPreprocessing):
         vars(classifier.model).pop("fairattn_pooling", None)
-        return TextPreprocessing(steps.tokenizer, longest_text(classifier.model, data.max_length), steps.columns)
+        return TextPreprocessing(
+            steps.tokenizer, longest_text(classifier.model, data.max_length or steps.max_length), steps.columns
+        )
     if isinstance(steps, OwnImagePreprocessing):
         return steps.as_square()
     return steps
