@@ -6,12 +6,19 @@ from fairattn.cli.output import show
 from fairattn.errors import FairattnError, suggestion
 from fairattn.reports.tables import Table
 
-cache = typer.Typer(help="List or clear the feature cache.", no_args_is_help=True, rich_markup_mode=None)
+cache = typer.Typer(help="List or clear the feature cache.", rich_markup_mode=None)
+
+
+@cache.callback(invoke_without_command=True)
+def by_default(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        list_entries()
 
 
 @cache.command("list")
 def list_entries() -> None:
-    """Show what the cache holds."""
+    """Show what the cache holds, and its bound."""
+    from fairattn.training.encoding import room
     from fairattn.training.encoding.cache import entries, features_folder
 
     stored = entries()
@@ -19,7 +26,9 @@ def list_entries() -> None:
         [e["key"], str(e["title"]), f"{e['rows']:,}", f"{e['bytes'] / 1e9:.2f}", f"{e['filled']:.0%}"] for e in stored
     ]
     tables = [Table(["Key", "Model, split", "Rows", "GB", "Filled"], rows, text_columns=2)] if stored else []
-    show(*tables, f"{len(stored)} entries in {features_folder()}")
+    taken = sum(file.st_size for file in room.stored_in(features_folder()).values())
+    bound = f"Tokens take {taken / 1e9:.2f} GB of at most {room.bound() / 1e9:g} GB. FAIRATTN_CACHE_GB sets that bound."
+    show(*tables, f"{len(stored)} entries in {features_folder()}", bound)
 
 
 @cache.command()

@@ -1,11 +1,12 @@
 """`judge` for a run. Only here is the test split read, with every choice made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from fairattn.data.splits.parts import Splits
 from fairattn.groups.engine.goal import Goal
@@ -27,12 +28,28 @@ class JudgedModels:
     identity_words: dict[str, Any]
 
 
+def _logits(models: Mapping[str, BoundModel], split: str) -> dict[str, np.ndarray]:
+    """Models on one backbone share its pass over the rows."""
+    logits: dict[str, Tensor] = {}
+    for backbone in dict.fromkeys(model.backbone for model in models.values()):
+        on_it = {role: model.classifier for role, model in models.items() if model.backbone is backbone}
+        logits.update(zip(on_it, backbone.logits_of(list(on_it.values()), split), strict=True))
+    return {role: logits[role].numpy() for role in models}
+
+
+def _probabilities(models: Mapping[str, BoundModel], splits: Splits, split: str) -> dict[str, np.ndarray]:
+    for model in models.values():
+        if split not in model.backbone.feeds:
+            model.backbone.connect(split, getattr(splits, split))
+    with model.backbone.session.charging("test"):
+        return {
+            role: Usage.of(splits, models[role].backbone.preprocessing).probabilities(logits)
+            for role, logits in _logits(models, split).items()
+        }
+
+
 def probabilities_of(model: BoundModel, splits: Splits, split: str = "test") -> np.ndarray:
-    backbone = model.backbone
-    if split not in backbone.feeds:
-        backbone.connect(split, getattr(splits, split))
-    with backbone.session.charging("test"):
-        return Usage.of(splits, backbone.preprocessing).probabilities(model.logits(split))
+    return _probabilities({"only": model}, splits, split)["only"]
 
 
 def judge_models(
@@ -45,7 +62,7 @@ def judge_models(
 ) -> JudgedModels:
     """`names` are the verdict's words for the corrected and the plain model."""
     models, correction = corrected.models, corrected.correction
-    probabilities = {role: probabilities_of(model, splits) for role, model in models.items()}
+    probabilities = _probabilities(models, splits, "test")
     judgement = judge(probabilities, splits.test, splits.classes, goal, correction.records, names)
     shipped = models.get(judgement.shipped) or models["candidate"].with_last_layer(correction.shipping(judgement.roles))
     record: dict[str, Any] = {"protected": [named.name for named in protected]}
@@ -64,7 +81,7 @@ def _identity_words(
     def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
         add_texts(models.values(), split := f"identity words {next(rounds)}", texts)
         with session.charging("identity-check"):
-            return {role: model.logits(split) for role, model in models.items()}
+            return _logits(models, split)
 
     lists = checked_for(protected, are_english(data.texts("train")))
     return identity_record(data, splits.test, judgement, logits, lists, protected, session.config.seed)

@@ -26,7 +26,7 @@ from fairattn.pipeline.word_expert import Expert, WithExpert, fit_expert
 from fairattn.runs.recipe import Recipe
 from fairattn.training.bound_model import BoundModel, set_last_layer
 from fairattn.training.classification import train_stage
-from fairattn.training.encoding.backbone import Backbone
+from fairattn.training.encoding.backbone import Backbone, connect_all
 from fairattn.training.learner import Batch, Learner
 from fairattn.training.rows import TrainingRows
 from fairattn.training.session import Session
@@ -84,12 +84,19 @@ def _trains_heads(data: TrainingRows, fine_tune: bool) -> bool:
     return not (fine_tune and data.words_are_a_shortcut)
 
 
+def backbones_to_feed(recipe: Recipe, backbones: Backbones, data: TrainingRows) -> dict[Backbone, bool]:
+    """Those of the models that `train_plain` will train, each with whether its training rows are augmented."""
+    fed = {backbones.model: recipe.data.augment} if recipe.method.fine_tune else {}
+    if _trains_heads(data, recipe.method.fine_tune):
+        fed.setdefault(backbones.encoder, False)
+    return fed
+
+
 def encode_for_fit(recipe: Recipe, backbones: Backbones, data: TrainingRows, protection: Protection) -> Features:
     """Fills the caches of the models that `train_plain` will train."""
-    if recipe.method.fine_tune:
-        backbones.model.connected(data.train, data.validation, recipe.data.augment)
+    connect_all(backbones_to_feed(recipe, backbones, data), data.train, data.validation)
     if _trains_heads(data, recipe.method.fine_tune):
-        return encode(backbones.encoder.connected(data.train, data.validation), data, protection)
+        return encode(backbones.encoder, data, protection)
     if recipe.method.group_rows:
         return encode(backbones.model, data, protection)
     return encode_words(backbones.model.session, data)

@@ -31,6 +31,7 @@ from fairattn.settings.yaml_text import dump_yaml, read_yaml
 from fairattn.support.console import note
 from fairattn.support.files import PARTIAL, cache_root, remove, write_json, write_text
 from fairattn.support.sharing_work import Team
+from fairattn.training.encoding.room import holding_claims
 from fairattn.training.process import leaving_the_process_as_it_was
 from fairattn.training.session import Session, start_accelerator
 from fairattn.training.shared_stages import SharedStages
@@ -65,6 +66,7 @@ def open_run(
     with ExitStack() as stack:
         stack.enter_context(leaving_the_process_as_it_was())
         stack.enter_context(_explaining_disk_errors())
+        stack.enter_context(holding_claims())
         accelerator = start_accelerator(recipe.train, folder.path / "trackers")
         with _for_all(accelerator):
             if accelerator.is_main_process:
@@ -97,6 +99,7 @@ class Run:
         self.lost = [path for path in lost if needs_models or path.name not in MODELS]
         # The steps write here. A finished run takes from it only what it lacks.
         self.outputs = RunFolder(folder.path / f"{PARTIAL}again") if self.finished else folder
+        self.kept_rows = folder.checkpoints / "rows.json"  # how many, where the cache cannot hold all
         self._is_new, self._is_writer = not folder.recipe.exists(), session.accelerator.is_main_process
         self._checkpoint_times = folder.checkpoint_times()
         self._identity: dict[str, str] = {}
@@ -161,6 +164,7 @@ class Run:
     def withdraw(self) -> None:
         """A first start that failed with nothing to keep is undone."""
         if self._is_writer and self._is_new and not self.folder.has_progress:
+            remove(self.kept_rows)
             self.folder.withdraw()
 
     def close(self) -> None:

@@ -17,6 +17,7 @@ from fairattn.pipeline.judge_models import judge_models
 from fairattn.pipeline.options import FitOptions
 from fairattn.pipeline.protection.protect import protect_in_run
 from fairattn.pipeline.quality import NO_QUALITIES, Qualities, checked_quality, qualities_from
+from fairattn.pipeline.rows_that_fit import rows_that_fit
 from fairattn.pipeline.save import model_facts, save, save_model
 from fairattn.pipeline.schedule import Schedule
 from fairattn.pipeline.shortcuts import find_shortcuts
@@ -54,6 +55,7 @@ def fit_steps(
     if not run.begin(run_identity(splits, data, backbones.model, given is not None), description, splits):
         return
     check_readable(splits)
+    data = rows_that_fit(run, backbones, data)
     goal, criterion = options.goal(data), criterion_for(session)
     protection = protect_in_run(session, options, data)
     check_trainable(run.recipe, backbones, data, session)

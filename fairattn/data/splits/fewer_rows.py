@@ -21,12 +21,12 @@ def with_most_rows(splits: Splits, most: MostRows, seed: int) -> Splits:
     dropped = dict(splits.dropped)
     for name, split in splits.items():
         if (count := getattr(most, name)) is not None and count < len(split):
-            kept[name] = split.select(_sample(split, name, count, seed, most.keep_groups and name != "test"))
+            kept[name] = split.select(drawn_rows(split, name, count, seed, most.keep_groups and name != "test"))
             dropped[left_out(name)] = len(split) - len(kept[name])
     return replace(splits, **kept, dropped=dropped, drawing=splits.drawing | {"most_rows": most.model_dump()})
 
 
-def _sample(split: Split, name: str, count: int, seed: int, keeps_groups: bool) -> np.ndarray:
+def drawn_rows(split: Split, name: str, count: int, seed: int, keeps_groups: bool) -> np.ndarray:
     classes = np.unique(strata(split.labels), return_inverse=True)[1]
     sizes = np.bincount(classes)
     order = np.lexsort((np.random.default_rng(seed).random(len(split)), classes))

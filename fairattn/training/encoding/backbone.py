@@ -1,6 +1,7 @@
 """An untrained classifier with the feeds that suit it, and running any copy of it over a split."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -17,9 +18,11 @@ from fairattn.models.preprocessing import ModelInputs, Preprocessing, TextPrepro
 from fairattn.support.console import progress
 from fairattn.support.devices import Halving
 from fairattn.training.batches import batches_of_tokens, inference_batches
+from fairattn.training.encoding import cache
 from fairattn.training.encoding.choosing_precision import chosen_arithmetic
-from fairattn.training.encoding.feed import Feed
+from fairattn.training.encoding.feed import Feed, encoding_batches
 from fairattn.training.encoding.precision import Arithmetic, Precision
+from fairattn.training.encoding.room import Sizes
 from fairattn.training.session import Session
 
 RARELY_LONG = 0.02  # so few long texts teach nothing of how to pool, and before the test they are cut
@@ -31,6 +34,7 @@ class Backbone:
         self.title, self.preprocessing, self.session = title, preprocessing, session
         self.template = template.to(session.device).eval()
         self.feeds: dict[str, Feed] = {}
+        self._made: dict[str, tuple[Feed, Split]] = {}  # and not yet connected
         self._flops: dict[str, int] = {}
         self._halving = Halving()
         self._arithmetic = Arithmetic(self.template, session)
@@ -52,22 +56,47 @@ class Backbone:
     def can_cache(self) -> bool:
         return self.template.frozen_layers is not None and self.session.config.cache
 
+    def _was_turned_away(self, feed: Feed) -> bool:
+        """By the cache, as where that has no room."""
+        return self.can_cache and feed.cached is None and not feed.reason_not_to_cache
+
     def fingerprint_with(self, split: Split) -> str:
         return self.fingerprint + self.template.frozen_description() + split.inputs_fingerprint
 
+    def _feed(self, name: str, split: Split, augment: bool = False) -> Feed:
+        """One that `entries` has made is used again, since making it measures every text."""
+        made, source = self._made.get(name, (None, None))
+        if made is None or source is not split:
+            may_cut = RARELY_LONG if name in ("train", "validation") else 0
+            made = Feed(split.inputs, self.preprocessing, augment=augment, may_cut=may_cut)
+            self._made[name] = made, split
+        return made
+
+    def choose_arithmetic(self, train: Split, augment: bool) -> None:
+        if self.can_cache and not (feed := self._feed("train", train, augment)).reason_not_to_cache:
+            self._arithmetic = chosen_arithmetic(self.template, self.session, feed, self.fingerprint_with(train))
+
+    def entries(self, train: Split, validation: Split, augment: bool) -> Sizes:
+        """Those that `connected` fills, in the arithmetic that is chosen so far."""
+        feeds = ((self._feed("train", train, augment), train), (self._feed("validation", validation), validation))
+        return {
+            feed.key(self._arithmetic, self.fingerprint_with(split)): feed.layout(self.template, self.session).size
+            for feed, split in feeds
+            if self.can_cache and not feed.reason_not_to_cache
+        }
+
     def connect(self, name: str, split: Split, *, augment: bool = False, is_shared: bool = True) -> None:
         """Make a split's feed. Filling its cache is charged apart, so call this outside any stage."""
-        may_cut = RARELY_LONG if name in ("train", "validation") else 0
-        feed = self.feeds[name] = Feed(split.inputs, self.preprocessing, augment=augment, may_cut=may_cut)
+        if name == "train":
+            self.choose_arithmetic(split, augment)
+        feed = self.feeds[name] = self._feed(name, split, augment)
+        del self._made[name]
         if self.can_cache:
-            fingerprint = self.fingerprint_with(split)
-            if name == "train" and not feed.reason_not_to_cache:
-                self._arithmetic = chosen_arithmetic(self.template, self.session, feed, fingerprint)
             # The test rows meet the model as it is saved.
             arithmetic = (
                 self._arithmetic if name in ("train", "validation") else Arithmetic(self.template, self.session)
             )
-            feed.use_cache(arithmetic, self.session, fingerprint, f"{self.title}, {name}")
+            feed.use_cache(arithmetic, self.session, self.fingerprint_with(split), f"{self.title}, {name}")
         if feed.cached is not None:
             ledger = self.session.shared if is_shared else self.session.ledger
             ledger[f"encode {name} ({self.title})"] = feed.cached.cost
@@ -92,6 +121,8 @@ class Backbone:
         batches = inference_batches(rows, max(32, session.config.batch_size // accelerator.num_processes), feed.lengths)
         if feed.cached is not None and feed.lengths is not None and self._is_wholly_frozen:
             batches = batches_of_tokens(feed.lengths[rows], HEAD_TOKENS)
+        elif self._was_turned_away(feed):
+            batches = encoding_batches(feed.layout(self.template, session).lengths[rows], session.device)
         mine = batches[accelerator.process_index :: accelerator.num_processes]
         result = None
 
@@ -133,6 +164,21 @@ class Backbone:
         model.eval()
         return torch.from_numpy(self._by_window(name, lambda inputs: model(inputs).logits, "model", rows).as_logits())
 
+    def logits_of(self, models: Sequence[Classifier], name: str) -> list[Tensor]:
+        """Each one's. Rows that the cache has no room for go through the frozen layers once for all."""
+        if not self._was_turned_away(self.feeds[name]):
+            return [self.logits(model, name) for model in models]
+        exact = Arithmetic(self.template, self.session)
+
+        def side_by_side(inputs: ModelInputs) -> Tensor:
+            tokens = exact.encode(inputs)
+            as_cached = torch.where(tokens.half().isfinite(), tokens.half().float(), tokens)
+            return torch.cat([model.eval()(inputs | {"tokens": as_cached}).logits for model in models], dim=1)
+
+        joined = self._by_window(name, side_by_side, f"{len(models)} models", None)
+        parts = np.hsplit(joined.values, len(models))
+        return [torch.from_numpy(replace(joined, values=part).as_logits()) for part in parts]
+
     def windows(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Windows:
         """What the model's last layer reads."""
         model.eval()
@@ -162,3 +208,19 @@ class Backbone:
             return torch.cat([tokens[:, 0], (tokens[:, 1:] * real).sum(1) / real.sum(1).clamp_min(1)], dim=1)
 
         return self.map(name, summarise, "summary", rows)
+
+
+def entries_of(backbones: Mapping[Backbone, bool], train: Split, validation: Split) -> Sizes:
+    """Beside each backbone stands whether it augments the training rows. Equal frozen layers share their entries."""
+    each = (backbone.entries(train, validation, augment) for backbone, augment in backbones.items())
+    return {key: size for sizes in each for key, size in sizes.items()}
+
+
+def connect_all(backbones: Mapping[Backbone, bool], train: Split, validation: Split) -> None:
+    """Room for all is found before any row is encoded."""
+    for backbone, augment in backbones.items():
+        backbone.choose_arithmetic(train, augment)
+    if sizes := entries_of(backbones, train, validation):
+        cache.reserve(sizes, next(iter(backbones)).session.cache_team)
+    for backbone, augment in backbones.items():
+        backbone.connected(train, validation, augment)

@@ -1,9 +1,9 @@
 """The feature cache: a frozen encoder's tokens, computed once and read a batch at a time by every run."""
 
+import errno
 import json
 import os
 import re
-import shutil
 import struct
 import time
 import weakref
@@ -23,13 +23,13 @@ from fairattn.support.console import note, progress
 from fairattn.support.files import cache_root, read_json, remove, write_json
 from fairattn.support.sharing_work import Team
 from fairattn.training.checksums import RowChecksums
-from fairattn.training.encoding import shards
+from fairattn.training.encoding import room, shards
+from fairattn.training.encoding.room import TOKENS
 from fairattn.training.encoding.shards import Shard, shards_in
 
 FORMAT = 1
-SPARE_BYTES = 2**30
 SECONDS_BETWEEN_RECORDS = 10
-_TOKENS, _CHECKSUMS, INFO = "tokens.safetensors", "checksums.safetensors", "info.json"
+_CHECKSUMS, INFO = "checksums.safetensors", "info.json"
 
 
 class CannotCache(Exception):
@@ -69,7 +69,7 @@ class CachedTokens:
         self.cost = cost
         self._lengths, self._offsets, self._width = layout.lengths, layout.offsets, layout.width
         # Plain reads, because a memory map also takes in the pages around each row, and so grows with the file.
-        self._file = (folder / _TOKENS).open("rb", buffering=0)
+        self._file = (folder / TOKENS).open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +88,7 @@ def _stored_info(folder: Path, layout: Layout) -> dict[str, Any] | None:
     try:
         info = read_json(folder / INFO)
         Cost.from_dict(info["cost"])
-        is_whole = info["format"] == FORMAT and (folder / _TOKENS).stat().st_size == layout.size
+        is_whole = info["format"] == FORMAT and (folder / TOKENS).stat().st_size == layout.size
         return info if is_whole and int(info["batches_done"]) <= int(info["batches"]) else None
     except (FairattnError, OSError, KeyError, TypeError, ValueError):
         return None
@@ -106,6 +106,21 @@ def acquire(folder: Path, title: str) -> BaseFileLock:
     return lock
 
 
+def reserve(sizes: room.Sizes, team: Team) -> None:
+    """Room for entries that a run cannot do without, before any is filled."""
+
+    def claim() -> None:
+        try:
+            reason = room.claim(features_folder(), sizes)
+        except OSError as error:  # a folder that cannot be written to is named when an entry is opened
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            reason = room.lack_of_disk(features_folder(), sum(sizes.values()), 0) if is_full else None
+        if reason:
+            raise FairattnError(f"The rows are not encoded, because {reason}.")
+
+    team.from_leader(claim)
+
+
 Encode = Callable[[list[np.ndarray]], Iterator[np.ndarray]]
 
 
@@ -120,10 +135,12 @@ def open_or_fill(
 ) -> CachedTokens:
     """Open the entry, first encoding whichever of `batches` are missing or damaged. The `team` shares that work."""
     folder = features_folder() / key
-    with ExitStack() as held:
+    with room.holding_claims(), ExitStack() as held:
 
         def plan() -> list[int] | str:
             try:
+                if lack := room.claim(folder.parent, {key: layout.size}):
+                    return lack
                 held.callback(acquire(folder, title).release)
             except OSError:
                 return f"{folder.parent} cannot be written to (FAIRATTN_CACHE moves the cache)"
@@ -131,8 +148,6 @@ def open_or_fill(
                 return _missing(folder, title, layout, batches)
             except PermissionError:
                 return f"{folder} cannot be read or written to (FAIRATTN_CACHE moves the cache)"
-            except CannotCache as reason:
-                return str(reason)
 
         missing = team.from_leader(plan)
         mine = [] if isinstance(missing, str) else [batches[place] for place in missing[team.place :: team.size]]
@@ -169,14 +184,13 @@ def _missing(folder: Path, title: str, layout: Layout, batches: list[np.ndarray]
     else:
         info, checksums = _with_shards(folder, info, size)
         was_written = checksums.were_recorded | (info["batches_done"] == info["batches"])
-        sound = checksums.sound_rows(folder / _TOKENS, len(layout.header), layout.lengths, layout.width)
+        sound = checksums.sound_rows(folder / TOKENS, len(layout.header), layout.lengths, layout.width)
         if damaged := int((was_written & ~sound).sum()):
             warn(f"{title}: {damaged:,} rows of the cache entry {folder} are damaged, and are encoded again.")
         if not checksums.are_known:
             checksums.save()
-        _check_room(folder, layout.size * (~was_written).mean())
     if not sound.all():
-        (folder / _TOKENS).open("r+b").close()  # so that an entry which cannot be written to is known now
+        (folder / TOKENS).open("r+b").close()  # so that an entry which cannot be written to is known now
         note(f"{title}: encoding {(~sound).sum():,} rows into the cache ({layout.size / 1e9:.2f} GB)")
     return [place for place, rows in enumerate(batches) if not sound[rows].all()]
 
@@ -188,20 +202,10 @@ def _finish(folder: Path, layout: Layout) -> Cost:
     return Cost.from_dict(info["cost"])
 
 
-def _check_room(folder: Path, needed: float) -> None:
-    free = shutil.disk_usage(folder.parent).free
-    if needed + min(SPARE_BYTES, needed) > free:
-        raise CannotCache(
-            f"its features need {needed / 1e9:.2f} GB and {folder.parent} has {free / 1e9:.2f} GB free "
-            "(FAIRATTN_CACHE moves the cache, and `fairattn cache clear` empties it)"
-        )
-
-
 def _create(folder: Path, title: str, layout: Layout, batches: int) -> None:
     remove(folder)
-    _check_room(folder, layout.size)
     folder.mkdir()
-    with (folder / _TOKENS).open("wb") as file:
+    with (folder / TOKENS).open("wb") as file:
         file.write(layout.header)
         file.truncate(layout.size)
     info = {"format": FORMAT, "title": title, "rows": len(layout.lengths), "bytes": layout.size}
@@ -224,7 +228,7 @@ def _fill(
     checksums = RowChecksums(folder / _CHECKSUMS, len(layout.lengths))
     mark, recorded_at = read_meter(), time.monotonic()
     # Plain writes, because a full disk under a memory map kills the process without a word.
-    with (folder / _TOKENS).open("r+b") as file, progress("encoding", len(batches)) as advance:
+    with (folder / TOKENS).open("r+b") as file, progress("encoding", len(batches)) as advance:
         file.write(layout.header)
         try:
             for done, (rows, tokens) in enumerate(zip(batches, encode(batches), strict=True), 1):
@@ -266,11 +270,4 @@ def _entry(folder: Path) -> dict[str, Any]:
 
 
 def clear(key: str) -> bool:
-    """Remove an entry unless a run is filling it. A run that is reading it keeps its open file."""
-    folder = features_folder() / key
-    try:
-        with FileLock(folder.with_suffix(".lock"), timeout=0):
-            remove(folder)
-    except Timeout:
-        return False
-    return True
+    return room.remove_entry(features_folder() / key)

@@ -52,6 +52,7 @@ class Feed:
         self.counts: np.ndarray | None = None  # of windows, for each row of the split
         self.telling: np.ndarray | None = None  # for each row of the split, the window to train on
         self.cut_share = 0.0
+        self._layout: cache.Layout | None = None
         if isinstance(preprocessing, TextPreprocessing):
             self._measure(preprocessing, may_cut)
 
@@ -130,10 +131,12 @@ class Feed:
         return "the data set's tensors may be random" if self.inputs.kind == "tensor" else None
 
     def layout(self, model: Classifier, session: Session) -> cache.Layout:
-        _, count, width = model.encode(self.on_device(np.arange(1), session.device)).shape
-        return cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
+        if self._layout is None:
+            _, count, width = model.encode(self.on_device(np.arange(1), session.device)).shape
+            self._layout = cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
+        return self._layout
 
-    def _key(self, arithmetic: Arithmetic, fingerprint: str) -> str:
+    def key(self, arithmetic: Arithmetic, fingerprint: str) -> str:
         parts = [cache.FORMAT, fingerprint, self.preprocessing.fingerprint(), arithmetic.key]
         if self.inputs.kind == "image":
             parts.append(DECODING)
@@ -143,7 +146,7 @@ class Feed:
 
     def is_in_cache(self, arithmetic: Arithmetic, fingerprint: str) -> bool:
         """Whole or in part."""
-        return os.path.isfile(cache.features_folder() / self._key(arithmetic, fingerprint) / cache.INFO)  # noqa: PTH113  (never raises)
+        return os.path.isfile(cache.features_folder() / self.key(arithmetic, fingerprint) / cache.INFO)  # noqa: PTH113  (never raises)
 
     def use_cache(self, arithmetic: Arithmetic, session: Session, fingerprint: str, title: str) -> None:
         """Read from the cache from now on, filling it first if need be. `fingerprint` stands for weights and data."""
@@ -152,7 +155,7 @@ class Feed:
             return
         layout = self.layout(arithmetic.model, session)
         batches = encoding_batches(layout.lengths, session.device)
-        key, encode = self._key(arithmetic, fingerprint), partial(self._encode, arithmetic, session)
+        key, encode = self.key(arithmetic, fingerprint), partial(self._encode, arithmetic, session)
         try:
             read_meter = partial(session.meter.read, fresh=True)
             self.cached = cache.open_or_fill(key, title, layout, batches, encode, read_meter, session.cache_team)
