@@ -42,7 +42,9 @@ def rows_that_fit(run: Run, backbones: Backbones, data: TrainingRows) -> Trainin
         fewer = _within(session.once(room.bound), data, whole, size_of, seed)
         kept = _Kept(train=len(fewer.train), validation=len(fewer.validation), bytes_of_all=whole)
         if session.accelerator.is_main_process:
-            remove(path) if fewer is data else write_json(path, kept.model_dump())
+            remove(path)
+            if fewer is not data:
+                write_json(path, kept.model_dump())
     if kept and fewer is not data:
         session.warn(
             f"To keep the cache within its bound, only {len(fewer.train):,} of the {len(data.train):,} training rows "
@@ -77,7 +79,7 @@ def _within(
 def _with_rows(data: TrainingRows, rows: Rows, seed: int) -> TrainingRows:
     """Those whose groups the run may read come first."""
     train, validation = (drawn_rows(data[name], name, rows[name], seed, True) for name in ("train", "validation"))
-    cells = None if data.selection_cells is None else data.selection_cells[validation]
+    cells = None if data._selection_cells is None else data._selection_cells[validation]
     return replace(
-        data, train=data.train.select(train), validation=data.validation.select(validation), selection_cells=cells
+        data, train=data.train.select(train), validation=data.validation.select(validation), _selection_cells=cells
     )

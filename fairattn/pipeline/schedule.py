@@ -19,6 +19,7 @@ from fairattn.support.clock import began, written
 from fairattn.support.console import note
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.encoding.pace import Probe
+from fairattn.training.rows import TrainingRows
 from fairattn.training.session import Session
 
 MEASURED_SHARE, MOST_MEASURED_SECONDS = 0.03, 10  # of the limit
@@ -71,7 +72,8 @@ class Schedule:
         """By the first process's clock."""
         return self._session.sum((time.monotonic() - self._began) * self._session.accelerator.is_main_process)[0]
 
-    def start(self, splits: Splits, encoder: Backbone) -> None:
+    def start(self, splits: Splits, data: TrainingRows, encoder: Backbone) -> None:
+        splits = replace(splits, train=data.train, validation=data.validation)  # which the cache may have cut
         probe, sizes = Probe(encoder, splits.train), _sizes(splits)
         if limit := self._config.time_limit:
             work = self._work or self._measured(probe, splits)

@@ -59,7 +59,7 @@ def fit_steps(
     goal, criterion = options.goal(data), criterion_for(session)
     protection = protect_in_run(session, options, data)
     check_trainable(run.recipe, backbones, data, session)
-    schedule.start(splits, backbones.encoder)
+    schedule.start(splits, data, backbones.encoder)
 
     features = encode_for_fit(run.recipe, backbones, data, protection)
     shortcuts = find_shortcuts(session, data, features, protection)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import fairattn
+from fairattn.pipeline import rows_that_fit
 from fairattn.support import sharing_work
 from fairattn.training.encoding import cache, feed
 from fairattn.workflows import embed
@@ -55,4 +56,9 @@ found["unlike"] = [
 found["apart"] = refusal(lambda: fit(f"machine-{rank}"))
 os.environ["FAIRATTN_CACHE"] = str(folder / f"cache-{rank}")
 found["own cache"] = fit("again").test["accuracy"] == result.test["accuracy"]
+rows_that_fit.FEWEST_ROWS = {"train": 40, "validation": 20}
+os.environ.update(FAIRATTN_CACHE=str(folder / "small"), FAIRATTN_CACHE_GB="1" if rank else "0")
+found["too small"] = refusal(lambda: fit("bounded"))
+os.environ["FAIRATTN_CACHE_GB"] = "1" if rank else "0.00005"
+found["bounded"] = fit("bounded").record["warnings"]
 (folder / f"{rank}.json").write_text(json.dumps(found))

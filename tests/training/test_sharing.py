@@ -37,6 +37,11 @@ def test_fit_embed_and_predict_share_their_work_and_lose_nothing_to_a_full_disk(
     assert first == second and first["own cache"] and "each fills its own" in said
     assert ("No space left" in first["full"], "Not all machines see" in first["apart"]) == (True, True)
     assert ["shared=False" in message for message in first["unlike"]] == [True, True]
+    assert "too small" in first["too small"] and any("within its bound" in line for line in first["bounded"])
+    assert 40_000 < sum(path.stat().st_size for path in tmp_path.glob("small/features/*/tokens*")) <= 50_000
+    bounded, tested = (pd.read_csv(tmp_path / name) for name in ("bounded/predictions.csv", "reviews/test.csv"))
+    again = fairattn.predict(tmp_path / "bounded", tested.text)
+    np.testing.assert_allclose(bounded.probability_1, again.probability_1, atol=2e-3)
 
     alone, texts = (
         fairattn.fit(tmp_path / "reviews", target="liked", sensitive="region", settings=settings),
