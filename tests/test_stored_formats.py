@@ -42,6 +42,12 @@ def test_a_run_predicts_reports_and_compares(cli):
     assert "already finished" in cli("train", "jtt.yaml", "--out", FINISHED)[2]
 
 
+def test_a_leaderboard_names_a_run_of_several_labels_as_left_out():
+    shutil.copytree(Path(__file__).with_name("stored") / "labels-1" / "fit", "comparison/labels")
+    with pytest.warns(fairattn.FairattnWarning, match="Left out: comparison/labels has several labels"):
+        assert [row["name"] for board in collect(Path("comparison")) for row in board["rows"]] == ["jtt"]
+
+
 def test_its_export_predicts_the_same(cli):
     export = Path(__file__).with_name("stored") / "export-1"
     assert cli("predict", export, "reviews/test.csv", "--out", "again.csv")[0] == 0

@@ -49,14 +49,14 @@ def check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> list[str]:
-    found = []
+    lines = []
     for key in dict.fromkeys([*stored, *wanted]):
         old, new = stored.get(key), wanted.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
-            found += _differences(old, new, f"{prefix}{key}.")
+            lines += _differences(old, new, f"{prefix}{key}.")
         elif old != new:
-            found.append(f"{prefix}{key} is {old!r} there and {new!r} here")
-    return found
+            lines.append(f"{prefix}{key} is {old!r} there and {new!r} here")
+    return lines
 
 
 def method_files(recipe: Recipe) -> dict[str, str]:
@@ -65,8 +65,8 @@ def method_files(recipe: Recipe) -> dict[str, str]:
     named = [Path(value).expanduser() for value in _texts(recipe.method.model_dump()) if len(value) < 250]
     folders = [f for path in named for f in (path, path / "model") if (f / "config.json").is_file()]
     weights = [file for folder in folders for file in sorted(folder.glob("*.safetensors"))]
-    found = {"files for its method": paths, "models for its method": weights}
-    return {name: content_digest(files) for name, files in found.items() if files}
+    by_kind = {"files for its method": paths, "models for its method": weights}
+    return {name: content_digest(files) for name, files in by_kind.items() if files}
 
 
 def _texts(settings: Any) -> list[str]:

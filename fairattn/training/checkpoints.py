@@ -43,11 +43,11 @@ class Checkpoints:
 
     def _files(self) -> dict[str, list[Path]]:
         """Each stage's files, oldest first."""
-        found: dict[str, list[Path]] = {}
+        by_stage: dict[str, list[Path]] = {}
         for path in sorted(self.folder.glob("*.safetensors")):
             if match := _NAME.fullmatch(path.name):
-                found.setdefault(match["stage"], []).append(path)
-        return found
+                by_stage.setdefault(match["stage"], []).append(path)
+        return by_stage
 
     def write(self, stage: str, step: int, sections: dict[str, dict[str, Tensor]], record: dict[str, Any]) -> None:
         tensors, seen = {}, set()

@@ -80,14 +80,14 @@ class AFR(Method):
                 return refit(*problem)
             return self._best_heads(stages, model, list(descent(*problem, self.config.steps)))
 
-        found = stages.compute("head", refit_head)
+        refitted = stages.compute("head", refit_head)
         if self.config.steps is None:
-            return set_head(model, **found)
+            return set_head(model, **refitted)
         for place, criterion in enumerate(stages.criteria(self)):
-            set_head(model, found["weight"][place], found["bias"][place])
+            set_head(model, refitted["weight"][place], refitted["bias"][place])
             state = snapshot(model)
-            stages.selected[criterion] = Selected(int(found["step"][place]), stages.validate(model, self), state)
-        return set_head(model, found["weight"][0], found["bias"][0])
+            stages.selected[criterion] = Selected(int(refitted["step"][place]), stages.validate(model, self), state)
+        return set_head(model, refitted["weight"][0], refitted["bias"][0])
 
     def _best_heads(self, stages: Stages, model: Classifier, heads: list[Head]) -> dict[str, Tensor]:
         """The step that validation chooses under each of the recipe's criteria."""

@@ -1,4 +1,4 @@
-"""Cross-Risk Minimisation (Pezeshki et al. 2024): two twins talk each other into the shortcut, and so reveal it."""
+"""Cross-Risk Minimisation (Pezeshki et al. 2024): two models talk each other into the shortcut, and so reveal it."""
 
 from typing import Annotated
 
@@ -21,7 +21,7 @@ _BLOCK = 16_384
 
 
 class _TorchDraws:
-    """The twins' random numbers from torch, so that a stored recipe draws what it always drew."""
+    """The two models' random numbers from torch, so that a stored recipe draws what it always drew."""
 
     def __init__(self, generator: torch.Generator) -> None:
         self._generator = generator
@@ -38,19 +38,19 @@ class XRM(Method):
     class Config(UseConfig):
         twin_lrs: tuple[Annotated[float, Field(gt=0)], ...] = Field(default=(1e-3, 1e-2), min_length=1)
         twin_steps: int = Field(default=300, ge=1)
-        twin_rows: int = Field(default=20_000, ge=4)  # the twins train in memory, on at most so many rows
+        twin_rows: int = Field(default=20_000, ge=4)  # the two models train in memory, on at most so many rows
 
     def run(self, stages: Stages) -> Classifier:
         return use_groups(stages, self, self.find_groups(stages).train)
 
     def find_groups(self, stages: Stages) -> Groups:
-        found = stages.compute("twins", lambda: self._infer(stages))
-        self.inferred_groups = Groups(found["train"], found["validation"])
-        stages.details |= {"twin_lr": float(found["lr"]), "flipped_share": float(found["flipped_share"])}
+        inferred = stages.compute("twins", lambda: self._infer(stages))
+        self.inferred_groups = Groups(inferred["train"], inferred["validation"])
+        stages.details |= {"twin_lr": float(inferred["lr"]), "flipped_share": float(inferred["flipped_share"])}
         stages.details |= self.inferred_groups.record(stages.class_count)
-        if len(found["train"].unique()) < 2 * stages.class_count:
+        if len(inferred["train"].unique()) < 2 * stages.class_count:
             stages.warn(
-                "XRM found no shortcut for some class: the twins get all of it right or all of it wrong. "
+                "XRM found no shortcut for some class: its two models get all of it right or all of it wrong. "
                 "Such a class is only balanced against the others. Try other method.twin_lrs."
             )
         return self.inferred_groups

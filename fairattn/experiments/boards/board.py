@@ -56,7 +56,9 @@ def collect(folder: Path, against: str | None = None) -> list[dict[str, Any]]:
         except FairattnError as error:
             warn(f"Left out: {error}")
         else:
-            if result.task == "classification":
+            if "labels" in result.record:
+                warn(f"Left out: {path.parent} has several labels to a row, which a leaderboard does not rank.")
+            elif result.task == "classification":
                 results.append(result)
             else:
                 warn(f"Left out: {path.parent} has the task {result.task}, and a leaderboard ranks classifiers.")
