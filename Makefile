@@ -78,6 +78,7 @@ audit-speed attention-lora attention-scratch: $(READY)
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.speed.run
 	$(BIN)/python -m benchmarks.speed.limits
+	$(BIN)/python -m benchmarks.speed.scale
 
 tables: $(READY)
 	$(BIN)/python -m benchmarks.tables

@@ -21,7 +21,7 @@ from benchmarks.language import tables as language_tables
 from benchmarks.protect import tables as protect_tables
 from benchmarks.record import machine, stored
 from benchmarks.repair import tables as repair_table
-from benchmarks.speed import limits, startup
+from benchmarks.speed import limits, scale, startup
 from benchmarks.speed.tables import FIT_GOALS, GOALS, Goal, speed_table
 from benchmarks.suite import other_tables, promises
 from benchmarks.suite import tables as suite_tables
@@ -87,6 +87,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],
     "speed": partial(speed, "speed", GOALS),
     "speed-fit": partial(speed, "speed-fit", FIT_GOALS),
+    "cache-bound": scale.table,
     "time-limits": limits.table,
     "startup": startup.table,
     "estimator": estimator.table,

@@ -1,6 +1,7 @@
 """The steps from rows to a verdict. `fit_steps` in workflows/fit.py calls them all, in this order:
 
     backbones       opens the untrained models
+    rows_that_fit   the rows whose tokens the cache's bound holds
     encode          the pretrained encoder's features of the rows
     shortcuts       what a model should be blind to, by `find_directions`
     train_plain     models that are trained for accuracy alone

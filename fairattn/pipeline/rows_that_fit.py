@@ -1,7 +1,6 @@
 """The training and validation rows whose tokens fit the cache's bound. All rows, where they do."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -79,7 +78,4 @@ def _within(
 def _with_rows(data: TrainingRows, rows: Rows, seed: int) -> TrainingRows:
     """Those whose groups the run may read come first."""
     train, validation = (drawn_rows(data[name], name, rows[name], seed, True) for name in ("train", "validation"))
-    cells = None if data._selection_cells is None else data._selection_cells[validation]
-    return replace(
-        data, train=data.train.select(train), validation=data.validation.select(validation), _selection_cells=cells
-    )
+    return data.select(train, validation)

@@ -55,6 +55,17 @@ class TrainingRows:
         positive = None if splits.positive is None else splits.classes.index(splits.positive)
         return cls(train, validation, splits.classes, positive, target_name or "", declared, cells)
 
+    def select(self, train: np.ndarray, validation: np.ndarray) -> Self:
+        """These rows of each split."""
+        rows = {"train": train, "validation": validation}
+        return replace(
+            self,
+            train=self.train.select(train),
+            validation=self.validation.select(validation),
+            declared={name: cells[rows[name]] for name, cells in self.declared.items()},
+            _selection_cells=None if self._selection_cells is None else self._selection_cells[validation],
+        )
+
     def __getitem__(self, split: str) -> Split:
         return {"train": self.train, "validation": self.validation}[split]
 
