@@ -82,6 +82,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "main-results": main_results,
     **{target: partial(variants, target) for target in ("ablation", "length-batching")},
     "suite": lambda: [suite_tables.suite_table(stored("suite"))],
+    "suite-strong": lambda: [suite_tables.strong_table(stored("suite"))],
     "suite-losses": lambda: [suite_tables.loss_table(stored("suite"))],
     "operating-points": promises.table,
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],

@@ -4,7 +4,7 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.record import machine, stored
-from benchmarks.suite.tables import families, mean
+from benchmarks.suite.tables import OF_FIT, families, strong_rows, table
 from fairattn.reports.tables import Table, percent, significant
 
 Parts = list[Table | str | None]
@@ -14,17 +14,16 @@ _HEADLINE = {
     "ham10000: malignant by age50": "HAM10000, malignant, by age",
     "edos: sexist by women_word": "EDOS, sexist, by mention of women",
     "davidson: toxic by aae": "Davidson, toxic, by model-labelled dialect",
-    "mean of all tasks": "Mean of all 27 tasks",
+    "mean of all tasks": "Mean of 27 tasks, at `fast`",
+    "pacs: label by style": "PACS, by style, at `standard`",
 }
 
 
 def headline() -> Parts:
-    rows, columns = families(stored("suite")), ("auto's plain", "plain, same threshold", "auto", "auto, 100 labels")
-    lines = [
-        [title, *(f"{percent(mean(rows[name], c, 'accuracy'))} / {percent(mean(rows[name], c))}" for c in columns)]
-        for name, title in _HEADLINE.items()
-    ]
-    return [Table(["Accuracy / worst group", "Plain", "Plain, same threshold", "fit", "fit, 100 group labels"], lines)]
+    rows = families(stored("suite")) | strong_rows(stored("suite"))
+    lines = table({title: rows[name] for name, title in _HEADLINE.items()}, ("script", *OF_FIT)).rows
+    header = ["Accuracy / worst group", "Script", "Plain", "Plain, same threshold", "fit", "fit, 100 group labels"]
+    return [Table(header, lines)]
 
 
 def verdicts() -> Parts:

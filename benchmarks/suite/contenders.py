@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.sessions import corrected_models, scratch_run
-from benchmarks.suite.tasks import PRECISION, Task, columns_of, features_of, splits_of
+from benchmarks.suite.tasks import PRECISION, Task, columns_of, inputs_of, splits_of
 from fairattn import FairClassifier
 from fairattn.groups.guess import evenly
 from fairattn.groups.heads import plain_head, weighted_head
@@ -19,7 +22,8 @@ from fairattn.pipeline.judge_models import probabilities_of
 
 LABELS = {"30 labels": 30, "100 labels": 100, "300 labels": 300, "true groups": None}
 AUTO_COLUMNS = {"plain": "auto's plain", "matched": "plain, same threshold", "candidate": "auto"}
-NAMED = "auto, named"
+NAMED, SCRIPT = "auto, named", "script"
+SCRIPT_CS = (1e-4, 1e-3, 1e-2, 0.1, 1)
 NAMES = {"celeba": "sex,age", "utkface": "sex,age,race"}
 POINTS = ("fpr=0.05", "recall=0.9", "natural")
 HELD_OUT = ("validation", "test")
@@ -30,35 +34,61 @@ def key(task: Task, column: str, split: str) -> str:
     return f"{task}|{column}|{split}"
 
 
-def linear(tasks: Sequence[Task], seed: int) -> Predictions:
+def script(tasks: Sequence[Task], seed: int) -> Predictions:
+    """What a good engineer writes in ten lines, with scikit-learn alone. Nothing in it is random."""
+    features, labels = inputs_of(tasks[0]), {split: columns_of(tasks[0], split)[0] for split in ("train", "validation")}
+    scaler = StandardScaler().fit(features["train"])
+    inputs, tried = {split: scaler.transform(rows) for split, rows in features.items()}, []
+    for c in SCRIPT_CS:
+        model = LogisticRegression(C=c, class_weight="balanced", max_iter=1000).fit(inputs["train"], labels["train"])
+        tried.append({split: model.predict(inputs[split]) for split in HELD_OUT})
+    best = max(tried, key=lambda found: balanced_accuracy_score(labels["validation"], found["validation"]))
+    return {key(task, SCRIPT, split): predictions for task in tasks for split, predictions in best.items()}
+
+
+class _Arrays:
+    """A task's rows for a linear model. Where only validation rows have groups, every second one is trained on."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._features = task, inputs_of(task)
+        train, validation = columns_of(task, "train"), columns_of(task, "validation")
+        self._joins = joins = (np.arange(len(validation[0])) % 2 == 0) & pd.isna(train[1]).all()
+        self.inputs = np.vstack([self._features["train"], self._features["validation"][joins]])
+        self.labels, self.values = np.append(train[0], validation[0][joins]), np.append(train[1], validation[1][joins])
+        self.held_out = self._features["validation"][~joins], validation[0][~joins]
+
+    def predictions(self, column: str, predict: Callable[[np.ndarray], np.ndarray]) -> Predictions:
+        return {
+            key(self._task, column, "validation"): np.where(self._joins, -1, predict(self._features["validation"])),
+            key(self._task, column, "test"): predict(self._features["test"]),
+        }
+
+
+def unlabelled(tasks: Sequence[Task], seed: int) -> Predictions:
     """The tasks share their rows and target."""
-    features, found = features_of(tasks[0].data), {}
-    validation_labels = columns_of(tasks[0], "validation")[0]
-    # Where only validation rows have groups, every second one joins the training rows.
-    joins = (np.arange(len(validation_labels)) % 2 == 0) & pd.isna(columns_of(tasks[0], "train")[1]).all()
+    rows, found = list(map(_Arrays, tasks)), {}
+    model = FairClassifier(random_state=seed).fit(rows[0].inputs, rows[0].labels)
+    for each in rows:
+        found |= each.predictions("no labels", model.predict)
+    return found
 
-    def training(task: Task) -> list[np.ndarray]:
-        pairs = zip(columns_of(task, "train"), columns_of(task, "validation"), strict=True)
-        return [np.append(train, validation[joins]) for train, validation in pairs]
 
-    inputs, labels = np.vstack([features["train"], features["validation"][joins]]), training(tasks[0])[0]
-    count, held_out = int(labels.max()) + 1, (features["validation"][~joins], validation_labels[~joins])
+def linear(tasks: Sequence[Task], seed: int) -> Predictions:
+    """Two plain heads, and FairClassifier with group labels."""
+    rows, found = list(map(_Arrays, tasks)), {}
+    inputs, labels, count = rows[0].inputs, rows[0].labels, int(rows[0].labels.max()) + 1
     heads = {
-        "plain": plain_head(inputs, labels, count, held_out),
+        "plain": plain_head(inputs, labels, count, rows[0].held_out),
         "classes balanced": weighted_head(inputs, labels, equal_weights(labels), count),
     }
-    blind = {name: partial(lambda head, rows: head(rows).argmax(1), head) for name, head in heads.items()}
-    blind["no labels"] = FairClassifier(random_state=seed).fit(inputs, labels).predict
-    for task in tasks:
-        values, models = training(task)[1], dict(blind)
-        known = np.flatnonzero(pd.notna(values))
+    for each in rows:
+        for name, head in heads.items():
+            found |= each.predictions(name, partial(lambda head, features: head(features).argmax(1), head))
+        known = np.flatnonzero(pd.notna(each.values))
         for name, most in LABELS.items():
             read = known[evenly(labels[known], most or len(known), np.random.default_rng(seed))]
-            sensitive = np.where(np.isin(np.arange(len(labels)), read), values, None)
-            models[name] = FairClassifier(random_state=seed).fit(inputs, labels, sensitive).predict
-        for name, predict in models.items():
-            found[key(task, name, "validation")] = np.where(joins, -1, predict(features["validation"]))
-            found[key(task, name, "test")] = predict(features["test"])
+            sensitive = np.where(np.isin(np.arange(len(labels)), read), each.values, None)
+            found |= each.predictions(name, FairClassifier(random_state=seed).fit(inputs, labels, sensitive).predict)
     return found
 
 

@@ -16,30 +16,36 @@ import torch
 from filelock import FileLock, Timeout
 
 import fairattn
-from benchmarks.record import runs_folder, store
+from benchmarks.record import runs_folder, store, stored
 from benchmarks.suite import contenders
-from benchmarks.suite.tables import COLUMNS, every_task, suite_table
-from benchmarks.suite.tasks import NAME, PRECISION, TASKS, Task, columns_of
+from benchmarks.suite.tables import COLUMNS, every_task, strong_table, suite_table
+from benchmarks.suite.tasks import NAME, PRECISION, STRONG, TASKS, Task, columns_of
 from fairattn.cli.output import show
 from fairattn.runs.environment import hardware
 from fairattn.support.files import replacing
 from fairattn.training.encoding import precision
 
-SEEDS, KINDS = (0, 1, 2), ("auto",) if PRECISION else ("linear", "auto", "named")
+SEEDS, OF_FIT = (0, 1, 2), ("auto", "named")
+KINDS = ("auto",) if PRECISION else ("script", "unlabelled", "linear", *OF_FIT)
+SECTIONS = {"tasks": TASKS, "strong": STRONG}
 
 
 def path_of(kind: str, task: Task, seed: int) -> Path:
-    return runs_folder(NAME) / kind / f"{task.data}-{task.target}-{seed}.npz"
+    return runs_folder(NAME) / kind / f"{task.fitted_as}-{seed}.npz"
+
+
+def _seeds(kind: str, task: Task) -> Sequence[int]:
+    """Those with which this kind of model is fitted to the task."""
+    if (kind in OF_FIT and task.is_thinned) or (kind == "named" and task.data not in contenders.NAMES):
+        return ()
+    return SEEDS[:1] if kind == "script" else SEEDS
 
 
 def _units(kinds: Sequence[str], seeds: Sequence[int], tasks: Sequence[Task]) -> list[tuple[str, list[Task], int]]:
     """Tasks with the same rows and target are fitted together."""
-    targets = dict.fromkeys((task.data, task.target) for task in tasks)
-    return [
-        (kind, [task for task in tasks if (task.data, task.target) == (data, target)], seed)
-        for kind, seed, (data, target) in itertools.product(kinds, seeds, targets)
-        if kind != "named" or data in contenders.NAMES
-    ]
+    together = {task.fitted_as: [other for other in tasks if other.fitted_as == task.fitted_as] for task in tasks}
+    units = itertools.product(kinds, together.values(), seeds)
+    return [(kind, own, seed) for kind, own, seed in units if seed in _seeds(kind, own[0])]
 
 
 def _predict(kind: str, tasks: list[Task], seed: int) -> None:
@@ -48,7 +54,7 @@ def _predict(kind: str, tasks: list[Task], seed: int) -> None:
     try:
         with FileLock(path.with_suffix(".lock"), timeout=0):
             if not path.exists():
-                extra = [path_of("auto", tasks[0], seed).with_suffix("")] * (kind != "linear")
+                extra = [path_of("auto", tasks[0], seed).with_suffix("")] * (kind in OF_FIT)
                 found = getattr(contenders, kind)(tasks, seed, *extra)
                 with replacing(path) as temporary:
                     np.savez_compressed(temporary, **found)
@@ -70,10 +76,13 @@ def figures(task: Task, split: str, predictions: np.ndarray) -> dict[str, float]
 
 
 def _scores(task: Task, split: str) -> dict[str, Any]:
-    """By column, each figure's mean over the finished seeds."""
+    """By column, each figure's mean over the seeds. Only a kind with all its seeds meets the test rows."""
     by_column: dict[str, list[dict[str, float]]] = {}
-    for path in filter(Path.exists, (path_of(kind, task, seed) for kind in KINDS for seed in SEEDS)):
-        for name, predictions in np.load(path).items():
+    for kind in KINDS:
+        paths = [path_of(kind, task, seed) for seed in _seeds(kind, task)]
+        if split == "test" and not all(map(Path.exists, paths)):
+            continue
+        for name, predictions in (item for path in filter(Path.exists, paths) for item in np.load(path).items()):
             title, column, own_split = name.split("|")
             if (title, own_split) == (str(task), split):
                 by_column.setdefault(column, []).append(figures(task, split, predictions))
@@ -83,29 +92,42 @@ def _scores(task: Task, split: str) -> dict[str, Any]:
     }
 
 
+def updated(earlier: dict[str, Any], found: dict[str, Any]) -> dict[str, Any]:
+    """The earlier result, with each column that was measured again or for the first time."""
+    result = dict(earlier)
+    for section in SECTIONS:
+        old, new = earlier.get(section, {}), found[section]
+        result[section] = {task: old.get(task, {}) | new.get(task, {}) for task in old | new}
+    return result
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="*", help="only these data sets")
-    parser.add_argument("--test", action="store_true", help="report on the test rows, and store that for the docs")
+    parser.add_argument("only", nargs="*", help="data sets or targets, as in utkface or celeba-Smiling-thinned")
+    parser.add_argument("--test", action="store_true", help="report on the test rows, and store a whole suite")
+    parser.add_argument("--update", action="store_true", help="with --test, store a part and keep the other figures")
     parser.add_argument("--kinds", nargs="*", choices=KINDS, default=KINDS, help="run only these; none just reports")
     parser.add_argument("--seeds", nargs="+", type=int, choices=SEEDS, default=SEEDS)
-    options = parser.parse_args()
-    tasks = [task for task in TASKS if task.data in (options.data or [task.data])]
+    options, everything = parser.parse_args(), [*TASKS, *STRONG]
+    tasks = [task for task in everything if not options.only or {task.data, task.fitted_as} & set(options.only)]
     for unit in _units(options.kinds, options.seeds, tasks):
         _predict(*unit)
     split = "test" if options.test else "validation"
-    found = {"split": split, "tasks": {str(task): scores for task in tasks if (scores := _scores(task, split))}}
-    show(
-        f"Accuracy / worst group on {split} rows, percent.",
-        every_task(found),
-        suite_table(found, (*COLUMNS, contenders.NAMED)),
-    )
-    if (
-        options.test
-        and not PRECISION
-        and all(path_of(kind, own[0], seed).exists() for kind, own, seed in _units(KINDS, SEEDS, TASKS))
-    ):
+    found: dict[str, Any] = {"split": split}
+    for section, own in SECTIONS.items():
+        found[section] = {str(task): scores for task in own if task in tasks and (scores := _scores(task, split))}
+    show(f"Accuracy / worst group on {split} rows, percent.")
+    if found["tasks"]:
+        show(every_task(found), suite_table(found, (*COLUMNS, contenders.NAMED)))
+    if found["strong"]:
+        show(strong_table(found))
+    if not options.test or PRECISION:
+        return
+    is_finished = all(path_of(kind, own[0], seed).exists() for kind, own, seed in _units(KINDS, SEEDS, everything))
+    if is_finished and tasks == everything:
         store(NAME, found | {"hardware": hardware(torch.device("cpu"), 1)})
+    elif options.update:
+        store(NAME, updated(stored(NAME), found))
 
 
 if __name__ == "__main__":

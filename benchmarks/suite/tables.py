@@ -12,8 +12,10 @@ from fairattn.reports.tables import Table, percent
 
 Found = dict[str, Any]
 BY_LABELS = ("no labels", "30 labels", "100 labels", "300 labels", "true groups")
-COLUMNS = ("plain", "classes balanced", *BY_LABELS, "auto's plain", "plain, same threshold", "auto", "auto, 100 labels")
-ALL = "mean of all tasks"
+OF_FIT = ("auto's plain", "plain, same threshold", "auto", "auto, 100 labels")
+COLUMNS = ("script", "plain", "classes balanced", *BY_LABELS, *OF_FIT)
+ALL, THINNED = "mean of all tasks", "mean of the thinned"
+SMALL_CELLS = ("hatexplain", "pacs", "celeba: Blond_Hair by Male")  # with a group of under 100 test rows
 
 
 def families(found: Found) -> dict[str, list[Found]]:
@@ -48,15 +50,27 @@ def every_task(found: Found) -> Table:
     return table({name: [columns] for name, columns in found["tasks"].items()}, COLUMNS)
 
 
+def strong_rows(found: Found) -> dict[str, list[Found]]:
+    rows = {name: [columns] for name, columns in found["strong"].items()}
+    thinned = [columns for name, columns in found["strong"].items() if "thinned" in name]
+    return rows | ({THINNED: thinned} if thinned else {})
+
+
+def strong_table(found: Found) -> Table:
+    return table(strong_rows(found), COLUMNS)
+
+
 def loss_table(found: Found) -> Table:
-    """How far each column's worst group falls below the plain model's, where it falls most."""
-    rows = []
-    for column in ("plain, same threshold", "auto", "auto, 100 labels"):
-        losses = {n: t["auto's plain"]["worst_group"] - t[column]["worst_group"] for n, t in found["tasks"].items()}
-        (apart,) = (losses.pop(name) for name in list(losses) if name.startswith("hatexplain"))
-        task = max(losses, key=losses.__getitem__)
-        rows.append([column, task, percent(losses[task]), percent(apart)])
-    return Table(["Points lost against auto's plain", "Task with the largest loss", "There", "HateXplain"], rows, 2)
+    """How far each column's worst group falls below the script's or the plain model's, where it falls most."""
+    rows, tasks = [], found["tasks"] | found["strong"]
+    plain_of = {"no labels": "plain", "30 labels": "plain", "auto": "auto's plain", "auto, 100 labels": "auto's plain"}
+    for column, plain in plain_of.items():
+        for opponent in (plain, "script"):
+            losses = {n: t[opponent]["worst_group"] - t[column]["worst_group"] for n, t in tasks.items() if column in t}
+            apart = max(losses.pop(name) for name in list(losses) if name.startswith(SMALL_CELLS))
+            task = max(losses, key=losses.__getitem__)
+            rows.append([column, opponent, task, percent(losses[task]), percent(apart)])
+    return Table(["Points lost by", "against", "Task with the largest loss", "There", "With small groups"], rows, 3)
 
 
 def labels_plot(found: Found) -> str:

@@ -27,7 +27,9 @@ NAME = f"suite-{PRECISION}" if PRECISION else "suite"
 _FROZEN = {"debias": False, "freeze": "all", "pool": "native"}
 _PICTURES = {"name": "facebook/dinov2-small", **_FROZEN}
 _TEXTS = {"name": "sentence-transformers/all-MiniLM-L6-v2", **_FROZEN}
+KEPT_AGAINST = 20  # of so many rows against a strong shortcut, one stays
 _SOURCES = {
+    "pacs": ({"name": "table", "image": "image", "image_size": None}, _PICTURES),
     "celeba": ({"name": "celeba", "image_size": 98}, _PICTURES),
     **dict.fromkeys(("utkface", "ham10000"), ({"name": "table", "image": "image", "image_size": 98}, _PICTURES)),
     **dict.fromkeys(("edos", "davidson", "hatexplain"), ({"name": "table", "text": "text"}, _TEXTS)),
@@ -39,16 +41,21 @@ class Task:
     data: str
     target: str
     attribute: str
+    is_thinned: bool = False  # of the rows against the attribute's link to the target. Only arrays can be.
 
     def __str__(self) -> str:
-        return f"{self.data}: {self.target} by {self.attribute}"
+        return f"{self.data}{', thinned' * self.is_thinned}: {self.target} by {self.attribute}"
+
+    @property
+    def fitted_as(self) -> str:
+        """The same for tasks with the same rows and target."""
+        return f"{self.data}-{self.target}{'-thinned' * self.is_thinned}"
 
     def recipe(self, *overrides: str) -> Recipe:
         section, model = _SOURCES[self.data]
         columns = {"root": str(required_folder(self.data)), "target": self.target, "sensitive": self.attribute}
-        return load_recipe(
-            {"data": section | columns, "model": model, "train": {"encoder_precision": PRECISION}}, overrides
-        )
+        train = {"encoder_precision": PRECISION or ("auto" if self.data == "pacs" else None)}
+        return load_recipe({"data": section | columns, "model": model, "train": train}, overrides)
 
 
 TASKS = (
@@ -60,6 +67,11 @@ TASKS = (
     Task("edos", "sexist", "women_word"),
     Task("davidson", "toxic", "aae"),
     Task("hatexplain", "toxic", "targets_women"),
+)
+# Their training rows have a strong shortcut, and their test rows do not.
+STRONG = (
+    Task("pacs", "label", "style"),
+    *(Task("celeba", target, "Male", True) for target in ("Smiling", "Black_Hair", "Young", "Mouth_Slightly_Open")),
 )
 
 
@@ -81,15 +93,37 @@ def backbone_of(task: Task, names: tuple[str, ...] = SPLITS) -> Iterator[Backbon
 
 @cache
 def features_of(data: str) -> dict[str, np.ndarray]:
-    """What `embed` gives for each split's rows. All tasks of a data set have the same rows."""
+    """What `embed` gives for each split's rows. All tasks of a data set have the same, until they are thinned."""
     file = runs_folder(NAME) / f"{data}.npz"
     if not file.exists():
-        with backbone_of(next(task for task in TASKS if task.data == data)) as backbone, replacing(file) as temporary:
+        task = next(task for task in (*TASKS, *STRONG) if task.data == data)
+        with backbone_of(task) as backbone, replacing(file) as temporary:
             np.savez(temporary, **{name: backbone.embeddings(name).numpy() for name in SPLITS})
     return dict(np.load(file))
 
 
 def columns_of(task: Task, split: str) -> tuple[np.ndarray, np.ndarray]:
     """The rows' classes, and their attribute, which is None where it is not known."""
-    rows = getattr(splits_of(task), split)
-    return rows.labels, rows.sensitive.get(task.attribute, np.full(len(rows), None))
+    rows, kept = getattr(splits_of(task), split), _kept(task, split)
+    return rows.labels[kept], rows.sensitive.get(task.attribute, np.full(len(rows), None))[kept]
+
+
+def inputs_of(task: Task) -> dict[str, np.ndarray]:
+    """By split, the features of the rows that `columns_of` gives."""
+    return {split: features[_kept(task, split)] for split, features in features_of(task.data).items()}
+
+
+def _kept(task: Task, split: str) -> slice | np.ndarray:
+    if not task.is_thinned or split == "test":
+        return slice(None)
+    train, rows = splits_of(task).train, getattr(splits_of(task), split)
+    return thinned(rows.labels, rows.sensitive[task.attribute], train.labels, train.sensitive[task.attribute])
+
+
+def thinned(labels: np.ndarray, values: np.ndarray, train_labels: np.ndarray, train_values: np.ndarray) -> np.ndarray:
+    """Whether each row stays: all that follow the training rows' link of class and value, and a few others."""
+    usual = max(np.unique(train_values), key=lambda value: train_labels[train_values == value].mean())
+    stays = (values == usual) == (labels == 1)
+    for label in (0, 1):
+        stays[np.flatnonzero(~stays & (labels == label))[::KEPT_AGAINST]] = True
+    return stays
