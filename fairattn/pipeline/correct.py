@@ -68,6 +68,15 @@ class Correction:
     def is_unchanged(self) -> bool:
         return all(record.unchanged for record in self.records)
 
+    def warnings(self, remedy: str) -> list[str]:
+        """`remedy` is how this way in lets the user name the groups."""
+        if not any(record.is_held_by_doubt for record in self.records):
+            return []
+        return [
+            "A cluster in the features nearly always goes with the class. It may be a shortcut or the task itself, so "
+            f"it was taken out only as far as is safe. {remedy} would allow the rest."
+        ]
+
     def shipping(self, roles: Sequence[str]) -> Linear:
         """The layer that has, for each target, the part of the role that ships."""
         if len(set(roles)) == 1:

@@ -134,7 +134,11 @@ def correct_models(
         winner = _winner(after, plain, criterion, len(data.classes))
         stored = _checkpoint_of(corrections[winner], winner, plain, before, after)
         session.keep(STAGE, stored, source)
-    return _from_checkpoint(stored, trained.all, criterion)
+    corrected = _from_checkpoint(stored, trained.all, criterion)
+    remedy = "Group labels on 30 rows (--use-groups 30)" + ("" if data.is_text else " or --protect")
+    for message in corrected.correction.warnings(remedy):
+        session.warn(message)
+    return corrected
 
 
 def _scores(layer: LastLayer, weights: Linear, data: TrainingRows, groups: np.ndarray | None) -> Scores:

@@ -49,7 +49,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     groups_ : InferredGroups
         The training rows' groups and weights, with the number of rows whose group labels were read.
     record_ : Record
-        What was taken out of the scores, and whether the budget held it back.
+        What was taken out of the scores, and whether the budget or a doubt held it back.
     classes_, coef_, intercept_ : ndarray
         As in scikit-learn's LogisticRegression, for the features as they were given.
     estimators_ : list of FairClassifier
@@ -114,6 +114,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         ):
             groups = taken_out.groups or groups_in(rows.of(target), rows.of(target), seed)
             estimator._keep(target.layer_in(layer), groups, record)
+        for message in correction.warnings("Group labels on 30 rows, passed as `sensitive`,"):
+            warn(message)
         return self
 
     def _rows(self, X: Any, y: Any, sensitive: Any, sample_weight: Any) -> tuple[Sample, np.ndarray, list[Any]]:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
+from scipy.stats import norm
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
@@ -82,6 +83,15 @@ def test_balanced_makes_classes_right_equally_often(classes):
     logits = weighted_head(x, y, 1 + 3.0 * y, classes)(x)
     hits = (logits + thresholds.balanced(logits, y)).argmax(1) == y
     assert np.ptp([hits[y == c].mean() for c in range(classes)]) < 0.01
+
+
+def test_an_easy_class_is_not_made_to_err_as_often_as_two_that_are_alike():
+    random = np.random.default_rng(0)
+    y = random.choice(4, 12_000, p=[0.5, 0.1, 0.2, 0.2])
+    x = random.normal(size=(len(y), 3)) + np.array([[-1, 0, 0], [1, 0, 0], [0, 6, 0], [0, 0, 6]])[y]
+    head, _ = fairer_head(weighted_head(x, y, None, 4), x, y, Directions(no_factors(3)), Goal(positive=None))
+    rates = [(head(x).argmax(1)[y == c] == c).mean() for c in range(4)]
+    assert (min(rates[:2]) > norm.cdf(1) - 0.02, min(rates[2:]) > 0.98) == (True, True)
 
 
 @pytest.mark.parametrize(

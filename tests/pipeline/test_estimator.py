@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,26 @@ def test_data_without_a_shortcut_lose_at_most_a_point(seed, classes, shortcut):
     plain = LogisticRegression().fit(x, y).score(new, truth)
     for sensitive in (None, some(a, 100)):
         assert FairClassifier().fit(x, y, sensitive).score(new, truth) >= plain - 0.01
+
+
+@pytest.mark.parametrize("objective", ["worst-group", "equalized-odds"])
+def test_a_cluster_that_may_be_the_task_costs_little_until_30_labels_name_it(objective):
+    options = {"link": 0.95, "core": 1.2, "width": 6}
+    (x, y, a), (new, *truth) = planted(4000, 0, **options), planted(20_000, 99, **options)
+    plain, named = LogisticRegression().fit(x, y), FairClassifier(objective=objective).fit(x, y, some(a, 30))
+    with pytest.warns(FairattnWarning, match="the task itself.*30 rows, passed as `sensitive`"):
+        held = FairClassifier(objective=objective).fit(x, y)
+    losses = [plain.score(new, truth[0]) - model.score(new, truth[0]) for model in (held, named)]
+    assert (losses[0] < 0.05 < losses[1], named.record_.is_held_by_doubt) == (True, False)
+    worst = [worst_group(model.predict(new), *truth) for model in (plain, held, named)]
+    assert worst[0] + 0.15 < worst[1] < worst[2]
+
+
+def test_no_doubt_is_voiced_where_a_cluster_decides_the_plain_answers_or_a_budget_is_the_limit():
+    decisive, doubtful = (planted(4000, 0, core=core, width=6)[:2] for core in (0.7, 1.2))
+    with warnings.catch_warnings(action="error", category=FairattnWarning):
+        assert FairClassifier().fit(*decisive).record_.shortcut_strengths == (1,)
+        assert FairClassifier(max_accuracy_loss=0.01).fit(*doubtful).record_.is_held_by_budget
 
 
 def test_several_columns_with_many_values_are_all_mended():

@@ -2,6 +2,7 @@
 
 import inspect
 import shutil
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -33,8 +34,8 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 
 def arrays(count, seed, labels):
-    """A second label is a common one that goes with the main factors, and a third is rare."""
-    x, y, _ = planted(count, seed, link=0.9, width=16)
+    """The cluster may be the task. A second label is a common one that goes with the factors, and a third is rare."""
+    x, y, _ = planted(count, seed, link=0.93, core=1.2, width=16)
     others = x[:, 5] + x[:, 6] + np.random.default_rng(seed).normal(size=count) > 0, np.arange(count) % 60 == 0
     return Sample(x, np.column_stack([y, *others]).astype(int) if labels else y)
 
@@ -45,7 +46,8 @@ def reviews(count, seed):
 
 
 @pytest.mark.parametrize("labels", [False, True], ids=["classes", "labels"])
-def test_the_same_arrays_give_the_same_last_layer(labels, bert_folder, monkeypatch):
+def test_the_same_arrays_give_the_same_last_layer_and_one_warning(labels, bert_folder, monkeypatch, recwarn):
+    warnings.simplefilter("always")
     train, validation = arrays(1500, 0, labels), arrays(900, 1, labels)
     targets = targets_in(train.labels)
     plain = joined(targets, [weighted_head(train.features, each.classes(train.labels), None, 2) for each in targets])
@@ -89,6 +91,10 @@ def test_the_same_arrays_give_the_same_last_layer(labels, bert_folder, monkeypat
         np.testing.assert_allclose(layer if labels else np.diff(layer, axis=0), wanted, atol=1e-5)
     before = plain.weight[0] if labels else np.diff(plain.weight, axis=0)[0]
     assert np.corrcoef(before, wanted[0, :-1])[0, 1] < 0.95
+    said = [str(each.message) for each in recwarn if "the task itself" in str(each.message)]
+    assert (len(said), all("30 rows" in message for message in said)) == (4, True)
+    for message, result in zip(said, (fitted, repaired, trainer), strict=False):
+        assert message in result.record["warnings"]
 
 
 def test_the_estimator_gives_a_rare_label_only_its_threshold_and_guards_the_others_auc():

@@ -19,6 +19,8 @@ UNSURE_SHARE = 0.25  # of their best strength, which a biased model's errors get
 ERROR_GROWTH, ERROR_SLACK = 1.33, 0.005  # by which all that is not sure may raise the mean class's error
 # The main factors of one label's rows are largely the other labels, so there all that is not sure must be nearly free.
 LABEL_AUC_COST = 0.001
+# Of the mean class's accuracy. If a cluster is the task, every group loses about as much when it is taken out.
+DOUBTFUL_COST, HALVINGS = 0.04, 6
 # Strengths are those of the main factors, of the shortcuts that are taken out together, and of each shortcut alone.
 TOGETHER, FIRST_TUNED = 1, 2
 
@@ -51,6 +53,9 @@ class Corrections:
             self._take_out(choices[int(np.argmax(shares))])
             strength = max(shares)
         self._settle(strength)
+        self.is_held_by_doubt = False
+        if strength and not self.is_named:
+            self._hold_back(strength)
 
     def _take_out(self, shortcuts: Sequence[Shortcut]) -> None:
         self.taken_out = shortcuts
@@ -63,6 +68,22 @@ class Corrections:
         blind = self.applied(self.strengths)
         self._settle(0.0)
         return evidence.of_clusters(shortcuts, self.applied(self.strengths), blind, self._labels)
+
+    def _hold_back(self, strength: float) -> None:
+        """Clusters that may be the task itself get the largest strength whose cost is safe."""
+        sureness = evidence.against_being_the_task(self.taken_out, self._logits, self._labels)
+        if sureness == 1:
+            return
+        error, safe = self._error(self.strengths), self._error(0 * self.strengths) + DOUBTFUL_COST
+        most_error = safe + sureness * max(0, error - safe)
+        self.is_held_by_doubt = error > most_error
+        if self.is_held_by_doubt:
+            low, high = 0.0, strength
+            for _ in range(HALVINGS):
+                self._settle(middle := (low + high) / 2)
+                low, high = (middle, high) if self._error(self.strengths) <= most_error else (low, middle)
+            self._settle(low)
+        self._most_error = min(self._most_error, most_error)
 
     def applied(self, strengths: np.ndarray) -> np.ndarray:
         return self._logits - np.tensordot(strengths, self._values, 1)

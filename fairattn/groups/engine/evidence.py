@@ -16,6 +16,7 @@ GAIN_AGAINST_IT = (0.04, 0.1)  # on the rows that break the pattern, less two st
 GAIN_FOR_ITS_COST = (0.25, 0.5)  # that gain, over what the mean class loses
 SHARE_OF_THE_MODEL = (0.5, 0.62)  # of the classes' squared separation, which goes when the shortcut does
 ACCURACY_AGAINST_IT = (0.5, 0.35)  # of the plain model, on the rows that break the pattern
+LIKE_THE_TASK = 0.8  # the mean class's accuracy, of a guess from the cluster alone
 
 
 def of_clusters(
@@ -27,12 +28,38 @@ def of_clusters(
     cost = max(1e-9, -np.average(gains, weights=equal_weights(labels)))
 
     def tested(shortcut: Shortcut) -> float:
-        _, cells, sizes = np.unique(shortcut.groups * len(labels) + labels, return_inverse=True, return_counts=True)
-        rare = gains[sizes[cells] * (shortcut.groups.max() + 1) < np.bincount(labels)[labels]]
+        rare = gains[_is_against(shortcut, labels)]
         gain = rare.mean() - 2 * np.sqrt((rare.var() + 1 / len(rare)) / len(rare)) if len(rare) else 0
         return min(_ramp(gain, GAIN_AGAINST_IT), _ramp(gain / cost, GAIN_FOR_ITS_COST), _left(shortcut, hits, labels))
 
     return max(map(tested, shortcuts))
+
+
+def against_being_the_task(shortcuts: Sequence[Shortcut], plain: np.ndarray, labels: np.ndarray) -> float:
+    """A cluster that nearly always goes with the class may be most of what shows the class, as sex is for lipstick.
+
+    The data speak against that only where the plain model misses most rows against the pattern in every class,
+    though `of_clusters` found that other features tell their class.
+    """
+    hits = balanced_hits(plain, labels)
+
+    def tested(shortcut: Shortcut) -> float:
+        is_against = _is_against(shortcut, labels)
+        by_class = class_means(hits[is_against, None], labels[is_against]) if is_against.any() else np.ones(1)
+        return _ramp(by_class.max(), ACCURACY_AGAINST_IT)
+
+    return max((tested(shortcut) for shortcut in shortcuts if _link(shortcut, labels) >= LIKE_THE_TASK), default=1.0)
+
+
+def _link(shortcut: Shortcut, labels: np.ndarray) -> float:
+    shares = class_means(np.eye(shortcut.groups.max() + 1)[shortcut.groups], labels)
+    return shares.max(0).sum() / len(shares)
+
+
+def _is_against(shortcut: Shortcut, labels: np.ndarray) -> np.ndarray:
+    """Whether a row's cluster has less than an even share of its class."""
+    _, cells, sizes = np.unique(shortcut.groups * len(labels) + labels, return_inverse=True, return_counts=True)
+    return sizes[cells] * (shortcut.groups.max() + 1) < np.bincount(labels)[labels]
 
 
 def of_errors(shortcut: Shortcut, plain: np.ndarray, blind: np.ndarray, labels: np.ndarray) -> float:

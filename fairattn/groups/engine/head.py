@@ -27,6 +27,7 @@ class Record:
     is_held_by_budget: bool = False
     unchanged: str | None = None  # why the plain layer is given back
     word_strength: float = 0.0  # of the blindness to protected words
+    is_held_by_doubt: bool = False  # whether a cluster is a shortcut or the task itself
 
 
 def fairer_head(
@@ -89,10 +90,11 @@ def _searched(
         if (stored_logits.argmax(1) == codes).mean() >= least_accuracy:
             factors, joint, *tuned = option.strengths.tolist()
             taken = search.corrections.taken_out
+            is_doubted = search.corrections.is_held_by_doubt and not option.is_held  # else the budget is the limit
             totals = (
                 alone + joint * (shortcut in taken) for alone, shortcut in zip(tuned, directions.shortcuts, strict=True)
             )
-            return head, Record(record.factors, factors, tuple(totals), option.is_held)
+            return head, Record(record.factors, factors, tuple(totals), option.is_held, is_held_by_doubt=is_doubted)
     aim = "gains anything" if goal.point == "balanced" else f"meets the operating point {goal.operating_point}"
     reason = f"On validation, no model {aim} and loses at most {goal.max_accuracy_loss or 0:.1%} of accuracy."
     return plain, replace(record, is_held_by_budget=True, unchanged=reason)

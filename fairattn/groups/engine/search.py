@@ -48,7 +48,8 @@ class Search:
         ]
         partitions = [*(shortcut.groups for shortcut in shortcuts), *directions.mentions]
         self._partitions = partitions or [labels]
-        if self.corrections.strengths[TOGETHER] > MOSTLY and not self.corrections.is_named:
+        is_mostly_out = self.corrections.strengths[TOGETHER] > MOSTLY and not self.corrections.is_named
+        if is_mostly_out or self.corrections.is_held_by_doubt:
             # The clusters may be close to the task itself. A threshold for their few odd rows would cost all others.
             partitions = [
                 *(shortcut.groups for shortcut in shortcuts if shortcut.source == "errors"),
@@ -97,7 +98,7 @@ class Search:
         elif goal.point == "natural":
             offsets = thresholds.calibrated(logits, labels)[1]
         else:
-            offsets = thresholds.balanced(logits, labels, self._rates)
+            offsets = thresholds.levelled_up(logits, labels, self._rates)
 
         def is_allowed(offsets: np.ndarray) -> bool:
             return ((logits + offsets).argmax(1) == labels).mean() >= self._least_accuracy

@@ -15,6 +15,7 @@ from fairattn.groups.weights import GroupRates, equal_weights, trust
 SMOOTHING = 0.1  # of the spread within a class: rows so near a threshold count for both sides
 MARGIN = 0.5  # standard errors by which a rate is kept on its safe side
 SCALES = (0.02, 50.0)
+LEVELLING_STEPS = 5
 _STEPS, _PRECISION = 100, 2e-3
 _PULL = 0.3  # about how much accuracy one spread of offset moves
 
@@ -65,6 +66,25 @@ def balanced(logits: np.ndarray, labels: np.ndarray, partitions: Sequence[GroupR
         return trusted * (rates - rates.mean()) + (1 - trusted) * _PULL * (moved - moved.mean()) / unit
 
     return _settled(excess, start, unit)
+
+
+def levelled_up(logits: np.ndarray, labels: np.ndarray, partitions: Sequence[GroupRates] = ()) -> np.ndarray:
+    """`balanced`, as far as it helps the worst group.
+
+    Of many classes, an easy one would be made to err as often as the hardest, though that gains nothing by it.
+    """
+    even = balanced(logits, labels, partitions)
+    if logits.shape[1] == 2:
+        return even
+    unit, (scale, natural) = spread(logits, labels), calibrated(logits, labels)
+
+    def score(offsets: np.ndarray) -> float:
+        hits = soft_wins(logits + offsets, labels, unit)
+        rates = [partition(hits) for partition in partitions or [GroupRates(labels, labels)]]
+        return sum(WORST_SHARE * each.min() + (1 - WORST_SHARE) * each.mean() for each in rates)
+
+    with_equal_priors = natural - np.log(np.bincount(labels)) / scale
+    return max(np.linspace(with_equal_priors, even, LEVELLING_STEPS + 1), key=score)
 
 
 def balanced_hits(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

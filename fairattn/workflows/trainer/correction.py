@@ -90,11 +90,15 @@ class Corrector:
         """Leaves the layer that ships in the model, and gives the record."""
         self._trained = read_linear(self._reader.head)
         correction = self._once(partial(self._corrected, self._last_layer(self._trained)))
+        remedy = "`protect` for pictures, or fairattn.repair with group labels on 30 rows,"
+        for message in (warnings := correction.warnings(remedy)):
+            warn(message)
         judgement = self._judged(correction)
         shipped = correction.shipping(judgement.roles)
         record: dict[str, Any] = {
             "protected": [named.name for named in self._protection.attributes],
             "engine": correction.engine,
+            "warnings": warnings,
             "rows": {"tuning": len(self._tuning), "test": len(self._test or ())},
             **judgement.record,
             "mentions": [],
