@@ -14,8 +14,8 @@ _HEADLINE = {
     "ham10000: malignant by age50": "HAM10000, malignant, by age",
     "edos: sexist by women_word": "EDOS, sexist, by mention of women",
     "davidson: toxic by aae": "Davidson, toxic, by model-labelled dialect",
-    "mean of all tasks": "Mean of 27 tasks, at `fast`",
-    "pacs: label by style": "PACS, by style, at `standard`",
+    "mean of all tasks": "Mean of 27 tasks, all at quality fast",
+    "pacs: label by style": "PACS, by style, at quality standard",
 }
 
 
