@@ -69,22 +69,6 @@ class Corrections:
         self._settle(0.0)
         return evidence.of_clusters(shortcuts, self.applied(self.strengths), blind, self._labels)
 
-    def _hold_back(self, strength: float) -> None:
-        """Clusters that may be the task itself get the largest strength whose cost is safe."""
-        sureness = evidence.against_being_the_task(self.taken_out, self._logits, self._labels)
-        if sureness == 1:
-            return
-        error, safe = self._error(self.strengths), self._error(0 * self.strengths) + DOUBTFUL_COST
-        most_error = safe + sureness * max(0, error - safe)
-        self.is_held_by_doubt = error > most_error
-        if self.is_held_by_doubt:
-            low, high = 0.0, strength
-            for _ in range(HALVINGS):
-                self._settle(middle := (low + high) / 2)
-                low, high = (middle, high) if self._error(self.strengths) <= most_error else (low, middle)
-            self._settle(low)
-        self._most_error = min(self._most_error, most_error)
-
     def applied(self, strengths: np.ndarray) -> np.ndarray:
         return self._logits - np.tensordot(strengths, self._values, 1)
 
@@ -120,6 +104,22 @@ class Corrections:
         self._most_error = ERROR_GROWTH * self._error(sure) + ERROR_SLACK
         self._least_auc = self._auc(sure) - LABEL_AUC_COST
         self.strengths = next(tried for share in np.linspace(1, 0, 6) if self.is_safe(tried := sure + share * unsure))
+
+    def _hold_back(self, strength: float) -> None:
+        """Clusters that may be the task itself get the largest strength whose cost is safe."""
+        sureness = evidence.against_being_the_task(self.taken_out, self._logits, self._labels)
+        if sureness == 1:
+            return
+        error, safe = self._error(self.strengths), self._error(0 * self.strengths) + DOUBTFUL_COST
+        most_error = safe + sureness * max(0, error - safe)
+        self.is_held_by_doubt = error > most_error
+        if self.is_held_by_doubt:
+            low, high = 0.0, strength
+            for _ in range(HALVINGS):
+                self._settle(middle := (low + high) / 2)
+                low, high = (middle, high) if self._error(self.strengths) <= most_error else (low, middle)
+            self._settle(low)
+        self._most_error = min(self._most_error, most_error)
 
     def _explained(self, reader: Linear, logits: np.ndarray) -> Linear:
         return explained_by(reader(self._inputs).astype(float), logits, self._labels, self._weights).after(reader)
