@@ -51,10 +51,10 @@ class InferredGroups:
     def assign(self, features: Any, labels: Any, *, sensitive: Any = None) -> np.ndarray:
         """The groups of other rows, such as validation's. Rows with `sensitive` values keep them."""
         inputs = self._standardised(features)
-        codes, found = as_labels(labels, len(inputs), self.classes)[0], self._found
-        if found.twins is not None:
-            return error_groups(codes, found.twins.misses(inputs, codes))
-        return sources.crossed(codes, self._columns(inputs, codes, sensitive), found.guesses)
+        codes, source = as_labels(labels, len(inputs), self.classes)[0], self._found
+        if source.twins is not None:
+            return error_groups(codes, source.twins.misses(inputs, codes))
+        return sources.crossed(codes, self._columns(inputs, codes, sensitive), source.guesses)
 
     def _columns(self, inputs: np.ndarray, codes: np.ndarray, sensitive: Any) -> list[np.ndarray]:
         """Each attribute's known or guessed values."""
@@ -79,19 +79,19 @@ def shortcuts_of(
     groups: InferredGroups, features: np.ndarray, labels: np.ndarray, sensitive: Any = None
 ) -> list[Shortcut]:
     """Each shortcut that was found, for the engine, with its groups among these rows."""
-    inputs, found, unscaled = groups._standardised(features), groups._found, groups._standardize.folded
+    inputs, rules, unscaled = groups._standardised(features), groups._found, groups._standardize.folded
     codes = as_labels(labels, len(inputs), groups.classes)[0]
-    source: Any = "labels" if found.source == "labels" else "clusters"
-    columns = [*groups._columns(inputs, codes, sensitive), *(guess(inputs, codes) for guess in found.further)]
-    guesses = zip([*found.guesses, *found.further], columns, strict=True)
+    source: Any = "labels" if rules.source == "labels" else "clusters"
+    columns = [*groups._columns(inputs, codes, sensitive), *(guess(inputs, codes) for guess in rules.further)]
+    guesses = zip([*rules.guesses, *rules.further], columns, strict=True)
 
     def directions(logits: Linear, values: np.ndarray) -> Linear:
         """To be blind to hundreds of values would be to see nothing, so of those only their tie to the class counts."""
         return shortcut_score(logits, values, codes, len(groups.classes)) if len(logits.bias) > MANY_VALUES else logits
 
     shortcuts = [Shortcut(unscaled(directions(guess.logits, column)), column, source) for guess, column in guesses]
-    if found.twins is not None:
-        shortcuts.append(Shortcut.of_misses(unscaled(found.shortcut), found.twins.misses(inputs, codes), codes))
+    if rules.twins is not None:
+        shortcuts.append(Shortcut.of_misses(unscaled(rules.shortcut), rules.twins.misses(inputs, codes), codes))
     return shortcuts
 
 
@@ -144,19 +144,19 @@ def infer_quietly(
         )
     attributes, standardize = _usable(given), Standardizer.of(inputs)
     rows = sources.Rows(standardize(inputs), codes, len(classes), np.random.default_rng(seed))
-    found = sources.from_labels(rows, attributes) if attributes else sources.without_labels(rows)
-    if found.source == "classes":
+    rules = sources.from_labels(rows, attributes) if attributes else sources.without_labels(rows)
+    if rules.source == "classes":
         problems.append(
             "No shortcut was found, so only the classes are balanced. Group labels on some rows may show one."
         )
-    if found.twins is not None:
-        ids = error_groups(codes, found.twins.misses(rows.features, codes))
+    if rules.twins is not None:
+        ids = error_groups(codes, rules.twins.misses(rows.features, codes))
     else:
-        known = [attribute.codes for attribute in attributes] or [np.full(len(codes), -1)] * len(found.guesses)
-        ids = sources.crossed(codes, sources.filled(rows.features, codes, found.guesses, known), found.guesses)
+        known = [attribute.codes for attribute in attributes] or [np.full(len(codes), -1)] * len(rules.guesses)
+        ids = sources.crossed(codes, sources.filled(rows.features, codes, rules.guesses, known), rules.guesses)
     read = int(np.any([attribute.codes >= 0 for attribute in given], axis=0).sum())
     values = {attribute.name: attribute.values for attribute in attributes}
-    return InferredGroups(ids, found.weights, tuple(problems), read, found.source, classes, found, standardize, values)
+    return InferredGroups(ids, rules.weights, tuple(problems), read, rules.source, classes, rules, standardize, values)
 
 
 def infer_groups(features: Any, labels: Any, *, sensitive: Any = None, seed: int = 0) -> InferredGroups:

@@ -31,8 +31,8 @@ def summed(labels: Labels, rows: int, goal: Goal, names: tuple[str, str]) -> dic
     audits = {role: _means(labels, role) | {"n": rows, "warnings": []} for role in ("candidate", *OPPONENTS, "test")}
     shipped, *others = {entry["shipped"] for entry in labels.values()}
     verdicts = {name: entry["verdict"] for name, entry in labels.items()}
-    found = {"verdict": summed_verdict(verdicts, goal, names), "shipped": BY_LABEL if others else shipped}
-    return audits | found | {"labels": dict(labels), "operating_point": None, "thresholds": None}
+    whole = {"verdict": summed_verdict(verdicts, goal, names), "shipped": BY_LABEL if others else shipped}
+    return audits | whole | {"labels": dict(labels), "operating_point": None, "thresholds": None}
 
 
 def _means(labels: Labels, role: str) -> dict[str, Any]:
@@ -47,17 +47,17 @@ def _widened(gain: Mapping[str, float], count: int) -> Difference:
 
 
 def summed_verdict(verdicts: Labels, goal: Goal, names: tuple[str, str]) -> dict[str, Any]:
-    rare = [name for name, own in verdicts.items() if own.get("is_too_rare")]
-    weak = [name for name, own in verdicts.items() if own.get("is_near_chance")]
-    judged = {name: own for name, own in verdicts.items() if own["outcome"] != "unverified"}
-    found: dict[str, list[str]] = {"fairer": [], "mixed": [], "worse": [], "no_difference": []}
-    for name, own in judged.items():
-        gains = {opponent: _widened(own[f"gain_over_{opponent}"], len(judged)) for opponent in OPPONENTS}
-        found[decision(gains, goal)[0]].append(name)
-    outcome = next((kind for kind in ("mixed", "worse", "fairer", "no_difference") if found[kind]), "unverified")
-    outcome = "mixed" if found["fairer"] and found["worse"] else outcome
+    rare = [name for name, entry in verdicts.items() if entry.get("is_too_rare")]
+    weak = [name for name, entry in verdicts.items() if entry.get("is_near_chance")]
+    judged = {name: entry for name, entry in verdicts.items() if entry["outcome"] != "unverified"}
+    by_outcome: dict[str, list[str]] = {"fairer": [], "mixed": [], "worse": [], "no_difference": []}
+    for name, entry in judged.items():
+        gains = {opponent: _widened(entry[f"gain_over_{opponent}"], len(judged)) for opponent in OPPONENTS}
+        by_outcome[decision(gains, goal)[0]].append(name)
+    outcome = next((kind for kind in ("mixed", "worse", "fairer", "no_difference") if by_outcome[kind]), "unverified")
+    outcome = "mixed" if by_outcome["fairer"] and by_outcome["worse"] else outcome
     sentences = [
-        _comparison(judged, found, len(verdicts), names),
+        _comparison(judged, by_outcome, len(verdicts), names),
         f"Too rare to judge, with fewer than {FEWEST_UNITS} positive or negative test rows: {listing(rare, 40)}."
         * bool(rare),
     ]
@@ -77,16 +77,18 @@ def summed_verdict(verdicts: Labels, goal: Goal, names: tuple[str, str]) -> dict
         "text": " ".join(filter(None, sentences)),
         "next_step": worded(step),
         "models": list(names),
-        "labels": found | {"too_rare": rare},
+        "labels": by_outcome | {"too_rare": rare},
     }
 
 
-def _comparison(judged: Labels, found: Mapping[str, list[str]], count: int, names: tuple[str, str]) -> str:
+def _comparison(judged: Labels, by_outcome: Mapping[str, list[str]], count: int, names: tuple[str, str]) -> str:
     if not judged:
         return f"None of the {count:,} labels has groups to compare on the test rows, so fairness was not measured."
     titles, figure = model_titles(names), next(iter(judged.values()))["figure"]
-    matched, plain = (100 * fmean(own[f"gain_over_{name}"]["value"] for own in judged.values()) for name in OPPONENTS)
-    fairer, worse, mixed = (listing(found[kind], 40) for kind in ("fairer", "worse", "mixed"))
+    matched, plain = (
+        100 * fmean(entry[f"gain_over_{name}"]["value"] for entry in judged.values()) for name in OPPONENTS
+    )
+    fairer, worse, mixed = (listing(by_outcome[kind], 40) for kind in ("fairer", "worse", "mixed"))
     return (
         f"{len(judged):,} of the {count:,} labels can be judged. Allowing for their number, {titles['candidate']} is "
         f"fairer on {fairer or 'none'}, and worse on {worse or 'none'}. "

@@ -53,17 +53,17 @@ class TestRows:
         groups = np.zeros_like(self.groups) if name == WORST_CLASS else self.groups
         counts = Counts.of(self.labels, predictions, groups, (max(1, groups.max() + 1), self.class_count))
         positives = list(range(self.class_count)) if self.positive is None else [self.positive]
-        found = group_figures(counts, positives)[WORST_GROUP if name == WORST_CLASS else name]
-        return None if found is None else found.value
+        estimate = group_figures(counts, positives)[WORST_GROUP if name == WORST_CLASS else name]
+        return None if estimate is None else estimate.value
 
     def gain(self, name: str, predictions: np.ndarray, opponent: np.ndarray) -> Difference:
         """Above 0 where `predictions` are better, which for a gap is lower."""
         sides = ({0: predictions}, {0: opponent})
         sides = sides if name.endswith("accuracy") else sides[::-1]
-        found = paired_differences(
+        differences = paired_differences(
             self.labels, self.groups, *sides, self.class_count, self.positive, figures=[name], units=self.units
         )
-        difference = found[name]
+        difference = differences[name]
         assert difference is not None
         return difference
 
@@ -141,7 +141,7 @@ def _without_small_cells(
     rows: TestRows, predictions: Mapping[str, np.ndarray], by_class: bool
 ) -> tuple[TestRows, list[str]]:
     labels = rows.labels if by_class else np.zeros_like(rows.labels)
-    correct = {name: found == rows.labels for name, found in predictions.items()}
+    correct = {name: answers == rows.labels for name, answers in predictions.items()}
     cells = too_small(rows.groups, labels, rows.units, correct["candidate"], [correct[name] for name in OPPONENTS])
     left_out = np.isin(
         rows.groups * rows.class_count + labels, [group * rows.class_count + label for group, label in cells]
@@ -172,8 +172,8 @@ def _points(share: float) -> str:
     return f"{100 * share:.1f} points"
 
 
-def _comparison(figure: str, found: Mapping[str, float], titles: Mapping[str, str]) -> str:
-    candidate, matched, plain = (f"{found[name]:.1%} for {title}" for name, title in titles.items())
+def _comparison(figure: str, figures: Mapping[str, float], titles: Mapping[str, str]) -> str:
+    candidate, matched, plain = (f"{figures[name]:.1%} for {title}" for name, title in titles.items())
     return f"{MEASURES[figure]} is {candidate}, {matched}, and {plain} as it stands."
 
 

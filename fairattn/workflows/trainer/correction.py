@@ -140,10 +140,10 @@ class Corrector:
                 outcome = [function(), None]
             except Exception as error:
                 outcome = [None, f"{type(error).__name__}: {first_line(error)}"]  # type: ignore[list-item]
-        found, problem = broadcast_object_list(outcome)
+        result, problem = broadcast_object_list(outcome)
         if problem:
             raise FairattnError(problem)
-        return found
+        return result
 
     def _judged(self, correction: Correction) -> Judgement:
         if (test := self._test) is None:

@@ -144,10 +144,10 @@ class FairTrainer(Trainer):
     ) -> Any:
         """With the alignment term of a debiased model, which cannot add it where Trainer withholds the labels."""
         labels = inputs.get("labels")
-        found = super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
+        outputs = super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         if labels is None or not any(part.alignment and part.alignment.is_pending for part in debiasers(model)):
-            return found
+            return outputs
         term = alignment_loss(model, labels)
         if self.compute_loss_func or (self.model_accepts_loss_kwargs and num_items_in_batch is not None):
             term = term / self.current_gradient_accumulation_steps  # Trainer takes such a loss as divided already
-        return (found[0] + term, found[1]) if return_outputs else found + term
+        return (outputs[0] + term, outputs[1]) if return_outputs else outputs + term

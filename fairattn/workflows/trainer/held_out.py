@@ -58,7 +58,7 @@ def new_rows(examples: Examples, name: str, seen: np.ndarray, others: str) -> Ex
 
 def check_enough(labels: np.ndarray) -> None:
     columns = labels.T if labels.ndim == 2 else [labels]
-    if all((np.bincount(own[own >= 0]) >= FEWEST_OF_A_CLASS).sum() < 2 for own in columns):
+    if all((np.bincount(column[column >= 0]) >= FEWEST_OF_A_CLASS).sum() < 2 for column in columns):
         raise FairattnError(
             f"The {len(labels):,} held-out rows are too few to tune the last layer: two classes need "
             f"{FEWEST_OF_A_CLASS} each, and some hundreds are better. Pass a larger eval_dataset."
@@ -71,9 +71,9 @@ def groups_of(examples: Examples, columns: Sequence[str]) -> dict[str, np.ndarra
         dataset = dataset.with_format(None).select_columns([name for name in columns if name in dataset.column_names])
         dataset = dataset if dataset.column_names else examples.dataset
     rows = [_cells(dataset[int(place)], columns) for place in examples.places] if columns else []
-    found = {name: as_column([row[name] for row in rows], f"The column {name!r}") for name in columns}
-    encode_groups(found, len(examples))  # refuses a column of IDs
-    return found
+    groups = {name: as_column([row[name] for row in rows], f"The column {name!r}") for name in columns}
+    encode_groups(groups, len(examples))  # refuses a column of IDs
+    return groups
 
 
 def _cells(row: Any, columns: Sequence[str]) -> dict[str, Any]:

@@ -97,16 +97,16 @@ class Reader:
                 for row in self._unpadded(batch):
                     digests.append(hashlib.blake2b(row.float().numpy().tobytes(), digest_size=8).digest())
                     lengths.append(row.numel())
-        found = Examples(
+        examples = Examples(
             dataset, places, np.array(labels), np.frombuffer(b"".join(digests), np.uint64), np.array(lengths)
         )
-        is_class = (found.labels >= 0) & (found.labels < self.head.out_features)
-        if found.labels.ndim == 1 and len(wrong := found.labels[~is_class]):
+        is_class = (examples.labels >= 0) & (examples.labels < self.head.out_features)
+        if examples.labels.ndim == 1 and len(wrong := examples.labels[~is_class]):
             raise FairattnError(
                 f"A row has the label {wrong[0]}, and the model has the classes 0 to {self.head.out_features - 1}. "
                 "Leave out the rows that have no label."
             )
-        return found
+        return examples
 
     def _unpadded(self, batch: Batch) -> list[Tensor]:
         inputs = self._inputs(batch)
@@ -206,9 +206,9 @@ class Reader:
     def read(self, function: Callable[[Batch], Tensor], examples: Examples) -> np.ndarray:
         """A vector for each row. The processes share the work, on batches of like length."""
         accelerator, order = self._trainer.accelerator, np.argsort(examples.lengths, kind="stable")
-        own = order[accelerator.process_index :: accelerator.num_processes]
+        mine = order[accelerator.process_index :: accelerator.num_processes]
         with self.undisturbed(), accelerator.autocast():
-            batches = map(self._on_device, self.batches(examples.dataset, examples.places[own]))
+            batches = map(self._on_device, self.batches(examples.dataset, examples.places[mine]))
             vectors = [row for batch in batches for row in function(batch).float().cpu().numpy()]
-        found = dict(gather_object(list(zip(own.tolist(), vectors, strict=True))))
-        return np.array([found[row] for row in range(len(examples))], np.float32)
+        by_row = dict(gather_object(list(zip(mine.tolist(), vectors, strict=True))))
+        return np.array([by_row[row] for row in range(len(examples))], np.float32)
