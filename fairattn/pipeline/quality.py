@@ -67,7 +67,7 @@ def qualities_from(
         encoder, reason = default_encoder(inputs)
     recipes = {}
     for name in QUALITIES:
-        model = LARGER[encoder] if name == "best" and not named else encoder
+        model = LARGER.get(encoder, encoder) if name == "best" and not named else encoder
         content = merged(
             default_sections(model, is_text, len(inputs)), {key: keys for key, keys in changes.items() if keys}
         )
