@@ -44,10 +44,13 @@ def label_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     return {"accuracy": accuracy, "auc": float(np.mean(list(map(auc, logits.T, labels.T))))}
 
 
-def group_score(predictions: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:
+def worst_and_mean(rates: np.ndarray) -> float:
     """0.7 x the worst group's accuracy + 0.3 x the mean group's, which is steadier than the worst alone."""
-    rates = GroupRates(groups, labels)(predictions == labels)
     return float(WORST_SHARE * rates.min() + (1 - WORST_SHARE) * rates.mean())
+
+
+def group_score(predictions: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:
+    return worst_and_mean(GroupRates(groups, labels)(predictions == labels))
 
 
 def near_chance(balanced_accuracy: float, class_count: int) -> str | None:

@@ -41,6 +41,9 @@ def against_being_the_task(shortcuts: Sequence[Shortcut], plain: np.ndarray, lab
     The data speak against that only where the plain model misses most rows against the pattern in every class,
     though `of_clusters` found that other features tell their class.
     """
+    suspects = [shortcut for shortcut in shortcuts if _link(shortcut, labels) >= LIKE_THE_TASK]
+    if not suspects:
+        return 1.0
     hits = balanced_hits(plain, labels)
 
     def tested(shortcut: Shortcut) -> float:
@@ -48,7 +51,7 @@ def against_being_the_task(shortcuts: Sequence[Shortcut], plain: np.ndarray, lab
         by_class = class_means(hits[is_against, None], labels[is_against]) if is_against.any() else np.ones(1)
         return _ramp(by_class.max(), ACCURACY_AGAINST_IT)
 
-    return max((tested(shortcut) for shortcut in shortcuts if _link(shortcut, labels) >= LIKE_THE_TASK), default=1.0)
+    return max(map(tested, suspects))
 
 
 def _link(shortcut: Shortcut, labels: np.ndarray) -> float:

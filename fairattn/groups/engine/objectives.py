@@ -6,7 +6,7 @@ import numpy as np
 
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.thresholds import soft_wins, spread
-from fairattn.groups.selection import WORST_SHARE
+from fairattn.groups.selection import worst_and_mean
 from fairattn.groups.weights import GroupRates
 
 
@@ -20,7 +20,7 @@ def attained(logits: np.ndarray, labels: np.ndarray, partitions: Sequence[np.nda
 
     def within(partition: GroupRates) -> float:
         if goal.objective == "worst-group":
-            return WORST_SHARE * partition(hits).min() + (1 - WORST_SHARE) * partition(hits).mean()
+            return worst_and_mean(partition(hits))
         gaps = -partition.worst_by_class(-hits) - partition.worst_by_class(hits)
         return -(gaps[goal.positive] if goal.objective == "equal-opportunity" else gaps.mean())
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
-from fairattn.groups.selection import WORST_SHARE
+from fairattn.groups.selection import WORST_SHARE, worst_and_mean
 from fairattn.groups.weights import GroupRates, equal_weights, trust
 
 SMOOTHING = 0.1  # of the spread within a class: rows so near a threshold count for both sides
@@ -80,8 +80,7 @@ def levelled_up(logits: np.ndarray, labels: np.ndarray, partitions: Sequence[Gro
 
     def score(offsets: np.ndarray) -> float:
         hits = soft_wins(logits + offsets, labels, unit)
-        rates = [partition(hits) for partition in partitions or [GroupRates(labels, labels)]]
-        return sum(WORST_SHARE * each.min() + (1 - WORST_SHARE) * each.mean() for each in rates)
+        return sum(worst_and_mean(partition(hits)) for partition in partitions or [GroupRates(labels, labels)])
 
     with_equal_priors = natural - np.log(np.bincount(labels)) / scale
     return max(np.linspace(with_equal_priors, even, LEVELLING_STEPS + 1), key=score)
