@@ -125,6 +125,11 @@ class Split(RowColumns):
         return self.inputs.digests()
 
     @property
+    def row_keys(self) -> list[str]:
+        """The same for an input wherever it stands. The letter keeps a spreadsheet from making a number of it."""
+        return [f"k{key:016x}" for key in self.digests.tolist()]
+
+    @property
     def inputs_fingerprint(self) -> str:
         return inputs_fingerprint(self.digests)
 
