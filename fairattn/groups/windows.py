@@ -1,5 +1,6 @@
 """Long texts are read in windows. This is the way from the windows' values to the rows'."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -18,7 +19,15 @@ class Pooling:
 
     rule: Literal["mean", "max", "telling"]
     against: int = 0
-    tokens: int | None = None  # in a window, where that is fewer than the model reads
+    tokens: int     longest: int | None = None  # tokens of a text that is one window, where training had no long texts
+    is_given: bool = False  # by the user
+
+    def in_words(self, classes: Sequence[str]) -> str:
+        """What a text takes from its windows."""
+        if self.rule == "telling":
+            return f"the window in which {classes[self.against]} is least likely"
+        return "the mean of their logits" if self.rule == "mean" else "each label's highest logit"
+| None = None  # in a window, where that is fewer than the model reads
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,6 +119,11 @@ class TextPreprocessing:
         pooling = Pooling(**stored["pooling"]) if "pooling" in stored else None
         return cls(tokenizer, int(stored["max_length"]), tuple(stored["columns"]), *unusual, pooling)
 
+    @property
+    def longest_whole(self) -> int:
+        """The most tokens of a text that is read in one piece."""
+        return min(self.max_length, (self.pooling and self.pooling.longest) or self.max_length)
+
     def with_prompt(self, texts: Sequence[tuple[str, ...]]) -> list[list[str]]:
         """By column."""
         first, *others = map(list, zip(*texts, strict=True))

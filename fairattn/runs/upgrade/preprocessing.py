@@ -7,19 +7,21 @@ from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
 from fairattn.models.pretrained import longest_text
 from fairattn.models.text.text_encoders import ENGLISH
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.upgrade.records import RULES, rules_of
+from fairattn.runs.upgrade.records import rules_of
+
+_WHOLE_TEXTS_SINCE = 4  # the rules of 98c4dcb
 
 
 def earlier_encoder(folder: RunFolder, kind: str) -> str | None:
     """The default for texts was English, whatever their language."""
-    return ENGLISH if kind == "text" and rules_of(folder) < RULES else None
+    return ENGLISH if kind == "text" and rules_of(folder) < _WHOLE_TEXTS_SINCE else None
 
 
 def earlier_preprocessing(
     folder: RunFolder, classifier: Classifier, steps: Preprocessing, data: DataConfig
 ) -> Preprocessing | None:
     """None under today's rules. The earlier ones cut long texts, and took any encoder."""
-    return as_it_began(rules, classifier, steps, data) if (rules := rules_of(folder)) < RULES else None
+    return as_it_began(rules, classifier, steps, data) if (rules := rules_of(folder)) < _WHOLE_TEXTS_SINCE else None
 
 
 def as_it_began(rules: int, classifier: Classifier, steps: Preprocessing, data: DataConfig) -> Preprocessing:
