@@ -19,7 +19,8 @@ class Pooling:
 
     rule: Literal["mean", "max", "telling"]
     against: int = 0
-    tokens: int     longest: int | None = None  # tokens of a text that is one window, where training had no long texts
+    tokens: int | None = None  # in a window, where that is fewer than the model reads
+    longest: int | None = None  # tokens of a text that is one window, where training had no long texts
     is_given: bool = False  # by the user
 
     def in_words(self, classes: Sequence[str]) -> str:
@@ -27,7 +28,6 @@ class Pooling:
         if self.rule == "telling":
             return f"the window in which {classes[self.against]} is least likely"
         return "the mean of their logits" if self.rule == "mean" else "each label's highest logit"
-| None = None  # in a window, where that is fewer than the model reads
 
 
 @dataclass(frozen=True, eq=False)
