@@ -34,6 +34,7 @@ OperatingPoint = Annotated[
 MaxAccuracyLoss = Annotated[
     float | None, typer.Option(help="The most accuracy to give up against the plain model, such as 0.01.")
 ]
+Quality = Annotated[str | None, typer.Option(help="Of the encoder: fast, standard (the default) or best.")]
 
 
 def _group_rows(text: str) -> int | Literal["all"]:
@@ -61,9 +62,13 @@ def fit(
     objective: Objective = None,
     operating_point: OperatingPoint = None,
     max_accuracy_loss: MaxAccuracyLoss = None,
-    quality: Annotated[str | None, typer.Option(help="fast, standard (the default) or best.")] = None,
+    quality: Quality = None,
     fine_tune: Annotated[bool, typer.Option("--fine-tune", help="Also train the encoder itself.")] = False,
     time_limit: Annotated[str | None, typer.Option(help="Such as 10m. It costs rows, or quality.")] = None,
+    long_texts: Annotated[
+        str | None,
+        typer.Option(help="mean, passage or passage=CLASS: how a long text's windows give its answer. Else learnt."),
+    ] = None,
     skip_broken: SkipBroken = False,
     encoding: Encoding = None,
     trust_remote_code: TrustRemoteCode = False,
@@ -90,6 +95,7 @@ def repair(
     objective: Objective = None,
     operating_point: OperatingPoint = None,
     max_accuracy_loss: MaxAccuracyLoss = None,
+    quality: Quality = None,
     skip_broken: SkipBroken = False,
     encoding: Encoding = None,
     trust_remote_code: TrustRemoteCode = False,

@@ -52,6 +52,7 @@ class Options(Settings):
 class FitOptions(Options):
     fine_tune: bool = False
     time_limit: Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_as_seconds)] = None
+    long_texts: str | None = None  # mean, passage or passage=CLASS
 
 
 class RepairOptions(Options):
@@ -93,4 +94,5 @@ class RepairData(DataConfig):
 class RepairModel(Settings):
     name: Text
     encoder: Text = None  # whose features give the groups; None: the model's base, or else a default
+    quality: str = "standard"  # of that encoder, as for fit
     classes: Names = ()  # the data's name for each of the model's outputs, in order

@@ -98,6 +98,7 @@ def fit(
     quality: Literal["fast", "standard", "best"] | None = None,
     fine_tune: bool = False,
     time_limit: str | float | None = None,
+    long_texts: str | None = None,
     settings: Changes = (),
     skip_broken: bool = False,
     encoding: str | None = None,
@@ -132,6 +133,9 @@ def fit(
         Also train the encoder, which pairs of texts need.
     time_limit : str or float, optional
         Such as "10m", or seconds. To keep it, fewer rows are read, training ends early, and the quality may fall.
+    long_texts : str, optional
+        How a text's windows give its answer: "mean", "passage" (one is enough), or "passage=CLASS". By default it is
+        learnt.
     settings : dict or list of str, optional
         Recipe keys, as ``{"train": {"seed": 1}}`` or ``["model.name=FacebookAI/roberta-base"]``.
     skip_broken : bool
@@ -155,7 +159,7 @@ def fit(
     ['id', 'prediction', 'probability_0', 'probability_1']
     """
     goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
-    work = {"fine_tune": fine_tune or None, "time_limit": time_limit}
+    work = {"fine_tune": fine_tune or None, "time_limit": time_limit, "long_texts": long_texts}
     changes = checked_changes("fit", settings, protect=protect or None, group_rows=use_groups or None, **work, **goal)
     if str(changes["method"].pop("name", "auto")).casefold() != "auto":
         raise FairattnError("`fit` runs the method auto. For another, write a recipe with `init`, and `train` it.")

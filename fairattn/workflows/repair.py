@@ -15,6 +15,7 @@ from fairattn.pipeline.correct_models import GROUP_SCORE, correct_models
 from fairattn.pipeline.judge_models import judge_models
 from fairattn.pipeline.options import RepairData, RepairModel, RepairOptions
 from fairattn.pipeline.protection.protect import protect_in_run
+from fairattn.pipeline.quality import checked_quality
 from fairattn.pipeline.repair.checks import check_class_order, in_the_originals_order
 from fairattn.pipeline.repair.encoder import encode_for_repair, open_for_repair
 from fairattn.pipeline.repair.original import Original
@@ -75,7 +76,7 @@ def repair_steps(run: Run, as_read: Splits, original: Original, trust_remote_cod
     layers = {ORIGINAL: read_original(original, model, features, protection.words)}
     corrected = correct_models(session, trained, layers, shortcuts, data, goal, GROUP_SCORE)
     judged = judge_models(corrected, splits, data, goal, protection.attributes, ("repaired", "original"))
-    record = save(run, judged, splits, data, shortcuts, original.save, ["candidate"], seen)
+    record = save(run, judged, splits, data, shortcuts, original.save, seen_before=seen)
 
     if features.expert is None:
         record["method"] |= {"encoder": backbones.encoder.title, "encoder_origin": origin}
@@ -99,6 +100,7 @@ def repair(
     objective: str | None = None,
     operating_point: str | None = None,
     max_accuracy_loss: float | None = None,
+    quality: Literal["fast", "standard", "best"] | None = None,
     settings: Changes = (),
     skip_broken: bool = False,
     encoding: str | None = None,
@@ -118,6 +120,8 @@ def repair(
         The most accuracy to give up against the original, on validation. By default 0.03.
     target, input, sensitive, protect, use_groups, out, objective, operating_point, settings, skip_broken, encoding
         As for `fit`. The model that ships keeps the original's format.
+    quality : str, optional
+        Of the encoder in whose features groups are looked for, as for `fit`.
     inputs : str or list of str, optional
         The same as `input`.
     trust_remote_code : bool
@@ -140,6 +144,8 @@ def repair(
     goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
     changes = checked_changes("repair", settings, protect=protect or None, group_rows=use_groups or None, **goal)
     _check_keys(changes)
+    if quality is not None:
+        changes["model"] = {**changes["model"], "quality": checked_quality(quality)}
     if not isinstance(model, str | PathLike | nn.Module):
         raise FairattnError(
             f"The model is a {type(model).__name__}. Pass a name, a folder or a model first, then data."
