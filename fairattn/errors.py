@@ -10,7 +10,7 @@ from typing import Literal
 
 _FLAG = re.compile(
     r"(?<![\w'\"/-])--(target|input|sensitive|protect|use-groups|objective|operating-point|max-accuracy-loss|fine-tune"
-    r"|time-limit|quality|skip-broken|encoding|trust-remote-code|out|column|id)(?![\w-])(?: (?=\d))?"
+    r"|time-limit|quality|skip-broken|encoding|trust-remote-code|out|column|id|positive)(?![\w-])(?: (?=\d))?"
 )
 _SWITCHES = ("fine-tune", "skip-broken", "trust-remote-code")
 _caller: ContextVar[str | None] = ContextVar("caller", default=None)

@@ -123,7 +123,8 @@ def read_rows(
         raise FairattnError(
             "No row has both a label and a prediction, so there is nothing to audit. Check the columns."
         )
-    chosen = positive_class(names, positive, needed=scores is not None or any(part.names for part in groupings))
+    has_groups = any(part.names for part in groupings)
+    chosen = positive_class(names, positive, needed=scores is not None or (has_groups and not len(known_classes)))
     names = [*names, 1] if chosen == len(names) else names
     if scores is not None:
         if chosen is None or (len(names) > 2 and (y_pred is None or (other and rival is None))):
