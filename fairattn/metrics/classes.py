@@ -123,13 +123,23 @@ def positive_class(classes: list[Any], positive: Any, needed: bool) -> int | Non
         )
     if len(classes) > 2:
         return None
-    spelled = [str(value).casefold() for value in classes]
-    for one, others in (("1", {"0", "-1"}), ("true", {"false"})):
-        if one in spelled and set(spelled) <= {one, *others}:
-            return spelled.index(one)
+    spelled = list(map(_spelling, classes))
+    if "1" in spelled and set(spelled) <= {"1", "0", "-1"}:
+        return spelled.index("1")
     if not needed:
         return None
     raise FairattnError(
         f"The figures depend on which class is positive, and the classes are {listing(classes)}. "
         "Name one with positive= (on the command line, --positive)."
     )
+
+
+def positive_among(names: Sequence[str], positive: str | int | None) -> int | None:
+    """The same for a model's outputs, where a class may be given by its name or its number."""
+    if positive is not None and str(positive) in names:
+        return list(names).index(str(positive))
+    if isinstance(positive, int | np.integer) and 0 <= positive < len(names):
+        return int(positive)
+    if positive is None and list(names) == ["LABEL_0", "LABEL_1"]:  # what transformers calls classes without names
+        return 1
+    return positive_class(list(names), positive, needed=False)
