@@ -105,6 +105,11 @@ class Run:
         self._identity: dict[str, str] = {}
         self._description: dict[str, Any] = {}
 
+    @property
+    def is_as_it_finished(self) -> bool:
+        """Nothing had to be trained again, so its result stands."""
+        return bool(self.finished) and self.folder.checkpoint_times() == self._checkpoint_times
+
     def check_data(self, fingerprint: str) -> None:
         """Before any model is opened, which a finished run can do without."""
         if self.finished:
@@ -142,9 +147,8 @@ class Run:
         if not self._is_writer:
             return
         if self.finished:
-            is_same = self.folder.checkpoint_times() == self._checkpoint_times
-            self.folder.take_outputs(self.outputs, only_lost=is_same)
-            if is_same:
+            self.folder.take_outputs(self.outputs, only_lost=self.is_as_it_finished)
+            if self.is_as_it_finished:
                 return
             warn("A checkpoint was missing or damaged, so part of the run was trained again and has new results.")
         self._write_result(record)

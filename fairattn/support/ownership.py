@@ -11,7 +11,7 @@ RUN_FILES = (
     *("recipe.yaml", "model", "checkpoints", "result.json", "report.html"),
     *("predictions.csv", "predictions-group-selected.csv", "inferred-groups.csv", "samples.png", "generated"),
     *("plain", "predictions-plain.csv", "predictions-validation.csv"),
-    *("candidate", "predictions-candidate.csv", "predictions-matched.csv", "splits.safetensors"),
+    *("candidate", "matched", "predictions-candidate.csv", "predictions-matched.csv", "splits.safetensors"),
 )
 _DESCRIPTIONS = ("fairattn.json", "fairattn_adapter.json", "generator.json", "interface.json")  # of a model's folder
 _EACH = rb'(,(%b_[^,\r\n]*|"%b_([^"]|"")*"))+'  # a column for each class or label
