@@ -44,13 +44,15 @@ def is_run(folder: Path) -> bool:
 
 
 def is_ours(path: Path) -> bool:
-    """Part of a run, a run or a model that stands alone, a folder of nothing but those, or an output file."""
+    """Part of a run, a run, model or sheet that stands alone, a folder of nothing but runs, or an output file."""
     if path.name in RUN_FILES and is_run(path.parent):
         return True
     if not path.is_dir():
         kinds = ("predictions", "leaderboard table", "audit page")
         return path.suffix in (".csv", ".html") and any(is_output(path, kind) for kind in kinds)
     if any((path / name).is_file() for name in _DESCRIPTIONS):
+        return True
+    if (path / "draw.json").is_file() and (path / "sheet.html").is_file():  # it holds copies of rows
         return True
     inner = (entry for entry in path.iterdir() if entry.name[0] != ".")
     first = next(inner, None)
