@@ -37,10 +37,16 @@ def process(cache: Path, program: str | Path, *arguments: str | Path) -> Timing:
     return Timing(time.perf_counter() - began, int(re.findall(rb"VmHWM:\s*(\d+)", done.stderr)[0]) / 1024)
 
 
+def two_processes(cache: Path, *arguments: str | Path) -> Timing:
+    launch = ("torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc_per_node=2", "-m", "fairattn")
+    with mock.patch.dict(os.environ, ACCELERATE_USE_CPU="true"):
+        return Timing(process(cache, *launch, *arguments).seconds, None)
+
+
 def _against_the_peer(name: str, data: str, column: str, target: str, attribute: str) -> Rows:
     with tempfile.TemporaryDirectory() as scratch:
         folder, out = required_folder(data), Path(scratch, "run")
-        peer = process(Path(scratch), PEER, folder, column, target)
+        peer = process(Path(scratch), PEER, folder, column, target, "fast")
         columns = ("--input", column, "--target", target, "--sensitive", attribute, "--quality", "fast")
         ours = process(Path(scratch), "fairattn", "fit", folder, *columns, "--out", out)
         stages = [stage for stage in read_result(out).cost["stages"] if stage["shared"]]
@@ -62,16 +68,12 @@ def texts() -> Rows:
     return _against_the_peer("texts", "edos", "text", "sexist", "women_word")
 
 
-def _encoding(run: Path) -> Timing:
-    return Timing(read_result(run).cost["shared"]["seconds"], None)
-
-
 def _predicting(export: Path, texts: list[str]) -> None:
     fairattn.predict(export, texts)
 
 
 def variations() -> Rows:
-    """GoEmotions with one label on one thread, beside all its labels, two processes, and its two exports."""
+    """GoEmotions with one label on one thread, beside all its labels, and its two exports."""
     data = required_folder("goemotions")
     with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
         folder = Path(name)
@@ -85,24 +87,12 @@ def variations() -> Rows:
             process(folder / f"cache-{n}", "fairattn", "fit", own, "--out", folder / f"run-{n}")
             for n, own in enumerate((folder / "one", data))
         )
-        launch = [
-            "torch.distributed.run",
-            "--standalone",
-            "--local-addr=127.0.0.1",
-            "--nproc_per_node=2",
-            "-m",
-            "fairattn",
-        ]
-        with mock.patch.dict(os.environ, ACCELERATE_USE_CPU="true"):
-            two = process(folder / "cache-2", *launch, "fit", folder / "one", "--out", folder / "run-2")
         exports = {"other": folder / "float32", "fairattn": folder / "int8"}
         for side, out in exports.items():
             export(folder / "run-0", out, int8=side == "fairattn")
         texts = pd.read_csv(data / "test.csv", keep_default_na=False).text.tolist()[:1000]
         return {
             "labels": {"fairattn": several, "other": one},
-            "two_encoding": {"fairattn": _encoding(folder / "run-2"), "other": _encoding(folder / "run-0")},
-            "two_whole": {"fairattn": Timing(two.seconds, None), "other": Timing(one.seconds, None)},
             "int8_export": side_by_side({side: partial(_predicting, out, texts) for side, out in exports.items()}, 1),
         }
 

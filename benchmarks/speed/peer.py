@@ -1,4 +1,4 @@
-"""What a user would write instead of `fit`: python benchmarks/speed/peer.py FOLDER INPUT_COLUMN TARGET_COLUMN."""
+"""What a user would write instead of `fit`: python benchmarks/speed/peer.py FOLDER INPUT TARGET fast|standard."""
 
 import sys
 from pathlib import Path
@@ -10,14 +10,15 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
-folder, column, target = Path(sys.argv[1]), *sys.argv[2:]
+folder, column, target, quality = Path(sys.argv[1]), *sys.argv[2:]
 rows = pd.concat([pd.read_csv(folder / f"{split}.csv").assign(split=split) for split in ("train", "val", "test")])
 if column == "text":
     rows, name = rows.sort_values(column, key=lambda texts: texts.str.len()), "sentence-transformers/all-MiniLM-L6-v2"
     prepare = AutoTokenizer.from_pretrained(name)
 else:
     name = "facebook/dinov2-small"
-    prepare = AutoImageProcessor.from_pretrained(name, size={"shortest_edge": 98}, crop_size=98)
+    smaller = {"size": {"shortest_edge": 98}, "crop_size": 98} if quality == "fast" else {}
+    prepare = AutoImageProcessor.from_pretrained(name, **smaller)
 model, features = AutoModel.from_pretrained(name).eval(), []
 with torch.inference_mode():
     for start in range(0, len(rows), 32):

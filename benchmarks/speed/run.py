@@ -16,6 +16,7 @@ from benchmarks.speed import fit as speed_fit
 from benchmarks.speed.drop_in import drop_in
 from benchmarks.speed.images import block_step, celeba
 from benchmarks.speed.scale import scale
+from benchmarks.speed.standard import standard
 from benchmarks.speed.text import multinli
 from benchmarks.speed.timing import Timing, side_by_side
 from fairattn.runs.environment import hardware
@@ -65,7 +66,9 @@ PARTS = {
     "fit-texts": speed_fit.texts,
     "fit-variations": speed_fit.variations,
     "fit-scale": speed_fit.fit_scale,
+    "fit-standard": standard,
 }
+FILES = {speed_fit.__name__: "speed-fit", standard.__module__: "speed-standard"}
 
 
 def main(parts: list[str]) -> None:
@@ -73,7 +76,7 @@ def main(parts: list[str]) -> None:
     keep_freed_memory()  # the trainer does this for the whole process, so every contender gets it
     machine = hardware(torch.device("cpu"), 1)
     for part in parts or PARTS:
-        file = "speed-fit" if PARTS[part].__module__ == speed_fit.__name__ else "speed"
+        file = FILES.get(PARTS[part].__module__, "speed")
         earlier = stored(file) if (RESULTS / f"{file}.json").exists() else {}
         rows = earlier["rows"] if earlier.get("hardware") == machine else {}  # one table, one machine
         for name, sides in PARTS[part]().items():

@@ -11,7 +11,7 @@ from fairattn.training.encoding.precision import SAMPLE_ROWS, Arithmetic, Precis
 from fairattn.training.session import Session
 
 FEWEST_OPERATIONS = 2e12  # some ten seconds of a CPU; with less to encode, `auto` does not check
-LEAST_GAIN = 1.3  # for which `auto` leaves float32
+LEAST_GAIN = 1.15  # for which `auto` leaves float32. With AVX2 alone, int8 gains about 1.4 at 224 pixels.
 LEAST_NAMED_GAIN = 0.75  # below 1, so that timing noise does not undo a named precision
 _COARSER: tuple[Precision, ...] = ("int8", "bfloat16")
 
