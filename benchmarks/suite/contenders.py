@@ -12,7 +12,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.sessions import corrected_models, scratch_run
-from benchmarks.suite.tasks import PRECISION, Task, columns_of, inputs_of, splits_of
+from benchmarks.suite.tasks import IS_STANDARD, PRECISION, Task, columns_of, inputs_of, splits_of
 from fairattn import FairClassifier
 from fairattn.groups.guess import evenly
 from fairattn.groups.heads import plain_head, weighted_head
@@ -20,7 +20,8 @@ from fairattn.groups.weights import equal_weights
 from fairattn.pipeline import correct_models
 from fairattn.pipeline.judge_models import probabilities_of
 
-LABELS = {"30 labels": 30, "100 labels": 100, "300 labels": 300, "true groups": None}
+MORE_LABELS = {"100 labels": 100, "300 labels": 300, "true groups": None}
+LABELS = {"30 labels": 30} | ({} if IS_STANDARD else MORE_LABELS)
 AUTO_COLUMNS = {"plain": "auto's plain", "matched": "plain, same threshold", "candidate": "auto"}
 NAMED, SCRIPT = "auto, named", "script"
 SCRIPT_CS = (1e-4, 1e-3, 1e-2, 0.1, 1)
@@ -106,7 +107,7 @@ def fitted(task: Task, seed: int, checkpoints: Path, *settings: str) -> Iterator
 def auto(tasks: Sequence[Task], seed: int, checkpoints: Path) -> Predictions:
     """What `fit` gives before its verdict, as a user without groups gets it."""
     found = {}
-    for served, rows in [(tasks, 0), *(([task], 100) for task in tasks if not PRECISION)]:
+    for served, rows in [(tasks, 0), *(([task], 100) for task in tasks if not (PRECISION or IS_STANDARD))]:
         with fitted(served[0], seed, checkpoints, f"method.group_rows={rows}") as probabilities:
             for name, column in ({"candidate": "auto, 100 labels"} if rows else AUTO_COLUMNS).items():
                 for split in HELD_OUT:

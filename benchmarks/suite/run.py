@@ -19,7 +19,7 @@ import fairattn
 from benchmarks.record import runs_folder, store, stored
 from benchmarks.suite import contenders
 from benchmarks.suite.tables import COLUMNS, every_task, strong_table, suite_table
-from benchmarks.suite.tasks import NAME, PRECISION, STRONG, TASKS, Task, columns_of
+from benchmarks.suite.tasks import IS_STANDARD, NAME, PRECISION, STRONG, TASKS, Task, columns_of
 from fairattn.cli.output import show
 from fairattn.runs.environment import hardware
 from fairattn.support.files import replacing
@@ -36,9 +36,11 @@ def path_of(kind: str, task: Task, seed: int) -> Path:
 
 def _seeds(kind: str, task: Task) -> Sequence[int]:
     """Those with which this kind of model is fitted to the task."""
-    if (kind in OF_FIT and task.is_thinned) or (kind == "named" and task.data not in contenders.NAMES):
+    if kind in OF_FIT and task.is_thinned:
         return ()
-    return SEEDS[:1] if kind == "script" else SEEDS
+    if kind == "named" and (IS_STANDARD or task.data not in contenders.NAMES):
+        return ()
+    return SEEDS[:1] if kind == "script" or (IS_STANDARD and task.data != "pacs") else SEEDS
 
 
 def _units(kinds: Sequence[str], seeds: Sequence[int], tasks: Sequence[Task]) -> list[tuple[str, list[Task], int]]:

@@ -14,6 +14,7 @@ from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.experiments.recipes import load_recipe
 from fairattn.models.build import build
+from fairattn.pipeline.quality import input_keys
 from fairattn.runs.recipe import Recipe
 from fairattn.support.files import replacing
 from fairattn.training.encoding.backbone import Backbone
@@ -23,15 +24,15 @@ CELEBA_TARGETS = (
     *("Arched_Eyebrows", "High_Cheekbones", "Bushy_Eyebrows", "Black_Hair"),
 )
 PRECISION = os.environ.get("PRECISION") or None  # of the encoder
-NAME = f"suite-{PRECISION}" if PRECISION else "suite"
+IS_STANDARD = os.environ.get("QUALITY") == "standard"  # else `fast`, at which more seeds and columns are affordable
+NAME = "-".join(filter(None, ("suite", "standard" if IS_STANDARD else None, PRECISION)))
 _FROZEN = {"debias": False, "freeze": "all", "pool": "native"}
 _PICTURES = {"name": "facebook/dinov2-small", **_FROZEN}
 _TEXTS = {"name": "sentence-transformers/all-MiniLM-L6-v2", **_FROZEN}
 KEPT_AGAINST = 20  # of so many rows against a strong shortcut, one stays
 _SOURCES = {
-    "pacs": ({"name": "table", "image": "image", "image_size": None}, _PICTURES),
-    "celeba": ({"name": "celeba", "image_size": 98}, _PICTURES),
-    **dict.fromkeys(("utkface", "ham10000"), ({"name": "table", "image": "image", "image_size": 98}, _PICTURES)),
+    "celeba": ({"name": "celeba", "limit": 3000 if IS_STANDARD else None}, _PICTURES),
+    **dict.fromkeys(("pacs", "utkface", "ham10000"), ({"name": "table", "image": "image"}, _PICTURES)),
     **dict.fromkeys(("edos", "davidson", "hatexplain"), ({"name": "table", "text": "text"}, _TEXTS)),
 }
 
@@ -54,8 +55,11 @@ class Task:
     def recipe(self, *overrides: str) -> Recipe:
         section, model = _SOURCES[self.data]
         columns = {"root": str(required_folder(self.data)), "target": self.target, "sensitive": self.attribute}
-        train = {"encoder_precision": PRECISION or ("auto" if self.data == "pacs" else None)}
-        return load_recipe({"data": section | columns, "model": model, "train": train}, overrides)
+        quality = "standard" if IS_STANDARD or self.data == "pacs" else "fast"
+        sizes = input_keys(quality, str(model["name"]), model is _TEXTS)
+        # `fit` takes int8 by itself where that is quicker. Named, it does not hang on a timing.
+        train = {"encoder_precision": PRECISION or ("int8" if IS_STANDARD else None)}
+        return load_recipe({"data": section | sizes | columns, "model": model, "train": train}, overrides)
 
 
 TASKS = (
