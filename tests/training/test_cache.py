@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 
 from fairattn import FairattnWarning, train
 from fairattn.cost.amount import Cost
+from fairattn.support.sharing_work import Team
 from fairattn.training.encoding import cache
 from tests import tiny
 from tests.tiny import changed
@@ -142,3 +143,27 @@ def test_training_encodes_on_the_fly_and_says_so(reason, tmp_path, monkeypatch, 
     result = train(recipe, out=tmp_path / "run")
     assert reason in capsys.readouterr().err.partition("train: encoding on the fly")[2]
     assert not any(stage["name"].startswith("encode train") for stage in result.cost["stages"])
+
+
+def test_rows_that_another_writer_undid_are_encoded_again_before_any_is_read():
+    """NFS writes whole pages, so a second machine can put zeros over rows that the first has written."""
+
+    class TwoMachines(Team):
+        size = 2
+
+        def of_each(self, work):
+            mine = work()
+            theirs = cache._fill(folder, LAYOUT, batches[1::2], encode, Cost, is_first=False)
+            with (folder / "tokens.safetensors").open("r+b") as file:
+                file.seek(LAYOUT.offsets[2])
+                file.write(bytes(4))
+            return [mine, theirs]
+
+    def encode(batches):
+        return (TOKENS[rows] for rows in batches)
+
+    folder, batches = cache.features_folder() / KEY, np.split(np.arange(4), 4)
+    with pytest.warns(FairattnWarning, match="1 rows"):
+        cached = cache.open_or_fill(KEY, "toy", LAYOUT, batches, encode, Cost, TwoMachines())
+    tokens, real = cached.read(np.arange(4))
+    assert (tokens[real] == TOKENS[real]).all()

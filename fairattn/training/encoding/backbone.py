@@ -29,6 +29,11 @@ RARELY_LONG = 0.02  # so few long texts teach nothing of how to pool, and before
 HEAD_TOKENS = 8192  # in a batch for a head alone, whose small batches cost more to start than to compute
 
 
+def work_of(model: Classifier) -> str:
+    """Models on one backbone differ in their operations where one has layers that the other lacks."""
+    return f"model of {sum(weight.numel() for weight in model.parameters())} weights"
+
+
 class Backbone:
     def __init__(self, title: str, template: Classifier, preprocessing: Preprocessing, session: Session) -> None:
         self.title, self.preprocessing, self.session = title, preprocessing, session
@@ -162,7 +167,8 @@ class Backbone:
 
     def logits(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
         model.eval()
-        return torch.from_numpy(self._by_window(name, lambda inputs: model(inputs).logits, "model", rows).as_logits())
+        by_window = self._by_window(name, lambda inputs: model(inputs).logits, work_of(model), rows)
+        return torch.from_numpy(by_window.as_logits())
 
     def logits_of(self, models: Sequence[Classifier], name: str) -> list[Tensor]:
         """Each one's. Rows that the cache has no room for go through the frozen layers once for all."""
@@ -175,14 +181,14 @@ class Backbone:
             as_cached = torch.where(tokens.half().isfinite(), tokens.half().float(), tokens)
             return torch.cat([model.eval()(inputs | {"tokens": as_cached}).logits for model in models], dim=1)
 
-        joined = self._by_window(name, side_by_side, f"{len(models)} models", None)
+        joined = self._by_window(name, side_by_side, " ".join(map(work_of, models)), None)
         parts = np.hsplit(joined.values, len(models))
         return [torch.from_numpy(replace(joined, values=part).as_logits()) for part in parts]
 
     def windows(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Windows:
         """What the model's last layer reads."""
         model.eval()
-        return self._by_window(name, lambda inputs: model(inputs).features, "model", rows)
+        return self._by_window(name, lambda inputs: model(inputs).features, work_of(model), rows)
 
     def features(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Tensor:
         """The same for each row. That of a long text is the mean of its windows."""

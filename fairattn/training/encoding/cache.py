@@ -153,7 +153,14 @@ def open_or_fill(
         mine = [] if isinstance(missing, str) else [batches[place] for place in missing[team.place :: team.size]]
         reasons = team.of_each(lambda: _fill(folder, layout, mine, encode, read_meter, is_first=not team.place))
         reason = missing if isinstance(missing, str) else next(filter(None, reasons), None)
-        cost = team.from_leader(lambda: Cost() if reason else _finish(folder, layout))
+
+        def finish() -> Cost:
+            if team.size > 1 and missing:  # on a network's file system, one writer may undo another's rows
+                lost = [batches[place] for place in _missing(folder, title, layout, batches)]
+                _fill(folder, layout, lost, encode, read_meter, is_first=True)
+            return _finish(folder, layout)
+
+        cost = team.from_leader(lambda: Cost() if reason else finish())
         if reason:
             raise CannotCache(reason)
         return CachedTokens(folder, layout, cost)
