@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -16,6 +17,8 @@ from fairattn.errors import FairattnError, SharedError, first_line
 
 T = TypeVar("T")
 ROWS_IN_A_ROUND = 2048
+# The others wait while one searches. Whatever starts the process group sets this for all that follows.
+LONGEST_WAIT = timedelta(days=1)
 
 
 def count() -> int:
@@ -55,7 +58,7 @@ def join() -> None:
         from accelerate import PartialState
         from accelerate.utils import parse_flag_from_env
 
-        if PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).num_processes != count():
+        if PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=LONGEST_WAIT).num_processes != count():
             raise FairattnError(
                 f"{count()} processes were started and each believes it is alone. For several processes on CPUs, set "
                 "ACCELERATE_USE_CPU=true."

@@ -66,7 +66,7 @@ class Feed:
 
         lengths = lengths_and_one(steps, map(texts.get, range(len(texts))))
         self.cut_share = float((lengths > steps.max_length).mean())
-        if steps.pooling and self.cut_share > may_cut:
+        if steps.pooling and (lengths > steps.longest_whole).mean() > may_cut:
             self.inputs, self.counts, self.cut_share = Texts(windows(), 1), np.array(counts), 0.0
             lengths = lengths_and_one(steps, map(self.inputs.get, range(len(self))))
         self.lengths = lengths.clip(max=steps.max_length)
