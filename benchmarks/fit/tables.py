@@ -8,7 +8,7 @@ from benchmarks.suite.tables import OF_FIT, families, strong_rows, table
 from fairattn.reports.tables import Table, percent, significant
 
 Parts = list[Table | str | None]
-OUTCOMES = ("fairer", "no_difference", "worse")
+OUTCOMES = (("fairer",), ("no_difference", "inconclusive"), ("worse",))
 _HEADLINE = {
     "celeba: ten targets by Male": "CelebA, ten targets, by sex",
     "ham10000: malignant by age50": "HAM10000, malignant, by age",
@@ -29,8 +29,11 @@ def headline() -> Parts:
 def verdicts() -> Parts:
     found = {f"planted data with {name}": counts for name, counts in stored("fit")["verdicts"].items()}
     found["real runs, groups drawn by coin"] = stored("promises")["coins"]["outcomes"]
-    rows = [[name, *(str(counts.get(outcome, 0)) for outcome in OUTCOMES)] for name, counts in found.items()]
-    return [Table(["Verdicts on", *OUTCOMES], rows)]
+    rows = [
+        [name, *(str(sum(counts.get(outcome, 0) for outcome in alike)) for alike in OUTCOMES)]
+        for name, counts in found.items()
+    ]
+    return [Table(["Verdicts on", *map(" or ".join, OUTCOMES)], rows)]
 
 
 def planted() -> Parts:

@@ -4,10 +4,19 @@ from functools import partial
 from typing import Any
 
 from benchmarks.record import stored
+from fairattn.groups.engine.goal import Goal
+from fairattn.metrics.intervals import Estimate
+from fairattn.pipeline.judge.comparison import OPPONENTS
+from fairattn.pipeline.judge.verdict import decision
 from fairattn.reports.tables import Table, percent, span
 
 _WORST_GROUP = {"none": "no group labels", "100": "100 group labels"}
 _ODDS = {"odds": "no group labels", "odds-100": "100 group labels", "odds-all": "all group labels"}
+
+
+def _outcome(verdict: dict[str, Any]) -> str:
+    """It follows from the measured intervals."""
+    return decision({name: Estimate(**verdict[f"gain_over_{name}"]) for name in OPPONENTS}, Goal())[0]
 
 
 def _table(figure: str, title: str, repairs: dict[str, str]) -> list[Table | str | None]:
@@ -18,7 +27,7 @@ def _table(figure: str, title: str, repairs: dict[str, str]) -> list[Table | str
     for found in stored("repair").values():
         rows.append([found["title"], "original", *shown(found["original"]), "", ""])
         for key, name in repairs.items():
-            matched, outcome = percent(found[key]["matched"][figure]), found[key]["verdict"]["outcome"]
+            matched, outcome = percent(found[key]["matched"][figure]), _outcome(found[key]["verdict"])
             rows.append(["", name, *shown(found[key]), matched, outcome.replace("_", " ")])
     return [Table(["Task", "Repair", "Accuracy", title, "Original, same threshold", "Verdict"], rows, text_columns=2)]
 

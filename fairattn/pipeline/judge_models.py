@@ -63,12 +63,23 @@ def judge_models(
     """`names` are the verdict's words for the corrected and the plain model."""
     models, correction = corrected.models, corrected.correction
     probabilities = _probabilities(models, splits, "test")
-    judgement = judge(probabilities, splits.test, splits.classes, goal, correction.records, names)
+    attributes = [named.name for named in protected]
+    judgement = judge(
+        probabilities,
+        splits.test,
+        splits.classes,
+        goal,
+        correction.records,
+        names,
+        protected=attributes,
+        protects_words=data.is_text,
+        has_run=True,
+    )
     shipped = models.get(judgement.shipped) or models["candidate"].with_last_layer(correction.shipping(judgement.roles))
-    record: dict[str, Any] = {"protected": [named.name for named in protected]}
+    record: dict[str, Any] = {"protected": attributes}
     record |= {"identity_words": {}, "identity_check": None, "mentions": []}
     if data.is_text:
-        checked = {"plain": models["plain"], judgement.shipped: shipped}
+        checked = models | {judgement.shipped: shipped}  # a later verdict may ship any of them
         record |= _identity_words(checked, judgement, splits, data, protected)
     return JudgedModels(corrected, judgement, shipped, record)
 

@@ -1,6 +1,6 @@
 """`save`: a classifier's models, predictions and inferred groups into the run folder, and its part of the result."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,22 @@ from fairattn.cost.flops import forward_counts
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.models.batching import as_probabilities
 from fairattn.models.classifier import call
-from fairattn.models.formats.storage import Usage, write_model
+from fairattn.models.formats.storage import Usage, staging, write_model
 from fairattn.models.lora import merged
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.pipeline.judge.judge import by_label
 from fairattn.pipeline.judge_models import JudgedModels
 from fairattn.pipeline.shortcuts import Shortcuts
+from fairattn.reports.card import reading_card
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.lifecycle import Run
+from fairattn.runs.model_copies import copy_model, share_weights
+from fairattn.runs.next_step import for_run, shareable
 from fairattn.runs.predictions import write_predictions
+from fairattn.runs.result import shipped_roles
 from fairattn.runs.seen import record_seen_rows
+from fairattn.support.files import write_text
 from fairattn.training.bound_model import BoundModel
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.encoding.precision import Precision
@@ -40,35 +46,54 @@ def save(
     data: TrainingRows,
     shortcuts: Shortcuts,
     write: Writer = save_model,
-    beside: Collection[str] = ("plain", "candidate"),
     seen_before: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """`beside` are the roles whose models are kept beside the one that ships; the corrected one only if it lost."""
+    """All three models are kept, since a later verdict may ship another."""
     corrected, judgement, folder = judged.corrected, judged.judgement, run.outputs
     for message in judgement.record["test"]["warnings"]:
         run.session.warn(message)
     if not shortcuts.rest_on_guesses:
         save_groups(folder, shortcuts.groups, corrected.models["candidate"], data)
     if run.session.accelerator.is_main_process:
-        for role in corrected.models:
-            if role != "candidate" or judgement.shipped != role:
-                save_predictions(folder.predictions_of(role), splits, judgement.probabilities[role])
-        outcomes = zip(judgement.roles, corrected.correction.records, strict=True)
-        is_rejected = any(role != "candidate" and not record.unchanged for role, record in outcomes)
-        for role in beside:
-            if role != "candidate" or is_rejected:
-                write(corrected.models[role], splits, getattr(folder, role))
-        write(judged.shipped, splits, folder.model)
-        save_predictions(folder.predictions, splits, judgement.probabilities[judgement.shipped])
+        for role, model in corrected.models.items():
+            save_predictions(folder.predictions_of(role), splits, judgement.probabilities[role])
+            _write_with_card(write, model, splits, folder.model_of(role))
+        share_weights([folder.model_of(role) for role in corrected.models])
+        # A lost model is written again by the verdict that stands, which need not be today's on the run's own groups.
+        roles = shipped_roles(run.finished) if run.finished and run.is_as_it_finished else judgement.roles
+        _save_shipped(folder, judged, roles, splits, write)
         record_seen_rows(folder, splits, seen_before)
+    verdict = judgement.record["verdict"]
+    verdict = verdict | {"next_step": for_run(verdict["next_step"], shareable(run.folder.path))}
     selection = data.selection_record(corrected.criterion, 0, corrected.scores)
     method = {"name": run.recipe.method_name, **shortcuts.details, **corrected.details}
-    return selection | {"group_selected": None, "method": method} | judgement.record | judged.identity_words
+    record = judgement.record | {"verdict": verdict} | judged.identity_words
+    return selection | {"group_selected": None, "method": method} | record
+
+
+def _write_with_card(write: Writer, model: BoundModel, splits: Splits, path: Path) -> None:
+    write(model, splits, path)
+    if card := reading_card(model.backbone.preprocessing.describe(), splits.classes):
+        write_text(path / "README.md", card)
+
+
+def _save_shipped(folder: RunFolder, judged: JudgedModels, roles: Sequence[str], splits: Splits, write: Writer) -> None:
+    corrected, probabilities = judged.corrected, judged.judgement.probabilities
+    if len(set(roles)) == 1:
+        with staging(folder.model) as staged:
+            copy_model(folder.model_of(roles[0]), staged)
+        save_predictions(folder.predictions, splits, probabilities[roles[0]])
+    else:
+        model = corrected.models["candidate"].with_last_layer(corrected.correction.shipping(roles))
+        _write_with_card(write, model, splits, folder.model)
+        save_predictions(folder.predictions, splits, by_label(probabilities, roles))
 
 
 def save_predictions(path: Path, splits: Splits, probabilities: np.ndarray) -> None:
     test = splits.test
-    write_predictions(path, test.ids, test.labels, probabilities, splits.classes, test.sensitive, test.units)
+    write_predictions(
+        path, test.ids, test.labels, probabilities, splits.classes, test.sensitive, test.units, test.row_keys
+    )
 
 
 def save_groups(folder: RunFolder, groups: Groups | None, model: BoundModel, data: TrainingRows) -> None:

@@ -1,11 +1,16 @@
 """A model card, in Markdown."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+from fairattn.groups.windows import Pooling
 from fairattn.reports import tables
 from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.labels import audits_table, labels_table
 from fairattn.reports.run_report import summary
 from fairattn.reports.tables import Record, Table, as_markdown, figures_table, markdown_text
-from fairattn.reports.verdict import verdict_line, with_shipped
+from fairattn.reports.verdict import verdict_line, what_the_groups_rest_on, with_shipped
+from fairattn.runs.next_step import for_run
 from fairattn.runs.result import Result
 
 _LIMITS = (
@@ -19,7 +24,8 @@ _LIMITS = (
 def _preparation(steps: Record) -> str:
     if steps["kind"] == "text":
         columns = markdown_text(" and ".join(steps["columns"]))
-        return f"Tokenise {columns} with tokenizer.json, cut to {steps['max_length']} tokens, and pad on the right."
+        side = "left" if steps.get("pads_left") else "right"
+        return f"Tokenise {columns} with tokenizer.json, cut to {steps['max_length']} tokens, and pad on the {side}."
     if steps["kind"] == "own_image" and steps["timm"]:
         return "Prepare an RGB picture with timm.data.create_transform, given `timm` from interface.json."
     if steps["kind"] == "own_image":
@@ -36,15 +42,30 @@ def _usage(interface: Record) -> str:
     text = f"model.onnx takes {inputs} and gives `logits` for the classes {', '.join(classes)}, in that order."
     if interface["is_multi_label"]:
         text += " Each is a label of its own, which applies where its logit is above 0."
-    if pooling := steps.get("pooling"):
-        taken = {
-            "mean": "the mean of their logits",
-            "max": "each label's highest logit",
-            "telling": f"the window in which {classes[pooling['against']]} is least likely",
-        }
-        size = pooling["tokens"] or steps["max_length"]
-        text += f" Run a longer text in overlapping windows of {size} tokens, and take {taken[pooling['rule']]}."
+    text = " ".join([text, *map(markdown_text, _unlike_a_pipeline(steps, interface["classes"]))])
     return f"{_preparation(steps)} {text} interface.json has the same facts for programs."
+
+
+def _unlike_a_pipeline(steps: Record, classes: Sequence[str]) -> list[str]:
+    sentences = []
+    if prompt := steps.get("prompt"):
+        sentences.append(f"Put {prompt!r} before each text: fairattn.predict does, and transformers.pipeline does not.")
+    if steps.get("pooling"):
+        pooling = Pooling(**steps["pooling"])
+        longest, size = (count or steps["max_length"] for count in (pooling.longest, pooling.tokens))
+        sentences.append(
+            f"A text of over {longest} tokens is read in overlapping windows of {size}, and takes "
+            f"{pooling.in_words(classes)}. fairattn.predict does that. transformers.pipeline and other programs read "
+            "no windows, so they may decide such a text otherwise."
+        )
+    return sentences
+
+
+def reading_card(steps: Record, classes: Sequence[str]) -> str | None:
+    """For a model's own folder, where other programs would read its inputs otherwise than it was tested."""
+    if not (sentences := _unlike_a_pipeline(steps, classes)):
+        return None
+    return as_markdown("# Model card", [*sentences, "The report.html of the run that made it has its audit."])
 
 
 def export_parts(interface: Record) -> list[Table | str]:
@@ -61,7 +82,16 @@ def export_parts(interface: Record) -> list[Table | str]:
 def _verdict(record: Record) -> list[str]:
     names = with_shipped(record)
     shipped = names[record["shipped"]].lower()
-    sentences = [verdict_line(record["verdict"]), f"This is the model that ships: {shipped}."]
+    sentences = [verdict_line(verdict := record["verdict"])]
+    if "described" in record:
+        return [
+            *sentences,
+            f"This card is of another model than the one that ships: {names[record['described']].lower()}.",
+        ]
+    sentences.append(f"This is the model that the run keeps for shipping: {shipped}.")
+    if verdict["outcome"] == "inconclusive" or verdict.get("is_near_chance"):
+        sentences.append(for_run(verdict["next_step"], Path("RUN")))
+    sentences += what_the_groups_rest_on(record)
     return [*sentences, *what_was_protected(record), *(p for p in identity_parts(record, names) if isinstance(p, str))]
 
 
@@ -82,8 +112,11 @@ def _training(result: Result) -> list[str]:
         f"by the method {recipe['method']['name']} with seed {recipe['train']['seed']}. Group labels used: "
         f"{tables.labels_used(record)}. Made with fairattn {record['versions']['fairattn']}."
     )
+    method += "".join(f" {name} was at commit {commit}." for name, commit in record.get("revisions", {}).items())
     opening = _verdict(record) if "verdict" in record else []
-    if "labels" in record:
+    if "labels" in record and "described" in record:
+        figures = [audits_table({name: each["test"] for name, each in record["labels"].items() if each["test"]})]
+    elif "labels" in record:
         figures = [labels_table(record)]
     else:
         opening += summary(result)

@@ -12,6 +12,7 @@ from fairattn.reports.labels import labels_table
 from fairattn.reports.pages import render
 from fairattn.reports.summary import Parts
 from fairattn.reports.tables import FIGURES, NO_GROUPS, Record, Table, cells_of, percent, significant, span
+from fairattn.runs.next_step import advice_and_command, shareable
 from fairattn.runs.overlap import what_the_test_rows_are
 from fairattn.runs.result import Result
 from fairattn.runs.sharing import for_sharing
@@ -110,6 +111,7 @@ def _classification_page(result: Result, values: dict[str, Any]) -> str:
     values["warnings"] += [f"Left out: {count:,} {reason}." for reason, count in data["dropped"].items()]
     if "verdict" in record:
         values["verdict"] = record["verdict"]
+        values["step"], *values["commands"] = advice_and_command(record["verdict"]["next_step"], shareable(result.path))
         values["verdict_title"] = verdict.verdict_title(record["verdict"])
         values["test_rows"] = what_the_test_rows_are(record)
         values["identity"] = identity_parts(record, verdict.with_shipped(record))
@@ -135,7 +137,8 @@ def _classification_page(result: Result, values: dict[str, Any]) -> str:
 def _trade(record: Record) -> list[tuple[str, str]]:
     if not (trade := record["thresholds"]):
         return []
-    titles = {"figure": FIGURES[record["verdict"]["figure"]], "accuracy": FIGURES["accuracy"]}
+    figure = trade.get("figure", record["verdict"]["figure"])
+    titles = {"figure": verdict.figure_title(figure, record["test"]), "accuracy": FIGURES["accuracy"]}
     names = verdict.model_names(record)
     return [(title, plots.across_thresholds(trade, key, title, names)) for key, title in titles.items()]
 
@@ -156,7 +159,12 @@ def _verdict_page(record: Record, values: dict[str, Any]) -> str:
         title=f"{record['recipe']['data']['target'] or record['recipe']['data']['name']}: {method['name']}",
         names=verdict.model_names(record),
         figures=verdict.figures_side_by_side(record),
-        notes=[*verdict.operating_point(record), *what_was_protected(record), *verdict.labels_hint(record)],
+        notes=[
+            *verdict.what_the_groups_rest_on(record),
+            *verdict.operating_point(record),
+            *what_was_protected(record),
+            *verdict.labels_hint(record),
+        ],
         has_groups=bool(record["test"]["groups"]),
         errors=errors,
         hidden_cells=hidden,
@@ -178,6 +186,11 @@ def _labels_page(record: Record, values: dict[str, Any]) -> str:
             details[name] += verdict.operating_point(entry)
             details[name] += [verdict.figures_side_by_side(entry), tables.groups_table(entry["test"])]
     target = record["recipe"]["data"]["target"] or f"{len(details)} labels"
-    notes = [verdict.how_it_was_made(record), *what_was_protected(record), *verdict.labels_hint(record)]
+    notes = [
+        *verdict.what_the_groups_rest_on(record),
+        verdict.how_it_was_made(record),
+        *what_was_protected(record),
+        *verdict.labels_hint(record),
+    ]
     values |= {"labels": labels_table(record), "notes": notes, "details": details, "curves": _curves(record)}
     return render("labels.html", title=f"{target}: {record['method']['name']}", **values)

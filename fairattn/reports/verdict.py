@@ -1,13 +1,15 @@
 """A run of `fit` or `repair` beside its plain opponents, as tables and sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from fairattn.errors import worded
+from fairattn.errors import listing, worded
 from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.labels import labels_table
 from fairattn.reports.tables import FIGURES, Record, Table, cells_of, percent, significant, span, with_interval
 from fairattn.runs.folder import RunFolder
+from fairattn.runs.next_step import advice_and_command
 from fairattn.runs.result import Result
 
 MOST_CELLS = 24
@@ -22,12 +24,13 @@ class Errors:
     title: str
     rows: int
     cells: dict[str, Record]  # of each model's audit
+    about: str = ""  # stands before a count that is an estimate
 
     def count(self, model: str) -> int:
         return round(self.rows * (1 - self.cells[model]["accuracy"]))
 
     def text(self, model: str) -> str:
-        return f"{self.count(model):,} ({percent(1 - self.cells[model]['accuracy'])}%)"
+        return f"{self.about}{self.count(model):,} ({percent(1 - self.cells[model]['accuracy'])}%)"
 
 
 def verdict_title(verdict: Record) -> str:
@@ -54,37 +57,70 @@ def with_shipped(record: Record) -> dict[str, str]:
     return names | {record["shipped"]: names.get(record["shipped"], SHIPPED_BY_LABEL)}
 
 
+def figure_title(name: str, audit: Record) -> str:
+    is_of_one_class = name in ("equal_opportunity", "demographic_parity") and audit["positive"] is not None
+    return FIGURES[name] + f" of class {audit['positive']}" * is_of_one_class
+
+
 def figures_side_by_side(record: Record) -> Table:
     names = model_names(record)
     rows = [
-        [FIGURES[name], *(with_interval(record[key][name], record[key]["intervals"][name]) for key in names)]
+        [
+            figure_title(name, record["test"]),
+            *(with_interval(record[key][name], record[key]["intervals"][name]) for key in names),
+        ]
         for name in dict.fromkeys((*_COMPARED, record["verdict"]["figure"]))
         if all(record[key].get(name) is not None for key in names)
     ]
     return Table(["Test, % (95% interval)", *names.values()], rows)
 
 
+def _is_estimated(record: Record) -> bool:
+    return bool(record.get("annotation", {}).get("is_estimated"))
+
+
 def errors_by_group(record: Record) -> tuple[list[Errors], int]:
     """Each group's false positives and misses, and how many were left out as no model's most frequent."""
     test, keys, listed = record["test"], list(model_names(record)), []
+    about = "about " * (_is_estimated(record) and bool(test["groups"]))
     for (group, cell), *audits in zip(cells_of(test), *(cells_of(record[key]) for key in keys), strict=True):
-        is_negative = len(record["data"]["classes"]) == 2 and cell["label"] != test["positive"]
-        kind = f"false positives in class {cell['label']}" if is_negative else f"misses of class {cell['label']}"
+        kind = f"misses of class {cell['label']}"
+        if len(record["data"]["classes"]) == 2 and test["positive"] not in (None, cell["label"]):
+            kind = f"false positives in class {cell['label']}, taken for {test['positive']}"
         cells = {key: each for key, (_, each) in zip(keys, audits, strict=True)}
-        listed.append(Errors(f"{group}: {kind}" if test["groups"] else kind[0].upper() + kind[1:], cell["n"], cells))
+        listed.append(
+            Errors(f"{group}: {kind}" if test["groups"] else kind[0].upper() + kind[1:], cell["n"], cells, about)
+        )
     if len(listed) > MOST_CELLS:
         listed.sort(key=lambda errors: min(cell["accuracy"] for cell in errors.cells.values()))
     return listed[:MOST_CELLS], max(0, len(listed) - MOST_CELLS)
 
 
+def measured_rate(point: Mapping[str, Any]) -> str:
+    of_class = "" if point.get("class") is None else f" for the class {listing([point['class']])}"
+    article = "an" if point["name"] == "natural" else "a"
+    return (
+        f"{article} {point['measure']} of {percent(point['value'])}%{of_class}, 95% interval {span(point['interval'])}"
+    )
+
+
 def operating_point(record: Record) -> list[str]:
     if not (point := record["operating_point"]) or point["value"] is None:
         return []
+    how = "could not be set" if record["shipped"] == "plain" else "was set on validation"
     return [
-        f"The operating point {point['name']} was set on validation. On the test rows, the model that ships has "
-        f"{'an' if point['name'] == 'natural' else 'a'} {point['measure']} of {percent(point['value'])}% "
-        f"(95% interval {span(point['interval'])})."
+        f"The operating point {point['name']} {how}. On the test rows, the model that ships has {measured_rate(point)}."
     ]
+
+
+def what_the_groups_rest_on(record: Record) -> list[str]:
+    """Where the tables of groups are not what the verdict's sentences count, or are no count at all."""
+    verdict, notes = record["verdict"], []
+    if _is_estimated(record) and verdict["outcome"] != "unverified":
+        notes.append(f"The groups' figures are estimates from {verdict['annotated_rows']:,} annotated rows.")
+    if verdict.get("too_small"):
+        notes.append("The tables also count the groups that the verdict leaves out as too small.")
+    return notes
 
 
 def how_it_was_made(record: Record) -> str:
@@ -107,29 +143,35 @@ def labels_hint(record: Record) -> list[str]:
 
 def where_the_models_are(result: Result) -> str:
     folder, names = RunFolder(result.path), model_names(result.record)
-    others = {"candidate": folder.candidate, "plain": folder.plain}
-    kept = "".join(f" The {names[key].lower()} one is {path}." for key, path in others.items() if path.is_dir())
+    others = {name: folder.model_of(role) for role, name in names.items() if role != result.record["shipped"]}
+    kept = "; ".join(f"{path} ({name.lower()})" for name, path in others.items() if path.is_dir())
     shipped = with_shipped(result.record)[result.record["shipped"]].lower()
-    return f"The model that `predict` and `export` use ({shipped}) is {folder.model}.{kept}"
+    return (
+        f"The model that `predict` and `export` use ({shipped}) is {folder.model}."
+        + f" They also take {kept}." * bool(kept)
+    )
 
 
 def _comparison(record: Record) -> list[Table | str]:
     if "labels" in record:
         return ["On the test rows, in percent. Rates are those of the model that ships.", labels_table(record)]
     names, (errors, hidden) = model_names(record), errors_by_group(record)
-    rows = [[each.title, f"{each.rows:,}", *map(each.text, names)] for each in errors]
+    rows = [[each.title, f"{each.about}{each.rows:,}", *map(each.text, names)] for each in errors]
     more = [f"These are the most frequent. result.json has {hidden:,} more."] if hidden else []
     tables = [figures_side_by_side(record), Table(["Errors", "Rows", *names.values()], rows)]
     return [*operating_point(record), *tables, *more]
 
 
-def verdict_parts(result: Result) -> list[Table | str]:
-    record, cost, step = result.record, result.cost, result.record["verdict"]["next_step"]
+def verdict_parts(result: Result, in_python: bool = False) -> list[Table | str]:
+    record, cost = result.record, result.cost
+    step, *command = advice_and_command(record["verdict"]["next_step"], result.path, in_python)
     return [
         verdict_line(record["verdict"]),
         *([f"Next: {step}"] if step else []),
+        *command,
         *(f"Warning: {warning}" for warning in record["warnings"]),
         *_comparison(record),
+        *what_the_groups_rest_on(record),
         *what_was_protected(record),
         *identity_parts(record, with_shipped(record)),
         how_it_was_made(record),

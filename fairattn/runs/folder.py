@@ -1,7 +1,7 @@
 """A run folder's layout, and keeping other recipes and other live runs out of it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from filelock import FileLock, Timeout
 from fairattn.errors import FairattnError, first_line, listing
 from fairattn.support.files import PARTIAL, remove
 from fairattn.support.ownership import RUN_FILES, is_run
+from fairattn.support.pending import finish_pending
 
-MODELS = ("model", "plain", "candidate")
+ROLES = ("candidate", "matched", "plain")  # the corrected model, the plain one at its threshold, and the plain one
+MODELS = ("model", *ROLES)
 _NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html", "splits.safetensors")
 _NOT_MISSED = ("generated",)  # large, and nothing reads it
 
@@ -38,10 +40,8 @@ class RunFolder:
         """The model that a verdict compares with."""
         return self.path / "plain"
 
-    @property
-    def candidate(self) -> Path:
-        """The model that a verdict rejected."""
-        return self.path / "candidate"
+    def model_of(self, role: str) -> Path:
+        return self.path / role
 
     @property
     def checkpoints(self) -> Path:
@@ -145,11 +145,16 @@ class RunFolder:
             raise FairattnError(f"Cannot write to {self.path}: {first_line(error)}. Choose another --out.") from error
         try:
             self._check_contents()
+            finish_pending(self.path)
             yield
         finally:
-            if not existed and [path.name for path in self.path.iterdir()] == [".lock"]:
-                remove(self.path)
+            if is_unused := not existed and [path.name for path in self.path.iterdir()] == [".lock"]:
+                with suppress(PermissionError):  # Windows deletes no open file. There, releasing the lock deletes it.
+                    remove(self.path / ".lock")
             lock.release()
+            if is_unused:
+                with suppress(OSError):  # another run has just taken it
+                    self.path.rmdir()
 
     def _check_contents(self) -> None:
         present = [name for name in RUN_FILES if (self.path / name).exists() and name != self.recipe.name]
@@ -158,7 +163,7 @@ class RunFolder:
             raise FairattnError(
                 f"{self.path} is no run folder and already holds {listing(present)}. Choose another --out."
             )
-        for folder in (self.model, self.plain, self.candidate, self.checkpoints, self.generated):
+        for folder in (*map(self.model_of, MODELS), self.checkpoints, self.generated):
             if folder.is_symlink():
                 raise FairattnError(
                     f"{folder} is a link, and a run writes only inside its own folder. Remove the link."

@@ -11,6 +11,7 @@ import numpy as np
 
 from fairattn.support.files import replacing
 
+ROW_KEY = "row_key"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 
@@ -20,6 +21,11 @@ def inert(cell: Any) -> Any:
     if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
         return "'" + cell
     return cell
+
+
+def as_it_was(cell: str) -> str:
+    """Before `inert`."""
+    return cell[1:] if cell.startswith("'") and inert(cell[1:]) == cell else cell
 
 
 @contextmanager
@@ -58,7 +64,7 @@ def prediction_rows(
 
 def sensitive_columns(names: Iterable[str], classes: Sequence[str], others: Sequence[str] = ()) -> list[str]:
     """A sensitive column keeps its name, unless one of the file's usual columns has it, or one of the `others`."""
-    taken = {"id", "label", "prediction", *map(str.casefold, (*probability_columns(classes), *others))}
+    taken = {"id", "label", "prediction", ROW_KEY, *map(str.casefold, (*probability_columns(classes), *others))}
     return [f"sensitive_{name}" if name.casefold() in taken else name for name in names]
 
 
@@ -80,12 +86,14 @@ def write_predictions(
     classes: Sequence[str],
     sensitive: Mapping[str, np.ndarray],
     units: np.ndarray | None = None,
+    keys: Sequence[str] | None = None,
 ) -> None:
-    linked = [] if units is None else [np.unique(units, return_inverse=True)[1] + 1]
+    linked: list[Any] = [] if units is None else [np.unique(units, return_inverse=True)[1] + 1]
+    linked += [] if keys is None else [keys]
     answers = (probabilities > 0.5).astype(int) if labels.shape == probabilities.shape else probabilities.argmax(1)
     rows = zip(ids, labels, answers, probabilities, *sensitive.values(), *linked, strict=True)
     with csv_rows(path) as write:
-        write([labelled_header(labels, classes, sensitive, units is not None)])
+        write([labelled_header(labels, classes, sensitive, units is not None) + [ROW_KEY] * (keys is not None)])
         write(
             [name, *_answers(label, classes), *_prediction_cells(answer, chances, classes), *groups]
             for name, label, answer, chances, *groups in rows

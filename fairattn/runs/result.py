@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.errors import FairattnError
-from fairattn.runs.folder import RunFolder
+from fairattn.runs.folder import ROLES, RunFolder
 from fairattn.runs.upgrade.records import upgraded, upgraded_recipe
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.support.files import check_format, read_json
+from fairattn.support.pending import finish_pending
 
 FORMAT = 2
+BY_LABEL = "by label"  # what ships, where that is not the same for all labels
 _SECTIONS = ("test", "cost", "data", "recipe")
 
 
@@ -43,9 +45,25 @@ class Result:
     def group_labels(self) -> str:
         return self.record["group_labels"]
 
+    def of_model(self, name: str) -> "Result":
+        """With the audits of the model in the run's folder of that name as its `test`. It is then `described`."""
+        record = self.record
+        if name == record.get("shipped") or not (name in ROLES and record.get(name)):
+            return self
+        changes = {"test": record[name], "described": name}
+        if "labels" in record:
+            changes["labels"] = {label: entry | {"test": entry[name]} for label, entry in record["labels"].items()}
+        return Result(self.path, record | changes)
+
+
+def shipped_roles(record: dict[str, Any]) -> list[str]:
+    """For each target of a result with a verdict."""
+    return [entry["shipped"] for entry in record.get("labels", {"": record}).values()]
+
 
 def read_result(path: Path) -> Result:
     folder = RunFolder(path)
+    finish_pending(path)
     if not folder.result.is_file():
         if folder.recipe.is_file():
             raise FairattnError(f"The run in {path} is not finished. Run the same train command again to finish it.")

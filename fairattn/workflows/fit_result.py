@@ -13,6 +13,7 @@ from fairattn.errors import FairattnError, called_from
 from fairattn.models.formats.storage import load
 from fairattn.reports.pages import render
 from fairattn.reports.verdict import verdict_line, verdict_parts
+from fairattn.runs.next_step import for_run
 from fairattn.runs.result import Result
 from fairattn.support.files import replacing
 from fairattn.support.ownership import check_writable
@@ -26,7 +27,7 @@ class FitResult(Result):
     Attributes
     ----------
     verdict : dict
-        Its `outcome`, the `text` that says why, and the `next_step`.
+        Its `outcome`, the `text` that says why, the `next_step`, and the correction's `price` in accuracy and AUC.
     model : torch.nn.Module
         The model that ships, on the CPU.
     test, cost, record : dict
@@ -39,7 +40,8 @@ class FitResult(Result):
 
     @property
     def verdict(self) -> dict[str, Any]:
-        return self.record["verdict"]
+        verdict = self.record["verdict"]
+        return verdict | {"next_step": for_run(verdict["next_step"], self.path)}
 
     @cached_property
     def model(self) -> Any:
@@ -68,8 +70,8 @@ class FitResult(Result):
         return path
 
     def __repr__(self) -> str:
-        return f"{verdict_line(self.verdict)} {self.verdict['next_step']}"
+        return f"{verdict_line(self.verdict)} {for_run(self.verdict['next_step'], self.path, in_python=True)}"
 
     @called_from("python")
     def _repr_html_(self) -> str:
-        return render("notebook.html", parts=verdict_parts(self))
+        return render("notebook.html", parts=verdict_parts(self, in_python=True))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from benchmarks.fit.run import planted_verdict
 from fairattn.groups.engine.goal import Goal
@@ -24,8 +25,10 @@ def models(*weak_rates):
     ("rates", "point", "outcome", "ships", "is_threshold"),
     [
         ((0.7, 0.5, 0.4), "balanced", "fairer", "candidate", False),
-        ((0.7, 0.7, 0.4), "balanced", "no_difference", "candidate", True),
-        ((0.6, 0.6, 0.6), "balanced", "no_difference", "candidate", False),
+        ((0.7, 0.72, 0.4), "balanced", "inconclusive", "candidate", True),
+        ((0.73, 0.7, 0.4), "balanced", "inconclusive", "candidate", False),  # the threshold is only most of the gain
+        ((0.6, 0.6, 0.6), "balanced", "inconclusive", "candidate", False),
+        ((0.6, 0.6, 0.8), "fpr=0.05", "inconclusive", "candidate", False),  # only the operating point loses
         ((0.6, 0.4, 0.8), "balanced", "worse", "plain", False),  # the first opponent alone hides a bad threshold
         ((0.6, 0.8, 0.4), "balanced", "worse", "matched", True),
         ((0.6, 0.4, 0.8), "fpr=0.05", "mixed", "candidate", False),
@@ -39,6 +42,14 @@ def test_the_outcome_follows_both_opponents_and_the_text_has_their_figures(rates
     for name in ("matched", "plain"):
         assert found[f"gain_over_{name}"]["value"] == pytest.approx(worst["candidate"] - worst[name])
     assert all(f"{figure:.1%}" in found["text"] for figure in worst.values())
+
+
+@pytest.mark.parametrize(("rows", "outcome"), [(32, "inconclusive"), (4000, "no_difference")])
+def test_models_that_answer_alike_show_no_difference_only_on_enough_rows(rows, outcome):
+    same = dict.fromkeys(("candidate", "matched", "plain"), models(0.8, 0.8, 0.8)["plain"][:rows])
+    found, _ = verdict(TestRows(LABELS[:rows], GROUPS[:rows], 2, 1), same, Goal())
+    assert (found["outcome"], found["next_step"].startswith("Ship the")) == (outcome, outcome == "no_difference")
+    assert found["gain_over_matched"]["high"] == pytest.approx(binomtest(0, rows // 4).proportion_ci().high)
 
 
 def test_a_smaller_gap_is_a_gain():
@@ -69,11 +80,12 @@ def test_the_rows_that_it_asks_for_would_settle_it():
         return verdict(TestRows(LABELS[rows], GROUPS[rows], 2, 1), part, Goal())[0]
 
     found = judged(few := np.arange(600))
-    assert (found["outcome"], found["gain_over_matched"]["value"] > 0.02) == ("no_difference", True)
+    assert (found["outcome"], found["gain_over_matched"]["value"] > 0.02) == ("inconclusive", True)
     draws = (np.random.default_rng(seed).choice(few, found["rows_to_settle"]) for seed in range(20))
     assert [judged(rows)["outcome"] for rows in draws].count("fairer") >= 13  # the aim is four in five
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_planted_shortcut_is_mended_and_none_is_made_up(seed):
-    assert (planted_verdict(seed, 0.95), planted_verdict(seed, 0.5)) == ("fairer", "no_difference")
+    assert planted_verdict(seed, 0.95) == "fairer"
+    assert planted_verdict(seed, 0.5) in ("no_difference", "inconclusive")

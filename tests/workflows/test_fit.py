@@ -178,7 +178,7 @@ def test_without_groups_the_verdict_is_unverified_and_says_what_would_settle_it(
     _, output, _ = cli("fit", "rows.csv", f"model.name={bert_folder}", "--out", "run")
     verdict = read_result(Path("run")).record["verdict"]
     assert (verdict["outcome"], "--use-groups" in output) == ("unverified", False)
-    assert f"groups of about {verdict['rows_to_settle']:,} test rows" in output
+    assert "\nfairattn annotate run --attribute" in output
 
 
 def test_a_model_near_chance_comes_with_a_word(cli, bert_folder, linear_only):

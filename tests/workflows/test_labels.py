@@ -16,7 +16,7 @@ import fairattn
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.linear import Linear
-from fairattn.pipeline.judge.summed_verdict import summed_verdict
+from fairattn.pipeline.judge.summed_verdict import labels_by_outcome
 from tests import tiny
 from tests.reports.test_pages import MARKUP, browser, visit  # noqa: F401
 from tests.workflows.test_protect import texts  # noqa: F401
@@ -261,10 +261,8 @@ def test_the_summed_verdict_allows_for_the_number_of_labels():
         gains = [
             {"value": value, "low": value - 0.0196, "high": value + 0.0196} for value in random.normal(0, 0.01, 28)
         ]
-        usual = {"outcome": "no_difference", "figure": "worst_group_accuracy"}
-        verdicts = {
-            str(n): usual | {"gain_over_matched": gain, "gain_over_plain": gain} for n, gain in enumerate(gains)
-        }
+        verdicts = {str(n): {"gain_over_matched": gain, "gain_over_plain": gain} for n, gain in enumerate(gains)}
         own.append(any(gain["low"] > 0 or gain["high"] < 0 for gain in gains))
-        summed.append(summed_verdict(verdicts, Goal(), ("chosen", "plain"))["outcome"] != "no_difference")
+        by_outcome = labels_by_outcome(verdicts, Goal())
+        summed.append(bool(by_outcome["fairer"] or by_outcome["worse"]))
     assert (np.mean(own) > 0.6, 0.02 < np.mean(summed) < 0.08) == (True, True)

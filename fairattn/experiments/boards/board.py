@@ -58,6 +58,8 @@ def collect(folder: Path, against: str | None = None) -> list[dict[str, Any]]:
         else:
             if "labels" in result.record:
                 warn(f"Left out: {path.parent} has several labels to a row, which a leaderboard does not rank.")
+            elif result.record.get("verdict", {}).get("annotated_rows"):
+                warn(f"Left out: {path.parent} was verified on annotated groups, which the other runs do not have.")
             elif result.task == "classification":
                 results.append(result)
             else:

@@ -24,6 +24,7 @@ from fairattn.models.lora import merged
 from fairattn.models.pretrained import TIMM_WEIGHTS, is_timm_folder, name_for_timm, tokenizer_of
 from fairattn.settings.sections import checked
 from fairattn.support.files import check_format, read_json, remove, write_json
+from fairattn.support.pending import finish_pending
 from fairattn.support.version import __version__
 
 FORMAT = 2
@@ -141,6 +142,7 @@ def _rebuilds(model: Any, arguments: dict[str, Any], weights: dict[str, torch.Te
 
 def model_folder(path: str | PathLike[str]) -> Path:
     folder = Path(path).expanduser()
+    finish_pending(folder.parent if folder.name == "model" else folder)
     for candidate in (folder, folder / "model"):
         if any((candidate / name).is_file() for name in (DESCRIPTION, "config.json", ADAPTER_SETTINGS)):
             return candidate
@@ -149,7 +151,7 @@ def model_folder(path: str | PathLike[str]) -> Path:
                 f"{folder} holds a generator. Use `fairattn sample`, or in Python fairattn.generative.load_generator."
             )
     if (folder / "result.json").is_file() or (
-        folder.name in ("model", "plain", "candidate") and (folder.parent / "result.json").is_file()
+        folder.name in ("model", "plain", "matched", "candidate") and (folder.parent / "result.json").is_file()
     ):
         raise FairattnError(f"{folder} has lost its model. The command that made the run writes it again.")
     if is_export(folder):

@@ -4,24 +4,24 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fairattn.data.splits.parts import Split
-from fairattn.groups.engine.goal import RATES, Goal
+from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.targets import Target, targets_in
-from fairattn.metrics.calibration import Bands
-from fairattn.metrics.intervals import rate_bounds
-from fairattn.metrics.uncertainty.dependence import Dependence
 from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
+from fairattn.pipeline.judge.comparison import WORST_CLASS, GroupComparison, TestRows
+from fairattn.pipeline.judge.request import Request, at_operating_point, not_kept
 from fairattn.pipeline.judge.summed_verdict import summed, too_rare
-from fairattn.pipeline.judge.verdict import TestRows, verdict
+from fairattn.pipeline.judge.verdict import verdict
 from fairattn.runs.split_audit import audit_label, audit_split
 from fairattn.support.columns import encode_groups
 
+__all__ = ["Judgement", "at_operating_point", "by_label", "judge"]
 THRESHOLDS = 41
 Probabilities = Mapping[str, np.ndarray]  # by role
 
@@ -47,21 +47,34 @@ def judge(
     records: Sequence[Record],
     names: tuple[str, str],
     offers_labels: bool = True,
+    *,
+    protected: Sequence[str] = (),
+    protects_words: bool = False,
+    has_run: bool = False,
+    estimates: Sequence[GroupComparison | None] | None = None,
+    annotated_rows: int | None = None,
 ) -> Judgement:
-    """`names` are the words for the corrected and the plain model. `offers_labels`: group labels could be given."""
-    entries: list[dict[str, Any]] = []
-    for target, record in zip(targets_in(test.labels), records, strict=True):
+    """`records` and `estimates` have an entry for each target. The latter take the place of the test rows' groups."""
+    request, entries = Request(names, protected, protects_words, has_run), list[dict[str, Any]]()
+    test = replace(test, sensitive={}) if estimates else test
+    for target, record, estimate in zip(
+        targets_in(test.labels), records, estimates or [None] * len(records), strict=True
+    ):
         rows, chances, audits = _as_classes(target, test, probabilities, classes, goal)
         predictions = {role: each.argmax(1) for role, each in chances.items()}
-        sizes, point = np.bincount(rows.labels, minlength=2), None
+        sizes = np.bincount(rows.labels, minlength=2)
         if target.label is not None and sizes.min() < FEWEST_UNITS:
-            decided, shipped = too_rare(sizes), "plain" if record.unchanged else "candidate"
+            shipped = "plain" if record.unchanged else "candidate"
+            decided = too_rare(sizes, not_kept(request, goal, record, shipped))
         else:
-            decided, shipped = verdict(rows, predictions, goal, names, record, offers_labels)
-            point = at_operating_point(goal, rows.labels, chances[shipped], rows.units)
+            decided, shipped = verdict(rows, predictions, goal, request, record, chances, estimate, annotated_rows)
+            if estimate:
+                audits |= {role: _with_estimates(audits[role], each) for role, each in estimate.audits.items()}
+        point = decided.pop("operating_point", None)
         entry = audits | {"test": audits[shipped], "verdict": decided, "shipped": shipped, "operating_point": point}
         if target.label is None:
-            entry["thresholds"] = _across_thresholds(rows, decided["figure"], chances, classes)
+            figure = WORST_CLASS if estimate else decided["figure"]
+            entry["thresholds"] = _across_thresholds(rows, figure, chances, classes)
         else:
             entry["positives"] = int(sizes[1])
         entries.append(entry)
@@ -70,15 +83,22 @@ def judge(
         return Judgement(
             entries[0], roles, probabilities, {role: each.argmax(1) for role, each in probabilities.items()}
         )
-    return _of_several_labels(
-        summed(dict(zip(classes, entries, strict=True)), len(test), goal, names), roles, probabilities
-    )
+    whole = summed(dict(zip(classes, entries, strict=True)), len(test), goal, request, annotated_rows)
+    return _of_several_labels(whole, roles, probabilities)
+
+
+def _with_estimates(audit: dict[str, Any], estimated: Mapping[str, Any]) -> dict[str, Any]:
+    return {**audit, **estimated, "intervals": audit["intervals"] | estimated.get("intervals", {})}
+
+
+def by_label(probabilities: Probabilities, roles: Sequence[str]) -> np.ndarray:
+    """Those of a model that has each label from the model of that role."""
+    return np.column_stack([probabilities[role][:, label] for label, role in enumerate(roles)])
 
 
 def _of_several_labels(record: dict[str, Any], roles: Sequence[str], probabilities: Probabilities) -> Judgement:
     """What ships may have each label from another model."""
-    shipping = np.column_stack([probabilities[role][:, label] for label, role in enumerate(roles)])
-    chances = {**probabilities, record["shipped"]: shipping}
+    chances = {**probabilities, record["shipped"]: by_label(probabilities, roles)}
     return Judgement(record, roles, chances, {role: (each > 0.5).astype(int) for role, each in chances.items()})
 
 
@@ -94,36 +114,18 @@ def _as_classes(
         audits = {role: audit_label(test, label, each) for role, each in probabilities.items()}
         scores = {role: each[target.rows(test.labels), label] for role, each in probabilities.items()}
         probabilities = {role: np.c_[1 - each, each] for role, each in scores.items()}
-        test, classes = test.of_label(label), ("0", "1")
+        test, classes = test.of_label(label), (f"not {classes[label]}", classes[label])
     groups, group_names = encode_groups(test.sensitive, len(test))
     rows = TestRows(test.labels, groups, len(classes), goal.positive, test.units, group_names, classes)
     return rows, probabilities, audits
-
-
-def at_operating_point(
-    goal: Goal, labels: np.ndarray, probabilities: np.ndarray, units: np.ndarray | None = None
-) -> dict[str, Any]:
-    """What the user asked for, and what the model that ships gives."""
-    worth = Dependence.of(units, labels, [np.zeros_like(labels)], [probabilities.argmax(1)]).overall_worth
-    point: dict[str, Any] = {"name": goal.operating_point, "measure": None, "value": None, "interval": None}
-    if goal.rate is not None and len(flagged := probabilities.argmax(1)[goal.rated_rows(labels)] == goal.positive):
-        low, high = rate_bounds(flagged.sum(keepdims=True) * worth, np.array([len(flagged) * worth]))
-        point |= {"measure": RATES[goal.point], "value": float(flagged.mean()), "interval": [low.item(), high.item()]}
-    if goal.point == "natural":
-        # Of the second class's probability, or with more classes, of the likeliest one's.
-        shown = np.ones(len(labels), int) if probabilities.shape[1] == 2 else probabilities.argmax(1)
-        scores, is_true = probabilities[np.arange(len(labels)), shown], labels == shown
-        if error := Bands(scores).of(np.sort(scores[~is_true]), np.sort(scores[is_true]), worth)[1]:
-            point |= {"measure": "expected calibration error", "value": error.value, "interval": list(error.interval)}
-    return point
 
 
 def _across_thresholds(
     rows: TestRows, figure: str, probabilities: Mapping[str, np.ndarray], classes: tuple[str, ...]
 ) -> dict[str, Any]:
     """The figure and accuracy as more rows are given the positive class, or else the rarest. It decides nothing."""
-    present, sizes = np.unique(rows.labels, return_counts=True)
-    moved = int(present[sizes.argmin()]) if rows.positive is None else rows.positive
+    rarest = rows.labels[np.bincount(rows.labels)[rows.labels].argmin()]  # in a tie, that of the first row
+    moved = int(rarest) if rows.positive is None else rows.positive
 
     def point(predictions: np.ndarray) -> dict[str, float | None]:
         flagged, accuracy = float((predictions == moved).mean()), float((predictions == rows.labels).mean())
@@ -137,6 +139,7 @@ def _across_thresholds(
 
     return {
         "class": classes[moved],
+        "figure": figure,
         "curves": {name: curve(probabilities[name]) for name in ("plain", "candidate")},
         "points": {name: point(chances.argmax(1)) for name, chances in probabilities.items()},
     }

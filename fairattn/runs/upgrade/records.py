@@ -5,6 +5,7 @@ from typing import Any
 from fairattn.errors import warn
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.overlap import overlap_warnings
+from fairattn.runs.upgrade.verdicts import with_todays_verdict
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.support.console import note
 
@@ -62,9 +63,13 @@ def given_recipe(recipe: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded(record: dict[str, Any]) -> dict[str, Any]:
-    """A result. Format 1 grew over three releases: the first listed no files, and had no one list of warnings."""
-    if record["format"] > 1:
-        return record
+    """A result."""
+    record = record if record["format"] > 1 else _from_format_1(record)
+    return with_todays_verdict(record) if "verdict" in record else record
+
+
+def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    """It grew over three releases: the first listed no files, and had no one list of warnings."""
     files = ["model", "predictions.csv"] if "selection" in record else ["model"]
     if record.get("group_selected"):
         files.append("predictions-group-selected.csv")
