@@ -29,6 +29,7 @@ from fairattn.groups.engine.goal import Goal
 from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 from fairattn.models.text.text_encoders import ENGLISH, MULTILINGUAL
 from fairattn.pipeline.backbones import open_for_fit
+from fairattn.pipeline.judge.request import Request
 from fairattn.pipeline.judge.summed_verdict import summed_verdict
 from fairattn.pipeline.judge.verdict import TestRows, verdict
 from fairattn.pipeline.judge_models import probabilities_of
@@ -90,7 +91,7 @@ def _by_coin(labels: np.ndarray, scores: dict[str, np.ndarray], seed: int) -> di
         for label in np.flatnonzero(labels.sum(0) >= FEWEST_UNITS):
             predictions = {role: (own[:, label] > 0.5).astype(int) for role, own in scores.items()}
             verdicts[str(label)] = verdict(TestRows(labels[:, label].astype(int), groups, 2, 1), predictions, goal)[0]
-        outcomes[summed_verdict(verdicts, goal, ("chosen", "plain"))["outcome"]] += 1
+        outcomes[summed_verdict(verdicts, goal, Request())["outcome"]] += 1
     return outcomes
 
 

@@ -21,7 +21,7 @@ def labels_and_languages() -> list[Table | str | None]:
                 "English" if seeds[0]["encoder"] == ENGLISH else "multilingual",
                 *(percent(auc) if auc else "" for auc in regressions),
                 *(percent(fmean(seed[role] for seed in seeds)) for role in ("plain", "candidate")),
-                f"{coins.total() - coins['no_difference']} of {coins.total()}" * bool(coins),
+                f"{coins.total() - coins['no_difference'] - coins['inconclusive']} of {coins.total()}" * bool(coins),
             ]
         )
     header = ["Data", "Encoder chosen", "Regressions, English", "Regressions, multilingual", "Plain", "fit", "By coin"]

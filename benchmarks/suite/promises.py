@@ -15,7 +15,7 @@ from benchmarks.suite import run as suite
 from benchmarks.suite.contenders import AUTO_COLUMNS, key
 from benchmarks.suite.tasks import TASKS, Task, columns_of
 from fairattn.groups.engine.goal import Goal
-from fairattn.pipeline.judge.judge import at_operating_point
+from fairattn.pipeline.judge.request import at_operating_point
 from fairattn.pipeline.judge.verdict import TestRows, verdict
 from fairattn.reports.tables import Table, percent
 

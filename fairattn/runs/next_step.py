@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-_INTRODUCTION = "To learn whether it is fairer, label the groups of 200 chosen test rows. Put your own attribute in: "
+_INTRODUCTION = "To measure fairness, label the groups of 200 chosen test rows. Put your own attribute in: "
 
 
 def _command(run: Path, in_python: bool = False) -> str:

@@ -15,13 +15,12 @@ from fairattn.groups.engine.head import Record
 from fairattn.groups.targets import Target, targets_in
 from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 from fairattn.pipeline.judge.comparison import WORST_CLASS, GroupComparison, TestRows
-from fairattn.pipeline.judge.request import Request, at_operating_point, not_kept
+from fairattn.pipeline.judge.request import Request, not_kept
 from fairattn.pipeline.judge.summed_verdict import summed, too_rare
 from fairattn.pipeline.judge.verdict import verdict
 from fairattn.runs.split_audit import audit_label, audit_split
 from fairattn.support.columns import encode_groups
 
-__all__ = ["Judgement", "at_operating_point", "by_label", "judge"]
 THRESHOLDS = 41
 Probabilities = Mapping[str, np.ndarray]  # by role
 
