@@ -12,6 +12,7 @@ _FLAG = re.compile(
     r"(?<![\w'\"/-])--(target|input|sensitive|protect|use-groups|objective|operating-point|max-accuracy-loss|fine-tune"
     r"|time-limit|quality|skip-broken|encoding|trust-remote-code|out|column|id|positive)(?![\w-])(?: (?=\d))?"
 )
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SWITCHES = ("fine-tune", "skip-broken", "trust-remote-code")
 _caller: ContextVar[str | None] = ContextVar("caller", default=None)
 
@@ -33,6 +34,9 @@ class FairattnError(ValueError):
     ...     print(error)
     The labels have only one class, 'cat'. Add rows of another.
     """
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class SharedError(FairattnError):
@@ -57,8 +61,13 @@ class FairattnWarning(UserWarning):
     """
 
 
+def printable(text: object) -> str:
+    """With the characters that would steer a terminal spelled out."""
+    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(text))
+
+
 def warn(message: str) -> None:
-    warnings.warn(worded(message), FairattnWarning, stacklevel=3)
+    warnings.warn(printable(worded(message)), FairattnWarning, stacklevel=3)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

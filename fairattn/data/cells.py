@@ -2,29 +2,29 @@
 
 from collections.abc import Collection, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairattn.data.values import as_list, as_number, canonical, class_key, unify, unwrapped
+from fairattn.data.values import as_number, as_values, canonical, class_key, unify, unwrapped
 from fairattn.errors import FairattnError, listing, suggestion
 from fairattn.support.columns import MISSING_MARKS
+from fairattn.support.lists import listed_groups
 
 
 def as_classes(*columns: Sequence[Any]) -> list[np.ndarray]:
     """The columns in one spelling, with numbers as numbers and None for an empty cell."""
-    factorized = map(pd.factorize, unify(*map(unwrapped, columns)))
-    return [np.array([*map(as_number, texts), None], dtype=object)[codes] for codes, texts in factorized]
+    factorized = list(map(pd.factorize, unify(*map(unwrapped, columns))))
+    values = iter(as_values([text for _, texts in factorized for text in texts]))
+    return [np.array([*islice(values, len(texts)), None], dtype=object)[codes] for codes, texts in factorized]
 
 
 def as_groups(cells: Sequence[Any]) -> np.ndarray:
     """As classes, or where some cell lists several values, as a list of them for each row."""
-    spelled = {cell: as_list(cell) for cell in {cell for cell in cells if type(cell) is str}}
-    lists = [spelled[cell] if type(cell) is str else as_list(cell) for cell in cells]
-    if not any(items and items[1:] for items in lists):
+    if (lists := listed_groups(cells)) is None:
         return as_classes(cells)[0]
-    lists = [[cell] if items is None and canonical(cell) else items for cell, items in zip(cells, lists, strict=True)]
     flat = iter(as_classes([item for items in lists for item in items or ()])[0])
     return np.fromiter((items and [next(flat) for _ in items] for items in lists), object)
 
@@ -38,20 +38,22 @@ def without_unknown(cells: Any, unknown: Collection[str]) -> Any:
 
 def spelled_like(typed: Sequence[str], columns: Sequence[np.ndarray]) -> list[Any]:
     """Each typed value as the columns of `as_classes` hold it."""
-    known = {class_key(str(value)): value for column in columns for value in pd.unique(column) if value is not None}
-    return [known.get(class_key(text), as_number(canonical(text))) for text in typed]
+    values = {str(value): value for column in columns for value in pd.unique(column) if value is not None}
+    alike = {class_key(text): value for text, value in values.items()}
+    return [values.get(text.strip(), alike.get(class_key(text), as_number(canonical(text)))) for text in typed]
 
 
 def matching(column: Any, typed: str, name: str) -> np.ndarray:
     """Which rows hold one of the typed values, which commas separate. An empty one stands for an empty cell."""
-    codes, values = pd.factorize(column)
-    keys = [*(class_key(str(value)) for value in values), ""]  # the code of an empty cell is -1
-    is_one_value = typed.strip().casefold() in keys
-    wanted = {class_key(text): text for text in ([typed] if is_one_value else typed.split(","))}
-    for key, text in wanted.items():
-        if key not in keys:
+    cells = pd.Series(column).explode()  # a row that lists several holds each
+    codes, values = pd.factorize(cells)
+    known = [*values, None]  # the code of an empty cell is -1
+    texts = [typed] if typed.strip().casefold() in (str(value).casefold() for value in values) else typed.split(",")
+    wanted = spelled_like(texts, [values])
+    for text, value in zip(texts, wanted, strict=True):
+        if value not in known:
             raise FairattnError(f"No row has {text.strip()!r} in {name!r}. {suggestion(text, map(str, values))}")
-    return np.array([key in wanted for key in keys])[codes]
+    return np.bincount(cells.index, np.array([value in wanted for value in known])[codes]) > 0
 
 
 def as_floats(cells: Sequence[Any], name: str) -> np.ndarray:

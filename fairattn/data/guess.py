@@ -31,24 +31,8 @@ def guess_data(
 ) -> tuple[dict[str, Any], list[str]]:
     """A recipe's `data` section for these data, and the other columns that could be groups. Each guess is printed.
 
-    Parameters
-    ----------
-    data : str or dict
-        A table, a folder of tables or pictures, a hub data set, or frames by split.
-    target, inputs, sensitive, skip_broken, encoding
-        What the flags of the same names say.
-    given : mapping, optional
-        The user's own keys of `data`, which win over flags and guesses.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "rows.csv")
-    ...     _ = path.write_text("post,liked,sex\\n" + "".join(f"post {n},{n % 2},{'fm'[n < 9]}\\n" for n in range(20)))
-    ...     section, _ = guess_data(str(path))
-    >>> section["text"], section["target"], section["sensitive"]
-    (['post'], 'liked', ['sex'])
+    `data` is a path, a hub data set, or frames by split. `given` are the user's own keys of the section, which win
+    over the other arguments, as those flags do over the guesses.
     """
     given = dict(given or {})
     stated = checked(DataConfig, {"name": "table"} | given, "data")
@@ -60,14 +44,8 @@ def guess_data(
     inputs = [*stated.text, *filter(None, [stated.image])] or inputs
     sensitive = stated.sensitive if "sensitive" in given else sensitive
     names = [*targets, *filter(None, [stated.id]), *stated.split_columns, *inputs, *sensitive]
-    seen = survey(
-        data,
-        expected=names,
-        encoding=encoding,
-        subset=stated.subset,
-        source=given.get("name"),
-        image_root=stated.image_root,
-    )
+    source, image_root = given.get("name"), stated.image_root
+    seen = survey(data, expected=names, encoding=encoding, subset=stated.subset, source=source, image_root=image_root)
     sensitive = [part.strip() for name in sensitive for part in ([name] if seen.column(name) else name.split(","))]
     options: dict[str, Sequence[Any]] = {"--target": targets, "--input": inputs, "--sensitive": sensitive}
     taken = _named(seen, [*targets, *filter(None, [stated.id]), *stated.split_columns, *inputs, *sensitive], options)
@@ -104,7 +82,8 @@ def guess_data(
     rest = [column.name for column in others if column not in chosen]
     config = checked(DataConfig, section, "data")
     _announce(config, rest, (not inputs, not targets, not sensitive and "sensitive" not in given), bool(shares))
-    _advise(seen, config)
+    if config.target and not (config.classes or config.labels or config.separator or config.edges_of(config.target)):
+        _advise(_named(seen, [config.target])[0], may_be_lists=config.separator is None)
     return section, rest
 
 
@@ -211,12 +190,9 @@ def _announce(config: DataConfig, others: list[str], guessed: tuple[bool, bool, 
         note(f"Splits: as the column {config.split_column!r} marks them (data.split_column=false ignores it)")
 
 
-def _advise(seen: Survey, config: DataConfig) -> None:
-    target = seen.column(config.target) if config.target and not config.edges_of(config.target) else None
-    if not target or config.classes or config.labels or config.separator:
-        return
+def _advise(target: Column, may_be_lists: bool) -> None:
     is_many = MOST_CATEGORIES / 2 <= len(target.distinct) <= len(target.values) / 2
-    if is_many and (config.separator is False or not separator_of(target.distinct, target.name)):
+    if is_many and not (may_be_lists and separator_of(target.distinct, target.name)):
         warn(
             f"The target {target.name!r} has {len(target.distinct):,} values, and each is taken as a class. If that "
             f"is wrong, choose with --target, or cut numbers into ranges with data.bins.{target.name}=[30,50]."

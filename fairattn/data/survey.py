@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from fairattn.data.config import FROM_PYTHON
 from fairattn.data.images import is_image_name
 from fairattn.data.pictures.picture_files import PictureFiles
 from fairattn.data.sources import frames, hub, layout
+from fairattn.data.tables.header import heads, names_a_target
 from fairattn.data.tables.reader import Table, is_table
 from fairattn.data.values import column_key, in_order, unify, unwrapped
 from fairattn.data.vocabulary import words_of
-from fairattn.errors import FairattnError
+from fairattn.errors import FairattnError, listing
 
 SAMPLED_ROWS = 20_000
 MOST_CATEGORIES = 200
@@ -46,7 +48,8 @@ class Column:
 
     @cached_property
     def _names_pictures(self) -> bool:
-        return sum(map(is_image_name, map(_file_name, self.values))) > 0.8 * len(self.values)
+        names = (path.replace("\\", "/").rpartition("/")[2] for path in self.values)
+        return sum(map(is_image_name, names)) > 0.8 * len(self.values)
 
     @property
     def is_category(self) -> bool:
@@ -61,10 +64,6 @@ class Column:
     @property
     def is_text(self) -> bool:
         return not self.is_image and not self.is_category and self.is_wordy
-
-
-def _file_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
 
 
 @dataclass(frozen=True)
@@ -110,8 +109,19 @@ def _columns_of(files: dict[str, list[Path]], expected: Sequence[str], encoding:
             table = Table(path, expected, encoding=encoding)
             if not (rows := _sample(table.whole_rows())) and files == {"train": [path]}:
                 raise FairattnError(f"{path} has a header and no rows. Export it again.")
+            _check_header(table, expected)
             _add(columns, split, table.columns, rows)
     return list(columns.values())
+
+
+def _check_header(table: Table, expected: Sequence[str]) -> None:
+    is_found = names_a_target(table.columns) or any(map(table.has, expected))
+    rows = [] if is_found else list(islice(table.whole_rows(), 1000))
+    if heads(rows) and all(re.fullmatch(r"[\w ()#%?-]{0,30}", column_key(cell)) for cell in rows[0]):
+        raise FairattnError(
+            f"{table.path} is ambiguous: both {listing(table.columns, 4)} and the row below, {listing(rows[0], 4)}, "
+            "could be its header. Delete the one that is not, or name the columns with --input and --target."
+        )
 
 
 def _find_pictures(columns: list[Column], table: Path, root: str | None) -> None:

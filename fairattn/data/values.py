@@ -1,20 +1,22 @@
 """When two cells name the same label, group or column."""
 
-import ast
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from fairattn.support.lists import LISTS, hashable, is_surely_list, items_of
+
 # "007" and "1e3" may be codes, and "1,000" could be one or a thousand: all stay text. Programs write 1.0e+03.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,30}|,(\d{1,2}|\d{4,30})|(?<=\b0),\d{3})?([eE][+-]\d\d)?", re.ASCII)
+_DECIMAL = re.compile(r"\s*(?!1[.,]0+\b)[1-9]\d*(\.|,(?!\d{3}))(\d+)\s*", re.ASCII)
+_ONE_VALUE = re.compile(r"\[\s*(-?[\d.]*|true|false)\s*\]", re.IGNORECASE)
 # Invisible marks go, and the full-width letters of East Asian keyboards become plain ones.
 _PLAIN = dict.fromkeys(map(ord, "\ufeff\u200b")) | {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
@@ -50,15 +52,10 @@ def canonical(value: Any) -> str | None:
 
 
 def as_list(cell: Any) -> list[Any] | None:
-    """A cell that is a list, or spells one as CSV has it. "[30, 50]" may be a range, and stays text."""
-    if isinstance(cell, list | tuple | np.ndarray):
+    """A cell that is a list, or surely spells one. "[30, 50]" may be a range, and stays text."""
+    if isinstance(cell, LISTS):
         return list(cell)
-    if type(cell) is str and cell.startswith("[") and cell.endswith("]") and len(cell) < 10_000:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            items = ast.literal_eval(cell)
-            if isinstance(items, list) and (len(items) < 2 or all(type(item) is str for item in items)):
-                return items
-    return None
+    return items_of(cell) if (cell := hashable(cell)) and (is_surely_list(cell) or _ONE_VALUE.fullmatch(cell)) else None
 
 
 def unwrapped(cells: Any) -> Any:
@@ -79,6 +76,9 @@ def unify(*columns: Iterable[Any]) -> list[np.ndarray]:
     ]
     counts = Counter(chain.from_iterable(written))
     plain = {value: canonical(value) for value in counts}
+    has_one_spelling = all(count == 1 for count in Counter(filter(None, plain.values())).values())
+    if (decimals := _decimals(counts)) and any(_are_codes(set(column), has_one_spelling) for column in written):
+        plain |= {value: value.strip().replace(",", ".") for value in decimals}
     spellings: Counter[str] = Counter()
     for value, count in counts.items():
         if (text := plain[value]) is not None:
@@ -88,11 +88,31 @@ def unify(*columns: Iterable[Any]) -> list[np.ndarray]:
     return [np.array([chosen[value] for value in column], dtype=object) for column in written]
 
 
+def _decimals(texts: Iterable[str | None]) -> dict[str, str]:
+    """Each number above 1 that has decimals, and those."""
+    return {text: match[2] for text in texts if text and (match := _DECIMAL.fullmatch(text))}
+
+
+def _are_codes(column: set[str | None], has_one_spelling: bool) -> bool:
+    """Whether zeros at the end are meant: no program writes 345.10 beside 401.9, or 250.0 beside 250 and 345.1."""
+    decimals = _decimals(column)
+    endings = set(decimals.values())
+    if len(set(map(len, endings))) > 1 and any(ending[1:].endswith("0") for ending in endings):
+        return True
+    is_beside_whole = len(endings) > 1 and any(text[:-2] in column for text in decimals if decimals[text] == "0")
+    return is_beside_whole or (has_one_spelling and any(re.search("[1-9]0+$", ending) for ending in endings))
+
+
 def as_number(text: str | None) -> int | float | str | None:
     """Canonical text as the number it spells, if any."""
     if text is None or not _NUMBER.fullmatch(text):
         return text
     return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
+
+
+def as_values(names: Collection[str]) -> list[Any]:
+    """Numbers as numbers, unless that would make one of 345.1 and 345.10."""
+    return list(map(as_number, names)) if all(canonical(name) == name for name in names) else list(names)
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -23,6 +23,7 @@ from fairattn.support.columns import (
     sensitive_columns,
     unit_codes,
 )
+from fairattn.support.lists import listed_groups
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -66,6 +67,7 @@ class Rows:
     without_label: int
     unanswered: dict[str, dict[str, int]]
     warnings: list[str]
+    places: np.ndarray  # of these rows, among those that were given
 
 
 def read_rows(
@@ -83,8 +85,12 @@ def read_rows(
     units: Any = None,
     known_classes: Any = (),
     classes_elsewhere: Any = (),
+    reads_lists: bool = False,
 ) -> Rows:
-    """`known_classes` are a model's own, and end all checks of coding. `classes_elsewhere` label rows left out."""
+    """`known_classes` are a model's own, and end all checks of coding. `classes_elsewhere` label rows left out.
+
+    With `reads_lists`, a group that is text may spell a list of groups, as it does after `pandas.read_csv`.
+    """
     _check_arguments(y_pred, scores, threshold, label_threshold)
     given = {"predictions": y_pred, "scores": scores, "predictions in `against`": against}
     check_one_index(y_true, *given.values(), sensitive, units)
@@ -117,7 +123,7 @@ def read_rows(
                 warnings += check_coding(labels, side.predictions, names, known, title)
 
     complete = (labels >= 0) & model.present()
-    groupings = _groupings(sensitive, len(labels), each, label_threshold, warnings)
+    groupings = _groupings(sensitive, len(labels), each, label_threshold, reads_lists, warnings)
     check_cells(sum(len(part.names) for part in groupings), len(names))
     if not complete.any():
         raise FairattnError(
@@ -153,6 +159,7 @@ def read_rows(
         int((~complete).sum()),
         {what: _by_group(groupings, rows & (labels >= 0)) for what, rows in lacking.items() if rows is not None},
         warnings,
+        np.flatnonzero(complete),
     )
 
 
@@ -216,10 +223,18 @@ def _are_shares(column: np.ndarray) -> bool:
     return all(isinstance(v, int | float) and 0 <= v <= 1 for v in values) and any(0 < v < 1 for v in values)
 
 
+def _with_lists(column: np.ndarray) -> np.ndarray:
+    is_text = pd.api.types.infer_dtype(column) == "string"
+    lists = listed_groups(np.where(pd.isna(column), np.array(None), column)) if is_text else None
+    return column if lists is None else lists
+
+
 def _groupings(
-    sensitive: Any, rows: int, each: bool, label_threshold: float | None, warnings: list[str]
+    sensitive: Any, rows: int, each: bool, label_threshold: float | None, reads_lists: bool, warnings: list[str]
 ) -> list[Grouping]:
     columns = {} if sensitive is None else sensitive_columns(sensitive)
+    if reads_lists:
+        columns = {title: _with_lists(column) for title, column in columns.items()}
     listed = {title: members for title, column in columns.items() if (members := memberships(title, column))}
     columns = {
         name: part for title, column in columns.items() for name, part in listed.get(title, {title: column}).items()

@@ -1,6 +1,7 @@
 """Plots, as SVG text."""
 
 import io
+import warnings
 from typing import Any
 
 import matplotlib
@@ -9,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from fairattn.errors import printable
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
@@ -32,8 +35,11 @@ def new_axes(x_label: str, y_label: str, size: tuple[float, float]) -> tuple[Fig
 
 def as_svg(figure: Figure) -> str:
     text = io.StringIO()
-    FigureCanvasSVG(figure).print_svg(text, metadata={"Date": None, "Creator": None})  # savefig would draw it twice
-    return text.getvalue().replace("'DejaVu Sans'", "'DejaVu Sans', system-ui")
+    with warnings.catch_warnings():
+        # The browser draws the letters, and this warning would send the missing one to the terminal as it is.
+        warnings.filterwarnings("ignore", "Glyph .*")
+        FigureCanvasSVG(figure).print_svg(text, metadata={"Date": None, "Creator": None})  # savefig would draw it twice
+    return printable(text.getvalue()).replace("'DejaVu Sans'", "'DejaVu Sans', system-ui")
 
 
 @matplotlib.rc_context(STYLE)

@@ -1,19 +1,22 @@
 """Turning columns of classes and groups into integer codes."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairattn.errors import FairattnError, first_line, listing
+from fairattn.support.lists import LISTS, are_lists, different_cells
 
 MAX_CLASSES = 25_000
 MAX_GROUPS = 1_000
 MAX_CELLS = 250_000  # groups times classes; an audit of so many takes seconds
 MISSING = -1
-_LISTS = (list, tuple, set, frozenset, np.ndarray)
 MISSING_MARKS = ("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown", "?", "-", ".")
+WITHHELD_MARKS = ("-1", "-100")  # what public test sets have in the place of labels
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\s_.:-]")
 
 
 def is_blank_mark(value: object) -> bool:
@@ -89,10 +92,12 @@ def unit_codes(values: Any, rows: int) -> np.ndarray:
 
 def memberships(title: str, column: np.ndarray) -> dict[str, np.ndarray] | None:
     """Where the cells are lists: for each value, whether a row lists it. A row with no list at all has None."""
-    if column.dtype != object or not any(isinstance(cell, _LISTS) for cell in column):
+    if column.dtype != object or not any(isinstance(cell, LISTS) for cell in column):
         return None
+    if any(len(cell) > 1 for cell in column if isinstance(cell, LISTS)) and not are_lists(different_cells(column)):
+        return None  # ranges
     cells = [
-        set(cell) if isinstance(cell, _LISTS) else None if pd.isna(cell) or cell == "" else {cell} for cell in column
+        set(cell) if isinstance(cell, LISTS) else None if pd.isna(cell) or cell == "" else {cell} for cell in column
     ]
     values = encode(np.fromiter(set().union(*filter(None, cells)), object))[1]
     if not 0 < len(values) <= MAX_GROUPS:
@@ -176,7 +181,7 @@ def encode_groups(
 
 
 def label_columns(values: Any, names: Iterable[Any] | None = None) -> dict[Any, np.ndarray] | None:
-    """By label, where the values are a table of two or more columns. A frame with these `names` is read by them."""
+    """By label, where the values are a table of two or more columns. Those of a frame are paired with `names`."""
     if isinstance(values, Mapping):
         values = pd.DataFrame(dict(values))
     if not isinstance(values, pd.DataFrame):
@@ -190,8 +195,31 @@ def label_columns(values: Any, names: Iterable[Any] | None = None) -> dict[Any, 
         raise FairattnError(
             f"There are {len(set(names)):,} different labels and {values.shape[1]:,} columns. Pass one for each."
         )
-    values = values[names] if set(names) == set(values.columns) else values
+    paired = paired_by_name(names, list(values.columns))
+    if paired is None and list(range(len(names))) not in (names, list(values.columns)):
+        raise FairattnError(
+            f"It is not clear which of the columns {listing(values.columns)} is for which of the labels "
+            f"{listing(names)}. Name them after the labels, or pass frame.to_numpy() to pair them by position."
+        )
+    values = values if paired is None else values[paired]
     return {name: values.iloc[:, place].to_numpy() for place, name in enumerate(names)}
+
+
+def paired_by_name(names: Sequence[Any], columns: Sequence[Any]) -> list[Any] | None:
+    """Each name's column, such as prediction_joy for label_joy, or None unless every name has one."""
+    if set(names) == set(columns):
+        return list(names)
+    column_of, wanted = dict(zip(_telling_words(columns), columns, strict=True)), _telling_words(names)
+    if len(column_of) != len(names) or set(column_of) != set(wanted):
+        return None
+    return [column_of[words] for words in wanted]
+
+
+def _telling_words(names: Sequence[Any]) -> list[tuple[str, ...]]:
+    """Each name less the words that all have."""
+    words = [[word.casefold() for word in _WORD.findall(str(name))] for name in names]
+    shared = set(words[0]).intersection(*words)
+    return [tuple(word for word in of_name if word not in shared) for of_name in words]
 
 
 def label_states(column: np.ndarray, name: object) -> np.ndarray:

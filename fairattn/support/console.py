@@ -1,21 +1,16 @@
 """Progress and notes on stderr. Users' text is never read as markup or as terminal codes."""
 
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from fairattn.errors import printable as printable
 from fairattn.errors import worded
 from fairattn.support.sharing_work import rank
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SECONDS_BETWEEN_LOG_LINES = 30
-
-
-def printable(text: object) -> str:
-    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(text))
 
 
 def note(message: str) -> None:

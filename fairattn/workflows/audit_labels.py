@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.data.label_lists import BRACKETS, hashable, separator_of
+from fairattn.data.label_lists import separator_of
 from fairattn.data.splits.label_sets import as_states, from_lists
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.metrics.requirements import Requirement
 from fairattn.metrics.results import Audit, LabelAudits
+from fairattn.support.columns import paired_by_name
 from fairattn.support.console import note
+from fairattn.support.lists import BRACKETS, different_cells
 from fairattn.workflows.audit import PREDICTION, Cells, Request, audit_table, read_once
 
 _OUTPUTS = ("prediction", "score", "against")
@@ -36,28 +38,41 @@ class Columns:
         return {kind: getattr(self, kind)[place] for kind in kinds if getattr(self, kind)}
 
 
-def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[Requirement] = ()) -> dict[str, Any]:
-    """With the columns that were read, and the checks of the `limits`. Every label must meet each."""
+def open_targets(path: Path, request: Request, columns: Columns) -> tuple[Table, Cells, dict[str | None, Request]]:
+    """The table, the columns read so far, and a request for each label, or under None for a row's one class."""
     request = replace(request, **columns.at(0, ("label", *_OUTPUTS)))
     parts = [part for name in request.sensitive for part in (name, *name.split(","))]
     outputs = filter(None, (request.prediction or PREDICTION, request.score, request.against))
     table = Table(path, [request.label, *outputs, *parts, *columns.label], encoding=request.encoding)
     table.say_unread()
-
-    def recorded(audit: Audit, source: dict[str, Any]) -> dict[str, Any]:
-        return audit.to_dict() | {"source": source, "requirements": [limit.check(audit) for limit in limits]}
-
     cells: Cells = {}
     if not (requests := _by_label(table, cells, request, columns)):
-        audit, source = audit_table(table, cells, request)
-        for message in audit.warnings:
-            warn(message)
-        return recorded(audit, source)
+        return table, cells, {None: request}
     named = [getattr(each, kind) for each in requests.values() for kind in ("label", *_OUTPUTS)]
     read_once(table, cells, list(filter(None, named)))
     for each in requests.values():
         for name in filter(None, (each.prediction, each.label if request.label_threshold is None else None)):
             cells[name] = [None if state < 0 else state for state in as_states(cells[name], name).tolist()]
+    return table, cells, requests
+
+
+def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[Requirement] = ()) -> dict[str, Any]:
+    return audit_targets(*open_targets(path, request, columns), limits)
+
+
+def audit_targets(
+    table: Table, cells: Cells, requests: dict[str | None, Request], limits: Sequence[Requirement]
+) -> dict[str, Any]:
+    """With the columns that were read, and the checks of the `limits`. Every label must meet each."""
+
+    def recorded(audit: Audit, source: dict[str, Any]) -> dict[str, Any]:
+        return audit.to_dict() | {"source": source, "requirements": [limit.check(audit) for limit in limits]}
+
+    if None in requests:
+        audit, source = audit_table(table, cells, requests[None])
+        for message in audit.warnings:
+            warn(message)
+        return recorded(audit, source)
     audits = {name: audit_table(table, cells, each, known_classes=[0, 1]) for name, each in requests.items()}
     for message in (messages := LabelAudits({name: audit for name, (audit, _) in audits.items()}).warnings):
         warn(message)
@@ -70,7 +85,7 @@ def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[
     return {"labels": labels, "requirements": checks, "warnings": messages}
 
 
-def _by_label(table: Table, cells: Cells, request: Request, columns: Columns) -> dict[str, Request]:
+def _by_label(table: Table, cells: Cells, request: Request, columns: Columns) -> dict[str | None, Request]:
     """Empty where a row has one class."""
     names = list(dict.fromkeys(columns.label))
     if not names and not table.has(request.label):  # as a run writes them
@@ -88,6 +103,10 @@ def _by_label(table: Table, cells: Cells, request: Request, columns: Columns) ->
     if columns.separator:
         raise FairattnError("--separator is for one column of lists, and these labels have a column each. Remove it.")
 
+    for kind in _OUTPUTS:
+        if (named := list(getattr(columns, kind))) and (paired := paired_by_name(names, named) or named) != named:
+            note(f"The columns of --{kind} are paired with the labels by their names, and not in the order given.")
+            columns = replace(columns, **{kind: paired})  # type: ignore[arg-type]
     bare = replace(request, prediction=None, score=None, against=None)
 
     def of(place: int, name: str) -> Request:
@@ -105,18 +124,18 @@ def _by_label(table: Table, cells: Cells, request: Request, columns: Columns) ->
     return {name: of(place, name) for place, name in enumerate(names)}
 
 
-def _from_lists(table: Table, cells: Cells, request: Request, separator: str | None) -> dict[str, Request]:
+def _from_lists(table: Table, cells: Cells, request: Request, separator: str | None) -> dict[str | None, Request]:
     """Each label gets columns of 0 and 1 in `cells`."""
     if separator == "none" or not table.has(request.label) or request.label_threshold is not None:
         return {}
-    peeked = {hashable(cell) for (cell,) in islice(table.rows([request.label]), 20_000)}
+    peeked = different_cells([cell for (cell,) in islice(table.rows([request.label]), 20_000)])
     if (separator := separator or separator_of(peeked, request.label, ("--separator ", "none"))) is None:
         return {}
     if request.score:
         raise FairattnError("Lists of labels have no one score. Give each label a column of 0 and 1, and its --score.")
     kinds = {"label": request.label, "prediction": request.prediction or PREDICTION, "against": request.against}
     named = {kind: name for kind, name in kinds.items() if name}
-    parts = [list(map(hashable, column)) for column in table.read_columns(list(named.values()))]
+    parts = table.read_columns(list(named.values()))
     columns_of, names = from_lists(parts, separator)
     form = "" if separator == BRACKETS else f", joined by {separator!r}"
     note(f"The cells are lists of {len(names):,} labels{form}. --separator none keeps each as one class.")

@@ -92,7 +92,7 @@ def test_a_name_with_a_comma_is_never_split_without_a_word(tmp_path):
     )
     assert with_cells(tmp_path, ["Food, Drink;Toys", "Food, Drink", "Toys"])[0].classes == ("Food, Drink", "Toys")
     unclear = ["Toys", "Games", "Toys, Games", "Food, Drink", "Toys, Food, Drink"]
-    with pytest.raises(FairattnError, match=r"ambiguous.*'Food, Drink' like a name.*data\.separator=false"):
+    with pytest.raises(FairattnError, match=r"ambiguous.*'Food, Drink'.*data\.separator=false"):
         with_cells(tmp_path, unclear)
     assert len(with_cells(tmp_path, unclear, separator=False)[0].classes) == 5
     assert with_cells(tmp_path, unclear, separator=",")[0].classes == ("Drink", "Food", "Games", "Toys")

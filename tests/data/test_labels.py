@@ -38,7 +38,7 @@ def test_a_repeated_header_is_no_row(tmp_path):
     assert (splits.classes, sum(sizes(splits)), "repeats its header" in said) == (("0", "1"), 40, True)
 
 
-@pytest.mark.parametrize(("first", "second"), [("2.1", "2.10"), ("Spam", "spam"), ("1", "TRUE")])
+@pytest.mark.parametrize(("first", "second"), [("2", "2.0"), ("Spam", "spam"), ("1", "TRUE")])
 def test_a_merge_is_said(first, second, tmp_path):
     splits, said = labelled(tmp_path, [first, second, "7"])
     assert (len(splits.classes), f"merged: {first!r}, {second!r}" in said) == (2, True)

@@ -10,13 +10,14 @@ import pandas as pd
 
 from fairattn.data.cells import as_floats
 from fairattn.data.config import DataConfig
-from fairattn.data.label_lists import BRACKETS, hashable, items_of, separator_of
-from fairattn.data.splits.labels import are_shares, class_named
+from fairattn.data.label_lists import are_places, separator_of
+from fairattn.data.splits.labels import NO_LABEL, are_shares, class_named
 from fairattn.data.splits.parts import Part, Split, strata
-from fairattn.data.values import canonical, class_key, in_order, unify
+from fairattn.data.values import canonical, class_key, column_key, in_order, unify
 from fairattn.errors import FairattnError, listing, suggestion, warn
-from fairattn.support.columns import MISSING_MARKS
+from fairattn.support.columns import MISSING_MARKS, WITHHELD_MARKS
 from fairattn.support.console import note
+from fairattn.support.lists import BRACKETS, different_cells, hashable, items_of
 
 MOST_LABELS = 1000
 _STATES = {"0": 0, "1": 1, None: -1}
@@ -39,19 +40,18 @@ def _read(columns: list[np.ndarray], config: DataConfig) -> tuple[np.ndarray, tu
     if config.target is None:
         if not config.labels:
             return None
-        if len(set(map(class_key, config.labels))) < max(2, len(config.labels)):
+        if len(set(map(column_key, config.labels))) < max(2, len(config.labels)):
             raise FairattnError("Several labels need two or more different columns. Name each once, with --target.")
-        rows = [row or (None,) * len(config.labels) for column in columns for row in column]
+        rows = [row or (None,) * len(config.labels) for column in columns for row in _without_withheld(column)]
         cells = zip(config.labels, zip(*rows, strict=True), strict=True)
         return np.column_stack([as_states(cell, name, config.edges_of(name)) for name, cell in cells]), config.labels
     may_guess = config.separator is None and not config.classes
     if not (config.separator or config.labels or (may_guess and not config.edges_of(config.target))):
         return None
-    parts = [list(map(hashable, column)) for column in columns]
-    separator = config.separator or separator_of(set().union(*parts), config.target)
+    separator = config.separator or separator_of(set().union(*map(different_cells, columns)), config.target)
     if separator is None and not config.labels:
         return None
-    sets, names = from_lists(parts, separator or BRACKETS)
+    sets, names = from_lists(columns, separator or BRACKETS)
     form = "" if separator in (None, BRACKETS) else f", joined by {separator!r}"
     escape = " (a guess; data.separator=false keeps each cell as one class)" * may_guess
     note(f"The cells of {config.target!r} are lists of {len(names):,} labels{form}{escape}")
@@ -67,13 +67,22 @@ def _read(columns: list[np.ndarray], config: DataConfig) -> tuple[np.ndarray, tu
     return sets(kept), tuple(kept)
 
 
+def _without_withheld(rows: np.ndarray) -> list[Any]:
+    """A row with -1 for every label has none, and nor has one of a split with the same mark in every cell."""
+    different = different_cells(rows)
+    marks = set(NO_LABEL if len(different) == 1 else WITHHELD_MARKS)
+    withheld = {row for row in different if set(map(class_key, row)) <= marks}
+    is_a_value = withheld and not marks.isdisjoint(map(class_key, set().union(*different - withheld)))
+    return [None if withheld and not is_a_value and hashable(row) in withheld else row for row in rows]
+
+
 def as_states(cells: Sequence[Any], name: str, edges: Sequence[float] = ()) -> np.ndarray:
     """0, 1, and -1 for a cell that is empty or holds a mark such as NA."""
     if len(edges) == 1:
         numbers = as_floats(cells, name)
         return np.where(np.isnan(numbers), -1, numbers >= edges[0]).astype(np.int8)
-    codes, values = pd.factorize(np.fromiter(map(_as_text, cells), object))
-    states = [*(None if value.casefold() in MISSING_MARKS else canonical(value) for value in values), None]
+    codes, values = pd.factorize(np.fromiter(map(hashable, cells), object))
+    states = [*(None if str(value).casefold() in MISSING_MARKS else canonical(value) for value in values), None]
     if wrong := in_order(state for state in states if state is not None and state not in _STATES):
         fix = "Write 1 where the label applies and 0 where it does not, and empty the cell where that is not known"
         if are_shares([*wrong, "0", "1"]):
@@ -82,38 +91,33 @@ def as_states(cells: Sequence[Any], name: str, edges: Sequence[float] = ()) -> n
     return np.array([_STATES[state] for state in states], np.int8)[codes]
 
 
-def _as_text(cell: Any) -> str | None:
-    return None if (text := hashable(cell)) is None else str(text)
-
-
-def from_lists(
-    parts: Sequence[Sequence[Any]], separator: str
-) -> tuple[Callable[[Sequence[str]], np.ndarray], list[str]]:
-    """A function from names to their columns, and all names. The `parts` hold `hashable` cells, end to end."""
-    cells = list(dict.fromkeys(cell for part in parts for cell in part))
+def from_lists(parts: Sequence[Any], separator: str) -> tuple[Callable[[Sequence[str]], np.ndarray], list[str]]:
+    """A function from names to their columns of states, for the cells of the `parts` end to end; and all names."""
+    parts = [list(map(hashable, part)) for part in parts]
+    places, cells = pd.factorize(np.fromiter((cell for part in parts for cell in part), object))
     lists = [items_of(cell, separator) for cell in cells]
     flat = iter(unify([item for items in lists for item in items])[0])
-    lists = [[name for _ in items if (name := next(flat))] for items in lists]
-    filled = [items for cell, items in zip(cells, lists, strict=True) if cell is not None]
-    names = in_order(name for items in filled for name in items)
-    if names == ["0", "1"] and len(set(map(len, filled))) == 1:  # a place for each label
-        names = [str(place) for place in range(len(filled[0]))]
-        lists = [[name for name, state in zip(names, items, strict=False) if state == "1"] for items in lists]
-    place_of = {cell: place for place, cell in enumerate(cells)}
-    places = np.array([place_of[cell] for part in parts for cell in part], int)
-    # Lists in brackets have [] for none. Joined ones have the empty cell, unless a whole split has no other.
-    is_empty = places == place_of.get(None, -1)
-    is_unknown = is_empty & np.repeat([separator == BRACKETS or not any(part) for part in parts], list(map(len, parts)))
-    if empty := (is_empty & ~is_unknown).sum():
+    lists = [[next(flat) or "" for _ in items] for items in lists]
+    # Joined lists have the empty cell for none, where brackets have []. A split of one mark alone is withheld.
+    is_blank = [len(set(part)) == 1 and class_key(part[0]) in ("", *NO_LABEL) for part in parts]
+    is_withheld = [bool(items) and set(items) <= set(WITHHELD_MARKS) for items in lists]
+    is_unknown = np.array([*is_withheld, separator == BRACKETS])[places] | np.repeat(is_blank, list(map(len, parts)))
+    known = {place: lists[place] for place in np.unique(places[~is_unknown]) if place >= 0}
+    if are_places(list(known.values())):
+        states = {row: {str(n): _STATES.get(item, -1) for n, item in enumerate(items)} for row, items in known.items()}
+    else:
+        states = {row: dict.fromkeys(filter(None, items), 1) for row, items in known.items()}
+    if empty := ((places < 0) & ~is_unknown).sum():
         note(f"{empty:,} rows have an empty list, and count as having none of the labels.")
 
     def columns(wanted: Sequence[str]) -> np.ndarray:
-        column_of, table = {name: n for n, name in enumerate(wanted)}, np.zeros((len(cells), len(wanted)), np.int8)
-        for row, items in zip(table, lists, strict=True):
-            row[[column_of[name] for name in items if name in column_of]] = 1
+        column_of, table = {name: n for n, name in enumerate(wanted)}, np.zeros((len(cells) + 1, len(wanted)), np.int8)
+        for row, of_name in states.items():
+            for name in of_name.keys() & column_of.keys():
+                table[row, column_of[name]] = of_name[name]
         return np.where(is_unknown[:, None], np.int8(-1), table[places])
 
-    return columns, names
+    return columns, in_order(set().union(*states.values()))
 
 
 def learnable(

@@ -10,15 +10,18 @@ import numpy as np
 from fairattn.data.bins import binned
 from fairattn.data.cells import without_unknown
 from fairattn.data.config import DataConfig
+from fairattn.data.splits.linking import finds_units
 from fairattn.data.splits.names import names_a_split
 from fairattn.data.splits.parts import Part
+from fairattn.data.units.copies import exact_keys
 from fairattn.data.values import as_number, class_key, in_order, tidy, unify, unwrapped
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.support.columns import MAX_CLASSES, MISSING_MARKS
+from fairattn.support.columns import MAX_CLASSES, MISSING_MARKS, WITHHELD_MARKS
+from fairattn.support.lists import listed_groups
 
 MANY_GROUPS = 20
-_NO_LABEL = {*MISSING_MARKS, "-1", "-100", "-99", "-999", "unlabeled", "unlabelled", "unk", "missing", "tbd", "hidden"}
-_NO_LABEL |= {"inf", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # what a failed formula leaves
+NO_LABEL = {*MISSING_MARKS, "-1", "-100", "-99", "-999", "unlabeled", "unlabelled", "unk", "missing", "tbd", "hidden"}
+NO_LABEL |= {"inf", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # what a failed formula leaves
 
 
 def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> dict[str, Part]:
@@ -29,7 +32,8 @@ def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> 
     for column in dict.fromkeys(column for part in parts.values() for column in part.sensitive):
         having = [name for name, part in parts.items() if column in part.sensitive]
         unknown = config.unknown if config else ()
-        named = _named([without_unknown(parts[name].sensitive[column], unknown) for name in having], column, config)
+        cells = _as_combinations([without_unknown(parts[name].sensitive[column], unknown) for name in having])
+        named = _named(cells, column, config)
         for name, values in zip(having, named, strict=True):
             sensitive[name][column] = values
         groups = set().union(*named) - {None}
@@ -44,12 +48,21 @@ def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> 
     }
 
 
+def _as_combinations(columns: list[np.ndarray]) -> list[np.ndarray]:
+    """A run's groups do not overlap, so a row that lists several is in the group of just those."""
+    if (lists := listed_groups(np.concatenate(columns))) is None:
+        return columns
+    names = [None if row is None else " & ".join(sorted(set(row), key=str.casefold)) or "none listed" for row in lists]
+    return np.split(np.array(names, dtype=object), np.cumsum(list(map(len, columns)))[:-1])
+
+
 def _named(
     columns: list[np.ndarray], title: str | None, config: DataConfig | None, are_folders: bool = False
 ) -> list[np.ndarray]:
     columns = list(map(unwrapped, columns))
     if config is not None and title is not None and (edges := config.edges_of(title)):
-        return [binned(column, edges, title) for column in columns]
+        is_withheld = [all(class_key(cell) in WITHHELD_MARKS for cell in column) for column in columns]
+        return [binned(np.where(gone, "", c), edges, title) for c, gone in zip(columns, is_withheld, strict=True)]
     unified = unify(*columns)
     pairs = [set(zip(map(str, column), names, strict=True)) for column, names in zip(columns, unified, strict=True)]
     if are_folders:  # two that lie side by side were made to differ
@@ -84,7 +97,7 @@ def are_withheld(part: Part, known: set[str]) -> bool:
     """A public test split often has no labels, or one mark in their place."""
     labels = set(part.labels) - {None}
     return len(labels) <= 1 and all(
-        label not in known and (label.casefold() in _NO_LABEL or names_a_split(label)) for label in labels
+        label not in known and (label.casefold() in NO_LABEL or names_a_split(label)) for label in labels
     )
 
 
@@ -105,7 +118,8 @@ def check_classes(train: Part, config: DataConfig) -> None:
             f"measurement. Choose a column of classes (at most {MAX_CLASSES:,}) with --target or data.target, or cut "
             f"numbers into ranges with data.bins.{config.target or 'COLUMN'}=[30,50]."
         )
-    marks = [name for name in classes if name.casefold() in _NO_LABEL]
+    check_one_row_each(train, config)
+    marks = [name for name in classes if name.casefold() in NO_LABEL]
     if marks and len(classes) > 2 and not config.classes:
         others = [name for name in classes if name not in marks]
         fix = f", or set data.classes=[{','.join(others)}]" if len(others) <= 8 else ""
@@ -118,6 +132,19 @@ def check_classes(train: Part, config: DataConfig) -> None:
         warn(
             f"{column} is {listing(lone, 6)} in one row only, and that counts as a class. If the row is a total, a "
             "second line of the header or a typing error, delete or correct it."
+        )
+
+
+def check_one_row_each(part: Part, config: DataConfig) -> None:
+    """Copies of an input mostly share their class. Where they hardly ever do, each row holds one of several labels."""
+    keys = exact_keys(part.inputs).tolist() if finds_units(config) and config.separator is not False else []
+    classes = Counter(key for key, _ in set(zip(keys, part.labels, strict=False)))
+    several, repeats = sum(count > 1 for count in classes.values()), len(keys) - classes.total()
+    if several >= max(5, len(classes) / 50, 4 * repeats):
+        raise FairattnError(
+            f"{several:,} inputs are in several rows with a different class in each, as that of "
+            f"{listing([part.ids[keys.index(classes.most_common(1)[0][0])]])} is. If all those labels apply, give each "
+            "input one row, and join its labels with ';'. If each row is a case of its own, set data.separator=false."
         )
 
 

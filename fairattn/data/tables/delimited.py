@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairattn.data.tables.header import find_header
+from fairattn.data.tables.header import Header, find_header, heads, names_a_target
 from fairattn.errors import FairattnError, warn
 from fairattn.support.text_files import MAX_LINE_CHARACTERS, open_text, read_lines
 
@@ -55,6 +55,10 @@ def _top(sample: str, separator: str, expected: set[str]) -> _Top:
     reader = csv.reader(islice(io.StringIO(sample), _SAMPLED_LINES), **dialect)
     last_lines, rows = zip(*((reader.line_num, row) for row in reader), strict=True)
     header, heights = find_header(rows, expected), np.diff([0, *last_lines])
+    # A lone cell above rows that have no header is no title: it names the one column, whose separators are text.
+    is_header = header.expected_names or names_a_target(rows[header.place]) or heads(rows[header.place :])
+    if header.place == 1 and len(rows[0]) == 1 and not is_header:
+        header = Header(0, 0, 1)
     # By lines and not by rows, or the commas inside a few long texts would count for more than the separator.
     below = range(header.place, len(rows)) if header.names > 1 else ()
     alike = sum(heights[n] for n in below if len(rows[n]) == len(rows[header.place]) or n == len(rows) - 1)

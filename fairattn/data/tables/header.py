@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from fairattn.data.values import column_key, is_empty
+from fairattn.data.values import as_number, column_key, is_empty
+from fairattn.data.vocabulary import TARGET_WORDS
 
 SEARCHED_ROWS = 50
 
@@ -29,6 +31,24 @@ def find_header(rows: Sequence[Sequence[Any]], expected: set[str]) -> Header:
     )
     place = matches.index(max(matches)) if max(matches) else first_wide
     # One name, in the midst of rows as wide as its own, is a cell that happens to say "text".
-    if matches[place] == 1 and place > first_wide and 1 < filled[place] <= filled[place - 1]:
+    is_amid_rows = place > first_wide and 1 < filled[place] <= filled[place - 1]
+    if matches[place] == 1 and is_amid_rows and not heads(rows[place:]):
         place = first_wide
+    if not max(matches) and not names_a_target(rows[place]):  # it may be a title that is as wide as the table
+        below = range(place + 1, min(len(rows), place + 5))
+        place = next((other for other in below if names_a_target(rows[other]) and heads(rows[other:])), place)
     return Header(place, matches[place], filled[place])
+
+
+def names_a_target(row: Sequence[Any]) -> bool:
+    return not TARGET_WORDS.isdisjoint(map(column_key, row))
+
+
+def heads(rows: Sequence[Sequence[Any]]) -> bool:
+    """Whether some columns hold numbers or a few classes, and the first row has another word above each of them."""
+    differs = []
+    for column in zip_longest(*rows):
+        top, *cells = (key if isinstance(as_number(key), str) else "0" for key in map(column_key, column))
+        if top and (values := list(filter(None, cells))) and len(set(values)) <= len(values) / 4:
+            differs.append(top != "0" and top not in values)  # all numbers count as one value
+    return bool(differs) and all(differs)

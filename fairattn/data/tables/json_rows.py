@@ -9,6 +9,7 @@ from typing import Any
 from fairattn.data.tables.delimited import Records
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, first_line
+from fairattn.support.lists import Votes
 from fairattn.support.text_files import open_text, read_lines
 
 MAX_UNPACKED_CHARACTERS = 100_000_000  # of a document, which is read whole
@@ -18,17 +19,21 @@ def read(path: Path, encoding: str, start: str) -> tuple[list[list[str]], Callab
     """The header as the only top row, and a way to read the rows with their numbers."""
     is_lines = start.lstrip().startswith("{") and re.search(r"\}\s*\n\s*\{", start)
     whole = None if is_lines else _records(_document(path, encoding))
+    voted: set[str] = set()  # the fields in which some row has a value twice; the first reading finds them
 
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, record in _lines(path, encoding) if whole is None else enumerate(whole, start=1):
             if not isinstance(record, dict):
                 raise FairattnError(f"{path}, row {number}, is no JSON object. Give each row as {{...}}.")
-            yield number, _flat(record) if any(type(cell) in (dict, list) for cell in record.values()) else record
+            is_nested = any(type(cell) in (dict, list) for cell in record.values())
+            yield number, _flat(record, voted) if is_nested else record
 
     # A column may start anywhere in the file, as a sensitive one that few rows have does.
     spellings: dict[str, list[str]] = {}
     for name in dict.fromkeys(name for _, record in objects() for name in record):
         spellings.setdefault(column_key(name), []).append(name)
+    for key in [key for key in spellings if f"{key}.choices" in spellings]:  # Label Studio's one choice, or several
+        spellings[key] += spellings.pop(f"{key}.choices")
     header = [first for first, *_ in spellings.values()]
     usual = {name: alike[0] for alike in spellings.values() for name in alike}
 
@@ -41,19 +46,22 @@ def read(path: Path, encoding: str, start: str) -> tuple[list[list[str]], Callab
     return [header], rows
 
 
-def _flat(record: dict[str, Any], above: str = "") -> dict[str, Any]:
+def _flat(record: dict[str, Any], voted: set[str], above: str = "") -> dict[str, Any]:
     """Nested fields as data.text. A list of objects gives each field's values, once each, as Label Studio needs."""
     fields: dict[str, Any] = {}
     for name, cell in record.items():
         if isinstance(cell, dict):
-            fields |= _flat(cell, f"{above}{name}.")
+            fields |= _flat(cell, voted, f"{above}{name}.")
         elif cell and isinstance(cell, list) and all(isinstance(item, dict) for item in cell):
-            items = [_flat(item, f"{above}{name}.") for item in cell]
+            items = [_flat(item, voted, f"{above}{name}.") for item in cell]
             for key in dict.fromkeys(key for item in items for key in item):
                 values = [item[key] for item in items if key in item]
-                spread = [part for value in values for part in (value if isinstance(value, list) else [value])]
+                spread = [part for value in values for part in (value if isinstance(value, list | Votes) else [value])]
                 different = list({repr(part): part for part in spread}.values())
-                fields[key] = different[0] if len(different) == 1 else different
+                if len(different) < len(spread):
+                    voted.add(key)
+                is_disputed = key in voted and any(value != values[0] for value in values)
+                fields[key] = different[0] if len(different) == 1 else Votes(different) if is_disputed else different
         else:
             fields[above + name] = cell
     return fields

@@ -21,6 +21,9 @@ from fairattn.support.console import note
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow", ".xlsx", ".txt")
 MAX_UNPACKED_BYTES = 2 * 2**30
+# What the libraries raise for a damaged file. The last three: odd JSON, broken XML in a workbook, a locked zip.
+_UNPACKING = (lzma.LZMAError, zipfile.BadZipFile, zlib.error, EOFError)
+_DAMAGE = (*_UNPACKING, OSError, ValueError, KeyError, csv.Error, TypeError, SyntaxError, RuntimeError)
 
 Rows = Iterator[tuple[int, Sequence[Any]]]
 # The rows down to the header, and a way to read those below, given the places of the columns that are needed.
@@ -38,24 +41,8 @@ def is_table(path: Path) -> bool:
 class Table:
     """A table whose columns are found whatever their case and spacing.
 
-    Parameters
-    ----------
-    path : Path
-        The file, which may be packed with gzip, bzip2, xz or zip.
-    expected : sequence of str
-        Names of columns, which help to find the header below a title.
-    quoted : bool
-        False where the format says that a quote is text like any other.
-    encoding : str, optional
-        Needed only where it is not UTF-8, UTF-16 or Windows-1252.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = Path(folder, "a.csv").write_text("Text;Label\\ngood;1\\nbad;0\\n")
-    ...     Table(Path(folder, "a.csv")).read_columns(["label", "text"])
-    [['1', '0'], ['good', 'bad']]
+    The file may be packed. `expected` names of columns help to find the header below a title. `quoted` is False where
+    the format says that a quote is text like any other.
     """
 
     def __init__(
@@ -183,19 +170,7 @@ class Table:
             yield
         except FairattnError:
             raise
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            KeyError,
-            TypeError,  # JSON of another shape than it first seems
-            SyntaxError,  # broken XML in a workbook
-            RuntimeError,  # JSON nested too deep; a locked zip
-            csv.Error,
-            lzma.LZMAError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+        except _DAMAGE as error:
             raise FairattnError(
                 f"Cannot read {self.path} as a table: {first_line(error)}. Export or download it again."
             ) from error
