@@ -25,11 +25,12 @@ from fairattn.models.text.text_encoders import ENGLISH
 from fairattn.pipeline.options import PICTURE_ENCODER
 from fairattn.runs.environment import hardware
 from fairattn.training.process import keep_freed_memory
-from fairattn.workflows.trainer.correction import Correction
+from fairattn.workflows.trainer.correction import Corrector
 
 SEEDS, PICTURE_SIZE = (0, 1, 2), 56
 SETTINGS = {"davidson": (1e-4, 2), "edos": (2e-3, 2), "celeba": (3e-5, 1)}  # the learning rate and the epochs
 WITH_LORA = "edos"
+LOOP = "_inner_training_loop"  # Trainer.train also holds what FairTrainer reads beforehand
 
 
 def _model_and_rows(task: Task) -> tuple[Any, Any, list[list[dict[str, Any]]]]:
@@ -65,9 +66,9 @@ def _mark() -> tuple[float, int]:
 def _marking(owner: type, name: str, marks: dict[str, Any]) -> Any:
     original = getattr(owner, name)
 
-    def marked(*args: Any) -> Any:
+    def marked(*args: Any, **kwargs: Any) -> Any:
         marks[f"before {name}"] = _mark()
-        output = original(*args)
+        output = original(*args, **kwargs)
         marks[f"after {name}"] = _mark()
         return output
 
@@ -80,7 +81,7 @@ def measure(task: Task, seed: int) -> dict[str, Any]:
     transformers.set_seed(seed)
     model, tokenizer, (train, validation, test) = _model_and_rows(task)
     (rate, epochs), marks = SETTINGS[task.data], dict[str, Any]()
-    training, judging = _marking(transformers.Trainer, "train", marks), _marking(Correction, "_judged", marks)
+    training, judging = _marking(transformers.Trainer, LOOP, marks), _marking(Corrector, "_judged", marks)
     with tempfile.TemporaryDirectory() as folder, training, judging:
         options = {"learning_rate": rate, "num_train_epochs": epochs, "seed": seed, "save_strategy": "no"}
         sizes = {"per_device_train_batch_size": 32, "per_device_eval_batch_size": 64}
@@ -89,12 +90,12 @@ def measure(task: Task, seed: int) -> dict[str, Any]:
         began, trainer = time.process_time(), fairattn.FairTrainer(model, args, processing_class=tokenizer, **data)
         trainer.train()
         ended, peak = _mark()
-    seconds = {name: marks[f"after {name}"][0] - marks[f"before {name}"][0] for name in ("train", "_judged")}
+    seconds = {name: marks[f"after {name}"][0] - marks[f"before {name}"][0] for name in (LOOP, "_judged")}
     figures = ("accuracy", "worst_group_accuracy")
     return {name: {key: trainer.record[name][key] for key in figures} for name in ("plain", "matched", "candidate")} | {
         "verdict": trainer.verdict,
-        "seconds": {"training": seconds["train"], "test": seconds["_judged"], "whole": ended - began},
-        "peak_kb": {"before": marks["before train"][1], "training": marks["after train"][1], "whole": peak},
+        "seconds": {"training": seconds[LOOP], "test": seconds["_judged"], "whole": ended - began},
+        "peak_kb": {"before": marks[f"before {LOOP}"][1], "training": marks[f"after {LOOP}"][1], "whole": peak},
         "hardware": hardware(torch.device("cpu"), 1),
     }
 

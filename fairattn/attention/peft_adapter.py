@@ -65,12 +65,16 @@ def _save_adapter(wrapper: Any, model: Any, save_directory: str | Path, *args: A
     warn("peft alone would open this adapter without the debiasing. Open it with fairattn.load(folder).")
     type(wrapper).save_pretrained(wrapper, save_directory, *args, **kwargs)
     if kwargs.get("is_main_process", True):
-        options = config_of(model)
-        names = _HEAD_SETTINGS if is_transformers_model(model) else ()
-        head = {name: getattr(model.config, name, None) for name in names}
         save_added_weights(model, Path(save_directory))
-        description = {"format": FORMAT, "debias": options and options.model_dump(mode="json"), "config": head}
-        write_json(Path(save_directory) / ADAPTER_DESCRIPTION, description)
+        describe_adapter(model, Path(save_directory))
+
+
+def describe_adapter(model: Any, folder: Path) -> None:
+    """`model` is the one inside peft's wrapper."""
+    options, names = config_of(model), _HEAD_SETTINGS if is_transformers_model(model) else ()
+    head = {name: getattr(model.config, name, None) for name in names}
+    description = {"format": FORMAT, "debias": options and options.model_dump(mode="json"), "config": head}
+    write_json(folder / ADAPTER_DESCRIPTION, description)
 
 
 def _load_adapter(wrapper: Any, model: nn.Module, model_id: str | Path, *args: Any, **kwargs: Any) -> Any:

@@ -148,7 +148,8 @@ class TwoHeads(torch.nn.Module):
         self.first, self.second = torch.nn.Linear(192, 2), torch.nn.Linear(192, 2)
 
     def forward(self, pixel_values, labels=None):
-        return {"logits": self.first(pixel_values.flatten(1)) + self.second(pixel_values.flatten(1))}
+        logits = self.first(pixel_values.flatten(1)) + self.second(pixel_values.flatten(1))
+        return {"loss": torch.nn.functional.cross_entropy(logits, labels), "logits": logits}
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,10 @@ class TwoHeads(torch.nn.Module):
     [
         (lambda: {"model": TwoHeads()}, "cannot find a last layer"),
         (lambda: {"model": tiny.model("vit", 1, image_size=8)}, "regression"),
-        (lambda: {"train_dataset": [row | {"labels": [0, 1, 1]} for row in TEST]}, "one integer class"),
+        (
+            lambda: {"train_dataset": [row | {"labels": [0, 1, 1]} for row in TEST]},
+            "evaluation fails on the first rows of train_dataset",
+        ),
         (lambda: {"train_dataset": datasets.Dataset.from_dict({"labels": [0]}).to_iterable_dataset()}, "iterable only"),
         (lambda: {"eval_dataset": TEST[:12], "test_dataset": TEST[12:]}, "too few"),
         (lambda: {"eval_dataset": TEST}, "All 401 of the 401 rows of test_dataset"),
@@ -166,6 +170,7 @@ class TwoHeads(torch.nn.Module):
         (lambda: {"operating_point": "fpr=0.001"}, "3,000 held-out rows.*operating_point="),
     ],
 )
-def test_what_cannot_work_is_refused_when_it_is_built(options, message, tmp_path):
+def test_what_cannot_work_is_refused_before_training(options, message, tmp_path):
     with pytest.raises(fairattn.FairattnError, match=message):
-        trainer(tmp_path, **options())
+        trainer(tmp_path, **options()).train()
+    assert not list(tmp_path.glob("checkpoint-*"))

@@ -1,13 +1,14 @@
 """What FairTrainer does around a training: keep pretrained features, then correct the last layer and judge it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from accelerate.utils import broadcast_object_list
 
+from fairattn.attention.debiaser import debiasers
 from fairattn.data.inputs import Items
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, first_line, warn
@@ -16,84 +17,129 @@ from fairattn.groups.linear import Linear
 from fairattn.groups.named.mentions import Texts
 from fairattn.groups.windows import Windows
 from fairattn.models.batching import as_probabilities
+from fairattn.models.pretrained import MULTI_LABEL
 from fairattn.pipeline.correct import Correction, LastLayer, Reading, correct
 from fairattn.pipeline.find_directions import Sample, find_directions, groups_of_the_classes
 from fairattn.pipeline.judge.judge import Judgement, judge
 from fairattn.pipeline.protection.identity import identity_record
 from fairattn.pipeline.protection.protect import protect
 from fairattn.pipeline.protection.words import NOTHING
-from fairattn.training.bound_model import read_linear, write_linear
 from fairattn.training.rows import TrainingRows
-from fairattn.workflows.trainer import held_out
+from fairattn.workflows.trainer import held_out, labels
 from fairattn.workflows.trainer.decoding import Decoder
-from fairattn.workflows.trainer.reading import Reader
+from fairattn.workflows.trainer.reading import Examples, reader_for
+from fairattn.workflows.trainer.steps import bare_model
+from fairattn.workflows.trainer.summary import NAMES, accuracy_of, accuracy_sentence, unverified
 
-NAMES = ("corrected", "trained")
 # Of the rows that training will pass, the share in which shortcuts are looked for. A pass costs a third of a step.
 SAMPLE_SHARE, SAMPLE_ROWS = 0.25, (1000, 12_000)
 READER_ROWS = 2000  # on which the trained features are searched for the directions, the held-out ones first
 
 
-def unverified(text: str, next_step: str) -> dict[str, Any]:
-    return {"outcome": "unverified", "text": text, "next_step": next_step}
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What FairTrainer is given beyond Trainer's arguments."""
+
+    goal: Goal
+    positive: str | int | None
+    test_dataset: Any
+    sensitive: Sequence[str]
+    protect: Sequence[str]
+    protect_model: str
 
 
 class Corrector:
-    """Making one runs every check."""
+    """Making one runs every check, and reads the features of the model as it is before training."""
 
-    def __init__(self, trainer: Any, tuning: Any, test: Any, sensitive: Sequence[str], goal: Goal) -> None:
-        self._trainer, args, dataset = trainer, trainer.args, trainer.train_dataset
-        self._reader = reader = Reader(trainer, sensitive)
-        reader.find_head(dataset)
-        count, names = reader.head.out_features, getattr(getattr(trainer.model, "config", None), "id2label", None)
+    def __init__(self, trainer: Any, tuning: Any, request: Request) -> None:
+        self._trainer, self._sources = trainer, _sources(trainer, tuning)
+        datasets = {"train_dataset": trainer.train_dataset, "eval_dataset": held_out.joined(tuning)}
+        if request.test_dataset is not None:
+            datasets["test_dataset"] = held_out.without(request.test_dataset, request.sensitive)
+        self._reader = reader = reader_for(trainer, datasets)
+        self._head, self._config = reader.head, getattr(reader.model, "config", None)
+        count, names = self._head.class_count, getattr(self._config, "id2label", None)
         self._classes = tuple(str(names[n] if names and len(names) == count else n) for n in range(count))
-        steps = args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-        size = np.clip(SAMPLE_SHARE * (steps if steps > 0 else args.num_train_epochs * len(dataset)), *SAMPLE_ROWS)
-        sample = held_out.drawn(len(dataset), int(size), args.seed)
-        # All tokens are quickly read. Pictures are not, and augmentation hides their copies anyway.
-        is_text = not reader.contents(reader.examples(dataset, sample[:1]))[0].is_floating_point()
-        self._train = reader.examples(dataset, None if is_text else sample)
-        self._sample, seen = self._train[sample] if is_text else self._train, self._train.digests
-        rows = reader.examples(tuning, held_out.drawn(len(tuning), held_out.MOST_TUNING_ROWS, args.seed))
-        self._tuning = held_out.new_rows(rows, "the held-out set", seen, "train_dataset")
+
+        self._train, self._sample = self._training_rows(datasets["train_dataset"])
+        rows = held_out.drawn(len(datasets["eval_dataset"]), held_out.MOST_TUNING_ROWS, trainer.args.seed)
+        tuned = self._labelled(reader.examples(datasets["eval_dataset"], rows), "the held-out set")
+        self._tuning = held_out.new_rows(tuned, "the held-out set", self._train.digests, "train_dataset")
         held_out.check_enough(self._tuning.labels)
         positive, fix = 1 if count == 2 else None, "Pass a larger eval_dataset"
-        self._goal = goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
+        self._goal = request.goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
         self._test, self._protection, self._decoder = None, NOTHING, Decoder(trainer, reader)
-        if test is not None:
-            others = np.append(seen, rows.digests), "train_dataset or eval_dataset"
-            self._test = held_out.new_rows(reader.examples(test), "test_dataset", *others)
-            self._groups = held_out.groups_of(self._test, sensitive)
-        self._pretrained: list[np.ndarray] = []
+        if request.test_dataset is not None:
+            tested = self._labelled(reader.examples(datasets["test_dataset"]), "test_dataset")
+            seen = np.append(self._train.digests, tuned.digests)
+            self._test = held_out.new_rows(tested, "test_dataset", seen, "train_dataset or eval_dataset")
+            self._groups = held_out.groups_of(request.test_dataset, self._test.places, request.sensitive)
+        if request.protect:
+            self._protect(request.protect, request.protect_model)
+        self._pretrained = [reader.read(reader.features, part) for part in (self._sample, self._tuning)]
         self._trained: Linear | None = None
-        self._rows: TrainingRows  # as texts, which `protect` decodes
 
-    def protect(self, given: Sequence[str], model_name: str) -> None:
+    def serves(self, trainer: Any, tuning: Any) -> bool:
+        """Whether the model and the rows are still those that it was made for."""
+        pairs = zip(self._sources, _sources(trainer, tuning), strict=True)
+        return all(old is new and old_size == size for (old, old_size), (new, size) in pairs)
+
+    def _training_rows(self, dataset: Any) -> tuple[Examples, Examples]:
+        """Those that are compared with the other splits, and those in which shortcuts are looked for."""
+        reader, args = self._reader, self._trainer.args
+        steps = args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+        size = int(np.clip(SAMPLE_SHARE * (steps if steps > 0 else args.num_train_epochs * len(dataset)), *SAMPLE_ROWS))
+        # All tokens are quickly read. Pictures are not, and augmentation hides their copies anyway.
+        rows = reader.examples(
+            dataset, held_out.drawn(len(dataset), size, args.seed) if reader.reads_pictures else None
+        )
+        problem_type = getattr(self._config, "problem_type", None)
+        self._is_several = labels.are_several(rows.labels, self._head, reader.first, problem_type)
+        if self._head.has_single_logit:
+            labels.check_single_logit(reader.examples(dataset, reader.first.places).labels, self._head, reader.first)
+        if rows.labels.ndim == 2 and any(part.alignment for part in debiasers(reader.model)):
+            raise FairattnError(
+                "Debiased attention aligns rows by their one integer class, and these have several labels. Pass "
+                "alignment_weight=0 to debias."
+            )
+        rows = self._labelled(rows, "train_dataset")
+        return rows, rows[held_out.drawn(len(rows), size, args.seed)]
+
+    def _labelled(self, examples: Examples, name: str) -> Examples:
+        coded = labels.coded(examples.labels, len(self._classes), self._is_several)
+        return held_out.with_a_label(replace(examples, labels=coded), name)
+
+    def _protect(self, given: Sequence[str], model_name: str) -> None:
         train, tuning = map(self._decoder.split, (self._train, self._tuning))
         self._rows = TrainingRows(train, tuning, self._classes, self._goal.positive)
         guess = partial(self._decoder.guessed_parts, self._train, model_name)
         self._protection = protect(given, self._rows, guess, self._trainer.args.seed, warn)
+        if words := self._protection.words:
+            self._decoder.read(words.texts[:2])  # so that it fails now, if at all
 
-    def before_training(self) -> None:
-        """A second training goes on from the layer that the first left, and not from its correction."""
-        self.undo()
-        self._trained, reader = None, self._reader
-        self._pretrained = self._pretrained or [
-            reader.read(reader.features, rows) for rows in (self._sample, self._tuning)
-        ]
+    def declare_problem_type(self) -> None:
+        """transformers guesses it from the labels that reach the model, which a loss of one's own does not heed."""
+        config: Any = self._config
+        if hasattr(config, "problem_type") and not self._head.has_single_logit:
+            if self._is_several:
+                config.problem_type = MULTI_LABEL
+            elif config.problem_type == MULTI_LABEL:
+                config.problem_type = None  # a softmax too; naming it would make the model refuse one-hot rows
 
     def undo(self) -> None:
         if self._trained is not None:
-            write_linear(self._reader.head, self._trained)
+            self._head.write(self._trained)
+        self._trained = None
 
     def after_training(self) -> dict[str, Any]:
         """Leaves the layer that ships in the model, and gives the record."""
-        self._trained = read_linear(self._reader.head)
-        correction = self._once(partial(self._corrected, self._last_layer(self._trained)))
+        self._trained = trained = self._head.read()
+        layer = self._last_layer(trained)
+        correction = self._once(partial(self._corrected, layer))
         remedy = "`protect` for pictures, or fairattn.repair with group labels on 30 rows,"
         for message in (warnings := correction.warnings(remedy)):
             warn(message)
-        judgement = self._judged(correction)
+        judgement = self._judged(correction, layer.held_out.values)
         shipped = correction.shipping(judgement.roles)
         record: dict[str, Any] = {
             "protected": [named.name for named in self._protection.attributes],
@@ -104,24 +150,20 @@ class Corrector:
             "mentions": [],
         }
         if self._protection.words:  # training may have tied a word to a class beyond what a last layer can undo
-            record |= self._identity_words({"plain": self._trained, judgement.shipped: shipped}, judgement)
-        write_linear(self._reader.head, shipped)
+            record |= self._identity_words({"plain": trained, judgement.shipped: shipped}, judgement)
+        self._head.write(shipped)
         return record
 
     def _last_layer(self, weights: Linear) -> LastLayer:
-        reader, on_words = self._reader, None
+        reader, head, on_words = self._reader, self._head, None
         places = held_out.drawn(len(self._sample), max(8, READER_ROWS - len(self._tuning)), 0)
-        train, tuning = (reader.read(reader.head_inputs, rows) for rows in (self._sample[places], self._tuning))
+        train, tuning = (reader.read(head.inputs, rows) for rows in (self._sample[places], self._tuning))
         if words := self._protection.words:
-            on_kept = reader.read(reader.head_inputs, self._train[words.kept])
-            on_words = self._decoder.read(words.texts), on_kept.reshape(-1, reader.head.in_features)
-
-        def rounded(values: np.ndarray) -> np.ndarray:
-            return torch.tensor(values).to(reader.head.weight.dtype).float().numpy()
-
+            on_kept = reader.read(head.inputs, self._train[words.kept])
+            on_words = self._decoder.read(words.texts), on_kept.reshape(-1, head.module.in_features)
         features = np.vstack([self._pretrained[0][places], self._pretrained[1]])
         reading = Reading(np.vstack([train, tuning]), features, on_words)
-        return LastLayer(weights, Windows.single(tuning), reading, reader.head.bias is not None, rounded)
+        return LastLayer(weights, Windows.single(tuning), reading, head.module.bias is not None, head.rounded)
 
     def _corrected(self, layer: LastLayer) -> Correction:
         sample = Sample(self._pretrained[0], self._sample.labels, guessed=self._protection.guessed)
@@ -145,23 +187,28 @@ class Corrector:
             raise FairattnError(problem)
         return result
 
-    def _judged(self, correction: Correction) -> Judgement:
+    def _judged(self, correction: Correction, on_tuning: np.ndarray) -> Judgement:
         if (test := self._test) is None:
-            shipped, done = "candidate", f"The last layer was corrected on {len(self._tuning):,} held-out rows."
-            if correction.is_unchanged:
-                shipped, done = "plain", str(correction.records[0].unchanged)
+            shipped = "plain" if correction.is_unchanged else "candidate"
+            accuracy = _accuracy(correction, [shipped], on_tuning, self._tuning.labels, "tuning")
+            done = correction.records[0].unchanged if correction.is_unchanged else "The last layer was corrected."
+            text = f"{done} {accuracy_sentence(accuracy)} There are no test rows, so fairness was not measured."
             step = "Pass test_dataset, and name its column of groups with `sensitive`."
-            verdict = unverified(f"{done} There are no test rows, so fairness was not measured.", step)
-            return Judgement({"verdict": verdict, "shipped": shipped}, [shipped], {}, {})
-        inputs = self._reader.read(self._reader.head_inputs, test)
+            if accuracy["shipped"] < accuracy["trained"]:
+                step += " max_accuracy_loss limits what accuracy is given up."
+            record = {"verdict": unverified(text, step), "shipped": shipped, "accuracy": accuracy}
+            return Judgement(record, [shipped], {}, {})
+        inputs = self._reader.read(self._head.inputs, test)
         probabilities = {
-            role: as_probabilities(layer(inputs).astype(float), self._goal.is_one_of_several)
+            role: as_probabilities(layer(inputs).astype(float), self._is_several)
             for role, layer in correction.layers.items()
         }
         copies, units = np.unique(test.digests, return_inverse=True)
         has_copies = len(copies) < len(test)
         rows = Split(Items([], "tensor"), test.places, test.labels, self._groups, units if has_copies else None)
-        return judge(probabilities, rows, self._classes, self._goal, correction.records, NAMES, offers_labels=False)
+        judged = judge(probabilities, rows, self._classes, self._goal, correction.records, NAMES, offers_labels=False)
+        accuracy = _accuracy(correction, judged.roles, inputs, test.labels, "test")
+        return replace(judged, record=judged.record | {"accuracy": accuracy})
 
     def _identity_words(self, layers: dict[str, Linear], judgement: Judgement) -> dict[str, Any]:
         def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
@@ -171,3 +218,16 @@ class Corrector:
         test = None if self._test is None else self._decoder.split(self._test)
         attributes = self._protection.attributes
         return identity_record(self._rows, test, judgement, logits, attributes, attributes)
+
+
+def _sources(trainer: Any, tuning: Any) -> list[tuple[Any, int]]:
+    return [(bare_model(trainer), 0), *((rows, len(rows)) for rows in (trainer.train_dataset, tuning))]
+
+
+def _accuracy(
+    correction: Correction, roles: Sequence[str], inputs: np.ndarray, truth: np.ndarray, split: str
+) -> dict[str, Any]:
+    layers = {"trained": correction.layers["plain"], "shipped": correction.shipping(roles)}
+    return {"split": split, "rows": len(truth)} | {
+        name: accuracy_of(layer(inputs), truth) for name, layer in layers.items()
+    }

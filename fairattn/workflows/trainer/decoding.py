@@ -1,11 +1,15 @@
 """`protect` needs texts and pictures, and a Trainer's rows are tokens or pixels already."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+import torch
+from accelerate.utils import send_to_device
 from PIL import Image
-from torch import Tensor
+from transformers import image_utils
 
 from fairattn.data.inputs import Items
 from fairattn.data.splits.parts import Split
@@ -13,43 +17,102 @@ from fairattn.errors import FairattnError, warn
 from fairattn.groups.named.attributes import Named
 from fairattn.groups.named.mentions import Texts
 from fairattn.models.pictures.image_text import ImageTextModel
+from fairattn.models.pretrained import longest_text
 from fairattn.pipeline.protection import pictures
-from fairattn.workflows.trainer.reading import Examples, Reader
+from fairattn.workflows.trainer.reading import TOKENS, Examples, Reader, unpadded
+from fairattn.workflows.trainer.steps import Batch, named, undisturbed
+
+Scale = tuple[Any, Any]  # the mean and the deviation by which values from 0 to 1 were normalised
+USUAL_SCALES: list[Scale] = [
+    (0.0, 1.0),
+    (0.5, 0.5),
+    (image_utils.IMAGENET_DEFAULT_MEAN, image_utils.IMAGENET_DEFAULT_STD),
+    (image_utils.OPENAI_CLIP_MEAN, image_utils.OPENAI_CLIP_STD),
+    (0.0, 1 / 255),
+]
+SEGMENTS = "token_type_ids"
 
 
 class Decoder:
     def __init__(self, trainer: Any, reader: Reader) -> None:
-        self._device, self._reader = trainer.args.device, reader
-        self._tokenizer: Any = trainer.processing_class or getattr(trainer.data_collator, "tokenizer", None)
+        self._trainer, self._reader, self._processor = trainer, reader, trainer.processing_class
+        holders = (self._processor, trainer.data_collator)
+        candidates = [self._processor, *(getattr(holder, "tokenizer", None) for holder in holders)]
+        self._tokenizer: Any = next((each for each in candidates if hasattr(each, "all_special_ids")), None)
 
     def split(self, examples: Examples) -> Split:
         """With their texts. Pictures are left out, since only a few are looked at."""
-        (first,) = self._reader.contents(examples[:1])
-        is_text = not first.is_floating_point()
-        if not (callable(self._tokenizer) if is_text else first.ndim == 3):
-            raise FairattnError("--protect needs pictures, or texts and their tokenizer. Pass it as processing_class.")
-        tokens = self._reader.contents(examples) if is_text else []
-        texts = [(self._tokenizer.decode(row, skip_special_tokens=True),) for row in tokens]
-        return Split(Items(texts, "text" if is_text else "image"), examples.places, examples.labels, {})
+        if self._reader.reads_pictures:
+            return Split(Items([], "image"), examples.places, examples.labels, {})
+        if self._tokenizer is None or TOKENS not in named(self._reader.first.inputs):
+            raise FairattnError(
+                f"--protect needs pictures, or batches with {TOKENS} and their tokenizer. Pass it as processing_class."
+            )
+        texts = self._reader.route.each_row(self._texts, examples.dataset, examples.places)
+        return Split(Items(texts, "text"), examples.places, examples.labels, {})
 
-    def guessed_parts(self, train: Examples, model_name: str, attributes: Sequence[Named]) -> dict[Named, np.ndarray]:
-        model, rows = ImageTextModel(model_name, self._device), np.argsort(train.digests)[: pictures.ROWS]
-        described = pictures.descriptions(model, attributes)
-        batches = (
-            self._reader.contents(train[part]) for part in np.array_split(rows, len(rows) // pictures.BATCH_SIZE + 1)
-        )
-        seen = np.vstack([model.of_pictures(list(map(_picture, batch))) for batch in batches])
-        return pictures.nearest_parts(seen, described, rows, len(train), warn)
+    @cached_property
+    def _separators(self) -> set[int | None]:
+        """The tokens that the tokenizer puts around and between a pair of texts."""
+        pair = self._tokenizer("a", "a", return_special_tokens_mask=True)
+        added = {token for token, is_added in zip(pair[TOKENS], pair["special_tokens_mask"], strict=True) if is_added}
+        return added | {self._tokenizer.pad_token_id}
+
+    def _texts(self, batch: Batch) -> list[Texts]:
+        rows = []
+        for tokens in unpadded(batch.inputs, TOKENS):
+            runs = groupby(tokens.tolist(), self._separators.__contains__)
+            first, *others = [self._tokenizer.decode(list(run)) for is_added, run in runs if not is_added] or [""]
+            rows.append((first, f" {self._tokenizer.sep_token or ''} ".join(others)) if others else (first,))
+        return rows
 
     def read(self, rows: Sequence[Texts]) -> np.ndarray:
-        """The last layer's inputs on texts that are in no data set."""
-        parts = ([text for (text,) in rows[start : start + 64]] for start in range(0, len(rows), 64))
-        batches = (dict(self._tokenizer(part, padding=True, return_tensors="pt")) for part in parts)
-        return np.vstack(list(map(self._reader.of_batch, batches)))
+        """The last layer's inputs on texts that are in no data set. They take the place of a real batch's tokens."""
+        reader, size, vectors = self._reader, len(self._reader.first), []
+        longest = longest_text(reader.model, min(self._tokenizer.model_max_length, 2**16))
+        with undisturbed(self._trainer):
+            for start in range(0, len(rows), size):
+                part, batch = list(rows[start : start + size]), reader.first.copy()
+                filled = part + part[:1] * (size - len(part))
+                encoded = [self._tokenizer(*texts, truncation=True, max_length=longest) for texts in filled]
+                tokens = self._tokenizer.pad(encoded, padding=size > 1, return_tensors="pt")
+                for name in batch.inputs.keys() & tokens.keys():
+                    is_unused = name == SEGMENTS and not batch.inputs[name].any()  # as where pairs were joined by hand
+                    values = torch.zeros_like(tokens[name]) if is_unused else tokens[name]
+                    batch.inputs[name] = send_to_device(values, batch.inputs[name].device)
+                vectors.append(reader.head.inputs(batch)[: len(part)].float().cpu().numpy())
+        return np.vstack(vectors)
+
+    def guessed_parts(self, train: Examples, model_name: str, attributes: Sequence[Named]) -> dict[Named, np.ndarray]:
+        model, rows = ImageTextModel(model_name, self._trainer.args.device), np.argsort(train.digests)[: pictures.ROWS]
+        described, size = pictures.descriptions(model, attributes), pictures.BATCH_SIZE
+        shown = as_pictures(self._reader.pictures(train[rows]), self._named_scales())
+        seen = np.vstack([model.of_pictures(shown[start : start + size]) for start in range(0, len(shown), size)])
+        return pictures.nearest_parts(seen, described, rows, len(train), warn)
+
+    def _named_scales(self) -> list[Scale]:
+        processor = getattr(self._processor, "image_processor", self._processor)
+        return [(processor.image_mean, processor.image_std)] if getattr(processor, "do_normalize", False) else []
 
 
-def _picture(pixels: Tensor) -> Image.Image:
-    """Stretching each channel undoes any normalisation."""
-    values = pixels.float().expand(3, -1, -1).permute(1, 2, 0).numpy()
-    values = values - values.min((0, 1))
-    return Image.fromarray((255 * values / values.max((0, 1)).clip(1e-6)).astype(np.uint8))
+def as_pictures(pixels: Sequence[np.ndarray], named_scales: Sequence[Scale]) -> list[Image.Image]:
+    """Undoes the normalisation. Of those that give levels from 0 to 255, the true one gives whole numbers."""
+    colours = [np.broadcast_to(each[:3], (3, *each.shape[1:])).transpose(1, 2, 0) for each in pixels]
+    sample = np.vstack([each.reshape(-1, 3)[:: each.size // 1000 + 1] for each in colours])
+
+    def levels(values: np.ndarray, scale: Scale) -> np.ndarray:
+        return 255 * (values * np.asarray(scale[1]) + np.asarray(scale[0]))
+
+    def off_whole_numbers(scale: Scale) -> float:
+        return round(float(np.abs(levels(sample, scale) - levels(sample, scale).round()).mean()), 1)
+
+    if fitting := [each for each in (*named_scales, *USUAL_SCALES) if np.abs(levels(sample, each) - 127.5).max() < 130]:
+        scale = min(fitting, key=off_whole_numbers)
+    else:
+        warn(
+            "The pictures' normalisation is not known, so --protect may see them in other colours. Pass their image "
+            "processor as processing_class."
+        )
+        width = max(float(np.ptp(sample)), 1e-6)
+        scale = (-sample.min() / width, 1 / width)
+    return [Image.fromarray(levels(each, scale).round().clip(0, 255).astype(np.uint8)) for each in colours]

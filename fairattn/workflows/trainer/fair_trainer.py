@@ -1,36 +1,29 @@
 """The Trainer itself."""
 
+import copy
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from transformers import Trainer
 
-from fairattn.attention.anatomy import is_transformers_model
+from fairattn.attention.anatomy import is_peft_model, is_transformers_model, without_peft
 from fairattn.attention.debiaser import alignment_loss, debiasers
+from fairattn.attention.peft_adapter import describe_adapter
 from fairattn.errors import FairattnError, called_from, first_line, warn
 from fairattn.groups.engine.goal import Goal
 from fairattn.models.classifier import Patch, patched
 from fairattn.pipeline.options import IMAGE_TEXT_MODEL
-from fairattn.reports.identity import identity_parts
-from fairattn.reports.labels import labels_table
-from fairattn.reports.tables import Table
-from fairattn.reports.verdict import SHIPPED_BY_LABEL, column_titles, verdict_line
 from fairattn.support.console import note
 from fairattn.workflows.trainer import held_out
-from fairattn.workflows.trainer.correction import NAMES, Corrector, unverified
+from fairattn.workflows.trainer.correction import Corrector, Request
+from fairattn.workflows.trainer.steps import bare_model, restoring, undisturbed
+from fairattn.workflows.trainer.summary import card_section, summary_lines, unverified
 
 
 def _names(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
-
-
-def _summary(record: dict[str, Any]) -> list[Table | str]:
-    names = column_titles(NAMES)
-    names.setdefault(record["shipped"], SHIPPED_BY_LABEL)
-    words = identity_parts(record, names) if "identity_check" in record else []
-    labels = [labels_table(record)] if "labels" in record else []
-    return [verdict_line(record["verdict"]), f"Next: {record['verdict']['next_step']}", *labels, *words]
 
 
 class FairTrainer(Trainer):
@@ -44,8 +37,11 @@ class FairTrainer(Trainer):
         Rows like `eval_dataset`'s that only judge.
     sensitive : str or list of str, optional
         The columns of groups in `test_dataset`. Without them the verdict is "unverified".
+    positive : str or int, optional
+        The class that rates are about, by its name in `id2label` or its number. A rate needs it, unless the two
+        classes have no names, or are 0 and 1, or false and true.
     protect, objective, operating_point, max_accuracy_loss
-        As for `fit`. Of two classes, 1 is the positive one.
+        As for `fit`.
     protect_model : str
         The image-text model that `protect` uses on pictures.
 
@@ -54,7 +50,8 @@ class FairTrainer(Trainer):
     verdict : dict
         After `train`: its `outcome`, the `text` that says why, and the `next_step`.
     record : dict
-        That, what is `shipped`, what the `engine` did, and with test rows the audits, as in a run's result.json.
+        That, what is `shipped`, its `accuracy` beside the trained model's, what the `engine` did, and with test rows
+        the audits, as in a run's result.json.
 
     Examples
     --------
@@ -73,6 +70,7 @@ class FairTrainer(Trainer):
         *args: Any,
         test_dataset: Any = None,
         sensitive: str | Sequence[str] | None = None,
+        positive: str | int | None = None,
         protect: str | Sequence[str] | None = None,
         objective: str = "worst-group",
         operating_point: str = "balanced",
@@ -80,11 +78,13 @@ class FairTrainer(Trainer):
         protect_model: str = IMAGE_TEXT_MODEL,
         **kwargs: Any,
     ) -> None:
-        goal, columns = Goal.parse(objective, operating_point, max_accuracy_loss), _names(sensitive)
-        held_out.check_has_rows("train_dataset", args[3] if len(args) > 3 else kwargs.get("train_dataset"))
+        goal = Goal.parse(objective, operating_point, max_accuracy_loss)
+        self._request = Request(goal, positive, test_dataset, _names(sensitive), _names(protect), protect_model)
+        if (train := args[3] if len(args) > 3 else kwargs.get("train_dataset")) is not None:
+            held_out.check_has_rows("train_dataset", train)
         if test_dataset is not None:
             held_out.check_has_rows("test_dataset", test_dataset)
-        elif columns:
+        elif self._request.sensitive:
             raise FairattnError(
                 "`sensitive` is read only in test_dataset, since the rows that tune the correction cannot judge it. "
                 "Pass test_dataset, which may be a part of your evaluation rows."
@@ -95,49 +95,102 @@ class FairTrainer(Trainer):
                 "FairTrainer needs the whole last layer in each process, which DeepSpeed and FSDP do not give. Train "
                 "with transformers.Trainer, and pass the saved model to fairattn.repair."
             )
-        if columns and not self.args.remove_unused_columns:
-            self.train_dataset: Any = held_out.without(self.train_dataset, columns)
-            self.eval_dataset: Any = held_out.without(self.eval_dataset, columns)
-        if self.eval_dataset is None:
-            self.train_dataset, tuning = held_out.divided(self.train_dataset, self.args.seed)
-        else:
-            tuning = held_out.joined(self.eval_dataset)
-        self._corrector = Corrector(self, tuning, test_dataset, columns, goal)
-        if protect:
-            self._corrector.protect(_names(protect), protect_model)
         self.record: dict[str, Any] = {}
+        self._corrector: Corrector | None = None
+        self._held_out: Any = None
+        self._history_for_card: tuple[int, list[dict[str, Any]]] = 0, []  # where it goes, and the shipped model's
+        if train is not None:
+            self._set_rows_aside()
 
     @property
     def verdict(self) -> dict[str, Any] | None:
         return self.record.get("verdict")
 
+    def _set_rows_aside(self) -> None:
+        self.train_dataset: Any = held_out.without(self.train_dataset, self._request.sensitive)
+        self.eval_dataset: Any = held_out.without(self.eval_dataset, self._request.sensitive)
+        if self.eval_dataset is None and self._held_out is None:
+            self.train_dataset, self._held_out = held_out.divided(self.train_dataset, self.args.seed)
+
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """As Trainer's. Afterwards the model is the one that ships."""
-        self.record = {}
-        self._corrector.before_training()
-        output = super().train(*args, **kwargs)
-        with called_from("python"):
-            try:
-                self.record = self._corrector.after_training()
-            except Exception as error:  # hours of training must not be lost to it
-                self._corrector.undo()
-                self.save_model()
-                text = f"The correction failed ({first_line(error)}), so the model is as Trainer left it."
-                step = f"It is saved in {self.args.output_dir}, and fairattn.repair takes it from there."
-                self.record = {"verdict": unverified(text, step), "shipped": "plain"}
-                warn(f"{text} {step}")
-            for part in _summary(self.record):
-                for line in [part] if isinstance(part, str) else part.to_markdown().splitlines():
-                    note(line)
+        self.record, self._history_for_card = {}, (0, [])
+        if self._corrector is not None:
+            self._corrector.undo()  # a second training goes on from the layer that the first left
+        with held_out.explaining_hidden(self._request.sensitive):
+            output = super().train(*args, **kwargs)
+        if self._corrector is not None:
+            self._correct(self._corrector)
         return output
 
+    def _hp_search_setup(self, trial: Any) -> None:
+        """Trainer's `train` calls this once the model is made and placed, and before it loads a checkpoint."""
+        super()._hp_search_setup(trial)
+        if self.hp_search_backend is not None and trial is not None:
+            self._corrector = None  # a search selects, so it must not see the test rows
+            return
+        with called_from("python"):
+            held_out.check_has_rows("train_dataset", self.train_dataset)
+            self._set_rows_aside()
+            tuning = self._held_out if self.eval_dataset is None else self.eval_dataset
+            if not (self.place_model_on_device or self.is_model_parallel) and self.model_init is not None:
+                self._move_model_to_device(self.model, self.args.device)  # Trainer does so only later
+            if self._corrector is None or not self._corrector.serves(self, tuning):
+                self._corrector = Corrector(self, tuning, self._request)
+
+    @called_from("python")
+    def _correct(self, corrector: Corrector) -> None:
+        if hasattr(self.optimizer, "eval"):
+            self.optimizer.eval()  # a schedule-free one only now gives the weights that are evaluated and saved
+        try:
+            self.record = corrector.after_training()
+        except Exception as error:  # hours of training must not be lost to it
+            corrector.undo()
+            self.save_model(_internal_call=True)  # which uploads nothing
+            text = f"The correction failed ({first_line(error)}), so the model is as Trainer left it."
+            step = f"It is saved in {self.args.output_dir}, and fairattn.repair takes it from there."
+            self.record = {"verdict": unverified(text, step), "shipped": "plain"}
+            warn(f"{text} {step}")
+        for line in summary_lines(self.record):
+            note(line)
+        # A card shows the latest evaluation. Only one process writes it, so this cannot wait until then.
+        if self.eval_dataset is not None and any("eval_loss" in entry for entry in self.state.log_history):
+            place = len(self.state.log_history)
+            with undisturbed(self):
+                self.evaluate()
+                entries = self.state.log_history
+            self._history_for_card = place, entries
+        corrector.declare_problem_type()
+
+    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
+        """As Trainer's, with the results of the model that ships, and what the correction cost."""
+        (place, entries), history = self._history_for_card, self.state.log_history
+        with restoring(self):
+            self.state = copy.copy(self.state)
+            self.state.log_history = [*history[:place], *entries, *history[place:]]
+            super().create_model_card(*args, **kwargs)
+        if "accuracy" in self.record and self.is_world_process_zero():
+            with Path(self.args.output_dir, "README.md").open("a", encoding="utf-8") as card:
+                card.write(card_section(self.record))
+
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        """Checkpoints keep the weights' names as they are in memory. Trainer would not find a ViT's under others."""
-        model, patches = self.model, list[Patch]()
-        if _internal_call and is_transformers_model(model) and not debiasers(model):
+        """As Trainer's, and so that the folder says whether a row has one class or several labels."""
+        model, patches = bare_model(self), list[Patch]()
+        is_checkpoint = _internal_call and output_dir is not None  # an upload names no folder
+        if is_checkpoint and is_transformers_model(model) and not debiasers(model):
+            # Trainer resumes by the weights' names in memory, and would not find a ViT's under those of the Hub.
             patches.append((model, "save_pretrained", partial(model.save_pretrained, save_original_format=False)))
-        with patched(patches):
-            super().save_model(output_dir, _internal_call)
+        if self._corrector is not None:
+            self._corrector.declare_problem_type()
+        if is_peft_model(model) and self.args.should_save:
+            describe_adapter(without_peft(model), Path(output_dir or self.args.output_dir))
+        held = self.model
+        self.model: Any = held if is_checkpoint else model  # a compiled model's names are none that can be opened
+        try:
+            with patched(patches):
+                super().save_model(output_dir, _internal_call)
+        finally:
+            self.model = held
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None

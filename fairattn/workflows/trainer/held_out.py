@@ -1,6 +1,7 @@
 """Which of a Trainer's rows train, tune the engine and judge it. No row does two of these."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from fairattn.errors import FairattnError, listing, warn
 from fairattn.support.columns import as_column, encode_groups
 from fairattn.support.console import note
 from fairattn.workflows.trainer.reading import Examples
+from fairattn.workflows.trainer.steps import same_random_numbers
 
 HELD_OUT_SHARE, MOST_TUNING_ROWS, FEWEST_OF_A_CLASS = 0.2, 4000, 10
 
@@ -42,8 +44,23 @@ def divided(train: Any, seed: int) -> tuple[Any, Any]:
         f"Without eval_dataset, {len(held):,} of the {len(train):,} training rows are held out to tune the last layer."
     )
     parts = np.setdiff1d(np.arange(len(train)), held).tolist(), held.tolist()
-    kept, held_out = (train.select(rows) if hasattr(train, "select") else Subset(train, rows) for rows in parts)
-    return kept, held_out
+    return _selected(train, parts[0]), _selected(train, parts[1])
+
+
+def _selected(dataset: Any, places: list[int]) -> Any:
+    if isinstance(dataset, list):
+        return [dataset[place] for place in places]
+    return dataset.select(places) if hasattr(type(dataset), "select") else Subset(dataset, places)
+
+
+def with_a_label(examples: Examples, name: str) -> Examples:
+    has_none = (examples.labels.reshape(len(examples), -1) < 0).all(1)
+    problem = f"{has_none.sum():,} of the {len(examples):,} rows of {name} have no label, as with the label -1 or -100"
+    if has_none.all():
+        raise FairattnError(f"All {problem}. Pass rows that have one.")
+    if has_none.any():
+        warn(f"{problem}. The correction and the verdict leave them out.")
+    return examples[~has_none]
 
 
 def new_rows(examples: Examples, name: str, seen: np.ndarray, others: str) -> Examples:
@@ -65,14 +82,12 @@ def check_enough(labels: np.ndarray) -> None:
         )
 
 
-def groups_of(examples: Examples, columns: Sequence[str]) -> dict[str, np.ndarray]:
-    dataset = examples.dataset
-    if hasattr(dataset, "with_format"):  # so that no picture is opened for this
-        dataset = dataset.with_format(None).select_columns([name for name in columns if name in dataset.column_names])
-        dataset = dataset if dataset.column_names else examples.dataset
-    rows = [_cells(dataset[int(place)], columns) for place in examples.places] if columns else []
+def groups_of(dataset: Any, places: np.ndarray, columns: Sequence[str]) -> dict[str, np.ndarray]:
+    if columns and set(columns) <= set(getattr(dataset, "column_names", ())):
+        dataset = dataset.with_format(None).select_columns(list(columns))  # so that no picture is opened for this
+    rows = [_cells(dataset[int(place)], columns) for place in places] if columns else []
     groups = {name: as_column([row[name] for row in rows], f"The column {name!r}") for name in columns}
-    encode_groups(groups, len(examples))  # refuses a column of IDs
+    encode_groups(groups, len(places))  # refuses a column of IDs
     return groups
 
 
@@ -92,12 +107,41 @@ class _Hiding(Dataset[Any]):
 
     def __getitem__(self, place: int) -> Any:
         row = self._dataset[place]
-        return {name: row[name] for name in row if name not in self._columns} if isinstance(row, Mapping) else row
+        return {name: row[name] for name in row if name not in self._columns}
+
+    def __getattr__(self, name: str) -> Any:
+        """A subclass's loader may ask for its data set's labels or collator."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._dataset, name)
 
 
 def without(dataset: Any, columns: Sequence[str]) -> Any:
-    if dataset is None or isinstance(dataset, Mapping):
-        return dataset and {name: without(part, columns) for name, part in dataset.items()}
-    if hasattr(dataset, "remove_columns"):
-        return dataset.remove_columns([name for name in columns if name in dataset.column_names])
-    return _Hiding(dataset, columns)
+    """The very same where it has none of the columns."""
+    if isinstance(dataset, Mapping):
+        parts = {name: without(part, columns) for name, part in dataset.items()}
+        return dataset if all(parts[name] is part for name, part in dataset.items()) else parts
+    if not columns or not hasattr(dataset, "__len__") or not len(dataset):
+        return dataset
+    with same_random_numbers():  # a transform may draw some
+        first = dataset[0]
+    if not (present := [name for name in columns if isinstance(first, Mapping) and name in first]):
+        return dataset
+    if hasattr(dataset, "remove_columns") and dataset.format["type"] != "custom":
+        return dataset.remove_columns(present)
+    hiding = _Hiding(dataset, columns)
+    return [hiding[place] for place in range(len(dataset))] if isinstance(dataset, list) else hiding
+
+
+@contextmanager
+def explaining_hidden(columns: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, FairattnError) as error:
+        cause = error.__cause__ or error
+        if not (isinstance(cause, KeyError) and (names := [name for name in columns if name in cause.args])):
+            raise
+        raise FairattnError(
+            f"Your code reads the column {listing(names)}, which `sensitive` keeps from all but the audit. To train on "
+            "it, give the rows a copy of it under another name."
+        ) from cause
