@@ -9,7 +9,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import timedelta
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,7 +25,7 @@ from fairattn.errors import FairattnError, first_line, warn, worded
 from fairattn.groups.operations import counting_operations
 from fairattn.support.console import note
 from fairattn.support.files import cache_root
-from fairattn.support.sharing_work import Team, connecting, join
+from fairattn.support.sharing_work import LONGEST_WAIT, Team, connecting, join
 from fairattn.training.batches import derived_seed
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
@@ -49,7 +48,7 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
     handlers = [
         # The debiasing statistics are reduced already, and a method's state is the same on every process.
         DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=True),
-        InitProcessGroupKwargs(timeout=timedelta(days=1)),  # the others wait while one searches
+        InitProcessGroupKwargs(timeout=LONGEST_WAIT),
     ]
     try:
         accelerator = Accelerator(

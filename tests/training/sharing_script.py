@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import torch
 
 import fairattn
 from fairattn.pipeline import rows_that_fit
@@ -44,6 +45,10 @@ def refusal(work):
         return str(error)
 
 
+fairattn.embed(folder / "bert", ["good", "bad"])  # it starts the process group, for `fit` too
+found["hours to wait"] = (
+    torch.distributed.group.WORLD._get_backend(torch.device("cpu")).options._timeout.total_seconds() / 3600
+)
 feed.Feed._encode, embed.embedding = counting, counting_embeddings
 found["full"] = refusal(lambda: fit("run"))
 result, texts = fit("run"), pd.read_csv(folder / "reviews/test.csv").text

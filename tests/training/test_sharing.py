@@ -35,6 +35,7 @@ def test_fit_embed_and_predict_share_their_work_and_lose_nothing_to_a_full_disk(
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
     work = [found.pop("done") for found in (first, second)]
     assert first == second and first["own cache"] and "each fills its own" in said
+    assert first["hours to wait"] == 24
     assert ("No space left" in first["full"], "Not all machines see" in first["apart"]) == (True, True)
     assert ["shared=False" in message for message in first["unlike"]] == [True, True]
     assert "too small" in first["too small"] and any("within its bound" in line for line in first["bounded"])

@@ -159,7 +159,7 @@ class TwoHeads(torch.nn.Module):
         (lambda: {"model": tiny.model("vit", 1, image_size=8)}, "regression"),
         (
             lambda: {"train_dataset": [row | {"labels": [0, 1, 1]} for row in TEST]},
-            "evaluation fails on the first rows of train_dataset",
+            "evaluation fails on rows of train_dataset",
         ),
         (lambda: {"train_dataset": datasets.Dataset.from_dict({"labels": [0]}).to_iterable_dataset()}, "iterable only"),
         (lambda: {"eval_dataset": TEST[:12], "test_dataset": TEST[12:]}, "too few"),

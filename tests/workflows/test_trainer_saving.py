@@ -26,7 +26,7 @@ def _offline(monkeypatch):
 
 def test_the_cost_in_accuracy_is_said_and_the_upload_is_the_saved_model_with_its_own_figures(tmp_path, capsys):
     def with_few_positives(count, seed):
-        return [row for place, row in enumerate(pictures(count, 0.8, seed)) if not row["labels"] or place % 8 == 0]
+        return [row | {"labels": row["labels"] * (n % 4 == 0)} for n, row in enumerate(pictures(count, 0.9, seed))]
 
     def accuracy(model):
         with torch.no_grad():
@@ -34,9 +34,10 @@ def test_the_cost_in_accuracy_is_said_and_the_upload_is_the_saved_model_with_its
         return float((logits.argmax(1).numpy() == [row["labels"] for row in held_out]).mean())
 
     held_out = with_few_positives(600, 1)
+    settings = {"eval_strategy": "epoch", "learning_rate": 1e-2}
     options = {"train_dataset": with_few_positives(600, 0), "eval_dataset": held_out, "test_dataset": None}
     options["compute_metrics"] = lambda p: {"accuracy": (p.predictions.argmax(1) == p.label_ids).mean()}
-    (fair := trainer(tmp_path, settings={"eval_strategy": "epoch"}, sensitive=None, **options)).train()
+    (fair := trainer(tmp_path, settings=settings, sensitive=None, **options)).train()
     fair.hub_model_id = "nobody/model"  # so that no repository is created
     with mock.patch.object(HfApi, "upload_folder", return_value=SimpleNamespace()) as upload:
         fair.push_to_hub()

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers
+from safetensors.torch import load_file
 from torch.utils.data import DataLoader
 
 import fairattn
@@ -32,7 +33,7 @@ class Net(torch.nn.Module):
         self.body, self.head = torch.nn.Linear(4, 8), torch.nn.Linear(8, width)
         self.other = torch.nn.Linear(8, width)  # a second task's, which runs last
 
-    def forward(self, x, labels=None):
+    def forward(self, x, labels=None, **_):
         hidden = self.body(x).tanh()
         logits, other = self.head(hidden), self.other(hidden)
         loss = {} if labels is None else {"loss": F.cross_entropy(logits, labels)}
@@ -255,7 +256,7 @@ def test_a_compiled_model(tmp_path):
     with torch.compiler.set_stance("force_eager"):
         check_audit(fair)
     fair.save_model()
-    assert fairattn.load(tmp_path, base=Net()).head.weight.equal(fair.model.head.weight)
+    assert load_file(tmp_path / "model.safetensors")["head.weight"].equal(fair.model.head.weight)
 
 
 class Trials(transformers.hyperparameter_search.HyperParamSearchBackendBase):
@@ -283,7 +284,8 @@ def test_a_search_is_trainers_own_and_reads_no_test_row_and_the_training_after_i
 
     backends = transformers.hyperparameter_search.ALL_HYPERPARAMETER_SEARCH_BACKENDS
     monkeypatch.setitem(backends, transformers.trainer_utils.HPSearchBackend.WANDB, Trials)
-    monkeypatch.setattr(transformers.Trainer, "_get_output_dir", lambda *_: str(tmp_path))  # it would import wandb
+    monkeypatch.setattr(transformers.Trainer, "_get_output_dir", lambda *_: str(tmp_path))  # these two need wandb
+    monkeypatch.setattr("transformers.integrations.hp_params", dict)
     test, options = Counting(points(61, 2)), {"model": None, "model_init": lambda: Net()}
     fair, plain = made(tmp_path, test_dataset=test, **options), made(tmp_path, base=transformers.Trainer, **options)
     searched, wanted = (each.hyperparameter_search(lambda _: {}, backend="wandb") for each in (fair, plain))

@@ -16,6 +16,7 @@ from fairattn.groups.engine.goal import Goal
 from fairattn.groups.linear import Linear
 from fairattn.groups.named.mentions import Texts
 from fairattn.groups.windows import Windows
+from fairattn.metrics.classes import positive_among
 from fairattn.models.batching import as_probabilities
 from fairattn.models.pretrained import MULTI_LABEL
 from fairattn.pipeline.correct import Correction, LastLayer, Reading, correct
@@ -27,7 +28,7 @@ from fairattn.pipeline.protection.words import NOTHING
 from fairattn.training.rows import TrainingRows
 from fairattn.workflows.trainer import held_out, labels
 from fairattn.workflows.trainer.decoding import Decoder
-from fairattn.workflows.trainer.reading import Examples, reader_for
+from fairattn.workflows.trainer.reading import Examples, explaining_failure, reader_for
 from fairattn.workflows.trainer.steps import bare_model
 from fairattn.workflows.trainer.summary import NAMES, accuracy_of, accuracy_sentence, unverified
 
@@ -54,8 +55,6 @@ class Corrector:
     def __init__(self, trainer: Any, tuning: Any, request: Request) -> None:
         self._trainer, self._sources = trainer, _sources(trainer, tuning)
         datasets = {"train_dataset": trainer.train_dataset, "eval_dataset": held_out.joined(tuning)}
-        if request.test_dataset is not None:
-            datasets["test_dataset"] = held_out.without(request.test_dataset, request.sensitive)
         self._reader = reader = reader_for(trainer, datasets)
         self._head, self._config = reader.head, getattr(reader.model, "config", None)
         count, names = self._head.class_count, getattr(self._config, "id2label", None)
@@ -66,13 +65,13 @@ class Corrector:
         tuned = self._labelled(reader.examples(datasets["eval_dataset"], rows), "the held-out set")
         self._tuning = held_out.new_rows(tuned, "the held-out set", self._train.digests, "train_dataset")
         held_out.check_enough(self._tuning.labels)
-        positive, fix = 1 if count == 2 else None, "Pass a larger eval_dataset"
+        positive: Any = request.positive if self._is_several else positive_among(self._classes, request.positive)
+        fix = "Pass a larger eval_dataset"
         self._goal = request.goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
         self._test, self._protection, self._decoder = None, NOTHING, Decoder(trainer, reader)
         if request.test_dataset is not None:
-            tested = self._labelled(reader.examples(datasets["test_dataset"]), "test_dataset")
-            seen = np.append(self._train.digests, tuned.digests)
-            self._test = held_out.new_rows(tested, "test_dataset", seen, "train_dataset or eval_dataset")
+            shown = held_out.without(request.test_dataset, request.sensitive)
+            self._test = self._test_rows(shown, np.append(self._train.digests, tuned.digests))
             self._groups = held_out.groups_of(request.test_dataset, self._test.places, request.sensitive)
         if request.protect:
             self._protect(request.protect, request.protect_model)
@@ -105,6 +104,12 @@ class Corrector:
         rows = self._labelled(rows, "train_dataset")
         return rows, rows[held_out.drawn(len(rows), size, args.seed)]
 
+    def _test_rows(self, dataset: Any, seen: np.ndarray) -> Examples:
+        with explaining_failure("test_dataset"):
+            rows = self._labelled(self._reader.examples(dataset), "test_dataset")
+            self._reader.read(self._head.inputs, rows[:1])  # so that it fails now, if at all
+        return held_out.new_rows(rows, "test_dataset", seen, "train_dataset or eval_dataset")
+
     def _labelled(self, examples: Examples, name: str) -> Examples:
         coded = labels.coded(examples.labels, len(self._classes), self._is_several)
         return held_out.with_a_label(replace(examples, labels=coded), name)
@@ -116,6 +121,10 @@ class Corrector:
         self._protection = protect(given, self._rows, guess, self._trainer.args.seed, warn)
         if words := self._protection.words:
             self._decoder.read(words.texts[:2])  # so that it fails now, if at all
+
+    @property
+    def _protected(self) -> list[str]:
+        return [named.name for named in self._protection.attributes]
 
     def declare_problem_type(self) -> None:
         """transformers guesses it from the labels that reach the model, which a loss of one's own does not heed."""
@@ -142,7 +151,7 @@ class Corrector:
         judgement = self._judged(correction, layer.held_out.values)
         shipped = correction.shipping(judgement.roles)
         record: dict[str, Any] = {
-            "protected": [named.name for named in self._protection.attributes],
+            "protected": self._protected,
             "engine": correction.engine,
             "warnings": warnings,
             "rows": {"tuning": len(self._tuning), "test": len(self._test or ())},
@@ -206,7 +215,16 @@ class Corrector:
         copies, units = np.unique(test.digests, return_inverse=True)
         has_copies = len(copies) < len(test)
         rows = Split(Items([], "tensor"), test.places, test.labels, self._groups, units if has_copies else None)
-        judged = judge(probabilities, rows, self._classes, self._goal, correction.records, NAMES, offers_labels=False)
+        judged = judge(
+            probabilities,
+            rows,
+            self._classes,
+            self._goal,
+            correction.records,
+            NAMES,
+            protected=self._protected,
+            protects_words=bool(self._protection.words),
+        )
         accuracy = _accuracy(correction, judged.roles, inputs, test.labels, "test")
         return replace(judged, record=judged.record | {"accuracy": accuracy})
 

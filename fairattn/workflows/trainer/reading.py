@@ -2,8 +2,8 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,19 +43,27 @@ def reader_for(trainer: Any, datasets: dict[str, Any]) -> "Reader":
     failures = []
     for route in Route.all_of(trainer):
         try:
-            for name, dataset in datasets.items():  # noqa: B007  (a failure is named after it)
-                _try_out(route, dataset)
-        except Exception as error:
-            failures.append((name, error))
+            for name, dataset in datasets.items():
+                with explaining_failure(name):
+                    _try_out(route, dataset)
+        except FairattnError as error:
+            failures.append(error)
         else:
             return Reader(route, datasets["train_dataset"])
-    name, cause = failures[0]
-    if isinstance(cause, FairattnError):
-        raise cause
-    raise FairattnError(
-        f"Trainer's own evaluation fails on the first rows of {name}, with {type(cause).__name__}: "
-        f"{first_line(cause)}. FairTrainer reads all its rows that way, so give them what `evaluate` needs."
-    ) from cause
+    raise failures[0]
+
+
+@contextmanager
+def explaining_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FairattnError:
+        raise
+    except Exception as error:  # of the user's own code, so it may be of any kind
+        raise FairattnError(
+            f"Trainer's own evaluation fails on rows of {name}, with {type(error).__name__}: {first_line(error)}. "
+            "FairTrainer reads all its rows that way, so give them what `evaluate` needs."
+        ) from error
 
 
 def _try_out(route: Route, dataset: Any) -> None:
