@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairattn.errors import FairattnError, called_from
+from fairattn.errors import FairattnError, called_from, printable
 from fairattn.models.formats.storage import load
 from fairattn.reports.pages import render
 from fairattn.reports.verdict import verdict_line, verdict_parts
@@ -70,7 +70,8 @@ class FitResult(Result):
         return path
 
     def __repr__(self) -> str:
-        return f"{verdict_line(self.verdict)} {for_run(self.verdict['next_step'], self.path, in_python=True)}"
+        step = for_run(self.verdict["next_step"], self.path, in_python=True)
+        return printable(f"{verdict_line(self.verdict)} {step}")
 
     @called_from("python")
     def _repr_html_(self) -> str:

@@ -45,7 +45,6 @@ def judge(
     goal: Goal,
     records: Sequence[Record],
     names: tuple[str, str],
-    offers_labels: bool = True,
     *,
     protected: Sequence[str] = (),
     protects_words: bool = False,
