@@ -23,6 +23,7 @@ from benchmarks.repair.rows import rows_of
 from benchmarks.suite.tasks import Task
 from fairattn.cost.flops import flop_counter
 from fairattn.groups.windows import Windows
+from fairattn.pipeline.options import REPAIR_BUDGET
 from fairattn.pipeline.repair.encoder import SharedBody
 from fairattn.runs import environment
 from fairattn.runs.result import Result
@@ -112,6 +113,7 @@ def measure(task: Task) -> dict[str, Any]:
         table := original.with_name("rows.csv"), index=False
     )
     repair = partial(fairattn.repair, original, table, target=task.target, inputs=column, sensitive=task.attribute)
+    repair = partial(repair, max_accuracy_loss=REPAIR_BUDGET)  # also where a gap is the objective
     # The first repair is timed whole, so it must find neither cached features nor an earlier start of its own.
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, FAIRATTN_CACHE=cache), _passes_kept():
         for name in ("none", *OTHERS):

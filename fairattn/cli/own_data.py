@@ -24,6 +24,10 @@ Protect = Annotated[
 UseGroups = Annotated[
     str, typer.Option(metavar="N|all", help="The most training and validation rows whose groups may be read.")
 ]
+Positive = Annotated[
+    str | None,
+    typer.Option(metavar="CLASS", help="The class that rates are about. A rate needs it, unless that is 1 or true."),
+]
 Objective = Annotated[
     str | None,
     typer.Option(help="worst-group (the default), equalized-odds, equal-opportunity or demographic-parity."),
@@ -59,6 +63,7 @@ def fit(
     sensitive: Sensitive = None,
     protect: Protect = None,
     use_groups: UseGroups = "0",
+    positive: Positive = None,
     objective: Objective = None,
     operating_point: OperatingPoint = None,
     max_accuracy_loss: MaxAccuracyLoss = None,
@@ -92,6 +97,7 @@ def repair(
     sensitive: Sensitive = None,
     protect: Protect = None,
     use_groups: UseGroups = "0",
+    positive: Positive = None,
     objective: Objective = None,
     operating_point: OperatingPoint = None,
     max_accuracy_loss: MaxAccuracyLoss = None,

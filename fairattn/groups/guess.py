@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 
 from fairattn.groups.heads import logistic, usual_c
 from fairattn.groups.linear import Linear
+from fairattn.groups.order import by_cell, size_ranks
 from fairattn.groups.weights import group_weights
 
 MOST_ROWS, FOLDS = 2000, 4
@@ -30,8 +31,9 @@ class Guess:
 
 def in_turns(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """The row numbers, with each cell in turn giving its next one."""
-    order = rows[np.argsort(cells[rows], kind="stable")]
-    turns = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
+    order = by_cell(rows, cells)
+    ranks = size_ranks(cells[order])
+    turns = np.arange(len(order)) - np.searchsorted(ranks, ranks)
     return order[np.argsort(turns, kind="stable")]
 
 
@@ -48,7 +50,7 @@ def guess_attribute(
     rows = evenly(labels * count + values, MOST_ROWS, random)
     inputs, values, cells = standardised[rows], values[rows], (labels * count + values)[rows]
     weights, folds = group_weights(cells, values), np.empty(len(rows), int)
-    folds[np.argsort(cells, kind="stable")] = np.arange(len(rows)) % FOLDS
+    folds[by_cell(np.arange(len(rows)), cells)] = np.arange(len(rows)) % FOLDS
 
     if count > MANY_VALUES:
         return Guess(_nearest_mean(inputs, values, count), np.zeros((class_count, count))), 0.0

@@ -6,9 +6,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from fairattn.groups.engine.stray import are_small
 from fairattn.groups.engine.thresholds import calibrated
 from fairattn.groups.linear import Linear, Standardizer
 from fairattn.groups.operations import charge_product
+from fairattn.groups.order import by_cell
 from fairattn.groups.weights import classes_balanced
 
 MOST_ITERATIONS, FOLDS = 200, 3
@@ -74,23 +76,26 @@ def plain_head(
 
 
 def cross_validated_head(
-    features: np.ndarray, labels: np.ndarray, c: float | None, random: np.random.Generator, weights: np.ndarray
+    features: np.ndarray, labels: np.ndarray, c: float | None, shuffled: np.ndarray, weights: np.ndarray
 ) -> tuple[Linear, np.ndarray]:
     """A head at its most accurate threshold, and each row's logits from a head that did not train on it.
 
     It is the mean of the folds' heads. They count classes equally, so that a rare one is learned as well as the rest.
+    Among more than two, a small class counts only by its rows, or its noise would bend the others' weights.
+    The folds are dealt from the `shuffled` row numbers.
     """
     standardize, count = Standardizer.of(features), int(labels.max()) + 1
-    order, folds = random.permutation(len(labels)), np.empty(len(labels), int)
-    folds[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % FOLDS
+    folds = np.empty(len(labels), int)
+    folds[by_cell(shuffled, labels)] = np.arange(len(labels)) % FOLDS
     is_lonely = np.bincount(labels)[labels] < FOLDS  # a head must see every class
     c = (c or usual_c(features.shape[1])) * FOLDS / (FOLDS - 1)  # as strong a penalty for each row as with all rows
+    shares = np.bincount(labels) / len(labels)
+    class_weights = np.where(are_small(shares), shares * (~are_small(shares)).sum(), 1)
     logits, heads = np.empty((len(labels), count)), []
     for fold in range(FOLDS):
-        known = (folds != fold) | is_lonely
-        head = logistic(
-            standardize(features[known]), labels[known], classes_balanced(weights[known], labels[known]), count, c
-        )
+        known = shuffled[((folds != fold) | is_lonely)[shuffled]]
+        counted = classes_balanced(weights[known], labels[known]) * class_weights[labels[known]]
+        head = logistic(standardize(features[known]), labels[known], counted / counted.mean(), count, c)
         heads.append(standardize.folded(head))
         logits[folds == fold] = heads[-1](features)[folds == fold]
     offsets = calibrated(logits, labels)[1]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fairattn.groups.engine.directions import Shortcut
 from fairattn.groups.guess import MANY_VALUES, shortcut_score
 from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels, doubt
 from fairattn.groups.linear import Linear, Standardizer
+from fairattn.groups.order import by_content
 from fairattn.groups.twins import error_groups
 from fairattn.support.columns import check_one_index
 
@@ -120,16 +122,31 @@ def _recoded(attribute: Attribute, values: tuple[Any, ...]) -> np.ndarray:
 
 
 def _usable(attributes: list[Attribute]) -> list[Attribute]:
-    usable = [attribute for attribute in attributes if len(attribute.values) > 1]
+    """By name, since each in turn is drawn for and tuned."""
+    usable = sorted((attribute for attribute in attributes if len(attribute.values) > 1), key=attrgetter("name"))
     if math.prod(len(attribute.values) for attribute in usable) > 2**40:
         raise FairattnError(f"The {len(usable)} sensitive columns cross into too many groups. Pass fewer.")
     return usable
 
 
+def content_order(features: np.ndarray, labels: np.ndarray, sensitive: Any, *others: np.ndarray) -> np.ndarray:
+    """The row numbers in an order that is the same however a user sorted them."""
+    attributes = _usable(as_attributes(sensitive, len(labels), refuse_ids=False))
+    return by_content(features, labels, *(attribute.codes for attribute in attributes), *others)
+
+
 def infer_quietly(
-    features: Any, labels: Any, sensitive: Any, seed: int | None, names: Sequence[Any] = ()
+    features: Any,
+    labels: Any,
+    sensitive: Any,
+    seed: int | None,
+    names: Sequence[Any] = (),
+    order: np.ndarray | None = None,
 ) -> InferredGroups:
-    """`infer_groups` for a caller that passes the warnings on itself. `names` are those of labels that are codes."""
+    """`infer_groups` for a caller that passes the warnings on itself.
+
+    `names` are those of labels that are codes. Random draws follow the `order` of the rows, if one is given.
+    """
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
         raise FairattnError(f"The seed cannot be {seed!r}. Give a whole number of at least 0.")
     check_one_index(features, labels, sensitive)
@@ -143,7 +160,7 @@ def infer_quietly(
             f"The class {listing(lonely)} has one row, which counts as a whole class. Add rows, or leave it out."
         )
     attributes, standardize = _usable(given), Standardizer.of(inputs)
-    rows = sources.Rows(standardize(inputs), codes, len(classes), np.random.default_rng(seed))
+    rows = sources.Rows(standardize(inputs), codes, len(classes), np.random.default_rng(seed), order)
     rules = sources.from_labels(rows, attributes) if attributes else sources.without_labels(rows)
     if rules.source == "classes":
         problems.append(
@@ -185,7 +202,9 @@ def infer_groups(features: Any, labels: Any, *, sensitive: Any = None, seed: int
     >>> bool(groups.weights[colour != y].mean() > 4 * groups.weights[colour == y].mean())
     True
     """
-    groups = infer_quietly(features, labels, sensitive, seed)
+    inputs = as_features(features)
+    order = content_order(inputs, as_labels(labels, len(inputs))[0], sensitive)
+    groups = infer_quietly(features, labels, sensitive, seed, order=order)
     for message in groups.warnings:
         warn(message)
     return groups

@@ -31,14 +31,19 @@ def by_cell(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
 def by_content(features: np.ndarray, labels: np.ndarray, *columns: np.ndarray) -> np.ndarray:
     """The row numbers by distance from the mean, which neither the features' order nor their units change.
 
-    Equally distant rows go by their features, and equal rows by their class's summed distance and the `columns`.
+    Equally distant rows go by how far they lie towards the distant ones, and then by their features. Equal rows go by
+    their class's summed distance, and then by the `columns`.
     """
-    standardize, distances, sums = Standardizer.of(features), [], []
-    mixture = np.random.default_rng(0).random(features.shape[1])
-    for start in range(0, len(features), _BLOCK):
-        block = (features[start : start + _BLOCK] - standardize.mean) * standardize.scale
-        distances.append(np.einsum("ij,ij->i", block, block))
-        sums.append(np.einsum("ij,j->i", block, mixture))
+    standardize = Standardizer.of(features)
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(features), _BLOCK)]
+
+    def scaled(block: slice) -> np.ndarray:
+        return (features[block] - standardize.mean) * standardize.scale
+
+    distances = np.concatenate([np.square(scaled(block)).sum(1) for block in blocks])
+    outwards = sum(distances[block] @ scaled(block) for block in blocks) / len(features)
+    directions = np.c_[outwards, np.random.default_rng(0).random(features.shape[1])]
+    along = np.concatenate([scaled(block) @ directions for block in blocks])
+    keys = distances, *along.T, np.bincount(labels, distances)[labels] / len(labels)
     # Rounded, so that a tie stays one in whatever order the sums were taken.
-    distance, mixed = np.concatenate(distances).round(8), np.concatenate(sums).round(8)
-    return np.lexsort([*reversed(columns), labels, np.bincount(labels, distance).round(4)[labels], mixed, distance])
+    return np.lexsort([*(key.round(8) for key in keys), labels, *columns][::-1])

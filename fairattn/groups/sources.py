@@ -8,13 +8,15 @@ import numpy as np
 from scipy.linalg import null_space
 
 from fairattn.groups.clusters import ClusterSearch
+from fairattn.groups.engine.stray import are_small
 from fairattn.groups.engine.thresholds import class_means
 from fairattn.groups.guess import Guess, agreement, evenly, guess_attribute, shortcut_score
 from fairattn.groups.heads import logistic, usual_c
 from fairattn.groups.inputs import Attribute
 from fairattn.groups.linear import Linear, principal_components
+from fairattn.groups.order import by_cell
 from fairattn.groups.twins import Twins, error_groups, train_twins
-from fairattn.groups.weights import equal_weights, group_weights
+from fairattn.groups.weights import classes_balanced, equal_weights, group_weights
 
 MOST_ROWS = 12_000  # that a search for the shortcut reads
 COMPONENTS, CLUSTER_STARTS, MOST_FURTHER_CLUSTERS = 48, 4, 2
@@ -35,10 +37,17 @@ class Rows:
     labels: np.ndarray
     class_count: int
     random: np.random.Generator
+    order: np.ndarray | None = None  # of the rows, where they do not come in one that follows from their content
+
+    @property
+    def in_order(self) -> np.ndarray:
+        return np.arange(len(self.labels)) if self.order is None else self.order
 
     @cached_property
     def sample(self) -> np.ndarray | slice:
-        return slice(None) if len(self.labels) <= MOST_ROWS else np.sort(evenly(self.labels, MOST_ROWS, self.random))
+        if len(self.labels) <= MOST_ROWS:
+            return slice(None) if self.order is None else self.order
+        return self.in_order[np.sort(evenly(self.labels[self.in_order], MOST_ROWS, self.random))]
 
     @cached_property
     def components(self) -> Linear:
@@ -119,7 +128,7 @@ def _further_clusters(rows: Rows, first: Guess, least_separation: float, most: i
     step = first(rows.features[rows.sample], labels) @ (rows.reduced - class_means(rows.reduced, labels)[labels])
     axes = null_space(step[None]).T
     projection = Linear(axes, np.zeros(len(axes), np.float32))
-    rest = replace(rows, features=projection(rows.reduced), labels=labels)
+    rest = replace(rows, features=projection(rows.reduced), labels=labels, order=None)
     if (guess := _clusters(rest, _train_xrm(rest), least_separation)) is None:
         return []
     guesses = [guess, *_further_clusters(rest, guess, least_separation, most - 1)]
@@ -132,8 +141,7 @@ def _evidence(rows: Rows, groups: np.ndarray) -> float:
     Where there is no shortcut XRM's models learn the task, and nothing gets right both their hits and their misses.
     """
     features, labels, groups = rows.features[rows.sample], rows.labels[rows.sample], groups[rows.sample]
-    order = rows.random.permutation(len(labels))
-    order = order[np.argsort(groups[order], kind="stable")]
+    order = by_cell(rows.random.permutation(len(labels)), groups)
     correct, c = np.zeros(len(labels)), usual_c(features.shape[1])
     for known, held_out in ((order[::2], order[1::2]), (order[1::2], order[::2])):
         if len(np.unique(labels[known])) < 2:
@@ -147,6 +155,35 @@ def _evidence(rows: Rows, groups: np.ndarray) -> float:
 
 
 def without_labels(rows: Rows) -> Found:
+    """The search counts classes equally, so the noise of a small one would lead it astray. It reads only the others."""
+    is_searched = ~are_small(np.bincount(rows.labels) / len(rows.labels))
+    if is_searched.all() or is_searched.sum() < 2:
+        return _searched(rows)
+    kept = rows.in_order[is_searched[rows.labels[rows.in_order]]]
+    codes = (np.cumsum(is_searched) - 1)[rows.labels[kept]]
+    found = _searched(Rows(rows.features[kept], codes, int(is_searched.sum()), rows.random))
+    weights = np.ones(len(rows.labels))
+    weights[kept] = found.weights
+    return _for_all_classes(replace(found, weights=classes_balanced(weights, rows.labels)), is_searched)
+
+
+def _for_all_classes(found: Found, is_searched: np.ndarray) -> Found:
+    """A class that was not searched gets the mean of the others' rules, and XRM's models never choose it."""
+    count = int(is_searched.sum())
+    widened = np.full((len(is_searched), count), 1 / count)
+    widened[is_searched] = np.eye(count)
+
+    def for_all(guesses: Sequence[Guess]) -> list[Guess]:
+        return [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in guesses]
+
+    if twins := found.twins:  # a mean is never above the highest of its parts
+        both = Linear(np.kron(np.eye(2), widened), np.zeros(2 * len(widened)))
+        twins = replace(twins, logits=both.after(twins.logits))
+    shortcut = Linear(widened, np.zeros(len(widened))).after(found.shortcut)
+    return Found(found.source, found.weights, shortcut, twins, for_all(found.guesses), for_all(found.further))
+
+
+def _searched(rows: Rows) -> Found:
     labels, balanced = rows.labels, equal_weights(rows.labels)
     xrm = _train_xrm(rows)
     has_factor = _follow_a_factor(rows, xrm)
@@ -173,7 +210,7 @@ def without_labels(rows: Rows) -> Found:
 
 
 def _guess(rows: Rows, attribute: Attribute) -> Guess:
-    known = np.flatnonzero(attribute.codes >= 0)
+    known = rows.in_order[attribute.codes[rows.in_order] >= 0]
     features, labels, values = rows.features[known], rows.labels[known], attribute.codes[known]
     guess, accuracy = guess_attribute(features, labels, values, rows.class_count, rows.random)
     if len(attribute.values) > 2 or len(known) > 0.9 * len(rows.labels):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fairattn.errors import listing
 from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record, fairer_head, matched_head
@@ -41,6 +42,7 @@ class LastLayer:
     has_bias: bool = True
     rounded: Callable[[np.ndarray], np.ndarray] = np.asarray  # as the model's files will hold its weights
     cross_validated: Sequence[np.ndarray] = ()  # by target, logits for a layer that trained on the validation rows
+    row_weights: np.ndarray | None = None  # where those are a sample, how many rows of the data each stands for
 
     def logits(self, weights: Linear) -> np.ndarray:
         """On the validation rows, with these weights."""
@@ -68,14 +70,21 @@ class Correction:
     def is_unchanged(self) -> bool:
         return all(record.unchanged for record in self.records)
 
-    def warnings(self, remedy: str) -> list[str]:
+    def warnings(self, remedy: str, classes: Sequence[Any] = ()) -> list[str]:
         """`remedy` is how this way in lets the user name the groups."""
-        if not any(record.is_held_by_doubt for record in self.records):
-            return []
-        return [
-            "A cluster in the features nearly always goes with the class. It may be a shortcut or the task itself, so "
-            f"it was taken out only as far as is safe. {remedy} would allow the rest."
-        ]
+        messages = []
+        if any(record.is_held_by_doubt for record in self.records):
+            messages.append(
+                "A cluster in the features nearly always goes with the class. It may be a shortcut or the task itself, "
+                f"so it was taken out only as far as is safe. {remedy} would allow the rest."
+            )
+        if strays := [classes[code] if classes else code for code in self.records[0].stray_classes]:
+            messages.append(
+                f"The class {listing(strays)} is small, and the model finds it only at the cost of the others. So it "
+                "is not balanced against them, and is seldom predicted. If it is no real class, leave its rows out. "
+                "If it is worth that cost, name it with --positive."
+            )
+        return messages
 
     def shipping(self, roles: Sequence[str]) -> Linear:
         """The layer that has, for each target, the part of the role that ships."""
@@ -111,7 +120,8 @@ def _correct_target(
         return dict.fromkeys(ROLES, opponent), Record(0, 0.0, (), unchanged="No validation row has this label.")
     inputs, plain_inputs = _of_rows(layer.held_out, rows), _of_rows(plain.held_out, rows).under(opponent)
     logits = layer.cross_validated[target.label or 0] if layer.cross_validated else None
-    least_accuracy = goal.least_accuracy(opponent(plain_inputs) if logits is None else logits, classes)
+    weights = None if layer.row_weights is None else layer.row_weights[rows]
+    least_accuracy = goal.least_accuracy(opponent(plain_inputs) if logits is None else logits, classes, weights)
     directions = _in_the_inputs(to_take_out, layer.reading, target, rows)
 
     # A corrected layer may score other windows of a long text highest, so it is set again on those.
@@ -124,13 +134,14 @@ def _correct_target(
             directions,
             goal,
             logits=logits,
+            weights=weights,
             least_accuracy=least_accuracy,
             as_stored=lambda wanted: layer.as_stored(target, wanted),
         )
     matched = opponent
     if not record.unchanged:
         predictions = corrected(inputs.under(corrected)).argmax(1)
-        matched = plain.as_stored(target, matched_head(opponent, plain_inputs, classes, predictions, goal))
+        matched = plain.as_stored(target, matched_head(opponent, plain_inputs, classes, predictions, goal, weights))
     return {"candidate": corrected, "matched": matched, "plain": opponent}, record
 
 

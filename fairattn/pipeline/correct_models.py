@@ -136,7 +136,7 @@ def correct_models(
         session.keep(STAGE, stored, source)
     corrected = _from_checkpoint(stored, trained.all, criterion)
     remedy = "Group labels on 30 rows (--use-groups 30)" + ("" if data.is_text else " or --protect")
-    for message in corrected.correction.warnings(remedy):
+    for message in corrected.correction.warnings(remedy, data.classes):
         session.warn(message)
     return corrected
 

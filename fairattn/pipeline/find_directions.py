@@ -25,13 +25,15 @@ class Sample:
     labels: np.ndarray
     known: Columns = field(default_factory=dict)
     guessed: Columns = field(default_factory=dict)
+    order: np.ndarray | None = None  # for random draws, where the rows are not in one that follows from their content
 
     def of(self, target: Target, without: Collection[str] = ()) -> "Sample":
         """The rows for which the target is known, `without` those guesses."""
         rows = target.rows(self.labels)
         known = {name: column[rows] for name, column in self.known.items()}
         guessed = {name: column[rows] for name, column in self.guessed.items() if name not in without}
-        return Sample(self.features[rows], target.classes(self.labels), known, guessed)
+        order = None if self.order is None else np.argsort(np.argsort(self.order)[rows])
+        return Sample(self.features[rows], target.classes(self.labels), known, guessed, order)
 
     def groups_like(self, other: "Sample") -> dict[str, np.ndarray] | None:
         """With every column that either has."""
@@ -63,7 +65,8 @@ def find_directions(
         # A class that the sample lacks has no shortcut of its own.
         labels = np.where(np.isin(held_out.labels, present), held_out.labels, rows.labels[0])
         shortcuts = shortcuts_of(groups, held_out.features, labels, held_out.groups_like(rows))
-        results.append(TargetDirections(Directions(main_factors(rows.features, rows.labels), shortcuts), groups, words))
+        factors = main_factors(rows.features, rows.labels, rows.order)
+        results.append(TargetDirections(Directions(factors, shortcuts), groups, words))
     return results
 
 
@@ -75,7 +78,7 @@ def groups_of_the_classes(directions: Sequence[TargetDirections]) -> InferredGro
 def groups_in(train: Sample, validation: Sample, seed: int, classes: Sequence[Any] = ()) -> InferredGroups:
     """Where only validation rows have group labels, those join the search."""
     if train.known or not validation.known:
-        return infer_quietly(train.features, train.labels, train.groups_like(train), seed, classes)
+        return infer_quietly(train.features, train.labels, train.groups_like(train), seed, classes, train.order)
     extra, size = np.any(list(map(pd.notna, validation.known.values())), 0), len(train.labels)
     first, second = train.groups_like(validation) or {}, validation.groups_like(train) or {}
     values = {name: np.append(column, second[name][extra]) for name, column in first.items()}

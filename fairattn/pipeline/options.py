@@ -1,9 +1,10 @@
 """The settings of `fit` and `repair`: their `method` sections, and where the others differ from a recipe's."""
 
 import math
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictInt, field_validator
+from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
 
 from fairattn.data.config import DataConfig, Names, Text
 from fairattn.data.inputs import Inputs
@@ -16,6 +17,7 @@ from fairattn.training.rows import TrainingRows
 
 FEWEST_STEPS, MOST_EPOCHS, BATCH_SIZE = 400, 20, 32
 PICTURE_ENCODER, PICTURE_SIZE = "facebook/dinov2-small", 98
+REPAIR_BUDGET = 0.03
 IMAGE_TEXT_MODEL = "google/siglip-base-patch16-224"
 GroupRows = Annotated[StrictInt, Field(ge=0)] | Literal["all"]
 
@@ -45,6 +47,7 @@ class Options(Settings):
     def goal(self, rows: TrainingRows) -> Goal:
         """Refuses one that the validation rows are too few for."""
         goal = Goal.parse(self.objective, self.operating_point, self.max_accuracy_loss)
+        goal = replace(goal, protects=bool(self.protect), shares=rows.class_shares)
         fix = "Add rows, raise data.validation_share"
         return goal.for_rows(rows.validation.labels, rows.classes, rows.positive, "validation rows", fix)
 
@@ -56,7 +59,14 @@ class FitOptions(Options):
 
 
 class RepairOptions(Options):
-    max_accuracy_loss: float | None = Field(default=0.03, ge=0, le=1)
+    @model_validator(mode="before")
+    @classmethod
+    def _default_budget(cls, given: Any) -> Any:
+        """Only where the user names nothing that it could overrule."""
+        if not isinstance(given, dict) or "operating_point" in given or given.get("protect"):
+            return given
+        is_a_gap = Goal.parse(given.get("objective", "worst-group")).objective != "worst-group"
+        return given if is_a_gap else {"max_accuracy_loss": REPAIR_BUDGET} | given
 
 
 def default_encoder(inputs: Inputs) -> tuple[str, str | None]:

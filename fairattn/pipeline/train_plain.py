@@ -5,17 +5,20 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from fairattn.attention.debiaser import debiasers
 from fairattn.errors import FairattnError
 from fairattn.groups.linear import without_bias
+from fairattn.groups.order import largest_first
 from fairattn.groups.selection import near_chance
 from fairattn.groups.window_heads import best_pooled_head, label_heads
 from fairattn.groups.windows import Pooling, Windows, places_of
 from fairattn.models.attention_head import TRAINING, can_take_attention_head, with_attention_head
-from fairattn.models.classifier import Output
+from fairattn.models.classifier import Classifier, Output
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.text.long_texts import words_in
 from fairattn.models.text.mean_pooling import reading_the_mean, reads_embedding
@@ -132,6 +135,25 @@ def weakness(session: Session, scores: dict[str, float], data: TrainingRows, fin
     return {"weak": message}
 
 
+def deal_new_head(model: Classifier, data: TrainingRows) -> None:
+    """A last layer that was drawn at random goes to the classes by size, so that their names change no training."""
+    drawn = getattr(model.model, "fairattn_drawn_weights", None)
+    trained_for = getattr(model.model, "pretrained_cfg", {}).get("num_classes")  # as timm has it
+    if drawn is None:
+        is_new = model.origin == "random" or trained_for != model.head.out_features
+    else:
+        is_new = any(weight is model.head.weight and name in drawn for name, weight in model.model.named_parameters())
+    if is_new:
+        _deal_head(model, data)
+
+
+@torch.no_grad()
+def _deal_head(model: Classifier, data: TrainingRows) -> None:
+    ranks = np.argsort(largest_first(data.train.labels, len(data.classes))).tolist()
+    for weight in model.head.parameters():
+        weight.copy_(weight[ranks])
+
+
 def _linear_head(encoder: Backbone, data: TrainingRows, features: Features) -> BoundModel:
     model, session = BoundModel.new(encoder).derived(reading_the_mean), encoder.session
     with session.charging("linear-head"):
@@ -186,6 +208,7 @@ def _attention_head(encoder: Backbone, data: TrainingRows, budget_share: float) 
         "validations_per_epoch": 1,
     }
     model = BoundModel.new(encoder).derived(with_attention_head)
+    _deal_head(model.classifier, data)
     train_stage("attention-head", model, Learner(), data, session.config.model_copy(update=settings), [], budget_share)
     return model
 

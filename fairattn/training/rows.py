@@ -78,6 +78,15 @@ class TrainingRows:
         return self.train.labels.ndim == 2
 
     @property
+    def class_shares(self) -> tuple[float, ...]:
+        """In the data, also where these rows are a sample. Several labels have none."""
+        if self.is_multi_label:
+            return ()
+        splits = self.train, self.validation
+        sizes = np.sum([np.bincount(split.labels, None, len(self.classes)) for split in splits], axis=0)
+        return tuple((sizes / sizes.sum()).tolist())
+
+    @property
     def is_text(self) -> bool:
         return self.train.inputs.kind == "text"
 

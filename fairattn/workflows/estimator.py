@@ -15,11 +15,12 @@ from fairattn.errors import FairattnError, called_from, listing, warn
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.heads import cross_validated_head
-from fairattn.groups.inference import InferredGroups
+from fairattn.groups.inference import InferredGroups, content_order
 from fairattn.groups.inputs import as_attributes, as_features, as_labels
 from fairattn.groups.linear import Linear
 from fairattn.groups.targets import as_one_label, joined, targets_in
 from fairattn.groups.windows import Windows
+from fairattn.metrics.classes import positive_class
 from fairattn.pipeline.correct import LastLayer, correct
 from fairattn.pipeline.find_directions import Sample, find_directions, groups_in
 from fairattn.support.columns import as_numbers, check_one_index, label_columns, label_states, sensitive_columns
@@ -37,8 +38,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     objective : str
         "worst-group", "equalized-odds", "equal-opportunity" or "demographic-parity".
     operating_point : str
-        "balanced", "natural", or for two classes a rate such as "fpr=0.05" or "recall=0.9". The second class is the
-        positive one.
+        "balanced", "natural", or for two classes a rate such as "fpr=0.05" or "recall=0.9".
+    positive : optional
+        The class that rates are about. A rate, "equal-opportunity" and "demographic-parity" need it, unless the classes
+        are 0 and 1, or false and true.
     max_accuracy_loss : float, optional
         The most accuracy to give up against the plain regression, as cross-validation measures it.
     random_state : int, RandomState or None
@@ -74,15 +77,18 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         C: float | None = None,
         objective: str = "worst-group",
         operating_point: str = "balanced",
+        positive: Any = None,
         max_accuracy_loss: float | None = None,
         random_state: Any = 0,
     ) -> None:
         self.C = C
         self.objective = objective
         self.operating_point = operating_point
+        self.positive = positive
         self.max_accuracy_loss = max_accuracy_loss
         self.random_state = random_state
 
+    @called_from("python")
     def fit(self, X: Any, y: Any, sensitive: Any = None, sample_weight: Any = None) -> Self:
         """`sensitive` is a column of group labels, or several, and may be None, NaN or "" on most rows.
 
@@ -98,8 +104,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31)
-        with called_from("python"):
-            goal = goal.for_rows(rows.labels, classes, 1 if len(classes) == 2 else None, "rows", "Add rows")
+        positive = self.positive if rows.labels.ndim == 2 else positive_class(classes, self.positive, needed=False)
+        goal = goal.for_rows(rows.labels, classes, positive, "rows", "Add rows")
 
         directions = find_directions(rows, rows, classes, seed)
         plain = _cross_validated(rows, weights, self.C, seed)
@@ -114,7 +120,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         ):
             groups = taken_out.groups or groups_in(rows.of(target), rows.of(target), seed)
             estimator._keep(target.layer_in(layer), groups, record)
-        for message in correction.warnings("Group labels on 30 rows, passed as `sensitive`,"):
+        for message in correction.warnings("Group labels on 30 rows, passed as `sensitive`,", classes):
             warn(message)
         return self
 
@@ -136,7 +142,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         as_attributes(sensitive, len(y), refuse_ids=False)  # refuses a wrong form or length
         columns = {} if sensitive is None else sensitive_columns(sensitive)
         known = {name: column[kept] for name, column in columns.items()}
-        return Sample(as_features(features[kept]), labels, known), weights[kept], self.classes_.tolist()
+        features, weights = as_features(features[kept]), weights[kept]
+        cells = labels if labels.ndim == 1 else np.unique(labels, axis=0, return_inverse=True)[1].ravel()
+        order = content_order(features, cells, known or None, weights)
+        return Sample(features, labels, known, order=order), weights, self.classes_.tolist()
 
     def _for_one_label(self) -> Self:
         estimator = clone(self)
@@ -196,9 +205,11 @@ def _cross_validated(rows: Sample, weights: np.ndarray, c: float | None, seed: i
     """`train_plain` for arrays. There are no validation rows, so each row's logits come from a fold without it."""
     targets, heads, logits = targets_in(rows.labels), [], []
     for target in targets:
-        known, random = target.rows(rows.labels), np.random.default_rng(seed)
+        known = rows.of(target)
+        assert known.order is not None
+        shuffled = np.random.default_rng(seed).permutation(known.order)
         head, held_out = cross_validated_head(
-            rows.features[known], target.classes(rows.labels), c, random, weights[known]
+            known.features, known.labels, c, shuffled, weights[target.rows(rows.labels)]
         )
         heads.append(head)
         logits.append(held_out)

@@ -21,7 +21,7 @@ from fairattn.pipeline.rows_that_fit import rows_that_fit
 from fairattn.pipeline.save import model_facts, save, save_model
 from fairattn.pipeline.schedule import Schedule
 from fairattn.pipeline.shortcuts import find_shortcuts
-from fairattn.pipeline.train_plain import check_trainable, encode_for_fit, train_plain, weakness
+from fairattn.pipeline.train_plain import check_trainable, deal_new_head, encode_for_fit, train_plain, weakness
 from fairattn.reports.run_report import write_report
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.lifecycle import Run, as_planned, open_run
@@ -59,6 +59,8 @@ def fit_steps(
     goal, criterion = options.goal(data), criterion_for(session)
     protection = protect_in_run(session, options, data)
     check_trainable(run.recipe, backbones, data, session)
+    if options.fine_tune and given is None:
+        deal_new_head(backbones.model.template, data)
     schedule.start(splits, data, backbones.encoder)
 
     features = encode_for_fit(run.recipe, backbones, data, protection)
@@ -92,6 +94,7 @@ def fit(
     protect: str | Sequence[str] | None = None,
     use_groups: int | Literal["all"] = 0,
     out: Folder = None,
+    positive: str | int | None = None,
     objective: str | None = None,
     operating_point: str | None = None,
     max_accuracy_loss: float | None = None,
@@ -120,6 +123,9 @@ def fit(
         ``"glasses: a person with glasses | a person without"`` for pictures and ``"diet: vegan, vegans"`` for texts.
     use_groups : int or "all"
         The most rows, outside the test split, whose groups may be read.
+    positive : str or int, optional
+        The class that rates are about. A rate, "equal-opportunity" and "demographic-parity" need it, unless the classes
+        are 0 and 1, or false and true.
     objective : str, optional
         "worst-group" (the default), "equalized-odds", "equal-opportunity" or "demographic-parity".
     operating_point : str, optional
@@ -160,7 +166,9 @@ def fit(
     """
     goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
     work = {"fine_tune": fine_tune or None, "time_limit": time_limit, "long_texts": long_texts}
-    changes = checked_changes("fit", settings, protect=protect or None, group_rows=use_groups or None, **work, **goal)
+    changes = checked_changes(
+        "fit", settings, positive, protect=protect or None, group_rows=use_groups or None, **work, **goal
+    )
     if str(changes["method"].pop("name", "auto")).casefold() != "auto":
         raise FairattnError("`fit` runs the method auto. For another, write a recipe with `init`, and `train` it.")
     source = Source(data, changes["data"], target, input, sensitive, skip_broken=skip_broken, encoding=encoding)

@@ -32,6 +32,7 @@ from fairattn.runs.recipe import checked_recipe
 from fairattn.runs.result import read_result
 from fairattn.runs.splits import read_splits
 from fairattn.runs.upgrade import lost_models
+from fairattn.runs.upgrade.budget import earlier_default_budget
 from fairattn.runs.upgrade.records import DATA
 from fairattn.runs.upgrade.splits import rows_left_out
 from fairattn.settings.sections import Settings, checked
@@ -97,6 +98,7 @@ def repair(
     protect: str | Sequence[str] | None = None,
     use_groups: int | Literal["all"] = 0,
     out: Folder = None,
+    positive: str | int | None = None,
     objective: str | None = None,
     operating_point: str | None = None,
     max_accuracy_loss: float | None = None,
@@ -117,11 +119,14 @@ def repair(
     tokenizer : str or tokenizer, optional
         For a text model that has none beside it, and names no base model that has.
     max_accuracy_loss : float, optional
-        The most accuracy to give up against the original, on validation. By default 0.03.
-    target, input, sensitive, protect, use_groups, out, objective, operating_point, settings, skip_broken, encoding
+        The most accuracy to give up against the original, on validation. By default 0.03, and no limit where you name
+        an operating point, a gap as the objective, or something to protect.
+    target, input, sensitive, protect, use_groups, out, settings, skip_broken, encoding
         As for `fit`. The model that ships keeps the original's format.
     quality : str, optional
         Of the encoder in whose features groups are looked for, as for `fit`.
+    positive, objective, operating_point
+        As for `fit`.
     inputs : str or list of str, optional
         The same as `input`.
     trust_remote_code : bool
@@ -142,7 +147,9 @@ def repair(
     'unverified'
     """
     goal = {"objective": objective, "operating_point": operating_point, "max_accuracy_loss": max_accuracy_loss}
-    changes = checked_changes("repair", settings, protect=protect or None, group_rows=use_groups or None, **goal)
+    changes = checked_changes(
+        "repair", settings, positive, protect=protect or None, group_rows=use_groups or None, **goal
+    )
     _check_keys(changes)
     if quality is not None:
         changes["model"] = {**changes["model"], "quality": checked_quality(quality)}
@@ -158,7 +165,8 @@ def repair(
         checked(kind, changes[section], section)  # so a wrong key is named before anything is read
     original = Original(named, tokenizer, trust_remote_code)
     if out is not None:
-        _check_folder(RunFolder(Path(out).expanduser()), original)
+        _check_folder(folder := RunFolder(Path(out).expanduser()), original)
+        changes["method"] = earlier_default_budget(folder) | changes["method"]
     source = Source(
         data, changes["data"], target, input or inputs, sensitive, skip_broken=skip_broken, encoding=encoding
     )

@@ -10,6 +10,7 @@ from typing import Any
 from fairattn.data.config import FROM_PYTHON
 from fairattn.data.guess import guess_data
 from fairattn.data.sources import frames, python
+from fairattn.data.values import class_key
 from fairattn.errors import FairattnError
 from fairattn.runs.folder import RunFolder
 from fairattn.settings.overrides import merged, parse_overrides
@@ -29,8 +30,8 @@ def as_names(names: Any, flag: str) -> list[str]:
     return list(map(str, listed))
 
 
-def checked_changes(command: str, settings: Changes, **options: Any) -> dict[str, Any]:
-    """The user's settings by section, with the method's keys that options have set. None is an option left out."""
+def checked_changes(command: str, settings: Changes, positive: Any, **options: Any) -> dict[str, Any]:
+    """The user's settings by section, with the keys that options have set. None is an option left out."""
     changes = dict(settings) if isinstance(settings, Mapping) else parse_overrides(as_names(settings, "settings"))
     if set(changes) - set(_SECTIONS) or not all(isinstance(section, Mapping) for section in changes.values()):
         raise FairattnError(
@@ -40,7 +41,13 @@ def checked_changes(command: str, settings: Changes, **options: Any) -> dict[str
     given, method = {key: value for key, value in options.items() if value is not None}, changes.get("method", {})
     if twice := [key for key, value in given.items() if method.get(key, value) != value]:
         raise FairattnError(f"An option and method.{twice[0]} say different things. Remove one.")
-    return {name: {} for name in _SECTIONS} | merged(changes, {"method": dict(method) | given})
+    changes = {name: {} for name in _SECTIONS} | merged(changes, {"method": dict(method) | given})
+    if positive is None:
+        return changes
+    in_settings = changes["data"].get("positive")
+    if in_settings is not None and class_key(str(in_settings)) != class_key(str(positive)):
+        raise FairattnError("--positive and data.positive say different things. Remove one.")
+    return merged(changes, {"data": {"positive": str(positive)}})
 
 
 class Source:

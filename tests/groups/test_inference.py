@@ -163,8 +163,10 @@ def test_bad_input_is_refused_by_its_cause(run, arguments, message):
 def test_doubtful_input_gets_one_warning_and_sound_weights(run, labels, sensitive, message):
     with pytest.warns(FairattnWarning, match=message) as caught:
         groups = run(X, labels, sensitive)
-    # Without usable labels, the estimator's engine also says that it doubts the cluster of these rows.
-    said = tuple(text for warning in caught if not (text := str(warning.message)).startswith("A cluster in the"))
+    # Without usable labels, the estimator's engine also says that it doubts the cluster of these rows, and that
+    # it does not balance a stray class.
+    of_the_engine = ("A cluster in the", "The class '2' is small")
+    said = tuple(text for warning in caught if not (text := str(warning.message)).startswith(of_the_engine))
     assert said == groups.warnings[:1] == groups.warnings
     np.testing.assert_allclose(np.bincount(labels, groups.weights), len(Y) / len({*labels}))
 

@@ -207,10 +207,10 @@ def test_sample_weights_count_and_a_weight_of_nought_leaves_a_row_out():
     features = random.normal(size=(900, 2)) + 2 * y[:, None] * np.c_[is_first, ~is_first]
     without = FairClassifier().fit(features[is_first], y[is_first])
     assert np.array_equal(FairClassifier().fit(features, y, sample_weight=is_first).coef_, without.coef_)
-    first, second = (
-        FairClassifier().fit(features, y, sample_weight=1 + 9 * part).coef_[0] for part in (is_first, ~is_first)
-    )
-    assert (first.argmax(), second.argmax()) == (0, 1)
+    coin = random.integers(2, size=900)  # as the groups, so that the halves are not taken out as a shortcut
+    features = np.c_[features, 6 * coin + random.normal(size=900)]
+    first, second = (FairClassifier().fit(features, y, coin, 1 + 9 * part).coef_[0] for part in (is_first, ~is_first))
+    assert (first[0] > 2 * first[1], second[1] > 2 * second[0]) == (True, True)
 
 
 def test_many_groups_take_little_memory():

@@ -43,6 +43,11 @@ class Directions:
         shortcuts = [replace(shortcut, directions=shortcut.directions.after(first)) for shortcut in self.shortcuts]
         return replace(self, factors=self.factors.after(first), shortcuts=shortcuts)
 
+    def of_rows(self, rows: np.ndarray) -> "Directions":
+        """With the groups of these held-out rows."""
+        shortcuts = [replace(shortcut, groups=shortcut.groups[rows]) for shortcut in self.shortcuts]
+        return replace(self, shortcuts=shortcuts, mentions=[groups[rows] for groups in self.mentions])
+
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return np.hstack([self.factors(features), *(shortcut.directions(features) for shortcut in self.shortcuts)])
 
@@ -62,9 +67,10 @@ def no_factors(width: int) -> Linear:
     return Linear(np.zeros((0, width)), np.zeros(0))
 
 
-def main_factors(features: np.ndarray, labels: np.ndarray) -> Linear:
+def main_factors(features: np.ndarray, labels: np.ndarray, order: np.ndarray | None = None) -> Linear:
     """The directions in which rows of one class differ most. For faces, they are things like sex, age and pose."""
     rows = np.linspace(0, len(labels) - 1, min(len(labels), MOST_ROWS)).astype(int)
+    rows = rows if order is None or len(rows) == len(labels) else order[rows]
     sample = features if len(rows) == len(labels) else features[rows]
     standardize = Standardizer.of(sample)
     within = standardize(sample)

@@ -28,6 +28,8 @@ class Goal:
     max_accuracy_loss: float | None = None
     positive: int | None = 1  # the code of the class that is flagged
     is_one_of_several: bool = False  # labels
+    protects: bool = False  # whether the user named attributes that must not decide
+    shares: tuple[float, ...] = ()  # of the classes in the data, where more rows tell than the held-out ones
 
     @classmethod
     def parse(cls, objective: Any = "worst-group", point: Any = "balanced", max_accuracy_loss: Any = None) -> Self:
@@ -63,11 +65,16 @@ class Goal:
     def needs_positive(self) -> bool:
         return self.objective in ("equal-opportunity", "demographic-parity")
 
-    def least_accuracy(self, plain_logits: np.ndarray, labels: np.ndarray) -> float:
+    @property
+    def asks_only_for_a_gain(self) -> bool:
+        """Else the model must change, even if it is already right on every row."""
+        return self.point == "balanced" and not self.protects
+
+    def least_accuracy(self, plain_logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
         """That the budget allows."""
         if self.max_accuracy_loss is None:
             return 0.0
-        return float((plain_logits.argmax(1) == labels).mean()) - self.max_accuracy_loss - 1e-9
+        return float(np.average(plain_logits.argmax(1) == labels, weights=weights)) - self.max_accuracy_loss - 1e-9
 
     def rated_rows(self, labels: np.ndarray) -> np.ndarray:
         """Those among which the operating point counts the flagged ones."""
@@ -78,6 +85,8 @@ class Goal:
     def for_rows(self, labels: np.ndarray, classes: Sequence[Any], positive: int | None, rows: str, fix: str) -> Self:
         """The goal for a task whose threshold is set on these labels. `rows` names them, and `fix` gives more."""
         if labels.ndim == 2:
+            if positive not in (None, 1):
+                raise FairattnError("Each of several labels is its own positive class. Leave out --positive.")
             for name, states in zip(classes, labels.T, strict=True):
                 if (states >= 0).any():
                     self.for_rows(states[states >= 0], (f"not {name}", name), 1, rows, f"{fix}, leave that label out")
@@ -86,13 +95,13 @@ class Goal:
         if self.rate is not None and len(classes) != 2:
             raise FairattnError(
                 f"The operating point {self.operating_point} needs two classes, and there are {len(classes):,}. "
-                "Give --operating-point the value balanced or natural."
+                "Give --operating-point the value balanced or natural, or keep the rows of two classes."
             )
-        if self.needs_positive and positive is None:
+        if positive is None and (self.rate is not None or self.needs_positive):
+            wish = f"objective {self.objective}" if self.rate is None else f"operating point {self.operating_point}"
             raise FairattnError(
-                f"The objective {self.objective} compares who gets the positive class, and none of the "
-                f"{len(classes):,} classes is named as that. Give --objective the value equalized-odds or "
-                "worst-group, or in `fit` and `repair` name it with data.positive=CLASS."
+                f"The {wish} depends on which class is the positive class, and the classes are {listing(classes)}. "
+                "Name the one that the model should find with --positive (in a recipe, data.positive)."
             )
         if self.rate is not None:
             needed = math.ceil(round(FEWEST_ROWS_PAST_A_THRESHOLD / min(self.rate, 1 - self.rate), 6))

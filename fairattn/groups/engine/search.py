@@ -28,7 +28,7 @@ class Option:
 
 
 class Search:
-    """Every class occurs in `labels`."""
+    """Every class occurs in `labels`. Under the `weights`, each has its share of the data."""
 
     def __init__(
         self,
@@ -38,7 +38,9 @@ class Search:
         directions: Directions,
         goal: Goal,
         least_accuracy: float,
+        weights: np.ndarray,
     ) -> None:
+        self.shortcuts, self._weights = directions.shortcuts, weights
         self._plain, self._labels, self._goal, self._least_accuracy = logits, labels, goal, least_accuracy
         self.corrections = Corrections(logits, inputs, labels, directions, goal)
         shortcuts = [
@@ -56,7 +58,7 @@ class Search:
                 *directions.mentions,
             ]
         self._rates = [GroupRates(groups, labels) for groups in partitions] * (goal.objective == "worst-group")
-        self._must_gain = goal.point == "balanced" and directions.insertions is None  # blindness is its own gain
+        self._must_gain = goal.asks_only_for_a_gain and directions.insertions is None  # blindness is its own gain
 
     def options(self) -> list[Option]:
         """Those within the budget, best first."""
@@ -96,16 +98,16 @@ class Search:
             rows, share = goal.rated_rows(labels), goal.rate if goal.point == "fpr" else 1 - goal.rate
             offsets = thresholds.with_errors_at_most(logits[rows], labels[rows][0], share)
         elif goal.point == "natural":
-            offsets = thresholds.calibrated(logits, labels)[1]
+            offsets = thresholds.calibrated(logits, labels, self._weights)[1]
         else:
             offsets = thresholds.levelled_up(logits, labels, self._rates)
 
         def is_allowed(offsets: np.ndarray) -> bool:
-            return ((logits + offsets).argmax(1) == labels).mean() >= self._least_accuracy
+            return np.average((logits + offsets).argmax(1) == labels, weights=self._weights) >= self._least_accuracy
 
         if is_allowed(offsets):
             return Option(strengths, offsets, logits + offsets)
         if goal.point != "balanced":
             return None
-        way_back = np.linspace(offsets, thresholds.calibrated(logits, labels)[1], STEPS_BACK + 1)
+        way_back = np.linspace(offsets, thresholds.calibrated(logits, labels, self._weights)[1], STEPS_BACK + 1)
         return next((Option(strengths, each, logits + each, True) for each in way_back if is_allowed(each)), None)

@@ -113,18 +113,19 @@ def with_errors_at_most(logits: np.ndarray, label: int, share: float) -> np.ndar
     return np.where(np.arange(2) == label, -0.5, 0.5) * threshold
 
 
-def calibrated(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+def calibrated(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, np.ndarray]:
     """The scale and offsets under which softmax(scale x (logits + offsets)) is likeliest (Platt 1999)."""
     count, unit, centre = logits.shape[1], float(logits.std(0).mean()) or 1.0, logits.mean(0)
     doubt = 1 / (np.bincount(labels)[labels, None] + count)  # so that rows without errors give no infinite scale
     targets = np.where(labels[:, None] == np.arange(count), 1 - doubt, doubt / (count - 1))
-    scores = (logits - centre) / unit
+    scores, weights = (logits - centre) / unit, np.ones(len(labels)) if weights is None else weights
+    shares = weights[:, None] / weights.sum()
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         logs = point[0] * scores + point[1:]
         logs -= logsumexp(logs, 1, keepdims=True)
-        slope = (np.exp(logs) - targets) / len(labels)
-        return -(targets * logs).sum() / len(labels), np.append((slope * scores).sum(), slope.sum(0))
+        slope = shares * (np.exp(logs) - targets)
+        return -(shares * targets * logs).sum(), np.append((slope * scores).sum(), slope.sum(0))
 
     bounds = [SCALES, *[(None, None)] * count]
     best = minimize(loss, np.eye(count + 1)[0], jac=True, bounds=bounds, method="L-BFGS-B").x
