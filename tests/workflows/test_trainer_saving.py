@@ -92,3 +92,12 @@ def test_one_hot_rows_under_a_softmax_are_not_saved_as_labels_though_the_model_t
     fair.evaluate()
     fair.save_model()
     assert ("labels" in fair.record, transformers.AutoConfig.from_pretrained(tmp_path).problem_type) == (False, None)
+
+
+def test_the_rate_is_that_of_the_named_class(tmp_path):
+    model = tiny.model("vit", 2, image_size=8, num_hidden_layers=1, id2label={0: "ill", 1: "well"})
+    with pytest.raises(fairattn.FairattnError, match="positive"):
+        trainer(tmp_path, model=model, operating_point="recall=0.98").train()
+    (fair := trainer(tmp_path, model=model, operating_point="recall=0.98", positive="ill")).train()
+    logits, labels, _ = fair.predict(fair.eval_dataset)
+    assert (logits.argmax(1)[labels == 0] == 0).mean() == pytest.approx(0.98, abs=0.011)

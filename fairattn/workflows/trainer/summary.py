@@ -23,7 +23,7 @@ def accuracy_of(logits: np.ndarray, labels: np.ndarray) -> float:
 
 
 def accuracy_sentence(accuracy: Record) -> str:
-    trained, shipped = (round(100 * accuracy[name], 1) for name in ("trained", "shipped"))
+    trained, shipped = 100 * accuracy["trained"], 100 * accuracy["shipped"]
     rows = "test rows" if accuracy["split"] == "test" else "held-out rows that tuned it"
     change = f"{'cost' if shipped < trained else 'gained'} {abs(shipped - trained):.1f} points of accuracy"
     return (
