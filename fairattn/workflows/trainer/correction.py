@@ -66,8 +66,8 @@ class Corrector:
         self._tuning = held_out.new_rows(tuned, "the held-out set", self._train.digests, "train_dataset")
         held_out.check_enough(self._tuning.labels)
         positive: Any = request.positive if self._is_several else positive_among(self._classes, request.positive)
-        fix = "Pass a larger eval_dataset"
-        self._goal = request.goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
+        goal, fix = replace(request.goal, protects=bool(request.protect)), "Pass a larger eval_dataset"
+        self._goal = goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
         self._test, self._protection, self._decoder = None, NOTHING, Decoder(trainer, reader)
         if request.test_dataset is not None:
             shown = held_out.without(request.test_dataset, request.sensitive)
@@ -146,7 +146,7 @@ class Corrector:
         layer = self._last_layer(trained)
         correction = self._once(partial(self._corrected, layer))
         remedy = "`protect` for pictures, or fairattn.repair with group labels on 30 rows,"
-        for message in (warnings := correction.warnings(remedy)):
+        for message in (warnings := correction.warnings(remedy, self._classes)):
             warn(message)
         judgement = self._judged(correction, layer.held_out.values)
         shipped = correction.shipping(judgement.roles)
