@@ -37,13 +37,17 @@ def enter(sample):
     shutil.copytree(STORED / sample, ".", dirs_exist_ok=True)
 
 
-def forbid(monkeypatch, *steps):
-    for step in steps or ("with_all_splits", "linked"):
-        monkeypatch.setattr(f"fairattn.data.splits.assemble.{step}", lambda *_: pytest.fail("it draws again"))
+def forbid(monkeypatch):
+    today = ("data.splits.assemble.with_all_splits", "data.splits.assemble.linked")
+    for step in (*today, "runs.upgrade.splits.drawn_splits", "runs.upgrade.splits.linked"):
+        monkeypatch.setattr(f"fairattn.{step}", lambda *_: pytest.fail("it draws again"))
 
 
 def contents(splits):
-    rows = [(split.ids.tolist(), np.asarray(split.units).tolist()) for _, split in splits.items()]
+    rows = [
+        (split.ids.tolist(), *(np.asarray(column).tolist() for column in (split.units, split.families, split.weights)))
+        for _, split in splits.items()
+    ]
     return splits.fingerprint(), splits.dropped, splits.unit_columns, rows
 
 
@@ -102,7 +106,7 @@ def test_an_earlier_run_is_drawn_once_more_and_never_again(sample, prefix, cli, 
     assert cli("train", unfinished / "recipe.yaml", "data.root=moved.csv", "--out", unfinished)[0] == 0
     assert (unfinished / "splits.safetensors").read_bytes() == (finished / "splits.safetensors").read_bytes()
     shutil.rmtree(unfinished / "checkpoints")
-    assert len(rows_seen_by(unfinished / "model")) > 70
+    assert len(rows_seen_by(unfinished / "model").keys) > 70
     assert cli("evaluate", unfinished, "moved.csv", "--out", "evaluated.csv")[0] == 0
     assert set(pd.read_csv("evaluated.csv").id.str.replace("moved", "reviews")) <= set(tested)
     assert cli("diagnose", unfinished)[0] == cli("report", unfinished, "--examples", 1)[0] == 0
@@ -139,6 +143,8 @@ def test_a_finished_runs_split_outlasts_changes_to_other_rows_and_not_to_its_own
     with pytest.raises(FairattnError, match=r"data\.test_share would have no effect"):
         run.test_rows(["data.test_share=0.3"])
     rows[::-1].to_csv("reviews.csv", index=False)
+    assert run.test_rows().row_keys == test.row_keys
+    rows.drop(test.places[0]).to_csv("reviews.csv", index=False)
     with pytest.raises(FairattnError, match="test rows are no longer those of"):
         run.test_rows()
 
@@ -217,4 +223,4 @@ def test_rules_that_a_user_sets_are_refused_with_the_step_to_take(cli):
             call()
     assert "data.rules is gone" in cli("train", "finished/recipe.yaml", "data.rules=2", "--out", "new")[2]
     status, _, said = cli("train", "finished/recipe.yaml", "--out", "new")
-    assert (status, "a new run may get others" in said, rules_of(RunFolder(Path("new")))) == (0, True, 4)
+    assert (status, "a new run may get others" in said, rules_of(RunFolder(Path("new")))) == (0, True, 5)

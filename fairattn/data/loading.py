@@ -4,8 +4,6 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
 from fairattn.data.config import DataConfig
 from fairattn.data.sources import python
 from fairattn.data.splits.assemble import assemble, labelled_rows
@@ -69,6 +67,6 @@ def read_parts(config: DataConfig, data: Any = None) -> dict[str, Part]:
     return python.read(data, config)
 
 
-def load_splits(config: DataConfig, data: Any = None, without: np.ndarray | None = None) -> Splits:
-    """Drawn anew; `runs.splits` gives those of a run. `without` are the keys of inputs that a given model has seen."""
-    return assemble(labelled_rows(read_parts(config, data), config), config, without)
+def load_splits(config: DataConfig, data: Any = None) -> Splits:
+    """Drawn anew; `runs.splits` gives those of a run."""
+    return assemble(labelled_rows(read_parts(config, data), config), config)

@@ -9,9 +9,13 @@ SENSITIVE_WORDS |= {"disability", "dialect", "skin", "sensitive", "group", "prot
 SENSITIVE_WORDS |= {"orientation", "sexuality", "caste", "fitzpatrick", "woman", "men", "lgbtq", "demographic"}
 
 ID_WORDS = {"id", "uid", "uuid", "guid", "key", "number", "no", "nr", "hash", "name"}
-UNIT_WORDS = {"unit", "patient", "subject", "person", "participant", "speaker", "author", "user", "username", "lesion"}
-UNIT_WORDS |= {"document", "doc", "customer", "client", "account", "student", "employee", "applicant", "reviewer"}
-UNIT_WORDS |= {"session", "thread", "conversation", "household", "mrn", "userid", "patientid"}
+PERSON_WORDS = {"patient", "person", "participant", "speaker", "author", "user", "username", "lesion", "customer"}
+PERSON_WORDS |= {"student", "employee", "applicant", "reviewer", "household", "mrn", "userid", "patientid"}
+UNIT_WORDS = {"unit", "subject", "document", "doc", "client", "account", "session", "thread", "conversation"}
+UNIT_WORDS |= PERSON_WORDS
+THING_WORDS = UNIT_WORDS | {"video", "clip", "recording", "slide", "scan", "study", "case", "visit", "encounter"}
+THING_WORDS |= {"article", "product", "device", "animal", "specimen", "family", "member", "writer", "celeb", "image"}
+KIND_WORDS = {"intent", "subclass", "subtype", "template", "layout", "kind", "genre", "tag", "reason", "species"}
 
 # What many rows share, without being of one person or thing.
 ATTRIBUTE_WORDS = {"region", "zip", "zipcode", "postcode", "postal", "country", "city", "state", "county", "district"}

@@ -18,6 +18,7 @@ from fairattn.pipeline.judge_models import probabilities_of
 from fairattn.pipeline.save import model_facts, save_groups, save_model, save_predictions
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.lifecycle import Run
+from fairattn.runs.lookalikes import lookalike_warnings
 from fairattn.runs.seen import record_seen_rows
 from fairattn.runs.split_audit import audit_split
 from fairattn.runs.splits import read_splits
@@ -90,6 +91,8 @@ def _tested(run: Run, splits: Splits, stages: Stages, method: Method, model: Bou
     probabilities = probabilities_of(model, splits)  # only now, with every choice made
     record = data.selection_record(criterion, chosen.step, chosen.scores) | audit(probabilities)
     record["group_selected"] = None
+    for message in lookalike_warnings(splits, probabilities):
+        stages.warn(message)
     if is_writer:
         save_model(model, splits, folder.model)
         save_predictions(folder.predictions, splits, probabilities)

@@ -20,11 +20,13 @@ from fairattn.reports.card import reading_card
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.lifecycle import Run
+from fairattn.runs.lookalikes import lookalike_warnings
 from fairattn.runs.model_copies import copy_model, share_weights
 from fairattn.runs.next_step import for_run, shareable
 from fairattn.runs.predictions import write_predictions
 from fairattn.runs.result import shipped_roles
 from fairattn.runs.seen import record_seen_rows
+from fairattn.runs.seen_rows import SeenRows
 from fairattn.support.files import write_text
 from fairattn.training.bound_model import BoundModel
 from fairattn.training.encoding.backbone import Backbone
@@ -46,11 +48,12 @@ def save(
     data: TrainingRows,
     shortcuts: Shortcuts,
     write: Writer = save_model,
-    seen_before: np.ndarray | None = None,
+    seen_before: SeenRows | None = None,
 ) -> dict[str, Any]:
     """All three models are kept, since a later verdict may ship another."""
     corrected, judgement, folder = judged.corrected, judged.judgement, run.outputs
-    for message in judgement.record["test"]["warnings"]:
+    likeness = lookalike_warnings(splits, judgement.probabilities["candidate"], "corrected model")
+    for message in (*judgement.record["test"]["warnings"], *likeness):
         run.session.warn(message)
     if not shortcuts.rest_on_guesses:
         save_groups(folder, shortcuts.groups, corrected.models["candidate"], data)

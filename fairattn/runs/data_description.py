@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairattn.data.splits.parts import Split, Splits
+from fairattn.runs.lookalikes import are_lookalikes
 from fairattn.runs.overlap import OVERLAPS
 from fairattn.support.columns import check_cells, encode_groups
 from fairattn.support.console import note
@@ -53,6 +54,7 @@ def describe_data(splits: Splits, allowed: dict[str, Columns] | None = None) -> 
         "splits": {name: _counts(split, splits.classes, (allowed or {}).get(name)) for name, split in splits.items()},
         "unit_columns": list(splits.unit_columns),
         "dropped": splits.dropped,
+        "test_rows_like_training": int(are_lookalikes(splits).sum()),
         **overlaps,
     }
 

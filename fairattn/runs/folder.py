@@ -71,7 +71,7 @@ class RunFolder:
     @property
     def seen_rows(self) -> Path:
         """Hashes of the inputs that shaped the model."""
-        return self.checkpoints / "seen.npy"
+        return self.checkpoints / "seen.npz"
 
     @property
     def inferred_groups(self) -> Path:

@@ -26,4 +26,6 @@ def what_the_test_rows_are(record: Mapping[str, Any]) -> str:
         return "some of which the model was trained or chosen on"
     if record["task"] == "repair" and not data.get("knows_the_originals_rows"):
         return "which the repair did not see. Whether the original was trained on them is not known"
-    return "which played no part in training or in setting a threshold"
+    alike = data.get("test_rows_like_training")
+    likeness = f", though {alike:,} look like rows that did" if alike else ""
+    return f"which played no part in training or in setting a threshold{likeness}"

@@ -1,40 +1,61 @@
-"""Which inputs shaped a run's model, so that a repair or a test of it can leave them out."""
+"""seen.npz: which rows shaped a run's model, so that a repair or a test of it can leave them out."""
 
 import io
 import warnings
 from contextlib import redirect_stderr, suppress
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
-from fairattn.data.splits.parts import RowColumns, Splits
-from fairattn.data.units.copies import content_keys
+from fairattn.data.config import DataConfig
+from fairattn.data.splits.assemble import as_split, classes_of
+from fairattn.data.splits.linking import finds_units
+from fairattn.data.splits.parts import Splits
+from fairattn.data.units.sketches import Sketches
 from fairattn.errors import FairattnError
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.result import read_result
+from fairattn.runs.seen_rows import SeenRows
 from fairattn.runs.splits import rows_of_run
-from fairattn.support.files import replacing
+from fairattn.runs.upgrade.splits import with_earlier_keys
+from fairattn.settings.sections import checked
+from fairattn.support.files import check_format, replacing
+
+FORMAT = 1
 
 
-def _keys(train: RowColumns, validation: RowColumns) -> np.ndarray:
-    return np.union1d(content_keys(train.inputs), content_keys(validation.inputs))
+def record_seen_rows(folder: RunFolder, splits: Splits, before: SeenRows | None) -> None:
+    seen = SeenRows.of([splits.train, splits.validation], is_published=splits.train.families is None)
+    seen = seen if before is None else seen | before
+    arrays = {"keys": seen.keys, "columns": np.array(list(seen.people), str)}
+    arrays |= {f"column{place}": keys for place, keys in enumerate(seen.people.values())}
+    if seen.sketches is not None:
+        arrays |= {"sketched": seen.sketches.keys, "sketches": seen.sketches.values}
+    with replacing(folder.seen_rows) as temporary, temporary.open("wb") as file:
+        np.savez(file, format=FORMAT, **arrays)
 
 
-def record_seen_rows(folder: RunFolder, splits: Splits, before: np.ndarray | None) -> None:
-    keys = _keys(splits.train, splits.validation)
-    with replacing(folder.seen_rows) as temporary:
-        np.save(temporary, keys if before is None else np.union1d(before, keys))
-
-
-def rows_seen_by(model: str | Path) -> np.ndarray | None:
-    """Their keys. None unless the model is part of a run that has recorded them, or whose data are still in place."""
+def rows_seen_by(model: str | Path) -> SeenRows | None:
+    """None unless the model is part of a run that has recorded them, or whose data are still in place."""
     path = Path(model).expanduser().resolve()
     folder = RunFolder(path.parent if path.name in (*MODELS, "onnx") else path)
-    with suppress(OSError, ValueError, EOFError):
-        return np.load(folder.seen_rows)
+    with suppress(OSError, ValueError, EOFError, KeyError, TypeError, BadZipFile), np.load(folder.seen_rows) as arrays:
+        check_format({"format": int(arrays["format"])}, FORMAT, folder.seen_rows)
+        sketches = Sketches(arrays["sketched"], arrays["sketches"]) if "sketches" in arrays else None
+        people = {name: arrays[f"column{place}"] for place, name in enumerate(arrays["columns"].tolist())}
+        return SeenRows(arrays["keys"], sketches, people)
+    return with_earlier_keys(folder, _from_its_data(folder))
+
+
+def _from_its_data(folder: RunFolder) -> SeenRows | None:
     with suppress(FairattnError), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
         result = read_result(folder.path)
         if result.task == "classification" and result.local_recipe["data"]["root"]:
             # A repair never writes to its original.
-            return _keys(**rows_of_run(result, ("train", "validation"), {}, may_store=False).parts)
+            parts = rows_of_run(result, ("train", "validation"), {}, may_store=False).parts
+            config = checked(DataConfig, result.local_recipe["data"], "data")
+            classes, linking = classes_of(parts, config), result.record["data"].get("unit_columns", ())
+            splits = [as_split(part, classes, linking) for part in parts.values()]
+            return SeenRows.of(splits, is_published=not finds_units(config))
     return None

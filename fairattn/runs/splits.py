@@ -3,29 +3,32 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pydantic import NonNegativeInt
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from fairattn.data.config import DataConfig
-from fairattn.data.images import BrokenImageError
 from fairattn.data.splits.assemble import as_splits, classes_of
 from fairattn.data.splits.parts import SPLITS, Part, Rows, Splits, inputs_fingerprint
+from fairattn.data.units.copies import exact_keys
 from fairattn.errors import FairattnError, first_line
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result
-from fairattn.runs.upgrade.splits import reading_of
+from fairattn.runs.seen_rows import SeenRows
+from fairattn.runs.upgrade.splits import reading_of, with_earlier_positive
 from fairattn.settings.sections import Settings, checked
 from fairattn.support.files import check_format, replacing
 
 FORMAT = 1
 _METADATA = "fairattn_splits"
+_KINDS = {"places": "int32", "units": "int32", "families": "int32", "weights": "float64", "digests": "uint64"}
 _WHERE_DATA_ARE = ("root", "image_root", "encoding")
 
 
@@ -43,7 +46,7 @@ class _Placement:
     """What the file holds."""
 
     description: _Description
-    arrays: dict[str, np.ndarray]  # SPLIT.places, and SPLIT.units where it has any
+    arrays: dict[str, np.ndarray]  # SPLIT.places, and those others of `_KINDS` that it has
 
     @classmethod
     def of(cls, splits: Splits) -> "_Placement":
@@ -55,24 +58,50 @@ class _Placement:
             dropped=splits.dropped,
             unit_columns=splits.unit_columns,
         )
-        arrays = {f"{name}.{key}": getattr(split, key) for name, split in splits.items() for key in ("places", "units")}
-        return cls(description, {name: array.astype(np.int32) for name, array in arrays.items() if array is not None})
+        arrays = {
+            f"{name}.{key}": array.astype(kind)
+            for name, split in splits.items()
+            for key, kind in _KINDS.items()
+            if (array := getattr(split, key)) is not None
+        }
+        return cls(description, arrays)
+
+    def _sources(self, rows: Rows, split: str) -> Iterator[tuple[Part, np.ndarray, int]]:
+        """Each part that the split has rows of, whether each of its rows is from there, and the part's first place."""
+        places, start = self.arrays[f"{split}.places"], 0
+        for name, size in self.description.source_sizes.items():
+            if name in rows.parts and (is_within := (start <= places) & (places < start + size)).any():
+                yield rows.parts[name], is_within, start
+            start += size
 
     def part(self, rows: Rows, split: str) -> Part | None:
         """None where the rows no longer have that split's inputs in their places."""
-        places, pieces, start = self.arrays[f"{split}.places"], [], 0
-        for name, size in self.description.source_sizes.items():
-            within = places[(start <= places) & (places < start + size)] - start
-            start += size
-            source = rows.parts.get(name)
-            if source is not None and len(within) and within.max() < len(source):
-                pieces.append(source if len(within) == len(source) else source.select(within))
-        if sum(map(len, pieces)) < len(places):
+        places = self.arrays[f"{split}.places"]
+        sources: list[Part] = []
+        now = np.full(len(places), -1)
+        for source, is_within, start in self._sources(rows, split):
+            if places[is_within].max() - start < len(source):
+                now[is_within] = places[is_within] - start + sum(map(len, sources))
+                sources.append(source)
+        return None if (now < 0).any() else self._checked(Part.join(sources).select(now), split)
+
+    def moved_part(self, rows: Rows, split: str) -> Part | None:
+        """Found by its inputs. None where one is gone, or where a further row has the same input and other values."""
+        digests, sources = self.arrays.get(f"{split}.digests"), [part for part, *_ in self._sources(rows, split)]
+        if digests is None or not sources:
             return None
-        part = replace(Part.join(pieces), units=self.arrays.get(f"{split}.units"))
-        with suppress(BrokenImageError):
-            return part if inputs_fingerprint(part.inputs.digests()) == self.description.inputs.get(split) else None
-        return None
+        whole = Part.join(sources)
+        keys = exact_keys(whole.inputs)
+        now = _numbered(keys).get_indexer(_numbered(digests))
+        labels = [whole.labels] if whole.label_sets is None else whole.label_sets.T
+        cells = pd.DataFrame(dict(enumerate([keys, *labels, *whole.sensitive.values()])))
+        in_doubt = cells[np.isin(keys, np.intersect1d(np.delete(keys, now), digests))].drop_duplicates()
+        return None if (now < 0).any() or in_doubt[0].duplicated().any() else self._checked(whole.select(now), split)
+
+    def _checked(self, part: Part, split: str) -> Part | None:
+        if inputs_fingerprint(exact_keys(part.inputs)) != self.description.inputs.get(split):
+            return None
+        return replace(part, units=self.arrays.get(f"{split}.units"), families=self.arrays.get(f"{split}.families"))
 
     def splits(self, rows: Rows, config: DataConfig, grounds: dict[str, str]) -> Splits | None:
         """None where the rows have changed, or the settings or `grounds` that drew them."""
@@ -87,7 +116,17 @@ class _Placement:
         dropped, linking = Counter(self.description.dropped), self.description.unit_columns
         given = () if config.split == "random" else tuple(rows.parts)
         rows = replace(rows, parts=parts, dropped=dropped, given=given, unit_columns=linking)
-        return as_splits(rows, classes_of(parts, config), config)
+        splits = as_splits(rows, classes_of(parts, config), config)
+        restored: dict[str, Any] = {
+            name: replace(split, units=parts[name].units, weights=self.arrays.get(f"{name}.weights"))
+            for name, split in splits.items()
+        }
+        return replace(splits, **restored)
+
+
+def _numbered(keys: np.ndarray) -> pd.MultiIndex:
+    """Each with the count of the equal ones before it."""
+    return pd.MultiIndex.from_arrays([keys, pd.Series(keys).groupby(keys).cumcount()])
 
 
 def store_splits(folder: RunFolder, splits: Splits) -> None:
@@ -108,8 +147,8 @@ def _stored(folder: RunFolder | None) -> _Placement | None:
         check_format(description, FORMAT, folder.splits)
         for split in SPLITS:
             places = arrays[f"{split}.places"]
-            kinds = {(array.dtype.name, array.shape) for array in (places, arrays.get(f"{split}.units", places))}
-            if not places.size or kinds != {("int32", (places.size,))}:
+            kinds = ((arrays[name], kind) for key, kind in _KINDS.items() if (name := f"{split}.{key}") in arrays)
+            if not places.size or any((array.dtype, array.shape) != (kind, (places.size,)) for array, kind in kinds):
                 raise ValueError(f"its {split} split is no list of rows")
         return _Placement(_Description.model_validate(description), arrays)
     except FairattnError:
@@ -120,31 +159,36 @@ def _stored(folder: RunFolder | None) -> _Placement | None:
         ) from error
 
 
+def digests_of_test_rows(folder: RunFolder) -> np.ndarray | None:
+    """In the order in which predictions.csv was written. None for a run that has not stored them."""
+    return None if (placement := _stored(folder)) is None else placement.arrays.get("test.digests")
+
+
 def read_splits(
-    folder: RunFolder | None, config: DataConfig, data: Any = None, without: np.ndarray | None = None
+    folder: RunFolder | None, config: DataConfig, data: Any = None, without: SeenRows | None = None
 ) -> Splits:
     """The folder's stored splits. Where it has none, or the rows have changed, they are drawn.
 
-    The caller then holds them to the run's fingerprints. `data` and `without` are as for `load_splits`.
+    The caller then holds them to the run's fingerprints. `without` are the rows that a given model has seen.
     """
     return splits_of(folder, reading_of(folder).parts(config, data), config, without)
 
 
 def splits_of(
-    folder: RunFolder | None, parts: dict[str, Part], config: DataConfig, without: np.ndarray | None = None
+    folder: RunFolder | None, parts: dict[str, Part], config: DataConfig, without: SeenRows | None = None
 ) -> Splits:
     """The same, for parts that the caller has read."""
     reading, placement = reading_of(folder), _stored(folder)
     rows = reading.rows(parts, config)
     grounds = {"grounds": _digest_of_grounds(rows, without)}
     splits = (placement and placement.splits(rows, config, grounds)) or reading.splits(rows, config, without)
-    return replace(splits, drawing=splits.drawing | grounds)
+    return replace(with_earlier_positive(folder, splits), drawing=splits.drawing | grounds)
 
 
-def _digest_of_grounds(rows: Rows, without: np.ndarray | None) -> str:
+def _digest_of_grounds(rows: Rows, without: SeenRows | None) -> str:
     """What decides a row's split beside its input: columns such as a person's ID, and the rows to leave out."""
     marks = [cells.tolist() for part in rows.parts.values() for _, cells in sorted(part.marks.items())]
-    left_out = b"" if without is None else without.tobytes()
+    left_out = b"" if without is None else without.keys.tobytes()
     return hashlib.sha256(json.dumps(marks, default=str).encode() + left_out).hexdigest()[:16]
 
 
@@ -152,10 +196,10 @@ def rows_of_run(
     result: Result,
     splits: Sequence[str],
     changes: Mapping[str, Any],
-    without: np.ndarray | None = None,
+    without: SeenRows | None = None,
     may_store: bool = True,
 ) -> Rows:
-    """These splits of a finished run, read with the `changes` to its `data`. Its other rows may have changed."""
+    """These splits of a finished run, read with the `changes` to its `data`. Other rows, and the order, may differ."""
     folder, section = RunFolder(result.path), result.local_recipe["data"]
     if (placement := _stored(folder)) is None:
         moved = {key: value for key, value in changes.items() if key in _WHERE_DATA_ARE}
@@ -169,7 +213,7 @@ def rows_of_run(
     reading, config = reading_of(folder), checked(DataConfig, section | dict(changes), "data")
     rows, parts = reading.rows(reading.parts(config, None), config), {}
     for name in splits:
-        if (part := placement.part(rows, name)) is None:
+        if (part := placement.part(rows, name) or placement.moved_part(rows, name)) is None:
             raise _no_longer(folder, f"{name} rows")
         parts[name] = part
     return replace(rows, parts=parts)

@@ -1,13 +1,13 @@
 """A finished run together with the labelled rows that a command gives it."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fairattn.data.config import FROM_PYTHON, DataConfig
-from fairattn.data.held_out import as_the_models, check_has_classes, held_out_rows
 from fairattn.data.splits.assemble import limited, positive_class
 from fairattn.data.splits.parts import Split
 from fairattn.data.survey import survey
@@ -17,9 +17,11 @@ from fairattn.models.formats.storage import model_folder
 from fairattn.models.opening import open_model
 from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import TextPreprocessing
-from fairattn.runs.folder import RunFolder
+from fairattn.runs.folder import MODELS, RunFolder
+from fairattn.runs.held_out import as_the_models, check_has_classes, held_out_rows
 from fairattn.runs.result import Result, read_result
 from fairattn.runs.seen import rows_seen_by
+from fairattn.runs.seen_rows import SeenRows
 from fairattn.runs.splits import rows_of_run
 from fairattn.settings.overrides import data_changes
 from fairattn.settings.sections import checked
@@ -48,10 +50,14 @@ class TrainedRun(StoredModel):
         model = model_folder(path).absolute()
         self.folder = RunFolder(model.parent)
         self.result: Result | None = None
-        if self.folder.model == model and self.folder.result.is_file():
-            self.result = read_result(self.folder.path)
+        if model.name in MODELS and self.folder.result.is_file():
+            self.result = read_result(self.folder.path).of_model(model.name)
         self.trained_on: dict[str, Any] = self.result.local_recipe["data"] if self.result else {}
         super().__init__(predictor, model, self.trained_on.get("image"), workers_for(predictor.device.type))
+
+    @cached_property
+    def seen(self) -> SeenRows | None:
+        return rows_seen_by(self._files)
 
     def items(self, split: Split, rows: np.ndarray | None = None) -> Iterator[Any]:
         size = getattr(self.predictor.preprocessing, "decoded_size", None)
@@ -100,7 +106,7 @@ class TrainedRun(StoredModel):
         """All rows of new data, or their test split if they have one. Columns are named as in training."""
         changes = {"skip_broken_images": skip_broken} | ({"encoding": encoding} if encoding else {})
         changes |= self._changes(overrides, (*_FIXED_BY_THE_MODEL, *_FOR_TRAINING, "root", "subset"))
-        split = held_out_rows(self._config_for(data, changes), self.predictor, rows_seen_by(self._files))
+        split = held_out_rows(self._config_for(data, changes), self.predictor, self.seen)
         if (split.inputs.kind == "image") != (self.predictor.image_size is not None):
             raise FairattnError(f"{data} holds {split.inputs.kind}s, which this model does not read. Give other data.")
         return split

@@ -18,6 +18,11 @@ def posts(count, start=0, labels="01"):
     return [[f"post number {n}", labels[n % len(labels)]] for n in range(start, start + count)]
 
 
+def sentences(count, seed=0):
+    letters = np.random.default_rng(seed).choice(list("abcdefghijklmnopqrstuvwxyz"), (count, 14, 6))
+    return [" ".join(map("".join, words)) for words in letters]
+
+
 def write_tables(root, sizes):
     """Each file has rows of its own."""
     for place, (name, count) in enumerate(sizes.items()):

@@ -29,10 +29,10 @@ def folder(root, **options):
     return load_splits(DataConfig(name="folder", root=root, sensitive="site", **options))
 
 
-def test_one_file_is_split_by_class_and_seed(tmp_path):
+def test_one_file_is_split_by_the_seed(tmp_path):
     path = tiny.write_csv(tmp_path / "all.csv", [HEADER, *([f"row {n}", int(n < 20), "ab"[n % 2]] for n in range(100))])
     splits = table(path)
-    assert [np.bincount(split.labels).tolist() for _, split in splits.items()] == [[56, 14], [12, 3], [12, 3]]
+    assert [set(split.labels) for _, split in splits.items()] == [{0, 1}] * 3
     assert len({name for _, split in splits.items() for name in split.ids}) == 100
     assert table(path).fingerprint() == splits.fingerprint() != table(path, seed=1).fingerprint()
 

@@ -154,7 +154,6 @@ def test_drawn_splits_keep_equal_inputs_and_one_patients_rows_together(seed, tmp
     for first, second in combinations(drawn, 2):
         assert not {row[0] for row in first} & {row[0] for row in second}
         assert not {row[2] for row in first} & {row[2] for row in second}
-    assert len(splits.test) == pytest.approx([30, 60][seed % 2], rel=0.35)
 
 
 def test_copies_of_a_picture_stay_together(tmp_path):

@@ -13,7 +13,7 @@ from fairattn.support.console import progress
 from fairattn.support.files import cache_root, replacing
 
 SIDE = 10
-_SOUND: set[int] = set()  # the digests of pictures that this process knows to be readable
+_SOUND: dict[int, np.ndarray] = {}  # by digest, the thumbnails of the readable pictures that this process has met
 
 
 class Thumbnails(NamedTuple):
@@ -36,20 +36,21 @@ def thumbnails(inputs: Inputs) -> Thumbnails:
         with progress("checking pictures", len(inputs)) as advance:
             for row in range(len(inputs)):
                 try:
-                    picture = inputs.get(row, size=4 * SIDE)
-                    pixels[row] = np.ravel(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+                    if (thumbnail := _SOUND.get(int(digests[row]))) is None:
+                        thumbnail = inputs.get(row, size=4 * SIDE).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+                    pixels[row] = np.ravel(thumbnail)
                 except BrokenImageError as error:
                     broken[row] = error
                 advance(row + 1)
         if not broken:
             with suppress(OSError), replacing(path) as temporary:
                 np.save(temporary, pixels)
-    _SOUND.update(np.delete(digests, list(broken)).tolist())
+    _SOUND.update((key, pixels[row]) for row, key in enumerate(digests.tolist()) if row not in broken)
     return Thumbnails(digests, pixels, broken)
 
 
 def broken_images(inputs: Inputs) -> dict[int, BrokenImageError]:
     with suppress(BrokenImageError):
-        if _SOUND.issuperset(inputs.digests().tolist()):
+        if _SOUND.keys() >= set(inputs.digests().tolist()):
             return {}
     return thumbnails(inputs).broken

@@ -9,15 +9,15 @@ import numpy as np
 
 from fairattn.data.bins import bin_names
 from fairattn.data.config import FROM_PYTHON, DataConfig
+from fairattn.data.pictures.picture_files import check_are_texts
 from fairattn.data.pictures.thumbnails import broken_images
-from fairattn.data.splits.drawing import with_all_splits
+from fairattn.data.splits.drawing import in_own_order, with_all_splits
 from fairattn.data.splits.fewer_rows import with_most_rows
 from fairattn.data.splits.label_sets import learnable, with_label_sets
 from fairattn.data.splits.labels import are_withheld, check_classes, class_named, unify_parts
 from fairattn.data.splits.linking import finds_units, linked
 from fairattn.data.splits.parts import SPLITS, Part, RowColumns, Rows, Split, Splits
 from fairattn.data.splits.split_column import as_marked
-from fairattn.data.units.copies import content_keys
 from fairattn.data.values import in_order
 from fairattn.errors import FairattnError, listing, suggestion, warn
 
@@ -45,31 +45,21 @@ def labelled_rows(parts: dict[str, Part], config: DataConfig) -> Rows:
     return Rows(parts, label_names, dropped, {name: len(part) for name, part in parts.items()})
 
 
-def assemble(rows: Rows, config: DataConfig, seen: np.ndarray | None = None) -> Splits:
-    """Decides which row goes where. `seen` are the keys of inputs that a given model has seen."""
-    if seen is not None:
-        rows = replace(rows, parts=unseen(rows.parts, seen, rows.dropped))
+def assemble(rows: Rows, config: DataConfig) -> Splits:
+    """Decides which row goes where. The order of a user's rows has no say in that, nor in what training sees."""
     rows = of_chosen_classes(rows, config)
     if not rows.label_names:
         check_classes(rows.parts["train"], config)
     say_unused_keys(config, rows.parts["train"].inputs.kind, rows.given)
     rows = pooled(rows, config)
-    return drawn_splits(linked(rows, config) if finds_units(config) else rows, config)
-
-
-def unseen(parts: dict[str, Part], seen: np.ndarray, dropped: Counter[str]) -> dict[str, Part]:
-    kept = {
-        name: part.select(np.flatnonzero(~np.isin(content_keys(part.inputs), seen))) for name, part in parts.items()
-    }
-    left, total = sum(map(len, kept.values())), sum(map(len, parts.values()))
-    if left < total and not left:
-        raise FairattnError("The model was trained or chosen on all of these rows. Give rows that it has not seen.")
-    if left < total:
-        dropped["rows that the model was trained or chosen on"] = total - left
-        warn(f"The model was trained or chosen on {total - left:,} of these {total:,} rows, which are left out.")
-    if "train" in kept and len(kept["train"]) < len(parts["train"]) / 2:  # the splits were that run's own
-        return {"train": Part.join(list(kept.values()))}
-    return kept
+    if finds_units(config):
+        check_are_texts(rows.parts["train"].inputs, config.text)
+        rows = linked(rows, config)
+    parts = with_all_splits(rows.parts, config)
+    parts = {name: in_own_order(part) for name, part in parts.items()} if finds_units(config) else parts
+    splits = cut_splits(replace(rows, parts=parts), config)
+    test = splits.test.select(np.argsort(np.asarray(splits.test.places)))  # as the user has them
+    return with_most_rows(replace(splits, test=test), config.most_rows, config.seed)
 
 
 def of_chosen_classes(rows: Rows, config: DataConfig) -> Rows:
@@ -87,10 +77,9 @@ def pooled(rows: Rows, config: DataConfig) -> Rows:
     return replace(rows, parts={"train": Part.join(list(rows.parts.values()))}) if config.split == "random" else rows
 
 
-def drawn_splits(rows: Rows, config: DataConfig) -> Splits:
-    """With the missing splits drawn, and each cut to the size that the recipe allows."""
-    parts = with_all_splits(rows.parts, config)
-    parts["train"] = _thinned(parts["train"], config)
+def cut_splits(rows: Rows, config: DataConfig) -> Splits:
+    """Each cut to the size that the recipe allows."""
+    parts = rows.parts | {"train": _thinned(rows.parts["train"], config)}
     classes = classes_of(parts, config)
     for name in SPLITS:
         parts[name] = limited(parts[name], config)
@@ -98,7 +87,7 @@ def drawn_splits(rows: Rows, config: DataConfig) -> Splits:
             parts[name] = without_broken_images(parts[name], name, rows.dropped)
         if not len(parts[name]):
             raise FairattnError(_why_empty(name, rows, config))
-    return with_most_rows(as_splits(replace(rows, parts=parts), classes, config), config.most_rows, config.seed)
+    return as_splits(replace(rows, parts=parts), classes, config)
 
 
 def classes_of(parts: dict[str, Part], config: DataConfig) -> list[str]:
@@ -109,7 +98,7 @@ def classes_of(parts: dict[str, Part], config: DataConfig) -> list[str]:
 
 def as_splits(rows: Rows, classes: list[str], config: DataConfig) -> Splits:
     """From rows that are in their three splits already."""
-    splits = {name: as_split(rows.parts[name], classes) for name in SPLITS}
+    splits = {name: as_split(rows.parts[name], classes, rows.unit_columns) for name in SPLITS}
     if rows.label_names:
         splits, classes = learnable(splits, rows.label_names, config, rows.dropped)
     else:
@@ -193,13 +182,15 @@ def _thinned(train: Part, config: DataConfig) -> Part:
     return train.select(np.sort(np.concatenate([majority, *(random.permutation(rows)[:most] for rows in others)])))
 
 
-def as_split(part: Part, classes: list[str]) -> Split:
+def as_split(part: Part, classes: list[str], unit_columns: Collection[str] = ()) -> Split:
     code_of, labels = {label: code for code, label in enumerate(classes)}, part.label_sets
     if labels is None:
         labels = np.array([code_of[label] for label in part.labels], dtype=np.int64)
     sensitive = {name: column for name, column in part.sensitive.items() if any(v is not None for v in column)}
     is_linked = part.units is not None and len(np.unique(part.units)) < len(part)
-    return Split(part.inputs, part.ids, labels, sensitive, part.units if is_linked else None, part.places)
+    units = np.unique(np.asarray(part.units), return_inverse=True)[1] if is_linked else None
+    cells = {name: column for name, column in part.marks.items() if name in unit_columns}
+    return Split(part.inputs, part.ids, labels, sensitive, units, part.places, part.families, cells)
 
 
 def limited(part: AnyRows, config: DataConfig) -> AnyRows:
@@ -223,12 +214,11 @@ def positive_class(classes: list[str], config: DataConfig) -> str | None:
     if config.positive is not None:
         if (label := class_named(config.positive, classes)) is not None:
             return label
-        raise FairattnError(f"data.positive is {config.positive!r}, which is no class. Choose from {listing(classes)}.")
-    if len(classes) > 2:
-        return None
-    if classes not in (["0", "1"], ["-1", "1"]) and config.sensitive and not config.edges_of(config.target):
-        warn(f"Equal opportunity takes {classes[1]!r} as the positive class. Set data.positive to choose.")
-    return classes[1]
+        raise FairattnError(
+            f"The positive class is {config.positive!r}, which is no class. Choose from {listing(classes)}."
+        )
+    is_ranked = classes in (["0", "1"], ["-1", "1"]) or (len(classes) == 2 and config.edges_of(config.target))
+    return classes[1] if is_ranked else None
 
 
 def say_unused_keys(config: DataConfig, kind: str, given: Collection[str]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairattn.data.config import MostRows
+from fairattn.data.splits.drawing import lots_of
 from fairattn.data.splits.parts import Split, Splits, strata
 
 RARE_SHARE = 0.2  # of an even share of the training rows, up to which a class is kept whole
@@ -21,15 +22,29 @@ def with_most_rows(splits: Splits, most: MostRows, seed: int) -> Splits:
     dropped = dict(splits.dropped)
     for name, split in splits.items():
         if (count := getattr(most, name)) is not None and count < len(split):
-            kept[name] = split.select(drawn_rows(split, name, count, seed, most.keep_groups and name != "test"))
+            if name == "test":  # by their own lots, so that a larger sample holds a smaller one
+                order = np.argsort(lots_of(split.digests, seed), kind="stable")
+                kept[name] = split.select(np.sort(order[drawn_rows(split.select(order), name, count, None, False)]))
+            else:
+                kept[name] = sample_of(split, drawn_rows(split, name, count, seed, most.keep_groups))
             dropped[left_out(name)] = len(split) - len(kept[name])
     return replace(splits, **kept, dropped=dropped, drawing=splits.drawing | {"most_rows": most.model_dump()})
 
 
-def drawn_rows(split: Split, name: str, count: int, seed: int, keeps_groups: bool) -> np.ndarray:
+def sample_of(split: Split, rows: np.ndarray) -> Split:
+    """These rows, with weights under which each class has the share that it had."""
+    classes = np.unique(strata(split.labels), return_inverse=True)[1]
+    weights = np.ones(len(split)) if split.weights is None else split.weights
+    before, after = np.bincount(classes, weights), np.bincount(classes[rows], weights[rows])
+    return replace(split.select(rows), weights=weights[rows] * before[classes[rows]] / after[classes[rows]])
+
+
+def drawn_rows(split: Split, name: str, count: int, seed: int | None, keeps_groups: bool) -> np.ndarray:
+    """Without a seed, the first of each class."""
     classes = np.unique(strata(split.labels), return_inverse=True)[1]
     sizes = np.bincount(classes)
-    order = np.lexsort((np.random.default_rng(seed).random(len(split)), classes))
+    lots = np.arange(len(split)) if seed is None else np.random.default_rng(seed).random(len(split))
+    order = np.lexsort((lots, classes))
     ranks = np.empty(len(split))
     ranks[order] = np.arange(len(split)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     whole = {"train": RARE_SHARE * count / len(sizes), "validation": RARE_ROWS, "test": 0}[name]

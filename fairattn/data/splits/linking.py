@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from fairattn.data.config import DataConfig
-from fairattn.data.pictures.picture_files import check_are_texts
 from fairattn.data.splits.parts import SPLITS, Part, Rows
 from fairattn.data.units import columns
-from fairattn.data.units.copies import copies, exact_keys, joined
-from fairattn.data.values import unify
+from fairattn.data.units.copies import families_of, joined, sketches_of
+from fairattn.data.units.sketches import MOST_COPIES
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.support.console import note
 
 _LARGEST_UNIT = 0.25  # of the rows; a guess that makes a larger one is wrong
+_FEWEST_REPEATS = 0.05  # of the rows. With fewer, a thing's ID is a row's own, and adding such a column moves no row
+_FEWEST_ROWS = 30  # that must remain of a split which loses most of its rows
 _PUBLISHED = ("celeba", "multinli", "waterbirds", "mnist", "colored_mnist", "digits")  # their splits are the field's
 
 
@@ -25,60 +26,80 @@ def finds_units(config: DataConfig) -> bool:
 
 def linked(rows: Rows, config: DataConfig) -> Rows:
     """With units, none of which is in two splits."""
-    check_are_texts(rows.parts["train"].inputs, config.text)
-    parts, linking = with_units(rows.parts, config)
-    return replace(rows, parts=_apart(parts, linking, rows.dropped), unit_columns=tuple(linking))
+    whole, sizes = Part.join(list(rows.parts.values())), [len(part) for part in rows.parts.values()]
+    sources, sketches = np.repeat(list(rows.parts), sizes), sketches_of(whole.inputs)
+    units, linking = _units((sketches.keys // 2).astype(np.int64), whole, sources, config)
+    families = families_of(sketches)
+    parts = {
+        name: replace(part, units=units[sources == name], families=families[sources == name])
+        for name, part in rows.parts.items()
+    }
+    parts = _with_near_copies(apart(parts, linking, rows.dropped), np.bincount(families) <= MOST_COPIES, rows.dropped)
+    count, total = sum(len(pd.unique(part.units)) for part in parts.values()), sum(map(len, parts.values()))
+    if count < total or linking:
+        links = f"share a value of {listing(linking)} or " * bool(linking)
+        escape = " data.split_by names another column, or with false none." * (bool(linking) and not config.split_by)
+        note(f"Rows that {links}are copies or near copies count as one: {total:,} rows are {count:,} units.{escape}")
+    return replace(rows, parts=parts, unit_columns=tuple(linking))
 
 
-def plain_units(part: Part, config: DataConfig) -> np.ndarray:
-    """Linked only by equal inputs and by data.split_by."""
-    links = [pd.factorize(exact_keys(part.inputs))[0]]
-    if config.split_by and config.split_by in part.marks:
-        links.append(_named(part, config.split_by))
-    return joined(*links)
+def _units(units: np.ndarray, whole: Part, sources: np.ndarray, config: DataConfig) -> tuple[np.ndarray, list[str]]:
+    """From the inputs' keys to the units', and the columns that link rows. The one of fewest values gives the key."""
+    coded = {name: columns.unit_codes(cells) for name, cells in whole.marks.items() if config.split_by in (None, name)}
+    labels = np.where(sources == "test", -1, pd.factorize(whole.labels)[0])
+    linking: list[str] = []
+    for name, (codes, values) in sorted(coded.items(), key=lambda item: (len(item[1][1]), item[0])):
+        repeats = pd.DataFrame({"value": codes, "source": sources})[codes >= 0].duplicated().sum()  # within a split
+        always_links = name == config.split_by or columns.names_people(name, values)
+        if name == config.split_by and (unknown := (codes < 0).sum()):
+            warn(f"{unknown:,} rows have no {name!r}, and are split as if each had one of its own.")
+        gives_key = not linking and (always_links or repeats >= _FEWEST_REPEATS * len(codes))
+        keys = np.where(codes >= 0, columns.value_keys(codes, values), units) if gives_key else units
+        wider = _joined_by(codes, units, keys)
+        is_plain = always_links or (repeats and columns.identifies(name, codes, values))
+        if name == config.split_by or (is_plain and _can_be_split(wider, units, labels)):
+            units, linking = wider, [*linking, name]
+        elif len(pd.unique(wider)) < len(pd.unique(units)) and columns.may_identify(name, codes, values, labels):
+            warn(
+                f"The column {name!r} is not used. If it names a person or thing whose rows must stay in one split, "
+                f"set data.split_by={name}. data.split_by=false ends this warning."
+            )
+    return units, linking
 
 
-def _named(part: Part, column: str) -> np.ndarray:
-    codes = pd.factorize(unify(part.marks[column])[0])[0]
-    if unknown := (codes < 0).sum():
-        warn(f"{unknown:,} rows have no {column!r}, and are split as if each had one of its own.")
-    return codes
+def _joined_by(link: np.ndarray, units: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """The least of the keys in each of the units that the link makes."""
+    return pd.Series(keys).groupby(joined(pd.factorize(units)[0], link)).transform("min").to_numpy()
 
 
-def with_units(parts: dict[str, Part], config: DataConfig) -> tuple[dict[str, Part], list[str]]:
-    """The parts with units that are numbered across all of them, and the columns that link rows."""
-    whole, ends = Part.join(list(parts.values())), np.cumsum([len(part) for part in parts.values()])
-    is_test = np.repeat([name == "test" and len(parts) > 1 for name in parts], np.diff(ends, prepend=0))
-    labels = np.where(is_test, -1, pd.factorize(whole.labels)[0])
-    units, near = copies(whole.inputs)
-    used = [config.split_by] if config.split_by else []
-    units = joined(units, *(_named(whole, column) for column in used))
-    units = _with_guess(units, near, labels)
-    for name, cells in whole.marks.items() if config.split_by is None else ():
-        codes, values = columns.unit_codes(cells)
-        wider = _with_guess(units, codes, labels) if columns.identifies(name, codes, values, labels) else units
-        if wider is not units:
-            units, used = wider, [*used, name]
-    if (count := units.max(initial=-1) + 1) < len(units):
-        links = f"share a value of {listing(used)} or " * bool(used)
-        escape = " data.split_by names another column, or with false none." * (bool(used) and not config.split_by)
-        note(
-            f"Rows that {links}are copies or near copies count as one: {len(units):,} rows are {count:,} units.{escape}"
-        )
-    pieces = np.split(units, ends[:-1])
-    return {name: replace(part, units=codes) for (name, part), codes in zip(parts.items(), pieces, strict=True)}, used
+def _can_be_split(wider: np.ndarray, units: np.ndarray, labels: np.ndarray) -> bool:
+    before, after = pd.Series(units), pd.Series(wider)
+    is_giant = after.value_counts().max() > max(before.value_counts().max() * 2, _LARGEST_UNIT * len(units))
+    is_thin = (before.groupby(labels).nunique() >= 3 * len(SPLITS)) & (after.groupby(labels).nunique() < len(SPLITS))
+    return not (is_giant or is_thin.any())
 
 
-def _with_guess(units: np.ndarray, guess: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The units with a guessed link added, unless that changes nothing or leaves too few to split."""
-    wider = joined(units, guess)
-    before, after = (pd.Series(codes).groupby(labels).nunique() for codes in (units, wider))
-    is_giant = np.bincount(wider).max() > max(np.bincount(units).max() * 2, _LARGEST_UNIT * len(units))
-    is_thin = ((before >= 3 * len(SPLITS)) & (after < len(SPLITS))).any()
-    return units if is_giant or is_thin or wider.max() == units.max() else wider
+def _with_near_copies(parts: dict[str, Part], are_copies: np.ndarray, dropped: Counter[str]) -> dict[str, Part]:
+    """They join a unit within a split. Across splits the later row goes, since likeness costs no training row."""
+    kept, earlier = {}, np.zeros(0, int)
+    for name, part in ((name, parts[name]) for name in SPLITS if name in parts):
+        assert part.units is not None and part.families is not None
+        near = np.where(are_copies[part.families], part.families, -1)
+        wider, rows = _joined_by(near, part.units, part.units), np.flatnonzero(~np.isin(near, earlier))
+        part = replace(part, units=wider) if _can_be_split(wider, part.units, pd.factorize(part.labels)[0]) else part
+        if count := len(part) - len(rows):
+            what = f"{count:,} of the {len(part):,} {name} rows are near copies of rows in an earlier split"
+            if len(rows) < min(count, _FEWEST_ROWS):
+                dropped[f"{name} rows, of which most are near copies of rows in an earlier split"] = len(part)
+                warn(f"{what}, so that split is left out, and a new one is drawn from the training rows.")
+                continue
+            dropped[f"{name} rows that are near copies of rows in an earlier split"] = count
+            warn(f"{what}, which would flatter the model, and are left out.")
+        kept[name], earlier = part.select(rows) if count else part, np.r_[earlier, near[near >= 0]]
+    return kept
 
 
-def _apart(parts: dict[str, Part], linking: list[str], dropped: Counter[str]) -> dict[str, Part]:
+def apart(parts: dict[str, Part], linking: list[str], dropped: Counter[str]) -> dict[str, Part]:
     """A unit stays in the last split that has it, so that the test rows remain the ones that were given."""
     parts, later = dict(parts), np.zeros(0, int)
     for name in (name for name in reversed(SPLITS) if name in parts):
@@ -88,7 +109,7 @@ def _apart(parts: dict[str, Part], linking: list[str], dropped: Counter[str]) ->
         if not (count := int(is_shared.sum())):
             continue
         parts[name] = part.select(np.flatnonzero(~is_shared))
-        links = f"share a value of {listing(linking)} with, or " * bool(linking) + "are copies or near copies of"
+        links = f"share a value of {listing(linking)} with, or " * bool(linking) + "are copies of"
         what = f"{count:,} of the {len(part):,} {name} rows {links} {'validation or ' * (name == 'train')}test rows"
         is_spoilt = count > len(part) / 2 or (part.label_sets is None and set(parts[name].labels) != set(part.labels))
         if is_spoilt and name == "validation":

@@ -43,9 +43,10 @@ class Part(RowColumns):
 
     sensitive: dict[str, np.ndarray] = field(default_factory=dict)
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that may decide a row's split
-    units: np.ndarray | None = None  # a code that rows share where they belong together
+    units: np.ndarray | None = None  # a key that rows share where they belong together, and that decides their split
     label_sets: np.ndarray | None = None  # of multi-label data; `labels` then only keep the splits alike
     places: np.ndarray | None = None  # of the rows, among all the `Rows` of their source
+    families: np.ndarray | None = None  # a code that rows share, across the splits, where their inputs look alike
 
     @classmethod
     def of(
@@ -115,6 +116,9 @@ class Split(RowColumns):
     sensitive: dict[str, np.ndarray]  # text, or None where a row has no value; empty where the split has none
     units: np.ndarray | None = None  # a code for each row, where several rows have the same
     places: np.ndarray | None = None  # as in `Part`
+    families: np.ndarray | None = None  # as in `Part`. Published data have none
+    unit_cells: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that name a person or thing
+    weights: np.ndarray | None = None  # in a sample: how many rows of the data each stands for
 
     def of_label(self, label: int) -> "Split":
         """The rows of which that label is known, with it for their class."""

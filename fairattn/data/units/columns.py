@@ -1,4 +1,4 @@
-"""Whether a column names the person or thing that each row is of. Its name, its form and the labels can each tell."""
+"""Whether a column names the person or thing that each row is of."""
 
 import re
 from collections import Counter
@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairattn.data import vocabulary
+from fairattn.data.inputs import digest
 from fairattn.data.values import column_key, is_empty, unify
 from fairattn.data.vocabulary import ATTRIBUTE_WORDS, ID_WORDS, SENSITIVE_WORDS, UNIT_WORDS, words_of
 from fairattn.support.columns import is_blank_mark
 
 PEEKED_ROWS = 1000
-FEWEST_UNITS = 20  # fewer values are categories, unless the column's name says otherwise
+_FEWEST_UNITS, _MOST_ROWS = 10, 10  # fewer values are categories; so may be an ID with more rows to a value
 _MOST_CANDIDATES, _LONGEST = 24, 80
-_AGREEMENT, _SURE = 0.5, 4  # Cohen's kappa of the labels of two rows with one value, and its z-score
 _MEASURE = re.compile(  # a fraction, a date or a time
     r"[+-]?\d*[.,]\d*[1-9]\d*|\d\d?:\d\d.*|\d{4}-?[QW]\d\d?|(19|20)\d\d[01]\d[0-3]\d"
     r"|\d{4}[-/.]\d\d?([-/.T ].*)?|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}\b.*|\w{3,9}\.? \d\d?,? \d{4}.*"
 )
 _NOBODY = ("[deleted]", "anonymous")
-_CODE = re.compile(r"(?=.*[^\W\d_])(?=.*\d\d)[\w:#/-]+|\S+@\S+|@\w+")
+_ADDRESS, _CODE = re.compile(r"\S+@\S+\.\w+|@\w+"), re.compile(r"[\w:#/-]*\d[\w:#/-]*")
 
 
 def candidates(columns: Sequence[str], first_rows: Sequence[Sequence[Any]], used: Iterable[str | None]) -> list[str]:
@@ -47,36 +48,43 @@ def unit_codes(cells: Collection[Any]) -> tuple[np.ndarray, list[str]]:
     return np.where(is_known[codes], codes, -1), list(values)
 
 
-def identifies(name: str, codes: np.ndarray, values: list[str], labels: np.ndarray) -> bool:
-    """`labels` are codes, and -1 on rows whose labels must not be read."""
-    rows, count, words = int((codes >= 0).sum()), len(np.unique(codes[codes >= 0])), set(words_of(name))
-    if rows == count:
-        return False
-    if words & UNIT_WORDS and words <= UNIT_WORDS | ID_WORDS and count >= FEWEST_UNITS / 2:
-        return True
-    if count < max(FEWEST_UNITS, rows**0.5):  # categories stay few, however many rows there are
-        return False
-    if words_of(name)[-1:] and words_of(name)[-1] in ID_WORDS:
-        return True
-    if np.mean([bool(_CODE.fullmatch(value)) for value in values[:1000]]) > 0.9:
-        return True
-    known = (codes >= 0) & (labels >= 0)
-    codes, labels = codes[known], labels[known]
-    order = np.argsort(codes, kind="stable")
-    is_pair = codes[order][1:] == codes[order][:-1]
-    numbers = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(float)
-    if len(labels) < FEWEST_UNITS or not _agree(labels[order][1:][is_pair], labels[order][:-1][is_pair], labels):
-        return False
-    if np.isnan(numbers).any():
-        return True
-    # A count or a rating can foretell the label too, and then so does the value next to it.
-    _, firsts = np.unique(numbers[codes], return_index=True)
-    return not _agree(labels[firsts][1:], labels[firsts][:-1], labels, sure=0)
+def value_keys(codes: np.ndarray, values: list[str]) -> np.ndarray:
+    """For each row, a number that follows from its value alone. It is 0 where that is not known, and else negative."""
+    return np.array([*(-1 - digest(value.casefold().encode(errors="replace")) // 2 for value in values), 0])[codes]
 
 
-def _agree(first: np.ndarray, second: np.ndarray, labels: np.ndarray, sure: float = _SURE) -> bool:
-    chance = float(np.square(np.bincount(labels) / len(labels)).sum())
-    excess = (first == second).sum() - chance * len(first)
-    return bool(
-        excess > max(_AGREEMENT * (1 - chance) * len(first), sure * (len(first) * chance * (1 - chance)) ** 0.5)
-    )
+def _noun(name: str) -> str:
+    """What a column is of: `user` for anon_user_id, and `agent` for user_agent."""
+    return next((word for word in reversed(words_of(name)) if word not in ID_WORDS), "")
+
+
+def _mostly(form: re.Pattern[str], values: list[str]) -> bool:
+    return sum(map(bool, map(form.fullmatch, values))) > 0.9 * len(values)
+
+
+def names_people(name: str, values: list[str]) -> bool:
+    words = set(words_of(name))
+    is_called_so = _noun(name) in vocabulary.PERSON_WORDS and bool(words & ID_WORDS or words <= UNIT_WORDS)
+    return len(values) >= _FEWEST_UNITS and (is_called_so or _mostly(_ADDRESS, values))
+
+
+def identifies(name: str, codes: np.ndarray, values: list[str], labels: Any = None) -> bool:
+    """Whether it plainly does. The labels have no say, since a sub-category foretells them as well as a patient."""
+    words, noun = set(words_of(name)), _noun(name)
+    if noun in vocabulary.THING_WORDS:  # a bare `subject` may be a mail's, and a `client` a program
+        is_id = bool(words & (ID_WORDS - {"name"})) or (words <= UNIT_WORDS and _mostly(_CODE, values))
+    else:
+        is_called_id = bool(words & {"id", "uid", "uuid", "guid"}) and noun not in vocabulary.KIND_WORDS
+        is_id = is_called_id and (codes >= 0).sum() < _MOST_ROWS * len(values)
+    return names_people(name, values) or (is_id and len(values) >= _FEWEST_UNITS)
+
+
+def may_identify(name: str, codes: np.ndarray, values: list[str], labels: np.ndarray) -> bool:
+    """By its name, or by many values that are codes or foretell the label. `labels` are -1 where they are not read."""
+    if len(values) < max(2 * _FEWEST_UNITS, len(codes) ** 0.5):  # categories stay few, however many rows there are
+        return _noun(name) in UNIT_WORDS and len(values) > 2
+    if (ID_WORDS | UNIT_WORDS) & set(words_of(name)) or (_mostly(_CODE, values) and not all(map(str.isdigit, values))):
+        return True
+    rows = pd.DataFrame({"value": codes, "label": labels})[(codes >= 0) & (labels >= 0)]
+    earlier, chance = rows.groupby("value").label.shift().dropna(), (rows.label.value_counts(normalize=True) ** 2).sum()
+    return len(earlier) >= 2 * _FEWEST_UNITS and (earlier == rows.label[earlier.index]).mean() > (1 + chance) / 2

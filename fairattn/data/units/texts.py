@@ -3,13 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from fairattn.data.inputs import Inputs, digest
+from fairattn.data.units.sketches import MOST_COPIES, Sketches
 
 LEAST_SHARED = 0.65  # of two texts' runs, as Jaccard's index counts
 _RUN, _BINS, _BINS_IN_A_BAND = 5, 64, 4
+_COMMON, _FEWEST_RARE = 0.1, 8  # a share of the texts; bins
 _EMPTY = np.iinfo(np.uint16).max
 _BLOCK_BYTES, _LONGEST = 2**20, 20_000
 _NO_WORD = re.compile(r"[\W_]+")
@@ -27,28 +31,43 @@ def _marks(gap: str) -> str:
     return " " if gap.isascii() else "".join(c for c in gap if unicodedata.category(c) in ("Mn", "Mc", "So")) or " "
 
 
-class TextSketches:
-    def __init__(self, inputs: Inputs) -> None:
-        self.keys = np.empty(len(inputs), np.uint64)
-        self._minima = np.full((len(inputs), _BINS), _EMPTY, np.uint16)
+class TextSketches(Sketches):
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self:
+        keys, minima = np.empty(len(inputs), np.uint64), np.full((len(inputs), _BINS), _EMPTY, np.uint16)
         block: list[bytes] = []
         size = 0
         for row in range(len(inputs)):
             text = plain_text(inputs.get(row))
-            self.keys[row], size = digest(text), size + len(text) + 1
+            keys[row], size = digest(text), size + len(text) + 1
             block.append(text[:_LONGEST])
             if size > _BLOCK_BYTES or row == len(inputs) - 1:
-                _fill(self._minima[row + 1 - len(block) : row + 1], block)
+                _fill(minima[row + 1 - len(block) : row + 1], block)
                 block, size = [], 0
+        return cls(keys, minima)
 
     def bands(self) -> Iterator[np.ndarray]:
-        """Near copies probably agree in one of these."""
-        yield from np.ascontiguousarray(self._minima).view(f"u{2 * _BINS_IN_A_BAND}").T
+        yield from np.ascontiguousarray(self.values).view(f"u{2 * _BINS_IN_A_BAND}").T
 
     def are_near(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        mine, theirs = self._minima[first], self._minima[second]
-        used = (mine != _EMPTY) | (theirs != _EMPTY)
-        return (used & (mine == theirs)).sum(1) >= LEAST_SHARED * np.maximum(used.sum(1), 1)
+        return _share_enough(self.values[first], self.values[second], 1)
+
+    def are_copies(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self.are_near(first, second) & _share_enough(self._rare[first], self._rare[second], _FEWEST_RARE)
+
+    @cached_property
+    def _rare(self) -> np.ndarray:
+        """The sketches without the runs that many texts have, such as those of a footer."""
+        different = self.values[np.unique(self.keys, return_index=True)[1]]
+        most, rare = max(MOST_COPIES, _COMMON * len(different)), self.values.copy()
+        for minima, counted in zip(rare.T, different.T, strict=True):
+            minima[np.bincount(counted)[minima] > most] = _EMPTY
+        return rare
+
+
+def _share_enough(mine: np.ndarray, theirs: np.ndarray, fewest_bins: int) -> np.ndarray:
+    used = (mine != _EMPTY) | (theirs != _EMPTY)
+    return (used & (mine == theirs)).sum(1) >= LEAST_SHARED * np.maximum(used.sum(1), fewest_bins)
 
 
 def _fill(minima: np.ndarray, texts: list[bytes]) -> None:

@@ -5,7 +5,6 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 from scipy.special import log_softmax
 
-from fairattn.data.held_out import in_the_models_order
 from fairattn.data.splits.labels import class_named
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, listing
@@ -13,6 +12,7 @@ from fairattn.groups.linear import Linear
 from fairattn.groups.weights import equal_weights
 from fairattn.models.opened import numbered_classes
 from fairattn.pipeline.repair.original import Original
+from fairattn.runs.held_out import in_the_models_order
 from fairattn.training.bound_model import BoundModel
 from fairattn.training.rows import TrainingRows
 

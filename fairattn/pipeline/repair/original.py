@@ -7,12 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from fairattn.attention.anatomy import is_transformers_model
-from fairattn.data.held_out import check_same_kind
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.models import pretrained
@@ -22,7 +20,9 @@ from fairattn.models.opened import PROCESSOR_FILES, TOKENIZER_FILES, numbered_cl
 from fairattn.models.opening import open_model
 from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.runs.held_out import check_same_kind
 from fairattn.runs.seen import rows_seen_by
+from fairattn.runs.seen_rows import SeenRows
 from fairattn.support.console import note
 from fairattn.support.files import content_digest, read_json, scratch, write_json
 from fairattn.training.bound_model import BoundModel
@@ -51,7 +51,7 @@ class Original:
         self.classes = None if opened.classes == numbered_classes(len(opened.classes)) else opened.classes
 
     @cached_property
-    def seen_rows(self) -> np.ndarray | None:
+    def seen_rows(self) -> SeenRows | None:
         return rows_seen_by(self.folder)
 
     @property
@@ -85,8 +85,10 @@ class Original:
     def save(self, repaired: BoundModel, splits: Splits, out: Path) -> None:
         """In the original's own format, with a description beside it for fairattn's commands."""
         self._write(repaired.classifier, out, storage.Usage.of(splits, repaired.backbone.preprocessing))
+        if out.name != "candidate":  # a run saves three models, and says this once
+            return
         if self.library == "peft" and not (out / "adapter_config.json").exists():
-            warn(f"The adapter does not hold the last layer, so {out} is a whole model with the adapter merged in.")
+            warn("The adapter does not hold the last layer, so the repair is a whole model with the adapter merged in.")
         if self.left_out:
             note(f"Not copied, as the repaired model does not need them: {listing(self.left_out)}.")
 

@@ -9,7 +9,7 @@ from fairattn.runs.upgrade.verdicts import with_todays_verdict
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.support.console import note
 
-RULES = 4  # today's. The first two releases had 1 and 2, and a user of 98c4dcb could ask for 3
+RULES = 5  # today's. The three releases had 1, 2 and 4, and a user of the third, 98c4dcb, could ask for 3
 DATA, DATA_BEFORE_TEST = "data", "data for training"  # fingerprints
 
 
@@ -21,7 +21,7 @@ def _rules_in(recipe: dict[str, Any]) -> int | None:
     if recipe.get("task") == "masked_lm":
         return 1  # that task kept the first names of splits
     rules = data.get("rules", 1)
-    return rules if "skip_broken_images" in data and rules in (1, 2, 3, RULES) else None
+    return rules if "skip_broken_images" in data and rules in (1, 2, 3, 4) else None
 
 
 def rules_of(folder: RunFolder | None) -> int:
@@ -54,7 +54,7 @@ def runnable_recipe(recipe: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
 
 def given_recipe(recipe: dict[str, Any]) -> dict[str, Any]:
     """One that the user names. Says what is no longer as it was."""
-    if _rules_in(recipe) in (1, 2, 3):
+    if _rules_in(recipe) in (1, 2, 3, 4):
         note("An earlier release wrote this recipe. Its own run keeps its splits, and a new run may get others.")
     recipe, left_out = runnable_recipe(recipe)
     for message in left_out:

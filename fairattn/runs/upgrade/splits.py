@@ -1,8 +1,10 @@
 """How each release read data and drew splits.
 
-Rules 3 never guess that a target's cells are lists. Rules 2 also read labels as they are written, with no ClassLabel
-names, and link only equal inputs and data.split_by, within the training rows. Rules 1 also know fewer names of splits
-and no column of them, draw equal inputs apart, and merge class folders across case.
+Rules 4 draw and link rows as `drawing.py` and `units.py` here do, take the second of two classes for the positive one,
+and leave out of a repair only the very inputs that its original has seen.
+Rules 3 also never guess that a target's cells are lists. Rules 2 also read labels as they are written, with no
+ClassLabel names, and link only equal inputs and data.split_by, within the training rows. Rules 1 also know fewer names
+of splits and no column of them, draw equal inputs apart, and merge class folders across case.
 """
 
 import re
@@ -18,7 +20,8 @@ import numpy as np
 from fairattn.data.config import DataConfig
 from fairattn.data.loading import read_parts
 from fairattn.data.sources import folders, hub, layout, table_files
-from fairattn.data.splits.assemble import assemble, drawn_splits, labelled_rows, of_chosen_classes, pooled
+from fairattn.data.splits.assemble import labelled_rows, of_chosen_classes, pooled
+from fairattn.data.splits.linking import finds_units
 from fairattn.data.splits.names import usual_split
 from fairattn.data.splits.parts import SPLITS, Part, Rows, Splits
 from fairattn.data.splits.split_column import REVIEW
@@ -26,7 +29,10 @@ from fairattn.data.tables.reader import Table, is_table
 from fairattn.data.values import as_list, column_key, unwrapped
 from fairattn.errors import FairattnError
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST, rules_of
+from fairattn.runs.seen_rows import SeenRows, unseen_splits, without
+from fairattn.runs.upgrade.drawing import drawn_splits
+from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST, RULES, rules_of
+from fairattn.runs.upgrade.units import linked
 
 
 class Reading(NamedTuple):
@@ -37,21 +43,37 @@ class Reading(NamedTuple):
     by_split: Callable[[Any], dict[str, Any]] = hub.by_split
     parts: Callable[[DataConfig, Any], dict[str, Part]] = read_parts
     rows: Callable[[dict[str, Part], DataConfig], Rows] = labelled_rows
-    splits: Callable[[Rows, DataConfig, np.ndarray | None], Splits] = assemble
+    splits: Callable[[Rows, DataConfig, SeenRows | None], Splits] = unseen_splits
 
 
 def reading_of(folder: RunFolder | None) -> Reading:
     """That with which the folder's run began."""
     rules = rules_of(folder)
+    if rules == RULES:
+        return Reading()
     if rules > 2:
-        return Reading(rows=_rows_without_guessed_lists) if rules == 3 else Reading()
+        rows = _rows_without_guessed_lists if rules == 3 else labelled_rows
+        return Reading(rows=rows, splits=partial(_splits, rules))
     names = Reading(_usual_files, _usual_folders, _usual_splits) if rules == 1 else Reading()
     return names._replace(
         parts=partial(_parts, rules, names), rows=partial(_rows, rules), splits=partial(_splits, rules)
     )
 
 
-def rows_left_out(folder: RunFolder, seen: np.ndarray | None) -> np.ndarray | None:
+def with_earlier_positive(folder: RunFolder | None, splits: Splits) -> Splits:
+    is_unnamed = splits.positive is None and len(splits.classes) == 2 and not splits.is_multi_label
+    return replace(splits, positive=splits.classes[1]) if is_unnamed and rules_of(folder) < RULES else splits
+
+
+def with_earlier_keys(folder: RunFolder, seen: SeenRows | None) -> SeenRows | None:
+    """Release 98c4dcb recorded only the keys of the inputs. `seen` is what the run's data tell, if they are there."""
+    with suppress(OSError, ValueError, EOFError):
+        recorded = SeenRows(np.load(folder.seen_rows.with_suffix(".npy")))
+        return recorded if seen is None else seen | recorded
+    return seen
+
+
+def rows_left_out(folder: RunFolder, seen: SeenRows | None) -> SeenRows | None:
     """Those that a repair's original has `seen`. An earlier repair kept them in, and so knows of none."""
     return seen if rules_of(folder) > 2 else None
 
@@ -63,6 +85,7 @@ def upgraded_identity(folder: RunFolder, stored: dict[str, Any], current: dict[s
         reading, config = reading_of(folder), data.model_copy(update={"skip_broken_images": False})
         with suppress(FairattnError):
             whole = reading.splits(reading.rows(reading.parts(config, None), config), config, None)
+            whole = with_earlier_positive(folder, whole)
             if whole.fingerprint() == stored[DATA]:
                 return stored | {DATA_BEFORE_TEST: whole.fingerprint_before_test()}
     return stored
@@ -138,10 +161,15 @@ def _rows(rules: int, parts: dict[str, Part], config: DataConfig) -> Rows:
     return labelled_rows({name: as_read_then(part) for name, part in parts.items()}, _without_guesses(config, rules))
 
 
-def _splits(rules: int, rows: Rows, config: DataConfig, seen: np.ndarray | None) -> Splits:
-    """No row was left out for being `seen`."""
+def _splits(rules: int, rows: Rows, config: DataConfig, seen: SeenRows | None) -> Splits:
+    """Before rules 3, no row was left out for being `seen`."""
+    if rules > 2 and seen is not None:
+        is_seen = SeenRows(seen.keys).likeness(Part.join(list(rows.parts.values())).inputs)[0]
+        if is_seen.any():
+            rows.dropped["rows that the model was trained or chosen on"] = int(is_seen.sum())
+        rows = replace(rows, parts=without(rows.parts, is_seen))
     rows = pooled(of_chosen_classes(rows, config), config)
     if rules == 1:
         train = rows.parts["train"]
         rows = replace(rows, parts=rows.parts | {"train": replace(train, units=np.arange(len(train)))})
-    return drawn_splits(rows, config)
+    return drawn_splits(linked(rows, config) if rules > 2 and finds_units(config) else rows, config)

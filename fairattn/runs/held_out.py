@@ -14,16 +14,16 @@ from fairattn.data.splits.assemble import (
     chosen_classes,
     limited,
     of_classes,
-    unseen,
     usable_rows,
     without_broken_images,
 )
 from fairattn.data.splits.label_sets import with_label_sets
 from fairattn.data.splits.labels import are_withheld, class_named, unify_parts
-from fairattn.data.splits.linking import finds_units, with_units
-from fairattn.data.splits.parts import SPLITS, Part, Split, Splits
+from fairattn.data.splits.linking import finds_units, linked
+from fairattn.data.splits.parts import SPLITS, Part, Rows, Split, Splits
 from fairattn.data.splits.split_column import as_marked
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.runs.seen_rows import SeenRows
 from fairattn.support.console import note
 
 
@@ -33,14 +33,14 @@ class TrainedModel(Protocol):
     is_multi_label: bool
 
 
-def held_out_rows(config: DataConfig, model: TrainedModel, seen: np.ndarray | None) -> Split:
-    """The last split that the data have, less those whose keys the model has `seen`."""
+def held_out_rows(config: DataConfig, model: TrainedModel, seen: SeenRows | None) -> Split:
+    """The last split that the data have, less the rows that the model has `seen`."""
     dropped, classes = Counter[str](), model.classes
     parts, labels = with_label_sets(read_parts(config), config)
     check_same_kind(bool(labels), model.is_multi_label)
     part = _audited_part(as_marked(parts, config, dropped), config, classes)
     part = usable_rows(part, "given", dropped)
-    part = part if seen is None else unseen({"test": part}, seen, dropped)["test"]
+    part = part if seen is None else seen.left_out_of({"test": part}, config, dropped)["test"]
     part = _spelled_as(part, classes)
     kept = of_classes(part, chosen_classes([*classes, *set(part.labels)], config), dropped)
     if len(kept) < len(part):
@@ -55,7 +55,7 @@ def held_out_rows(config: DataConfig, model: TrainedModel, seen: np.ndarray | No
             "Rename them, or leave those rows out with data.classes."
         )
     if finds_units(config):
-        part = with_units({"test": part}, config)[0]["test"]
+        part = linked(Rows({"test": part}, labels, dropped, {}), config).parts["test"]
     return as_the_models(part, labels, classes)
 
 
