@@ -65,6 +65,16 @@ def test_without_two_groups_it_speaks_of_the_worst_class_and_claims_nothing(grou
     assert ("worst class" in found["text"], "fairer" in found["text"] + found["next_step"]) == (True, False)
 
 
+def test_a_stray_class_that_all_models_miss_is_named_and_hides_no_gain():
+    predictions, labels = models(0.7, 0.5, 0.4), np.where(np.arange(4000) < 100, 2, LABELS)
+    rows = TestRows(labels, GROUPS, 3, None, class_names=("no", "yes", "unsure"))
+    assert verdict(rows, predictions, Goal())[0]["levels"]["candidate"] == 0
+    found, _ = verdict(rows, predictions, Goal(), record=Record(0, 0, (), stray_classes=[2]))
+    worst = (predictions["candidate"] == labels)[IS_WEAK & (labels == 1)].mean()
+    assert (found["outcome"], found["levels"]["candidate"]) == ("fairer", pytest.approx(worst))
+    assert "the 100 rows of 'unsure', too rare to balance: the chosen model misses 100 of them" in found["text"]
+
+
 def test_a_budget_that_nothing_met_ships_the_plain_model():
     same = dict.fromkeys(("candidate", "matched", "plain"), models(0.5, 0.5, 0.5)["plain"])
     found, shipped = verdict(ROWS, same, Goal(), record=Record(0, 0, (), True, "Nothing met it."))

@@ -42,6 +42,10 @@ class TestRows:
     def class_name(self, code: int) -> str:
         return self.class_names[code] if self.class_names else str(code)
 
+    def select(self, kept: np.ndarray) -> Self:
+        units = None if self.units is None else self.units[kept]
+        return replace(self, labels=self.labels[kept], groups=self.groups[kept], units=units)
+
     def figure(self, name: str, predictions: np.ndarray) -> float | None:
         groups = np.zeros_like(self.groups) if name == WORST_CLASS else self.groups
         counts = Counts.of(self.labels, predictions, groups, (max(1, groups.max() + 1), self.class_count))

@@ -1,6 +1,6 @@
 """The correction's own price: what the candidate loses to the plain model at the same threshold. It needs no groups."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -24,7 +24,7 @@ def price_of(
         "accuracy": accuracy["matched"] - accuracy["candidate"],
         "auc": auc["matched"] - auc["candidate"] if auc else None,
     }
-    return {"price": price, "auc": auc, "misses": _misses(rows, predictions)}
+    return {"price": price, "auc": auc, "misses": misses_of(_classes_to_show(rows, predictions), rows, predictions)}
 
 
 def _areas(
@@ -52,13 +52,21 @@ def _area(scores: np.ndarray, is_positive: np.ndarray) -> float:
     return measured.value
 
 
-def _misses(rows: TestRows, predictions: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
-    """Of the positive class, and of the other class on which the candidate loses most. Without a positive, of two."""
+def misses_of(
+    classes: Sequence[int], rows: TestRows, predictions: Mapping[str, np.ndarray], roles: Sequence[str] = _PAIR
+) -> list[dict[str, Any]]:
+    def entry(code: int) -> dict[str, Any]:
+        members = rows.labels == code
+        missed = {role: int((predictions[role][members] != code).sum()) for role in roles}
+        return {"class": rows.class_name(code), "rows": int(members.sum()), **missed}
+
+    return list(map(entry, classes))
+
+
+def _classes_to_show(rows: TestRows, predictions: Mapping[str, np.ndarray]) -> list[int]:
+    """Two: the positive one, if there is one, and then those on which the candidate loses most."""
     sizes = np.bincount(rows.labels, minlength=rows.class_count)
     missed = {role: np.bincount(rows.labels[predictions[role] != rows.labels], minlength=len(sizes)) for role in _PAIR}
     added = missed["candidate"] - missed["matched"]
-    shown = sorted(np.flatnonzero(sizes).tolist(), key=lambda code: (code != rows.positive, -added[code], sizes[code]))
-    return [
-        {"class": rows.class_name(code), "rows": int(sizes[code])} | {role: int(missed[role][code]) for role in _PAIR}
-        for code in shown[:2]
-    ]
+    present = np.flatnonzero(sizes).tolist()
+    return sorted(present, key=lambda code: (code != rows.positive, -added[code], sizes[code]))[:2]

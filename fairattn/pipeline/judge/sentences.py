@@ -75,6 +75,7 @@ def text(
         "" if groups.obstacle else what_it_rests_on(figures["annotated_rows"]),
         f"Too small to judge, and left out of that: {listing(groups.too_small, 4)}." * bool(groups.too_small),
         _share_of_the_threshold(figures, groups, goal),
+        _stray_classes(figures["stray_classes"], titles),
         _accuracy(figures["accuracy_gain"]["value"], accuracy, titles),
         _price(figures, titles),
     )
@@ -110,6 +111,16 @@ def _share_of_the_threshold(figures: Figures, groups: GroupComparison, goal: Goa
     if goal.point != "balanced" and not groups.obstacle and whole.value < 0 and moved <= -LEAST_SHOWN:
         return f"On these rows the operating point {goal.operating_point} itself costs the groups {points(moved)}."
     return ""
+
+
+def _stray_classes(strays: Sequence[Mapping[str, Any]], titles: Mapping[str, str]) -> str:
+    if not strays:
+        return ""
+    rows, candidate, plain = (sum(each[key] for each in strays) for key in ("rows", "candidate", "plain"))
+    return (
+        f"That leaves out the {rows:,} rows of {listing((each['class'] for each in strays), 4)}, too rare to balance: "
+        f"{titles['candidate']} misses {candidate:,} of them, and {titles['plain']} {plain:,}."
+    )
 
 
 def _accuracy(gain: float, accuracy: float, titles: Mapping[str, str]) -> str:

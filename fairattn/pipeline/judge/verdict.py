@@ -20,7 +20,7 @@ from fairattn.pipeline.judge.comparison import (
     compare_groups,
     on_the_worst_class,
 )
-from fairattn.pipeline.judge.price import price_of
+from fairattn.pipeline.judge.price import misses_of, price_of
 from fairattn.pipeline.judge.request import Request, at_operating_point, not_kept
 
 __all__ = ["TestRows", "decision", "verdict"]
@@ -54,9 +54,12 @@ def verdict(
     annotated_rows: int | None = None,
 ) -> tuple[dict[str, Any], str]:
     """The verdict, and which of the `predictions` ships. An `estimate` takes the place of the rows' own groups."""
-    groups = estimate or compare_groups(rows, predictions, goal)
+    strays = _stray_classes(rows, record)
+    kept = ~np.isin(rows.labels, strays)
+    judged, answers = rows.select(kept), {role: each[kept] for role, each in predictions.items()}
+    groups = estimate or compare_groups(judged, answers, goal)
     if groups.obstacle:
-        groups = on_the_worst_class(groups, rows, predictions)
+        groups = on_the_worst_class(groups, judged, answers)
     is_unchanged = bool(record and record.unchanged)
     if is_unchanged:  # all three are one model
         groups = replace(groups, gains=dict.fromkeys(OPPONENTS, Difference(0.0, 0.0, 0.0)))
@@ -67,11 +70,11 @@ def verdict(
     if probabilities is not None:
         point = at_operating_point(goal, rows.labels, probabilities[shipped], rows.units)
         point["class"] = None if goal.rate is None or rows.positive is None else rows.class_name(rows.positive)
-    mean_class = float(np.average(predictions[shipped] == rows.labels, weights=equal_weights(rows.labels)))
+    mean_class = float(np.average(answers[shipped] == judged.labels, weights=equal_weights(judged.labels)))
     matched, plain = groups.gains["matched"], groups.gains["plain"]
     figures = {
         "outcome": outcome,
-        "is_near_chance": bool(near_chance(mean_class, len(np.unique(rows.labels)))),
+        "is_near_chance": bool(near_chance(mean_class, len(np.unique(judged.labels)))),
         "models": list(request.names),
         "figure": groups.figure,
         "levels": dict(groups.levels),
@@ -83,6 +86,7 @@ def verdict(
         **price_of(rows, predictions, probabilities),
         "lost_to": winner if outcome == "worse" else None,
         "too_small": list(groups.too_small),
+        "stray_classes": misses_of(strays, rows, predictions, ("candidate", "plain")),
         "not_kept": not_kept(request, goal, record, shipped, point),
         "operating_point": point,
         "annotated_rows": annotated_rows,
@@ -96,3 +100,10 @@ def verdict(
     if goal.is_one_of_several:  # for the verdict that sums them up
         words["to_settle"] = sentences.to_settle(groups, request)
     return {"outcome": outcome} | words | figures, shipped
+
+
+def _stray_classes(rows: TestRows, record: Record | None) -> list[int]:
+    """Those that the engine did not balance. Every model fails them, which would hide how all the other rows fare."""
+    present = set(np.unique(rows.labels).tolist())
+    strays = present.intersection(record.stray_classes if record else ())
+    return sorted(strays) if len(present - strays) > 1 else []
