@@ -20,8 +20,8 @@ def _rates(audit: Record | None) -> list[str]:
 def _fairness(entry: Record) -> list[str]:
     if entry["verdict"]["outcome"] == "unverified":
         return ["", ""]
-    gain = entry["verdict"]["gain_over_matched"]
-    figures = (percent(entry[role][entry["verdict"]["figure"]]) for role in ("plain", "candidate"))
+    gain, levels = entry["verdict"]["gain_over_matched"], entry["verdict"]["levels"]
+    figures = (percent(levels[role]) for role in ("plain", "candidate"))
     return [" / ".join(figures), f"{100 * gain['value']:+.1f} ({span((gain['low'], gain['high']))})"]
 
 

@@ -215,6 +215,7 @@ def check_advice(case, result):
     assert result["test"]["accuracy"] == pytest.approx(case.accuracy(shipped))
     if advised := re.match(rf"(?:Ship|Keep) {TITLE}", step):
         assert (TITLES[advised[1]], verdict["outcome"] != "inconclusive") == (shipped, True)
+        assert ("if you need what is not kept" in step) == ("not kept" in first and step.startswith("Ship"))
     else:
         assert verdict["is_near_chance"] or verdict["outcome"] in ("inconclusive", "unverified")
     assert ("fairattn annotate" in step) == (verdict["outcome"] == "unverified")
@@ -305,6 +306,7 @@ def test_the_sum_of_several_labels_agrees_with_theirs(seed):
     assert verdict["price"]["auc"] == pytest.approx(auc["matched"] - auc["candidate"])
     is_open = outcomes["inconclusive"] and not outcomes["fairer"] + outcomes["mixed"]
     assert verdict["next_step"].startswith("Do not ship") == bool(is_open)
+    assert ("if you need what is not kept" in verdict["next_step"]) == bool(protected and not is_open)
     assert is_open or verdict["outcome"] != "inconclusive"
     for label, role in enumerate(judgement.roles):
         np.testing.assert_array_equal(judgement.probabilities[judgement.shipped][:, label], chances[role][:, label])

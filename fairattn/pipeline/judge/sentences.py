@@ -38,6 +38,11 @@ def what_is_not_kept(clauses: Sequence[str]) -> str:
     return f"What you asked for is not kept: {'; '.join(clauses)}." if clauses else ""
 
 
+def unless_needed(not_kept: Sequence[str]) -> str:
+    """It follows an advice to ship."""
+    return "But do not ship it if you need what is not kept." if not_kept else ""
+
+
 def what_it_rests_on(annotated_rows: int | None) -> str:
     return f"That rests on the groups of {annotated_rows:,} annotated rows." if annotated_rows else ""
 
@@ -166,9 +171,9 @@ def next_step(
     elif outcome == "inconclusive":
         step = joined(not_on_this_evidence(request), groups.to_settle)
     elif outcome == "worse":
-        step = _after_a_loss(figures["lost_to"], shipped, request)
+        step = joined(_after_a_loss(figures["lost_to"], shipped, request), unless_needed(figures["not_kept"]))
     else:
-        step = _shipping_the_candidate(figures, goal, request)
+        step = joined(_shipping_the_candidate(figures, goal, request), unless_needed(figures["not_kept"]))
     if outcome == "unverified":
         step = joined(step, to_settle(groups, request))
     return as_the_caller_reads_it(step)

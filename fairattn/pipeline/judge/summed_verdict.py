@@ -103,7 +103,9 @@ def summed_verdict(
         step = "Ship nothing yet: each label that can be judged is near chance. Check the labels and the inputs."
     else:
         harmed = [name for name in by_outcome["worse"] if name not in replaced]
-        step = joined(_advice(by_outcome, harmed), _naming("Do not rely on {}, on which it is near chance.", weak))
+        step = joined(
+            _advice(by_outcome, harmed, not_kept), _naming("Do not rely on {}, on which it is near chance.", weak)
+        )
     return {
         "outcome": outcome,
         "is_near_chance": is_weak,
@@ -167,18 +169,20 @@ def _is_open(by_outcome: ByOutcome) -> bool:
     return bool(by_outcome["inconclusive"]) and not by_outcome["fairer"] and not by_outcome["mixed"]
 
 
-def _advice(by_outcome: ByOutcome, harmed: Sequence[str]) -> str:
+def _advice(by_outcome: ByOutcome, harmed: Sequence[str], not_kept: Sequence[str]) -> str:
     """`harmed` are the labels that did worse, and are kept for their protection."""
     if not any(by_outcome.values()):
         return "Claim no gain in fairness yet."
     if _is_open(by_outcome):
         return "Do not ship the model on this evidence."
-    if harmed:
-        return _naming("Ship the model only if its protection counts for more than the groups' loss on {}.", harmed)
-    gained = by_outcome["fairer"] + by_outcome["mixed"]
-    return _naming("Ship the model, and claim a gain in fairness only on {}.", gained) or (
-        "Ship the model, and claim no gain in fairness."
+    step = (
+        _naming("Ship the model only if its protection counts for more than the groups' loss on {}.", harmed)
+        or _naming(
+            "Ship the model, and claim a gain in fairness only on {}.", by_outcome["fairer"] + by_outcome["mixed"]
+        )
+        or "Ship the model, and claim no gain in fairness."
     )
+    return joined(step, sentences.unless_needed(not_kept))
 
 
 def _to_settle(outcome: str, priced: Labels, by_outcome: ByOutcome) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from fairattn.errors import FairattnError
 from fairattn.metrics.intervals import Estimate
 from fairattn.metrics.margin import MARGIN, is_within_margin
+from fairattn.runs.folder import ROLES
 from fairattn.runs.next_step import ANNOTATE
 
 _ALL_OF_THE_GAIN = " As far as these rows can tell, a moved threshold is all of the gain."
@@ -45,6 +46,8 @@ def with_todays_verdict(record: dict[str, Any]) -> dict[str, Any]:
 
 def _of_target(entry: dict[str, Any], engine: Mapping[str, Any], positive: str | None) -> dict[str, Any]:
     verdict, point = _unmeasured(entry["verdict"]), entry["operating_point"]
+    if "figure" in verdict:
+        verdict["levels"] = {role: entry[role][verdict["figure"]] for role in ROLES if entry[role]}
     if verdict.get("threshold_is_the_gain") and verdict["gain_over_matched"]["value"] > 0:
         verdict |= {"threshold_is_the_gain": False, "text": verdict["text"].replace(_ALL_OF_THE_GAIN, "")}
     is_balanced = not point or point["name"] == "balanced"
