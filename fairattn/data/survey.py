@@ -15,7 +15,7 @@ from fairattn.data.pictures.picture_files import PictureFiles
 from fairattn.data.sources import frames, hub, layout
 from fairattn.data.tables.header import heads, names_a_target
 from fairattn.data.tables.reader import Table, is_table
-from fairattn.data.values import column_key, in_order, unify, unwrapped
+from fairattn.data.values import as_text, column_key, in_order, unify, unwrapped
 from fairattn.data.vocabulary import words_of
 from fairattn.errors import FairattnError, listing
 
@@ -119,7 +119,7 @@ def _check_header(table: Table, expected: Sequence[str]) -> None:
     rows = [] if is_found else list(islice(table.whole_rows(), 1000))
     if heads(rows) and all(re.fullmatch(r"[\w ()#%?-]{0,30}", column_key(cell)) for cell in rows[0]):
         raise FairattnError(
-            f"{table.path} is ambiguous: both {listing(table.columns, 4)} and the row below, {listing(rows[0], 4)}, "
+            f"{table.path} is ambiguous: both {listing(table.columns, 4)} and {listing(map(as_text, rows[0]), 4)} "
             "could be its header. Delete the one that is not, or name the columns with --input and --target."
         )
 

@@ -248,7 +248,7 @@ def test_a_title_as_wide_as_the_table_is_no_header(kind, tmp_path):
         return saved(tmp_path, kind, **{"Export of": [header[0], *TEXTS], "3 May": [header[1], *STATES[:, 0]]})
 
     assert by_row(opened(titled("text", "label"))[0]) == STATES[:, 0].tolist()
-    with pytest.raises(FairattnError, match=r"'review', 'liked', could be its header.*--target"):
+    with pytest.raises(FairattnError, match=r"'review', 'liked' could be its header.*--target"):
         opened(titled("review", "liked"))
     assert by_row(opened(titled("review", "liked"), target="liked")[0]) == STATES[:, 0].tolist()
 
