@@ -92,10 +92,8 @@ def _named(seen: Survey, names: Sequence[str], options: Mapping[str, Sequence[An
         if seen.column(name) is None:
             known = [column.name for column in seen.columns]
             hint = suggestion(name, known) if known else "Add metadata.csv with it and a file_name column."
-            flags = [flag for flag, given in options.items() if name in given]
-            raise FairattnError(
-                f"The data have no column {name!r}{f', which {flags[0]} names' if flags else ''}. {hint}"
-            )
+            by_flag = next((f", which {flag} names" for flag, given in options.items() if name in given), "")
+            raise FairattnError(f"The data have no column {name!r}{by_flag}. {hint}")
     return [column for name in names if (column := seen.column(name))]
 
 

@@ -12,6 +12,7 @@ from fairattn.support.lists import BRACKETS, SPACE, USUAL_SEPARATORS, Votes, are
 
 _FEWEST_ODD_LISTS = 3
 _JOINT = re.compile(r"\s*[^\w\s]+\s*|\s+")
+_SHARE = re.compile(r"0\.0*[1-9]")
 _RECORD = re.compile(r"""\{\s*["'][^"']*["']\s*:""")
 _ONE_CLASS = "Give a column with each row's class, such as the majority's. If every value is a label, set "
 
@@ -49,9 +50,9 @@ def separator_of(cells: Collection[Any], column: str, option: Option = ("data.se
         fix = f"Split at every comma with {option[0]}',', or write the lists as JSON"
         refuse(doubtful, "is ambiguous: a comma may join two labels, or be part of a name or a number", fix)
     lists = {cell: items_of(cell, separator) for cell in filled}
-    repeating = [cell for cell, items in lists.items() if len(set(items)) < len(items)]
+    repeating = [cell for cell, items in lists.items() if len(set(items)) < len(items) or any(map(_SHARE.match, items))]
     if len(repeating) > len(lists) / 10 and not are_places(list(lists.values())):
-        refuse(repeating, "repeats values, as votes or scores do", _ONE_CLASS + option[0] + repr(separator))
+        refuse(repeating, "lists votes or scores, and not labels", _ONE_CLASS + option[0] + repr(separator))
     return separator
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.support.lists import LISTS, hashable, is_surely_list, items_of
+from fairattn.support.lists import LISTS, different_cells, hashable, is_surely_list, items_of
 
 # "007" and "1e3" may be codes, and "1,000" could be one or a thousand: all stay text. Programs write 1.0e+03.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,30}|,(\d{1,2}|\d{4,30})|(?<=\b0),\d{3})?([eE][+-]\d\d)?", re.ASCII)
@@ -60,8 +60,8 @@ def as_list(cell: Any) -> list[Any] | None:
 
 def unwrapped(cells: Any) -> Any:
     """Labelling tools write one label as a list of one, and none as an empty list."""
-    first = next((cell for cell in cells if not is_empty(cell)), None)
-    if as_list(first) is None or any(items and items[1:] for items in map(as_list, cells)):
+    lists = [items for cell in different_cells(cells) if (items := as_list(cell)) is not None]
+    if not lists or any(items[1:] for items in lists):
         return cells
     return np.fromiter(
         (cell if (items := as_list(cell)) is None else next(iter(items), None) for cell in cells), object

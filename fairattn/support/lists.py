@@ -77,13 +77,19 @@ def are_lists(cells: Collection[Any]) -> bool:
     several = {cell: items for cell, items in lists.items() if len(items) > 1}
     if any(alone.issuperset(items) for items in several.values()):
         return True
-    if all(lists.values()) and all(_could_be_a_name(cell, items) for cell, items in several.items()):
+    if all(lists.values()) and _are_names(several):
         return False
     return any(map(is_surely_list, several)) or (bool(several) and all(map(is_list, cells)))
 
 
-def _could_be_a_name(cell: Any, items: list[str]) -> bool:
-    return len(items) == 2 and (any(map(_BOUND.match, items)) or (isinstance(cell, str) and cell.startswith("(")))
+def _are_names(several: dict[Any, list[str]]) -> bool:
+    """Pairs of bounds, tuples of one length, or unquoted words that each stand in one cell only."""
+    if all(len(items) == 2 and any(map(_BOUND.match, items)) for items in several.values()):
+        return True
+    if len(set(map(len, several.values()))) == 1 and all(cell[0] == "(" for cell in several):
+        return True
+    items = [item for items in several.values() for item in items]
+    return len(set(items)) == len(items) and not any(map(is_surely_list, several))
 
 
 def listed_groups(cells: Collection[Any]) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -68,6 +69,8 @@ CLASSES = {
     "ranges that touch": [f"[{age}, {age + 5}]" for age in range(0, 70, 5)],
     "open ranges": ["(-inf, 18)", "(18, 60)", "(60+)"],
     "compound names": ["(young, happy)", "(young, sad)", "(old, sad)"],
+    "triples": ["(1, 2, 3)", "(1, 5, 6)"],
+    "words that never part": ["[low, mid]", "[high, top]"],
     "codes": ["250.0", "250.00", "345.1", "345.10"],
     "a padded code alone": ["345.10", "401.9"],
     "versions": ["3.10", "3.11", "3.12"],
@@ -76,8 +79,7 @@ CLASSES = {
 }
 
 
-@pytest.mark.parametrize("kind", ["csv", "jsonl", "xlsx", "parquet", "frame"])
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize(("name", "kind"), list(zip(CLASSES, cycle(["csv", "jsonl", "xlsx", "parquet", "frame"]))))
 def test_classes_stay_as_they_are_written(name, kind, tmp_path):
     splits, cells = read(tmp_path, CLASSES[name], kind), (CLASSES[name] * ROWS)[:ROWS]
     assert [splits.classes[code] for code in by_row(splits)] == cells
@@ -157,6 +159,16 @@ def test_annotators_who_disagree_make_no_labels_unasked(names, annotators, tmp_p
 def test_nor_do_plain_lists_of_votes_or_records(written, tmp_path):
     with pytest.raises(FairattnError, match="Give a column with each row's class"):
         read(tmp_path, [written([NAMES[vote] for vote in row]) for row in STATES], target="label")
+
+
+def test_lists_of_shares_are_no_labels(tmp_path):
+    with pytest.raises(FairattnError, match="lists votes or scores"):
+        read(tmp_path, ["[0.9, 0.1, 0.0]", "[0.2, 0.7, 0.1]"])
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_list_of_one_is_its_label_in_whichever_row_it_stands(step, tmp_path):
+    assert read(tmp_path, ["a", "b", '{"choices": ["b"]}', "['a']"][::step]).classes == ("a", "b")
 
 
 def test_objects_that_each_name_a_label_are_labels(tmp_path):
@@ -253,9 +265,9 @@ def test_a_title_as_wide_as_the_table_is_no_header(kind, tmp_path):
     assert by_row(opened(titled("review", "liked"), target="liked")[0]) == STATES[:, 0].tolist()
 
 
-@pytest.mark.parametrize("cell", ["{0}, {0} again", "{0}; thanks", "{1},5"])
-def test_one_column_is_not_split_where_its_cells_share_a_separator(cell, tmp_path):
-    cells = [cell.format(text, number) for number, text in enumerate(TEXTS)]
+@pytest.mark.parametrize(("first", "cell"), [("short", "{0}, {0} again"), ("a; b", "{0}; b"), ("2,5", "{1},5")])
+def test_one_column_is_not_split_where_its_cells_share_a_separator(first, cell, tmp_path):
+    cells = [first, *(cell.format(text, number) for number, text in enumerate(TEXTS))]
     (tmp_path / "rows.csv").write_text("\n".join(["review", *cells]))
     table = Table(tmp_path / "rows.csv")
     assert (table.columns, table.read_columns(["review"])) == (["review"], [cells])

@@ -56,8 +56,9 @@ def _top(sample: str, separator: str, expected: set[str]) -> _Top:
     last_lines, rows = zip(*((reader.line_num, row) for row in reader), strict=True)
     header, heights = find_header(rows, expected), np.diff([0, *last_lines])
     # A lone cell above rows that have no header is no title: it names the one column, whose separators are text.
-    is_header = header.expected_names or names_a_target(rows[header.place]) or heads(rows[header.place :])
-    if header.place == 1 and len(rows[0]) == 1 and not is_header:
+    below_title = rows[header.place :]
+    are_names = all(len(cell.split()) <= 3 for cell in below_title[0]) and (header.place > 1 or heads(below_title))
+    if len(rows[0]) == 1 and not (header.expected_names or names_a_target(below_title[0]) or are_names):
         header = Header(0, 0, 1)
     # By lines and not by rows, or the commas inside a few long texts would count for more than the separator.
     below = range(header.place, len(rows)) if header.names > 1 else ()

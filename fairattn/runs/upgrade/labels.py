@@ -65,7 +65,9 @@ def _merged(cell: Any) -> Any:
 
 def _as_names(cells: np.ndarray) -> np.ndarray:
     """Inside a list of one, a cell that looks like a list stands for itself."""
-    cells = _column(list(cell) if isinstance(cell, Votes) else cell for cell in unwrapped(cells))
+    first = next((cell for cell in cells if not is_empty(cell)), None)
+    cells = unwrapped(cells) if isinstance(first, LISTS) or str(first).startswith("[") else cells
+    cells = _column(list(cell) if isinstance(cell, Votes) else cell for cell in cells)
     names = [_merged(cell) for cell in cells]
     if not any(is_list(cell) or any(s in cell for s in USUAL_SEPARATORS) for cell in set(map(str, names))):
         return _column(names)
