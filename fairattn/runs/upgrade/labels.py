@@ -15,7 +15,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.label_lists import joins_labels
 from fairattn.data.splits.parts import Part
 from fairattn.data.values import as_number, canonical, is_empty, unwrapped
-from fairattn.support.lists import BRACKETS, LISTS, USUAL_SEPARATORS, Votes, is_list, items_of
+from fairattn.support.lists import BRACKETS, LISTS, USUAL_SEPARATORS, Votes, hashable, is_list, items_of
 
 
 def with_earlier_labels(parts: dict[str, Part], config: DataConfig) -> tuple[dict[str, Part], DataConfig]:
@@ -69,7 +69,7 @@ def _as_names(cells: np.ndarray) -> np.ndarray:
     cells = unwrapped(cells) if isinstance(first, LISTS) or str(first).startswith("[") else cells
     cells = _column(list(cell) if isinstance(cell, Votes) else cell for cell in cells)
     names = [_merged(cell) for cell in cells]
-    if not any(is_list(cell) or any(s in cell for s in USUAL_SEPARATORS) for cell in set(map(str, names))):
+    if not any(is_list(hashable(cell)) or any(s in cell for s in USUAL_SEPARATORS) for cell in set(map(str, names))):
         return _column(names)
     return _column(None if name is None else [str(name)] for name in names)
 
