@@ -4,6 +4,7 @@ Those merged every spelling of a number, took all brackets, votes and commas in 
 a one-hot list for a label, and a list of groups for one name.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -66,7 +67,10 @@ def _merged(cell: Any) -> Any:
 def _as_names(cells: np.ndarray) -> np.ndarray:
     """Inside a list of one, a cell that looks like a list stands for itself."""
     first = next((cell for cell in cells if not is_empty(cell)), None)
-    cells = unwrapped(cells) if isinstance(first, LISTS) or str(first).startswith("[") else cells
+    if isinstance(first, LISTS) or str(first).startswith("["):
+        # Python's own parser read them, to which numpy's ['a' 'b'] is ['ab'].
+        glued = _column(re.sub(r"'\s+'", "", cell) if isinstance(cell, str) else cell for cell in cells)
+        cells = cells if (single := unwrapped(glued)) is glued else single
     cells = _column(list(cell) if isinstance(cell, Votes) else cell for cell in cells)
     names = [_merged(cell) for cell in cells]
     if not any(is_list(hashable(cell)) or any(s in cell for s in USUAL_SEPARATORS) for cell in set(map(str, names))):
