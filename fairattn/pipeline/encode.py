@@ -28,6 +28,7 @@ class Features:
     validation: Sample
     of_rows: Callable[[np.ndarray], np.ndarray]  # of any other training rows
     expert: Chances | None = None  # where the features are the chances that single words give each class
+    encoder: Backbone | None = None  # that gave them otherwise
 
     def reader_places(self, session: Session) -> np.ndarray:
         """Among `rows`, those that join the validation rows in finding the directions again in a trained model."""
@@ -50,7 +51,7 @@ def encode(backbone: Backbone, data: TrainingRows, protection: Protection = NOTH
     known = {name: column[rows] for name, column in data.train.sensitive.items()}
     guessed = {name: column[rows] for name, column in protection.guessed.items()}
     held_out = Sample(validation, data.validation.labels, data.validation.sensitive)
-    return Features(rows, Sample(train, data.train.labels[rows], known, guessed), held_out, of_rows)
+    return Features(rows, Sample(train, data.train.labels[rows], known, guessed), held_out, of_rows, encoder=backbone)
 
 
 def encode_words(session: Session, data: TrainingRows) -> Features:

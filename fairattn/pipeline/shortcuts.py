@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairattn.groups.description import telling_words
+from fairattn.data.splits.parts import Split
+from fairattn.groups.description import by_person, telling_words
 from fairattn.groups.engine.directions import Directions, Shortcut, no_factors
 from fairattn.groups.inference import InferredGroups, group_titles
 from fairattn.groups.linear import Linear
@@ -95,10 +96,14 @@ def _described(
         share = float(inside.sum() / (inside | outside).sum())
         entry: dict[str, Any] = {"title": titles[group], "rows": int((all_groups == group).sum()), "share": share}
         if data.is_text:
-            texts = (data.texts("train", rows[order[part[order]][:MOST_TEXTS]]) for part in (inside, outside))
-            entry["words"] = telling_words(*texts)
+            sides = (data.train.select(rows[order[part[order]][:MOST_TEXTS]]) for part in (inside, outside))
+            entry["words"] = telling_words(*map(written_by_person, sides))
         described.append(entry)
     return described
+
+
+def written_by_person(split: Split) -> list[str]:
+    return by_person(map(split.inputs.get, range(len(split))), split.units)
 
 
 def _largest_of_split_classes(groups: np.ndarray, labels: np.ndarray) -> list[int]:

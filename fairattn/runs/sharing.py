@@ -10,7 +10,7 @@ from typing import Any
 from fairattn.support.files import cache_root
 
 _PLACES_OF_DATA = ("root", "image_root")
-_NAMES = ("classes", "positive", "unknown", "label")  # of classes and groups, which may begin with a slash
+_NAMES = ("classes", "class", "positive", "unknown", "label", "harmless", "towards")  # they may begin with a slash
 
 
 def for_sharing(record: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from PIL import Image
 import fairattn
 from fairattn.attention import drift
 from fairattn.attention.inspection import looking
-from fairattn.groups.description import telling_words
+from fairattn.groups.description import by_person, telling_words
 from fairattn.metrics.attention_gap import attention_gap, text_profile
 from fairattn.models.classifier import call
 from tests import tiny
@@ -87,4 +87,5 @@ def test_inferred_groups_are_described_by_their_own_rows(runs, cli):
 
 def test_telling_words_name_a_planted_shortcut():
     texts = [text for text, *_ in tiny.review_rows(40, 0.5, 0)]
-    assert telling_words([(text, "Never!") for text in texts], [(text, "so") for text in 4 * texts]) == ["never"]
+    inside, outside = (by_person([(text, last) for text in texts], None) for last in ("Never!", "so"))
+    assert telling_words(inside, outside) == ["never"]

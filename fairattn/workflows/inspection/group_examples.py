@@ -1,6 +1,7 @@
-"""What the rows of each inferred group look like, so that a person can name the shortcut."""
+"""What the rows of each inferred group and slice look like, so that a person can name it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from fairattn.data.splits.parts import Split
 from fairattn.groups.description import telling_words
 from fairattn.models.batching import blocks
 from fairattn.models.classifier import linear_inputs
+from fairattn.pipeline.shortcuts import written_by_person
+from fairattn.reports.slices import class_title
 from fairattn.runs.inferred_groups import read_inferred_groups
 from fairattn.support.columns import encode_groups
 from fairattn.workflows.trained_run import TrainedRun
@@ -52,7 +55,7 @@ def inferred_groups(run: TrainedRun, split: Split, examples: int) -> list[Inferr
         features = _head_inputs(run, split, sample)
         nearest = sample[np.argsort(np.linalg.norm(features - features.mean(0), axis=1), kind="stable")[:examples]]
         others = np.flatnonzero((split.labels == label) & (groups != number))
-        is_text = split.inputs.kind == "text"
+        sides = (written_by_person(split.select(side)) for side in (members, others))
         known = Counter(true[members][true[members] >= 0].tolist())
         described.append(
             InferredGroup(
@@ -61,8 +64,20 @@ def inferred_groups(run: TrainedRun, split: Split, examples: int) -> list[Inferr
                 len(members),
                 len(members) / (len(members) + len(others)),
                 {names[code]: count / known.total() for code, count in known.most_common(3)},
-                telling_words(list(run.items(split, members)), list(run.items(split, others))) if is_text else [],
+                telling_words(*sides) if split.inputs.kind == "text" else [],
                 list(zip(map(str, split.ids[nearest]), run.items(split, nearest), strict=True)),
             )
         )
     return described
+
+
+def slice_examples(run: TrainedRun, examples: int, overrides: Sequence[str]) -> dict[str, list[tuple[str, Any]]]:
+    """By its title, each slice's most typical test rows."""
+    if run.result is None or not (slices := run.result.record.get("slices")):
+        return {}
+    test, shown = run.test_rows(overrides), {}
+    for number, entry in enumerate(slices, 1):
+        rows = np.array(entry["typical_rows"][:examples])
+        title = f"Typical test rows of slice {number}, of {class_title(entry)}."
+        shown[title] = list(zip(map(str, test.ids[rows]), run.items(test, rows), strict=True))
+    return shown

@@ -1,0 +1,59 @@
+"""Where a run's models fail, as a table and sentences."""
+
+from collections.abc import Mapping
+
+from fairattn.errors import listing
+from fairattn.reports.tables import Record, Table, with_interval
+
+
+def class_title(entry: Record) -> str:
+    if entry["label"] is None:
+        return f"class {entry['class']}"
+    return f"the rows {'with' if entry['class'] == '1' else 'without'} label {entry['label']}"
+
+
+def slice_parts(record: Record, names: Mapping[str, str]) -> list[Table | str]:
+    """`names` are the models' titles, by role. A run of an earlier release has not looked for slices."""
+    if (slices := record["slices"]) is None:
+        return []
+    if not slices:
+        return [
+            "Where it fails: on the validation rows, no slice of a class stands out for its errors. That shows nothing "
+            "about any group of people, least of all where the rows are few."
+        ]
+    ships = [(record if entry["label"] is None else record["labels"][entry["label"]])["shipped"] for entry in slices]
+    shown = {role: title for role, title in names.items() if role in ("plain", *ships)}
+    rows = [row for number, entry in enumerate(slices, 1) for row in _rows(number, entry, list(shown))]
+    return [
+        "Where it fails: a slice is a cluster of similar rows of one class, chosen for its errors on validation and "
+        "measured on test. It hints at whom to annotate for, and is no group of people.",
+        Table(["Test errors, % (95% interval)", "Rows", *shown.values()], rows),
+        *(_sentence(n, entry, role, names) for n, (entry, role) in enumerate(zip(slices, ships, strict=True), 1)),
+    ]
+
+
+def _rows(number: int, entry: Record, roles: list[str]) -> list[list[str]]:
+    titles = {"": f"Slice {number}, of {class_title(entry)}", "_elsewhere": f"The rest of {class_title(entry)}"}
+    models = [entry["models"][role] for role in roles]
+    return [
+        [title, f"{entry['rows' + side]:,}", *(with_interval(m["error" + side], m["interval" + side]) for m in models)]
+        for side, title in titles.items()
+    ]
+
+
+def _sentence(number: int, entry: Record, ships: str, names: Mapping[str, str]) -> str:
+    plain, shipped = (entry["models"][role]["is_confirmed"] for role in ("plain", ships))
+    first, second = f"the {names['plain'].lower()} model", "the one that ships"
+    if not plain and not shipped:
+        text = f"Slice {number} is not confirmed: on the test rows, chance may explain any difference from the rest."
+    elif ships == "plain":
+        text = f"Slice {number} is confirmed for {first}, which ships."
+    elif plain:
+        text = f"Slice {number} is confirmed for {first}, and {'' if shipped else 'not '}for {second}."
+    else:
+        text = f"Slice {number} is confirmed for the model that ships, and not for {first}."
+    if entry["words"]:
+        return f"{text} More often than the rest, its texts hold {listing(entry['words'])}."
+    if entry["words"] is None:
+        return f"{text} `fairattn report RUN --examples 6` shows its typical rows."
+    return f"{text} No common word sets it apart, and `fairattn report RUN --examples 6` shows its typical rows."
