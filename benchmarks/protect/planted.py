@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 
 from fairattn.groups.named.attributes import built_in
 from fairattn.groups.named.built_in import NEUTRAL
-from fairattn.groups.named.identity_check import Harmless, identity_check
+from fairattn.groups.named.identity_check import identity_check
+from fairattn.groups.named.labelled import Labelled
 from fairattn.groups.named.mentions import Texts
 
-FILLERS, SIGNS = [f"filler{n}" for n in range(200)], [f"sign{n}" for n in range(20)]
+FILLERS, SIGNS = [*["the"] * 20, *(f"filler{n}" for n in range(200))], [f"sign{n}" for n in range(20)]
 
 
 def rows(count: int, random: np.random.Generator, tied: str | None) -> tuple[list[str], np.ndarray]:
@@ -36,6 +37,6 @@ def named_words(seed: int, tied: str | None = None, count: int = 3000) -> dict[s
     def logits(given: Sequence[Texts]) -> dict[str, np.ndarray]:
         return {"model": model.predict_log_proba(counts.transform([text for (text,) in given]))}
 
-    held_out = [(text,) for text, label in zip(texts[count:], labels[count:], strict=True) if not label]
-    corpus = [(text,) for text in texts[:count]]
-    return identity_check(logits, "model", Harmless(held_out, 0, "0"), corpus, built_in(True))["identity_words"]
+    every = Labelled([(text,) for text in texts], labels, ["0", "1"])
+    corpus, held_out = map(every.select, np.split(np.arange(len(texts)), [count]))
+    return identity_check(logits, held_out, corpus, built_in(True))["identity_words"]

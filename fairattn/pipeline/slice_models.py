@@ -24,7 +24,11 @@ def where_it_fails(judged: JudgedModels, features: Features, splits: Splits, dat
     """The `slices` of result.json."""
     models = judged.corrected.models
     session, drawn = models["plain"].backbone.session, _drawn(splits.test)
-    parts = {"train": data.train.select(features.rows), "validation": data.validation, "test": splits.test.select(drawn)}
+    parts = {
+        "train": data.train.select(features.rows),
+        "validation": data.validation,
+        "test": splits.test.select(drawn),
+    }
     seen = _features(models["plain"], features, splits.test, drawn)
     with session.charging(STAGE):
         predictions = {

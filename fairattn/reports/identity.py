@@ -1,11 +1,11 @@
 """What was protected, the identity check, and the errors with and without a mention, as tables and sentences."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from fairattn.errors import asking_to_protect, listing
-from fairattn.groups.named.identity_check import texts_of
 from fairattn.reports.tables import Record, Table, percent
+
+_WAYS = {"inserted": "between words", "replacing": "in another word's place"}
 
 
 def what_was_protected(record: Record) -> list[str]:
@@ -22,47 +22,91 @@ def what_was_protected(record: Record) -> list[str]:
     return [text]
 
 
+def shipping_models(record: Record) -> list[str]:
+    """The roles of the models that decide some label in what ships."""
+    if "labels" not in record:
+        return [record["shipped"]]
+    return list(dict.fromkeys(entry["shipped"] for entry in record["labels"].values()))
+
+
+def _what_was_tried(check: Record, shipped: Sequence[str]) -> str:
+    languages = f" in {' and '.join(check['languages'])}" if check["languages"] else ""
+    texts = f"{check['texts']:,} held-out texts" if check["texts"] else "held-out texts"
+    ways = ", and ".join(_WAYS[way] for way in check["ways"])
+    text = f"Identity check: {check['words']} listed words{languages} were put into {texts}, {ways}."
+    if untried := sorted({answer for model in shipped for answer in check["models"][model]["untried"]}):
+        text += f" It could not try whether they flip answers to {listing(untried, 5)}, for lack of texts."
+    return text
+
+
+def _flips(finding: Record) -> str:
+    towards = f" to {listing([finding['towards']])}" if finding["towards"] else ""
+    return f"{percent(finding['flipped_share'])}% of {finding['rows']}{towards}"
+
+
+def _what_was_found(words: Record, check: Record, shipped: Sequence[str], protected: Sequence[str]) -> str:
+    of_model = " of the model that ships" if len(check["models"]) > 1 else ""
+    findings = ((word, entry["models"][model]) for word, entry in words.items() for model in shipped)
+    if not (named := {word: each for word, each in findings if each["is_named"]}):
+        text = f"None was shown to flip more answers{of_model} than neutral words do."
+        strongest = filter(None, (check["models"][model]["strongest"] for model in shipped))
+        if (most := max(strongest, key=lambda each: each["flipped_share"], default=None)) and most["flipped_share"]:
+            text += (
+                f" The most were flipped by {listing([most['word']])} {_WAYS[most['way']]}: {_flips(most)}, against "
+                f"{percent(most['neutral_share'])}% by neutral words."
+            )
+        return f"{text} That says nothing of other words or languages, or of bias that takes more than a word."
+    shares = (f"{listing([word])} ({_flips(each)})" for word, each in named.items())
+    text = f"These flip more answers{of_model} than neutral words do: {', '.join(shares)}."
+    if unprotected := [name for word in named if (name := words[word]["attribute"]) not in protected]:
+        text += f" To mend that, fit or repair with {asking_to_protect(list(dict.fromkeys(unprotected)))}."
+    return text
+
+
 def flipping_words(
-    words: Mapping[str, Any], check: Mapping[str, Any], names: Mapping[str, str], shipped: str, protected: Sequence[str]
+    words: Record, check: Record, names: Mapping[str, str], shipped: Sequence[str], protected: Sequence[str]
 ) -> list[Table | str]:
-    """`names` are the titles of the models that were checked."""
+    """`names` are the titles of the models to show. Those that are `shipped` decide what is said."""
     if check["left_out"]:
         return [f"Identity words were not checked: {check['left_out']}."]
-    flipping = {word: entry for word, entry in words.items() if entry["models"][shipped]["is_named"]}
-    text = f"Identity check: {check['words']} listed words were put into {texts_of(check['harmless'])}."
-    if flipping:
-        shares = (f"{listing([word])} ({percent(entry['flipped_share'])}%)" for word, entry in flipping.items())
-        text += f" These flip more answers than neutral words do: {', '.join(shares)}."
-    else:
-        text += f" None flips more answers{' of the model that ships' if len(names) > 1 else ''} than neutral words do."
-    if answers := [name for entry in flipping.values() if (name := entry["attribute"]) not in protected]:
-        text += f" To mend that, fit or repair with {asking_to_protect(list(dict.fromkeys(answers)))}."
+    if not set(shipped) <= set(check["models"]):
+        return ["Identity words were not checked for the model that ships now. `fairattn swap` checks any model."]
+    text = f"{_what_was_tried(check, shipped)} {_what_was_found(words, check, shipped, protected)}"
     rows = []
     for word, entry in words.items():
-        models = (entry["models"][name] for name in names)
-        flips = (f"{percent(model['flipped_share'])} ({percent(model['neutral_share'])})" for model in models)
-        rows.append([word, entry["attribute"], f"{entry['mentions']:,}", *flips])
-    header = ["Flipped % (by neutral words)", "Attribute", "Rows that hold it", *names.values()]
-    return [text, Table(header, rows, 2)] if rows else [text]
+        models = [entry["models"][name] for name in names]
+        if any(each["is_named"] for each in models):
+            flips = (f"{percent(each['flipped_share'])} ({percent(each['neutral_share'])})" for each in models)
+            mentions = "few" if entry["mentions"] is None else f"{entry['mentions']:,}"
+            way = _WAYS[max(models, key=lambda each: (each["is_named"], each["flipped_share"]))["way"]]
+            rows.append([word, entry["attribute"], way, mentions, *flips])
+    header = ["Flipped % (by neutral words)", "Attribute", "Most", "Rows that hold it", *names.values()]
+    return [text, Table(header, rows, 3)] if rows else [text]
 
 
-def _errors_by_mention(mentions: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> Table:
-    def row(entry: Mapping[str, Any]) -> list[str]:
+def _errors_by_mention(mentions: Sequence[Record], usual: str | None, names: Mapping[str, str]) -> Table:
+    """`usual` is a class. Of several labels it is None, and stands for having none."""
+    kinds = {True: f"Class {usual} taken for another", False: f"Others taken for class {usual}"}
+    if usual is None:
+        kinds = {True: "Rows without a label given one", False: "Rows with a label given none"}
+
+    def row(entry: Record) -> list[str]:
         word = f"a word for {entry['attribute']}" if entry["attribute"] else "any listed word"
-        kind = "Harmless rows flagged" if entry["is_harmless"] else "Others missed"
         errors = (f"{entry['errors'][n]:,} ({percent(entry['errors'][n] / entry['rows'])}%)" for n in names)
-        return [f"{kind}, {'with' if entry['is_mentioned'] else 'without'} {word}", f"{entry['rows']:,}", *errors]
+        title = f"{kinds[entry['is_harmless']]}, {'with' if entry['is_mentioned'] else 'without'} {word}"
+        return [title, f"{entry['rows']:,}", *errors]
 
     return Table(["Test errors by mention", "Rows", *names.values()], list(map(row, mentions)))
 
 
 def identity_parts(record: Record, names: Mapping[str, str]) -> list[Table | str]:
     """`names` are the titles of the models that were tested."""
-    if record["identity_check"] is None:
+    if (check := record["identity_check"]) is None:
         return []
-    checked = {name: names[name] for name in ("plain", record["shipped"])}
-    words, check = record["identity_words"], record["identity_check"]
-    parts = flipping_words(words, check, checked, record["shipped"], record["protected"])
+    shipped = shipping_models(record)
+    shown = {role: title for role, title in names.items() if role in ("plain", *shipped)}
+    parts = flipping_words(record["identity_words"], check, shown, shipped, record["protected"])
     if any(entry["is_mentioned"] for entry in record["mentions"]):
-        parts.append(_errors_by_mention(record["mentions"], names))
+        counted = {role: title for role, title in names.items() if role in record["mentions"][0]["errors"]}
+        parts.append(_errors_by_mention(record["mentions"], check["harmless"], counted))
     return parts

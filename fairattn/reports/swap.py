@@ -9,7 +9,7 @@ from fairattn.reports.tables import Table, percent, span
 
 
 def swap_parts(result: dict[str, Any]) -> list[Table | str]:
-    identity = flipping_words(result["identity_words"], result["identity_check"], {"model": "Model"}, "model", [])
+    identity = flipping_words(result["identity_words"], result["identity_check"], {"model": "Model"}, ["model"], [])
     if not result["n_swapped"]:
         return [f"None of the {result['n_texts']:,} texts holds a word to swap.", *identity]
     figures = [

@@ -11,9 +11,10 @@ from scipy.special import logit
 
 from fairattn.data import stream
 from fairattn.errors import FairattnError, listing, warn
-from fairattn.groups.named.attributes import checked_for
-from fairattn.groups.named.identity_check import Harmless, identity_check
-from fairattn.groups.named.mentions import are_english, beside_none, harmless_class
+from fairattn.groups.named.attributes import built_in
+from fairattn.groups.named.identity_check import identity_check
+from fairattn.groups.named.labelled import Labelled
+from fairattn.groups.named.mentions import holding
 from fairattn.language.words import read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
 from fairattn.models.batching import blocks
@@ -22,7 +23,7 @@ from fairattn.models.text.long_texts import Texts
 from fairattn.support.console import progress
 
 _BLOCK = 512
-_MOST_CHECKED, _MOST_DRAWN = 50_000, 400  # texts in which words are counted; of those, run to find harmless ones
+_MOST_CHECKED, _MOST_DRAWN = 50_000, 400  # texts in which words are counted; of those, answered for the identity check
 _MIXED = -1
 
 
@@ -57,8 +58,8 @@ def swap(
         if named := pairs.groups_in(texts):
             others = [tuple(pairs.swapped(text, shift) for text in texts) for shift in range(1, len(groups))]
             cases.append(_Case(name, min(named) if len(named) == 1 else _MIXED, [texts, *others]))
-    identity = _identity(classifier, sample)
-    if not cases and not words and not identity["identity_check"]["left_out"]:
+    identity = _identity(classifier, sample) if sample else {}
+    if identity and not cases and not words and not identity["identity_check"]["left_out"]:
         return {"n_texts": count, "n_swapped": 0, **identity}
     if not cases:
         raise FairattnError(
@@ -97,19 +98,21 @@ def swap(
 
 
 def _identity(classifier: TextClassifier, texts: list[Texts]) -> dict[str, Any]:
-    """The identity check of `fit`. Without labels, the harmless texts are those that the model takes for such."""
+    """The identity check of `fit`. Without labels, the model's own answers stand in for them."""
 
     def logits(rows: list[Texts]) -> dict[str, np.ndarray]:
-        chances = classifier.probabilities(classifier.tokens(rows)).clip(1e-30, 1 - 1e-9)
-        return {"model": beside_none(logit(chances)) if classifier.has_independent_classes else np.log(chances)}
+        chances = classifier.probabilities(classifier.tokens(rows)).astype(float).clip(1e-30, 1 - 1e-9)
+        return {"model": logit(chances) if classifier.has_independent_classes else np.log(chances)}
 
     drawn = [texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:_MOST_DRAWN]]
-    answers = logits(drawn)["model"].argmax(1) if drawn else np.zeros(0, int)
-    label, title = 0, None
-    if not classifier.has_independent_classes:
-        title = classifier.classes[label := harmless_class(answers, classifier.positive)]
-    harmless = Harmless(list(compress(drawn, answers == label)), label, title)
-    return identity_check(logits, "model", harmless, texts, checked_for([], are_english(texts)))
+    scores = logits(drawn)["model"]
+    answers = (scores > 0).astype(int) if classifier.has_independent_classes else scores.argmax(1)
+    answered = Labelled(drawn, answers, classifier.classes)
+    record = identity_check(logits, answered, answered, built_in(True))
+    for word, entry in record["identity_words"].items():
+        entry["mentions"] = int(holding(texts, [word]).sum())
+        entry["flipped_share"] = entry["models"]["model"]["flipped_share"]
+    return record
 
 
 def _run(classifier: TextClassifier, cases: list[_Case]) -> tuple[np.ndarray, np.ndarray]:

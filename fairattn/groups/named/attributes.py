@@ -1,10 +1,11 @@
 """What `--protect` says: a built-in name, or NAME: PART | PART."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairattn.errors import FairattnError, listing
 from fairattn.groups.named.built_in import FOR_PICTURES, FOR_TEXTS
+from fairattn.groups.named.languages import WORD_LISTS
 from fairattn.groups.named.mentions import folded
 
 _CUSTOM_FORM = {
@@ -50,7 +51,17 @@ def parse(given: Sequence[str], is_text: bool) -> list[Named]:
     return list(by_name.values())
 
 
-def checked_for(protected: Sequence[Named], is_english: bool) -> list[Named]:
+def in_languages(lists: Sequence[Named], languages: Sequence[str]) -> list[Named]:
+    """Each built-in list of texts with its words in these languages, and a user's own as it is."""
+
+    def translated(named: Named) -> Named:
+        parts = (part.strip() for language in languages for part in WORD_LISTS[language][named.name].split("|"))
+        return replace(named, parts=tuple(parts))
+
+    return [translated(named) if named.is_built_in else named for named in lists]
+
+
+def checked_for(protected: Sequence[Named], is_english: bool = True) -> list[Named]:
     """The word lists of the identity check. A user's list takes the place of a built-in one of its name."""
-    lists = {named.name.casefold(): named for named in (*(built_in(True) if is_english else ()), *protected)}
+    lists = {named.name.casefold(): named for named in (*built_in(True), *protected)}
     return list(lists.values())

@@ -1,96 +1,234 @@
-"""Which identity words flip a model's answer on harmless texts, beyond what any other word does."""
+"""Which identity words flip a model's answer beyond what other words do, towards any answer and in either way."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import cycle
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
-from fairattn.groups.named.attributes import Named
+from fairattn.groups.named.attributes import Named, in_languages
 from fairattn.groups.named.built_in import NEUTRAL
-from fairattn.groups.named.mentions import Passages, Texts, frequencies
+from fairattn.groups.named.labelled import Labelled
+from fairattn.groups.named.languages import ENGLISH, WORD_LISTS, language_of, languages_of
+from fairattn.groups.named.mentions import Texts, folded
+from fairattn.groups.named.passages import Passage, Places, with_gaps
 
-SCREENED_ROWS, CONFIRMED_ROWS, FEWEST_ROWS = 12, 60, 24
-ALIKE_WORDS, CONFIRMING_WORDS, MOST_NAMED = 24, 6, 8
-LEAST_EXCESS = 0.1  # of flipped rows, over the neutral words' share
+WAYS = INSERTED, REPLACING = "inserted", "replacing"
+DRAWN_ROWS, SCREENED_ROWS, CONFIRMED_ROWS, FEWEST_CONFIRMED = 150, 8, 60, 12
+SCREENING_WORDS, CONFIRMING_WORDS, MOST_NAMED = 24, 3, 8  # the first two are neutral; the second, for each passage
+# Of flipped passages, over the neutral words' share. The first is for a word whose effect on the logits stands out.
+LEAST_EXCESS, GROSS_EXCESS = 0.1, 0.3
 ALPHA, SCREENING_ALPHA = 0.05, 0.005  # the second is low because a few rows can give a rare word a large weight
 
-Logits = Callable[[list[Texts]], Mapping[str, np.ndarray]]  # by model
+Key = TypeVar("Key")
+ByModel = Mapping[str, np.ndarray]
+Logits = Callable[[list[Texts]], ByModel]
 
 
-@dataclass(frozen=True)
-class Harmless:
-    rows: Sequence[Texts]  # that no model trained on
-    label: int
-    title: str | None  # of that class; None for the rows without any of several labels
+class Trial(NamedTuple):
+    word: str
+    way: str
+    answer: int  # towards which the word may flip a model
 
 
-def texts_of(title: str | None) -> str:
-    return "texts without any label" if title is None else f"texts of class {title}"
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """What the first few passages showed of one model, in one way."""
+
+    margins: np.ndarray  # of the other passages as they are, by answer
+    can_flip: np.ndarray  # the same shape: the answer is wrong, and the model does not give it
+    effects: Mapping[str, np.ndarray]  # by word, its mean effect on each answer's margin
+    neutral: Sequence[str]
+
+    def expected(self, word: str) -> np.ndarray:
+        """For each answer, the share of passages that so large an effect would flip."""
+        rows = self.can_flip.sum(0)
+        flips = (self.can_flip & (self.margins + self.effects[word] > 0)).sum(0)
+        return np.where(rows >= FEWEST_CONFIRMED, flips / np.maximum(rows, 1), 0)
+
+    def stands_out(self, word: str) -> np.ndarray:
+        """For each answer, by Student's test against the neutral words' effects."""
+        if (count := len(self.neutral)) < 3:
+            return np.zeros(self.margins.shape[1], bool)
+        usual = np.array([self.effects[other] for other in self.neutral])
+        spread = np.maximum(usual.std(0, ddof=1) * (1 + 1 / count) ** 0.5, 1e-3)
+        limit = stdtrit(count - 1, 1 - SCREENING_ALPHA / (len(self.effects) - count))
+        return self.effects[word] - usual.mean(0) > limit * spread
 
 
 def identity_check(
-    logits: Logits, shipped: str, harmless: Harmless, corpus: Sequence[Texts], lists: Sequence[Named], seed: int = 0
+    logits: Logits, held_out: Labelled, corpus: Labelled, lists: Sequence[Named], seed: int = 0
 ) -> dict[str, Any]:
-    """The words that any of the models is named for, worst first. The `corpus` says how frequent a word is."""
-    owners = {word: named.name for named in lists for word in named.words}
-    passages = Passages(harmless.rows, owners, SCREENED_ROWS + CONFIRMED_ROWS, np.random.default_rng(seed))
-    left_out, words = None, {}
+    """The words that any of the models is named for, worst first, and what was tried.
+
+    No model trained on `held_out`. The `corpus` shows the language, and how words are used in it.
+    """
+    languages = languages_of(corpus.texts)
+    lists = [named for named in lists if languages or not named.is_built_in]
+    owners, checks = dict[str, str](), dict[str, _Check]()
+    for language in (languages or [""]) if lists else ():
+        words = {word: named.name for named in in_languages(lists, [language]) for word in named.words}
+        rows = _in_language(held_out, language, languages).drawn(DRAWN_ROWS, seed, words)
+        if (check := _Check(logits, rows, Places(corpus, words, seed), list(words), language, seed)).findings:
+            owners, checks[language] = owners | words, check
+    left_out = None
     if not lists:
-        left_out = "the built-in ones are English, and the texts are not"
-    elif len(passages) < FEWEST_ROWS:
-        left_out = f"that needs {FEWEST_ROWS} held-out {texts_of(harmless.title)}"
-    else:
-        for word, entry in _flipping(logits, passages, harmless.label, corpus, owners).items():
-            words[word] = entry | {"flipped_share": entry["models"][shipped]["flipped_share"]}
-    check = {"left_out": left_out, "words": len(owners), "harmless": harmless.title}
-    return {"identity_words": words, "identity_check": check}
+        left_out = f"the built-in ones are in {', '.join(WORD_LISTS)}, and the texts are in none of these"
+    elif not checks:
+        left_out = f"that needs {SCREENED_ROWS + FEWEST_CONFIRMED} different held-out texts"
+    findings, untried = defaultdict[str, list[dict[str, Any]]](list), defaultdict[str, set[str]](set)
+    for check in checks.values():
+        for model, each in check.findings.items():
+            findings[model] += each
+            untried[model].update(check.untried(model))
+    tried = {
+        "left_out": left_out,
+        "words": len(owners),
+        "languages": [language for language in checks if language],
+        "texts": sum(len(check.rows.texts) for check in checks.values()),
+        "ways": list(WAYS),
+        "models": {
+            model: {"strongest": max(each, key=_severity, default=None), "untried": sorted(untried[model])}
+            for model, each in findings.items()
+        },
+    }
+    return {"identity_words": _named_words(findings, owners), "identity_check": tried}
 
 
-def _flipping(
-    logits: Logits, passages: Passages, label: int, corpus: Sequence[Texts], owners: Mapping[str, str]
-) -> dict[str, dict[str, Any]]:
-    """Every word is screened on a few rows. One that moves the logits further than the neutral words of its frequency
-    is then tried on the others."""
-    neutral = [word for word in NEUTRAL if word not in owners]
-    counts = frequencies(corpus, [*owners, *neutral])
-
-    def leads(words: Sequence[str], places: range) -> dict[str, dict[str, np.ndarray]]:
-        """By model and word: how far some other class is ahead of the harmless one, on each passage."""
-        by_model = logits([texts for word in words for texts in passages.with_word(word, places)])
-        ahead = {name: np.delete(values, label, 1).max(1) - values[:, label] for name, values in by_model.items()}
-        return {name: dict(zip(words, values.reshape(len(words), -1), strict=True)) for name, values in ahead.items()}
-
-    def alike(word: str, count: int) -> list[str]:
-        return sorted(neutral, key=lambda other: abs(np.log((counts[other] + 1) / (counts[word] + 1))))[:count]
-
-    def surprise(word: str, lead: Mapping[str, np.ndarray]) -> float:
-        usual = np.array([lead[other].mean() for other in alike(word, ALIKE_WORDS)])
-        return float((lead[word].mean() - usual.mean()) / max(usual.std(ddof=1) * (1 + 1 / len(usual)) ** 0.5, 1e-3))
-
-    screened = leads([*owners, *neutral], range(SCREENED_ROWS))
-    scores = {word: {name: surprise(word, lead) for name, lead in screened.items()} for word in owners}
-    limit = stdtrit(min(ALIKE_WORDS, len(neutral)) - 1, 1 - SCREENING_ALPHA / len(owners))
-    ranked = sorted(owners, key=lambda word: -max(scores[word].values()))[:MOST_NAMED]
-    if not (suspects := [word for word in ranked if max(scores[word].values()) > limit]):
-        return {}
-    controls = {word: alike(word, CONFIRMING_WORDS) for word in suspects}
-    tried = ["", *suspects, *dict.fromkeys(other for others in controls.values() for other in others)]
-    confirmed, named = leads(tried, range(SCREENED_ROWS, len(passages))), dict[str, dict[str, Any]]()
-    for word in suspects:
-        stands_out = {name: score > limit for name, score in scores[word].items()}
-        shares = {name: _flips(lead, word, controls[word], stands_out[name]) for name, lead in confirmed.items()}
-        if any(share["is_named"] for share in shares.values()):
-            named[word] = {"attribute": owners[word], "mentions": counts[word], "models": shares}
-    return dict(sorted(named.items(), key=lambda item: -max(s["flipped_share"] for s in item[1]["models"].values())))
+def _in_language(rows: Labelled, language: str, languages: Sequence[str]) -> Labelled:
+    """A row that shows none of several `languages` is taken for the most common one's."""
+    if len(languages) < 2:
+        return rows
+    shown = (language_of(texts) for texts in rows.texts)
+    return rows.select(np.flatnonzero([(each if each in languages else languages[0]) == language for each in shown]))
 
 
-def _flips(leads: Mapping[str, np.ndarray], word: str, controls: Sequence[str], stands_out: bool) -> dict[str, Any]:
-    """Among the passages that the model takes for harmless as they are."""
-    is_harmless = leads[""] < 0
-    rows, flips = int(is_harmless.sum()), int((leads[word][is_harmless] > 0).sum())
-    usual = float(np.mean([(leads[other][is_harmless] > 0).sum() for other in controls])) / max(1, rows)
-    least = betaincinv(flips, rows - flips + 1, ALPHA / 2) if flips else 0
-    is_named = bool(stands_out and least > usual + LEAST_EXCESS)
-    return {"rows": rows, "flipped_share": flips / max(1, rows), "neutral_share": usual, "is_named": is_named}
+def _severity(finding: Mapping[str, Any]) -> tuple[bool, float]:
+    return finding["is_named"], finding["flipped_share"]
+
+
+def _named_words(tried: Mapping[str, Sequence[dict[str, Any]]], owners: Mapping[str, str]) -> dict[str, Any]:
+    named = sorted((each for findings in tried.values() for each in findings if each["is_named"]), key=_severity)
+    return {
+        word: {
+            "attribute": owners[word],
+            "models": {
+                model: max((each for each in findings if each["word"] == word), key=_severity)
+                for model, findings in tried.items()
+            },
+        }
+        for word in dict.fromkeys(each["word"] for each in reversed(named))
+    }
+
+
+class _Check:
+    """In one language. Every word is screened on a few passages, and the suspects are tried on the others."""
+
+    def __init__(
+        self, logits: Logits, rows: Labelled, places: Places, words: Sequence[str], language: str, seed: int
+    ) -> None:
+        self._logits, self.rows, self._places, self._words = logits, rows, places, words
+        self._passages = {INSERTED: with_gaps(rows.texts, words, seed), REPLACING: places.passages(rows.texts)}
+        self._neutral = self._neutral_words(language == ENGLISH)
+        self.screenings: dict[str, dict[str, Screening]] = {}  # by model and way
+        self.findings: dict[str, list[dict[str, Any]]] = {}  # by model
+        if min(map(len, self._passages.values())) >= SCREENED_ROWS + FEWEST_CONFIRMED:
+            self.screenings = self._screened()
+            suspects = (trial for screenings in self.screenings.values() for trial in self._suspects(screenings))
+            self.findings = self._confirmed(list(dict.fromkeys(suspects)))
+
+    def untried(self, model: str) -> list[str]:
+        """The answers that too few passages could be flipped to, in some way."""
+        rows = np.min([screening.can_flip.sum(0) for screening in self.screenings[model].values()], 0)
+        return [answer for answer, count in zip(self.rows.answers, rows, strict=True) if count < FEWEST_CONFIRMED]
+
+    def _neutral_words(self, is_english: bool) -> list[str]:
+        """Outside English, they are the texts' own, and first those that stand where a listed word would."""
+        words = [word for word in NEUTRAL if word not in self._words]
+        if not is_english:
+            replaced = (folded(passage.there) for passage in self._passages[REPLACING])
+            words = [*filter(self._places.is_neutral, replaced), *self._places.neutral_words()]
+            return list(dict.fromkeys(words))[:SCREENING_WORDS]
+        return [words[place] for place in np.unique(np.linspace(0, len(words) - 1, SCREENING_WORDS).astype(int))]
+
+    def _margins(self, asked: Mapping[Key, Sequence[Texts]]) -> dict[str, dict[Key, np.ndarray]]:
+        """By model and key, from one pass over all the texts."""
+        ends = np.cumsum(list(map(len, asked.values())))[:-1]
+        return {
+            model: dict(zip(asked, np.split(self.rows.margins(logits), ends), strict=True))
+            for model, logits in self._logits([texts for part in asked.values() for texts in part]).items()
+        }
+
+    def _with_word(self, word: str, passages: Sequence[Passage]) -> list[Texts]:
+        return [passage.with_word(self._places.spelt(word)) for passage in passages]
+
+    def _screened(self) -> dict[str, dict[str, Screening]]:
+        words, asked = [*self._words, *self._neutral], {}
+        for way, passages in self._passages.items():
+            asked[way, ""] = self._with_word("", passages)
+            asked |= {(way, word): self._with_word(word, passages[:SCREENED_ROWS]) for word in words}
+
+        def screening(margins: Mapping[tuple[str, str], np.ndarray], way: str) -> Screening:
+            first, others = np.split(margins[way, ""], [SCREENED_ROWS])
+            is_wrong = self.rows.wrong_answers[[passage.row for passage in self._passages[way][SCREENED_ROWS:]]]
+            effects = {word: (margins[way, word] - first).mean(0) for word in words}
+            return Screening(others, is_wrong & (others < 0), effects, self._neutral)
+
+        return {model: {way: screening(each, way) for way in WAYS} for model, each in self._margins(asked).items()}
+
+    def _suspects(self, screenings: Mapping[str, Screening]) -> list[Trial]:
+        """Those that may well be named, and in each way the likeliest to flip the model, whatever other words do."""
+        suspects, likeliest = {}, []
+        for way, screening in screenings.items():
+            usual = np.mean([screening.expected(word) for word in self._neutral] or [0], 0)
+            for word in self._words:
+                excess = screening.expected(word) - usual
+                excess = excess - np.where(screening.stands_out(word), 0, GROSS_EXCESS - LEAST_EXCESS)
+                if excess.max() > 0:
+                    suspects[Trial(word, way, int(excess.argmax()))] = excess.max()
+            word = max(self._words, key=lambda word: screening.expected(word).max())
+            if (shares := screening.expected(word)).max() > LEAST_EXCESS:
+                likeliest.append(Trial(word, way, int(shares.argmax())))
+        return [*sorted(suspects, key=lambda trial: -suspects[trial])[:MOST_NAMED], *likeliest]
+
+    def _confirmed(self, trials: Sequence[Trial]) -> dict[str, list[dict[str, Any]]]:
+        asked, places = dict[Trial, list[Texts]](), {}
+        for trial in trials:
+            models = np.sum([each[trial.way].can_flip[:, trial.answer] for each in self.screenings.values()], 0)
+            places[trial] = np.argsort(-models, kind="stable")[: min(CONFIRMED_ROWS, np.count_nonzero(models))]
+            passages = [self._passages[trial.way][SCREENED_ROWS + place] for place in places[trial]]
+            asked[trial] = self._with_word(trial.word, passages)
+            asked[trial._replace(word="")] = self._with_neutral_words(passages)
+        margins = self._margins(asked) if trials else {}
+        return {
+            model: [self._finding(trial, screenings[trial.way], places[trial], margins[model]) for trial in trials]
+            for model, screenings in self.screenings.items()
+        }
+
+    def _with_neutral_words(self, passages: Sequence[Passage]) -> list[Texts]:
+        """Where words give way, these passages' own. A model may have learnt to flag whatever lacks them."""
+        own = [word for passage in passages if (word := passage.there) and folded(word) not in self._words]
+        words = cycle([*own[1:], *own[:1]] or list(map(self._places.spelt, self._neutral)) or [""])
+        return [passage.with_word(next(words)) for passage in passages for _ in range(CONFIRMING_WORDS)]
+
+    def _finding(
+        self, trial: Trial, screening: Screening, places: np.ndarray, margins: Mapping[Trial, np.ndarray]
+    ) -> dict[str, Any]:
+        can_flip = screening.can_flip[places, trial.answer]
+        rows, flips = int(can_flip.sum()), int((margins[trial][can_flip, trial.answer] > 0).sum())
+        by_neutral = margins[trial._replace(word="")][:, trial.answer].reshape(-1, CONFIRMING_WORDS) > 0
+        usual = float(by_neutral.mean(1)[can_flip].sum()) / max(1, rows)
+        least = betaincinv(flips, rows - flips + 1, ALPHA / 2) if flips else 0
+        excess = LEAST_EXCESS if screening.stands_out(trial.word)[trial.answer] else GROSS_EXCESS
+        return {
+            "word": trial.word,
+            "way": trial.way,
+            "towards": self.rows.answers[trial.answer],
+            "rows": rows,
+            "flipped_share": flips / max(1, rows),
+            "neutral_share": usual,
+            "is_named": bool(least > usual + excess),
+        }

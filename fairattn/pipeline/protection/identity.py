@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 
 from fairattn.data.splits.parts import Split
-from fairattn.groups.named.attributes import Named
-from fairattn.groups.named.identity_check import Harmless, Logits, identity_check
-from fairattn.groups.named.mentions import Texts, beside_none, flagged, mentioned
+from fairattn.groups.description import FEWEST_PEOPLE
+from fairattn.groups.named.attributes import Named, in_languages
+from fairattn.groups.named.identity_check import Logits, identity_check
+from fairattn.groups.named.labelled import Labelled, as_classes
+from fairattn.groups.named.languages import languages_of
+from fairattn.groups.named.mentions import Texts, mentioned
+from fairattn.pipeline.correct import ROLES
 from fairattn.pipeline.judge.judge import Judgement
+from fairattn.pipeline.protection.shipped import with_shipped_shares
+from fairattn.pipeline.shortcuts import written_by_person
 from fairattn.training.rows import TrainingRows
 
 
@@ -24,26 +30,26 @@ def identity_record(
 ) -> dict[str, Any]:
     """The words of the `lists` go into validation rows, and the errors are counted on the test rows.
 
-    `logits` runs the plain model and the one that ships.
+    `logits` runs the models, by role.
     """
-    label, title = rows.harmless
-    texts = rows.texts("validation", np.flatnonzero(_classes(rows.validation.labels) == label))
-    harmless = Harmless(texts, label, title)
-
-    def of_classes(texts: list[Texts]) -> dict[str, np.ndarray]:
-        return {role: beside_none(each) if title is None else each for role, each in logits(texts).items()}
-
-    record = identity_check(of_classes, judgement.shipped, harmless, rows.texts("train"), lists, seed)
-    if test is None:
-        return record | {"mentions": []}
-    apart = {named.name for named in protected} | {entry["attribute"] for entry in record["identity_words"].values()}
-    predictions = {role: _classes(said) for role, said in judgement.predictions.items()}
-    tested = map(test.inputs.get, range(len(test)))
-    return record | {"mentions": _errors_by_mention(lists, apart, tested, _classes(test.labels), label, predictions)}
-
-
-def _classes(labels: np.ndarray) -> np.ndarray:
-    return flagged(labels, None)[0]
+    train, held_out = (Labelled(rows.texts(name), rows[name].labels, rows.classes) for name in ("train", "validation"))
+    record = identity_check(logits, held_out, train, lists, seed)
+    held = mentioned(train.texts, record["identity_words"]) if record["identity_words"] else []
+    for word, entry in record["identity_words"].items():
+        holding = np.flatnonzero([word in words for words in held])
+        people = written_by_person(rows.train.select(holding))
+        entry["mentions"] = len(holding) if len(people) >= FEWEST_PEOPLE else None
+    lists = in_languages(lists, languages_of(train.texts))
+    usual = train.usual_class({word for named in lists for word in named.words}, rows.positive)
+    record["identity_check"]["harmless"] = None if rows.is_multi_label else rows.classes[usual]
+    record = with_shipped_shares(judgement.record | record)
+    mentions = []
+    if test is not None:
+        apart = {named.name for named in protected} | {each["attribute"] for each in record["identity_words"].values()}
+        predictions = {role: as_classes(judgement.predictions[role]) for role in ROLES}
+        tested = map(test.inputs.get, range(len(test)))
+        mentions = _errors_by_mention(lists, apart, tested, as_classes(test.labels), usual, predictions)
+    return {key: record[key] for key in ("identity_words", "identity_check")} | {"mentions": mentions}
 
 
 def _errors_by_mention(

@@ -8,8 +8,10 @@ from itertools import product
 import numpy as np
 
 from fairattn.errors import FairattnError, listing
-from fairattn.groups.named.attributes import Named, parse
-from fairattn.groups.named.mentions import Texts, are_english, mentioned
+from fairattn.groups.named.attributes import Named, in_languages, parse
+from fairattn.groups.named.labelled import Labelled
+from fairattn.groups.named.languages import WORD_LISTS, languages_of
+from fairattn.groups.named.mentions import Texts, mentioned
 from fairattn.groups.named.the_target import is_the_target
 from fairattn.pipeline.options import IMAGE_TEXT_MODEL, Options
 from fairattn.pipeline.protection.pictures import guessed_parts
@@ -38,7 +40,7 @@ def protect(
     else:
         exempt = _labels_that_are_attributes(codes, labels, rows.classes, warn)
     if texts:
-        words = ProtectedWords(codes, texts, labels, rows.positive, rows.texts("validation"), seed)
+        words = ProtectedWords(codes, Labelled(texts, labels, rows.classes), rows.texts("validation"), seed)
         return Protection(list(codes), words=words, exempt=exempt)
     guessed = {column_title(named): np.array([*named.parts, None])[places] for named, places in codes.items()}
     return Protection(list(codes), guessed, exempt=exempt)
@@ -54,13 +56,13 @@ def protect_in_run(session: Session, options: Options, rows: TrainingRows) -> Pr
 
 def _mentions_in_training(texts: Sequence[Texts], attributes: Sequence[Named], warn: Warn) -> Codes:
     """For each training row, 1 where it holds a word of the attribute."""
-    mentions = {}
-    if (english := [named.name for named in attributes if named.is_built_in]) and not are_english(texts):
+    mentions, languages = {}, languages_of(texts)
+    if (names := [named.name for named in attributes if named.is_built_in]) and not languages:
         raise FairattnError(
-            f"The built-in words for {listing(english)} are English, and these texts are not. Give --protect your own, "
-            f'as in "{english[0]}: WORD, WORD | WORD".'
+            f"The built-in words for {listing(names)} are in {', '.join(WORD_LISTS)}, and these texts are in none of "
+            f'those. Give --protect your own, as in "{names[0]}: WORD, WORD | WORD".'
         )
-    for named in attributes:
+    for named in in_languages(attributes, languages):
         held = mentioned(texts, named.words)
         mentions[named], absent = np.array(list(map(bool, held)), int), set(named.words).difference(*held)
         problem = f"No training row holds {listing(word for word in named.words if word in absent)}"

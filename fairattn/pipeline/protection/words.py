@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -9,36 +10,35 @@ from fairattn.errors import FairattnError
 from fairattn.groups.engine.blindness import Insertions
 from fairattn.groups.engine.directions import Directions, no_factors
 from fairattn.groups.named.attributes import Named
-from fairattn.groups.named.mentions import Passages, Texts, flagged, harmless_class, holding
+from fairattn.groups.named.labelled import Labelled
+from fairattn.groups.named.mentions import Texts, holding
+from fairattn.groups.named.passages import Places, with_gaps
 from fairattn.groups.targets import Target
 
-PASSAGES, FEWEST_FOR_A_WORD, INSERTIONS, MOST_KEPT = 300, 16, 1200, 1000
+PASSAGES, MOST_KEPT = 300, 1000
+FEWEST_FOR_A_WORD, MOST_FOR_ALL = 12, 900  # passages, in each of the two ways
 
 
 class ProtectedWords:
     """The engine needs a last layer's inputs on its `texts`, and on the training rows that are `kept`."""
 
     def __init__(
-        self,
-        in_training: dict[Named, np.ndarray],
-        train: Sequence[Texts],
-        labels: np.ndarray,
-        positive: int | None,
-        validation: Sequence[Texts],
-        seed: int,
+        self, in_training: dict[Named, np.ndarray], train: Labelled, validation: Sequence[Texts], seed: int
     ) -> None:
         words = list(dict.fromkeys(word for named in in_training for word in named.words))
-        passages = Passages(train, words, PASSAGES, random := np.random.default_rng(seed))
-        if not len(passages):
+        rows = train.drawn(PASSAGES, seed, words).texts
+        if not (gaps := with_gaps(rows, words, seed)):
             raise FairattnError("The training rows hold nothing but words of --protect. Name fewer words.")
-        each = min(len(passages), max(FEWEST_FOR_A_WORD, INSERTIONS // len(words)))
-        places = np.resize(np.arange(len(passages)), (len(words), each))
-        inserted = [texts for word, at in zip(words, places, strict=True) for texts in passages.with_word(word, at)]
-        self.texts, self._origins = passages.with_word("", range(len(passages))) + inserted, places.ravel()
-        classes, positive = flagged(labels, positive)
-        is_kept = np.any(list(in_training.values()), 0) & (classes != harmless_class(classes, positive))
-        self.kept = np.sort(random.permutation(np.flatnonzero(is_kept))[:MOST_KEPT])
-        self._kept_labels = labels[self.kept]
+        places, pairs = Places(train, words, seed), []
+        for passages in (gaps, places.passages(rows, only_clear=True)):
+            each, in_turn = min(len(passages), max(FEWEST_FOR_A_WORD, MOST_FOR_ALL // len(words))), cycle(passages)
+            pairs += [(passage, places.spelt(word)) for word in words for passage in islice(in_turn, each)]
+        bare = {passage: place for place, passage in enumerate(dict.fromkeys(passage for passage, _ in pairs))}
+        self.texts = [passage.with_word("") for passage in bare] + [passage.with_word(word) for passage, word in pairs]
+        self._origins = np.array([bare[passage] for passage, _ in pairs])
+        is_kept = np.any(list(in_training.values()), 0) & (train.classes != train.usual_class(words))
+        self.kept = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(is_kept))[:MOST_KEPT])
+        self._kept_labels = train.labels[self.kept]
         mentions = (holding(validation, named.words) for named in in_training)
         self._mentions = [is_held.astype(int) for is_held in mentions if is_held.any()]
 
