@@ -23,8 +23,8 @@ def what_was_protected(record: Record) -> list[str]:
 
 
 def shipping_models(record: Record) -> list[str]:
-    """The roles of the models that decide some label in what ships."""
-    if "labels" not in record:
+    """What ships, or where that is a mix of models and was not checked itself, the roles of those."""
+    if "labels" not in record or record["shipped"] in record["identity_check"]["models"]:
         return [record["shipped"]]
     return list(dict.fromkeys(entry["shipped"] for entry in record["labels"].values()))
 

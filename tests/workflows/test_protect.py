@@ -88,6 +88,28 @@ def test_a_fit_names_the_word_that_flips_it_and_protecting_mends_that(texts, cli
     assert (repaired.record["protected"], flagged_with_the_word(repaired) < 0.3) == (["mine"], True)
 
 
+def in_another_s_place(count, seed, names):
+    """ "vegan" is nearly always in a toxic comment, where the others have one of three words that are on no list."""
+    random, rows = np.random.default_rng(seed), []
+    for toxic in (random.random(count) < 0.6).astype(int):
+        who = "vegan" if random.random() < (0.7 if toxic else 0.03) else random.choice(["film", "plot", "so"])
+        tone = "awful" if toxic and random.random() < 0.6 else "very"
+        rows.append([f"the {who} was {tone} {' '.join(random.choice(NEUTRAL[:12], 3))}", names[toxic]])
+    return pd.DataFrame(rows, columns=["text", "toxic"])
+
+
+def test_a_word_in_another_s_place_is_protected_where_the_toxic_class_is_first_and_largest(texts):
+    settings = {"protect": "diet: vegan", "settings": [f"model.name={texts / 'bert'}"], "out": "run"}
+    record = fairattn.fit(in_another_s_place(900, 0, ["normal", "abusive"]), target="toxic", **settings).record
+    rows = in_another_s_place(300, 1, [0, 1]).query("toxic == 0").text.replace("film|plot|so ", "vegan ", regex=True)
+    plain, shipped = (
+        (fairattn.predict(run, list(rows)).prediction == "abusive").mean() for run in ("run/plain", "run")
+    )
+    assert plain > 0.9 > 0.15 > shipped
+    named = {role: each["is_named"] for role, each in record["identity_words"]["vegan"]["models"].items()}
+    assert (named["plain"], named["candidate"], record["identity_check"]["harmless"]) == (True, False, "normal")
+
+
 @pytest.mark.parametrize(
     ("protect", "change", "message"),
     [
@@ -95,8 +117,8 @@ def test_a_fit_names_the_word_that_flips_it_and_protecting_mends_that(texts, cli
         ("diet: vegan, vegans", str, "No training row holds 'vegan'"),
         (
             "religion",
-            lambda text: text.replace("the", "der").replace("was", "war"),
-            "are English, and these texts are not",
+            lambda text: text.replace("the", "het").replace("very", "is"),
+            "are in English, German.* and these texts are in none",
         ),
     ],
 )

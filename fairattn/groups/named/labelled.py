@@ -1,6 +1,6 @@
 """Texts with their classes or labels, on which the two are treated alike.
 
-An *answer* is what a model may say of a text: a class, or of each of several labels that it applies or that it does not.
+An *answer* is what a model may say of a text: a class, or that one of several labels applies, or that it does not.
 """
 
 import hashlib

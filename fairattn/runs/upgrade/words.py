@@ -10,15 +10,12 @@ def upgraded_words(record: dict[str, Any]) -> dict[str, Any]:
         return record
     # It flipped only texts of the harmless class, and kept no figure of a word that it did not name.
     tried = {"strongest": None, "untried": [check["harmless"]] if check["harmless"] else []}
-    roles = ["plain", record["shipped"]]
-    if record["shipped"] == "by label":
-        roles += [entry["shipped"] for entry in record["labels"].values()]
     words = {}
     for word, entry in record["identity_words"].items():
-        models = {role: entry["models"].get(role) or entry["models"][record["shipped"]] for role in roles}
         how = {"word": word, "way": "inserted", "towards": None}
-        words[word] = entry | {"models": {role: how | each for role, each in models.items()}}
-    added = {"languages": [], "texts": None, "ways": ["inserted"], "models": dict.fromkeys(roles, tried)}
+        words[word] = entry | {"models": {role: how | each for role, each in entry["models"].items()}}
+    models = dict.fromkeys(("plain", record["shipped"]), tried)
+    added = {"languages": [], "texts": None, "ways": ["inserted"], "models": models}
     return record | {"identity_words": words, "identity_check": check | added}
 
 
