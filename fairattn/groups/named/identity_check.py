@@ -55,7 +55,7 @@ class Screening:
             return np.zeros(self.margins.shape[1], bool)
         usual = np.array([self.effects[other] for other in self.neutral])
         spread = np.maximum(usual.std(0, ddof=1) * (1 + 1 / count) ** 0.5, 1e-3)
-        limit = stdtrit(count - 1, 1 - SCREENING_ALPHA / (len(self.effects) - count))
+        limit = stdtrit(count - 1, 1 - SCREENING_ALPHA / (2 * len(WAYS) * (len(self.effects) - count)))  # up or down
         return self.effects[word] - usual.mean(0) > limit * spread
 
 
