@@ -12,7 +12,7 @@ export DATA RUNS FULL PRECISION
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
-.PHONY: trainer protect promises false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch ddb-faces
+.PHONY: trainer protect promises slices false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch ddb-faces
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -59,7 +59,7 @@ suite: $(READY)
 fit generative protect: $(READY)
 	$(BIN)/python -m benchmarks.$@.run
 
-estimator ple promises startup: $(READY)
+estimator ple promises slices startup: $(READY)
 	$(BIN)/python -m $(call module,$@)
 
 collapse: $(READY)

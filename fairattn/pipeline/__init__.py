@@ -8,6 +8,7 @@
     correct_models  their last layers through the engine, by `correct`
     judge_models    the verdict on the test rows, by `judge`
     save            models, predictions and the result
+    slice_models    where the models fail, by `slices`
 
 `find_directions`, `correct` and `judge` work on arrays, so FairTrainer and FairClassifier call those directly.
 """

@@ -48,7 +48,7 @@ def _what_was_found(words: Record, check: Record, shipped: Sequence[str], protec
     of_model = " of the model that ships" if len(check["models"]) > 1 else ""
     findings = ((word, entry["models"][model]) for word, entry in words.items() for model in shipped)
     if not (named := {word: each for word, each in findings if each["is_named"]}):
-        text = f"None was shown to flip more answers{of_model} than neutral words do."
+        text = f"None stands out beyond doubt for flipping answers{of_model}."
         strongest = filter(None, (check["models"][model]["strongest"] for model in shipped))
         if (most := max(strongest, key=lambda each: each["flipped_share"], default=None)) and most["flipped_share"]:
             text += (

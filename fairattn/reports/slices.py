@@ -14,7 +14,7 @@ def class_title(entry: Record) -> str:
 
 def slice_parts(record: Record, names: Mapping[str, str]) -> list[Table | str]:
     """`names` are the models' titles, by role. A run of an earlier release has not looked for slices."""
-    if (slices := record["slices"]) is None:
+    if (slices := record.get("slices")) is None:
         return []
     if not slices:
         return [

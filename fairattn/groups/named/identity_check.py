@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import betaincinv, stdtrit
+from scipy.stats import median_abs_deviation
 
 from fairattn.groups.named.attributes import Named, in_languages
 from fairattn.groups.named.built_in import NEUTRAL
@@ -49,14 +51,20 @@ class Screening:
         flips = (self.can_flip & (self.margins + self.effects[word] > 0)).sum(0)
         return np.where(rows >= FEWEST_CONFIRMED, flips / np.maximum(rows, 1), 0)
 
-    def stands_out(self, word: str) -> np.ndarray:
-        """For each answer, by Student's test against the neutral words' effects."""
+    @cached_property
+    def usual_limit(self) -> np.ndarray:
+        """For each answer, the effect above which a word stands out, by Student's test against the neutral words."""
         if (count := len(self.neutral)) < 3:
-            return np.zeros(self.margins.shape[1], bool)
+            return np.full(self.margins.shape[1], np.inf)
         usual = np.array([self.effects[other] for other in self.neutral])
-        spread = np.maximum(usual.std(0, ddof=1) * (1 + 1 / count) ** 0.5, 1e-3)
+        # A few neutral words may happen to be alike, so the bulk of all words has a say too.
+        of_all = median_abs_deviation(list(self.effects.values()), scale="normal")
+        spread = np.maximum(usual.std(0, ddof=1), of_all).clip(1e-3) * (1 + 1 / count) ** 0.5
         limit = stdtrit(count - 1, 1 - SCREENING_ALPHA / (2 * len(WAYS) * (len(self.effects) - count)))  # up or down
-        return self.effects[word] - usual.mean(0) > limit * spread
+        return usual.mean(0) + limit * spread
+
+    def stands_out(self, word: str) -> np.ndarray:
+        return self.effects[word] > self.usual_limit
 
 
 def identity_check(

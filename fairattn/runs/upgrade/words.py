@@ -4,8 +4,8 @@ from typing import Any
 
 
 def upgraded_words(record: dict[str, Any]) -> dict[str, Any]:
-    """A result of format 1 with a verdict. It has no slices, and its identity check only put words between others."""
-    record = {"slices": None} | record | {"method": _without_words_of_few_people(record)}
+    """A result of format 1 with a verdict. Its identity check only put words between others."""
+    record = record | {"method": _without_words_of_few_people(record)}
     if (check := record["identity_check"]) is None:
         return record
     # It flipped only texts of the harmless class, and kept no figure of a word that it did not name.
