@@ -112,7 +112,7 @@ def test_a_report_of_an_earlier_run_has_no_words_that_were_counted_by_rows():
 def test_a_slice_of_pictures_has_no_words_and_is_shown_only_on_request(cli):
     (tiny.write_pictures(Path("pictures"), 400) / "metadata.csv").unlink()
     settings = [f"model.name={tiny.save_dinov2(Path('dinov2'))}", "data.image_size=14"]
-    for path in sorted(Path("pictures").rglob("*.png"))[::8]:  # errors, for slices to be chosen by
+    for path in sorted(Path("pictures").rglob("*.png"))[::4]:  # errors, for slices to be chosen by
         other = next(folder for folder in path.parent.parent.iterdir() if folder != path.parent)
         path.rename(other / f"moved-{path.name}")
     slices = fairattn.fit("pictures", settings=settings, out="run").record["slices"]

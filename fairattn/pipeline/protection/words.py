@@ -1,5 +1,6 @@
 """What is protected, as the engine gets it: guessed groups of pictures, or words and the texts to put them in."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
@@ -17,6 +18,9 @@ from fairattn.groups.targets import Target
 
 PASSAGES, MOST_KEPT = 300, 1000
 FEWEST_FOR_A_WORD, MOST_FOR_ALL = 12, 900  # passages, in each of the two ways
+# Of a word's mean effect in another's place, against its effect on single passages. Where texts differ in little else,
+# a threshold makes use of whatever is left of it.
+MEAN_WEIGHT = 16
 
 
 class ProtectedWords:
@@ -36,6 +40,10 @@ class ProtectedWords:
         bare = {passage: place for place, passage in enumerate(dict.fromkeys(passage for passage, _ in pairs))}
         self.texts = [passage.with_word("") for passage in bare] + [passage.with_word(word) for passage, word in pairs]
         self._origins = np.array([bare[passage] for passage, _ in pairs])
+        self._replacing = defaultdict[str, list[int]](list)  # by word, its pairs in which another gives way
+        for number, (passage, word) in enumerate(pairs):
+            if passage.there:
+                self._replacing[word].append(number)
         is_kept = np.any(list(in_training.values()), 0) & (train.classes != train.usual_class(words))
         self.kept = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(is_kept))[:MOST_KEPT])
         self._kept_labels = train.labels[self.kept]
@@ -54,6 +62,9 @@ class ProtectedWords:
         if target.label is not None:
             on_kept = on_kept[self._kept_labels[:, target.label] == 1]
         changes = on_texts[-len(self._origins) :] - on_texts[self._origins]
+        if self._replacing:
+            means = np.array([changes[pairs].mean(0) for pairs in self._replacing.values()])
+            changes = np.vstack([changes, means * np.sqrt(MEAN_WEIGHT * len(changes) / len(means))])
         insertions = Insertions(changes, on_real_rows, on_kept)
         mentions = [groups[validation_rows] for groups in self._mentions]
         # The main factors stand in for attributes that nobody named, and cost accuracy.
