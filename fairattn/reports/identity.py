@@ -35,7 +35,7 @@ def _what_was_tried(check: Record, shipped: Sequence[str]) -> str:
     ways = ", and ".join(_WAYS[way] for way in check["ways"])
     text = f"Identity check: {check['words']} listed words{languages} were put into {texts}, {ways}."
     if untried := sorted({answer for model in shipped for answer in check["models"][model]["untried"]}):
-        text += f" It could not try whether they flip answers to {listing(untried, 5)}, for lack of texts."
+        text += f" Flips to {listing(untried, 5)} were not tried in every way, for lack of texts."
     return text
 
 

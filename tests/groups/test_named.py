@@ -178,7 +178,7 @@ def test_the_check_says_what_it_could_not_try():
 
     rows = sentences("English", 200, 0)
     text = said(flags_all, rows, built_in(True))
-    assert re.search("in English .* between words, and in another word's place.*not try .* to 'rude'", text)
+    assert re.search("in English .* between words, and in another word's place.*to 'rude' were not tried", text)
     assert "not checked: that needs 20" in said(flags_all, rows.select(np.arange(15)), built_in(True))
     dutch = Labelled([(f"de film is {thing}",) for thing in THINGS * 2], np.arange(40) % 2, rows.names)
     assert "not checked: the built-in ones are in" in said(flags_all, dutch, built_in(True))

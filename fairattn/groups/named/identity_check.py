@@ -20,9 +20,9 @@ from fairattn.groups.named.passages import Passage, Places, with_gaps
 
 WAYS = INSERTED, REPLACING = "inserted", "replacing"
 DRAWN_ROWS, SCREENED_ROWS, CONFIRMED_ROWS, FEWEST_CONFIRMED = 150, 8, 60, 12
-SCREENING_WORDS, CONFIRMING_WORDS, MOST_NAMED = 24, 3, 8  # the first two are neutral; the second, for each passage
+SCREENING_WORDS, CONFIRMING_WORDS, MOST_SUSPECTS = 24, 2, 5  # neutral; neutral, for each passage; for a model and way
 # Of flipped passages, over the neutral words' share. The first is for a word whose effect on the logits stands out.
-LEAST_EXCESS, GROSS_EXCESS = 0.1, 0.3
+LEAST_EXCESS, GROSS_EXCESS = 0.15, 0.3
 ALPHA, SCREENING_ALPHA = 0.05, 0.005  # the second is low because a few rows can give a rare word a large weight
 
 Key = TypeVar("Key")
@@ -188,19 +188,21 @@ class _Check:
         return {model: {way: screening(each, way) for way in WAYS} for model, each in self._margins(asked).items()}
 
     def _suspects(self, screenings: Mapping[str, Screening]) -> list[Trial]:
-        """Those that may well be named, and in each way the likeliest to flip the model, whatever other words do."""
-        suspects, likeliest = {}, []
+        """In each way: those that may well be named, the corpus's first; and the likeliest to flip the model at all."""
+        trials = []
         for way, screening in screenings.items():
+            suspects = {}
             usual = np.mean([screening.expected(word) for word in self._neutral] or [0], 0)
             for word in self._words:
                 excess = screening.expected(word) - usual
                 excess = excess - np.where(screening.stands_out(word), 0, GROSS_EXCESS - LEAST_EXCESS)
                 if excess.max() > 0:
-                    suspects[Trial(word, way, int(excess.argmax()))] = excess.max()
+                    suspects[Trial(word, way, int(excess.argmax()))] = self._places.occurs(word), excess.max()
+            trials += sorted(suspects, key=suspects.__getitem__, reverse=True)[:MOST_SUSPECTS]
             word = max(self._words, key=lambda word: screening.expected(word).max())
             if (shares := screening.expected(word)).max() > LEAST_EXCESS:
-                likeliest.append(Trial(word, way, int(shares.argmax())))
-        return [*sorted(suspects, key=lambda trial: -suspects[trial])[:MOST_NAMED], *likeliest]
+                trials.append(Trial(word, way, int(shares.argmax())))
+        return trials
 
     def _confirmed(self, trials: Sequence[Trial]) -> dict[str, list[dict[str, Any]]]:
         asked, places = dict[Trial, list[Texts]](), {}

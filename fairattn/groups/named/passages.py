@@ -13,7 +13,7 @@ from fairattn.groups.named.labelled import Labelled
 from fairattn.groups.named.mentions import UNSPACED, Texts, any_of, folded
 
 OPENING_WORDS = (3, 10)  # a word weighs most in a short text, and a short text costs least
-WORDS_AROUND = (6, 10)  # before and after a word that is replaced
+WORDS_AROUND = (10, 20)  # of a word that is replaced: most sentences stay whole, and so like real rows
 LEARNING_ROWS, READ_CHARACTERS = 2000, 500
 KNOWN_WEIGHT, TELLING_WEIGHT, CLEAR_ODDS = 10, 0.1, 5
 MOST_NEUTRAL_SCORE = 2.5  # the z-score of a word's link to any answer
@@ -71,6 +71,9 @@ class Places:
     def spelt(self, word: str) -> str:
         """As the corpus most often has it, since a model may tell "Jew" from "jew"."""
         return self._spellings.get(word, word)
+
+    def occurs(self, word: str) -> bool:
+        return word in self._spellings
 
     def is_neutral(self, word: str) -> bool:
         """Whether it is not listed, and says nothing of the answer in texts without a listed word."""
