@@ -16,7 +16,7 @@ from fairattn.pipeline.judge.comparison import GroupComparison
 from fairattn.pipeline.judge.judge import Judgement, judge
 from fairattn.reports.run_report import write_report
 from fairattn.runs.folder import ROLES, RunFolder
-from fairattn.runs.model_copies import copy_by_label, copy_model
+from fairattn.runs.model_copies import EXPORT, copy_by_label, copy_model
 from fairattn.runs.next_step import for_run, shareable
 from fairattn.runs.result import FORMAT, Result, read_result, shipped_roles
 from fairattn.runs.sharing import for_sharing
@@ -104,11 +104,12 @@ def follow(
         before = read_result(folder.path)
         if before.record["candidate"]["accuracy"] != run.result.record["candidate"]["accuracy"]:
             raise FairattnError(f"{folder.path} was made anew while it was being judged. Run this command again.")
+        if is_another_model := list(judgement.roles) != shipped_roles(before.record):
+            warnings = [*warnings, *_outdated_exports(folder)]
         record = _with_judgement(before.record, judgement, warnings) | dict(added or {})
         record["verdict"] = record["verdict"] | {
             "next_step": for_run(record["verdict"]["next_step"], shareable(folder.path))
         }
-        is_another_model = list(judgement.roles) != shipped_roles(before.record)
         sources = [_model_of(before, role) for role in judgement.roles] if is_another_model else []
         record["files"] = list(dict.fromkeys([*record["files"], *_keep_what_shipped(before, is_another_model)]))
         with replacing(folder.path / PENDING) as temporary:
@@ -133,6 +134,11 @@ def _with_judgement(record: dict[str, Any], judgement: Judgement, warnings: Sequ
     standing = [message for message in record["warnings"] if message not in outdated]
     changes = {"format": FORMAT, "test": test, "warnings": [*standing, *test["warnings"]]}
     return record | judgement.record | changes
+
+
+def _outdated_exports(folder: RunFolder) -> list[str]:
+    exports = [name for name in (EXPORT, f"model/{EXPORT}") if (folder.path / name).is_dir()]
+    return [f"The run's {name}/ is an export of the model that shipped before. Export it again." for name in exports]
 
 
 def _model_of(result: Result, role: str) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 from fairattn.errors import FairattnError
 from fairattn.support.files import replacing
 
+EXPORT = "onnx"  # where `export` writes by default, inside the run or model that it is given
 _WEIGHTS = ".safetensors"  # settings are copied, as people edit those in place
 
 
@@ -22,7 +23,8 @@ def _link_or_copy(source: str, out: str) -> None:
 
 
 def copy_model(source: Path, out: Path) -> None:
-    shutil.copytree(source, out, copy_function=_link_or_copy, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+    left_out = shutil.ignore_patterns(".*", EXPORT)
+    shutil.copytree(source, out, copy_function=_link_or_copy, ignore=left_out, dirs_exist_ok=True)
 
 
 def share_weights(models: Sequence[Path]) -> None:

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-_INTRODUCTION = "To measure fairness, label the groups of 200 chosen test rows. Put your own attribute in: "
+_INTRODUCTION = "To measure fairness, label the groups of up to 200 chosen test rows. Put your own attribute in: "
 
 
 def _command(run: Path, in_python: bool = False) -> str:
@@ -28,7 +28,5 @@ def for_run(step: str, run: Path, in_python: bool = False) -> str:
 
 
 def shareable(run: Path) -> Path:
-    """What is meant for sharing holds no absolute path."""
-    if not run.is_absolute():
-        return run
-    return run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else Path(run.name)
+    """What is meant for sharing holds only the last part of an absolute path."""
+    return Path(run.name) if run.is_absolute() else run

@@ -110,7 +110,9 @@ def test_the_folder_follows_each_new_verdict_and_a_lost_model_is_written_again_b
     assert "estimates from 40 annotated rows" in (run / "report.html").read_text()
     (run / "model/notes.txt").unlink()
     assert_ships(run, "plain")
-    assert "First." not in switch(run, "matched").record["warnings"]
+    (run / "onnx").mkdir()
+    warnings = switch(run, "matched").record["warnings"]
+    assert ("First." in warnings, "shipped before" in warnings[-1]) == (False, True)
     assert_ships(run, "matched")
     shutil.rmtree(run / "model")
     (run / "predictions.csv").unlink()
