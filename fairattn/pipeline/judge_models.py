@@ -11,7 +11,7 @@ from torch import Tensor
 from fairattn.data.splits.parts import Splits
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.named.attributes import Named, checked_for
-from fairattn.groups.named.mentions import Texts, are_english
+from fairattn.groups.named.mentions import Texts
 from fairattn.models.batching import Usage
 from fairattn.pipeline.correct_models import CorrectedModels, add_texts
 from fairattn.pipeline.judge.judge import Judgement, judge
@@ -79,8 +79,7 @@ def judge_models(
     record: dict[str, Any] = {"protected": attributes}
     record |= {"identity_words": {}, "identity_check": None, "mentions": []}
     if data.is_text:
-        checked = models | {judgement.shipped: shipped}  # a later verdict may ship any of them
-        record |= _identity_words(checked, judgement, splits, data, protected)
+        record |= _identity_words(models, judgement, splits, data, protected)  # a later verdict may ship any of them
     return JudgedModels(corrected, judgement, shipped, record)
 
 
@@ -94,5 +93,4 @@ def _identity_words(
         with session.charging("identity-check"):
             return _logits(models, split)
 
-    lists = checked_for(protected, are_english(data.texts("train")))
-    return identity_record(data, splits.test, judgement, logits, lists, protected, session.config.seed)
+    return identity_record(data, splits.test, judgement, logits, checked_for(protected), protected, session.config.seed)

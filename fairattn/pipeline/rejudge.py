@@ -14,6 +14,7 @@ from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.pipeline.judge.comparison import GroupComparison
 from fairattn.pipeline.judge.judge import Judgement, judge
+from fairattn.pipeline.protection.shipped import with_shipped_shares
 from fairattn.reports.run_report import write_report
 from fairattn.runs.folder import ROLES, RunFolder
 from fairattn.runs.model_copies import EXPORT, copy_by_label, copy_model
@@ -133,7 +134,7 @@ def _with_judgement(record: dict[str, Any], judgement: Judgement, warnings: Sequ
     test = test | {"warnings": list(dict.fromkeys([*test["warnings"], *warnings]))}
     standing = [message for message in record["warnings"] if message not in outdated]
     changes = {"format": FORMAT, "test": test, "warnings": [*standing, *test["warnings"]]}
-    return record | judgement.record | changes
+    return with_shipped_shares(record | judgement.record | changes)
 
 
 def _outdated_exports(folder: RunFolder) -> list[str]:

@@ -10,6 +10,7 @@ from fairattn.reports.amplifier import amplifier_parts
 from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.labels import labels_table
 from fairattn.reports.pages import render
+from fairattn.reports.slices import slice_parts
 from fairattn.reports.summary import Parts
 from fairattn.reports.tables import FIGURES, NO_GROUPS, Record, Table, cells_of, percent, significant, span
 from fairattn.runs.next_step import advice_and_command, shareable
@@ -114,6 +115,7 @@ def _classification_page(result: Result, values: dict[str, Any]) -> str:
         values["step"], *values["commands"] = advice_and_command(record["verdict"]["next_step"], shareable(result.path))
         values["verdict_title"] = verdict.verdict_title(record["verdict"])
         values["test_rows"] = what_the_test_rows_are(record)
+        values["slices"] = slice_parts(record, verdict.model_names(record))
         values["identity"] = identity_parts(record, verdict.with_shipped(record))
         return _labels_page(record, values) if "labels" in record else _verdict_page(record, values)
     has_groups, cells = bool(test["groups"]), cells_of(test)

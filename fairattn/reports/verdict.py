@@ -7,6 +7,7 @@ from typing import Any
 from fairattn.errors import listing, worded
 from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.labels import labels_table
+from fairattn.reports.slices import slice_parts
 from fairattn.reports.tables import FIGURES, Record, Table, cells_of, percent, significant, span, with_interval
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.next_step import advice_and_command
@@ -172,6 +173,7 @@ def verdict_parts(result: Result, in_python: bool = False) -> list[Table | str]:
         *(f"Warning: {warning}" for warning in record["warnings"]),
         *_comparison(record),
         *what_the_groups_rest_on(record),
+        *slice_parts(record, model_names(record)),
         *what_was_protected(record),
         *identity_parts(record, with_shipped(record)),
         how_it_was_made(record),

@@ -26,12 +26,15 @@ def own_parts(result: Result) -> Parts | None:
 def _examples(path: Path, count: int, overrides: Sequence[str]) -> Examples:
     import numpy as np
 
-    from fairattn.workflows.inspection.group_examples import inferred_groups
+    from fairattn.workflows.inspection.group_examples import inferred_groups, slice_examples
     from fairattn.workflows.trained_run import TrainedRun
 
     run = TrainedRun(path)
+    if run.predictor.is_multi_label and (slices := slice_examples(run, count, overrides)):
+        return slices  # several labels have no inferred groups
     split, classes = run.validation_rows(overrides), run.predictor.classes
     typical = {describe_group(vars(group)): group.typical for group in inferred_groups(run, split, count)}
+    typical |= slice_examples(run, count, overrides)
     rows = np.random.default_rng(0).permutation(len(split))[:MOST_ROWS_SEARCHED]
     probabilities = np.stack(list(run.predictor.probabilities(run.items(split, rows))))
     guesses, labels = probabilities.argmax(1), split.labels[rows]

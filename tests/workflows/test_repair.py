@@ -170,7 +170,7 @@ def test_each_row_goes_through_each_model_once_and_a_second_start_takes_up_the_w
         return forward(self, inputs)
 
     monkeypatch.setattr(Classifier, "forward", counted)
-    monkeypatch.setattr("fairattn.pipeline.judge_models.are_english", lambda _: False)  # its texts are no rows
+    monkeypatch.setattr("fairattn.pipeline.judge_models.checked_for", lambda _: [])  # its texts are no rows
     whole = repair("biased", out="whole")[0]
     assert sum(rows) == sum(split["rows"] for split in whole["data"]["splits"].values())
     with mock.patch("fairattn.pipeline.correct.fairer_head", side_effect=KeyboardInterrupt):

@@ -6,6 +6,7 @@ from fairattn.errors import warn
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.runs.upgrade.verdicts import with_todays_verdict
+from fairattn.runs.upgrade.words import upgraded_words
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.support.console import note
 
@@ -80,8 +81,9 @@ def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
         return record
     record = {"protected": [], "identity_words": {}, "identity_check": None, "mentions": []} | record
     if "shipped" in record:
-        return record
+        return upgraded_words(record)
     # The first verdicts had one opponent, and their candidate was always in `model/`.
     unmeasured = dict.fromkeys(("matched", "operating_point", "thresholds"))
     verdict = {"next_step": "", "figure": "worst_group_accuracy"} | record["verdict"]
-    return record | unmeasured | {"shipped": "candidate", "candidate": record["test"], "verdict": verdict}
+    record |= unmeasured | {"shipped": "candidate", "candidate": record["test"], "verdict": verdict}
+    return upgraded_words(record)
