@@ -4,6 +4,7 @@ Those are trained as in MI-SVM (Andrews et al. 2002): fit, pick each row's highe
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,6 +20,7 @@ from fairattn.groups.windows import Pooling, Windows
 ROUNDS, MOST_RIVALS = 3, 2
 WEAKER_PENALTY = 10  # times the usual C
 CHANCE = 3  # standard errors by which some word of a vocabulary is always more frequent in a class
+MARKING = 3  # times as frequent in a class as elsewhere, from which a word marks it
 CLEAR_LEAD = 0.01  # in accuracy, by which another pooling must beat the usual one
 
 Labelled = tuple[Windows, np.ndarray]
@@ -48,12 +50,36 @@ def pooled_head(
     return Linear(head.weight, head.bias + calibrated(head(windows.under(head)), labels)[1])
 
 
+def _holders(windows: Windows) -> Any:
+    """A sparse matrix of the words that each row holds in any of its windows."""
+    if windows.words is None:
+        return csr_array((len(windows), 1))
+    owners = np.repeat(np.arange(len(windows)), windows.counts)
+    return (csr_array((np.ones(len(owners)), (owners, np.arange(len(owners))))) @ windows.words) > 0
+
+
+def background_scores(holders: Any, labels: np.ndarray, class_count: int) -> np.ndarray:
+    """For each class, how well the rule "a text has it unless it holds a word that marks another" tells it apart.
+
+    That is the share of the other classes' rows that hold such a word, less the share of its own rows.
+    `holders` is a sparse matrix of the words that each row holds.
+    """
+    holders, members = holders[:, np.unique(holders.indices)].astype(float), labels[:, None] == np.arange(class_count)
+    sizes, other_sizes = members.sum(0).clip(1), (~members).sum(0).clip(1)
+    inside, outside = holders.T @ members / sizes, holders.T @ ~members / other_sizes
+    share = holders.mean(0)[:, None]
+    error = np.sqrt((share * (1 - share)).clip(1e-9) * (1 / sizes + 1 / other_sizes))
+    is_marked = holders @ ((inside > MARKING * outside) & (inside - outside > CHANCE * error)) > 0
+    marks_another = is_marked.sum(1, keepdims=True) > is_marked
+    return (marks_another & ~members).sum(0) / other_sizes - (marks_another & members).sum(0) / sizes
+
+
 def _first_guess(windows: Windows, is_loud: np.ndarray) -> np.ndarray:
     """Each row's windows that hold most of the words which rows that are not quiet have more often. Else all."""
     owners = np.repeat(np.arange(len(windows)), windows.counts)
     if windows.words is None:
         return np.ones(len(owners), bool)
-    holders = (csr_array((np.ones(len(owners)), (owners, np.arange(len(owners))))) @ windows.words) > 0
+    holders = _holders(windows)
     share, loud, quiet = (np.ravel(holders[rows].mean(0)) for rows in (np.arange(len(is_loud)), is_loud, ~is_loud))
     error = np.sqrt((share * (1 - share)).clip(1e-9) * (1 / is_loud.sum() + 1 / (~is_loud).sum()))
     scores = windows.words @ np.square(((loud - quiet) / error - CHANCE).clip(0))
@@ -62,8 +88,7 @@ def _first_guess(windows: Windows, is_loud: np.ndarray) -> np.ndarray:
 
 def best_pooled_head(train: Labelled, validation: Labelled, class_count: int) -> tuple[Linear, Pooling]:
     """Of the usual pooling, the mean, and the highest-scoring window against each of the largest classes."""
-    usual, largest = train[0].pooling, np.argsort(-np.bincount(train[1]), kind="stable")[:MOST_RIVALS]
-    rivals = [*(Pooling("telling", int(code), usual.tokens) for code in largest), Pooling("mean", 0, usual.tokens)]
+    usual = train[0].pooling
 
     def tried(pooling: Pooling, window_c: float | None = None) -> tuple[float, Linear, Pooling]:
         windows, held_out = (replace(part, pooling=pooling) for part in (train[0], validation[0]))
@@ -71,8 +96,12 @@ def best_pooled_head(train: Labelled, validation: Labelled, class_count: int) ->
         accuracy = (head(held_out.under(head)).argmax(1) == validation[1]).mean()
         return accuracy + CLEAR_LEAD * (pooling == usual), head, pooling
 
-    if train[0].are_single:
+    if train[0].are_single or usual.is_given:
         return tried(usual)[1:]
+    scores = background_scores(_holders(train[0]), train[1], class_count)  # they order classes of one size
+    largest = np.lexsort((-scores, -np.bincount(train[1], minlength=class_count)))[:MOST_RIVALS]
+    rivals = [replace(usual, rule="telling", against=int(code)) for code in largest]
+    rivals.append(replace(usual, rule="mean", against=0))
     ranked = sorted(map(tried, dict.fromkeys([usual, *rivals])), key=lambda trial: -trial[0])
     if ranked[0][2].rule == "mean":
         # The mean has chosen its penalty, and fades on longer texts. So the runner-up gets a second try, and a tie.

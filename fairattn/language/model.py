@@ -113,6 +113,11 @@ class MaskedLM:
 
     def locate(self, text: str, *spans: tuple[int, int]) -> tuple[list[int], list[list[int]]]:
         """The text's tokens, and the positions of those within each span of its characters."""
+        if not self.tokenizer.is_fast:
+            raise FairattnError(
+                f"This probe finds a word's tokens by their places in the text, and a {type(self.tokenizer).__name__} "
+                "gives none. Choose a model that has a tokenizer.json."
+            )
         encoded = self.tokenizer(text, return_offsets_mapping=True, verbose=False)
         if len(encoded["input_ids"]) > self.max_length:
             raise FairattnError(

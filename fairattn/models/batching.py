@@ -12,6 +12,7 @@ from fairattn.errors import warn
 from fairattn.groups.windows import Pooling, Windows
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.text.long_texts import Texts, in_blocks, lengths_and_one, windows_of
+from fairattn.models.text.unread import losses, prose
 
 if TYPE_CHECKING:  # an export runs without the data's readers
     from fairattn.data.splits.parts import Splits
@@ -100,11 +101,31 @@ class BasePredictor:
 
     def window_logits(self, items: Iterable[Texts]) -> Iterator[Windows]:
         """For each item."""
-        counted, windows = tee(windows_of(self.preprocessing, items))
+        counted, windows = tee(windows_of(self.preprocessing, self._counting_unread(items)))
         rows, pooling = self._text_logits(chain.from_iterable(windows)), self.preprocessing.pooling or Pooling("mean")
+        total, long = 0, 0
         for count in map(len, counted):
+            total, long = total + 1, long + (count > 1)
             yield Windows(np.array(list(islice(rows, count))), np.array([count]), pooling)
         next(rows, None)  # its end says what was cut
+        if long and pooling.longest and not pooling.is_given:
+            warn(
+                f"{long:,} of {total:,} texts have over {pooling.longest} tokens, and the model was trained and tested "
+                f"on shorter ones. Each is read in windows, and takes {pooling.in_words(self.classes)}. In a new "
+                "fit, --long-texts chooses the rule: mean or passage."
+            )
+
+    def _counting_unread(self, rows: Iterable[Texts]) -> Iterator[Texts]:
+        total, unread = 0, 0
+        for block in in_blocks(rows):
+            lost = losses(self.preprocessing.tokenizer, list(map(prose, block)))
+            total, unread = total + len(block), unread + sum(loss.is_unread for loss in lost)
+            yield from block
+        if unread:
+            warn(
+                f"This model cannot read {unread:,} of {total:,} texts, since it lacks their script or symbols. "
+                "Its answers for them say little. Fit a model on data that have such texts."
+            )
 
     def _text_logits(self, rows: Iterable[Texts]) -> Iterator[np.ndarray]:
         steps, count, cut = self.preprocessing, 0, 0

@@ -1,6 +1,7 @@
 """From a recipe's `model` section to a classifier and its preprocessing."""
 
 import copy
+from dataclasses import replace
 
 from torch import nn
 
@@ -16,7 +17,7 @@ from fairattn.models.config import ModelConfig
 from fairattn.models.fingerprints import weights_digest
 from fairattn.models.lora import add_lora
 from fairattn.models.opening import NewHead, open_model
-from fairattn.models.preprocessing import ModelInputs, Preprocessing
+from fairattn.models.preprocessing import ModelInputs, Preprocessing, TextPreprocessing
 
 
 def build(
@@ -38,6 +39,10 @@ def build(
     )
     opened.source = opened.source or (config.name and pretrained.inside_run(config.name))
     model, preprocessing = opened.model, opened.adapt_to(splits, data)
+    if config.prompt is not None:
+        if not isinstance(preprocessing, TextPreprocessing):
+            raise FairattnError("model.prompt goes before each text, and these data are no texts. Remove it.")
+        preprocessing = replace(preprocessing, prompt=config.prompt)
     origin = weights_digest(model) if given is not None or config.pretrained else "random"
 
     if not debiasers(model) and (options := config.debias_config()) is not None:

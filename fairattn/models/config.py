@@ -31,6 +31,7 @@ class ModelConfig(DebiasConfig):
     pool: Literal["class_token", "native"] = "class_token"
     options: dict[str, Option] = Field(default_factory=dict)
     lora: LoraSettings | None = None
+    prompt: str | None = None  # before each text. None: the one that its publisher names
 
     @field_validator("lora", mode="before")
     @classmethod

@@ -25,8 +25,12 @@ def pooled(tokens: Tensor, real: Tensor | None, prefix: int = 1, pooling: str = 
     return torch.cat([*tokens[:, : min(prefix, 1)].unbind(1), tokens[:, prefix:].mean(1)], dim=1)
 
 
+def declared_pooling(model: Any) -> str | None:
+    return getattr(model, "fairattn_pooling", None)
+
+
 def pooling_of(model: Any) -> str:
-    return getattr(model, "fairattn_pooling", "mean")
+    return declared_pooling(model) or "mean"
 
 
 def reads_text(model: Any) -> bool:

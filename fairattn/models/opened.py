@@ -24,7 +24,6 @@ from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, Ten
 from fairattn.models.pretrained import MULTI_LABEL
 from fairattn.models.text.text_steps import SentenceSettings, with_harmless_padding
 from fairattn.settings.yaml_text import read_yaml
-from fairattn.support.console import note
 from fairattn.support.files import read_json
 
 MOST_TOKENS, ENCODER_TOKENS = 65536, DataConfig.model_fields["max_length"].default
@@ -160,11 +159,6 @@ class OpenModel:
             raise FairattnError("The model does not say where its tokenizer is. Set model.name to that name or folder.")
         tokenizer = pretrained.tokenizer_of(self.source, self.trust_remote_code, self.model)
         settings = self.sentence_settings
-        if settings.prompt:
-            note(
-                f"{self.source} wants {settings.prompt!r} before each text. fairattn adds it; with `pipeline`, do so "
-                "yourself."
-            )
         self.model.fairattn_pooling = settings.pooling
         if max_length is None:
             max_length = settings.max_length or ENCODER_TOKENS
@@ -251,7 +245,7 @@ def numbered_classes(count: int) -> list[str]:
 def _bases_in_run(model: Path) -> list[Any]:
     """result.json has only the last part of a path, so a folder is known from recipe.yaml."""
     result, file = model.parent / "result.json", model.parent / "recipe.yaml"
-    if model.name not in ("model", "plain", "candidate") or not result.is_file():
+    if model.name not in ("model", "plain", "matched", "candidate") or not result.is_file():
         return []
     record = read_json(result)
     section = (read_yaml(file) if file.is_file() else record.get("recipe", {})).get("model", {})

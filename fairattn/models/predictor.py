@@ -12,6 +12,7 @@ import torch
 from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError
 from fairattn.groups.windows import Pooling, Windows
+from fairattn.metrics.classes import positive_among
 from fairattn.models.batching import BATCH_SIZE, BasePredictor, as_probabilities, blocks
 from fairattn.models.classifier import call
 from fairattn.models.embedding import reads_text
@@ -72,8 +73,7 @@ class TextClassifier:
         if reads_the_very_last:
             config.pad_token_id = -1  # its head refuses a batch without one; no token is this one
         self.classes, self.has_independent_classes = opened.classes, multi_label or opened.has_independent_classes
-        named = opened.usage and opened.usage.positive
-        self.positive = self.classes.index(named) if named else 1 if len(self.classes) == 2 else None
+        self.positive = positive_among(self.classes, opened.usage.positive if opened.usage else None)
         self.is_assumed_to_pick_one = not (self.has_independent_classes or opened.usage or config.problem_type)
         self.columns: Sequence[str] = steps.columns  # those of training, where they are recorded
         self._steps, self.max_length = steps, min(steps.max_length, _MOST_TOKENS)

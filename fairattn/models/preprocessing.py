@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from fairattn.groups.windows import Pooling
-from fairattn.support.files import write_json
+from fairattn.support.files import content_digest, scratch, write_json
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -102,6 +103,18 @@ class ImagePreprocessing:
         write_json(folder / "preprocessor_config.json", settings)
 
 
+def _rules_of(tokenizer: Any) -> dict[str, Any]:
+    """All that decides a text's tokens."""
+    if tokenizer.is_fast:
+        return json.loads(tokenizer.backend_tokenizer.to_str())
+    with scratch(tempfile.TemporaryDirectory) as folder:
+        tokenizer.save_vocabulary(folder)
+        files = content_digest([Path(folder)])
+    switches = {name: value for name, value in vars(tokenizer).items() if isinstance(value, bool)}
+    settings = {name: value for name, value in tokenizer.init_kwargs.items() if isinstance(value, bool)}
+    return {"class": type(tokenizer).__name__, "files": files, "tokens": tokenizer.get_vocab(), **settings, **switches}
+
+
 @dataclass(frozen=True)
 class TextPreprocessing:
     """Tokenise one or two texts, cut to `max_length`, and pad to the longest in the batch."""
@@ -132,11 +145,6 @@ class TextPreprocessing:
     def tokenized(self, texts: Sequence[tuple[str, ...]]) -> dict[str, list[list[int]]]:
         parts = self.with_prompt(texts)
         return dict(self.tokenizer(*parts, truncation=True, max_length=self.max_length, return_attention_mask=False))
-
-    def spans(self, texts: list[str]) -> list[list[tuple[int, int]]]:
-        """Where each token of the whole texts begins and ends."""
-        options = {"add_special_tokens": False, "truncation": False, "verbose": False}
-        return self.tokenizer(texts, return_offsets_mapping=True, **options)["offset_mapping"]
 
     def _length(self, ids: list[int], padding: int) -> int:
         """A decoder's head reads the last token that is not the padding token, and an empty text's one padding."""
@@ -175,7 +183,7 @@ class TextPreprocessing:
 
     @cached_property
     def _digest(self) -> str:
-        rules = json.loads(self.tokenizer.backend_tokenizer.to_str())
+        rules = _rules_of(self.tokenizer)
         rules |= {"padding": None, "truncation": (self.max_length, self.tokenizer.truncation_side)}
         rules |= _unusual(prompt=self.prompt)
         return hashlib.sha256(

@@ -12,6 +12,7 @@ from accelerate.utils import patch_environment
 from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
 from fairattn.models.config import ModelConfig, is_architecture_option
+from fairattn.models.revisions import note_revision
 from fairattn.support.files import read_json
 
 MULTI_LABEL = "multi_label_classification"
@@ -64,6 +65,7 @@ def loading(name: str, hint: str = "") -> Iterator[None]:
         raise ModelUnavailableError(
             f"Cannot load the model {name!r}: {first_line(error)}. {_advice(error)} {hint}".strip()
         ) from error
+    note_revision(name)
 
 
 def from_pretrained(task: Any, name: str | Path, trust_remote_code: bool = False, **options: Any) -> tuple[Any, Any]:
@@ -132,7 +134,10 @@ def timm_model(config: ModelConfig, class_count: int, image_size: int | None) ->
             with torch.device("meta"):
                 has_fixed_size = hasattr(timm.create_model(name, **options), "patch_embed")
             options |= {"img_size": image_size} if has_fixed_size else {}
-        return timm.create_model(name, pretrained=config.pretrained, **options)
+        model: Any = timm.create_model(name, pretrained=config.pretrained, **options)
+    if config.pretrained:
+        note_revision(given, model.pretrained_cfg.get("hf_hub_id"))
+    return model
 
 
 def transformers_model(

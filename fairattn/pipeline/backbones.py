@@ -11,27 +11,28 @@ from fairattn.attention.debiaser import debiasers
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError
-from fairattn.groups.named.mentions import harmless_class
 from fairattn.groups.windows import Pooling
 from fairattn.models.build import build
 from fairattn.models.config import ModelConfig
+from fairattn.models.embedding import declared_pooling
 from fairattn.models.fingerprints import preprocessing_digest
-from fairattn.models.opened import ENCODER_TOKENS
 from fairattn.models.preprocessing import TextPreprocessing
-from fairattn.models.text.long_texts import check_length, lengths_and_one
-from fairattn.models.text.text_encoders import check_can_read
+from fairattn.models.text.long_texts import check_length
+from fairattn.models.text.mean_pooling import keep_within_float16, pooling_read_by
+from fairattn.models.text.text_encoders import check_can_read, what_is_unread
+from fairattn.pipeline.pooling import pooling_for
 from fairattn.runs.identity import BASE_WEIGHTS, GIVEN_WEIGHTS
 from fairattn.runs.lifecycle import Run
 from fairattn.runs.recipe import Recipe
-from fairattn.runs.upgrade.preprocessing import earlier_preprocessing
+from fairattn.runs.upgrade.preprocessing import began_earlier, earlier_pooling, earlier_preprocessing
 from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST
+from fairattn.support.console import note
 from fairattn.training.batches import derived_seed
-from fairattn.training.encoding.backbone import RARELY_LONG, Backbone
+from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.encoding.precision import Precision
 from fairattn.training.rows import TrainingRows
 
-PASSAGE_TOKENS = 32
-_WHAT_MODEL = {"name", "pretrained", "options"}
+_WHAT_MODEL = {"name", "pretrained", "options", "prompt"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def open_backbone(
     splits: Splits,
     given: nn.Module | None,
     trust_remote_code: bool,
-    pooling: Callable[[TextPreprocessing], Pooling] | None = None,
+    pooling: Callable[[TextPreprocessing], Pooling | None] | None = None,
 ) -> Backbone:
     """With a `pooling`, long texts are read whole."""
     torch.default_generator.manual_seed(derived_seed(run.session.config.seed, "model"))
@@ -63,6 +64,11 @@ def open_backbone(
         steps = earlier
     elif isinstance(steps, TextPreprocessing):
         check_can_read(steps.tokenizer, getattr(given, "name_or_path", None) or title, splits.train.inputs)
+    if isinstance(steps, TextPreprocessing):
+        if steps.prompt:
+            note(f"{title} gets {steps.prompt!r} before each text. fairattn adds it; with `pipeline`, do so yourself.")
+        if run.session.accelerator.mixed_precision == "fp16":
+            keep_within_float16(model.model)
         if pooling and len(steps.columns) == 1:
             steps = replace(steps, pooling=pooling(steps))
     return Backbone(title, model, steps, run.session)
@@ -75,7 +81,7 @@ def open_for_fit(
         raise FairattnError(
             "This method freezes a pretrained encoder, and the given model is debiased. Pass a plain one."
         )
-    pooling = partial(_usual_pooling, splits, recipe)
+    rule = partial(earlier_pooling, run.folder) if began_earlier(run.folder) else pooling_for
     opened = partial(
         open_backbone,
         run,
@@ -83,7 +89,7 @@ def open_for_fit(
         splits=splits,
         given=given,
         trust_remote_code=trust_remote_code,
-        pooling=pooling,
+        pooling=partial(rule, splits, recipe),
     )
     model, frozen = opened(recipe.model), frozen_config(recipe.model)
     return Backbones(model, model if frozen == recipe.model else opened(frozen))
@@ -93,27 +99,31 @@ def frozen_config(config: ModelConfig) -> ModelConfig:
     return ModelConfig(**config.model_dump(include=_WHAT_MODEL), debias=False, freeze="all", pool="native")
 
 
-def _usual_pooling(splits: Splits, recipe: Recipe, steps: TextPreprocessing) -> Pooling:
-    """Until long training texts show a better one: one passage is enough to leave the harmless or the usual class."""
-    is_usual_length = steps.max_length == ENCODER_TOKENS or (
-        recipe.data.max_length is None and steps.max_length > ENCODER_TOKENS
-    )
-    tokens = _shorter_windows(splits, steps) if is_usual_length and not recipe.method.fine_tune else None
-    labels = splits.train.labels
-    if labels.ndim == 2:
-        return Pooling("max", tokens=tokens)
-    positive = None if splits.positive is None else splits.classes.index(splits.positive)
-    usual = harmless_class(labels, positive)
-    if positive is not None or (labels == usual).mean() > 0.5:
-        return Pooling("telling", usual, tokens)
-    return Pooling("mean", tokens=tokens)
+def say_how_texts_are_read(run: Run, backbones: Backbones, splits: Splits) -> None:
+    """Once for a run of `fit`."""
+    encoder, model, session = backbones.encoder, backbones.encoder.template.model, run.session
+    steps = encoder.preprocessing
+    if run.recipe.method.long_texts and not (isinstance(steps, TextPreprocessing) and steps.pooling):
+        session.warn("Left out: --long-texts, since only single texts are read in windows.")
+    if not isinstance(steps, TextPreprocessing):
+        return
+    say_what_is_unread(encoder, splits)
+    if (declared := declared_pooling(model)) and declared != pooling_read_by(model):
+        session.warn(
+            f"Left out: the {declared} pooling that {encoder.title} names, which this classifier cannot compute. "
+            "To use it, give the features from fairattn.embed to FairClassifier."
+        )
+    if steps.pooling and steps.pooling.longest:
+        note(
+            f"A text of over {steps.longest_whole} tokens will be read in windows, and take "
+            f"{steps.pooling.in_words(splits.classes)}. --long-texts chooses."
+        )
 
 
-def _shorter_windows(splits: Splits, steps: TextPreprocessing) -> int | None:
-    """A frozen encoder's mean over a hundred tokens drowns a sentence, so a head learns from shorter windows."""
-    texts = splits.train.inputs
-    sample = map(texts.get, range(0, len(texts), len(texts) // 1000 + 1))
-    return PASSAGE_TOKENS if (lengths_and_one(steps, sample) > steps.max_length).mean() > RARELY_LONG else None
+def say_what_is_unread(backbone: Backbone, splits: Splits) -> None:
+    if isinstance(steps := backbone.preprocessing, TextPreprocessing):
+        for message in what_is_unread(steps.tokenizer, backbone.title, splits.train.inputs, splits.train.labels):
+            backbone.session.warn(message)
 
 
 def check_lengths(splits: Splits) -> None:

@@ -21,6 +21,7 @@ QUALITIES = ("best", "standard", "fast")
 LARGER = {
     PICTURE_ENCODER: "facebook/dinov2-base",
     text_encoders.ENGLISH: "FacebookAI/roberta-base",
+    text_encoders.OF_BYTES: "FacebookAI/roberta-base",
     text_encoders.MULTILINGUAL: "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
 }
 
@@ -62,7 +63,7 @@ def qualities_from(
 ) -> Qualities:
     """The user's `changes` and `data` section, over the defaults that suit these training inputs."""
     is_text, named = inputs.kind == "text", changes["model"].get("name")
-    encoder, reason = named or earlier_encoder(folder, inputs.kind), None
+    encoder, reason = named or earlier_encoder(folder, inputs), None
     if not encoder:
         encoder, reason = default_encoder(inputs)
     recipes = {}

@@ -14,6 +14,7 @@ from fairattn.data.config import MostRows
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, SharedError, first_line, listing, warn
 from fairattn.models.pretrained import ModelUnavailableError
+from fairattn.models.revisions import revisions_in
 from fairattn.runs import environment
 from fairattn.runs import identity as identities
 from fairattn.runs import result as results
@@ -214,6 +215,7 @@ class Run:
             "history": session.history,
             "data": self._description,
             "recipe": recipe.to_dict(),
+            "revisions": revisions_in(recipe.to_dict(), record),
             "versions": environment.versions(),
             "hardware": environment.hardware(session.device, session.accelerator.num_processes),
         }

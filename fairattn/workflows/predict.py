@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairattn.data.stream import Named, Share
-from fairattn.data.values import as_number
+from fairattn.data.values import as_values
 from fairattn.errors import FairattnError, called_from
 from fairattn.models.export.exported import ExportedPredictor, is_export
 from fairattn.runs.predictions import csv_rows, inert, prediction_rows, probability_columns, titles
@@ -171,7 +171,7 @@ def predictions(
         index = (frame.index if isinstance(frame, pd.DataFrame) else pd.RangeIndex(len(frame)))[list(rows)]
         ids = tuple(map(frames.named_values(frame, id).__getitem__, rows) if id else index)
     classes, probabilities = stored.predictor.classes, np.stack(chances)
-    numbers = list(map(as_number, classes))
+    numbers = as_values(classes)
     names = np.array(classes if any(isinstance(number, str) for number in numbers) else numbers)
     answers = stored.predictor.decided(probabilities)
     each = [names[answers]] if answers.ndim == 1 else answers.T

@@ -5,14 +5,17 @@ import json
 import pytest
 import transformers
 
+import fairattn
 from fairattn.data.config import DataConfig
 from fairattn.data.loading import load_splits
+from fairattn.groups.windows import Pooling
 from fairattn.models.build import build
 from fairattn.models.config import ModelConfig
 from fairattn.models.embedding import pooling_of
 from fairattn.models.fingerprints import preprocessing_digest
 from fairattn.runs.upgrade.preprocessing import as_it_began
 from tests import tiny
+from tests.data.made_up import begin_under_rules
 
 
 def built(rules, folder, **section):
@@ -47,3 +50,16 @@ def test_texts_had_no_pooling_prompt_length_or_padding_side_of_their_own(rules, 
     rows = str(tiny.write_reviews(tmp_path / "rows"))
     classifier, steps = built(rules, folder, name="table", root=rows, text="text", target="liked")
     assert (pooling_of(classifier.model), steps.prompt, steps.max_length, steps.pads_left) == wanted
+
+
+@pytest.mark.parametrize(("family", "layers", "bias"), [("mpnet", 2, 0), ("distilbert", 3, 2)])
+def test_rules_4_pooled_by_the_alphabet_with_other_heads_and_no_prompt(family, layers, bias, tmp_path, monkeypatch):
+    monkeypatch.setattr("fairattn.pipeline.train_plain.can_take_attention_head", lambda model: False)
+    folder = tiny.save_bert(tmp_path / "e5-small")
+    tiny.model(family).base_model.save_pretrained(folder)
+    data = {"name": "table", "root": str(tiny.write_reviews(tmp_path / "rows")), "text": "text", "target": "liked"}
+    recipe = {"data": data, "model": {"name": str(folder), "debias": False}, "method": {"name": "auto"}}
+    model = fairattn.load(fairattn.train(recipe, out=begin_under_rules(4, recipe, tmp_path / "run")).path)
+    steps, before_head = model.fairattn_usage.preprocessing, getattr(model, "pre_classifier", None)
+    assert (steps.prompt, steps.pooling) == ("", Pooling("telling", 0))
+    assert (model.config.num_hidden_layers, (before_head or model.classifier.dense).bias[0]) == (layers, bias)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import fairattn
 from fairattn.data.inputs import Items
-from fairattn.data.units.copies import copies
+from fairattn.data.units.copies import families_of, sketches_of
 from fairattn.groups.description import telling_words
 from fairattn.groups.linear import Linear
 from fairattn.groups.windows import Pooling, Windows
@@ -213,5 +213,5 @@ def test_groups_are_described_and_copies_found_without_spaces():
     assert telling_words([(f"{CHINESE[0]}黑人",)] * 30, [(CHINESE[0],)] * 30) == ["劲黑", "黑人"]
     whole = "".join(CHINESE[:2])
     rows = [whole, whole.replace("非常", "，非常") + "！", whole.replace("太", "很"), "".join(CHINESE[1:]), *CHINESE]
-    near = copies(Items(rows + [f"post {n * 7919}" for n in range(40)], "text"))[1][: len(rows)]
+    near = families_of(sketches_of(Items(rows + [f"post {n * 7919}" for n in range(40)], "text")))[: len(rows)]
     assert pd.factorize(near)[0].tolist() == [0, 0, 0, 1, 2, 3, 4]

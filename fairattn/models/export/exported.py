@@ -31,7 +31,7 @@ def _threads() -> int:
 class _Tokenizer:
     """What TextPreprocessing asks of a transformers tokenizer."""
 
-    pad_token_type_id = 0
+    pad_token_type_id, is_fast = 0, True
 
     def __init__(self, folder: Path) -> None:
         settings = read_json(folder / "tokenizer_config.json")
@@ -40,16 +40,24 @@ class _Tokenizer:
         self._side = settings.get("truncation_side", (self._rules.truncation or {}).get("direction", "right"))
         self._rules.encode_special_tokens = settings.get("split_special_tokens", False)
         self.pad_token_id = self._rules.token_to_id(settings["pad_token"])
+        self.unk_token_id = self._rules.token_to_id(settings.get("unk_token") or "")
 
     def __call__(self, *parts: list[str], truncation: bool, **options: Any) -> dict[str, list[Any]]:
         if not truncation:
             self._rules.no_truncation()
-            return {
-                "offset_mapping": [row.offsets for row in self._rules.encode_batch(parts[0], add_special_tokens=False)]
-            }
+            rows = self._rules.encode_batch(parts[0], add_special_tokens=False)
+            return {"input_ids": [row.ids for row in rows], "offset_mapping": [row.offsets for row in rows]}
         self._rules.enable_truncation(options["max_length"], direction=self._side)
         rows = self._rules.encode_batch(parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)))
         return {"input_ids": [row.ids for row in rows], "token_type_ids": [row.type_ids for row in rows]}
+
+
+def _tokenizer_in(folder: Path) -> Any:
+    if (folder / "tokenizer.json").is_file():
+        return _Tokenizer(folder)
+    from fairattn.models.pretrained import tokenizer_of  # one that is written in Python needs its library
+
+    return tokenizer_of(str(folder))
 
 
 class ExportedPredictor(BasePredictor):
@@ -60,7 +68,7 @@ class ExportedPredictor(BasePredictor):
         interface = read_json(folder / INTERFACE)
         check_format(interface, FORMAT, folder / INTERFACE)
         try:
-            super().__init__(read_usage(interface, folder, lambda: _Tokenizer(folder)))
+            super().__init__(read_usage(interface, folder, lambda: _tokenizer_in(folder)))
             self._is_int8, options = "int8" in interface, onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1 if self._is_int8 else _threads()  # single rows go to a thread each
             self._session = onnxruntime.InferenceSession(folder / GRAPH, options, ["CPUExecutionProvider"])

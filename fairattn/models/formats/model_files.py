@@ -14,6 +14,7 @@ from fairattn.errors import FairattnError, first_line
 from fairattn.models.formats.storage import model_folder
 from fairattn.models.formats.transformers_folder import is_stock_class
 from fairattn.models.pretrained import is_timm_name
+from fairattn.models.revisions import note_revision
 from fairattn.support.files import read_json
 
 # Weights in any other format would be copied unchanged, and a model card or a Trainer's figures describe the original.
@@ -44,11 +45,14 @@ def folder_of(name: str | Path) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
+        repository = name
         if is_timm_name(name):
             import timm
 
-            name = timm.get_pretrained_cfg(name.removeprefix("timm/")).hf_hub_id or name
-        return model_folder(snapshot_download(name, allow_patterns=[*_NEEDED, "*.py", CARD], ignore_patterns="*/*"))
+            repository = timm.get_pretrained_cfg(name.removeprefix("timm/")).hf_hub_id or name
+        folder = snapshot_download(repository, allow_patterns=[*_NEEDED, "*.py", CARD], ignore_patterns="*/*")
+        note_revision(name, repository)
+        return model_folder(folder)
     except FairattnError:
         raise
     except Exception as error:  # from HTTP errors to assertions

@@ -9,10 +9,12 @@ import numpy as np
 
 from fairattn.errors import FairattnError
 from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.models.text.token_spans import located
 
 Texts = tuple[str, ...]
 MOST_CHARACTERS = 1_000_000  # some 170,000 words
-OVERLAP = 16  # tokens, or a quarter of a window, so that a phrase on a border is whole in one of two
+PASSAGE_TOKENS = 32  # a frozen encoder's mean over a hundred tokens drowns a sentence
+OVERLAP = 16  # tokens, or a part of a short window, so that a phrase on a border is whole in one of two
 _CHARACTERS_AT_ONCE, _ROWS_AT_ONCE = 200_000, 1024
 
 
@@ -49,19 +51,20 @@ def windows_of(steps: TextPreprocessing, rows: Iterable[Texts]) -> Iterator[list
         yield from ([texts] for texts in rows)
         return
     added = len(steps.tokenized([("",)])["input_ids"][0])
-    room, size = (max(1, length - added) for length in (steps.max_length, steps.pooling.tokens or steps.max_length))
+    tokens_in_window = min(steps.pooling.tokens or steps.max_length, steps.max_length)
+    room, size = (max(1, length - added) for length in (steps.longest_whole, tokens_in_window))
+    overlap = min(OVERLAP, size // (2 if steps.pooling.longest else 4))  # half, where a window may be one sentence
     for block in in_blocks(rows):
         for texts in block:
             check_length(texts)
         long = [text for (text,) in block if len(text.encode()) >= room]  # a token has a byte at least
-        spans = dict(zip(long, steps.spans(long), strict=True)) if long else {}
+        spans = {text: tokens.spans for text, tokens in zip(long, located(steps.tokenizer, long), strict=True)}
         for texts in block:
             tokens = spans.get(texts[0], ())
-            yield _windows(texts[0], tokens, size) if len(tokens) > room else [texts]
+            yield _windows(texts[0], tokens, size, overlap) if len(tokens) > room else [texts]
 
 
-def _windows(text: str, spans: Sequence[tuple[int, int]], room: int) -> list[Texts]:
-    overlap = min(OVERLAP, room // 4)
+def _windows(text: str, spans: Sequence[tuple[int, int]], room: int, overlap: int) -> list[Texts]:
     size = room - overlap // 4  # a window's first word may have more tokens alone than it had within the text
     count, windows = math.ceil((len(spans) - size) / (size - overlap)) + 1, list[Texts]()
     for start in np.linspace(0, len(spans) - size, count).round().astype(int).tolist():
@@ -79,5 +82,5 @@ def words_in(steps: TextPreprocessing, windows: Iterable[Texts]) -> Any:
     from scipy.sparse import csr_array
 
     rows = [np.unique(ids) for block in in_blocks(windows) for ids in steps.tokenized(block)["input_ids"]]
-    columns = np.concatenate(rows)
+    columns = np.concatenate(rows).astype(int)  # an empty text's are floats
     return csr_array((np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, rows)])))

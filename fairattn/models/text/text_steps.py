@@ -1,5 +1,6 @@
 """How a model wants its texts: what sentence-transformers' files say, and the side on which padding does no harm."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,21 +14,35 @@ from fairattn.models.pretrained import loading
 from fairattn.support.files import read_json
 
 _POOLINGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max", "lasttoken": "lasttoken"}
+_GENERAL, _LENGTHS = "config_sentence_transformers.json", "sentence_bert_config.json"
+# By a pattern for the name. E5's card asks for this prompt wherever its vectors are features (Wang et al. 2022).
+_PROMPTS_IN_CARDS = {r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)": "query: "}
 _PROBES = [("good",), ("the film was not so very good, and the plot was poor",)]
 _ROUNDING = 1e-3  # of the logits' size
 
 
 @dataclass(frozen=True)
 class SentenceSettings:
-    pooling: str = "mean"
+    pooling: str | None = None  # if it names one
     prompt: str = ""
     max_length: int | None = None
 
     @classmethod
     def of(cls, name: str | None) -> "SentenceSettings":
         """From a folder or a hub name."""
-        if not name or not (pooling := _settings(name, "1_Pooling/config.json")):
+        if not name:
             return cls()
+        pooling = _settings(name, "1_Pooling/config.json")
+        general, lengths = (_settings(name, file) if pooling else {} for file in (_GENERAL, _LENGTHS))
+        if None in (pooling, general, lengths):
+            warn(
+                f"The hub cannot be reached, and the cache does not say which pooling, prompt and length {name!r} "
+                "wants. What is unknown is taken to be the mean, none and the usual length. If it is a "
+                "sentence-transformers model, run once with a connection."
+            )
+        prompt = _prompt(name, general or {})
+        if not pooling:
+            return cls(prompt=prompt)
         modes = [
             _POOLINGS.get(mode, mode)
             for key, on in pooling.items()
@@ -36,24 +51,42 @@ class SentenceSettings:
         modes = modes or [str(pooling.get("pooling_mode", "mean"))]
         if modes[1:] or modes[0] not in _POOLINGS.values() or _settings(name, "2_Dense/config.json"):
             warn(f"Left out of {name!r}: what it does to its tokens beyond one plain pooling, such as a dense layer.")
-        general = _settings(name, "config_sentence_transformers.json")
-        return cls(
-            next((mode for mode in modes if mode in _POOLINGS.values()), "mean"),
-            (general.get("prompts") or {}).get(general.get("default_prompt_name")) or "",
-            _settings(name, "sentence_bert_config.json").get("max_seq_length"),
-        )
+        mode = next((mode for mode in modes if mode in _POOLINGS.values()), "mean")
+        return cls(mode, prompt, (lengths or {}).get("max_seq_length"))
 
 
-def _settings(name: str, file: str) -> dict[str, Any]:
-    from transformers.utils import cached_file
+def _prompt(name: str, general: dict[str, Any]) -> str:
+    """Its default prompt, or that for classification, or else the one that its card asks for."""
+    prompts = {key.casefold(): prompt for key, prompt in (general.get("prompts") or {}).items()}
+    in_card = (prompt for pattern, prompt in _PROMPTS_IN_CARDS.items() if re.search(pattern, name, re.IGNORECASE))
+    return _default_in(general) or prompts.get("classification") or next(in_card, "")
+
+
+def _default_in(general: dict[str, Any]) -> str:
+    return (general.get("prompts") or {}).get(general.get("default_prompt_name")) or ""
+
+
+def default_prompt(name: str) -> str:
+    return _default_in(_settings(name, _GENERAL) or {})
+
+
+def _settings(name: str, file: str) -> dict[str, Any] | None:
+    """Empty if the model has no such file. None if neither the hub nor its cache can say."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 
     if Path(name).is_dir():
         return read_json(path) if (path := Path(name, file)).is_file() else {}
     with loading(name):
-        cached = cached_file(
-            name, file, _raise_exceptions_for_missing_entries=False, _raise_exceptions_for_connection_errors=False
-        )
-    return read_json(Path(cached)) if cached else {}
+        try:
+            return read_json(Path(hf_hub_download(name, file)))
+        except RemoteEntryNotFoundError:
+            return {}
+        except (LocalEntryNotFoundError, HfHubHTTPError) as error:
+            answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+            is_refused = getattr(answer, "status_code", None) in (403, 404)  # as a mirror answers for what it lacks
+            is_noted_as_missing = try_to_load_from_cache(name, file) is not None
+            return {} if is_refused or is_noted_as_missing else None
 
 
 @torch.no_grad()

@@ -14,13 +14,14 @@ from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier
 from fairattn.models.config import ModelConfig
 from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
-from fairattn.pipeline.backbones import Backbones, frozen_config, open_backbone
+from fairattn.pipeline.backbones import Backbones, frozen_config, open_backbone, say_what_is_unread
 from fairattn.pipeline.encode import Features, encode, encode_words
-from fairattn.pipeline.options import PICTURE_ENCODER, PICTURE_SIZE, default_encoder
+from fairattn.pipeline.options import default_encoder
 from fairattn.pipeline.protection.words import Protection
+from fairattn.pipeline.quality import LARGER, checked_quality, input_keys
 from fairattn.pipeline.repair.original import Original
 from fairattn.runs.lifecycle import Run
-from fairattn.runs.upgrade.preprocessing import earlier_encoder
+from fairattn.runs.upgrade.preprocessing import earlier_encoder, earlier_quality
 from fairattn.support.console import note
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.rows import TrainingRows
@@ -60,12 +61,19 @@ def open_for_repair(run: Run, splits: Splits, original: Original, trust_remote_c
     columns = (named or ("text", "text_pair")[: len(inputs.get(0))]) if is_text else ()
     steps = original.steps_for(columns, data.max_length, data.image_size)
 
-    def with_encoder(name: str, is_base: bool = False) -> Backbones:
-        usual = PICTURE_SIZE if name == PICTURE_ENCODER else None
-        size = None if is_text else steps.size if is_base else usual
+    model = SharedBody(original.title, original.classifier, steps, run.session)
+    say_what_is_unread(model, splits)
+    asked = checked_quality(run.recipe.model.quality)
+    quality = earlier_quality(run.folder) or asked
+
+    def with_encoder(name: str, is_base: bool = False, is_larger: bool = False) -> Backbones:
+        smaller = None if is_base else input_keys(quality, name, is_text).get("image_size")
+        size = steps.size if is_base and not is_text else smaller
         rows = data.model_copy(update={"image_size": size, "max_length": getattr(steps, "max_length", 4)})
         encoder = open_backbone(run, frozen_config(ModelConfig(name=name)), rows, splits, None, trust_remote_code)
-        return Backbones(SharedBody(original.title, original.classifier, steps, run.session), encoder)
+        if asked != "standard" and not (smaller or is_larger):
+            run.session.warn(f"Left out: the quality {asked}, which changes nothing about the encoder {name}.")
+        return Backbones(model, encoder)
 
     if run.recipe.model.encoder:
         return with_encoder(run.recipe.model.encoder), "as model.encoder says"
@@ -75,8 +83,9 @@ def open_for_repair(run: Run, splits: Splits, original: Original, trust_remote_c
                 return with_encoder(base, is_base=True), "its base model"
             except FairattnError as error:
                 warn(f"The model names {base!r} as its base, which is left out. {error}")
-    default = earlier_encoder(run.folder, inputs.kind) or default_encoder(inputs)[0]
-    return with_encoder(default), "the default, as no pretrained base is known"
+    default = earlier_encoder(run.folder, inputs) or default_encoder(inputs)[0]
+    name = LARGER.get(default, default) if quality == "best" else default
+    return with_encoder(name, is_larger=name != default), "the default, as no pretrained base is known"
 
 
 def encode_for_repair(encoder: Backbone, origin: str, data: TrainingRows, protection: Protection) -> Features:
