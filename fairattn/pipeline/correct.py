@@ -70,7 +70,7 @@ class Correction:
     def is_unchanged(self) -> bool:
         return all(record.unchanged for record in self.records)
 
-    def warnings(self, remedy: str, classes: Sequence[Any] = ()) -> list[str]:
+    def warnings(self, remedy: str, classes: Sequence[Any]) -> list[str]:
         """`remedy` is how this way in lets the user name the groups."""
         messages = []
         if any(record.is_held_by_doubt for record in self.records):
@@ -78,7 +78,7 @@ class Correction:
                 "A cluster in the features nearly always goes with the class. It may be a shortcut or the task itself, "
                 f"so it was taken out only as far as is safe. {remedy} would allow the rest."
             )
-        if strays := [classes[code] if classes else code for code in self.records[0].stray_classes]:
+        if strays := [classes[code] for code in self.records[0].stray_classes]:
             messages.append(
                 f"The class {listing(strays)} is small, and the model finds it only at the cost of the others. So it "
                 "is not balanced against them, and is seldom predicted. If it is no real class, leave its rows out. "

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -118,6 +118,7 @@ def correct_models(
     """The outcome goes through its checkpoint, so that a finished run can always be written again as it was."""
     source, labels = _digest_below_the_last_layers(trained.all.values()), data.validation.labels
     groups = None if shortcuts.groups is None else shortcuts.groups.validation.numpy()
+    layers = {name: replace(layer, row_weights=data.validation.weights) for name, layer in layers.items()}
     criterion = data.main_score if groups is None else criterion
     if (stored := session.recall(STAGE, source)) is None:
         with session.charging(STAGE):

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from fairattn.data.splits.fewer_rows import sample_of
 from fairattn.data.splits.parts import Split, Splits, strata
 from fairattn.errors import FairattnError
 from fairattn.groups import selection
@@ -60,8 +61,8 @@ class TrainingRows:
         rows = {"train": train, "validation": validation}
         return replace(
             self,
-            train=self.train.select(train),
-            validation=self.validation.select(validation),
+            train=sample_of(self.train, train),
+            validation=sample_of(self.validation, validation),
             declared={name: cells[rows[name]] for name, cells in self.declared.items()},
             _selection_cells=None if self._selection_cells is None else self._selection_cells[validation],
         )
@@ -83,7 +84,7 @@ class TrainingRows:
         if self.is_multi_label:
             return ()
         splits = self.train, self.validation
-        sizes = np.sum([np.bincount(split.labels, None, len(self.classes)) for split in splits], axis=0)
+        sizes = np.sum([np.bincount(split.labels, split.weights, len(self.classes)) for split in splits], axis=0)
         return tuple((sizes / sizes.sum()).tolist())
 
     @property

@@ -95,7 +95,7 @@ class Goal:
         if self.rate is not None and len(classes) != 2:
             raise FairattnError(
                 f"The operating point {self.operating_point} needs two classes, and there are {len(classes):,}. "
-                "Give --operating-point the value balanced or natural, or keep the rows of two classes."
+                "Give --operating-point the value balanced or natural, or keep two classes (data.classes)."
             )
         if positive is None and (self.rate is not None or self.needs_positive):
             wish = f"objective {self.objective}" if self.rate is None else f"operating point {self.operating_point}"
