@@ -117,10 +117,12 @@ def repair(
 
 def attributes() -> None:
     """Print the built-in attributes of --protect. To replace one, give its line with your own words."""
-    from fairattn.groups.named.attributes import built_in
+    from fairattn.groups.named.attributes import built_in, in_languages
+    from fairattn.groups.named.languages import WORD_LISTS
 
-    for kind, is_text in (("pictures", False), ("English texts", True)):
-        show(f"For {kind} (model-labelled):", *(f"  {named}" for named in built_in(is_text)))
+    of_texts = {f"{language} texts": in_languages(built_in(True), [language]) for language in WORD_LISTS}
+    for kind, lists in ({"pictures": built_in(False)} | of_texts).items():
+        show(f"For {kind} (model-labelled):", *(f"  {named}" for named in lists))
 
 
 def init(

@@ -21,6 +21,7 @@ from fairattn.pipeline.rows_that_fit import rows_that_fit
 from fairattn.pipeline.save import model_facts, save, save_model
 from fairattn.pipeline.schedule import Schedule
 from fairattn.pipeline.shortcuts import find_shortcuts
+from fairattn.pipeline.slice_models import where_it_fails
 from fairattn.pipeline.train_plain import check_trainable, deal_new_head, encode_for_fit, train_plain, weakness
 from fairattn.reports.run_report import write_report
 from fairattn.runs.data_description import announce, describe_data
@@ -75,9 +76,11 @@ def fit_steps(
     corrected = correct_models(session, trained, layers, shortcuts, data, goal, criterion)  # sets the threshold
     weak = weakness(session, corrected.scores, data, options.fine_tune)
     judged = judge_models(corrected, splits, data, goal, protection.attributes, ("chosen", "plain"))
+    slices = where_it_fails(judged, features, splits, data)
     record = save(run, judged, splits, data, shortcuts)
 
     record["method"] |= weak
+    record["slices"] = slices
     record["model"] = model_facts(judged.shipped, backbones.precision, qualities.reason)
     schedule.say_what_it_cost(run.recipe, splits)
     run.finish(record)

@@ -22,6 +22,7 @@ from fairattn.pipeline.repair.original import Original
 from fairattn.pipeline.repair.reading import ORIGINAL, read_original
 from fairattn.pipeline.save import model_facts, save
 from fairattn.pipeline.shortcuts import find_shortcuts
+from fairattn.pipeline.slice_models import where_it_fails
 from fairattn.pipeline.train_plain import TrainedModels
 from fairattn.reports.run_report import write_report
 from fairattn.runs.data_description import announce, describe_data
@@ -77,10 +78,12 @@ def repair_steps(run: Run, as_read: Splits, original: Original, trust_remote_cod
     layers = {ORIGINAL: read_original(original, model, features, protection.words)}
     corrected = correct_models(session, trained, layers, shortcuts, data, goal, GROUP_SCORE)
     judged = judge_models(corrected, splits, data, goal, protection.attributes, ("repaired", "original"))
+    slices = where_it_fails(judged, features, splits, data)
     record = save(run, judged, splits, data, shortcuts, original.save, seen_before=seen)
 
     if features.expert is None:
         record["method"] |= {"encoder": backbones.encoder.title, "encoder_origin": origin}
+    record["slices"] = slices
     record["model"] = model_facts(judged.shipped, backbones.precision)
     run.finish(record)
 
