@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
 
 from fairattn.data.config import DataConfig, Names, Text
@@ -69,11 +70,11 @@ class RepairOptions(Options):
         return given if is_a_gap else {"max_accuracy_loss": REPAIR_BUDGET} | given
 
 
-def default_encoder(inputs: Inputs) -> tuple[str, str | None]:
+def default_encoder(inputs: Inputs, labels: np.ndarray | None = None) -> tuple[str, str | None]:
     """With the reason, where there was a choice."""
     if inputs.kind != "text":
         return PICTURE_ENCODER, None
-    name, reason = text_encoders.encoder_for(inputs)
+    name, reason = text_encoders.encoder_for(inputs, labels)
     note(f"Encoder: {name}, as {reason}")
     return name, reason
 

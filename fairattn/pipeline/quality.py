@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairattn.data.config import DataConfig
-from fairattn.data.inputs import Inputs
+from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, suggestion, warn
 from fairattn.models.config import ModelConfig
 from fairattn.models.text import text_encoders
@@ -59,13 +59,14 @@ def checked_quality(quality: Any) -> str:
 
 
 def qualities_from(
-    quality: str, changes: Mapping[str, Any], data: Mapping[str, Any], inputs: Inputs, folder: RunFolder
+    quality: str, changes: Mapping[str, Any], data: Mapping[str, Any], train: Split, folder: RunFolder
 ) -> Qualities:
-    """The user's `changes` and `data` section, over the defaults that suit these training inputs."""
+    """The user's `changes` and `data` section, over the defaults that suit these training rows."""
+    inputs = train.inputs
     is_text, named = inputs.kind == "text", changes["model"].get("name")
     encoder, reason = named or earlier_encoder(folder, inputs), None
     if not encoder:
-        encoder, reason = default_encoder(inputs)
+        encoder, reason = default_encoder(inputs, train.labels)
     recipes = {}
     for name in QUALITIES:
         model = LARGER.get(encoder, encoder) if name == "best" and not named else encoder

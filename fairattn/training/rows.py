@@ -13,7 +13,6 @@ from fairattn.data.splits.parts import Split, Splits, strata
 from fairattn.errors import FairattnError
 from fairattn.groups import selection
 from fairattn.groups.guess import in_turns
-from fairattn.groups.named.mentions import flagged, harmless_class
 from fairattn.support.columns import encode_groups
 from fairattn.training.batches import derived_seed
 from fairattn.training.config import TrainConfig
@@ -99,12 +98,6 @@ class TrainingRows:
     def words_are_a_shortcut(self) -> bool:
         """Single words cannot tell how two texts relate, so whatever they predict of a pair's class is a shortcut."""
         return self.is_pair and not self.is_multi_label
-
-    @property
-    def harmless(self) -> tuple[int, str | None]:
-        """The class that is not flagged, with its name. Of several labels, it is having none, which has no name."""
-        label = harmless_class(*flagged(self.train.labels, self.positive))
-        return label, None if self.is_multi_label else self.classes[label]
 
     def texts(self, split: str, rows: Any = None) -> list[tuple[str, ...]]:
         inputs = self[split].inputs

@@ -11,7 +11,7 @@ from fairattn.data.splits.parts import Splits
 from fairattn.data.splits.readable import check_readable
 from fairattn.errors import FairattnError, called_from
 from fairattn.models.config import ModelConfig
-from fairattn.pipeline.backbones import check_lengths, open_for_fit, run_identity
+from fairattn.pipeline.backbones import check_lengths, open_for_fit, run_identity, say_how_texts_are_read
 from fairattn.pipeline.correct_models import correct_models, criterion_for, read_last_layers
 from fairattn.pipeline.judge_models import judge_models
 from fairattn.pipeline.options import FitOptions
@@ -56,6 +56,7 @@ def fit_steps(
     if not run.begin(run_identity(splits, data, backbones.model, given is not None), description, splits):
         return
     check_readable(splits)
+    say_how_texts_are_read(run, backbones, splits)
     data = rows_that_fit(run, backbones, data)
     goal, criterion = options.goal(data), criterion_for(session)
     protection = protect_in_run(session, options, data)
@@ -182,7 +183,7 @@ def fit(
     with run_folder(out) as (folder, temporary):
         config = as_planned(folder, checked_data(DataConfig, source.section), options)
         splits = read_splits(folder, config, source.rows)
-        qualities = qualities_from(wanted, changes, source.section, splits.train.inputs, folder)
+        qualities = qualities_from(wanted, changes, source.section, splits.train, folder)
         recipe = qualities.recipe_for(folder, may_be_lower=quality is None or bool(options.time_limit))
         with open_run(folder.path, recipe, write_report) as run:
             fit_steps(run, splits, None, trust_remote_code, qualities)

@@ -83,7 +83,7 @@ def open_for_repair(run: Run, splits: Splits, original: Original, trust_remote_c
                 return with_encoder(base, is_base=True), "its base model"
             except FairattnError as error:
                 warn(f"The model names {base!r} as its base, which is left out. {error}")
-    default = earlier_encoder(run.folder, inputs) or default_encoder(inputs)[0]
+    default = earlier_encoder(run.folder, inputs) or default_encoder(inputs, splits.train.labels)[0]
     name = LARGER.get(default, default) if quality == "best" else default
     return with_encoder(name, is_larger=name != default), "the default, as no pretrained base is known"
 
