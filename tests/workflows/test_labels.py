@@ -212,7 +212,7 @@ def test_fair_trainer_corrects_each_label(tmp_path):
     assert [entry["test"]["accuracy"] for entry in fair.record["labels"].values()] == pytest.approx(right.mean(0))
     assert (fair.verdict["labels"]["fairer"], saved.config.problem_type) == (["LABEL_0"], "multi_label_classification")
     with pytest.raises(fairattn.FairattnError, match="alignment_weight=0"):
-        trainer(tmp_path, model=fairattn.debias(saved), **data)
+        trainer(tmp_path, model=fairattn.debias(saved), **data).train()
 
 
 def test_the_estimator_is_one_for_each_label_on_that_labels_rows():

@@ -59,7 +59,7 @@ class Decoder:
         return added | {self._tokenizer.pad_token_id}
 
     def _texts(self, batch: Batch) -> list[Texts]:
-        rows = []
+        rows: list[Texts] = []
         for tokens in unpadded(batch.inputs, TOKENS):
             runs = groupby(tokens.tolist(), self._separators.__contains__)
             first, *others = [self._tokenizer.decode(list(run)) for is_added, run in runs if not is_added] or [""]

@@ -64,6 +64,8 @@ class FairTrainer(Trainer):
     (240, None)
     """
 
+    state: Any
+
     @called_from("python")
     def __init__(
         self,

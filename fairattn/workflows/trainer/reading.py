@@ -151,7 +151,7 @@ class Reader:
         parts = {
             name: part
             for name, part in named(inputs).items()
-            if name not in self._label_names and (isinstance(part, list | tuple) or getattr(part, "ndim", 0))
+            if name not in self._label_names and (isinstance(part, list | tuple) or getattr(part, "ndim", 0) > 0)
         }
         names = [name for name in parts if TOKENS in name or PIXELS in name]
         names = names or [name for name in parts if name in self._arguments] or list(parts)
