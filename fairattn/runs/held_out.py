@@ -18,7 +18,7 @@ from fairattn.data.splits.assemble import (
     without_broken_images,
 )
 from fairattn.data.splits.label_sets import with_label_sets
-from fairattn.data.splits.labels import are_withheld, class_named, unify_parts
+from fairattn.data.splits.labels import are_withheld, check_one_row_each, class_named, unify_parts
 from fairattn.data.splits.linking import finds_units, linked
 from fairattn.data.splits.parts import SPLITS, Part, Rows, Split, Splits
 from fairattn.data.splits.split_column import as_marked
@@ -39,6 +39,8 @@ def held_out_rows(config: DataConfig, model: TrainedModel, seen: SeenRows | None
     parts, labels = with_label_sets(read_parts(config), config)
     check_same_kind(bool(labels), model.is_multi_label)
     part = _audited_part(as_marked(parts, config, dropped), config, classes)
+    if not labels:
+        check_one_row_each(part, config)
     part = usable_rows(part, "given", dropped)
     part = part if seen is None else seen.left_out_of({"test": part}, config, dropped)["test"]
     part = _spelled_as(part, classes)

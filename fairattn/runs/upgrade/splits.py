@@ -31,6 +31,7 @@ from fairattn.errors import FairattnError
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.seen_rows import SeenRows, unseen_splits, without
 from fairattn.runs.upgrade.drawing import drawn_splits
+from fairattn.runs.upgrade.labels import with_earlier_labels
 from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST, RULES, rules_of
 from fairattn.runs.upgrade.units import linked
 
@@ -52,7 +53,7 @@ def reading_of(folder: RunFolder | None) -> Reading:
     if rules == RULES:
         return Reading()
     if rules > 2:
-        rows = _rows_without_guessed_lists if rules == 3 else labelled_rows
+        rows = _rows_without_guessed_lists if rules == 3 else _earlier_rows
         return Reading(rows=rows, splits=partial(_splits, rules))
     names = Reading(_usual_files, _usual_folders, _usual_splits) if rules == 1 else Reading()
     return names._replace(
@@ -138,8 +139,12 @@ def _parts(rules: int, names: Reading, config: DataConfig, data: Any) -> dict[st
     return read_parts(config, None if data is None else names.by_split(data))
 
 
+def _earlier_rows(parts: dict[str, Part], config: DataConfig) -> Rows:
+    return labelled_rows(*with_earlier_labels(parts, config))
+
+
 def _rows_without_guessed_lists(parts: dict[str, Part], config: DataConfig) -> Rows:
-    return labelled_rows(parts, config.model_copy(update={"separator": config.separator or False}))
+    return _earlier_rows(parts, config.model_copy(update={"separator": config.separator or False}))
 
 
 def _as_written(cells: np.ndarray) -> np.ndarray:
@@ -158,7 +163,7 @@ def _rows(rules: int, parts: dict[str, Part], config: DataConfig) -> Rows:
 
     if rules == 1:  # the names of class folders were merged as a table's cells are
         config = config.model_copy(update={"name": "table"})
-    return labelled_rows({name: as_read_then(part) for name, part in parts.items()}, _without_guesses(config, rules))
+    return _earlier_rows({name: as_read_then(part) for name, part in parts.items()}, _without_guesses(config, rules))
 
 
 def _splits(rules: int, rows: Rows, config: DataConfig, seen: SeenRows | None) -> Splits:
