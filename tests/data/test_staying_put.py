@@ -97,7 +97,7 @@ def seen_by_training(rows, names, **settings):
 def test_order_names_and_unused_columns_change_nothing(has_people, settings):
     random, rows = np.random.default_rng(0), table(300, classes=3)
     rows.loc[:2, "label"], rows.loc[3:5, "label"] = 3, 4
-    copies = rows[10:30].assign(label=(rows.label + 1) % 3)
+    copies = rows[10:30].assign(label=(rows.label + (rows.index < 14)) % 3)
     rows = pd.concat([rows, copies, rows[30:60].assign(text=rows.text + " too")], ignore_index=True)
     if has_people:
         rows = rows.assign(user=random.integers(900, size=len(rows)), video_id=random.integers(2000, size=len(rows)))
