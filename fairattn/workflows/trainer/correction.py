@@ -1,6 +1,6 @@
 """What FairTrainer does around a training: keep pretrained features, then correct the last layer and judge it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -142,14 +142,13 @@ class Corrector:
 
     def after_training(self) -> dict[str, Any]:
         """Leaves the layer that ships in the model, and gives the record."""
-        self._trained = trained = self._head.read()
-        layer = self._last_layer(trained)
+        self._trained = self._head.read()
+        layer = self._last_layer(self._trained)
         correction = self._once(partial(self._corrected, layer))
         remedy = "`protect` for pictures, or fairattn.repair with group labels on 30 rows,"
         for message in (warnings := correction.warnings(remedy, self._classes)):
             warn(message)
         judgement = self._judged(correction, layer.held_out.values)
-        shipped = correction.shipping(judgement.roles)
         record: dict[str, Any] = {
             "protected": self._protected,
             "engine": correction.engine,
@@ -159,8 +158,8 @@ class Corrector:
             "mentions": [],
         }
         if self._protection.words:  # training may have tied a word to a class beyond what a last layer can undo
-            record |= self._identity_words({"plain": trained, judgement.shipped: shipped}, judgement)
-        self._head.write(shipped)
+            record |= self._identity_words(correction.layers, judgement)
+        self._head.write(correction.shipping(judgement.roles))
         return record
 
     def _last_layer(self, weights: Linear) -> LastLayer:
@@ -228,7 +227,7 @@ class Corrector:
         accuracy = _accuracy(correction, judged.roles, inputs, test.labels, "test")
         return replace(judged, record=judged.record | {"accuracy": accuracy})
 
-    def _identity_words(self, layers: dict[str, Linear], judgement: Judgement) -> dict[str, Any]:
+    def _identity_words(self, layers: Mapping[str, Linear], judgement: Judgement) -> dict[str, Any]:
         def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
             inputs = self._decoder.read(texts)
             return {role: layer(inputs) for role, layer in layers.items()}
