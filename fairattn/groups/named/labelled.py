@@ -14,7 +14,7 @@ import pandas as pd
 from fairattn.groups.guess import in_turns
 from fairattn.groups.named.mentions import Texts, holding, mentioned
 
-_WEIGHED_ROWS = 6000
+WEIGHED_ROWS = 6000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Labelled:
         """
         if self.labels.ndim == 2:
             return 0
-        sample, count = self.drawn(_WEIGHED_ROWS, 0), len(self.names)
+        sample, count = self.drawn(WEIGHED_ROWS, 0), len(self.names)
         held = np.bincount(sample.labels, list(map(len, mentioned(sample.texts, words))), count)
         lengths = np.bincount(sample.labels, [len(" ".join(texts)) for texts in sample.texts], count)
         if not held.any():

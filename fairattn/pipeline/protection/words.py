@@ -1,7 +1,7 @@
 """What is protected, as the engine gets it: guessed groups of pictures, or words and the texts to put them in."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 
@@ -11,16 +11,15 @@ from fairattn.errors import FairattnError
 from fairattn.groups.engine.blindness import Insertions
 from fairattn.groups.engine.directions import Directions, no_factors
 from fairattn.groups.named.attributes import Named
-from fairattn.groups.named.labelled import Labelled
-from fairattn.groups.named.mentions import Texts, holding
-from fairattn.groups.named.passages import Places, with_gaps
+from fairattn.groups.named.labelled import WEIGHED_ROWS, Labelled
+from fairattn.groups.named.mentions import Texts, folded, holding, mentioned
+from fairattn.groups.named.passages import Passage, Places, with_gaps
 from fairattn.groups.targets import Target
 
 PASSAGES, MOST_KEPT = 300, 1000
 FEWEST_FOR_A_WORD, MOST_FOR_ALL = 12, 900  # passages, in each of the two ways
-# Of a word's mean effect in another's place, against its effect on single passages. Where texts differ in little else,
-# a threshold makes use of whatever is left of it.
-MEAN_WEIGHT = 16
+# The real rows pull against blindness as far as a word tells their class, so that far its pairs weigh more.
+LINK_WEIGHT, PRIOR_ROWS = 8, 20
 
 
 class ProtectedWords:
@@ -36,14 +35,12 @@ class ProtectedWords:
         places, pairs = Places(train, words, seed), []
         for passages in (gaps, places.passages(rows, only_clear=True)):
             each, in_turn = min(len(passages), max(FEWEST_FOR_A_WORD, MOST_FOR_ALL // len(words))), cycle(passages)
-            pairs += [(passage, places.spelt(word)) for word in words for passage in islice(in_turn, each)]
+            pairs += [(passage, word) for word in words for passage in islice(in_turn, each)]
         bare = {passage: place for place, passage in enumerate(dict.fromkeys(passage for passage, _ in pairs))}
-        self.texts = [passage.with_word("") for passage in bare] + [passage.with_word(word) for passage, word in pairs]
+        self.texts = [passage.with_word("") for passage in bare]
+        self.texts += [passage.with_word(places.spelt(word)) for passage, word in pairs]
         self._origins = np.array([bare[passage] for passage, _ in pairs])
-        self._replacing = defaultdict[str, list[int]](list)  # by word, its pairs in which another gives way
-        for number, (passage, word) in enumerate(pairs):
-            if passage.there:
-                self._replacing[word].append(number)
+        self._scales = np.sqrt(_weights(pairs, _links(train, words)))[:, None]
         is_kept = np.any(list(in_training.values()), 0) & (train.classes != train.usual_class(words))
         self.kept = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(is_kept))[:MOST_KEPT])
         self._kept_labels = train.labels[self.kept]
@@ -62,13 +59,29 @@ class ProtectedWords:
         if target.label is not None:
             on_kept = on_kept[self._kept_labels[:, target.label] == 1]
         changes = on_texts[-len(self._origins) :] - on_texts[self._origins]
-        if self._replacing:
-            means = np.array([changes[pairs].mean(0) for pairs in self._replacing.values()])
-            changes = np.vstack([changes, means * np.sqrt(MEAN_WEIGHT * len(changes) / len(means))])
-        insertions = Insertions(changes, on_real_rows, on_kept)
+        insertions = Insertions(self._scales * changes, on_real_rows, on_kept)
         mentions = [groups[validation_rows] for groups in self._mentions]
         # The main factors stand in for attributes that nobody named, and cost accuracy.
         return Directions(no_factors(on_texts.shape[1]), directions.shortcuts, insertions, mentions)
+
+
+def _links(train: Labelled, words: Sequence[str]) -> dict[str, float]:
+    """For each word, the largest gap between two classes' shares of rows that hold it. A small class's is shrunk."""
+    sample = train.drawn(WEIGHED_ROWS, 0)
+    held, codes = mentioned(sample.texts, words), np.unique(sample.classes, return_inverse=True)[1]
+    links = {}
+    for word in words:
+        holds = np.array([word in row for row in held])
+        shares = (np.bincount(codes, holds) + PRIOR_ROWS * holds.mean()) / (np.bincount(codes) + PRIOR_ROWS)
+        links[word] = float(np.ptp(shares))
+    return links
+
+
+def _weights(pairs: Sequence[tuple[Passage, str]], links: Mapping[str, float]) -> np.ndarray:
+    """1 for each pair. Those in which a word takes an unlisted one's place share out the weight of its link."""
+    replacing = [word if passage.there and folded(passage.there) not in links else None for passage, word in pairs]
+    counts = Counter(replacing)
+    return np.array([1 + (LINK_WEIGHT * links[word] * len(pairs) / counts[word] if word else 0) for word in replacing])
 
 
 def column_title(named: Named) -> str:
