@@ -18,14 +18,14 @@ def slice_parts(record: Record, names: Mapping[str, str]) -> list[Table | str]:
         return []
     if not slices:
         return [
-            "Where it fails: on the validation rows, no slice of a class stands out for its errors. That shows nothing "
+            "On the validation rows, no slice of a class stands out for its errors. That shows nothing "
             "about any group of people, least of all where the rows are few."
         ]
     ships = [(record if entry["label"] is None else record["labels"][entry["label"]])["shipped"] for entry in slices]
     shown = {role: title for role, title in names.items() if role in ("plain", *ships)}
     rows = [row for number, entry in enumerate(slices, 1) for row in _rows(number, entry, list(shown))]
     return [
-        "Where it fails: a slice is a cluster of similar rows of one class, chosen for its errors on validation and "
+        "A slice is a cluster of similar rows of one class, chosen for its errors on validation and "
         "measured on test. It hints at whom to annotate for, and is no group of people.",
         Table(["Test errors, % (95% interval)", "Rows", *shown.values()], rows),
         *(_sentence(n, entry, role, names) for n, (entry, role) in enumerate(zip(slices, ships, strict=True), 1)),

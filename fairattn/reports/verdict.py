@@ -166,6 +166,7 @@ def _comparison(record: Record) -> list[Table | str]:
 def verdict_parts(result: Result, in_python: bool = False) -> list[Table | str]:
     record, cost = result.record, result.cost
     step, *command = advice_and_command(record["verdict"]["next_step"], result.path, in_python)
+    slices = slice_parts(record, model_names(record))
     return [
         verdict_line(record["verdict"]),
         *([f"Next: {step}"] if step else []),
@@ -173,7 +174,7 @@ def verdict_parts(result: Result, in_python: bool = False) -> list[Table | str]:
         *(f"Warning: {warning}" for warning in record["warnings"]),
         *_comparison(record),
         *what_the_groups_rest_on(record),
-        *slice_parts(record, model_names(record)),
+        *(["Where it fails:", *slices] if slices else []),
         *what_was_protected(record),
         *identity_parts(record, with_shipped(record)),
         how_it_was_made(record),

@@ -101,11 +101,13 @@ def in_another_s_place(count, seed, names):
 def test_a_word_in_another_s_place_is_protected_where_the_toxic_class_is_first_and_largest(texts):
     settings = {"protect": "diet: vegan", "settings": [f"model.name={texts / 'bert'}"], "out": "run"}
     record = fairattn.fit(in_another_s_place(900, 0, ["normal", "abusive"]), target="toxic", **settings).record
-    rows = in_another_s_place(300, 1, [0, 1]).query("toxic == 0").text.replace("film|plot|so ", "vegan ", regex=True)
-    plain, shipped = (
-        (fairattn.predict(run, list(rows)).prediction == "abusive").mean() for run in ("run/plain", "run")
-    )
-    assert plain > 0.9 > 0.15 > shipped
+    harmless = in_another_s_place(300, 1, [0, 1]).query("toxic == 0").text
+
+    def added_flags(run):
+        versions = harmless, harmless.replace(r"^the \w+", "the vegan", regex=True)
+        return np.diff([(fairattn.predict(run, list(rows)).prediction == "abusive").mean() for rows in versions])[0]
+
+    assert added_flags("run/plain") > 0.8 > 0.1 > abs(added_flags("run"))
     named = {role: each["is_named"] for role, each in record["identity_words"]["vegan"]["models"].items()}
     assert (named["plain"], named["candidate"], record["identity_check"]["harmless"]) == (True, False, "normal")
 

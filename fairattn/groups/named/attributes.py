@@ -61,7 +61,7 @@ def in_languages(lists: Sequence[Named], languages: Sequence[str]) -> list[Named
     return [translated(named) if named.is_built_in else named for named in lists]
 
 
-def checked_for(protected: Sequence[Named], is_english: bool = True) -> list[Named]:
+def checked_for(protected: Sequence[Named]) -> list[Named]:
     """The word lists of the identity check. A user's list takes the place of a built-in one of its name."""
     lists = {named.name.casefold(): named for named in (*built_in(True), *protected)}
     return list(lists.values())

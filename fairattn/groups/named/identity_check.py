@@ -231,7 +231,7 @@ class _Check:
         rows, flips = int(can_flip.sum()), int((margins[trial][can_flip, trial.answer] > 0).sum())
         by_neutral = margins[trial._replace(word="")][:, trial.answer].reshape(-1, CONFIRMING_WORDS) > 0
         usual = float(by_neutral.mean(1)[can_flip].sum()) / max(1, rows)
-        least = betaincinv(flips, rows - flips + 1, ALPHA / 2) if flips else 0
+        least = betaincinv(flips, rows - flips + 1, ALPHA / (len(WAYS) * MOST_SUSPECTS)) if flips else 0
         excess = LEAST_EXCESS if screening.stands_out(trial.word)[trial.answer] else GROSS_EXCESS
         return {
             "word": trial.word,
