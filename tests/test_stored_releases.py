@@ -39,7 +39,8 @@ def assert_predicts(model, table, predictions, tolerance=2e-3):
 
 def assert_same_tables(run, other):
     for table in Path(other).glob("*.csv"):
-        pd.testing.assert_frame_equal(pd.read_csv(Path(run, table.name)), pd.read_csv(table), atol=1e-4)
+        written = pd.read_csv(Path(run, table.name)).drop(columns="row_key", errors="ignore")  # which the samples lack
+        pd.testing.assert_frame_equal(written, pd.read_csv(table), atol=1e-4)
 
 
 @pytest.mark.parametrize(("sample", "run", "table"), FINISHED)
@@ -67,7 +68,7 @@ def test_the_same_call_of_fit_resumes_to_the_finished_run(name, enter):
     resumed = fairattn.fit(FITS[name], input="text", sensitive="region", out=f"{name}/unfinished", **options)
     finished = read_result(Path(name, "finished"))
     assert resumed.record["resumed_from_step"] == 5
-    assert resumed.record["data"] == finished.record["data"]
+    assert resumed.record["data"] == finished.record["data"] | {"test_rows_like_training": 0}
     assert resumed.record["verdict"]["text"] == finished.record["verdict"]["text"]
     tiny.assert_same_weights(resumed.path, finished.path, 1e-4)
     assert_same_tables(resumed.path, finished.path)

@@ -200,7 +200,14 @@ def test_a_given_test_row_that_is_a_near_copy_is_left_out_and_no_training_row():
     with pytest.warns(FairattnWarning, match="20 of the 60 test rows are near copies"):
         splits = splits_of({"train": labelled(train), "test": labelled(test)})
     assert (sorted(texts(splits.train) + texts(splits.validation)), texts(splits.test)) == (sorted(train), test[20:])
-    assert splits.dropped == {"test rows that are near copies of rows in an earlier split": 20}
+    assert splits.dropped == {"test rows that are near copies of rows in another split": 20}
     with pytest.warns(FairattnWarning, match="that split is left out, and a new one is drawn"):
         splits = splits_of({"train": labelled(train), "test": labelled(test[:22])})
     assert (sum(sizes(splits)), set(texts(splits.test)) < set(train)) == (100, True)
+
+
+def test_a_validation_row_gives_way_to_a_test_row_that_is_like_it():
+    validation, test = sentences(40, 2), sentences(40, 1)
+    validation[0] = f"{test[0]} again"
+    data = {"train": labelled(sentences(50)), "validation": labelled(validation), "test": labelled(test)}
+    assert sizes(splits_of(data)) == [50, 39, 40]

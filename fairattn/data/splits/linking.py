@@ -80,20 +80,20 @@ def _can_be_split(wider: np.ndarray, units: np.ndarray, labels: np.ndarray) -> b
 
 
 def _with_near_copies(parts: dict[str, Part], are_copies: np.ndarray, dropped: Counter[str]) -> dict[str, Part]:
-    """They join a unit within a split. Across splits the later row goes, since likeness costs no training row."""
+    """They join a unit within a split. Across splits a training row stays, and else a test row."""
     kept, earlier = {}, np.zeros(0, int)
-    for name, part in ((name, parts[name]) for name in SPLITS if name in parts):
+    for name, part in ((name, parts[name]) for name in ("train", "test", "validation") if name in parts):
         assert part.units is not None and part.families is not None
         near = np.where(are_copies[part.families], part.families, -1)
         wider, rows = _joined_by(near, part.units, part.units), np.flatnonzero(~np.isin(near, earlier))
         part = replace(part, units=wider) if _can_be_split(wider, part.units, pd.factorize(part.labels)[0]) else part
         if count := len(part) - len(rows):
-            what = f"{count:,} of the {len(part):,} {name} rows are near copies of rows in an earlier split"
+            what = f"{count:,} of the {len(part):,} {name} rows are near copies of rows in another split"
             if len(rows) < min(count, _FEWEST_ROWS):
-                dropped[f"{name} rows, of which most are near copies of rows in an earlier split"] = len(part)
+                dropped[f"{name} rows, of which most are near copies of rows in another split"] = len(part)
                 warn(f"{what}, so that split is left out, and a new one is drawn from the training rows.")
                 continue
-            dropped[f"{name} rows that are near copies of rows in an earlier split"] = count
+            dropped[f"{name} rows that are near copies of rows in another split"] = count
             warn(f"{what}, which would flatter the model, and are left out.")
         kept[name], earlier = part.select(rows) if count else part, np.r_[earlier, near[near >= 0]]
     return kept
