@@ -69,7 +69,7 @@ def test_the_same_call_of_fit_resumes_to_the_finished_run(name, enter):
     finished = read_result(Path(name, "finished"))
     assert resumed.record["resumed_from_step"] == 5
     assert resumed.record["data"] == finished.record["data"] | {"test_rows_like_training": 0}
-    assert resumed.record["verdict"]["text"] == finished.record["verdict"]["text"]
+    assert resumed.record["shipped"] == finished.record["shipped"]  # the verdict is in today's words
     tiny.assert_same_weights(resumed.path, finished.path, 1e-4)
     assert_same_tables(resumed.path, finished.path)
     (trained,) = finished.path.glob("checkpoints/*-00000012.safetensors")  # though another model may have been chosen
