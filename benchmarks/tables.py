@@ -23,7 +23,7 @@ from benchmarks.record import machine, stored
 from benchmarks.repair import tables as repair_table
 from benchmarks.speed import limits, scale, startup
 from benchmarks.speed.tables import FIT_GOALS, GOALS, Goal, speed_table
-from benchmarks.suite import other_tables, promises
+from benchmarks.suite import other_tables, promises, slices
 from benchmarks.suite import tables as suite_tables
 from benchmarks.trainer import tables as trainer_tables
 from fairattn.experiments.boards.tables import Board, cost_note, differences_table, mean_and_spread, results_table
@@ -85,6 +85,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "suite-strong": lambda: [suite_tables.strong_table(stored("suite"))],
     "suite-losses": lambda: [suite_tables.loss_table(stored("suite"))],
     "operating-points": promises.table,
+    "slices": slices.table,
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],
     "speed": partial(speed, "speed", GOALS),
     "speed-fit": partial(speed, "speed-fit", FIT_GOALS),
