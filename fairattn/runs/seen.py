@@ -4,6 +4,7 @@ import io
 import warnings
 from contextlib import redirect_stderr, suppress
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -28,7 +29,7 @@ FORMAT = 1
 def record_seen_rows(folder: RunFolder, splits: Splits, before: SeenRows | None) -> None:
     seen = SeenRows.of([splits.train, splits.validation], is_published=splits.train.families is None)
     seen = seen if before is None else seen | before
-    arrays = {"keys": seen.keys, "columns": np.array(list(seen.people), str)}
+    arrays: dict[str, Any] = {"keys": seen.keys, "columns": np.array(list(seen.people), str)}
     arrays |= {f"column{place}": keys for place, keys in enumerate(seen.people.values())}
     if seen.sketches is not None:
         arrays |= {"sketched": seen.sketches.keys, "sketches": seen.sketches.values}

@@ -12,6 +12,7 @@ from fairattn.data.inputs import Pictures, Texts
 from fairattn.data.loading import load_splits
 from fairattn.data.units.copies import families_of, sketches_of
 from fairattn.data.units.texts import plain_text
+from fairattn.runs.lookalikes import are_lookalikes
 from tests.data.made_up import sentences, sizes, texts
 
 ROWS = 600
@@ -211,3 +212,10 @@ def test_a_validation_row_gives_way_to_a_test_row_that_is_like_it():
     validation[0] = f"{test[0]} again"
     data = {"train": labelled(sentences(50)), "validation": labelled(validation), "test": labelled(test)}
     assert sizes(splits_of(data)) == [50, 39, 40]
+
+
+def test_a_test_split_with_hardly_any_near_copy_stays_whole_and_they_are_counted():
+    train, test = sentences(50), sentences(150, 1)
+    test[7] = f"{train[0]} again"
+    splits = splits_of({"train": labelled(train), "test": labelled(test)})
+    assert (len(splits.test), np.flatnonzero(are_lookalikes(splits)).tolist()) == (150, [7])

@@ -32,7 +32,7 @@ def test_a_run_learns_and_its_folder_agrees_with_itself(text_recipe, tmp_path):
     assert load_recipe(result.path / "recipe.yaml") == load_recipe(recipe)
 
     table = pd.read_csv(result.path / "predictions.csv")
-    assert list(table) == ["id", "label", "prediction", "probability_0", "probability_1", "region"]
+    assert list(table) == ["id", "label", "prediction", "probability_0", "probability_1", "region", "row_key"]
     assert (
         json.loads(json.dumps(fairattn.audit(table.label, table.prediction, sensitive=table[["region"]]).to_dict()))
         == result.test
@@ -143,7 +143,7 @@ def test_a_failed_start_is_named_and_leaves_nothing_behind(overrides, message, t
 def test_without_any_sensitive_column_the_result_says_what_it_lacks(text_recipe, tmp_path):
     path = tmp_path / "reviews" / "test.csv"
     tiny.write_csv(path, list(csv.reader((tmp_path / "reviews" / "train.csv").read_text().splitlines()))[:21])
-    with pytest.warns(FairattnWarning, match="train rows are copies or near copies"):
+    with pytest.warns(FairattnWarning, match="train rows are copies of"):
         result = train(changed(text_recipe, "data.sensitive=[]", "method.name=xrm"), out=tmp_path / "run")
     assert result.test["worst_group_accuracy"] is None
     page = (result.path / "report.html").read_text()

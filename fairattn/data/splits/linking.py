@@ -16,6 +16,7 @@ from fairattn.support.console import note
 
 _LARGEST_UNIT = 0.25  # of the rows; a guess that makes a larger one is wrong
 _FEWEST_REPEATS = 0.05  # of the rows. With fewer, a thing's ID is a row's own, and adding such a column moves no row
+_HARMLESS = 0.01  # of a split. So few near copies stay, as they move its accuracy by less than a point
 _FEWEST_ROWS = 30  # that must remain of a split which loses most of its rows
 _PUBLISHED = ("celeba", "multinli", "waterbirds", "mnist", "colored_mnist", "digits")  # their splits are the field's
 
@@ -81,13 +82,14 @@ def _can_be_split(wider: np.ndarray, units: np.ndarray, labels: np.ndarray) -> b
 
 def _with_near_copies(parts: dict[str, Part], are_copies: np.ndarray, dropped: Counter[str]) -> dict[str, Part]:
     """They join a unit within a split. Across splits a training row stays, and else a test row."""
-    kept, earlier = {}, np.zeros(0, int)
+    kept: dict[str, Part] = {}
+    earlier = np.zeros(0, int)
     for name, part in ((name, parts[name]) for name in ("train", "test", "validation") if name in parts):
         assert part.units is not None and part.families is not None
         near = np.where(are_copies[part.families], part.families, -1)
         wider, rows = _joined_by(near, part.units, part.units), np.flatnonzero(~np.isin(near, earlier))
         part = replace(part, units=wider) if _can_be_split(wider, part.units, pd.factorize(part.labels)[0]) else part
-        if count := len(part) - len(rows):
+        if (count := len(part) - len(rows)) > _HARMLESS * len(part):
             what = f"{count:,} of the {len(part):,} {name} rows are near copies of rows in another split"
             if len(rows) < min(count, _FEWEST_ROWS):
                 dropped[f"{name} rows, of which most are near copies of rows in another split"] = len(part)
@@ -95,7 +97,8 @@ def _with_near_copies(parts: dict[str, Part], are_copies: np.ndarray, dropped: C
                 continue
             dropped[f"{name} rows that are near copies of rows in another split"] = count
             warn(f"{what}, which would flatter the model, and are left out.")
-        kept[name], earlier = part.select(rows) if count else part, np.r_[earlier, near[near >= 0]]
+            part = part.select(rows)
+        kept[name], earlier = part, np.r_[earlier, near[near >= 0]]
     return kept
 
 
