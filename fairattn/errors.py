@@ -10,7 +10,8 @@ from typing import Literal
 
 _FLAG = re.compile(
     r"(?<![\w'\"/-])--(target|input|sensitive|protect|use-groups|objective|operating-point|max-accuracy-loss|fine-tune"
-    r"|time-limit|quality|skip-broken|encoding|trust-remote-code|out|column|id|positive)(?![\w-])(?: (?=\d))?"
+    r"|time-limit|long-texts|quality|skip-broken|encoding|trust-remote-code|out|column"
+    r"|id|positive)(?![\w-])(?: (?=\d))?"
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SWITCHES = ("fine-tune", "skip-broken", "trust-remote-code")

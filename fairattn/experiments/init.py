@@ -55,7 +55,7 @@ def _recipe_text(section: dict[str, Any], others: list[str], splits: Splits, out
     }
     if splits.positive is not None:
         values["positive"] = splits.positive
-    is_text, encoder = splits.train.inputs.kind == "text", default_encoder(splits.train.inputs)[0]
+    is_text, encoder = splits.train.inputs.kind == "text", default_encoder(splits.train.inputs, splits.train.labels)[0]
     for key, value in input_keys("standard", encoder, is_text).items():
         values.setdefault(key, value)
     sections = {"data": values} | default_sections(encoder, is_text, len(splits.train))

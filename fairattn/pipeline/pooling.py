@@ -7,6 +7,7 @@ import numpy as np
 from fairattn.data.splits.labels import class_named
 from fairattn.data.splits.parts import Split, Splits
 from fairattn.errors import FairattnError, listing
+from fairattn.groups.order import largest_first
 from fairattn.groups.window_heads import background_scores
 from fairattn.groups.windows import Pooling
 from fairattn.models.opened import ENCODER_TOKENS
@@ -20,6 +21,7 @@ FEWEST_TOKENS = 16  # in a window
 MOST_DILUTION = 2  # times the length of the training texts, up to which a text is read in one piece
 CLEAR_LEAD, LEAST_SCORE = 0.15, 0.2  # of `background_scores`
 CLEAR_MAJORITY = 0.6
+EXCERPT_CHARACTERS, SHOWN_THROUGHOUT = 160, 0.5  # about a window, and its score where any window tells the class
 SEARCHED_TOKENS, SEARCHED_CHARACTERS = 4096, 2_000_000  # of a text, and of all, in which words are counted
 
 
@@ -32,9 +34,11 @@ def pooling_for(splits: Splits, recipe: Recipe, steps: TextPreprocessing) -> Poo
         rule = Pooling("max")
     else:
         rule = _learnt_rule(_scores(steps, texts, labels, len(splits.classes)), splits.train.labels)
+    usual = int(np.quantile(lengths_and_one(steps, texts), 1 - RARELY_LONG, method="inverted_cdf"))
+    if usual > steps.max_length and rule == Pooling("mean") and _shows_in_passages(steps, texts, labels):
+        rule = Pooling("telling", int(largest_first(splits.train.labels)[0]))
     if recipe.data.max_length not in (None, ENCODER_TOKENS):
         return rule  # the user has said how much is read at once
-    usual = int(np.quantile(lengths_and_one(steps, texts), 1 - RARELY_LONG, method="inverted_cdf"))
     if usual <= steps.max_length:
         # A passage drowns in the mean of a text that is much longer than those that the head has learned from.
         tokens = min(max(usual, FEWEST_TOKENS), steps.max_length)
@@ -63,6 +67,13 @@ def _learnt_rule(scores: np.ndarray, labels: np.ndarray) -> Pooling:
         return Pooling("telling", int(scores.argmax())) if best - runner_up >= CLEAR_LEAD else Pooling("mean")
     shares = np.bincount(labels) / len(labels)  # single words show nothing, so the usual class is taken for that one
     return Pooling("telling", int(shares.argmax())) if shares.max() >= CLEAR_MAJORITY else Pooling("mean")
+
+
+def _shows_in_passages(steps: TextPreprocessing, texts: list[Texts], labels: np.ndarray) -> bool:
+    """Whether a window of a long text seldom tells its class, so that a mean would fade on longer ones."""
+    sizes = np.bincount(labels)
+    excerpts: list[Texts] = [(text[len(text) // 4 :][:EXCERPT_CHARACTERS],) for (text,) in texts]
+    return 2 * sizes.max() >= len(labels) and _scores(steps, excerpts, labels, len(sizes)).max() < SHOWN_THROUGHOUT
 
 
 def _given_rule(given: str, splits: Splits, scores: np.ndarray) -> Pooling:

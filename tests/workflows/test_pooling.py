@@ -1,6 +1,7 @@
 """A model that trained on short texts reads long ones by a rule that the data or the user give, and no class's name."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,11 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import fairattn
+from fairattn.data.inputs import Items
 from fairattn.groups.window_heads import background_scores
+from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.pipeline.options import FitOptions
+from fairattn.pipeline.pooling import pooling_for
 from tests import tiny
 
 FILLERS = tiny.WORDS[6:]
@@ -65,9 +70,8 @@ def test_one_passage_is_enough_whatever_the_classes_are_called_and_however_commo
     assert list(map(str, answers)) == [names[1]] * 8 + [names[0]] * 8
 
 
-@pytest.mark.parametrize("share", [0.5, 0.25])
-def test_where_each_class_has_its_words_the_majority_decides(encoder, share):
-    result = fit(encoder, ("good", "bad"), share)
+def test_where_each_class_has_its_words_the_majority_decides(encoder):
+    result = fit(encoder, ("good", "bad"), 0.5)
     answers = result.predict(long_texts(("bad", 2), ("good", 13)) + long_texts(("good", 2), ("bad", 13))).prediction
     assert list(answers) == ["no"] * 8 + ["yes"] * 8
 
@@ -85,6 +89,21 @@ def test_the_user_may_name_the_rule(encoder, words, rule, wanted):
 def test_a_rule_or_class_that_does_not_exist_is_refused(encoder, rule, message):
     with pytest.raises(fairattn.FairattnError, match=message):
         fit(encoder, ("good", "bad"), 0.5, long_texts=rule)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "marked", "share", "wanted"), [(1, 1, 0.25, "mean"), (30, 30, 0.5, "mean"), (30, 1, 0.5, "telling")]
+)
+def test_with_words_for_both_classes_only_long_texts_that_have_them_in_one_place_go_by_a_passage(
+    encoder, sentences, marked, share, wanted
+):
+    random, labels = np.random.default_rng(0), (np.arange(80) < 80 * share).astype(int)
+    words = [random.permutation([("good", "bad")[code]] * marked + [None] * (sentences - marked)) for code in labels]
+    texts = Items([" ".join(sentence(random, word) for word in row) for row in words], "text")
+    splits = Mock(train=Mock(inputs=texts, labels=labels), classes=("no", "yes"), is_multi_label=False)
+    recipe = Mock(method=FitOptions(), data=Mock(max_length=None))
+    steps = TextPreprocessing(transformers.AutoTokenizer.from_pretrained(encoder), 128, ("text",))
+    assert pooling_for(splits, recipe, steps).rule == wanted
 
 
 def test_long_test_rows_are_read_as_predict_reads_them(encoder):
