@@ -15,6 +15,7 @@ from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
+from fairattn.groups.engine.thresholds import accuracy_when_balanced
 from fairattn.groups.linear import Linear
 from fairattn.groups.selection import choose, group_score
 from fairattn.groups.windows import Windows
@@ -122,14 +123,18 @@ def correct_models(
     criterion = data.main_score if groups is None else criterion
     if (stored := session.recall(STAGE, source)) is None:
         with session.charging(STAGE):
-            before = {name: session.once(_scores, layer, layer.weights, data, groups) for name, layer in layers.items()}
+            before = {
+                name: session.once(_scores, layer, layer.weights, data, groups, goal) for name, layer in layers.items()
+            }
             plain = max(trained.plain, key=lambda name: before[name][data.main_score])
             corrections, after = {}, {}
             for name in [plain] if groups is None else layers:  # without groups, nothing could favour another model
                 correction = session.once(correct, layers[name], shortcuts.directions, labels, goal, layers[plain])
                 corrections[name] = correction
                 if not correction.is_unchanged:
-                    after[name] = session.once(_scores, layers[name], correction.layers["candidate"], data, groups)
+                    after[name] = session.once(
+                        _scores, layers[name], correction.layers["candidate"], data, groups, goal
+                    )
         if plain not in after and before[plain]["accuracy"] == 1:
             after = {}  # none can do better
         winner = _winner(after, plain, criterion, len(data.classes))
@@ -142,11 +147,13 @@ def correct_models(
     return corrected
 
 
-def _scores(layer: LastLayer, weights: Linear, data: TrainingRows, groups: np.ndarray | None) -> Scores:
+def _scores(layer: LastLayer, weights: Linear, data: TrainingRows, groups: np.ndarray | None, goal: Goal) -> Scores:
     logits = layer.logits(weights)
     scores = data.scores(logits, groups)
     if groups is not None:
         scores[GROUP_SCORE] = group_score(logits.argmax(1), data.validation.labels, groups)
+    if goal.point != "balanced" and not data.is_multi_label:
+        scores["accuracy_when_balanced"] = accuracy_when_balanced(logits, data.validation.labels)
     return scores
 
 

@@ -128,7 +128,10 @@ def train_plain(backbones: Backbones, data: TrainingRows, features: Features, fi
 
 def weakness(session: Session, scores: dict[str, float], data: TrainingRows, fine_tune: bool) -> dict[str, str]:
     """Warns of a model whose validation scores are near chance, and gives that for the result."""
-    if data.is_multi_label or not (problem := near_chance(scores["balanced_accuracy"], len(data.classes))):
+    if data.is_multi_label:
+        return {}
+    accuracy = scores.get("accuracy_when_balanced", scores["balanced_accuracy"])
+    if not (problem := near_chance(accuracy, len(data.classes))):
         return {}
     fix = "Try another model.name" if fine_tune else "Add --fine-tune (method.fine_tune=true)"
     session.warn(message := f"{problem} {fix}, or check that the inputs can tell the target.")

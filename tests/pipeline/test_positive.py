@@ -113,6 +113,7 @@ def test_natural_has_the_datas_shares_after_rows_were_sampled(bert_folder):
         result = fairattn.fit(rows, operating_point="natural", settings=settings, out="run")
         assert result.record["data"]["splits"]["validation"]["classes"]["abusive"] > 20
         assert pd.read_csv("run/predictions.csv").probability_abusive.mean() == pytest.approx(0.03, abs=0.012)
+        assert "weak" not in result.record["method"]  # though it flags few rows
         Path("run/result.json").unlink()
         shutil.rmtree("run/checkpoints")
 

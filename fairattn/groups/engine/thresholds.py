@@ -90,6 +90,15 @@ def balanced_hits(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return soft_wins(logits + balanced(logits, labels), labels, spread(logits, labels))
 
 
+def accuracy_when_balanced(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Of the mean class that occurs. It shows what a model knows, however far to one side its threshold stands."""
+    present, codes = np.unique(labels, return_inverse=True)
+    if len(present) < 2:
+        return 0.0
+    logits = logits[:, present].astype(float)
+    return float(np.average((logits + balanced(logits, codes)).argmax(1) == codes, weights=equal_weights(codes)))
+
+
 def predicting(logits: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Each class is predicted for so many rows: exactly with two classes and no ties, and nearly with more."""
     if len(counts) > 2:
