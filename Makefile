@@ -12,7 +12,7 @@ export DATA RUNS FULL PRECISION
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
-.PHONY: trainer protect promises slices false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch ddb-faces
+.PHONY: few-labels trainer protect promises slices false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch ddb-faces
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -71,6 +71,9 @@ repair attention trainer: $(READY)
 
 false-alarms hatecheck: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m $(call module,$(subst -,_,$@))
+
+few-labels: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.few_labels.run
 
 audit-speed attention-lora attention-scratch: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$(subst -,.,$@)

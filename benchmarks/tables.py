@@ -12,6 +12,7 @@ from benchmarks.audit import tables as audit_tables
 from benchmarks.boards import faces_tables
 from benchmarks.boards import tables as field_tables
 from benchmarks.boards.amplifier import amplifier_tables
+from benchmarks.few_labels import tables as few_labels_tables
 from benchmarks.fit import estimator
 from benchmarks.fit import tables as fit_tables
 from benchmarks.generative import figures as generative_figures
@@ -101,6 +102,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     **faces_tables.TABLES,
     **field_tables.TABLES,
     **audit_tables.TABLES,
+    **few_labels_tables.TABLES,
     **fit_tables.TABLES,
     **protect_tables.TABLES,
     **repair_table.TABLES,

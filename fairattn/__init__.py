@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from fairattn.experiments.registry import register_method
     from fairattn.experiments.train import train
     from fairattn.groups.inference import infer_groups
-    from fairattn.metrics.audit import audit
     from fairattn.models.formats.storage import load, save
+    from fairattn.workflows.annotation.annotate import annotate
+    from fairattn.workflows.annotation.verify import verify
+    from fairattn.workflows.audit_arrays import audit
     from fairattn.workflows.embed import embed
     from fairattn.workflows.estimator import FairClassifier
     from fairattn.workflows.fit import fit
@@ -30,7 +32,8 @@ _HOMES = {
     "FairTrainer": "workflows.trainer.fair_trainer",
     "Method": "experiments.method",
     "alignment_loss": "attention.debiaser",
-    "audit": "metrics.audit",
+    "annotate": "workflows.annotation.annotate",
+    "audit": "workflows.audit_arrays",
     "debias": "attention.wrap",
     "embed": "workflows.embed",
     "fit": "workflows.fit",
@@ -41,6 +44,7 @@ _HOMES = {
     "repair": "workflows.repair",
     "save": "models.formats.storage",
     "train": "experiments.train",
+    "verify": "workflows.annotation.verify",
 }
 
 __all__ = [
@@ -52,6 +56,7 @@ __all__ = [
     "Method",
     "__version__",
     "alignment_loss",
+    "annotate",
     "audit",
     "debias",
     "embed",
@@ -63,6 +68,7 @@ __all__ = [
     "repair",
     "save",
     "train",
+    "verify",
 ]
 _find = on_first_use(__name__, _HOMES)
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fairattn.cli import audit, experiments, generative, language, models, own_data
+from fairattn.cli import annotation, audit, experiments, generative, language, models, own_data
 from fairattn.cli.cache import cache
 from fairattn.cli.options import ArgumentsFirst
 from fairattn.errors import FairattnError, FairattnWarning, SharedError, called_from, first_line
@@ -22,6 +22,7 @@ from fairattn.support.version import __version__
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 COMMANDS = {
     own_data: ("fit", "repair", "attributes", "init"),
+    annotation: ("annotate", "verify"),
     audit: ("audit",),
     models: ("predict", "evaluate", "report", "swap", "explain", "diagnose", "recalibrate", "export"),
     experiments: ("demo", "train", "compare", "leaderboard", "recipes"),

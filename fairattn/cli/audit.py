@@ -6,6 +6,7 @@ import typer
 
 from fairattn.cli.options import AsJson, Encoding
 from fairattn.cli.output import show_or_dump
+from fairattn.errors import FairattnError
 from fairattn.reports.audit_tables import audit_parts, gate_sentence
 from fairattn.reports.labels import audited_labels
 from fairattn.support.console import note
@@ -22,7 +23,10 @@ _column = partial(_option, "COLUMN")
 
 def audit(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSONL, Parquet or xlsx table.")],
-    sensitive: Annotated[list[str], _column("A column of groups. Repeat it for intersections.")],
+    sensitive: Annotated[list[str] | None, _column("A column of groups. Repeat it for intersections.")] = None,
+    groups: Annotated[
+        Path | None, typer.Option(help="The groups of some rows: a filled sheet's folder, or a table with `id`.")
+    ] = None,
     label: Annotated[
         list[str] | None, _column("The true classes, or lists of labels. Repeat it for several.  [default: label]")
     ] = None,
@@ -68,12 +72,17 @@ def audit(
     from fairattn.workflows.audit import Request
     from fairattn.workflows.audit_labels import Columns, audit_file
 
+    if not (sensitive or groups):
+        raise FairattnError(
+            "Name a column of groups with --sensitive. If the table has none, `fairattn annotate` chooses a few rows "
+            "to label, and --groups takes their sheet."
+        )
     limits = [Requirement.parse(text) for text in require or []]
     limits += [Requirement.parse(text, on_interval=True) for text in require_interval or []]
     if html is not None:
         check_writable(html, "audit page", "--html")
     request = Request(
-        sensitive=sensitive,
+        sensitive=sensitive or (),
         positive=positive,
         threshold=threshold,
         label_threshold=label_threshold,
@@ -86,7 +95,12 @@ def audit(
         encoding=encoding,
     )
     columns = Columns(label or (), prediction or (), score or (), against or (), separator)
-    result = audit_file(file, request, columns, limits)
+    if groups is None:
+        result = audit_file(file, request, columns, limits)
+    else:
+        from fairattn.workflows.annotation.audit import audit_with_groups
+
+        result = audit_with_groups(file, request, columns, limits, groups)
     checks = result["requirements"]
     show_or_dump(result, as_json, lambda: (audited_labels if "labels" in result else audit_parts)(result))
     if html is not None:

@@ -1,12 +1,12 @@
-"""`audit`: accuracy and fairness of any model's predictions or scores, with 95% intervals."""
+"""Accuracy and fairness of any model's predictions or scores, with 95% intervals."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairattn.errors import FairattnError, warn
+from fairattn.errors import FairattnError
 from fairattn.metrics import cautions
 from fairattn.metrics.auc import Ranking, area_difference
 from fairattn.metrics.calibration import Bands
@@ -14,87 +14,18 @@ from fairattn.metrics.comparison import Comparison
 from fairattn.metrics.figures import worst_of
 from fairattn.metrics.results import Audit, Bounded, LabelAudits
 from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
+from fairattn.metrics.sampled.audit import estimated_differences, estimated_fields, lifts_in
+from fairattn.metrics.sampled.estimates import Estimates
+from fairattn.metrics.sampled.outcomes import Outcomes, Sample
 from fairattn.metrics.uncertainty.dependence import Dependence
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES, paired_differences
-from fairattn.support.columns import check_one_index, label_columns, label_states
+from fairattn.support.columns import label_columns, label_states
 
 DECISION_FIGURES = (*ALL_FIGURES, "tpr_gap_rms", "selection_rate_ratio")
 SCORE_FIGURES = ("auc", "worst_group_auc", "worst_bpsn_auc", "worst_bnsp_auc", "calibration_error")
 
 
-def audit(
-    y_true: Any,
-    y_pred: Any = None,
-    *,
-    sensitive: Any,
-    positive: Any = None,
-    scores: Any = None,
-    threshold: float | None = None,
-    label_threshold: float | None = None,
-    against: Any = None,
-    each: bool = False,
-    classes: Any = None,
-    units: Any = None,
-) -> Any:
-    """Compare predictions or scores with labels, overall and between groups.
-
-    Parameters
-    ----------
-    y_true, y_pred : array-like
-        Each row's true and predicted class, written the same way. None, NaN and "" are missing. For several labels to a
-        row, they, `scores` and `against` are tables with a column for each label, of 0 and 1 where they are decisions.
-    sensitive : array-like, dict, data frame or None
-        One column, or several, whose combinations are the groups. Cells that are lists are overlapping groups.
-    positive : optional
-        The positive class, unless it is 1 or true. With more than two classes and none, a gap is the largest over
-        each class against the rest.
-    scores : array-like, optional
-        Numbers that are higher for the positive class. They add the AUCs and calibration.
-    threshold : float, optional
-        In place of `y_pred`: a row is predicted positive from this score on. It is 0.5 for scores within 0 and 1.
-    label_threshold : float, optional
-        For labels that are shares of annotators: a row is positive from this share on. Sensitive columns of shares
-        are cut there too.
-    against : array-like, optional
-        Another model's predictions for the same rows or, beside `scores`, its scores. It adds `differences`.
-    each : bool
-        Take the sensitive columns one at a time instead of crossing them. A figure is then that of the worst column.
-    classes : sequence, optional
-        Every class. Needed only where labels and predictions differ so much that they look like two codings.
-    units : array-like, optional
-        The person or thing that each row is of, where one has several rows. The intervals then count units.
-
-    Returns
-    -------
-    Audit
-        Frozen, with the figures as fractions, their `intervals`, the `groups` and `to_dict()`. For several labels, an
-        object whose `labels` has such an audit for each.
-
-    Examples
-    --------
-    >>> from fairattn import audit
-    >>> labels, sex = [1, 0, 1, 0] * 50, ["f", "f", "m", "m"] * 50
-    >>> audit(labels, [1, 0, 0, 0] * 50, sensitive=sex).equal_opportunity
-    1.0
-    >>> result = audit(labels, scores=[9, 2, 4, 1] * 50, threshold=5, sensitive=sex, against=labels)
-    >>> result.auc, result.groups[1].false_negative_rate, result.differences["accuracy"][0]
-    (1.0, 1.0, -0.25)
-    """
-    outputs = {"y_pred": y_pred, "scores": scores, "against": against}
-    options = {"sensitive": sensitive, "positive": positive, "each": each, "classes": classes, "units": units}
-    options |= {"threshold": threshold, "label_threshold": label_threshold}
-    result: Audit | LabelAudits
-    if labels := label_columns(y_true):
-        check_one_index(y_true, *outputs.values(), sensitive, units)
-        result = _by_label(labels, outputs, options)
-    else:
-        result = audit_quietly(y_true, **outputs, **options)
-    for message in result.warnings:
-        warn(message)
-    return result
-
-
-def _by_label(labels: dict[Any, np.ndarray], outputs: dict[str, Any], options: dict[str, Any]) -> LabelAudits:
+def audit_by_label(labels: dict[Any, np.ndarray], outputs: dict[str, Any], options: dict[str, Any]) -> LabelAudits:
     tables = {kind: label_columns(table, labels) or {} for kind, table in outputs.items() if table is not None}
     if flat := [kind for kind, table in tables.items() if not table]:
         raise FairattnError(
@@ -105,15 +36,58 @@ def _by_label(labels: dict[Any, np.ndarray], outputs: dict[str, Any], options: d
     for name, column in labels.items():
         if options["label_threshold"] is None:
             label_states(column, name)
-        given = {kind: table[name] for kind, table in tables.items()}
+        given: dict[str, Any] = {kind: table[name] for kind, table in tables.items()}
         label_states(given.get("y_pred", column[:0]), name)
-        audits[name] = audit_quietly(column, **given, **options | {"known_classes": [0, 1]})
+        audits[name] = audit_quietly(column, **given, **options, known_classes=[0, 1])
     return LabelAudits(audits)
 
 
-def audit_quietly(y_true: Any, y_pred: Any = None, *, sensitive: Any, **options: Any) -> Audit:
-    """Takes what `read_rows` does, and leaves the warnings in the result."""
+def audit_quietly(
+    y_true: Any, y_pred: Any = None, *, sensitive: Any, sample: Sample | None = None, **options: Any
+) -> Audit:
+    """Takes what `read_rows` does, and leaves the warnings in the result. Only a `sample` may have groups."""
     rows = read_rows(y_true, y_pred, sensitive, **options)
+    if sample is None:
+        return _counted(rows)
+    sample = sample.on(rows.places)
+    if sample.asked.all() and all((part.codes >= 0).all() for part in rows.groupings):
+        return replace(_counted(rows), annotated_rows=len(rows.labels))
+    return _estimated(rows, sample)
+
+
+def _estimated(rows: Rows, sample: Sample) -> Audit:
+    """What needs no groups is counted on every row."""
+    grouping, *others = rows.groupings
+    if others:
+        raise FairattnError("From some rows, groups are compared in one way at a time. Name one with --sensitive.")
+    if rows.model.predictions is None:
+        raise FairattnError("These scores are no probabilities. Say with --threshold from which a row is positive.")
+    if not (sample.asked & (grouping.codes >= 0)).any():
+        raise FairattnError("None of the rows that are audited has a group. Give some of them one.")
+    overall = _counted(replace(rows, groupings=[Grouping(None, np.full_like(grouping.codes, -1), [])]))
+
+    def estimates(*models: np.ndarray) -> Estimates:
+        shared = np.all(np.array(models) >= 0, axis=0)
+        outcomes = Outcomes(rows.labels, np.array(models), len(rows.classes), rows.positive, rows.units, lifts_in(rows))
+        return Estimates(*sample.on(shared).answers(grouping.codes[shared], outcomes.on(shared)))
+
+    # With the other model in the strata, a difference is that of the two models' own estimates.
+    theirs = None if rows.against is None else rows.against.predictions
+    is_paired = theirs is not None and bool((theirs >= 0).all())
+    mine = estimates(rows.model.predictions, *([theirs] if theirs is not None and is_paired else []))
+    fields = estimated_fields(mine, 0, grouping.names, rows.classes)
+    fields["intervals"] = overall.intervals | fields["intervals"]
+    if overall.differences and theirs is not None and (sample.asked & (grouping.codes >= 0) & (theirs >= 0)).any():
+        paired = mine if is_paired else estimates(rows.model.predictions, theirs)
+        fields["differences"] = overall.differences | estimated_differences(paired)
+    warnings = [*overall.warnings, *cautions.marks_of_unknown([grouping])]
+    warnings += ["The groups' AUCs and calibration need every row's group, and are left out."] * (
+        "auc" in overall.intervals
+    )
+    return replace(overall, **fields, warnings=tuple(warnings))
+
+
+def _counted(rows: Rows) -> Audit:
     labels, classes, groupings, model = rows.labels, rows.classes, rows.groupings, rows.model
     outputs = ([] if part is None else [part] for part in (model.predictions, model.scores))
     dependence = Dependence.of(rows.units, labels, [part.codes for part in groupings], *outputs)

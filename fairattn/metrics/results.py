@@ -1,6 +1,7 @@
 """What an audit returns. Figures are fractions, and None where they are undefined."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from fairattn.errors import listing
@@ -99,7 +100,12 @@ class Audit:
     n_without_against: int  # in no difference
     unanswered: dict[str, dict[str, int]]  # labelled rows without a prediction, score or `against`, by group
     n_excluded: int = 0  # by the command's --where
+    annotated_rows: int | None = None  # those that `groups=` gives a group
+    is_estimated: bool = False  # whether the groups' rows and figures are estimated from those
     warnings: tuple[str, ...]
+
+    def with_warnings(self, messages: Sequence[str]) -> "Audit":
+        return replace(self, warnings=(*self.warnings, *messages))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

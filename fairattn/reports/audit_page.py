@@ -60,7 +60,7 @@ def _findings(audit: Record) -> list[str]:
         accuracy, name, cell = min(cells, key=lambda entry: entry[0])
         sentences.append(
             f"It does worst on rows of class {cell['label']} in the group {name}: right on {percent(accuracy)}% of "
-            f"{cell['n']:,}."
+            f"{'about ' * audit['is_estimated']}{cell['n']:,}."
         )
     for name, (rate, kinds) in _GAPS.items():
         if audit[name] is not None:

@@ -38,7 +38,7 @@ def has_rates(audit: Record) -> bool:
 
 
 def has_areas(audit: Record) -> bool:
-    return "auc" in audit["intervals"] and bool(audit["groups"])
+    return "auc" in audit["intervals"] and bool(audit["groups"]) and not audit.get("is_estimated")
 
 
 def opening(audit: Record) -> str:
@@ -57,6 +57,11 @@ def opening(audit: Record) -> str:
         sentences.append(f"A row is predicted positive where {source['score']} is {audit['threshold']:g} or more.")
     elif source["score"] and source["prediction"]:
         sentences.append(f"Predictions are from the column {source['prediction']}, and scores from {source['score']}.")
+    if audit["is_estimated"]:
+        sentences.append(
+            f"The groups' rows and figures are estimates from {audit['annotated_rows']:,} annotated rows, and their "
+            "intervals allow for that."
+        )
     if audit["by_column"]:
         sentences.append("A figure between groups is that of the worst sensitive column.")
     return " ".join(sentences)
@@ -65,6 +70,7 @@ def opening(audit: Record) -> str:
 def figures_table(audit: Record) -> Table:
     # These two have no meaning without a positive class, or without probabilities.
     meaningless = [name for name in ("selection_rate_ratio", "calibration_error") if audit[name] is None]
+    meaningless += [name for name in TITLES if name.endswith("_auc") and audit.get("is_estimated")]
     shown = [name for name in TITLES if name in audit["intervals"] and name not in meaningless]
     if not has_predictions(audit):
         shown = shown[shown.index("auc") :]

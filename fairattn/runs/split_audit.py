@@ -10,6 +10,12 @@ from fairattn.data.values import as_number
 from fairattn.metrics.audit import audit_quietly
 
 
+def class_values(classes: Sequence[str]) -> list[Any]:
+    """As an audit names them."""
+    numbers = list(map(as_number, classes))
+    return numbers if all(isinstance(number, int) for number in numbers) else list(classes)
+
+
 def audit_split(
     split: Split,
     predictions: np.ndarray,
@@ -19,9 +25,7 @@ def audit_split(
     **options: Any,
 ) -> dict[str, Any]:
     """`sensitive` stands in for the split's own groups."""
-    names = np.array(classes, dtype=object)
-    if all(isinstance(as_number(name), int) for name in classes):
-        names = np.array([as_number(name) for name in classes], dtype=object)
+    names = np.array(class_values(classes), dtype=object)
     groups = (split.sensitive or None) if sensitive is None else sensitive
     chosen = None if positive is None else names[list(classes).index(positive)]
     return audit_quietly(

@@ -19,6 +19,7 @@ from fairattn.errors import FairattnError, warn
 from fairattn.metrics.audit import audit_quietly
 from fairattn.metrics.results import Audit
 from fairattn.metrics.rows import looks_like_scores
+from fairattn.metrics.sampled.outcomes import Sample
 from fairattn.metrics.scales import are_confidences, follows_scores
 
 PREDICTION = "prediction"
@@ -45,6 +46,8 @@ class Request:
     unknown: Sequence[str] = ()
     classes: str | None = None
     encoding: str | None = None
+    sample: Sample | None = None  # where only some rows were given a group
+    warnings: Sequence[str] = ()  # about those
 
 
 def read_once(table: Table, known: Cells, names: Sequence[str]) -> Cells:
@@ -55,10 +58,21 @@ def read_once(table: Table, known: Cells, names: Sequence[str]) -> Cells:
 
 
 def audit_table(table: Table, known: Cells, request: Request, **options: Any) -> tuple[Audit, dict[str, Any]]:
+    labels, arguments, kept, source = audit_arguments(table, known, request)
+    result = audit_quietly(labels, **arguments, sample=request.sample and request.sample.on(kept), **options)
+    return replace(result, n_excluded=int((~kept).sum())).with_warnings(request.warnings), source
+
+
+def audit_arguments(
+    table: Table, known: Cells, request: Request
+) -> tuple[np.ndarray, dict[str, Any], np.ndarray, dict[str, Any]]:
+    """The labels and the audit's other arguments, of the rows that are kept; those rows; and the columns' names."""
     conditions = [_condition(text) for text in request.where]
     edges = {column_key(name): cuts for name, cuts in parse_bins(request.bins).items()}
     sensitive = [
-        part.strip() for name in request.sensitive for part in ([name] if table.has(name) else name.split(","))
+        part.strip()
+        for name in request.sensitive
+        for part in ([name] if name in known or table.has(name) else name.split(","))
     ]
     grouping = [*sensitive, *(name for name, _ in conditions)]
     if unused := set(edges) - set(map(column_key, grouping)):
@@ -70,7 +84,9 @@ def audit_table(table: Table, known: Cells, request: Request, **options: Any) ->
     cells = read_once(table, known, [name for name in (*needed, *linking) if name is not None])
     if not cells[request.label]:
         raise FairattnError(f"{table.path} has a header and no rows, so there is nothing to audit. Check the file.")
-    check_outer_rows(table, cells, [name for name in (request.label, prediction) if name], sensitive)
+    check_outer_rows(
+        table, cells, [name for name in (request.label, prediction) if name], [] if request.sample else sensitive
+    )
     cells |= _with_class_names(table, cells, request, prediction, grouping)
     cells |= {name: without_unknown(cells[name], request.unknown) for name in sensitive}
     groups = {name: _groups(cells[name], edges.get(column_key(name)), name) for name in dict.fromkeys(grouping)}
@@ -85,19 +101,17 @@ def audit_table(table: Table, known: Cells, request: Request, **options: Any) ->
         warn(f"The column {prediction!r} is left out, because it does not follow from {request.score!r}.")
         prediction, arguments["y_pred"] = None, None
     unit, arguments["units"] = _units({name: cells[name] for name in linking}, labels, request.unit is not None)
-    result = audit_quietly(
-        labels[kept],
-        sensitive={name: groups[name][kept] for name in sensitive},
-        **{name: value[kept] if isinstance(value, np.ndarray) else value for name, value in arguments.items()},
-        threshold=request.threshold,
-        label_threshold=request.label_threshold,
-        each=request.each,
-        classes_elsewhere=pd.unique(labels[~kept]),
-        **options,
-    )
+    arguments = {name: value[kept] if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
+    arguments |= {
+        "sensitive": {name: groups[name][kept] for name in sensitive},
+        "threshold": request.threshold,
+        "label_threshold": request.label_threshold,
+        "each": request.each,
+        "classes_elsewhere": pd.unique(labels[~kept]),
+    }
     columns = {"label": request.label, "prediction": prediction, "score": request.score, "against": request.against}
     source = {**columns, "unit": unit, "label_threshold": request.label_threshold, "where": list(request.where)}
-    return replace(result, n_excluded=int((~kept).sum())), source
+    return labels[kept], arguments, kept, source
 
 
 def _condition(text: str) -> tuple[str, str]:
@@ -136,12 +150,19 @@ def _unit_candidates(table: Table, named: str | None, used: Sequence[str | None]
 
 def _units(columns: Cells, labels: np.ndarray, is_named: bool) -> tuple[str | None, Any]:
     """The column with the fewest units, and a code for each row."""
-    by_column = {}
+    by_column, suspects = {}, []
     for name, cells in columns.items():
         if is_named or len(set(map(str, cells))) < len(cells):
             codes, values = unit_columns.unit_codes(cells)
-            if is_named or unit_columns.identifies(name, codes, values, pd.factorize(labels)[0]):
+            if is_named or unit_columns.identifies(name, codes, values):
                 by_column[name] = np.where(codes < 0, len(values) + np.arange(len(codes)), codes)
+            elif unit_columns.may_identify(name, codes, values, pd.factorize(labels)[0]):
+                suspects.append(name)
+    if suspects and not by_column:
+        warn(
+            f"The column {suspects[0]!r} may say who or what each row is of. If so, the intervals are too narrow: name "
+            "it with --unit."
+        )
     name = min(by_column, key=lambda name: len(np.unique(by_column[name])), default="")
     return name or None, by_column.get(name)
 

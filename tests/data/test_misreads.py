@@ -17,7 +17,6 @@ from fairattn.data.splits.assemble import labelled_rows
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import as_values
 from fairattn.errors import warn
-from fairattn.metrics.audit import audit_quietly
 from fairattn.reports import plots
 from fairattn.runs.upgrade.labels import with_earlier_labels
 from tests.data.made_up import opened, sizes, texts
@@ -220,7 +219,7 @@ def test_listed_groups_are_the_same_however_they_are_printed(written, audited, t
     members = {f"who:{name}": column for name, column in zip(NAMES, STATES.T, strict=True)}
     with warnings.catch_warnings(action="ignore"):
         wanted = fairattn.audit(true, guessed, sensitive=members, each=True)
-        from_text = audit_quietly(true, guessed, sensitive=pd.DataFrame({"who": cells}), reads_lists=True)
+        from_text = fairattn.audit(true, guessed, sensitive=pd.DataFrame({"who": cells}))
     assert from_text.by_column == wanted.by_column
     found = audited(label=true, prediction=guessed, who=cells)
     assert [group["n"] for group in found["groups"]] == [group.n for group in wanted.groups]

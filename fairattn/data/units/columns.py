@@ -68,7 +68,7 @@ def names_people(name: str, values: list[str]) -> bool:
     return len(values) >= _FEWEST_UNITS and (is_called_so or _mostly(_ADDRESS, values))
 
 
-def identifies(name: str, codes: np.ndarray, values: list[str], labels: Any = None) -> bool:
+def identifies(name: str, codes: np.ndarray, values: list[str]) -> bool:
     """Whether it plainly does. The labels have no say, since a sub-category foretells them as well as a patient."""
     words, noun = set(words_of(name)), _noun(name)
     if noun in vocabulary.THING_WORDS:  # a bare `subject` may be a mail's, and a `client` a program

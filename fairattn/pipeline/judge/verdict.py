@@ -54,7 +54,7 @@ def verdict(
     annotated_rows: int | None = None,
 ) -> tuple[dict[str, Any], str]:
     """The verdict, and which of the `predictions` ships. An `estimate` takes the place of the rows' own groups."""
-    strays = _stray_classes(rows, record)
+    strays = stray_classes(rows.labels, record)
     kept = ~np.isin(rows.labels, strays)
     judged, answers = rows.select(kept), {role: each[kept] for role, each in predictions.items()}
     groups = estimate or compare_groups(judged, answers, goal)
@@ -102,8 +102,8 @@ def verdict(
     return {"outcome": outcome} | words | figures, shipped
 
 
-def _stray_classes(rows: TestRows, record: Record | None) -> list[int]:
+def stray_classes(labels: np.ndarray, record: Record | None) -> list[int]:
     """Those that the engine did not balance. Every model fails them, which would hide how all the other rows fare."""
-    present = set(np.unique(rows.labels).tolist())
+    present = set(np.unique(labels).tolist())
     strays = present.intersection(record.stray_classes if record else ())
     return sorted(strays) if len(present - strays) > 1 else []

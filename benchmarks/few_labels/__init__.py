@@ -1,0 +1,1 @@
+"""How much a verdict from few group labels finds, and whether its intervals hold."""

@@ -1,0 +1,164 @@
+"""`make few-labels`: the groups of the suite's rows are hidden, and then revealed for the rows that are drawn."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from benchmarks.few_labels.cases import NAME, Case, simulated_cases, suite_cases
+from benchmarks.few_labels.speed import speed
+from benchmarks.few_labels.tables import BUDGETS, COIN_ROUNDS, DRAWS, RANDOM_BUDGETS, ROWS
+from benchmarks.record import run_parts
+from fairattn.groups.engine.goal import Goal
+from fairattn.metrics.intervals import Estimate
+from fairattn.metrics.sampled.drawing import in_order, next_round, overall_chances, priorities
+from fairattn.metrics.sampled.estimates import WORST_GROUP, Estimates
+from fairattn.metrics.sampled.outcomes import UNTOLD, Sample
+from fairattn.pipeline.judge.comparison import GroupComparison, TestRows, compare_groups
+from fairattn.pipeline.judge.few_labels import MODELS, estimated_comparison, obstacle, rows_to_settle
+from fairattn.pipeline.judge.verdict import decision
+
+SPLIT = os.environ.get("SPLIT", "test")  # settings are tried on "validation"
+GOAL = Goal()
+_priorities = cache(priorities)
+
+
+class Annotation:
+    """A sheet that an annotator fills in without error, round by round."""
+
+    def __init__(self, case: Case, random: np.random.Generator, is_chosen: bool = True) -> None:
+        self._case, self._random, self._rounds = case, random, [np.zeros(len(case.groups))]
+        self._priority = _priorities(case.outcomes) if is_chosen else np.ones(len(case.groups))
+        self._order = in_order(case.outcomes, random) if is_chosen else random.permutation(len(case.groups))
+        self._asked = np.zeros(len(case.groups), bool)
+
+    def add(self, rows: int) -> Estimates:
+        case, earlier = self._case, overall_chances(self._rounds)
+        chances, drawn = next_round(self._priority, earlier, self._asked, rows, self._random, self._order)
+        self._rounds.append(chances)
+        self._asked[drawn] = True
+        groups = case.groups if case.is_untold is None else np.where(case.is_untold, UNTOLD, case.groups)
+        sample = Sample(self._asked.copy(), overall_chances(self._rounds), len(self._rounds) - 1)
+        return Estimates(*sample.answers(groups, case.outcomes))
+
+
+def randoms(case: Case, *more: int) -> Iterator[np.random.Generator]:
+    return (np.random.default_rng([zlib.crc32(case.name.encode()), draw, *more]) for draw in range(DRAWS))
+
+
+def compared(estimates: Estimates) -> GroupComparison:
+    if reason := obstacle(estimates.answers):
+        return GroupComparison.withheld(reason)
+    names = [list(map(str, range(count))) for count in (estimates.group_count, estimates.outcomes.class_count)]
+    return estimated_comparison(estimates, GOAL, *names)
+
+
+def outcome(comparison: GroupComparison) -> str:
+    return "unverified" if comparison.obstacle else decision(comparison.gains, GOAL)[0]
+
+
+def with_all_labels(case: Case) -> dict[str, Any]:
+    """By the ordinary judge."""
+    outcomes = case.outcomes
+    rows = TestRows(outcomes.labels, case.groups, outcomes.class_count, outcomes.positive, outcomes.units)
+    comparison = compare_groups(rows, dict(zip(MODELS, outcomes.predictions, strict=True)), GOAL)
+    return {
+        "rows": len(outcomes),
+        "groups": int(case.groups.max()) + 1,
+        "classes": outcomes.class_count,
+        "outcome": outcome(comparison),
+        "gain": comparison.gains["matched"].value,
+        "worst_group": rows.figure(WORST_GROUP, outcomes.predictions[0]),
+    }
+
+
+def holds(estimate: Estimate | None, value: float) -> bool:
+    """A figure that is not given does not hold."""
+    return estimate is not None and estimate.low - 1e-6 <= value <= estimate.high + 1e-6
+
+
+def measured(case: Case, truth: dict[str, Any], budget: int) -> dict[str, float]:
+    accuracies = np.bincount(case.groups, case.outcomes.right[0]) / np.bincount(case.groups)
+    draws, groups = [], []
+    for random in randoms(case, budget):
+        estimates = Annotation(case, random).add(budget)
+        comparison = compared(estimates)
+        gain = comparison.gains.get("matched")
+        draws.append(
+            {
+                "fairer": outcome(comparison) == "fairer",
+                "gain": holds(gain, truth["gain"]),
+                "width": gain.high - gain.low if gain else 2.0,
+                "worst_group": holds(estimates.figure(WORST_GROUP, 0), truth["worst_group"]),
+            }
+        )
+        rates = estimates.each_rate("accuracy", 0)
+        groups.append(
+            [holds(rate, true) for rate, true in zip([*rates, *[None] * len(accuracies)], accuracies, strict=False)]
+        )
+    means = {name: fmean(draw[name] for draw in draws) for name in draws[0]}
+    return means | {"accuracy": float(np.mean(groups, axis=0).min())}
+
+
+def fairer_at_random(case: Case, budget: int) -> float:
+    sheets = (Annotation(case, random, is_chosen=False) for random in randoms(case, budget))
+    return fmean(outcome(compared(sheet.add(budget))) == "fairer" for sheet in sheets)
+
+
+def chosen_rows(cases: Sequence[Case]) -> dict[str, Any]:
+    results = {}
+    for case in cases:
+        truth = with_all_labels(case)
+        is_compared = truth["outcome"] == "fairer" and case.is_untold is None
+        budgets = BUDGETS if is_compared else [ROWS]
+        results[case.name] = truth | {"chosen": {str(budget): measured(case, truth, budget) for budget in budgets}}
+        if is_compared:
+            results[case.name]["random"] = {str(budget): fairer_at_random(case, budget) for budget in RANDOM_BUDGETS}
+    return results
+
+
+def coin_groups() -> dict[str, float]:
+    """For each set of predictions, how often some look of several says "fairer" of groups that a coin made."""
+
+    def is_ever_fairer(case: Case, random: np.random.Generator) -> bool:
+        sheet = Annotation(replace(case, groups=random.integers(2, size=len(case.groups))), random)
+        return any(outcome(compared(sheet.add(ROWS))) == "fairer" for _ in range(COIN_ROUNDS))
+
+    cases = {case.name.partition(" by ")[0]: case for case in suite_cases(SPLIT)}
+    return {name: fmean(is_ever_fairer(case, random) for random in randoms(case)) for name, case in cases.items()}
+
+
+def advice() -> dict[str, float]:
+    """Where all labels give a verdict and the first round gives none: what comes of the rows that it advises."""
+    follows = []
+    for case in suite_cases(SPLIT):
+        if with_all_labels(case)["outcome"] == "inconclusive":
+            continue
+        for random in randoms(case):
+            sheet = Annotation(case, random)
+            if outcome(comparison := compared(first := sheet.add(ROWS))) == "inconclusive":
+                more = rows_to_settle(first, comparison.gains, GOAL)
+                follows.append((more, more and outcome(compared(sheet.add(more))) != "inconclusive"))
+    advised = [(more, is_settled) for more, is_settled in follows if more]
+    return {
+        "open": len(follows),
+        "advised": len(advised),
+        "median_rows": float(np.median([more for more, _ in advised])),
+        "settled": fmean(is_settled for _, is_settled in advised),
+    }
+
+
+if __name__ == "__main__":
+    parts = {
+        "suite": lambda: chosen_rows(suite_cases(SPLIT)),
+        "simulated": lambda: chosen_rows(simulated_cases(seed=int(SPLIT == "test"))),
+        "coins": coin_groups,
+        "advice": advice,
+        "speed": speed,
+    }
+    run_parts(NAME if SPLIT == "test" else f"{NAME}-{SPLIT}", parts)

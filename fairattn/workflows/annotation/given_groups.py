@@ -1,0 +1,174 @@
+"""`--groups`: the groups of some test rows, and how those rows were chosen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairattn.data.tables.reader import Table
+from fairattn.data.values import as_text, column_key, unify
+from fairattn.errors import FairattnError, listing, suggestion
+from fairattn.metrics.sampled.outcomes import Sample
+from fairattn.workflows.annotation.answers import ID, Cells, cells_of, copies_in, gathered, id_finder, sheet_answers
+from fairattn.workflows.annotation.attributes import CANNOT_TELL, answer_key
+from fairattn.workflows.annotation.draw import DRAW, GONE, Identities, numbered_ids, read_draw
+
+_FEW_VALUES = 10  # a column with more, and nearly as many as it has cells, is an input and no attribute
+
+
+@dataclass(frozen=True, eq=False)
+class GivenGroups:
+    columns: dict[str, np.ndarray]  # by attribute, each row's value or None
+    sample: Sample
+    warnings: tuple[str, ...]
+    sheet: Path | None = None  # the folder, where the rows were drawn
+    unreached: int = 0  # rows at its end that have no answer yet
+
+    @property
+    def is_answered(self) -> np.ndarray:
+        return np.all([pd.notna(column) for column in self.columns.values()], axis=0)
+
+
+def given_groups(source: Any, rows: Identities, wanted: Sequence[str] = (), strict: bool = True) -> GivenGroups:
+    """`source` is a sheet's folder, a table's path, or a data frame. `wanted` are some of its attributes.
+
+    Unless `strict`, they may name columns from elsewhere too.
+    """
+    if isinstance(source, Mapping | pd.DataFrame):
+        frame = pd.DataFrame(source)
+        frame = frame.reset_index() if frame.index.name == ID and ID not in frame else frame
+        if ID not in frame:
+            raise FairattnError(f"The groups have no column {ID!r}. Add it, with the IDs of {rows.title}.")
+        names = _chosen([name for name in frame.columns if name != ID], wanted, strict)
+        cells = frame[[ID, *names]].astype(object).where(frame.notna(), None).to_numpy()
+        return _from_table("The table", ((f"row {n}", row) for n, row in enumerate(cells)), list(map(str, names)), rows)
+    if not isinstance(source, str | PathLike):
+        raise FairattnError("Give the groups as a sheet's folder, or as a table of `id` and group columns.")
+    path = Path(source).expanduser()
+    path = path.parent if path.name == DRAW else path
+    if (path / DRAW).is_file():
+        return _from_sheet(path, copies_in(path), rows, wanted, strict)
+    if path.is_dir():
+        raise FairattnError(f"{path} has no {DRAW}, so it is no sheet. Name the folder that `fairattn annotate` wrote.")
+    if (path.parent / DRAW).is_file() and path.is_file():
+        return _from_sheet(path.parent, [path], rows, wanted, strict)
+    table = Table(path, [ID, *wanted])
+    table.say_unread()
+    names = _chosen([name for name in table.columns if name and column_key(name) != ID], wanted, strict)
+    return _from_table(str(path), cells_of(table, names), names, rows)
+
+
+def groups_of_arrays(source: Any, ids: Any, classes: Sequence[np.ndarray], wanted: Any) -> GivenGroups:
+    """`classes` has a column for each target. Without `ids`, the rows are numbered, as those of such a table are."""
+    count, wanted = len(classes[0]), [wanted] if isinstance(wanted, str) else () if wanted is None else wanted
+    if not isinstance(wanted, list | tuple) or len(wanted) == count:
+        raise FairattnError("Beside groups=, sensitive= takes names of its columns. Leave one of the two out.")
+    if ids is not None and len(ids) != count:
+        raise FairattnError(f"There are {count:,} labels and {len(ids):,} IDs. Pass one for each row.")
+    title = "the labels" + " (pass their ids=)" * (ids is None)
+    names = numbered_ids(count) if ids is None else np.array(list(map(as_text, ids)), dtype=object)
+    return given_groups(source, Identities(title, names, None, classes), wanted)
+
+
+def _chosen(names: list[Any], wanted: Sequence[str], strict: bool) -> list[Any]:
+    keys = {column_key(name): name for name in names}
+    parts = [part.strip() for name in wanted for part in ([name] if column_key(name) in keys else name.split(","))]
+    if strict and (unknown := [part for part in parts if column_key(part) not in keys]):
+        raise FairattnError(f"The groups have no column {unknown[0]!r}. {suggestion(unknown[0], map(str, names))}")
+    return [name for key, name in keys.items() if key in map(column_key, parts)] or list(keys.values())
+
+
+def _from_sheet(folder: Path, files: list[Path], rows: Identities, wanted: Sequence[str], strict: bool) -> GivenGroups:
+    draw = read_draw(folder)
+    places, given = draw.places_in(rows, folder), sheet_answers(files, draw)
+    names = _chosen(list(draw.attributes), wanted, strict)
+    answers = np.array([[given.get((row, name), "") for name in names] for row in draw.sheet_ids], dtype=object)
+    if not len(begun := np.flatnonzero((answers != "").any(1))):
+        raise FairattnError(
+            f"{folder} holds no answers. Fill in sheet.csv, or answer in sheet.html and move the file that it saves "
+            "into that folder."
+        )
+    # The sheet is shuffled, so the rows after the last answer are as good as not drawn. Those before it were skipped.
+    reached = int(begun[-1]) + 1
+    drawn = places[draw.rows[:reached]]
+    answers, drawn = answers[:reached][drawn != GONE], drawn[drawn != GONE]
+    values, chances = np.full((len(rows), len(names)), None), np.zeros(len(rows))
+    values[drawn] = np.where((answers == "") | (answers == CANNOT_TELL), None, answers)
+    chances[places[places != GONE]] = draw.chances(reached)[places != GONE]
+    looks = int(np.searchsorted(np.cumsum([len(each.rows) for each in draw.rounds]), reached)) + 1
+
+    is_untold = (answers == CANNOT_TELL).any(1)
+    skipped = int(((answers == "").any(1) & ~is_untold).sum())
+    unseen = [
+        f"{name}={value}"
+        for name, column in zip(names, answers.T, strict=True)
+        for value in draw.attributes[name]
+        if value not in column
+    ]
+    warnings = [
+        _untold(int(is_untold.sum()), skipped),
+        f"The last {len(draw.rows) - reached:,} of the sheet's {len(draw.rows):,} rows are unanswered. The figures "
+        "rest on the others, and their intervals are the wider for it." * (reached < len(draw.rows)),
+        f"{reached - len(drawn):,} rows of the sheet are no longer among those of {rows.title}, and are left out."
+        * (len(drawn) < reached),
+        f"{int((chances == 0).sum()):,} of the {len(rows):,} rows could not be drawn, as they came after the sheet or "
+        "lack a label or a prediction. The figures between groups are of the others; a further round takes new rows in."
+        * bool((chances == 0).any()),
+        f"No answer is {listing(unseen)}, so the figures say nothing of that group." * bool(unseen),
+    ]
+    sample = Sample(np.isin(np.arange(len(rows)), drawn), chances, looks)
+    columns, unreached = dict(zip(names, values.T, strict=True)), len(draw.rows) - reached
+    return GivenGroups(columns, sample, tuple(filter(None, warnings)), folder, unreached)
+
+
+def _untold(cannot_tell: int, skipped: int) -> str:
+    counts = [f'{cannot_tell:,} rows are marked "{CANNOT_TELL}"'] * bool(cannot_tell)
+    counts += [f"{skipped:,} rows were skipped and are unanswered"] * bool(skipped)
+    return f"{', and '.join(counts)}. They may be of any group, and the intervals allow for that." * bool(counts)
+
+
+def _from_table(title: str, cells: Cells, names: list[str], rows: Identities) -> GivenGroups:
+    find, table = id_finder(rows.ids), list(cells)
+    matched = [(place, name, row[1:]) for place, row in table if (name := find(row[0])) is not None]
+    if not matched:
+        example = f", such as {listing([as_text(table[0][1][0])])}," if table else ""
+        raise FairattnError(
+            f"{title} has no ID{example} that is among those of {rows.title}, such as {listing(rows.ids[:1])}. "
+            "Give the groups of those rows."
+        )
+    given = gathered(
+        (place, name, attribute, as_text(cell))
+        for place, name, row in matched
+        for attribute, cell in zip(names, row, strict=True)
+        if as_text(cell)
+    )
+    written = {name: unify([given.get((row, name)) for row in rows.ids])[0] for name in names}
+    inputs = [name for name, column in written.items() if len(names) > 1 and not _holds_groups(column)]
+    written = {name: column for name, column in written.items() if name not in inputs}
+    if not written or not (asked := np.all([pd.notna(column) for column in written.values()], axis=0)).any():
+        raise FairattnError(f"{title} gives no row a group. Put a column of groups beside {ID!r}, and fill it in.")
+    columns = {}
+    for name, column in written.items():
+        untold = [value for value in set(column) if answer_key(value) == CANNOT_TELL]
+        columns[name] = np.where(pd.Series(column).isin(untold), np.array(None), column)
+    answered = int(np.all([pd.notna(column) for column in columns.values()], axis=0).sum())
+    warnings = [
+        f"{title} gives no group for {int((~asked).sum()):,} of the {len(rows):,} rows. They are assumed to be missing "
+        "at random: among rows of one class on which the same models are right, those with a group are taken to be "
+        "like the rest. If a group is more often missing where a model fails it, the figures are wrong."
+        * bool((~asked).any()),
+        _untold(int(asked.sum()) - answered, 0),
+        f"{len(table) - len(matched):,} of the table's rows are not among those of {rows.title}, and are left out."
+        * (len(matched) < len(table)),
+        f"The column {listing(inputs)} holds no groups, and is left out." * bool(inputs),
+    ]
+    return GivenGroups(columns, Sample(asked, None), tuple(filter(None, warnings)))
+
+
+def _holds_groups(column: np.ndarray) -> bool:
+    cells = column[pd.notna(column)]
+    return 0 < len(set(cells)) <= max(_FEW_VALUES, 0.9 * len(cells))
