@@ -38,9 +38,7 @@ def standard() -> Rows:
             return "fit", data, *columns, "--out", folder / title
 
         ours = process(folder / "cache", "fairattn", *fit("run"))
-        print("fit", ours, flush=True)
         script = process(folder / "cache", PEER, data, "image", "age50", "standard")
-        print("script", script, flush=True)
         with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
             two = two_processes(folder / "cache-two", *fit("two"))
             one = process(folder / "cache-one", "fairattn", *fit("one"))

@@ -35,10 +35,13 @@ FIT_GOALS = {
     "peer_pictures": Goal("a cold fit on 10,000 pictures", "the plain script", "faster", 2),
     "peer_texts": Goal("a cold fit on 20,000 texts", "the plain script", "faster", 2),
     "labels": Goal("a cold fit on 28 labels, one thread", "one label", "slower", 2),
-    "two_encoding": Goal("encoding on two processes of one thread", "one process", "faster", 1.7),
-    "two_whole": Goal("the whole of that fit", "one process", "faster", 1.4),
     "int8_export": Goal("1,000 texts through an int8 export, one thread", "a float32 one", "faster", 1.8),
     "fit_scale": Goal("fit on 1,000,000 texts, with a tiny encoder", "one on 100,000", "slower", 11),
+}
+STANDARD_GOALS = {
+    "peer": Goal("a cold fit on 3,000 pictures", "the plain script", "faster", 1.2),  # 2 with VNNI or bfloat16
+    "two_whole": Goal("the same on two processes of one thread", "one process of one thread", "faster", 1.4),
+    "two_encoding": Goal("its encoding alone", "the same", "faster", 1.7),
 }
 
 

@@ -111,8 +111,10 @@ def auto(tasks: Sequence[Task], seed: int, checkpoints: Path) -> Predictions:
         with fitted(served[0], seed, checkpoints, f"method.group_rows={rows}") as probabilities:
             for name, column in ({"candidate": "auto, 100 labels"} if rows else AUTO_COLUMNS).items():
                 for split in HELD_OUT:
-                    predictions = probabilities(name, split).argmax(1)
-                    found |= {key(task, column, split): predictions for task in served}
+                    chances = probabilities(name, split)
+                    found |= {key(task, column, split): chances.argmax(1) for task in served}
+                    if not rows:  # for `make few-labels`
+                        found[f"probabilities|{column}|{split}"] = chances.astype(np.float32)
     return found
 
 

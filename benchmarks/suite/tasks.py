@@ -30,8 +30,9 @@ _FROZEN = {"debias": False, "freeze": "all", "pool": "native"}
 _PICTURES = {"name": "facebook/dinov2-small", **_FROZEN}
 _TEXTS = {"name": "sentence-transformers/all-MiniLM-L6-v2", **_FROZEN}
 KEPT_AGAINST = 20  # of so many rows against a strong shortcut, one stays
+MOST_ROWS = {"celeba": 3000, "utkface": 2000, "ham10000": 2000} if IS_STANDARD else {}  # of each split
 _SOURCES = {
-    "celeba": ({"name": "celeba", "limit": 3000 if IS_STANDARD else None}, _PICTURES),
+    "celeba": ({"name": "celeba"}, _PICTURES),
     **dict.fromkeys(("pacs", "utkface", "ham10000"), ({"name": "table", "image": "image"}, _PICTURES)),
     **dict.fromkeys(("edos", "davidson", "hatexplain"), ({"name": "table", "text": "text"}, _TEXTS)),
 }
@@ -57,6 +58,7 @@ class Task:
         columns = {"root": str(required_folder(self.data)), "target": self.target, "sensitive": self.attribute}
         quality = "standard" if IS_STANDARD or self.data == "pacs" else "fast"
         sizes = input_keys(quality, str(model["name"]), model is _TEXTS)
+        sizes["limit"] = MOST_ROWS.get(self.data)
         # `fit` takes int8 by itself where that is quicker. Named, it does not hang on a timing.
         train = {"encoder_precision": PRECISION or ("int8" if IS_STANDARD else None)}
         return load_recipe({"data": section | sizes | columns, "model": model, "train": train}, overrides)
