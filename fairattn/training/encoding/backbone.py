@@ -40,6 +40,7 @@ class Backbone:
         self.template = template.to(session.device).eval()
         self.feeds: dict[str, Feed] = {}
         self._made: dict[str, tuple[Feed, Split]] = {}  # and not yet connected
+        self._embedded: dict[str, Windows] = {}  # by `logits_of`, so that no row is encoded again for `embeddings`
         self._flops: dict[str, int] = {}
         self._halving = Halving()
         self._arithmetic = Arithmetic(self.template, session)
@@ -179,10 +180,12 @@ class Backbone:
         def side_by_side(inputs: ModelInputs) -> Tensor:
             tokens = exact.encode(inputs)
             as_cached = torch.where(tokens.half().isfinite(), tokens.half().float(), tokens)
-            return torch.cat([model.eval()(inputs | {"tokens": as_cached}).logits for model in models], dim=1)
+            logits = [model.eval()(inputs | {"tokens": as_cached}).logits for model in models]
+            return torch.cat([*logits, embedding(self.template, inputs | {"tokens": as_cached})], dim=1)
 
         joined = self._by_window(name, side_by_side, " ".join(map(work_of, models)), None)
-        parts = np.hsplit(joined.values, len(models))
+        *parts, embedded = np.hsplit(joined.values, np.cumsum([model.head.out_features for model in models]))
+        self._embedded = {name: replace(joined, values=embedded)} if name == "test" else self._embedded
         return [torch.from_numpy(replace(joined, values=part).as_logits()) for part in parts]
 
     def windows(self, model: Classifier, name: str, rows: np.ndarray | None = None) -> Windows:
@@ -196,6 +199,8 @@ class Backbone:
 
     def embeddings(self, name: str, rows: np.ndarray | None = None) -> Tensor:
         """The untrained encoder's last layer, as `embed` pools it."""
+        if name in self._embedded:
+            return torch.from_numpy(self._embedded[name].mean()[slice(None) if rows is None else rows])
         if self.template.anatomy is None and not reads_text(self.template.model):
             return self.features(self.template, name, rows)
         return torch.from_numpy(self._by_window(name, partial(embedding, self.template), "embedding", rows).mean())
