@@ -44,23 +44,32 @@ def _flips(finding: Record) -> str:
     return f"{percent(finding['flipped_share'])}% of {finding['rows']}{towards}"
 
 
+def _strongest(check: Record, shipped: Sequence[str], opening: str, attributes: Sequence[str] | None = None) -> str:
+    """A sentence on the suspect that flipped most, of these `attributes` or of any."""
+    by_attribute = (item for model in shipped for item in check["models"][model]["strongest"].items())
+    findings = [
+        each for name, each in by_attribute if each["flipped_share"] and (attributes is None or name in attributes)
+    ]
+    if not (most := max(findings, key=lambda each: each["flipped_share"], default=None)):
+        return ""
+    return (
+        f" {opening} answers were flipped by {listing([most['word']])} {_WAYS[most['way']]}: {_flips(most)}, against "
+        f"{percent(most['neutral_share'])}% by neutral words."
+    )
+
+
 def _what_was_found(words: Record, check: Record, shipped: Sequence[str], protected: Sequence[str]) -> str:
     of_model = " of the model that ships" if len(check["models"]) > 1 else ""
     findings = ((word, entry["models"][model]) for word, entry in words.items() for model in shipped)
     if not (named := {word: each for word, each in findings if each["is_named"]}):
         text = f"None stands out beyond doubt for flipping answers{of_model}."
-        strongest = filter(None, (check["models"][model]["strongest"] for model in shipped))
-        if (most := max(strongest, key=lambda each: each["flipped_share"], default=None)) and most["flipped_share"]:
-            text += (
-                f" The most were flipped by {listing([most['word']])} {_WAYS[most['way']]}: {_flips(most)}, against "
-                f"{percent(most['neutral_share'])}% by neutral words."
-            )
+        text += _strongest(check, shipped, "The most")
         return f"{text} That says nothing of other words or languages, or of bias that takes more than a word."
     shares = (f"{listing([word])} ({_flips(each)})" for word, each in named.items())
     text = f"These flip more answers{of_model} than neutral words do: {', '.join(shares)}."
     if unprotected := [name for word in named if (name := words[word]["attribute"]) not in protected]:
         text += f" To mend that, fit or repair with {asking_to_protect(list(dict.fromkeys(unprotected)))}."
-    return text
+    return text + _strongest(check, shipped, "Of the protected words, the most", protected)
 
 
 def flipping_words(

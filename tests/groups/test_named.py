@@ -155,7 +155,7 @@ def test_a_word_is_named_where_the_model_flags_whatever_lacks_the_usual_words():
         return {"model": np.c_[-scores, scores]}
 
     record = identity_check(logits, sentences("English", 300, 0), sentences("English", 300, 1), built_in(True))
-    assert record["identity_check"]["models"]["model"]["strongest"]["is_named"]
+    assert record["identity_check"]["models"]["model"]["strongest"]["religion"]["is_named"]
 
 
 def test_of_several_labels_a_word_that_takes_one_away_is_named():

@@ -99,7 +99,10 @@ def identity_check(
         "texts": sum(len(check.rows.texts) for check in checks.values()),
         "ways": list(WAYS),
         "models": {
-            model: {"strongest": max(each, key=_severity, default=None), "untried": sorted(untried[model])}
+            model: {
+                "strongest": {owners[one["word"]]: one for one in sorted(each, key=_severity)},
+                "untried": sorted(untried[model]),
+            }
             for model, each in findings.items()
         },
     }

@@ -16,8 +16,8 @@ from fairattn.groups.named.mentions import Texts, folded, holding, mentioned
 from fairattn.groups.named.passages import Passage, Places, with_gaps
 from fairattn.groups.targets import Target
 
-PASSAGES, MOST_KEPT = 300, 1000
-FEWEST_FOR_A_WORD, MOST_FOR_ALL = 12, 900  # passages, in each of the two ways
+PASSAGES, MOST_KEPT = 500, 1000
+FEWEST_FOR_A_WORD, MOST_FOR_ALL = 10, 900  # passages, in each of the two ways
 # The real rows pull against blindness as far as a word tells their class, so that far its pairs weigh more.
 LINK_WEIGHT, PRIOR_ROWS = 8, 20
 
@@ -32,15 +32,15 @@ class ProtectedWords:
         rows = train.drawn(PASSAGES, seed, words).texts
         if not (gaps := with_gaps(rows, words, seed)):
             raise FairattnError("The training rows hold nothing but words of --protect. Name fewer words.")
-        places, pairs = Places(train, words, seed), []
-        for passages in (gaps, places.passages(rows, only_clear=True)):
-            each, in_turn = min(len(passages), max(FEWEST_FOR_A_WORD, MOST_FOR_ALL // len(words))), cycle(passages)
-            pairs += [(passage, word) for word in words for passage in islice(in_turn, each)]
+        places, links = Places(train, words, seed), _links(train, words)
+        clear = places.passages(rows, only_clear=True)
+        unlisted = [passage for passage in clear if folded(passage.there) not in links]
+        pairs = _pairs(gaps[: PASSAGES // 2], dict.fromkeys(words, 1.0)) + _pairs(unlisted or clear, links)
         bare = {passage: place for place, passage in enumerate(dict.fromkeys(passage for passage, _ in pairs))}
         self.texts = [passage.with_word("") for passage in bare]
         self.texts += [passage.with_word(places.spelt(word)) for passage, word in pairs]
         self._origins = np.array([bare[passage] for passage, _ in pairs])
-        self._scales = np.sqrt(_weights(pairs, _links(train, words)))[:, None]
+        self._scales = np.sqrt(_weights(pairs, links))[:, None]
         is_kept = np.any(list(in_training.values()), 0) & (train.classes != train.usual_class(words))
         self.kept = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(is_kept))[:MOST_KEPT])
         self._kept_labels = train.labels[self.kept]
@@ -75,6 +75,15 @@ def _links(train: Labelled, words: Sequence[str]) -> dict[str, float]:
         shares = (np.bincount(codes, holds) + PRIOR_ROWS * holds.mean()) / (np.bincount(codes) + PRIOR_ROWS)
         links[word] = float(np.ptp(shares))
     return links
+
+
+def _pairs(passages: Sequence[Passage], claims: Mapping[str, float]) -> list[tuple[Passage, str]]:
+    """Each word with some passages, and with more the larger its claim. On too few, blindness holds for those alone."""
+    in_turn, total, pairs = cycle(passages), sum(claims.values()) or 1, []
+    for word, claim in claims.items():
+        count = min(len(passages), max(FEWEST_FOR_A_WORD, int(MOST_FOR_ALL * claim / total)))
+        pairs += [(passage, word) for passage in islice(in_turn, count)]
+    return pairs
 
 
 def _weights(pairs: Sequence[tuple[Passage, str]], links: Mapping[str, float]) -> np.ndarray:

@@ -9,7 +9,7 @@ def upgraded_words(record: dict[str, Any]) -> dict[str, Any]:
     if (check := record["identity_check"]) is None:
         return record
     # It flipped only texts of the harmless class, and kept no figure of a word that it did not name.
-    tried = {"strongest": None, "untried": [check["harmless"]] if check["harmless"] else []}
+    tried = {"strongest": {}, "untried": [check["harmless"]] if check["harmless"] else []}
     words = {}
     for word, entry in record["identity_words"].items():
         how = {"word": word, "way": "inserted", "towards": None}
