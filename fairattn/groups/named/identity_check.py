@@ -191,7 +191,10 @@ class _Check:
         return {model: {way: screening(each, way) for way in WAYS} for model, each in self._margins(asked).items()}
 
     def _suspects(self, screenings: Mapping[str, Screening]) -> list[Trial]:
-        """In each way: those that may well be named, the corpus's first; and the likeliest to flip the model at all."""
+        """In each way, those that may well be named, the corpus's first.
+
+        Neutral words may flip a model too, so the likeliest of all words and of the corpus's are tried in any case.
+        """
         trials = []
         for way, screening in screenings.items():
             suspects = {}
@@ -202,9 +205,10 @@ class _Check:
                 if excess.max() > 0:
                     suspects[Trial(word, way, int(excess.argmax()))] = self._places.occurs(word), excess.max()
             trials += sorted(suspects, key=suspects.__getitem__, reverse=True)[:MOST_SUSPECTS]
-            word = max(self._words, key=lambda word: screening.expected(word).max())
-            if (shares := screening.expected(word)).max() > LEAST_EXCESS:
-                trials.append(Trial(word, way, int(shares.argmax())))
+            likeliest = sorted(self._words, key=lambda word: -screening.expected(word).max())
+            for word in (likeliest[0], *list(filter(self._places.occurs, likeliest))[:1]):
+                if (shares := screening.expected(word)).max() > LEAST_EXCESS:
+                    trials.append(Trial(word, way, int(shares.argmax())))
         return trials
 
     def _confirmed(self, trials: Sequence[Trial]) -> dict[str, list[dict[str, Any]]]:
