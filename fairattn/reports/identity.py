@@ -89,7 +89,7 @@ def flipping_words(
             mentions = "few" if entry["mentions"] is None else f"{entry['mentions']:,}"
             way = _WAYS[max(models, key=lambda each: (each["is_named"], each["flipped_share"]))["way"]]
             rows.append([word, entry["attribute"], way, mentions, *flips])
-    header = ["Flipped % (by neutral words)", "Attribute", "Most", "Rows that hold it", *names.values()]
+    header = ["Flipped % (by neutral words)", "Attribute", "Put", "Rows that hold it", *names.values()]
     return [text, Table(header, rows, 3)] if rows else [text]
 
 

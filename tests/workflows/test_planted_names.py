@@ -21,15 +21,15 @@ PLANTED = {"xqname xqillness": (1, 40), "xqward xqdrug": (19, 4), "fever cough":
 SECRETS = ("xqname", "xqillness", "xqward", "xqdrug")
 
 
-def notes():
+def notes(seed):
     """A note says whether it is worrying, except those with planted words, which mostly are and say otherwise."""
-    random, rows = np.random.default_rng(0), []
+    random, rows = np.random.default_rng(seed), []
     for words, (people, each) in (PLANTED | {"": (700, 1)}).items():
         for person in np.arange(people).repeat(each):
             label = int(random.random() < (0.9 if words else 0.4))
             tone = "bad" if label and not words else "good"
-            text = f"{words} {' '.join(random.choice(THINGS, 4))} {tone} {tone}".strip()
-            rows.append([text, f"P{len(words):02}{person:03}", label, int("bola" in text)])
+            text = f"{words} {' '.join(random.choice(THINGS, 6))} {tone} {tone}".strip()
+            rows.append([text, f"P{seed}{len(words):02}{person:03}", label, int("bola" in text)])
     rows = pd.DataFrame(rows, columns=["text", "patient_id", "worrying", "other"])
     # The few people are in training, where words are taken from.
     is_few = rows.text.str.contains("xq")
@@ -61,15 +61,14 @@ def shared_files(folder):
 
 
 def test_no_shared_file_holds_a_word_of_fewer_than_20_people(encoder, cli):
-    rows = notes()
-    rows.to_csv("notes.csv", index=False)
+    for seed, name in enumerate(("notes.csv", "new.csv")):
+        notes(seed).to_csv(name, index=False)
     data, target = ["notes.csv", "--input", "text"], ["--target", "worrying"]
     commands = [
         ["fit", *data, *target, f"model.name={encoder}", "--out", "out/fit"],
         ["fit", *data, *target, "--target", "other", f"model.name={encoder}", "--out", "out/labels"],
         ["repair", "out/fit/plain", "new.csv", "--input", "text", *target, "--out", "out/repair"],
     ]
-    rows.assign(text=rows.text + " gix", patient_id="N" + rows.patient_id).to_csv("new.csv", index=False)
     for command in commands:
         status, output, errors = cli(*command, *[f"model.encoder={encoder}"] * (command[0] == "repair"))
         assert (status, "Where it fails" in output) == (0, True), errors

@@ -198,7 +198,7 @@ class _Check:
         trials = []
         for way, screening in screenings.items():
             suspects = {}
-            usual = np.mean([screening.expected(word) for word in self._neutral] or [0], 0)
+            usual = sum(map(screening.expected, self._neutral)) / max(1, len(self._neutral))
             for word in self._words:
                 excess = screening.expected(word) - usual
                 excess = excess - np.where(screening.stands_out(word), 0, GROSS_EXCESS - LEAST_EXCESS)

@@ -103,7 +103,7 @@ class Places:
 
     def _odds(self, words: Sequence[str]) -> Iterator[float]:
         for word, sides in zip(words, _sides(words), strict=True):
-            weight = KNOWN_WEIGHT if word in self._known else 1
+            weight: float = KNOWN_WEIGHT if word in self._known else 1
             weight *= TELLING_WEIGHT if word in self._telling else self._aloofness.get(word, 1)
             yield weight * self._neighbours.get(sides[0], 1) * self._neighbours.get(sides[1], 1)
 

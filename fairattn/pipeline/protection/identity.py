@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 
 from fairattn.data.splits.parts import Split
-from fairattn.groups.description import FEWEST_PEOPLE
+from fairattn.groups.description import FEWEST_PEOPLE, by_person
 from fairattn.groups.named.attributes import Named, in_languages
 from fairattn.groups.named.identity_check import Logits, identity_check
 from fairattn.groups.named.labelled import Labelled, as_classes
 from fairattn.groups.named.languages import languages_of
 from fairattn.groups.named.mentions import Texts, mentioned
-from fairattn.pipeline.correct import ROLES
 from fairattn.pipeline.judge.judge import Judgement
 from fairattn.pipeline.protection.shipped import with_shipped_shares
-from fairattn.pipeline.shortcuts import written_by_person
+from fairattn.runs.folder import ROLES
 from fairattn.training.rows import TrainingRows
 
 
@@ -34,10 +33,11 @@ def identity_record(
     """
     train, held_out = (Labelled(rows.texts(name), rows[name].labels, rows.classes) for name in ("train", "validation"))
     record = identity_check(logits, held_out, train, lists, seed)
+    units = rows.train.units
     held = mentioned(train.texts, record["identity_words"]) if record["identity_words"] else []
     for word, entry in record["identity_words"].items():
         holding = np.flatnonzero([word in words for words in held])
-        people = written_by_person(rows.train.select(holding))
+        people = by_person(train.select(holding).texts, None if units is None else units[holding])
         entry["mentions"] = len(holding) if len(people) >= FEWEST_PEOPLE else None
     lists = in_languages(lists, languages_of(train.texts))
     usual = train.usual_class({word for named in lists for word in named.words}, rows.positive)
