@@ -72,6 +72,9 @@ def plain_head(
         tried.append((float((head(held_out[0]).argmax(1) == held_out[1]).mean()), head))
         if len(tried) > 3 and max(score for score, _ in tried[-2:]) < max(score for score, _ in tried):
             break  # past the peak, and weaker penalties take longest
+    if perfect := [head for score, head in tried if score == 1]:
+        # The first penalty that makes no error leaves a rare class barely over the threshold.
+        return perfect[len(perfect) // 2]
     return max(tried, key=lambda pair: pair[0])[1]
 
 

@@ -70,8 +70,9 @@ def test_one_passage_is_enough_whatever_the_classes_are_called_and_however_commo
     assert list(map(str, answers)) == [names[1]] * 8 + [names[0]] * 8
 
 
-def test_where_each_class_has_its_words_the_majority_decides(encoder):
-    result = fit(encoder, ("good", "bad"), 0.5)
+@pytest.mark.parametrize("share", [0.5, 0.25])
+def test_where_each_class_has_its_words_the_majority_decides(encoder, share):
+    result = fit(encoder, ("good", "bad"), share)
     answers = result.predict(long_texts(("bad", 2), ("good", 13)) + long_texts(("good", 2), ("bad", 13))).prediction
     assert list(answers) == ["no"] * 8 + ["yes"] * 8
 
