@@ -210,7 +210,7 @@ def test_the_choice_is_said_and_stored_and_an_encoder_that_cannot_read_is_refuse
 
 
 def test_groups_are_described_and_copies_found_without_spaces():
-    assert telling_words([(f"{CHINESE[0]}黑人",)] * 30, [(CHINESE[0],)] * 30) == ["劲黑", "黑人"]
+    assert telling_words([f"{CHINESE[0]}黑人"] * 30, [CHINESE[0]] * 30) == ["劲黑", "黑人"]
     whole = "".join(CHINESE[:2])
     rows = [whole, whole.replace("非常", "，非常") + "！", whole.replace("太", "很"), "".join(CHINESE[1:]), *CHINESE]
     near = families_of(sketches_of(Items(rows + [f"post {n * 7919}" for n in range(40)], "text")))[: len(rows)]
