@@ -19,7 +19,7 @@ from fairattn.metrics.intervals import Estimate
 from fairattn.metrics.sampled.drawing import in_order, next_round, overall_chances, priorities
 from fairattn.metrics.sampled.estimates import WORST_GROUP, Estimates
 from fairattn.metrics.sampled.outcomes import UNTOLD, Sample
-from fairattn.pipeline.judge.comparison import GroupComparison, TestRows, compare_groups
+from fairattn.pipeline.judge.comparison import WORST_CLASS, GroupComparison, TestRows, compare_groups
 from fairattn.pipeline.judge.few_labels import MODELS, estimated_comparison, obstacle, rows_to_settle
 from fairattn.pipeline.judge.verdict import decision
 
@@ -129,8 +129,20 @@ def coin_groups() -> dict[str, float]:
         sheet = Annotation(replace(case, groups=random.integers(2, size=len(case.groups))), random)
         return any(outcome(compared(sheet.add(ROWS))) == "fairer" for _ in range(COIN_ROUNDS))
 
-    cases = {case.name.partition(" by ")[0]: case for case in suite_cases(SPLIT)}
-    return {name: fmean(is_ever_fairer(case, random) for random in randoms(case)) for name, case in cases.items()}
+    return {name: fmean(is_ever_fairer(case, random) for random in randoms(case)) for name, case in _runs().items()}
+
+
+def _runs() -> dict[str, Case]:
+    return {case.name.partition(" by ")[0]: case for case in suite_cases(SPLIT)}
+
+
+def class_gains() -> dict[str, dict[str, float]]:
+    """On the worst class. That is also the true gain on the worst of the groups that a coin makes."""
+    gains = {}
+    for name, case in _runs().items():
+        rows = TestRows(case.outcomes.labels, case.groups, case.outcomes.class_count, case.outcomes.positive)
+        gains[name] = vars(rows.gain(WORST_CLASS, *case.outcomes.predictions[:2]))
+    return gains
 
 
 def advice() -> dict[str, float]:
@@ -158,6 +170,7 @@ if __name__ == "__main__":
         "suite": lambda: chosen_rows(suite_cases(SPLIT)),
         "simulated": lambda: chosen_rows(simulated_cases(seed=int(SPLIT == "test"))),
         "coins": coin_groups,
+        "class-gains": class_gains,
         "advice": advice,
         "speed": speed,
     }

@@ -31,7 +31,9 @@ def _fitted(folder: Path, random: np.random.Generator) -> Path:
     vocabulary = {word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_WORDS])}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder / "encoder")
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2}
-    transformers.BertModel(transformers.BertConfig(len(vocabulary), **sizes)).save_pretrained(folder / "encoder")
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(
+        folder / "encoder"
+    )
     (folder / "data").mkdir()
     for name, rows in {"train": 2000, "val": 1000, "test": TEST_ROWS}.items():
         words = random.integers(len(_WORDS), size=(rows, 12))

@@ -3,6 +3,7 @@
 from statistics import fmean
 
 from benchmarks.record import stored
+from fairattn.metrics.margin import MARGIN
 from fairattn.reports.tables import Table, percent, significant
 
 DRAWS, ROWS, COIN_ROUNDS = 200, 200, 3
@@ -68,10 +69,16 @@ def coverage() -> list[Table]:
 
 def rounds() -> list[str]:
     result = stored("few-labels")
-    coins, advice = list(result["coins"].values()), result["advice"]
+    gains, advice = {name: gain["value"] for name, gain in result["class-gains"].items()}, result["advice"]
+    better = [name for name, gain in result["class-gains"].items() if gain["low"] > 0 and gain["value"] > MARGIN]
+    coins = [share for name, share in result["coins"].items() if name not in better]
     return [
         f'With groups drawn by coin, some look of {COIN_ROUNDS}, each after {ROWS} more labels, said "fairer" in '
         f"{percent(fmean(coins))}% of the draws on {len(coins)} runs, and in {percent(max(coins))}% on the worst.",
+        f"On {len(better)} more runs the corrected model is better on the worst class, by "
+        f"{percent(min(map(gains.get, better)))} to {percent(max(map(gains.get, better)))} points, and so truly better "
+        "on any group that a coin makes. There it said so in "
+        f"{_share(fmean(result['coins'][name] for name in better))}%.",
         f"Where all labels give a verdict, {advice['open']:,} draws of {ROWS} were inconclusive. For "
         f"{advice['advised']:,} of them `verify` named a number of rows, {advice['median_rows']:,.0f} in the median, "
         f"and those settled {_share(advice['settled'])}%. For the others it took the test set for too small.",
