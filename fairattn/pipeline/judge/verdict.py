@@ -8,6 +8,7 @@ import numpy as np
 
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
+from fairattn.groups.engine.thresholds import accuracy_when_balanced
 from fairattn.groups.selection import near_chance
 from fairattn.groups.weights import equal_weights
 from fairattn.metrics.margin import MARGIN, is_within_margin
@@ -71,6 +72,9 @@ def verdict(
         point = at_operating_point(goal, rows.labels, probabilities[shipped], rows.units)
         point["class"] = None if goal.rate is None or rows.positive is None else rows.class_name(rows.positive)
     mean_class = float(np.average(answers[shipped] == judged.labels, weights=equal_weights(judged.labels)))
+    if goal.point != "balanced" and probabilities is not None:  # the user's threshold is no sign of a weak model
+        logits = np.log(probabilities[shipped][kept].clip(1e-30))
+        mean_class = max(mean_class, accuracy_when_balanced(logits, judged.labels))
     matched, plain = groups.gains["matched"], groups.gains["plain"]
     figures = {
         "outcome": outcome,
