@@ -88,7 +88,8 @@ def rows_of_table(table: Table, cells: Cells, requests: Sequence[Request], **opt
     identities, targets = identities_in(table, cells, requests), []
     for request in requests:
         labels, arguments, _, _ = audit_arguments(table, cells, request)
-        rows = read_rows(labels, arguments.pop("y_pred", None), **arguments | {"sensitive": None}, **options)
+        arguments["sensitive"] = None
+        rows = read_rows(labels, arguments.pop("y_pred", None), **arguments, **options)
         if (predictions := rows.model.predictions) is None:
             raise FairattnError("These scores are no probabilities. Say with --threshold from which a row is positive.")
         other = None if rows.against is None else rows.against.predictions
