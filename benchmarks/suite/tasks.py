@@ -30,7 +30,7 @@ _FROZEN = {"debias": False, "freeze": "all", "pool": "native"}
 _PICTURES = {"name": "facebook/dinov2-small", **_FROZEN}
 _TEXTS = {"name": "sentence-transformers/all-MiniLM-L6-v2", **_FROZEN}
 KEPT_AGAINST = 20  # of so many rows against a strong shortcut, one stays
-MOST_ROWS = {"celeba": 3000, "utkface": 2000, "ham10000": 2000} if IS_STANDARD else {}  # of each split
+MOST_ROWS = {"celeba": 3000, "utkface": 1500, "ham10000": 1500} if IS_STANDARD else {}  # of each split
 _SOURCES = {
     "celeba": ({"name": "celeba"}, _PICTURES),
     **dict.fromkeys(("pacs", "utkface", "ham10000"), ({"name": "table", "image": "image"}, _PICTURES)),
