@@ -23,7 +23,7 @@ from benchmarks.protect import tables as protect_tables
 from benchmarks.record import machine, stored
 from benchmarks.repair import tables as repair_table
 from benchmarks.speed import limits, scale, startup
-from benchmarks.speed.tables import FIT_GOALS, GOALS, Goal, speed_table
+from benchmarks.speed.tables import FIT_GOALS, GOALS, STANDARD_GOALS, Goal, speed_table
 from benchmarks.suite import other_tables, promises, slices
 from benchmarks.suite import tables as suite_tables
 from benchmarks.trainer import tables as trainer_tables
@@ -90,6 +90,7 @@ TABLES: dict[str, Callable[[], Parts]] = {
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],
     "speed": partial(speed, "speed", GOALS),
     "speed-fit": partial(speed, "speed-fit", FIT_GOALS),
+    "speed-standard": partial(speed, "speed-standard", STANDARD_GOALS),
     "cache-bound": scale.table,
     "time-limits": limits.table,
     "startup": startup.table,
