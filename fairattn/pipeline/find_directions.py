@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairattn.groups.engine.directions import Directions, main_factors, no_factors
-from fairattn.groups.inference import InferredGroups, infer_quietly, shortcuts_of
+from fairattn.groups.inference import InferredGroups, content_order, infer_quietly, shortcuts_of
 from fairattn.groups.targets import Target, targets_in
 from fairattn.pipeline.protection.words import NOTHING, ProtectedWords, Protection
 
@@ -32,8 +32,10 @@ class Sample:
         rows = target.rows(self.labels)
         known = {name: column[rows] for name, column in self.known.items()}
         guessed = {name: column[rows] for name, column in self.guessed.items() if name not in without}
-        order = None if self.order is None else np.argsort(np.argsort(self.order)[rows])
-        return Sample(self.features[rows], target.classes(self.labels), known, guessed, order)
+        features, classes, order = self.features[rows], target.classes(self.labels), self.order
+        if order is not None and target.label is not None:  # as if the other labels, and their rows, were not there
+            order = content_order(features, classes, known or None)
+        return Sample(features, classes, known, guessed, order)
 
     def groups_like(self, other: "Sample") -> dict[str, np.ndarray] | None:
         """With every column that either has."""

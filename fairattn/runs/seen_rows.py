@@ -9,6 +9,7 @@ import numpy as np
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Inputs, Joined
 from fairattn.data.splits.assemble import assemble
+from fairattn.data.splits.linking import HARMLESS
 from fairattn.data.splits.parts import Part, Rows, Split, Splits
 from fairattn.data.units.columns import unit_codes, value_keys
 from fairattn.data.units.copies import exact_keys, families_of, sketches_of
@@ -67,7 +68,10 @@ class SeenRows:
         """The parts without the rows that would have been in one unit with any of these."""
         whole = Part.join(list(parts.values()))
         (is_seen, alike), people = self.likeness(whole.inputs), self._same_people(whole, config)
-        is_linked = np.any([(alike > 0) & (alike <= MOST_COPIES), *people.values()], axis=0) & ~is_seen
+        is_near = (alike > 0) & (alike <= MOST_COPIES) & ~is_seen
+        for near_in_a_part in _by_part(parts, is_near):  # a view
+            near_in_a_part &= near_in_a_part.sum() > HARMLESS * len(near_in_a_part)
+        is_linked = np.any([is_near, *people.values()], axis=0) & ~is_seen
         links = "are near copies of" + f", or share a value of {listing(people)} with," * bool(people)
         escape = " data.split_by=false keeps the rows that only share a value." * bool(people)
         if len(whole) and (is_seen | is_linked).all():
@@ -85,9 +89,13 @@ class SeenRows:
         return without(parts, is_seen | is_linked)
 
 
+def _by_part(parts: dict[str, Part], values: np.ndarray) -> list[np.ndarray]:
+    return np.split(values, np.cumsum([len(part) for part in parts.values()])[:-1])
+
+
 def without(parts: dict[str, Part], is_seen: np.ndarray) -> dict[str, Part]:
     """`is_seen` runs through all the parts."""
-    pieces = np.split(is_seen, np.cumsum([len(part) for part in parts.values()])[:-1])
+    pieces = _by_part(parts, is_seen)
     kept = {name: part.select(np.flatnonzero(~seen)) for (name, part), seen in zip(parts.items(), pieces, strict=True)}
     if "train" in kept and len(kept["train"]) < len(parts["train"]) / 2:  # the splits were that run's own
         return {"train": Part.join(list(kept.values()))}

@@ -143,8 +143,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         columns = {} if sensitive is None else sensitive_columns(sensitive)
         known = {name: column[kept] for name, column in columns.items()}
         features, weights = as_features(features[kept]), weights[kept]
-        cells = labels if labels.ndim == 1 else np.unique(labels, axis=0, return_inverse=True)[1].ravel()
-        order = content_order(features, cells, known or None, weights)
+        order = content_order(features, np.zeros(len(labels), int) if states else labels, known or None, weights)
         return Sample(features, labels, known, order=order), weights, self.classes_.tolist()
 
     def _for_one_label(self) -> Self:

@@ -63,7 +63,8 @@ def test_every_method_runs_on_cached_images_and_pays_for_each_stage(name, tmp_pa
         changed(recipe, f"method.name={name}", "model.freeze=true", *SHORT.get(name, [])), out=tmp_path / "run"
     )
     assert all(stage["flops"] > 0 for stage in result.cost["stages"] if stage["name"] not in ("reading", "scores"))
-    assert result.test["n"] == 6
+    splits = result.record["data"]["splits"]
+    assert result.test["n"] == 40 - splits["train"]["rows"] - splits["validation"]["rows"] > 0
 
 
 def test_a_teacher_may_be_another_model(text_recipe, tmp_path):

@@ -59,7 +59,7 @@ def left_out(result):
 
 def test_past_the_bound_a_run_is_one_on_fewer_rows_and_encodes_each_once(fit, reads, tmp_path, monkeypatch):
     result = fit("run")
-    train, validation = map(int, re.search(r"(\d+) of the 216 training .* (\d+) of the 59", left_out(result)).groups())
+    train, validation = map(int, re.search(r"(\d+) of the 220 training .* (\d+) of the 59", left_out(result)).groups())
     assert 0.85 * BOUND < stored_bytes() <= BOUND
     assert not any(stage["name"].startswith("encode test") for stage in result.cost["stages"])
     rows = Counter(text for path in tmp_path.glob("reviews/*.csv") for text in pd.read_csv(path).text)

@@ -66,7 +66,8 @@ def test_two_processes_give_the_weights_of_one(name, two_runs, tmp_path):
     recipes, folder = two_runs
     two, one = read_result(folder / "two" / name / "default" / "seed-0"), train(recipes[name], out=tmp_path / "one")
     assert (two.record["hardware"]["processes"], one.record["hardware"]["processes"]) == (2, 1)
-    tiny.assert_same_weights(two.path, one.path, 1e-4)
+    # dfr divides by the features' small deviations, so its weights, and their rounding, are some 50 times as large.
+    tiny.assert_same_weights(two.path, one.path, 5e-3 if name == "dfr" else 1e-4)
     assert two.test == one.test  # of 53 rows, a prime number, for the texts
     assert two.record["selection"] == one.record["selection"]
     assert 0.8 < two.cost["flops"] / one.cost["flops"] < 2

@@ -16,7 +16,7 @@ from fairattn.support.console import note
 
 _LARGEST_UNIT = 0.25  # of the rows; a guess that makes a larger one is wrong
 _FEWEST_REPEATS = 0.05  # of the rows. With fewer, a thing's ID is a row's own, and adding such a column moves no row
-_HARMLESS = 0.01  # of a split. So few near copies stay, as they move its accuracy by less than a point
+HARMLESS = 0.01  # of a split. So few near copies stay, as they move its accuracy by less than a point
 _FEWEST_ROWS = 30  # that must remain of a split which loses most of its rows
 _PUBLISHED = ("celeba", "multinli", "waterbirds", "mnist", "colored_mnist", "digits")  # their splits are the field's
 
@@ -89,7 +89,7 @@ def _with_near_copies(parts: dict[str, Part], are_copies: np.ndarray, dropped: C
         near = np.where(are_copies[part.families], part.families, -1)
         wider, rows = _joined_by(near, part.units, part.units), np.flatnonzero(~np.isin(near, earlier))
         part = replace(part, units=wider) if _can_be_split(wider, part.units, pd.factorize(part.labels)[0]) else part
-        if (count := len(part) - len(rows)) > _HARMLESS * len(part):
+        if (count := len(part) - len(rows)) > HARMLESS * len(part):
             what = f"{count:,} of the {len(part):,} {name} rows are near copies of rows in another split"
             if len(rows) < min(count, _FEWEST_ROWS):
                 dropped[f"{name} rows, of which most are near copies of rows in another split"] = len(part)
