@@ -61,4 +61,4 @@ def test_earlier_checkpoints_raise_the_floor_and_stored_scores_may_lack_balanced
 
 
 def test_what_sets_a_group_apart():
-    assert telling_words([("The film", "is NEVER so good")] * 30, [("the film is good",)] * 30) == ["never"]
+    assert telling_words(["The film is NEVER so good"] * 30, ["the film is good"] * 30) == ["never"]

@@ -129,9 +129,9 @@ def test_an_explanation_sets_two_runs_side_by_side_with_their_top_tokens(runs, v
 
 
 def test_the_other_tasks_reports(visit, tmp_path):
-    pictures = tiny.write_pictures(tmp_path / "pictures", 60)
+    pictures = tiny.write_pictures(tmp_path / "pictures", 150)
     tiny.write_csv(
-        pictures / "metadata.csv", [["file_name", "site"], *([f"{n}.png", [MARKUP, "b"][n % 2]] for n in range(60))]
+        pictures / "metadata.csv", [["file_name", "site"], *([f"{n}.png", [MARKUP, "b"][n % 2]] for n in range(150))]
     )
     drawn = train(tiny.changed(tiny.vae_recipe(pictures), "data.target=site"), out=tmp_path / "vae")
     text = visit(drawn.path / "report.html").inner_text("body")

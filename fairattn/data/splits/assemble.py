@@ -56,7 +56,8 @@ def assemble(rows: Rows, config: DataConfig) -> Splits:
         check_are_texts(rows.parts["train"].inputs, config.text)
         rows = linked(rows, config)
     parts = with_all_splits(rows.parts, config)
-    parts = {name: in_own_order(part) for name, part in parts.items()} if finds_units(config) else parts
+    if finds_units(config) and parts["train"].inputs.kind != "tensor":  # a method may index its user's own tensors
+        parts = {name: in_own_order(part) for name, part in parts.items()}
     splits = cut_splits(replace(rows, parts=parts), config)
     test = splits.test.select(np.argsort(np.asarray(splits.test.places)))  # as the user has them
     return with_most_rows(replace(splits, test=test), config.most_rows, config.seed)
