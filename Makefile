@@ -7,7 +7,7 @@ EVERYTHING := .[dev,diffusion,lora,onnx]
 RUNS ?= runs
 BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-ddb ablation length-batching
 module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
-export DATA RUNS FULL PRECISION
+export DATA RUNS FULL PRECISION QUALITY
 # Without bytecode files, each process that the tests start would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -54,7 +54,7 @@ ddb-faces: $(READY)
 
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite.run $(if $(TEST),--test)
-	$(if $(TEST),$(BIN)/python -m benchmarks.suite.other_data)
+	$(if $(TEST),$(if $(QUALITY),,$(BIN)/python -m benchmarks.suite.other_data))
 
 fit generative protect: $(READY)
 	$(BIN)/python -m benchmarks.$@.run

@@ -19,7 +19,7 @@ import fairattn
 from benchmarks.record import runs_folder, store, stored
 from benchmarks.suite import contenders
 from benchmarks.suite.tables import COLUMNS, every_task, strong_table, suite_table
-from benchmarks.suite.tasks import IS_STANDARD, NAME, PRECISION, STRONG, TASKS, Task, columns_of
+from benchmarks.suite.tasks import IS_STANDARD, MOST_ROWS, NAME, PRECISION, STRONG, TASKS, Task, columns_of
 from fairattn.cli.output import show
 from fairattn.runs.environment import hardware
 from fairattn.support.files import replacing
@@ -28,6 +28,8 @@ from fairattn.training.encoding import precision
 SEEDS, OF_FIT = (0, 1, 2), ("auto", "named")
 KINDS = ("auto",) if PRECISION else ("script", "unlabelled", "linear", *OF_FIT)
 SECTIONS = {"tasks": TASKS, "strong": STRONG}
+if IS_STANDARD:  # PACS is at that quality anyway, and the texts are too short for it to matter
+    SECTIONS = {name: tuple(task for task in tasks if task.data in MOST_ROWS) for name, tasks in SECTIONS.items()}
 
 
 def path_of(kind: str, task: Task, seed: int) -> Path:
@@ -40,7 +42,7 @@ def _seeds(kind: str, task: Task) -> Sequence[int]:
         return ()
     if kind == "named" and (IS_STANDARD or task.data not in contenders.NAMES):
         return ()
-    return SEEDS[:1] if kind == "script" or (IS_STANDARD and task.data != "pacs") else SEEDS
+    return SEEDS[:1] if kind == "script" or IS_STANDARD else SEEDS
 
 
 def _units(kinds: Sequence[str], seeds: Sequence[int], tasks: Sequence[Task]) -> list[tuple[str, list[Task], int]]:
@@ -68,11 +70,12 @@ def figures(task: Task, split: str, predictions: np.ndarray) -> dict[str, float]
     labels, values = columns_of(task, split)
     kept = predictions >= 0
     audit = fairattn.audit(labels[kept], predictions[kept], sensitive=values[kept])
-    cells = pd.Series(predictions == labels)[kept].groupby([labels[kept], values[kept]]).mean()
+    cells = pd.Series(predictions == labels)[kept].groupby([labels[kept], values[kept]])
     return {
         "accuracy": audit.accuracy,
         "worst_group": audit.worst_group_accuracy,
-        "mean_group": float(cells.mean()),
+        "mean_group": float(cells.mean().mean()),
+        "smallest_group": int(cells.size().min()),
         "equalized_odds": audit.equalized_odds,
     }
 
@@ -110,7 +113,7 @@ def main() -> None:
     parser.add_argument("--update", action="store_true", help="with --test, store a part and keep the other figures")
     parser.add_argument("--kinds", nargs="*", choices=KINDS, default=KINDS, help="run only these; none just reports")
     parser.add_argument("--seeds", nargs="+", type=int, choices=SEEDS, default=SEEDS)
-    options, everything = parser.parse_args(), [*TASKS, *STRONG]
+    options, everything = parser.parse_args(), [*SECTIONS["tasks"], *SECTIONS["strong"]]
     tasks = [task for task in everything if not options.only or {task.data, task.fitted_as} & set(options.only)]
     for unit in _units(options.kinds, options.seeds, tasks):
         _predict(*unit)

@@ -15,7 +15,9 @@ BY_LABELS = ("no labels", "30 labels", "100 labels", "300 labels", "true groups"
 OF_FIT = ("auto's plain", "plain, same threshold", "auto", "auto, 100 labels")
 COLUMNS = ("script", "plain", "classes balanced", *BY_LABELS, *OF_FIT)
 ALL, THINNED = "mean of all tasks", "mean of the thinned"
-SMALL_CELLS = ("hatexplain", "pacs", "celeba: Blond_Hair by Male")  # with a group of under 100 test rows
+STANDARD_COLUMNS = ("script", "plain", "no labels", "30 labels", *OF_FIT[:3])
+SMALL_GROUP = 100  # test rows
+SMALL_CELLS = ("hatexplain", "pacs", "celeba: Blond_Hair by Male")  # they have one even with all their rows
 
 
 def families(found: Found) -> dict[str, list[Found]]:
@@ -56,18 +58,27 @@ def strong_rows(found: Found) -> dict[str, list[Found]]:
     return rows | ({THINNED: thinned} if thinned else {})
 
 
-def strong_table(found: Found) -> Table:
-    return table(strong_rows(found), COLUMNS)
+def strong_table(found: Found, columns: Sequence[str] = COLUMNS) -> Table:
+    return table(strong_rows(found), columns)
 
 
-def loss_table(found: Found) -> Table:
+def _has_a_small_group(name: str, task: Found) -> bool:
+    return name.startswith(SMALL_CELLS) or task["script"].get("smallest_group", SMALL_GROUP) < SMALL_GROUP
+
+
+def at_standard(standard: Found, fast: Found) -> Found:
+    """With the tasks that `QUALITY=standard` does not run again: PACS and the texts."""
+    return {section: fast[section] | standard[section] for section in ("tasks", "strong")}
+
+
+def loss_table(found: Found, columns: Sequence[str] = COLUMNS) -> Table:
     """How far each column's worst group falls below the script's or the plain model's, where it falls most."""
     rows, tasks = [], found["tasks"] | found["strong"]
     plain_of = {"no labels": "plain", "30 labels": "plain", "auto": "auto's plain", "auto, 100 labels": "auto's plain"}
-    for column, plain in plain_of.items():
-        for opponent in (plain, "script"):
+    for column in (column for column in plain_of if column in columns):
+        for opponent in (plain_of[column], "script"):
             losses = {n: t[opponent]["worst_group"] - t[column]["worst_group"] for n, t in tasks.items() if column in t}
-            apart = max(losses.pop(name) for name in list(losses) if name.startswith(SMALL_CELLS))
+            apart = max(losses.pop(name) for name in list(losses) if _has_a_small_group(name, tasks[name]))
             task = max(losses, key=losses.__getitem__)
             rows.append([column, opponent, task, percent(losses[task]), percent(apart)])
     return Table(["Points lost by", "against", "Task with the largest loss", "There", "With small groups"], rows, 3)

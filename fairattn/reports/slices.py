@@ -26,7 +26,8 @@ def slice_parts(record: Record, names: Mapping[str, str]) -> list[Table | str]:
     rows = [row for number, entry in enumerate(slices, 1) for row in _rows(number, entry, list(shown))]
     return [
         "A slice is a cluster of similar rows of one class, chosen for its errors on validation and "
-        "measured on test. It hints at whom to annotate for, and is no group of people.",
+        "measured on test. It hints at whom to annotate for, and is no group of people. "
+        "`fairattn report RUN --examples 6` shows each one's typical rows.",
         Table(["Test errors, % (95% interval)", "Rows", *shown.values()], rows),
         *(_sentence(n, entry, role, names) for n, (entry, role) in enumerate(zip(slices, ships, strict=True), 1)),
     ]
@@ -54,6 +55,4 @@ def _sentence(number: int, entry: Record, ships: str, names: Mapping[str, str]) 
         text = f"Slice {number} is confirmed for the model that ships, and not for {first}."
     if entry["words"]:
         return f"{text} More often than the rest, its texts hold {listing(entry['words'])}."
-    if entry["words"] is None:
-        return f"{text} `fairattn report RUN --examples 6` shows its typical rows."
-    return f"{text} No common word sets it apart, and `fairattn report RUN --examples 6` shows its typical rows."
+    return text if entry["words"] is None else f"{text} No common word sets it apart."
