@@ -59,8 +59,7 @@ class Task:
         quality = "standard" if IS_STANDARD or self.data == "pacs" else "fast"
         sizes = input_keys(quality, str(model["name"]), model is _TEXTS)
         sizes["limit"] = MOST_ROWS.get(self.data)
-        # `fit` takes int8 by itself where that is quicker. Named, it does not hang on a timing.
-        train = {"encoder_precision": PRECISION or ("int8" if IS_STANDARD else None)}
+        train = {"encoder_precision": PRECISION or ("auto" if IS_STANDARD else None)}
         return load_recipe({"data": section | sizes | columns, "model": model, "train": train}, overrides)
 
 
