@@ -24,7 +24,7 @@ from benchmarks.record import machine, stored
 from benchmarks.repair import tables as repair_table
 from benchmarks.speed import limits, scale, startup
 from benchmarks.speed.tables import FIT_GOALS, GOALS, STANDARD_GOALS, Goal, speed_table
-from benchmarks.suite import other_tables, promises, slices
+from benchmarks.suite import best, other_tables, promises, slices
 from benchmarks.suite import tables as suite_tables
 from benchmarks.trainer import tables as trainer_tables
 from fairattn.experiments.boards.tables import Board, cost_note, differences_table, mean_and_spread, results_table
@@ -79,12 +79,20 @@ def speed(name: str, goals: dict[str, Goal]) -> Parts:
     return [speed_table(found["rows"], goals), machine(found["hardware"])]
 
 
+def suite_at_standard() -> Parts:
+    results = suite_tables.at_standard(stored("suite-standard"), stored("suite"))
+    tables = (suite_tables.suite_table, suite_tables.strong_table, suite_tables.loss_table)
+    return [table(results, suite_tables.STANDARD_COLUMNS) for table in tables]
+
+
 TABLES: dict[str, Callable[[], Parts]] = {
     "main-results": main_results,
     **{target: partial(variants, target) for target in ("ablation", "length-batching")},
     "suite": lambda: [suite_tables.suite_table(stored("suite"))],
     "suite-strong": lambda: [suite_tables.strong_table(stored("suite"))],
     "suite-losses": lambda: [suite_tables.loss_table(stored("suite"))],
+    "suite-standard": suite_at_standard,
+    "quality-best": best.table,
     "operating-points": promises.table,
     "slices": slices.table,
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],

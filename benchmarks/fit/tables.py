@@ -4,25 +4,26 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.record import machine, stored
-from benchmarks.suite.tables import OF_FIT, families, strong_rows, table
+from benchmarks.suite.tables import OF_FIT, at_standard, families, strong_rows, table
 from fairattn.reports.tables import Table, percent, significant
 
 Parts = list[Table | str | None]
 OUTCOMES = (("fairer",), ("no_difference", "inconclusive"), ("worse",))
 _HEADLINE = {
     "celeba: ten targets by Male": "CelebA, ten targets, by sex",
-    "ham10000: malignant by age50": "HAM10000, malignant, by age",
+    "ham10000: malignant by age50": "HAM10000, malignant, by age, at quality fast",
     "edos: sexist by women_word": "EDOS, sexist, by mention of women",
     "davidson: toxic by aae": "Davidson, toxic, by model-labelled dialect",
-    "mean of all tasks": "Mean of 27 tasks, all at quality fast",
-    "pacs: label by style": "PACS, by style, at quality standard",
+    "mean of all tasks": "Mean of 27 tasks",
+    "pacs: label by style": "PACS, by style",
 }
 
 
 def headline() -> Parts:
-    rows = families(stored("suite")) | strong_rows(stored("suite"))
-    lines = table({title: rows[name] for name, title in _HEADLINE.items()}, ("script", *OF_FIT)).rows
-    header = ["Accuracy / worst group", "Script", "Plain", "Plain, same threshold", "fit", "fit, 100 group labels"]
+    results = at_standard(stored("suite-standard"), stored("suite"))
+    rows = families(results) | strong_rows(results)
+    lines = table({title: rows[name] for name, title in _HEADLINE.items()}, ("script", *OF_FIT[:3])).rows
+    header = ["Accuracy / worst group", "Script", "Plain", "Plain, same threshold", "fit"]
     return [Table(header, lines)]
 
 
