@@ -92,3 +92,10 @@ def ridge_regression(features: np.ndarray, targets: np.ndarray, penalty: float) 
     charge_product(features.shape[1], sum(features.shape), features.shape[1])
     fitted = Ridge(alpha=penalty * len(features), copy_X=False).fit(standardize(features), targets)
     return standardize.folded(Linear(fitted.coef_.reshape(targets.shape[1], -1), np.ravel(fitted.intercept_)))
+
+
+def widening(kept: np.ndarray, count: int) -> np.ndarray:
+    """The matrix from values for the `kept` classes to values for all `count`. The others get their mean."""
+    matrix = np.full((count, len(kept)), 1 / len(kept))
+    matrix[kept] = np.eye(len(kept))
+    return matrix

@@ -13,7 +13,7 @@ from fairattn.groups.engine.thresholds import class_means
 from fairattn.groups.guess import Guess, agreement, evenly, guess_attribute, shortcut_score
 from fairattn.groups.heads import logistic, usual_c
 from fairattn.groups.inputs import Attribute
-from fairattn.groups.linear import Linear, principal_components
+from fairattn.groups.linear import Linear, principal_components, widening
 from fairattn.groups.order import by_cell
 from fairattn.groups.twins import Twins, error_groups, train_twins
 from fairattn.groups.weights import classes_balanced, equal_weights, group_weights
@@ -169,9 +169,7 @@ def without_labels(rows: Rows) -> Found:
 
 def _for_all_classes(found: Found, is_searched: np.ndarray) -> Found:
     """A class that was not searched gets the mean of the others' rules, and XRM's models never choose it."""
-    count = int(is_searched.sum())
-    widened = np.full((len(is_searched), count), 1 / count)
-    widened[is_searched] = np.eye(count)
+    widened = widening(np.flatnonzero(is_searched), len(is_searched))
 
     def for_all(guesses: Sequence[Guess]) -> list[Guess]:
         return [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in guesses]

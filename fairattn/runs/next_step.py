@@ -6,12 +6,16 @@ from pathlib import Path
 _INTRODUCTION = "To measure fairness, label the groups of up to 200 chosen test rows. Put your own attribute in: "
 
 
+def annotate_command(run: Path, sheet: Path | str, *options: str) -> str:
+    folder, out = (f"./{path}" if path.startswith("-") else path for path in (str(run), str(sheet)))
+    return shlex.join(["fairattn", "annotate", folder, *options, "--out", out])
+
+
 def _command(run: Path, in_python: bool = False) -> str:
     sheet = f"{run.resolve().name if run.name in ('', '..') else run.name}-sheet"
     if in_python:
         return f"fairattn.annotate({str(run)!r}, {{'sex': ['female', 'male']}}, out={sheet!r})"
-    folder, out = (f"./{path}" if path.startswith("-") else path for path in (str(run), sheet))
-    return shlex.join(["fairattn", "annotate", folder, "--attribute", "sex=female,male", "--out", out])
+    return annotate_command(run, sheet, "--attribute", "sex=female,male")
 
 
 ANNOTATE = _INTRODUCTION + _command(Path("RUN"))

@@ -24,6 +24,7 @@ from fairattn.runs.result import Result
 from fairattn.runs.seen_rows import SeenRows
 from fairattn.runs.upgrade.splits import reading_of, with_earlier_positive
 from fairattn.settings.sections import Settings, checked
+from fairattn.support.columns import places_among
 from fairattn.support.files import check_format, replacing
 
 FORMAT = 1
@@ -92,7 +93,7 @@ class _Placement:
             return None
         whole = Part.join(sources)
         keys = exact_keys(whole.inputs)
-        now = _numbered(keys).get_indexer(_numbered(digests))
+        now = places_among(digests, keys)
         labels = [whole.labels] if whole.label_sets is None else whole.label_sets.T
         cells = pd.DataFrame(dict(enumerate([keys, *labels, *whole.sensitive.values()])))
         in_doubt = cells[np.isin(keys, np.intersect1d(np.delete(keys, now), digests))].drop_duplicates()
@@ -124,11 +125,6 @@ class _Placement:
         return replace(splits, **restored)
 
 
-def _numbered(keys: np.ndarray) -> pd.MultiIndex:
-    """Each with the count of the equal ones before it."""
-    return pd.MultiIndex.from_arrays([keys, pd.Series(keys).groupby(keys).cumcount()])
-
-
 def store_splits(folder: RunFolder, splits: Splits) -> None:
     """Call it once the run is known to be on these rows. The order of the classes plays no part."""
     placement = _Placement.of(splits)
@@ -157,11 +153,6 @@ def _stored(folder: RunFolder | None) -> _Placement | None:
         raise FairattnError(
             f"Cannot read {folder.splits}: {first_line(error)}. Delete it, so that the splits are drawn again."
         ) from error
-
-
-def digests_of_test_rows(folder: RunFolder) -> np.ndarray | None:
-    """In the order in which predictions.csv was written. None for a run that has not stored them."""
-    return None if (placement := _stored(folder)) is None else placement.arrays.get("test.digests")
 
 
 def read_splits(

@@ -222,6 +222,16 @@ def _telling_words(names: Sequence[Any]) -> list[tuple[str, ...]]:
     return [tuple(word for word in of_name if word not in shared) for of_name in words]
 
 
+def places_among(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Where each value is, or -1. One that occurs again is matched in its order."""
+
+    def counted(values: np.ndarray) -> pd.MultiIndex:
+        codes = pd.Series(pd.factorize(values)[0])
+        return pd.MultiIndex.from_arrays([values, codes.groupby(codes).cumcount()])
+
+    return counted(among).get_indexer(counted(wanted)) if len(wanted) else np.zeros(0, int)
+
+
 def label_states(column: np.ndarray, name: object) -> np.ndarray:
     """0, 1, and MISSING."""
     (codes,), values = encode(column)

@@ -15,7 +15,7 @@ from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.search import Option, Search
 from fairattn.groups.engine.stray import stray_classes, stray_offsets
-from fairattn.groups.linear import Linear
+from fairattn.groups.linear import Linear, widening
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,7 @@ def _searched(
         weights,
     )
     # A class that is stray, or has no rows here, could only lose. It moves with the others' mean.
-    widened = np.full((len(plain.bias), len(searched)), 1 / len(searched))
-    widened[searched] = np.eye(len(searched))
+    widened = widening(searched, len(plain.bias))
     unseen = logits - plain(rows.inputs)  # what cross-validation changes
     for option in search.options():
         change = search.corrections.folded(option.strengths)

@@ -160,6 +160,10 @@ def _rows_to_settle(gains: Mapping[str, Difference], rows: int) -> int:
     is_settled = matched.low > 0 or is_within_margin(matched)
     gain = gains["plain" if is_settled else "matched"]
     error = (gain.high - gain.low) / (2 * 1.96)
-    needed = rows * max(1.5, (_POWER * error / max(abs(gain.value), WORTH_KNOWING)) ** 2)
-    unit = 10 ** max(1, int(math.log10(needed)) - 1)
-    return unit * math.ceil(needed / unit)
+    return rounded_up(rows * max(1.5, (_POWER * error / max(abs(gain.value), WORTH_KNOWING)) ** 2))
+
+
+def rounded_up(rows: float) -> int:
+    """To two digits, and at least to tens."""
+    unit = 10 ** max(1, int(math.log10(rows)) - 1)
+    return unit * math.ceil(rows / unit)

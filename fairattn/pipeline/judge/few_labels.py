@@ -12,7 +12,7 @@ from fairattn.metrics.intervals import ALPHA
 from fairattn.metrics.sampled.estimates import WORST_GROUP, Estimates
 from fairattn.metrics.sampled.outcomes import UNTOLD, Answers
 from fairattn.metrics.uncertainty.paired import Difference
-from fairattn.pipeline.judge.comparison import OPPONENTS, GroupComparison
+from fairattn.pipeline.judge.comparison import OPPONENTS, GroupComparison, rounded_up
 from fairattn.pipeline.judge.verdict import decision
 
 MODELS = ("candidate", *OPPONENTS)  # the order of `Outcomes.predictions`
@@ -91,14 +91,9 @@ def rows_to_settle(
         return decision(expected, goal)[0] != "inconclusive"
 
     steps = range(math.ceil(math.log(total, _STEP)) + 1)
-    tried = [more for more in (_rounded(asked / 2 * _STEP**step) for step in steps) if more < total - asked]
+    tried = [more for more in (rounded_up(asked / 2 * _STEP**step) for step in steps) if more < total - asked]
     return next(filter(is_settled, [*tried, total - asked]), None)
 
 
 def _margins(gain: Difference) -> np.ndarray:
     return np.array([gain.value - gain.low, gain.high - gain.value])
-
-
-def _rounded(rows: float) -> int:
-    unit = 10 ** max(1, int(math.log10(rows)) - 1)
-    return unit * math.ceil(rows / unit)

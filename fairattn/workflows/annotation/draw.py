@@ -15,6 +15,7 @@ from fairattn.data.values import as_text, class_key
 from fairattn.errors import FairattnError, first_line, listing
 from fairattn.metrics.sampled.drawing import next_round, overall_chances
 from fairattn.settings.sections import Settings
+from fairattn.support.columns import places_among
 from fairattn.support.files import check_format, read_json, write_text
 from fairattn.workflows.annotation.attributes import Attributes
 
@@ -92,14 +93,14 @@ class Draw(Settings):
         """Where each row of the draw is now, or GONE. Refuses the sheet of other data."""
         ids, keys = np.array(self.ids, dtype=object), np.array(self.keys, dtype=object)
         if rows.keys is not None and any(self.keys):
-            places = _places(keys + ids, rows.keys + rows.ids)
+            places = places_among(keys + ids, rows.keys + rows.ids)
             # Rows with equal inputs may be of different people, so only a key that one row has follows it to a new ID.
             is_single = ~pd.Index(keys).duplicated(keep=False)
             singles = np.flatnonzero(~pd.Index(rows.keys).duplicated(keep=False))
             moved = np.append(singles, GONE)[pd.Index(rows.keys[singles]).get_indexer(keys)]
             places = np.where((places == GONE) & is_single, moved, places)
         else:
-            places = _places(ids, rows.ids)
+            places = places_among(ids, rows.ids)
             marks = zip(places[self.rows], (mark for each in self.rounds for mark in each.class_marks), strict=True)
             differs = [place != GONE and rows.class_mark(place) != mark for place, mark in marks]
             self._refuse(differs, _MOST_RELABELLED, f"have another class in {rows.title}", folder)
@@ -150,16 +151,6 @@ class Draw(Settings):
         )
         keys = keys if rows.keys is None else np.where(is_here, rows.keys[places], keys)
         return Draw(attributes=self.attributes, rounds=[*self.rounds, new], ids=ids.tolist(), keys=keys.tolist())
-
-
-def _places(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """A name that occurs again is matched in its order."""
-
-    def counted(names: np.ndarray) -> pd.MultiIndex:
-        codes = pd.Series(pd.factorize(names)[0])
-        return pd.MultiIndex.from_arrays([names, codes.groupby(codes).cumcount()])
-
-    return counted(among).get_indexer(counted(wanted)) if len(wanted) else np.zeros(0, int)
 
 
 def _distinct(ids: np.ndarray, earlier: list[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """`verify`: a run's verdict from the groups of some of its test rows."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from fairattn.pipeline.judge.comparison import GroupComparison
 from fairattn.pipeline.judge.few_labels import MODELS, estimated_comparison, obstacle, rows_to_settle
 from fairattn.pipeline.judge.verdict import decision, stray_classes
 from fairattn.pipeline.rejudge import JudgedRun, follow, read_judged_run
-from fairattn.runs.next_step import shareable
+from fairattn.runs.next_step import annotate_command, shareable
 from fairattn.runs.result import Result
 from fairattn.runs.split_audit import class_values
 from fairattn.support.columns import encode_groups
@@ -136,9 +135,7 @@ def _command(run: JudgedRun, given: GivenGroups, rows: int) -> str:
         return "."
     if given.unreached:
         return f". First answer the sheet's last {given.unreached:,} rows."
-    paths = (shareable(run.result.path), shareable(given.sheet))
-    folder, out = (f"./{path}" if str(path).startswith("-") else str(path) for path in paths)
-    return f": {shlex.join(['fairattn', 'annotate', folder, '--rows', str(rows), '--out', out])}"
+    return ": " + annotate_command(shareable(run.result.path), shareable(given.sheet), "--rows", str(rows))
 
 
 def _as_stored(fields: dict[str, Any]) -> dict[str, Any]:
