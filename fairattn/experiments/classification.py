@@ -69,7 +69,8 @@ def classification_steps(run: Run, rows: Any, given: nn.Module | None, trust_rem
     model = stages.bound(method.run(stages))
     precision = next(filter(None, (backbone.precision for backbone in backbones.opened.values())), None)
     record = _tested(run, splits, stages, method, model)
-    record |= {"method": {"name": recipe.method_name, **stages.details}, "model": model_facts(model, precision)}
+    record["method"] = {"name": recipe.method_name, "version": method.version, **stages.details}
+    record["model"] = model_facts(model, precision)
     for message in record["test"]["warnings"]:
         stages.warn(message)
     run.finish(record)

@@ -35,6 +35,7 @@ class Method(Learner):
     class Config(Settings):
         """The method's keys in a recipe."""
 
+    version: ClassVar[int] = 1  # raise it when a seed's numbers change, so that no leaderboard mixes the two
     model_defaults: ClassVar[dict[str, Any]] = {}  # for keys of `model` that the recipe leaves out
 
     def __init__(self, config: Any = None) -> None:
