@@ -1,5 +1,6 @@
 """A run folder's layout, and keeping other recipes and other live runs out of it."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from fairattn.support.pending import finish_pending
 
 ROLES = ("candidate", "matched", "plain")  # the corrected model, the plain one at its threshold, and the plain one
 MODELS = ("model", *ROLES)
+CARD = "README.md"  # it follows the result, as the report does, and people add to it
 _NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html", "splits.safetensors")
 _NOT_MISSED = ("generated",)  # large, and nothing reads it
 
@@ -108,7 +110,16 @@ class RunFolder:
         """What the run has written beside its result. A model's folder is listed file by file."""
         tops = [self.path / name for name in RUN_FILES if name not in (*_NO_OUTPUTS, *_NOT_MISSED)]
         files = [file for top in tops for file in (top, *sorted(top.glob("[!.]*"))) if file.is_file()]
-        return [file.relative_to(self.path).as_posix() for file in files]
+        return [file.relative_to(self.path).as_posix() for file in files if file.name != CARD]
+
+    def weights_sha256(self) -> dict[str, str]:
+        """Of each file of weights, by its path in the folder, as `sha256sum` gives it."""
+        digests = {}
+        for folder in (*map(self.model_of, MODELS), self.path):
+            for path in sorted(set(folder.glob("[!.]*.safetensors")) - {self.splits}):
+                with path.open("rb") as file:
+                    digests[path.relative_to(self.path).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+        return digests
 
     def lost_outputs(self, record: Mapping[str, Any]) -> list[Path]:
         """The files and model folders of a finished run that are gone, in whole or in part."""

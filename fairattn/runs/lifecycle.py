@@ -4,6 +4,7 @@ import errno
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,7 @@ def open_run(
             warn(f"Whether the base model is still the same is not checked. {error}")
             run.revisit(run.finished, None)
         accelerator.wait_for_everyone()
-        if accelerator.is_main_process and not folder.report.exists():
+        if accelerator.is_main_process and (run.lost or not folder.report.exists()):
             report(read_result(folder.path), folder.report)
 
 
@@ -211,7 +212,9 @@ class Run:
             **record,
             "warnings": list(dict.fromkeys(session.warnings)),
             "identity": self._identity,
+            "date": datetime.now(UTC).date().isoformat(),
             "files": folder.outputs(),
+            "sha256": folder.weights_sha256(),
             "history": session.history,
             "data": self._description,
             "recipe": recipe.to_dict(),
