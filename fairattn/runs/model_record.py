@@ -1,0 +1,45 @@
+"""fairattn_run.json: what a model remembers of its run, wherever it is copied to. It holds counts, and no row."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairattn.support.files import check_format, read_json, write_json
+
+if TYPE_CHECKING:  # an export starts without it
+    from fairattn.runs.result import Result
+
+FORMAT = 1
+MODEL_RECORD = "fairattn_run.json"
+
+
+def model_record(result: "Result") -> dict[str, Any]:
+    """The run's columns and goal, and how the result's model fared on the test rows."""
+    record, recipe, test = result.record, result.record["recipe"], result.test
+    if "labels" in record:
+        test = {"labels": {name: entry["test"] for name, entry in record["labels"].items() if entry["test"]}}
+    return {
+        "format": FORMAT,
+        "data": recipe["data"] | {"root": None, "image_root": None, "positive": record["data"]["positive"]},
+        "goal": {key: value for key, value in recipe["method"].items() if key in ("objective", "operating_point")},
+        "test": test and counts_in(test),
+    }
+
+
+def counts_in(audit: dict[str, Any]) -> dict[str, Any]:
+    """The part of an audit that a later one is compared with."""
+    if "labels" in audit:
+        return {"labels": {name: counts_in(each) for name, each in audit["labels"].items()}}
+    groups = [{"name": group["name"], "classes": group["classes"]} for group in audit["groups"]]
+    return {"classes": audit["classes"], "groups": groups, "is_estimated": audit.get("is_estimated", False)}
+
+
+def write_model_record(folder: Path, result: "Result") -> None:
+    write_json(folder / MODEL_RECORD, model_record(result))
+
+
+def read_model_record(folder: Path) -> dict[str, Any]:
+    """Empty where the folder has none."""
+    if not (file := folder / MODEL_RECORD).is_file():
+        return {}
+    check_format(record := read_json(file), FORMAT, file)
+    return record
