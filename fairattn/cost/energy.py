@@ -1,22 +1,39 @@
-"""This machine's energy use, from codecarbon's offline tracker."""
+"""This process's own energy use, from codecarbon's offline tracker. Other processes' work is not charged to it.
+
+A second of CPU time costs one core's part of the processor's rated power and of the memory's. Where the processor has
+counters, they take the place of its rating, and are shared out by CPU time. A GPU counts whole.
+"""
 
 import logging
 import time
-from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import psutil
 
 from fairattn.errors import FairattnError
 
 SECONDS_BETWEEN_READINGS = 1.0
-_SHORTEST_READING = 0.05
-_COUNTER_MODES = {"intel_rapl", "intel_power_gadget", "windows_emi", "apple_powermetrics"}
+_SHORTEST_READING = 0.05  # codecarbon does not measure again any sooner, and repeats its total
+
+
+class _Clocks(NamedTuple):
+    wall: float
+    own: float  # CPU time
+    busy: float  # that of all processes
+
+    @classmethod
+    def now(cls) -> "_Clocks":
+        machine = psutil.cpu_times()
+        return cls(
+            time.perf_counter(), time.process_time(), machine.user + machine.system + getattr(machine, "nice", 0)
+        )
 
 
 class _Reading(NamedTuple):
-    time: float
-    energy_wh: float
-    watts: float
-    grams_per_wh: float
+    clocks: _Clocks
+    total: Any = None  # codecarbon's, for the whole machine
+    counted_wh: float = 0.0  # this process's part of what the counters show
+    watts: float = 0.0
 
 
 def check_country(code: str) -> str:
@@ -29,8 +46,8 @@ def check_country(code: str) -> str:
 
 
 class EnergyTracker:
-    def __init__(self, country: str | None = None, gpus: Sequence[str] = ()) -> None:
-        """`gpus` are the UUIDs of the CUDA devices that work for this run. No other GPU is counted."""
+    def __init__(self, country: str | None = None, gpu: str | None = None) -> None:
+        """`gpu` is the UUID of the CUDA device that works for this process. No other is counted."""
         from codecarbon import OfflineEmissionsTracker, emissions_tracker
         from codecarbon.output import BaseOutput
 
@@ -39,13 +56,12 @@ class EnergyTracker:
         self._log.setLevel(logging.CRITICAL)  # it logs before it reads `log_level`
         handler = BaseOutput()
         handler.out = handler.live_out = self._record
-        self._highest_wh, self._gpus = 0.0, gpus
         # A stray config file or variable could multiply the result, or switch on a network call.
         read_config, emissions_tracker.get_hierarchical_config = emissions_tracker.get_hierarchical_config, dict
         try:
             self._tracker = OfflineEmissionsTracker(
                 country_iso_code=country,
-                gpu_ids=list(gpus),
+                gpu_ids=[gpu] if gpu else [],
                 measure_power_secs=SECONDS_BETWEEN_READINGS,
                 api_call_interval=1,
                 output_handlers=[handler],
@@ -59,39 +75,45 @@ class EnergyTracker:
             )
         finally:
             emissions_tracker.get_hierarchical_config = read_config
-        self._latest = _Reading(time.perf_counter(), 0.0, 0.0, 0.0)
+        self._start = _Clocks.now()
+        self._latest, self._highest_wh = _Reading(self._start), 0.0
         self._tracker.start()
-        self._first_reading_at = time.perf_counter() + _SHORTEST_READING
-
-    def _record(self, total: Any, delta: Any) -> None:
-        now, before = time.perf_counter(), self._latest
-        energy_wh = total.energy_consumed * 1000
-        if energy_wh <= before.energy_wh:  # codecarbon does not measure again within 50 ms, and repeats its total
-            return
-        elapsed = now - before.time
-        watts = (energy_wh - before.energy_wh) * 3600 / elapsed if elapsed > 0.04 else before.watts
-        grams_per_wh = total.emissions / total.energy_consumed
-        self._latest = _Reading(now, energy_wh, watts, grams_per_wh)
-
-    def read(self, *, fresh: bool = False) -> tuple[float, float]:
-        """Watt-hours and grams of CO2 so far. Between readings, the latest power is taken to hold."""
-        is_first = not self._latest.energy_wh
-        if is_first:  # without a reading of the power, a budget would see nothing for a second
-            time.sleep(max(0.0, self._first_reading_at - time.perf_counter()))
-        if fresh or is_first:
-            self._tracker.flush()
-        latest = self._latest
-        energy_wh = latest.energy_wh + latest.watts * (time.perf_counter() - latest.time) / 3600
-        self._highest_wh = max(self._highest_wh, energy_wh)
-        return self._highest_wh, self._highest_wh * latest.grams_per_wh
+        # Of the device that works. Memory is modelled in either case.
+        is_gpu_read = any(getattr(part, "gpu_ids", None) for part in self._tracker._hardware)
+        self.is_measured = is_gpu_read if gpu else not self._rated_watts
 
     @property
-    def source(self) -> str:
-        """ "measured" where the counters of the device that works are read. Memory is modelled in either case."""
-        parts = getattr(self._tracker, "_hardware", [])
-        if self._gpus:
-            return "measured" if any(getattr(part, "gpu_ids", None) for part in parts) else "estimated"
-        return "measured" if _COUNTER_MODES & {getattr(part, "_mode", None) for part in parts} else "estimated"
+    def _rated_watts(self) -> float:
+        """The processor's, or 0 where its counters are read."""
+        parts = self._tracker._hardware
+        return sum(part._tdp for part in parts if getattr(part, "_mode", None) in ("cpu_load", "constant"))
+
+    def _record(self, total: Any, delta: Any) -> None:
+        before, now = self._latest, _Clocks.now()
+
+        def added_wh(part: str) -> float:
+            return 1000 * (getattr(total, part) - getattr(before.total, part, 0))
+
+        if added_wh("energy_consumed") > 0:
+            elapsed, own, busy = (late - early for late, early in zip(now, before.clocks, strict=True))
+            share = 0 if self._rated_watts else own / max(own, busy, 1e-9)
+            counted_wh = added_wh("gpu_energy") + share * added_wh("cpu_energy")
+            watts = counted_wh * 3600 / elapsed if elapsed > 0.04 else before.watts
+            self._latest = _Reading(now, total, before.counted_wh + counted_wh, watts)
+
+    def read(self, *, fresh: bool = False) -> tuple[float, float]:
+        """Watt-hours and grams of CO2 so far. Between readings, the counters' latest power is taken to hold."""
+        if is_first := self._latest.total is None:  # without a reading, a budget would see nothing for a second
+            time.sleep(_SHORTEST_READING)
+        if fresh or is_first:
+            self._tracker.flush()
+        clocks, total, counted_wh, watts = self._latest
+        if total is None:
+            return 0.0, 0.0
+        joules = (time.process_time() - self._start.own) * (self._rated_watts + total.ram_power) / total.cpu_count
+        joules += (time.perf_counter() - clocks.wall) * watts
+        self._highest_wh = max(self._highest_wh, counted_wh + joules / 3600)
+        return self._highest_wh, self._highest_wh * total.emissions / total.energy_consumed
 
     def stop(self) -> None:
         self._tracker.stop()

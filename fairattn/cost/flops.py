@@ -34,20 +34,14 @@ def _linear_backward(inputs: Shape, gradient: Shape, weight: Shape, wanted: Sequ
 
 # torch's counter takes these for 0 operations: kernels of the CPU, of Apple's GPUs and of other backends.
 # It knows CUDA's, but not with shared keys.
-_MISSED = {
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention,
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward: _attention_backward,
+_CUDA_KERNELS = ("flash_attention", "efficient_attention", "cudnn_attention")
+_MISSED: dict[Any, Callable[..., int]] = {
     torch.ops.aten._scaled_dot_product_attention_math_for_mps: _attention,
-    torch.ops.aten._scaled_dot_product_fused_attention_overrideable: _attention,
-    torch.ops.aten._scaled_dot_product_fused_attention_overrideable_backward: _attention_backward,
-    torch.ops.aten._scaled_dot_product_flash_attention: _attention,
-    torch.ops.aten._scaled_dot_product_flash_attention_backward: _attention_backward,
-    torch.ops.aten._scaled_dot_product_efficient_attention: _attention,
-    torch.ops.aten._scaled_dot_product_efficient_attention_backward: _attention_backward,
-    torch.ops.aten._scaled_dot_product_cudnn_attention: _attention,
-    torch.ops.aten._scaled_dot_product_cudnn_attention_backward: _attention_backward,
     torch.ops.aten.linear_backward: _linear_backward,
 }
+for _kernel in ("flash_attention_for_cpu", "fused_attention_overrideable", *_CUDA_KERNELS):
+    _MISSED[getattr(torch.ops.aten, f"_scaled_dot_product_{_kernel}")] = _attention
+    _MISSED[getattr(torch.ops.aten, f"_scaled_dot_product_{_kernel}_backward")] = _attention_backward
 
 
 def flop_counter() -> FlopCounterMode:
@@ -97,22 +91,13 @@ def operations_by_length(count: Callable[[int], int], lengths: Sequence[int]) ->
     return parabola if parabola(checked) == count(checked) else None
 
 
-class _OnePass(nn.Module):
-    def __init__(self, model: nn.Module, run: Callable[[nn.Module], Any]) -> None:
-        super().__init__()
-        self.model, self.run = model, run
-
-    def forward(self) -> Any:
-        return self.run(self.model)
-
-
 def forward_counts(model: nn.Module, run: Callable[[nn.Module], Any]) -> dict[str, int]:
     """For `run(model)`: thop's multiply-adds, which papers quote and which omit attention, and all operations."""
     with warnings.catch_warnings(action="ignore"):  # thop's use of distutils and of its own deprecated functions
         import thop
 
-        # thop leaves its counters in the model's state.
-        profiled = _OnePass(copy.deepcopy(model).requires_grad_(False), run).eval()
+        profiled: Any = nn.Sequential(copy.deepcopy(model).requires_grad_(False)).eval()  # thop leaves counters in it
+        profiled.forward = lambda: run(profiled[0])
         with torch.no_grad(), flop_counter() as counter:
             profiled()
         multiply_adds = thop.profile(profiled, inputs=(), verbose=False)[0]

@@ -74,17 +74,6 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
     return accelerator
 
 
-def _gpus_in_use(accelerator: Accelerator) -> list[str]:
-    """Of this machine, by UUID, because CUDA and NVML number the devices differently."""
-    if accelerator.device.type != "cuda":
-        return []
-    local = min(int(os.environ.get("LOCAL_WORLD_SIZE", accelerator.num_processes)), torch.cuda.device_count())
-    numbers = (
-        range(local) if accelerator.num_processes > 1 else [accelerator.device.index or torch.cuda.current_device()]
-    )
-    return [f"GPU-{torch.cuda.get_device_properties(number).uuid}" for number in numbers]
-
-
 class Session:
     def __init__(
         self, accelerator: Accelerator, config: TrainConfig, checkpoints: Path, shared_folder: Path | None = None
@@ -95,9 +84,7 @@ class Session:
         self.checkpoints = Checkpoints(checkpoints)
         self.shared_folder = shared_folder  # for stages that other runs reuse
         self.shared_stages: SharedStages | None = None  # in it, once the run's identity is known
-        self.meter = Meter(
-            country=config.country, tracks_energy=accelerator.is_local_main_process, gpus=_gpus_in_use(accelerator)
-        )
+        self.meter = Meter(accelerator.device, config.country)
         self.ledger: dict[str, Cost] = {}  # the run's own stages, as they finish
         self.shared: dict[str, Cost] = {}  # what the caches it reads cost to fill
         self.history: list[dict[str, Any]] = []
@@ -136,7 +123,7 @@ class Session:
         return sum_over_processes(torch.tensor(values, dtype=torch.float64, device=self.device)).tolist()
 
     def cost_since(self, mark: Cost, *, fresh: bool = False) -> Cost:
-        """Operations summed over processes, energy over machines, and the first process's seconds."""
+        """Operations and energy summed over processes, and the first process's seconds."""
         here = self.meter.read(fresh=fresh) - mark
         seconds = here.seconds * self.accelerator.is_main_process
         seconds, flops, energy_wh, co2_g = self.sum(seconds, here.flops, here.energy_wh, here.co2_g)
@@ -210,10 +197,6 @@ class Session:
         self.note_resumed(0)
         return checkpoint.section("result")
 
-    def energy_source(self) -> str:
-        """Measured only if it is on every machine."""
-        return "estimated" if self.sum(self.meter.energy_source == "estimated")[0] else "measured"
-
     def cost_record(self) -> dict[str, Any]:
         """The `cost` of result.json."""
         own, shared = self.own_cost, sum(self.shared.values(), Cost())
@@ -223,7 +206,8 @@ class Session:
             for name, cost in ledger.items()
         ]
         return (own + shared).to_dict() | {
-            "energy_source": self.energy_source(),
+            "energy_source": "estimated" if self.sum(not self.meter.energy.is_measured)[0] else "measured",
+            "energy_scope": "run",  # results without it give the whole machine's
             "own": own.to_dict(),
             "shared": shared.to_dict(),
             "stages": stages,

@@ -10,10 +10,10 @@ from fairattn import FairattnError
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
+from fairattn.cost import energy
 from fairattn.cost.energy import EnergyTracker, check_country
 from fairattn.cost.flops import FlopTally, flop_counter, forward_counts
 from fairattn.cost.meter import Meter
-from fairattn.training.session import _gpus_in_use
 
 B, N, D, H = 5, 10, 16, 2
 LINEAR, ATTENTION = 24 * B * N * D**2, 4 * B * N**2 * D
@@ -66,10 +66,10 @@ def test_energy_is_tracked_without_network_or_files(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     intensities = []
     for country in ("FRA", "POL"):
-        meter = Meter(country=country)
+        meter = Meter(torch.device("cpu"), country)
         time.sleep(0.2)
         cost = meter.read(fresh=True)
-        assert meter.energy_source in ("measured", "estimated")
+        assert meter.energy.is_measured in (True, False)
         meter.close()
         intensities.append(cost.co2_g / cost.energy_wh)
     assert 0 < 5 * intensities[0] < intensities[1] < 1  # grams for a watt-hour: nuclear power against coal
@@ -79,12 +79,48 @@ def test_energy_is_tracked_without_network_or_files(monkeypatch, tmp_path):
         check_country("France")
 
 
-def test_a_repeated_total_is_not_taken_for_no_power():
-    tracker = EnergyTracker()
-    tracker.stop()
-    tracker._latest = tracker._latest._replace(time=time.perf_counter() - 10, energy_wh=1000.0, watts=360.0)
-    tracker._record(SimpleNamespace(energy_consumed=1.0, emissions=0.5), None)
-    assert tracker.read()[0] >= 1001
+@pytest.fixture
+def machine(monkeypatch):
+    """It gives a tracker on 4 cores whose memory takes 20 W, and a function that lets some seconds pass."""
+    clocks = dict.fromkeys(["wall", "own", "busy", "cpu_wh", "gpu_wh"], 0.0)
+    stand_in = mock.Mock(perf_counter=lambda: clocks["wall"], process_time=lambda: clocks["own"])
+    monkeypatch.setattr(energy, "time", stand_in)
+    monkeypatch.setattr(energy.psutil, "cpu_times", lambda: SimpleNamespace(user=clocks["busy"], system=0))
+
+    def start(mode):
+        with mock.patch("codecarbon.OfflineEmissionsTracker") as codecarbon:
+            codecarbon.return_value._hardware = [SimpleNamespace(_mode=mode, _tdp=100)]
+            tracker = EnergyTracker()
+        tracker.stop()
+
+        def after(**added):
+            clocks.update({name: clocks[name] + amount for name, amount in added.items()})
+            cpu, gpu = clocks["cpu_wh"] / 1000, clocks["gpu_wh"] / 1000
+            kwh = {"cpu_energy": cpu, "gpu_energy": gpu, "energy_consumed": cpu + gpu}
+            tracker._record(SimpleNamespace(**kwh, emissions=0, ram_power=20, cpu_count=4), None)
+            return tracker.read()[0]
+
+        return tracker, after
+
+    return start
+
+
+@pytest.mark.parametrize(("hours", "busy_cores"), [(1, 1), (1, 4), (3, 4)])
+def test_an_estimate_is_the_same_whatever_else_the_machine_does(hours, busy_cores, machine):
+    tracker, after = machine("cpu_load")
+    spent = after(wall=3600 * hours, own=3600, busy=3600 * hours * busy_cores, cpu_wh=25 * hours * busy_cores)
+    assert (spent, tracker.is_measured) == (pytest.approx((100 + 20) / 4), False)
+
+
+def test_the_processors_counters_are_shared_out_by_cpu_time_and_a_gpu_counts_whole(machine):
+    tracker, after = machine("intel_rapl")
+    spent = after(wall=3600, own=3600, busy=3 * 3600, cpu_wh=90, gpu_wh=200)
+    assert (spent, tracker.is_measured) == (pytest.approx(90 / 3 + 200 + 20 / 4), True)
+
+
+def test_a_repeated_total_is_not_taken_for_no_power(machine):
+    _, after = machine("cpu_load")
+    assert [after(wall=10, gpu_wh=1), after(wall=10)] == pytest.approx([1, 2])
 
 
 def test_a_stray_config_file_does_not_multiply_the_energy(monkeypatch, tmp_path):
@@ -95,14 +131,11 @@ def test_a_stray_config_file_does_not_multiply_the_energy(monkeypatch, tmp_path)
     assert tracker._tracker._pue == 1
 
 
-def test_only_the_gpus_in_use_are_read(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda number: mock.Mock(uuid=f"{number}abc"))
-    gpus = [_gpus_in_use(mock.Mock(device=torch.device("cuda", 3), num_processes=count)) for count in (1, 2)]
-    assert gpus == [["GPU-3abc"], ["GPU-0abc", "GPU-1abc"]]
+def test_only_the_gpu_in_use_is_read(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: mock.Mock(uuid=f"{device.index}abc"))
     with mock.patch("codecarbon.OfflineEmissionsTracker") as codecarbon:
-        EnergyTracker(gpus=gpus[0])
-        EnergyTracker()
+        Meter(torch.device("cuda", 3)).close()
+        Meter(torch.device("cpu")).close()
     assert [call.kwargs["gpu_ids"] for call in codecarbon.call_args_list] == [["GPU-3abc"], []]
 
 

@@ -86,8 +86,8 @@ def test_the_penalty_trains_on_two_processes(two_runs):
     assert min(losses[1:]) < losses[0]
 
 
-def test_one_process_tracks_energy_and_writes(two_runs):
+def test_each_process_tracks_its_own_energy_and_one_writes(two_runs):
     first, second = (json.loads((two_runs[1] / f"rank{rank}.json").read_text()) for rank in (0, 1))
     assert first["trackers"] == len(two_runs[0])
     assert first["files"]
-    assert second == {"trackers": 0, "files": []}
+    assert second == {"trackers": first["trackers"], "files": []}
