@@ -60,7 +60,7 @@ def judge_models(
     protected: Sequence[Named],
     names: tuple[str, str],
 ) -> JudgedModels:
-    """`names` are the verdict's words for the corrected and the plain model."""
+    """`names` ends with the verdict's word for the plain model."""
     models, correction = corrected.models, corrected.correction
     probabilities = _probabilities(models, splits, "test")
     attributes = [named.name for named in protected]
@@ -70,7 +70,7 @@ def judge_models(
         splits.classes,
         goal,
         correction.records,
-        names,
+        ("corrected", names[-1]),
         protected=attributes,
         protects_words=data.is_text,
         has_run=True,

@@ -74,7 +74,7 @@ class JudgedRun:
             self.classes,
             self.goal,
             self.records,
-            tuple(record["verdict"]["models"]),
+            ("corrected", record["verdict"]["models"][1]),
             protected=record["protected"],
             protects_words="guessed_by" not in record["method"],
             has_run=True,

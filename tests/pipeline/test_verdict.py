@@ -72,7 +72,7 @@ def test_a_stray_class_that_all_models_miss_is_named_and_hides_no_gain():
     found, _ = verdict(rows, predictions, Goal(), record=Record(0, 0, (), stray_classes=[2]))
     worst = (predictions["candidate"] == labels)[IS_WEAK & (labels == 1)].mean()
     assert (found["outcome"], found["levels"]["candidate"]) == ("fairer", pytest.approx(worst))
-    assert "the 100 rows of 'unsure', too rare to balance: the chosen model misses 100 of them" in found["text"]
+    assert "the 100 rows of 'unsure', too rare to balance: the corrected model misses 100 of them" in found["text"]
 
 
 def test_a_budget_that_nothing_met_ships_the_plain_model():

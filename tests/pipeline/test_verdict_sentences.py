@@ -20,12 +20,12 @@ from fairattn.pipeline.judge.judge import judge
 
 ROLES = ("candidate", "matched", "plain")
 TITLES = {
-    "the chosen model": "candidate",
+    "the corrected model": "candidate",
     "the plain model at the same threshold": "matched",
     "the plain model": "plain",
 }
 TITLE = "(" + "|".join(TITLES) + ")"
-N = r"(-?[\d,]*\d(?:\.\d+)?)"
+N = r"([+-]?[\d,]*\d(?:\.\d+)?)"
 
 
 def shows(printed, share):
@@ -33,7 +33,7 @@ def shows(printed, share):
 
 
 def signed(word, printed):
-    return -float(printed) if word in ("loss", "loses", "less", "worse") else float(printed)
+    return -float(printed) if word in ("loses", "less", "worse") else float(printed)
 
 
 def count(printed):
@@ -123,7 +123,7 @@ def judged(labels, groups, chances, classes, goal, records, protected, estimates
     test = Split(Items([], "tensor"), np.arange(len(labels)), labels, {} if groups is None else {"g": groups})
     options = {"protected": protected, "protects_words": True, "has_run": True, "estimates": estimates}
     return judge(
-        chances, test, classes, goal, records, ("chosen", "plain"), annotated_rows=estimates and 200, **options
+        chances, test, classes, goal, records, ("corrected", "plain"), annotated_rows=estimates and 200, **options
     )
 
 
@@ -135,9 +135,9 @@ def check_text(case, result):
     bounds = {name: verdict[f"gain_over_{name}"] for name in gain}
     moved, positive = gain["plain"] - gain["matched"], case.classes[goal.positive]
 
-    def is_gain(name, word, value, low, high):
+    def is_gain(name, value, low, high):
         ends = shows(low, bounds[name]["low"]) and shows(high, bounds[name]["high"])
-        return shows(signed(word, value), gain[name]) and ends and float(low) <= signed(word, value) <= float(high)
+        return shows(float(value), gain[name]) and ends and float(low) <= float(value) <= float(high)
 
     def is_price(first, accuracy, second, auc, mine, theirs):
         price = {"accuracy": case.accuracy("matched") - case.accuracy("candidate")}
@@ -161,16 +161,16 @@ def check_text(case, result):
         r"What you asked for is not kept: (.*)\.": are_not_kept,
         r"Nothing met it\.|So the plain model ships unchanged\.": lambda: shipped == "plain",
         r"The test rows have no groups, so fairness was not measured\.": lambda: verdict["outcome"] == "unverified",
-        rf"(?:Accuracy on the worst \w+|The equal-opportunity gap of class '{positive}') is {N}% for the chosen model, "
-        rf"{N}% for the plain model at the same threshold, and {N}% for the plain model as it stands\.": (
+        rf"(?:Accuracy on the worst \w+|The equal-opportunity gap of class '{positive}') is {N}% for the corrected "
+        rf"model, {N}% for the plain model at the same threshold, and {N}% for the plain model as it stands\.": (
             lambda *printed: all(map(shows, printed, level.values()))
         ),
-        rf"That is a (\w+) of {N} points \(95% interval of the gain: {N} to {N}\) at the same threshold, and a (\w+) "
-        rf"of {N} points \({N} to {N}\) against the plain model as it stands\.": (
-            lambda *printed: is_gain("matched", *printed[:4]) and is_gain("plain", *printed[4:])
+        rf"The gain is {N} points \(95% interval {N} to {N}\) at the same threshold, and "
+        rf"{N} points \({N} to {N}\) against the plain model as it stands\.": (
+            lambda *printed: is_gain("matched", *printed[:3]) and is_gain("plain", *printed[3:])
         ),
         r"That rests on the groups of 200 annotated rows\.": lambda: verdict["annotated_rows"] == 200,
-        r"Too small to judge, and left out of that: .*\.": lambda: verdict["too_small"],
+        r"Too small to judge, and left out: .*\.": lambda: verdict["too_small"],
         r"On these rows a moved threshold is all of the gain\.": lambda: gain["plain"] > 0 >= gain["matched"] - 1e-9,
         rf"On these rows a moved threshold gives {N} of the {N} points gained\.": (
             lambda part, whole: shows(part, moved) and shows(whole, gain["plain"]) and 0 < moved < gain["plain"]
@@ -178,10 +178,10 @@ def check_text(case, result):
         rf"On these rows the operating point {goal.operating_point} itself costs the groups {N} points\.": (
             lambda cost: shows(cost, -moved) and goal.point != "balanced"
         ),
-        rf"Overall the chosen model is right {N}% of the time, as the plain model is\.": (
+        rf"Overall the corrected model is right {N}% of the time, as the plain model is\.": (
             lambda share: shows(share, overall) and shows(0, overall - case.accuracy("plain"))
         ),
-        rf"Overall the chosen model is right {N}% of the time, {N} points (\w+) than the plain model\.": (
+        rf"Overall the corrected model is right {N}% of the time, {N} points (\w+) than the plain model\.": (
             lambda share, by, word: shows(share, overall) and shows(signed(word, by), overall - case.accuracy("plain"))
         ),
         rf"Against the plain model at the same threshold it (\w+) {N} points of accuracy and (\w+) {N} points of AUC "
@@ -277,7 +277,7 @@ def test_the_sum_of_several_labels_agrees_with_theirs(seed):
             protected
         ),
         r"2 of the 3 labels can be judged\.|That rests on the groups of 200 annotated rows\.": lambda: True,
-        r"Allowing for their number, the chosen model is fairer on (.*), and worse on (.*)\.": (
+        r"Allowing for their number, the corrected model is fairer on (.*), and worse on (.*)\.": (
             lambda fairer, worse: (names_in(fairer), names_in(worse)) == (outcomes["fairer"], outcomes["worse"])
         ),
         r"On (.*) it is fairer at your operating point.*": lambda mixed: names_in(mixed) == outcomes["mixed"],
@@ -290,7 +290,7 @@ def test_the_sum_of_several_labels_agrees_with_theirs(seed):
         r"Worse by its own interval, and so taken from the opponent that it lost to: (.*)\.": (
             lambda lost: names_in(lost) == [name for name in names if roles[name] != "candidate"]
         ),
-        rf"Against .*, the chosen model (\w+) {N} points of accuracy and (\w+) {N} points of AUC on average\.": (
+        rf"Against .*, the corrected model (\w+) {N} points of accuracy and (\w+) {N} points of AUC on average\.": (
             lambda first, a, second, b: (
                 shows(signed(first, a), accuracy["candidate"] - accuracy["matched"])
                 and shows(signed(second, b), auc["candidate"] - auc["matched"])

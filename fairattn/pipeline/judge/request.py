@@ -17,7 +17,7 @@ from fairattn.reports.verdict import measured_rate
 
 @dataclass(frozen=True)
 class Request:
-    names: tuple[str, str] = ("chosen", "plain")  # the verdict's words for the corrected and the plain model
+    names: tuple[str, str] = ("corrected", "plain")  # the verdict's words for the corrected and the plain model
     protected: Sequence[str] = ()
     protects_words: bool = False  # rather than what pictures show
     has_run: bool = True  # a folder that keeps all three models, and whose test rows can be annotated

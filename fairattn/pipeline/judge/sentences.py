@@ -78,7 +78,7 @@ def text(
         _levels(groups, rows, titles),
         "" if groups.obstacle else _gains(groups, titles),
         "" if groups.obstacle else what_it_rests_on(figures["annotated_rows"]),
-        f"Too small to judge, and left out of that: {listing(groups.too_small, 4)}." * bool(groups.too_small),
+        f"Too small to judge, and left out: {listing(groups.too_small, 4)}." * bool(groups.too_small),
         _share_of_the_threshold(figures, groups, goal),
         _stray_classes(figures["stray_classes"], titles),
         _accuracy(figures["accuracy_gain"]["value"], accuracy, titles),
@@ -97,12 +97,11 @@ def _levels(groups: GroupComparison, rows: TestRows, titles: Mapping[str, str]) 
 def _gains(groups: GroupComparison, titles: Mapping[str, str]) -> str:
     def phrase(opponent: str, preface: str = "") -> str:
         gain = groups.gains[opponent]
-        kind = "loss" if gain.value <= -LEAST_SHOWN else "gain"
-        return f"{kind} of {points(gain.value)} ({preface}{100 * gain.low:z.1f} to {100 * gain.high:z.1f})"
+        return f"{100 * gain.value:+z.1f} points ({preface}{100 * gain.low:z.1f} to {100 * gain.high:z.1f})"
 
     return (
-        f"That is a {phrase('matched', '95% interval of the gain: ')} at the same threshold, and a {phrase('plain')} "
-        f"against {titles['plain']} as it stands."
+        f"The gain is {phrase('matched', '95% interval ')} at the same threshold, and {phrase('plain')} against "
+        f"{titles['plain']} as it stands."
     )
 
 
