@@ -1,6 +1,7 @@
 """The groups of one grouping side by side: how often each is right, and how well its scores rank and are calibrated."""
 
 from collections.abc import Iterator
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,9 @@ class Comparison:
 
     def _cells(self, counts: Counts, group: int, classes: list[Any]) -> tuple[Cell, ...]:
         rates = each_rate(counts.correct[group], counts.cases[group])
-        listed = zip(classes, self.counts.cases[group].tolist(), rates, strict=True)
-        return tuple(Cell(label, n, rate.value, rate.interval) for label, n, rate in listed if rate)
+        precisions = [each and astuple(each) for each in each_rate(counts.correct[group], counts.predicted[group])]
+        listed = zip(classes, self.counts.cases[group].tolist(), rates, precisions, strict=True)
+        return tuple(Cell(label, n, rate.value, rate.interval, precise) for label, n, rate, precise in listed if rate)
 
     def _gaps_by_class(self, counts: Counts, classes: list[Any]) -> Iterator[ClassGap]:
         """In the true-positive rate, with intervals that hold all at once."""

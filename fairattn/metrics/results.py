@@ -16,8 +16,10 @@ class Cell:
 
     label: Any
     n: int
-    accuracy: float
+    accuracy: float  # which is the class's recall
     interval: Interval
+    precision: Bounded | None = None  # None where the class is never predicted, or that was not estimated
+    auc: Bounded | None = None  # of the class against the rest. Only a verdict's audits have it
 
 
 @dataclass(frozen=True)

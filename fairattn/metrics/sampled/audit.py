@@ -52,6 +52,8 @@ def _groups(estimates: Estimates, model: int, names: Sequence[str], classes: Seq
     shown = ("accuracy", *(() if estimates.outcomes.positive is None else _RATES))
     rates = {name: estimates.each_rate(name, model) for name in shown}
     cells, sizes = estimates.each_rate("cells", model), estimates.rates("cells", [model]).counts[..., 0].sum(0)
+    rated = classes if estimates.outcomes.positive is None else [classes[estimates.outcomes.positive]]
+    precisions = [each and astuple(each) for each in estimates.each_rate("precision", model)]
     highest = max((rate.value for rate in rates.get("selection_rate", ()) if rate), default=0)
     for group in np.flatnonzero(sizes.sum(1)).tolist():
         figures, fields = {name: column[group] for name, column in rates.items()}, dict[str, Any]()
@@ -61,7 +63,10 @@ def _groups(estimates: Estimates, model: int, names: Sequence[str], classes: Seq
             fields["positive_rate"] = selected.value
             fields["selection_rate_ratio"] = selected.value / highest if highest else None
         by_class = zip(classes, sizes[group], cells[group * len(classes) :], strict=False)
-        fields["classes"] = tuple(Cell(name, _rows(n), rate.value, rate.interval) for name, n, rate in by_class if rate)
+        precise = dict(zip(rated, precisions[group * len(rated) :], strict=False))
+        fields["classes"] = tuple(
+            Cell(name, _rows(n), rate.value, rate.interval, precise.get(name)) for name, n, rate in by_class if rate
+        )
         fields["intervals"] = {name: figure and figure.interval for name, figure in figures.items()}
         fields |= {name: figure and figure.value for name, figure in figures.items()}
         yield Group(names[group], _rows(sizes[group].sum()), **fields)

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,14 @@ from fairattn.data.splits.parts import Split
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.targets import Target, targets_in
+from fairattn.metrics.auc import area
+from fairattn.metrics.uncertainty.dependence import Dependence
 from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 from fairattn.pipeline.judge.comparison import WORST_CLASS, GroupComparison, TestRows
 from fairattn.pipeline.judge.request import Request, not_kept
 from fairattn.pipeline.judge.summed_verdict import summed, too_rare
 from fairattn.pipeline.judge.verdict import verdict
-from fairattn.runs.split_audit import audit_label, audit_split
+from fairattn.runs.split_audit import audit_label, audit_split, class_values
 from fairattn.support.columns import encode_groups
 
 THRESHOLDS = 41
@@ -115,7 +117,31 @@ def _as_classes(
         test, classes = test.of_label(label), (f"not {classes[label]}", classes[label])
     groups, group_names = encode_groups(test.sensitive, len(test))
     rows = TestRows(test.labels, groups, len(classes), goal.positive, test.units, group_names, classes)
+    for role, audit in audits.items():
+        if audit:
+            _add_areas(audit, rows, probabilities[role], class_values(classes) if label is None else [0, 1])
     return rows, probabilities, audits
+
+
+def _add_areas(audit: dict[str, Any], rows: TestRows, probabilities: np.ndarray, classes: Sequence[Any]) -> None:
+    """Gives each cell the AUC of its class against the rest, among the rows of its group or among all."""
+    # Of two classes, the log odds keep the order of rows whose larger probability has rounded to 1.
+    scores = np.log(probabilities.astype(float).clip(1e-300))
+    scores = scores - scores[:, ::-1] if len(classes) == 2 else scores
+    dependence = Dependence.of(
+        rows.units, rows.labels, [rows.groups], (), [scores[np.arange(len(scores)), rows.labels]]
+    )
+    worth = dependence.worth(rows.groups, len(rows.group_names))
+    parts = [(audit, np.ones(len(scores), bool), dependence.overall_worth)]
+    for group in audit["groups"]:
+        code = rows.group_names.index(group["name"])
+        parts.append((group, rows.groups == code, worth[code]))
+    for part, members, worth_of_a_row in parts:
+        for cell in part["classes"]:
+            code = classes.index(cell["label"])
+            column, is_class = scores[members, code], rows.labels[members] == code
+            measured = area(np.sort(column[is_class]), np.sort(column[~is_class]))
+            cell["auc"] = measured and astuple(measured.scaled(worth_of_a_row).estimate())
 
 
 def _across_thresholds(
