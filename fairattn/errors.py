@@ -93,6 +93,17 @@ def first_line(error: BaseException) -> str:
     return lines[0][:300].rstrip(". ") if lines else type(error).__name__
 
 
+@contextmanager
+def explained(problem: str, fix: str, *kinds: type[Exception]) -> Iterator[None]:
+    """A library's error of these kinds becomes ours, with its first line for the cause."""
+    try:
+        yield
+    except FairattnError:
+        raise
+    except kinds as error:
+        raise FairattnError(f"{problem}: {first_line(error)}. {fix}.") from error
+
+
 def worded(message: str) -> str:
     """Messages name the command's flags. For a caller in Python, the same messages name the keywords."""
     if _caller.get() != "python":

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal
 from itertools import chain
 from typing import Any
@@ -27,6 +27,11 @@ def tidy(text: str) -> str:
 
 def column_key(name: object) -> str:
     return "" if name is None else tidy(str(name)).casefold()
+
+
+def column_names(names: Iterable[str], is_column: Callable[[str], object]) -> list[str]:
+    """`a,b` names two columns, unless one has that name."""
+    return [part.strip() for name in names for part in ([name] if is_column(name) else name.split(","))]
 
 
 def is_empty(value: Any) -> bool:

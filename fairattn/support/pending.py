@@ -8,6 +8,7 @@ from fairattn.errors import FairattnError, first_line
 from fairattn.support.files import remove
 
 PENDING = ".pending"  # it appears whole, so whoever finds it may finish the move
+CARDS = "cards"  # in it, by a model's folder, the files there that describe the model
 _MOVED = ("model", "predictions.csv", "result.json", "report.html")
 
 
@@ -22,6 +23,8 @@ def finish_pending(run: Path) -> None:
                     if new.is_dir() and (run / name).exists():
                         (run / name).rename(pending / f"earlier-{name}")
                     new.replace(run / name)
+            for file in pending.glob(f"{CARDS}/*/*"):
+                file.replace(run / file.parent.name / file.name)
         remove(pending)
     except OSError as error:
         if pending.exists():
