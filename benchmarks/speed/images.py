@@ -28,11 +28,13 @@ from fairattn.experiments.train import run_recipe
 from fairattn.models.build import build
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import read_result
+from fairattn.training.bound_model import BoundModel
 from fairattn.training.classification import ClassificationJob
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.encoding.feed import Feed
 from fairattn.training.loop import Loop
 from fairattn.training.optimization import make_optimizer
+from fairattn.training.rows import TrainingRows
 from fairattn.training.session import Session, start_accelerator
 
 EPOCHS, WIDTH, HEADS = 12, 384, 6
@@ -99,8 +101,8 @@ def _trainer_overhead(recipe: Recipe, folder: Path) -> dict[str, Timing]:
     backbone.session.meter.close()
 
     def job() -> ClassificationJob:
-        model, rows = backbone.template.fresh_copy().train(), np.arange(len(labels))
-        return ClassificationJob("train", model, Method(), backbone, labels, rows, config, dict)
+        model = BoundModel(backbone.template.fresh_copy().train(), backbone)
+        return ClassificationJob("train", model, Method(), TrainingRows.of(splits, config, None, 0), config)
 
     def trainer() -> float:
         work, began = job(), time.perf_counter()

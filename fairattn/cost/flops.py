@@ -55,6 +55,9 @@ class FlopTally:
         self.total = 0
         self._is_counting = False
 
+    def add(self, operations: int) -> None:
+        self.total += operations
+
     @contextmanager
     def counting(self, known: dict[str, int] | None = None, shape: str = "") -> Iterator[None]:
         """Add the block's operations. `known` remembers them by `shape`, which must decide how many there are."""

@@ -14,7 +14,7 @@ from fairattn.models.preprocessing import ModelInputs
 from fairattn.support.console import progress
 from fairattn.support.devices import Halving, default_device
 from fairattn.training.batches import batches_of_tokens
-from fairattn.training.encoding.kernels import float32_patches
+from fairattn.training.encoding.arithmetic import float32_patches
 
 TOKENS_PER_BATCH = 2048
 NOT_FINITE = "The model gives NaN or infinity. Restore it from a copy, or train it again."

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from fairattn.cost.energy import check_country
 from fairattn.settings.sections import Settings
 
+Precision = Literal["float32", "bfloat16", "int8"]
 Criterion = Literal["accuracy", "worst_class", "worst_inferred_group", "worst_group", "last"]
 
 
@@ -24,7 +25,7 @@ class TrainConfig(Settings):
     warmup: float = Field(default=0.05, ge=0, lt=1)
     decay: Literal["linear", "cosine", "none"] = "linear"
     mixed_precision: Literal["no", "bf16", "fp16"] | None = None  # None leaves it to `accelerate launch`
-    encoder_precision: Literal["float32", "bfloat16", "int8", "auto"] | None = None  # None follows mixed_precision
+    encoder_precision: Literal[Precision, "auto"] | None = None  # None follows mixed_precision
     group_by_length: bool = True
     cache: bool = True
     seed: int = Field(default=0, ge=0, lt=2**32)

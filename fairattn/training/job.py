@@ -1,4 +1,6 @@
-"""What the loop's jobs share: going through numbered rows in shuffled batches."""
+"""What the loop trains: an objective, on numbered rows in shuffled batches."""
+
+from typing import Any
 
 import numpy as np
 from accelerate import Accelerator
@@ -14,9 +16,9 @@ def trained_parameters(module: nn.Module) -> list[nn.Parameter]:
 
 
 class RowsJob:
-    """A subclass adds `load`. It may set `sampling_weights` and `lengths`, which go by row number."""
+    """`objective` takes a loaded batch to its loss, and holds all that changes. Its part `product` is what is kept."""
 
-    class_count = 1
+    class_count = 1  # tells selection what chance is
 
     def __init__(
         self,
@@ -31,17 +33,17 @@ class RowsJob:
             raise FairattnError(f"The stage {name!r} has {len(rows)} rows, fewer than there are processes. Use fewer.")
         self.name, self.objective, self.product = name, objective, product
         self.config, self.accelerator = config, accelerator
-        self.networks = [trained_parameters(objective)]
-        self.own_rates: dict[nn.Parameter, float] = {}
-        self.sampling_weights: np.ndarray | None = None
+        self.networks = [trained_parameters(objective)]  # each has its gradient clipped on its own
+        self.own_rates: dict[nn.Parameter, float] = {}  # peak learning rates that are not the recipe's
+        self.sampling_weights: np.ndarray | None = None  # by row number, as `lengths` are
         self.lengths: np.ndarray | None = None
-        self._rows, self._ends = rows, batch_ends(len(rows), config.batch_size, accelerator.num_processes)
+        self.rows, self._ends = rows, batch_ends(len(rows), config.batch_size, accelerator.num_processes)
         self.batches_per_epoch = len(self._ends)
 
     def batches(self, epoch: int) -> list[np.ndarray]:
         seed = derived_seed(self.config.seed, self.name, "epoch", epoch)
         lengths = self.lengths if self.config.group_by_length else None
-        return epoch_batches(self._rows, self._ends, seed, self.sampling_weights, lengths)
+        return epoch_batches(self.rows, self._ends, seed, self.sampling_weights, lengths)
 
     def own_part(self, rows: np.ndarray) -> np.ndarray:
         return np.array_split(rows, self.accelerator.num_processes)[self.accelerator.process_index]
@@ -50,11 +52,16 @@ class RowsJob:
         """The factor on this process's mean loss under which the average over processes is the batch's mean."""
         return len(self.own_part(rows)) * self.accelerator.num_processes / len(rows)
 
+    def load(self, rows: np.ndarray, seed: int) -> tuple[Any, str]:
+        """This process's part of a batch, and a key that is equal for batches that take equal work."""
+        raise NotImplementedError
+
     def expect(self, rows: np.ndarray, seed: int) -> None:
-        """Most jobs load too quickly to gain from starting early."""
+        """Told of a `load` one step before it."""
 
     def validate(self) -> dict[str, float]:
+        """Scores by criterion. Higher is better."""
         return {}
 
     def after_step(self, step: int) -> None:
-        """Most jobs have nothing to do here."""
+        """Called once the optimiser has taken step number `step`, counted from 1."""

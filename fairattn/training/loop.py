@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,36 +21,14 @@ from fairattn.training import optimization
 from fairattn.training.batches import derived_seed
 from fairattn.training.checkpoints import Checkpoint, Checkpoints
 from fairattn.training.config import TrainConfig
+from fairattn.training.job import RowsJob
+from fairattn.training.optimization import changing_state, lr_factor
 from fairattn.training.session import Session
 
 FINAL_STAGE = "train"
 MOST_SECONDS_UNSAVED = 120
 WORK_PER_SAVE = 40  # seconds of training for each second that a checkpoint takes to write
 _STEPS_BETWEEN_CHECKS = 50  # reading the loss makes an accelerator wait
-
-
-class Job(Protocol):
-    objective: nn.Module  # from a loaded batch to its loss; it holds everything that changes in training
-    product: nn.Module  # the part of it that is selected and kept
-    networks: list[list[nn.Parameter]]  # each has its gradient clipped on its own
-    own_rates: dict[nn.Parameter, float]  # peak learning rates that are not the recipe's
-    batches_per_epoch: int
-    class_count: int  # tells selection what chance is
-
-    def batches(self, epoch: int) -> list[np.ndarray]:
-        """Each batch's rows, over all processes."""
-
-    def load(self, rows: np.ndarray, seed: int) -> tuple[Any, str]:
-        """This process's part of a batch, and a key that is equal for batches that take equal work."""
-
-    def expect(self, rows: np.ndarray, seed: int) -> None:
-        """Told of a `load` one step before it."""
-
-    def validate(self) -> dict[str, float]:
-        """Scores by criterion. Higher is better."""
-
-    def after_step(self, step: int) -> None:
-        """Called once the optimiser has taken step number `step`, counted from 1."""
 
 
 @dataclass
@@ -80,7 +58,7 @@ class Loop:
         self,
         session: Session,
         name: str,
-        job: Job,
+        job: RowsJob,
         config: TrainConfig,
         criteria: list[str],
         budget_share: float = 1.0,
@@ -146,11 +124,10 @@ class Loop:
         with progress(self.name, self.total, state.step) as advance:
             for batches, upcoming in pairwise(self._remaining_steps()):
                 if state.step + 1 < self.total:
-                    self._announce(upcoming)
+                    for rows in self._split(upcoming):
+                        self.job.expect(rows, derived_seed(self.config.seed, self.name, state.step + 1))
                 start = max(state.step / self.total, self._budget_progress(cost))
-                self._step(
-                    objective, optimizer, batches, optimization.lr_factor(start, start + step_share, self.config)
-                )
+                self._step(objective, optimizer, batches, lr_factor(start, start + step_share, self.config))
                 cost = earlier + session.cost_since(mark)
                 # Under a budget the schedule runs on what is spent, so the rate has decayed when it runs out.
                 step_share = max(1 / self.total, self._budget_progress(cost) / state.step)
@@ -194,7 +171,7 @@ class Loop:
             yield from (batches[step * size : (step + 1) * size] for step in range(first, self.steps_per_epoch))
             epoch, first = epoch + 1, 0
 
-    def _step(self, objective: nn.Module, optimizer: Any, batches: list[np.ndarray], lr_factor: float) -> None:
+    def _step(self, objective: nn.Module, optimizer: Any, batches: list[np.ndarray], rate_share: float) -> None:
         session, state, accelerator = self.session, self.progress, self.session.accelerator
         # Seeding each step afresh leaves no random state to save.
         seed = derived_seed(self.config.seed, self.name, state.step)
@@ -207,7 +184,7 @@ class Loop:
             for network in filter(None, self.job.networks):
                 nn.utils.clip_grad_norm_(network, self.config.max_grad_norm)
         for group in optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * lr_factor
+            group["lr"] = group["peak_lr"] * rate_share
         optimizer.step()
         optimizer.zero_grad()
         state.step += 1
@@ -215,11 +192,6 @@ class Loop:
         self.job.after_step(state.step)
         if session.device.type == "cpu" or state.step % _STEPS_BETWEEN_CHECKS == 0:
             self._check_loss()
-
-    def _announce(self, upcoming: list[np.ndarray]) -> None:
-        seed = derived_seed(self.config.seed, self.name, self.progress.step + 1)
-        for rows in self._split(upcoming):
-            self.job.expect(rows, seed)
 
     def _split(self, batches: list[np.ndarray]) -> list[np.ndarray]:
         most = self._halving.most_rows or math.inf
@@ -266,19 +238,14 @@ class Loop:
         state = self.progress
         scores = self.job.validate() if self.criteria else {}
         self.job.objective.train()
-        entry = {
-            "step": state.step,
-            "epoch": state.step / self.steps_per_epoch,
-            "loss": float(self.loss_sum) / state.loss_steps,
-            "validation": scores,
-        }
+        loss = float(self.loss_sum) / state.loss_steps
+        entry = {"step": state.step, "epoch": state.step / self.steps_per_epoch, "loss": loss, "validation": scores}
         state.history.append(entry)
         self.loss_sum.zero_()
         state.loss_steps = 0
-        logged = {"loss": entry["loss"], **{f"validation_{name}": score for name, score in scores.items()}}
-        self.session.accelerator.log(
-            {f"{self.name}/{k}": v for k, v in logged.items()}, self.session.steps + state.step
-        )
+        logged = {f"{self.name}/validation_{name}": score for name, score in scores.items()}
+        logged[f"{self.name}/loss"] = loss
+        self.session.accelerator.log(logged, self.session.steps + state.step)
 
         earlier = [before["validation"] for before in state.history]
         for criterion in self.criteria or ["last"]:
@@ -297,7 +264,7 @@ class Loop:
         state.scaler = accelerator.scaler and accelerator.scaler.state_dict()
         sections = {f"best{step}": weights for step, weights in self.best_states.items()}
         if not state.finished:
-            sections["objective"] = optimization.changing_state(self.job.objective)
+            sections["objective"] = changing_state(self.job.objective)
             sections["optimizer"] = optimization.optimizer_state(optimizer)
             sections["loop"] = {"loss_sum": self.loss_sum}
         if accelerator.is_main_process:
@@ -310,11 +277,11 @@ class Loop:
             restore_state(self.job.objective, checkpoint.section("objective"))
             self.loss_sum.copy_(checkpoint.tensors["loop/loss_sum"].to(self.loss_sum.dtype))
         if self.checkpoints is self.session.checkpoints or not state.finished:  # reuse is no resuming
-            self.session.note_resumed(state.step)
+            self.session.resumed_from_step = self.session.steps + state.step
 
 
 def restore_state(module: nn.Module, state: dict[str, Tensor]) -> None:
-    if set(state) != set(optimization.changing_state(module)):
+    if set(state) != set(changing_state(module)):
         raise FairattnError(
             "The checkpoint does not fit the model and method, so one of them has changed since the run began. "
             "Undo that change, or train into a new folder."

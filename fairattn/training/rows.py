@@ -29,7 +29,7 @@ class TrainingRows:
     classes: tuple[str, ...]
     positive: int | None
     target_name: str = ""
-    declared: dict[str, np.ndarray] = field(default_factory=dict)  # by split, the `true_cells` that a method declared
+    declared: dict[str, np.ndarray] = field(default_factory=dict)  # by split, the `declared_cells` of a method
     _selection_cells: np.ndarray | None = None  # validation's, where the recipe selects on true groups
 
     @classmethod
@@ -43,8 +43,13 @@ class TrainingRows:
         baseline: str | None = None,
     ) -> Self:
         """With the groups of `most` rows, and of the whole splits that a `baseline`'s `level` declares."""
-        if splits.is_multi_label:
-            _check_takes_labels(config, baseline)
+        if splits.is_multi_label and (baseline or config.also_select_on_groups):
+            raise FairattnError(
+                "These data have several labels to a row, which only `fit` and `repair` take, or method.name=auto "
+                "without selection on groups. Or make a column for one of the labels, and name it with data.target."
+            )
+        if splits.is_multi_label and config.selection != "auto":
+            raise FairattnError("A model of several labels is chosen by its mean AUC. Use train.selection=auto.")
         known, count = {"train": splits.train, "validation": splits.validation}, len(splits.classes)
         allowed = allowed_values(known, most, config.seed)
         declared = declared_cells(level, known, count, f"The method {baseline}")
@@ -133,32 +138,22 @@ class TrainingRows:
         return hashlib.sha256(json.dumps([part.tolist() for part in cells]).encode()).hexdigest()[:16]
 
 
-def _check_takes_labels(config: TrainConfig, baseline: str | None) -> None:
-    if baseline or config.also_select_on_groups:
-        raise FairattnError(
-            "These data have several labels to a row, which only `fit` and `repair` take, or method.name=auto "
-            "without selection on groups. Or make a column for one of the labels, and name it with data.target."
-        )
-    if config.selection != "auto":
-        raise FairattnError("A model of several labels is chosen by its mean AUC. Use train.selection=auto.")
-
-
 def _with_groups(split: Split, columns: Columns) -> Split:
     view = replace(split, sensitive=columns)
     vars(view)["digests"] = split.digests  # so that no picture is read again
     return view
 
 
-def true_cells(split: Split, class_count: int) -> np.ndarray | None:
-    """A number for each row's (group, class), -1 where the row has no group. None if the split has no groups."""
-    groups, names = encode_groups(split.sensitive, len(split))
-    return np.where(groups >= 0, groups * class_count + split.labels, -1) if names else None
-
-
 def declared_cells(level: GroupLabels, splits: dict[str, Split], class_count: int, user: str) -> dict[str, np.ndarray]:
-    """The true groups that `user` may see. One that sees the training groups also selects on validation's, if any."""
-    allowed = {"none": (), "validation": ("validation",), "train": ("train", "validation")}[level]
-    cells = {name: codes for name in allowed if (codes := true_cells(splits[name], class_count)) is not None}
+    """A number for each row's (group, class), or -1 without a group, in the splits whose groups `user` may see.
+
+    One that sees the training groups also selects on validation's, if there are any.
+    """
+    cells = {}
+    for name in {"none": (), "validation": ("validation",), "train": ("train", "validation")}[level]:
+        groups, names = encode_groups(splits[name].sensitive, len(splits[name]))
+        if names:
+            cells[name] = np.where(groups >= 0, groups * class_count + splits[name].labels, -1)
     if level != "none" and level not in cells:
         raise FairattnError(
             f"{user} needs group labels in the {level} split, which has none. Set data.sensitive to a column that is "

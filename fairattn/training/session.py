@@ -9,13 +9,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
-from accelerate.utils import broadcast, broadcast_object_list
+from accelerate.utils import broadcast
 from torch import Tensor
 
 from fairattn.attention.collective import sum_over_processes
@@ -25,21 +25,14 @@ from fairattn.errors import FairattnError, first_line, warn, worded
 from fairattn.groups.operations import counting_operations
 from fairattn.support.console import note
 from fairattn.support.files import cache_root
-from fairattn.support.sharing_work import LONGEST_WAIT, Team, connecting, join
+from fairattn.support.sharing_work import LONGEST_WAIT, Team, connecting, from_all, join
 from fairattn.training.batches import derived_seed
 from fairattn.training.checkpoints import Checkpoints
 from fairattn.training.config import TrainConfig
 from fairattn.training.process import keep_freed_memory
-from fairattn.training.shared_stages import SharedStages
 
 FEWEST_SECONDS_TO_TRAIN = 1.0
 T = TypeVar("T")
-
-
-@cache
-def _pause_at_exit() -> None:
-    """gloo's threads need the GIL to free the last collective's tensors, and abort if Python is shutting down."""
-    atexit.register(time.sleep, 0.2)
 
 
 @connecting()
@@ -59,18 +52,18 @@ def start_accelerator(config: TrainConfig, folder: Path) -> Accelerator:
         )
     except ValueError as error:
         raise FairattnError(f"accelerate cannot start: {first_line(error)}. Check its config and `train`.") from error
-    if accelerator.num_processes > 1:
-        _pause_at_exit()
+    if (processes := accelerator.num_processes) > 1:
+        # gloo's threads need the GIL to free the last collective's tensors, and abort if Python is shutting down.
+        atexit.unregister(time.sleep)
+        atexit.register(time.sleep, 0.2)
         warnings.filterwarnings("ignore", "`broadcast_buffers", FutureWarning)  # accelerate knows no other name
     for name in set(config.trackers) - set(map(str, accelerator.log_with)):
         raise FairattnError(f"train.trackers asks for {name}, which is not installed. Run: pip install {name}")
     join()
     if precision == "fp16" and accelerator.device.type == "cpu":
         raise FairattnError("fp16 needs a GPU. On a CPU use train.mixed_precision=bf16, or no.")
-    if config.batch_size < accelerator.num_processes:
-        raise FairattnError(
-            f"train.batch_size is shared by {accelerator.num_processes} processes. Raise it to as many."
-        )
+    if config.batch_size < processes:
+        raise FairattnError(f"train.batch_size is shared by {processes} processes. Raise it to as many.")
     return accelerator
 
 
@@ -79,11 +72,11 @@ class Session:
         self, accelerator: Accelerator, config: TrainConfig, checkpoints: Path, shared_folder: Path | None = None
     ) -> None:
         keep_freed_memory()
-        self.accelerator = accelerator
-        self.config = config
+        self.accelerator, self.config = accelerator, config
+        self.device: torch.device = accelerator.device
         self.checkpoints = Checkpoints(checkpoints)
         self.shared_folder = shared_folder  # for stages that other runs reuse
-        self.shared_stages: SharedStages | None = None  # in it, once the run's identity is known
+        self.shared_stages: tuple[Path, object] | None = None  # it, and all that decides the run but its method
         self.meter = Meter(accelerator.device, config.country)
         self.ledger: dict[str, Cost] = {}  # the run's own stages, as they finish
         self.shared: dict[str, Cost] = {}  # what the caches it reads cost to fill
@@ -101,10 +94,6 @@ class Session:
         """Tell the user now, and keep it for the result and the report."""
         self.warnings.append(worded(message))
         warn(message)
-
-    @property
-    def device(self) -> torch.device:
-        return self.accelerator.device
 
     @cached_property
     def cache_team(self) -> Team:
@@ -135,7 +124,7 @@ class Session:
         mark = self.meter.read(fresh=True)
         with self.inside_stage(), counting_operations() as operations:
             yield
-        self.meter.flops.total += sum(operations)
+        self.meter.flops.add(sum(operations))
         self.ledger[stage] = self.ledger.get(stage, Cost()) + self.cost_since(mark, fresh=True)
 
     @contextmanager
@@ -157,19 +146,9 @@ class Session:
         return torch.Generator().manual_seed(derived_seed(self.config.seed, purpose))
 
     def once(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Work on arrays that the first process does for all, so that they agree. It must not run a model."""
-        if self.accelerator.num_processes == 1:
-            return function(*arguments)
-        outcome: Any = None
-        if self.accelerator.is_main_process:
-            try:
-                outcome = function(*arguments)
-            except FairattnError as error:
-                outcome = error
-        (outcome,) = broadcast_object_list([outcome])
-        if isinstance(outcome, FairattnError):
-            raise outcome
-        return outcome
+        """Work that the first process does for all, so that they agree. It must not wait for the others."""
+        outcomes: list[Any] = from_all(lambda: function(*arguments) if self.accelerator.is_main_process else None)
+        return outcomes[0]
 
     def compute(self, stage: str, function: Callable[[], dict[str, Tensor]], source: str = "") -> dict[str, Tensor]:
         """Run `function` as a stage, or give what an earlier start of this run got from the same `source`."""
@@ -194,7 +173,7 @@ class Session:
         if checkpoint is None or checkpoint.record.get("source", "") != source:
             return None
         self.ledger[stage] = Cost.from_dict(checkpoint.record["cost"])
-        self.note_resumed(0)
+        self.resumed_from_step = self.steps
         return checkpoint.section("result")
 
     def cost_record(self) -> dict[str, Any]:
@@ -231,9 +210,6 @@ class Session:
             spent.energy_wh / config.energy_budget_wh if config.energy_budget_wh else 0.0,
             spent.flops / config.flops_budget if config.flops_budget else 0.0,
         )
-
-    def note_resumed(self, steps_in_stage: int) -> None:
-        self.resumed_from_step = self.steps + steps_in_stage
 
     @contextmanager
     def deferring_signals(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ from fairattn.pipeline import schedule, time_limit
 from fairattn.pipeline.time_limit import Work
 from fairattn.runs.result import read_result
 from fairattn.support.clock import seconds_in, written
-from fairattn.training.encoding import choosing_precision
+from fairattn.training.encoding import precision
 from fairattn.training.encoding.pace import Pace, Probe
 from tests import tiny
 
@@ -136,7 +136,7 @@ def test_training_ends_when_the_time_is_up(slow_fit, tmp_path, bert_folder, monk
 
 
 def test_the_expected_time_comes_before_the_encoding_and_only_if_there_is_any(slow_fit, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(choosing_precision, "FEWEST_OPERATIONS", 0)
+    monkeypatch.setattr(precision, "FEWEST_OPERATIONS", 0)
     said = cli(*slow_fit)[2]
     assert re.search(r"will take about 2h\d?m?\.", said).end() < said.index("train: encoding")
     assert "will take" not in cli(*slow_fit[:-1], tmp_path / "warm")[2]

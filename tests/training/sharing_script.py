@@ -20,8 +20,8 @@ feed.TOKENS_PER_ENCODING_BATCH["cpu"], cache.SECONDS_BETWEEN_RECORDS, sharing_wo
 encode, embedding = feed.Feed._encode, embed.embedding
 
 
-def counting(self, arithmetic, session, batches):
-    for tokens in encode(self, arithmetic, session, batches):
+def counting(self, arithmetic, batches):
+    for tokens in encode(self, arithmetic, batches):
         if "full" not in found and rank and done["cached"] > 20:
             raise OSError(errno.ENOSPC, "No space left on device")
         done["cached"] += len(tokens)

@@ -153,7 +153,7 @@ def test_rows_that_another_writer_undid_are_encoded_again_before_any_is_read():
 
         def of_each(self, work):
             mine = work()
-            theirs = cache._fill(folder, LAYOUT, batches[1::2], encode, Cost, is_first=False)
+            theirs = cache._Filling(folder, "toy", LAYOUT, batches, encode, Cost).fill([1, 3], counts_seconds=False)
             with (folder / "tokens.safetensors").open("r+b") as file:
                 file.seek(LAYOUT.offsets[2])
                 file.write(bytes(4))

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from fairattn import FairattnError, FairattnWarning, train
-from fairattn.training.encoding import cache, choosing_precision, precision
-from fairattn.training.encoding.kernels import highest_weight, int8_linear
+from fairattn.training.encoding import arithmetic, cache, precision
+from fairattn.training.encoding.arithmetic import highest_weight, int8_linear
 from tests import tiny
 from tests.tiny import changed
 
@@ -68,7 +68,7 @@ def broken(layer, charge):
     ],
 )
 def test_an_int8_that_fails_its_check_leaves_the_run_as_in_float32(kernel, said, text_recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(precision, "int8_linear", kernel)
+    monkeypatch.setattr(arithmetic, "int8_linear", kernel)
     with pytest.warns(FairattnWarning, match=said) as seen:
         result = train(changed(text_recipe, *FROZEN, "train.encoder_precision=int8"), out=tmp_path / "run")
     assert sum("stays in float32" in str(warning.message) for warning in seen) == 1
@@ -87,10 +87,10 @@ def test_auto_takes_the_quickest_that_pays_and_then_keeps_to_its_cache(text_reci
         recipe = changed(text_recipe, *FROZEN, f"train.encoder_precision={wanted}", "train.max_steps=1")
         return train(recipe, out=tmp_path / f"run{len(list(tmp_path.iterdir()))}").record["model"]["encoder_precision"]
 
-    monkeypatch.setattr(choosing_precision, "has_bfloat16", lambda: True)
+    monkeypatch.setattr(precision, "has_bfloat16", lambda: True)
     real, fast = precision._timed, {"float32": 1, "int8": 0.4, "bfloat16": 0.5}
     assert chosen("few rows", fast) == "float32"
-    monkeypatch.setattr(choosing_precision, "FEWEST_OPERATIONS", 0)
+    monkeypatch.setattr(precision, "FEWEST_OPERATIONS", 0)
     assert chosen("a", fast) == "int8"
     assert chosen("b", fast | {"int8": 0.6}) == "bfloat16"
     assert chosen("c", fast | {"int8": 0.9, "bfloat16": 3}) == "float32"

@@ -1,6 +1,6 @@
 """An untrained classifier with the feeds that suit it, and running any copy of it over a split."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -13,20 +13,23 @@ from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
 from fairattn.groups.windows import Windows, places_of
 from fairattn.models.classifier import Classifier
-from fairattn.models.embedding import embedding, reads_text
+from fairattn.models.embedding import embedding, pooled, reads_text
 from fairattn.models.preprocessing import ModelInputs, Preprocessing, TextPreprocessing
 from fairattn.support.console import progress
 from fairattn.support.devices import Halving
 from fairattn.training.batches import batches_of_tokens, inference_batches
+from fairattn.training.config import Precision
 from fairattn.training.encoding import cache
-from fairattn.training.encoding.choosing_precision import chosen_arithmetic
+from fairattn.training.encoding.arithmetic import Arithmetic
 from fairattn.training.encoding.feed import Feed, encoding_batches
-from fairattn.training.encoding.precision import Arithmetic, Precision
+from fairattn.training.encoding.precision import PrecisionChoice
 from fairattn.training.encoding.room import Sizes
 from fairattn.training.session import Session
 
 RARELY_LONG = 0.02  # so few long texts teach nothing of how to pool, and before the test they are cut
 HEAD_TOKENS = 8192  # in a batch for a head alone, whose small batches cost more to start than to compute
+_FOR_TRAINING = ("train", "validation")
+Read = Callable[[ModelInputs], Tensor]
 
 
 def work_of(model: Classifier) -> str:
@@ -43,7 +46,7 @@ class Backbone:
         self._embedded: dict[str, Windows] = {}  # by `logits_of`, so that no row is encoded again for `embeddings`
         self._flops: dict[str, int] = {}
         self._halving = Halving()
-        self._arithmetic = Arithmetic(self.template, session)
+        self.exact = self._arithmetic = Arithmetic(self.template, session)  # the latter is for training and validation
 
     @property
     def precision(self) -> Precision | None:
@@ -55,41 +58,32 @@ class Backbone:
         return self.template.frozen_fingerprint()
 
     @property
-    def _is_wholly_frozen(self) -> bool:
-        return self.template.anatomy is not None and self.template.frozen_layers == len(self.template.anatomy.layers)
-
-    @property
     def can_cache(self) -> bool:
         return self.template.frozen_layers is not None and self.session.config.cache
 
-    def _was_turned_away(self, feed: Feed) -> bool:
-        """By the cache, as where that has no room."""
-        return self.can_cache and feed.cached is None and not feed.reason_not_to_cache
+    def may_cache(self, feed: Feed) -> bool:
+        """The cache may still turn it away, as where that has no room."""
+        return self.can_cache and not feed.reason_not_to_cache
 
     def fingerprint_with(self, split: Split) -> str:
         return self.fingerprint + self.template.frozen_description() + split.inputs_fingerprint
 
-    def _feed(self, name: str, split: Split, augment: bool = False) -> Feed:
+    def _feed(self, name: str, split: Split, augment: bool) -> Feed:
         """One that `entries` has made is used again, since making it measures every text."""
-        made, source = self._made.get(name, (None, None))
-        if made is None or source is not split:
-            may_cut = RARELY_LONG if name in ("train", "validation") else 0
-            made = Feed(split.inputs, self.preprocessing, augment=augment, may_cut=may_cut)
-            self._made[name] = made, split
-        return made
+        if name not in self._made or self._made[name][1] is not split:
+            may_cut = RARELY_LONG if name in _FOR_TRAINING else 0
+            self._made[name] = Feed(split.inputs, self.preprocessing, augment, may_cut), split
+        return self._made[name][0]
 
     def choose_arithmetic(self, train: Split, augment: bool) -> None:
-        if self.can_cache and not (feed := self._feed("train", train, augment)).reason_not_to_cache:
-            self._arithmetic = chosen_arithmetic(self.template, self.session, feed, self.fingerprint_with(train))
+        if self.can_cache and self.may_cache(feed := self._feed("train", train, augment)):
+            self._arithmetic = PrecisionChoice(self.exact, feed, self.fingerprint_with(train)).chosen()
 
-    def entries(self, train: Split, validation: Split, augment: bool) -> Sizes:
-        """Those that `connected` fills, in the arithmetic that is chosen so far."""
-        feeds = ((self._feed("train", train, augment), train), (self._feed("validation", validation), validation))
-        return {
-            feed.key(self._arithmetic, self.fingerprint_with(split)): feed.layout(self.template, self.session).size
-            for feed, split in feeds
-            if self.can_cache and not feed.reason_not_to_cache
-        }
+    def entries(self, train: Split, validation: Split, augment: bool) -> Iterator[tuple[str, int]]:
+        """The keys and sizes of those that `connected` fills, in the arithmetic that is chosen so far."""
+        for name, split in zip(_FOR_TRAINING, (train, validation), strict=True):
+            if self.may_cache(feed := self._feed(name, split, augment and name == "train")):
+                yield feed.key(self._arithmetic, self.fingerprint_with(split)), feed.layout(self.exact).size
 
     def connect(self, name: str, split: Split, *, augment: bool = False, is_shared: bool = True) -> None:
         """Make a split's feed. Filling its cache is charged apart, so call this outside any stage."""
@@ -98,11 +92,8 @@ class Backbone:
         feed = self.feeds[name] = self._feed(name, split, augment)
         del self._made[name]
         if self.can_cache:
-            # The test rows meet the model as it is saved.
-            arithmetic = (
-                self._arithmetic if name in ("train", "validation") else Arithmetic(self.template, self.session)
-            )
-            feed.use_cache(arithmetic, self.session, self.fingerprint_with(split), f"{self.title}, {name}")
+            arithmetic = self._arithmetic if name in _FOR_TRAINING else self.exact  # test rows meet the model as saved
+            feed.use_cache(arithmetic, self.fingerprint_with(split), f"{self.title}, {name}")
         if feed.cached is not None:
             ledger = self.session.shared if is_shared else self.session.ledger
             ledger[f"encode {name} ({self.title})"] = feed.cached.cost
@@ -115,9 +106,7 @@ class Backbone:
         return self
 
     @torch.no_grad()
-    def map(
-        self, name: str, function: Callable[[ModelInputs], Tensor], work: str, rows: np.ndarray | None = None
-    ) -> Tensor:
+    def map(self, name: str, function: Read, work: str, rows: np.ndarray | None = None) -> Tensor:
         """`function`'s result for each of the feed's rows, in order, on every process. One process runs each.
 
         `work` names the function, so that its operations are counted only once for each shape.
@@ -125,10 +114,11 @@ class Backbone:
         session, feed, accelerator = self.session, self.feeds[name], self.session.accelerator
         rows = np.arange(len(feed)) if rows is None else rows
         batches = inference_batches(rows, max(32, session.config.batch_size // accelerator.num_processes), feed.lengths)
-        if feed.cached is not None and feed.lengths is not None and self._is_wholly_frozen:
+        is_head_alone = self.template.anatomy and self.template.frozen_layers == len(self.template.anatomy.layers)
+        if feed.cached is not None and feed.lengths is not None and is_head_alone:
             batches = batches_of_tokens(feed.lengths[rows], HEAD_TOKENS)
-        elif self._was_turned_away(feed):
-            batches = encoding_batches(feed.layout(self.template, session).lengths[rows], session.device)
+        elif feed.cached is None and self.may_cache(feed):
+            batches = encoding_batches(feed.layout(self.exact).lengths[rows], session.device)
         mine = batches[accelerator.process_index :: accelerator.num_processes]
         result = None
 
@@ -154,9 +144,7 @@ class Backbone:
             )
         return result.cpu()
 
-    def _by_window(
-        self, name: str, function: Callable[[ModelInputs], Tensor], work: str, rows: np.ndarray | None
-    ) -> Windows:
+    def _by_window(self, name: str, function: Read, work: str, rows: np.ndarray | None) -> Windows:
         """For these rows of the split."""
         if (counts := self.feeds[name].counts) is None:
             return Windows.single(self.map(name, function, work, rows).numpy())
@@ -173,12 +161,11 @@ class Backbone:
 
     def logits_of(self, models: Sequence[Classifier], name: str) -> list[Tensor]:
         """Each one's. Rows that the cache has no room for go through the frozen layers once for all."""
-        if not self._was_turned_away(self.feeds[name]):
+        if self.feeds[name].cached is not None or not self.may_cache(self.feeds[name]):
             return [self.logits(model, name) for model in models]
-        exact = Arithmetic(self.template, self.session)
 
         def side_by_side(inputs: ModelInputs) -> Tensor:
-            tokens = exact.encode(inputs)
+            tokens = self.exact.encode(inputs)
             as_cached = torch.where(tokens.half().isfinite(), tokens.half().float(), tokens)
             logits = [model.eval()(inputs | {"tokens": as_cached}).logits for model in models]
             return torch.cat([*logits, embedding(self.template, inputs | {"tokens": as_cached})], dim=1)
@@ -214,9 +201,8 @@ class Backbone:
         def summarise(inputs: ModelInputs) -> Tensor:
             tokens = inputs["tokens"] if "tokens" in inputs else model.encode(inputs)
             if "attention_mask" not in inputs:
-                return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1)
-            real = inputs["attention_mask"][:, 1:, None]
-            return torch.cat([tokens[:, 0], (tokens[:, 1:] * real).sum(1) / real.sum(1).clamp_min(1)], dim=1)
+                return pooled(tokens, None)
+            return torch.cat([tokens[:, 0], pooled(tokens[:, 1:], inputs["attention_mask"][:, 1:])], dim=1)
 
         return self.map(name, summarise, "summary", rows)
 
@@ -224,7 +210,7 @@ class Backbone:
 def entries_of(backbones: Mapping[Backbone, bool], train: Split, validation: Split) -> Sizes:
     """Beside each backbone stands whether it augments the training rows. Equal frozen layers share their entries."""
     each = (backbone.entries(train, validation, augment) for backbone, augment in backbones.items())
-    return {key: size for sizes in each for key, size in sizes.items()}
+    return dict(entry for entries in each for entry in entries)
 
 
 def connect_all(backbones: Mapping[Backbone, bool], train: Split, validation: Split) -> None:

@@ -1,14 +1,19 @@
-"""The feature cache: a frozen encoder's tokens, computed once and read a batch at a time by every run."""
+"""The feature cache: a frozen encoder's tokens, computed once and read a batch at a time by every run.
+
+Each row has a checksum, by which damage is noticed before the row is used. A process that fills an entry records its
+checksums and cost in a shard of its own, which the end of the fill, or a later start, takes in.
+"""
 
 import errno
 import json
 import os
-import re
 import struct
 import time
+import uuid
 import weakref
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,20 +21,22 @@ from typing import Any
 
 import numpy as np
 from filelock import BaseFileLock, FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load, save
 
 from fairattn.cost.amount import Cost
 from fairattn.errors import FairattnError, warn
 from fairattn.support.console import note, progress
-from fairattn.support.files import cache_root, read_json, remove, write_json
+from fairattn.support.files import cache_root, read_json, remove, replacing, write_json
 from fairattn.support.sharing_work import Team
-from fairattn.training.checksums import RowChecksums
-from fairattn.training.encoding import room, shards
-from fairattn.training.encoding.room import TOKENS
-from fairattn.training.encoding.shards import Shard, shards_in
+from fairattn.training.encoding import room
+from fairattn.training.encoding.room import KEY_PATTERN, TOKENS
 
 FORMAT = 1
 SECONDS_BETWEEN_RECORDS = 10
-_CHECKSUMS, INFO = "checksums.safetensors", "info.json"
+INFO, _CHECKSUMS, _SHARDS = "info.json", "checksums.safetensors", "shard-*.safetensors"
+_DAMAGE = (OSError, SafetensorError, LookupError, TypeError, ValueError)
+Encode = Callable[[list[np.ndarray]], Iterator[np.ndarray]]
 
 
 class CannotCache(Exception):
@@ -64,34 +71,145 @@ class Layout:
         return len(self.header) + int(self.lengths.sum()) * self.width * 2
 
 
+def _write(path: Path, arrays: dict[str, np.ndarray], metadata: dict[str, str] | None = None) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(save(arrays, metadata))
+
+
+def _records(folder: Path, size: int) -> tuple[np.ndarray, dict[str, Cost]]:
+    """Each row's checksum or else 0, and each shard's cost, as far as they can be read."""
+    sums, costs = np.zeros(size, np.uint32), {}
+    with suppress(*_DAMAGE):
+        sums[:] = load((folder / _CHECKSUMS).read_bytes())["crc32"]
+    for path in sorted(folder.glob(_SHARDS)):
+        with suppress(*_DAMAGE), safe_open(path, "np") as file:
+            costs[path.name] = Cost.from_dict(json.loads(file.metadata()["cost"]))
+            sums[file.get_tensor("rows")] = file.get_tensor("crc32")
+    return sums, costs
+
+
+@dataclass
+class _Filling:
+    folder: Path
+    title: str
+    layout: Layout
+    batches: list[np.ndarray]
+    encode: Encode
+    read_meter: Callable[[], Cost]
+
+    def missing(self) -> list[int]:
+        """The places of the batches that hold a row which is not as it was written."""
+        sound = self._sound_rows() if self._is_usable() else self._create()
+        if not sound.all():
+            (self.folder / TOKENS).open("r+b").close()  # so that an entry which cannot be written to is known now
+            note(f"{self.title}: encoding {(~sound).sum():,} rows into the cache ({self.layout.size / 1e9:.2f} GB)")
+        return [place for place, rows in enumerate(self.batches) if not sound[rows].all()]
+
+    def _is_usable(self) -> bool:
+        with suppress(*_DAMAGE):
+            info = read_json(self.folder / INFO)
+            Cost.from_dict(info["cost"])
+            is_whole = info["format"] == FORMAT and (self.folder / TOKENS).stat().st_size == self.layout.size
+            return is_whole and int(info["batches_done"]) <= int(info["batches"])
+        return False
+
+    def _create(self) -> np.ndarray:
+        folder, layout, size = self.folder, self.layout, len(self.layout.lengths)
+        remove(folder)
+        _write(folder / _CHECKSUMS, {"crc32": np.zeros(size, np.uint32)})
+        (folder / TOKENS).write_bytes(layout.header)
+        os.truncate(folder / TOKENS, layout.size)
+        info = {"format": FORMAT, "title": self.title, "rows": size, "bytes": layout.size}
+        write_json(folder / INFO, info | {"batches": len(self.batches), "batches_done": 0, "cost": Cost().to_dict()})
+        return np.zeros(size, bool)
+
+    def _with_shards(self) -> tuple[dict[str, Any], np.ndarray]:
+        """The entry's record and checksums. A full entry keeps its cost: lost work is not counted."""
+        info, (sums, costs) = read_json(self.folder / INFO), _records(self.folder, len(self.layout.lengths))
+        if costs:
+            is_full, taken = info["batches_done"] == info["batches"], info.get("shards", ())
+            added = [cost for name, cost in costs.items() if not is_full and name not in taken]
+            info |= {"cost": sum(added, Cost.from_dict(info["cost"])).to_dict(), "shards": list(costs)}
+            _write(self.folder / _CHECKSUMS, {"crc32": sums})
+            write_json(self.folder / INFO, info)
+        for path in self.folder.glob(_SHARDS):
+            path.unlink()
+        return info, sums
+
+    def _sound_rows(self) -> np.ndarray:
+        """The first release wrote no checksums. Of its rows, those are sound that an encoder could have written."""
+        layout, has_sums = self.layout, (self.folder / _CHECKSUMS).exists()
+        info, sums = self._with_shards()
+        was_written, sound = (sums != 0) | (info["batches_done"] == info["batches"]), np.zeros(len(sums), bool)
+        with (self.folder / TOKENS).open("rb", buffering=2**20) as file:
+            file.seek(len(layout.header))
+            for row, length in enumerate(layout.lengths.tolist()):
+                content = file.read(length * layout.width * 2)
+                if has_sums:
+                    sound[row] = zlib.crc32(content) == sums[row]
+                else:
+                    # Without its sign, a float16 is 0 only for zero, and from 0x7C00 on it is infinite or NaN.
+                    largest = (np.frombuffer(content, "<u2").reshape(length, layout.width) & 0x7FFF).max(1)
+                    sound[row], sums[row] = ((largest > 0) & (largest < 0x7C00)).all(), zlib.crc32(content)
+        if damaged := int((was_written & ~sound).sum()):
+            warn(f"{self.title}: {damaged:,} rows of the cache entry {self.folder} are damaged, and are encoded again.")
+        if not has_sums:
+            _write(self.folder / _CHECKSUMS, {"crc32": sums})
+        return sound
+
+    def fill(self, places: list[int], counts_seconds: bool = True) -> str | None:
+        """It gives the reason if these batches cannot be cached."""
+        if not (batches := [self.batches[place] for place in places]):
+            return None
+        layout, shard, sums = self.layout, self.folder / _SHARDS.replace("*", uuid.uuid4().hex[:12]), []
+        mark, recorded_at = self.read_meter(), time.monotonic()
+        # Plain writes, because a full disk under a memory map kills the process without a word.
+        with (self.folder / TOKENS).open("r+b") as file, progress("encoding", len(batches)) as advance:
+            file.write(layout.header)
+            try:
+                for done, (rows, tokens) in enumerate(zip(batches, self.encode(batches), strict=True), 1):
+                    for row, padded in zip(rows, tokens, strict=True):
+                        file.seek(layout.offsets[row])
+                        file.write(content := padded[: layout.lengths[row]].data)
+                        sums.append(zlib.crc32(content))
+                    if done == len(batches) or time.monotonic() - recorded_at > SECONDS_BETWEEN_RECORDS:
+                        file.flush()
+                        os.fsync(file.fileno())
+                        cost = self.read_meter() - mark
+                        stated = json.dumps(replace(cost, seconds=cost.seconds * counts_seconds).to_dict())
+                        written = {"rows": np.concatenate(batches[:done]), "crc32": np.array(sums, np.uint32)}
+                        _write(shard, written, {"cost": stated})
+                        recorded_at = time.monotonic()
+                    advance(done)
+            except CannotCache as reason:
+                return str(reason)
+        return None
+
+    def finish(self, checks_again: bool) -> Cost:
+        if checks_again:
+            self.fill(self.missing())
+        info, _ = self._with_shards()
+        if info["batches_done"] < info["batches"]:
+            write_json(self.folder / INFO, info | {"batches_done": info["batches"]})
+        return Cost.from_dict(info["cost"])
+
+
 class CachedTokens:
     def __init__(self, folder: Path, layout: Layout, cost: Cost) -> None:
-        self.cost = cost
-        self._lengths, self._offsets, self._width = layout.lengths, layout.offsets, layout.width
+        self.cost, self._layout = cost, layout
         # Plain reads, because a memory map also takes in the pages around each row, and so grows with the file.
         self._file = (folder / TOKENS).open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Float16 tokens padded to the longest row, and which of them are real."""
-        lengths = self._lengths[rows]
-        tokens = np.zeros((len(rows), lengths.max(), self._width), np.float16)
-        for padded, offset, length in zip(tokens, self._offsets[rows].tolist(), lengths.tolist(), strict=True):
+        lengths, offsets = self._layout.lengths[rows], self._layout.offsets[rows]
+        tokens = np.zeros((len(rows), lengths.max(), self._layout.width), np.float16)
+        for padded, offset, length in zip(tokens, offsets.tolist(), lengths.tolist(), strict=True):
             self._file.seek(offset)
             if self._file.readinto(padded[:length].data) != padded[:length].nbytes:
                 raise FairattnError(f"{self._file.name} was cut short while in use. Run the same command again.")
         return tokens, np.arange(tokens.shape[1]) < lengths[:, None]
-
-
-def _stored_info(folder: Path, layout: Layout) -> dict[str, Any] | None:
-    """The entry's record, unless the entry is missing or damaged."""
-    try:
-        info = read_json(folder / INFO)
-        Cost.from_dict(info["cost"])
-        is_whole = info["format"] == FORMAT and (folder / TOKENS).stat().st_size == layout.size
-        return info if is_whole and int(info["batches_done"]) <= int(info["batches"]) else None
-    except (FairattnError, OSError, KeyError, TypeError, ValueError):
-        return None
 
 
 def acquire(folder: Path, title: str) -> BaseFileLock:
@@ -121,9 +239,6 @@ def reserve(sizes: room.Sizes, team: Team) -> None:
     team.from_leader(claim)
 
 
-Encode = Callable[[list[np.ndarray]], Iterator[np.ndarray]]
-
-
 def open_or_fill(
     key: str,
     title: str,
@@ -135,145 +250,45 @@ def open_or_fill(
 ) -> CachedTokens:
     """Open the entry, first encoding whichever of `batches` are missing or damaged. The `team` shares that work."""
     folder = features_folder() / key
+    filling = _Filling(folder, title, layout, batches, encode, read_meter)
     with room.holding_claims(), ExitStack() as held:
 
-        def plan() -> list[int] | str:
+        def plan() -> tuple[list[int], str | None]:
             try:
                 if lack := room.claim(folder.parent, {key: layout.size}):
-                    return lack
+                    return [], lack
                 held.callback(acquire(folder, title).release)
             except OSError:
-                return f"{folder.parent} cannot be written to (FAIRATTN_CACHE moves the cache)"
+                return [], f"{folder.parent} cannot be written to (FAIRATTN_CACHE moves the cache)"
             try:
-                return _missing(folder, title, layout, batches)
+                return filling.missing(), None
             except PermissionError:
-                return f"{folder} cannot be read or written to (FAIRATTN_CACHE moves the cache)"
+                return [], f"{folder} cannot be read or written to (FAIRATTN_CACHE moves the cache)"
 
-        missing = team.from_leader(plan)
-        mine = [] if isinstance(missing, str) else [batches[place] for place in missing[team.place :: team.size]]
-        reasons = team.of_each(lambda: _fill(folder, layout, mine, encode, read_meter, is_first=not team.place))
-        reason = missing if isinstance(missing, str) else next(filter(None, reasons), None)
-
-        def finish() -> Cost:
-            if team.size > 1 and missing:  # on a network's file system, one writer may undo another's rows
-                lost = [batches[place] for place in _missing(folder, title, layout, batches)]
-                _fill(folder, layout, lost, encode, read_meter, is_first=True)
-            return _finish(folder, layout)
-
-        cost = team.from_leader(lambda: Cost() if reason else finish())
+        missing, refusal = team.from_leader(plan)
+        failures = team.of_each(lambda: filling.fill(missing[team.place :: team.size], not team.place))
+        reason = next(filter(None, [refusal, *failures]), None)
+        # On a network's file system, one writer may undo another's rows.
+        cost = team.from_leader(lambda: Cost() if reason else filling.finish(team.size > 1 and bool(missing)))
         if reason:
             raise CannotCache(reason)
         return CachedTokens(folder, layout, cost)
 
 
-def _with_shards(folder: Path, info: dict[str, Any], size: int) -> tuple[dict[str, Any], RowChecksums]:
-    """Take the processes' records into the entry's own. A full entry keeps its cost: lost work is not counted."""
-    checksums, cost = RowChecksums(folder / _CHECKSUMS, size), Cost.from_dict(info["cost"])
-    records = list(shards_in(folder, size))
-    for shard in records:
-        checksums.take(shard.rows, shard.checksums)
-        if info["batches_done"] < info["batches"] and shard.path.name not in info.get("shards", ()):
-            cost += shard.cost
-    if records:
-        checksums.save()
-        info = info | {"cost": cost.to_dict(), "shards": [shard.path.name for shard in records]}
-        write_json(folder / INFO, info)
-    for path in folder.glob(shards.PATTERN):
-        path.unlink()
-    return info, checksums
-
-
-def _missing(folder: Path, title: str, layout: Layout, batches: list[np.ndarray]) -> list[int]:
-    """The places of the batches that hold a row which is not as it was written."""
-    size, sound = len(layout.lengths), np.zeros(len(layout.lengths), bool)
-    if (info := _stored_info(folder, layout)) is None:
-        _create(folder, title, layout, len(batches))
-    else:
-        info, checksums = _with_shards(folder, info, size)
-        was_written = checksums.were_recorded | (info["batches_done"] == info["batches"])
-        sound = checksums.sound_rows(folder / TOKENS, len(layout.header), layout.lengths, layout.width)
-        if damaged := int((was_written & ~sound).sum()):
-            warn(f"{title}: {damaged:,} rows of the cache entry {folder} are damaged, and are encoded again.")
-        if not checksums.are_known:
-            checksums.save()
-    if not sound.all():
-        (folder / TOKENS).open("r+b").close()  # so that an entry which cannot be written to is known now
-        note(f"{title}: encoding {(~sound).sum():,} rows into the cache ({layout.size / 1e9:.2f} GB)")
-    return [place for place, rows in enumerate(batches) if not sound[rows].all()]
-
-
-def _finish(folder: Path, layout: Layout) -> Cost:
-    info = _with_shards(folder, read_json(folder / INFO), len(layout.lengths))[0]
-    if info["batches_done"] < info["batches"]:
-        write_json(folder / INFO, info | {"batches_done": info["batches"]})
-    return Cost.from_dict(info["cost"])
-
-
-def _create(folder: Path, title: str, layout: Layout, batches: int) -> None:
-    remove(folder)
-    folder.mkdir()
-    with (folder / TOKENS).open("wb") as file:
-        file.write(layout.header)
-        file.truncate(layout.size)
-    info = {"format": FORMAT, "title": title, "rows": len(layout.lengths), "bytes": layout.size}
-    RowChecksums(folder / _CHECKSUMS, len(layout.lengths)).save()
-    write_json(folder / INFO, info | {"batches": batches, "batches_done": 0, "cost": Cost().to_dict()})
-
-
-def _fill(
-    folder: Path,
-    layout: Layout,
-    batches: list[np.ndarray],
-    encode: Encode,
-    read_meter: Callable[[], Cost],
-    is_first: bool,
-) -> str | None:
-    """This process's batches. It gives the reason if they cannot be cached."""
-    if not batches:
-        return None
-    path = shards.new_path(folder)
-    checksums = RowChecksums(folder / _CHECKSUMS, len(layout.lengths))
-    mark, recorded_at = read_meter(), time.monotonic()
-    # Plain writes, because a full disk under a memory map kills the process without a word.
-    with (folder / TOKENS).open("r+b") as file, progress("encoding", len(batches)) as advance:
-        file.write(layout.header)
-        try:
-            for done, (rows, tokens) in enumerate(zip(batches, encode(batches), strict=True), 1):
-                for row, padded in zip(rows, tokens, strict=True):
-                    file.seek(layout.offsets[row])
-                    file.write(content := padded[: layout.lengths[row]].data)
-                    checksums.record(row, content)
-                if done == len(batches) or time.monotonic() - recorded_at > SECONDS_BETWEEN_RECORDS:
-                    file.flush()
-                    os.fsync(file.fileno())
-                    written, cost = np.concatenate(batches[:done]), read_meter() - mark
-                    Shard(path, written, checksums.of(written), replace(cost, seconds=cost.seconds * is_first)).write()
-                    recorded_at = time.monotonic()
-                advance(done)
-        except CannotCache as reason:
-            return str(reason)
-    return None
-
-
 def entries() -> list[dict[str, Any]]:
     """What the cache holds."""
-    folders = sorted(features_folder().glob("*/"))
-    return [_entry(folder) for folder in folders if re.fullmatch(r"[0-9a-f]{24}", folder.name)]
-
-
-def _entry(folder: Path) -> dict[str, Any]:
-    try:
-        info = read_json(folder / INFO)
-    except FairattnError:  # it was cut off before its first record
+    listed = []
+    for folder in sorted(features_folder().glob(f"{KEY_PATTERN}/")):
         info = {}
-    rows, share = info.get("rows", 0), info.get("batches_done", 0) / info.get("batches", 1)
-    if share < 1 and rows:
-        written = RowChecksums(folder / _CHECKSUMS, rows).were_recorded
-        for shard in shards_in(folder, rows):
-            written[shard.rows] = True
-        share = float(written.mean())
-    size = sum(file.stat().st_size for file in folder.iterdir())
-    return {"key": folder.name, "title": info.get("title", ""), "rows": rows, "bytes": size, "filled": share}
+        with suppress(FairattnError):  # it was cut off before its first record
+            info = read_json(folder / INFO)
+        title, rows = info.get("title", ""), info.get("rows", 0)
+        share = info.get("batches_done", 0) / info.get("batches", 1)
+        if share < 1 and rows:
+            share = np.count_nonzero(_records(folder, rows)[0]) / rows
+        size = sum(file.stat().st_size for file in folder.iterdir())
+        listed.append({"key": folder.name, "title": title, "rows": rows, "bytes": size, "filled": share})
+    return listed
 
 
 def clear(key: str) -> bool:

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ import torch
 from fairattn.cost.flops import flop_counter, operations_by_length
 from fairattn.data.images import DECODING
 from fairattn.data.inputs import Inputs, Texts
-from fairattn.models.classifier import Classifier
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, Preprocessing, TextPreprocessing
 from fairattn.models.text.long_texts import lengths_and_one, windows_of
 from fairattn.support.console import note
@@ -20,8 +19,7 @@ from fairattn.support.devices import Halving, moved, pinned
 from fairattn.support.prefetch import prefetched, workers_for
 from fairattn.training.batches import batches_of_tokens
 from fairattn.training.encoding import cache
-from fairattn.training.encoding.precision import Arithmetic
-from fairattn.training.session import Session
+from fairattn.training.encoding.arithmetic import Arithmetic
 
 TOKENS_PER_ENCODING_BATCH = {"cpu": 2048, "other": 32768}  # a CPU is fastest while a batch fits its own caches
 MOST_COUNTED_LENGTHS = 16
@@ -40,18 +38,16 @@ def shape_key(inputs: ModelInputs) -> str:
 class Feed:
     """Where long texts are read whole, its rows are their windows."""
 
-    def __init__(
-        self, inputs: Inputs, preprocessing: Preprocessing, *, augment: bool = False, may_cut: float = 0
-    ) -> None:
+    def __init__(self, inputs: Inputs, preprocessing: Preprocessing, augment: bool = False, may_cut: float = 0) -> None:
         """Long texts are cut if they are no more than the share `may_cut`."""
         self.inputs, self.preprocessing, self.augment = inputs, preprocessing, augment
         self.cached: cache.CachedTokens | None = None
         self.lengths: np.ndarray | None = None
-        self._reader = ThreadPoolExecutor(1)  # its thread starts with its first task, and ends with the feed
-        self._expected: dict[tuple[bytes, int | None], Future[ModelInputs]] = {}
         self.counts: np.ndarray | None = None  # of windows, for each row of the split
         self.telling: np.ndarray | None = None  # for each row of the split, the window to train on
         self.cut_share = 0.0
+        self._reader = ThreadPoolExecutor(1)  # its thread starts with its first task, and ends with the feed
+        self._expected: dict[tuple[bytes, int | None], Future[ModelInputs]] = {}
         self._layout: cache.Layout | None = None
         if isinstance(preprocessing, TextPreprocessing):
             self._measure(preprocessing, may_cut)
@@ -68,6 +64,7 @@ class Feed:
         self.cut_share = float((lengths > steps.max_length).mean())
         if steps.pooling and (lengths > steps.longest_whole).mean() > may_cut:
             self.inputs, self.counts, self.cut_share = Texts(windows(), 1), np.array(counts), 0.0
+            self._ends = np.cumsum(counts)
             lengths = lengths_and_one(steps, map(self.inputs.get, range(len(self))))
         self.lengths = lengths.clip(max=steps.max_length)
 
@@ -78,10 +75,6 @@ class Feed:
         if self.telling is not None:
             return self.telling[rows]
         return self._ends[rows] - 1 - (seed + rows) % self.counts[rows]
-
-    @cached_property
-    def _ends(self) -> np.ndarray:
-        return np.cumsum(np.asarray(self.counts))
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -130,9 +123,9 @@ class Feed:
         # Tensors from the user's data set may be augmented there, so only pictures and texts are cached.
         return "the data set's tensors may be random" if self.inputs.kind == "tensor" else None
 
-    def layout(self, model: Classifier, session: Session) -> cache.Layout:
+    def layout(self, arithmetic: Arithmetic) -> cache.Layout:
         if self._layout is None:
-            _, count, width = model.encode(self.on_device(np.arange(1), session.device)).shape
+            _, count, width = arithmetic.model.encode(self.on_device(np.arange(1), arithmetic.session.device)).shape
             self._layout = cache.Layout(np.full(len(self), count) if self.lengths is None else self.lengths, width)
         return self._layout
 
@@ -148,49 +141,41 @@ class Feed:
         """Whole or in part."""
         return os.path.isfile(cache.features_folder() / self.key(arithmetic, fingerprint) / cache.INFO)  # noqa: PTH113  (never raises)
 
-    def use_cache(self, arithmetic: Arithmetic, session: Session, fingerprint: str, title: str) -> None:
+    def use_cache(self, arithmetic: Arithmetic, fingerprint: str, title: str) -> None:
         """Read from the cache from now on, filling it first if need be. `fingerprint` stands for weights and data."""
-        if self.reason_not_to_cache:
-            note(f"{title}: encoding on the fly, because {self.reason_not_to_cache}")
-            return
-        layout = self.layout(arithmetic.model, session)
-        batches = encoding_batches(layout.lengths, session.device)
-        key, encode = self.key(arithmetic, fingerprint), partial(self._encode, arithmetic, session)
+        session = arithmetic.session
         try:
-            read_meter = partial(session.meter.read, fresh=True)
+            if self.reason_not_to_cache:
+                raise cache.CannotCache(self.reason_not_to_cache)
+            key, layout = self.key(arithmetic, fingerprint), self.layout(arithmetic)
+            batches = encoding_batches(layout.lengths, session.device)
+            encode, read_meter = partial(self._encode, arithmetic), partial(session.meter.read, fresh=True)
             self.cached = cache.open_or_fill(key, title, layout, batches, encode, read_meter, session.cache_team)
         except cache.CannotCache as reason:
             note(f"{title}: encoding on the fly, because {reason}")
         if session.sum(self.cached is None)[0]:  # every process must take the same path
             self.cached = None
 
-    def _operations_of_a_row(
-        self, arithmetic: Arithmetic, session: Session, batches: list[np.ndarray]
-    ) -> Callable[[int], int] | None:
-        """By its length, where counting every shape of batch would slow the encoder."""
-        longest = {} if self.lengths is None else {int(self.lengths[rows[0]]): rows[:1] for rows in batches}
-        if len(longest) <= MOST_COUNTED_LENGTHS:
-            return None
+    def _encode(self, arithmetic: Arithmetic, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
+        known, halving = dict[str, int](), Halving()
+        device, flops = arithmetic.session.device, arithmetic.session.meter.flops
+        a_row_of = {} if self.lengths is None else {int(self.lengths[rows[0]]): rows[:1] for rows in batches}
 
         def count(length: int) -> int:
+            before = flops.total
             with flop_counter() as counter:
-                arithmetic.encode(self.on_device(longest[length], session.device))
+                arithmetic.encode(self.on_device(a_row_of[length], device))
+            flops.total = before  # an entry's cost is the same however often its fill was taken up
             return counter.get_total_flops()
 
-        before = session.meter.flops.total
-        of_a_row = operations_by_length(count, sorted(longest))
-        session.meter.flops.total = before  # an entry's cost is the same however often its fill was taken up
-        return of_a_row
-
-    def _encode(self, arithmetic: Arithmetic, session: Session, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
-        known, halving, device = dict[str, int](), Halving(), session.device
-        of_a_row = self._operations_of_a_row(arithmetic, session, batches)
+        # Counting every shape of batch would slow the encoder.
+        by_length = operations_by_length(count, sorted(a_row_of)) if len(a_row_of) > MOST_COUNTED_LENGTHS else None
 
         def encode(inputs: ModelInputs) -> torch.Tensor:
-            if of_a_row is not None:
+            if by_length is not None:
                 rows, length = inputs["input_ids"].shape
-                known[shape_key(inputs)] = rows * of_a_row(length)
-            with session.meter.flops.counting(known, shape_key(inputs)):
+                known[shape_key(inputs)] = rows * by_length(length)
+            with flops.counting(known, shape_key(inputs)):
                 return arithmetic.encode({name: moved(tensor, device) for name, tensor in inputs.items()})
 
         for inputs in prefetched(lambda rows: self._prepare_for(rows, device), batches, workers=1, ahead=1):

@@ -1,64 +1,25 @@
-"""The arithmetic in which frozen layers fill the cache, and the check that a faster one must pass."""
+"""From `train.encoder_precision` to the arithmetic that a run's cache is filled in, and the check that it must pass."""
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cached_property
-from typing import Literal
 
-import torch
-from torch import Tensor, nn
+import numpy as np
+from torch import Tensor
 
 from fairattn.errors import first_line
-from fairattn.models.classifier import Classifier, Patch, patched
 from fairattn.models.embedding import pooled
 from fairattn.models.preprocessing import ModelInputs
-from fairattn.training.encoding.kernels import float32_patches, int8_linear
-from fairattn.training.session import Session
+from fairattn.support.console import note
+from fairattn.training.config import Precision
+from fairattn.training.encoding.arithmetic import Arithmetic, has_bfloat16
+from fairattn.training.encoding.feed import Feed
 
-Precision = Literal["float32", "bfloat16", "int8"]
 SAMPLE_ROWS, MOST_TURNS = 16, 3
 MOST_ERROR = 0.04  # the squared error of the rows' features, as a share of their variance between rows
 FEWEST_TIMED_SECONDS = 0.05  # a quicker sample says nothing about speed
-
-
-class Arithmetic:
-    """Without a `precision`, the frozen layers compute as the rest of the run does."""
-
-    def __init__(self, model: Classifier, session: Session, precision: Precision | None = None) -> None:
-        self.model, self._session, self.precision = model, session, precision
-
-    @property
-    def key(self) -> str:
-        """What sets its features apart in the cache."""
-        if self.precision is None:
-            return self._session.accelerator.mixed_precision.replace("no", "")
-        return {"float32": "", "bfloat16": "bf16", "int8": "int8"}[self.precision]
-
-    @cached_property
-    def _faster_layers(self) -> list[Patch]:
-        flops = self._session.meter.flops
-
-        def charge(operations: int) -> None:
-            flops.total += operations
-
-        layers = [layer for part in self.model.frozen_modules() for layer in part.modules() if type(layer) is nn.Linear]
-        if self.precision != "int8":
-            return float32_patches(layers)
-        if not layers:
-            raise RuntimeError("the frozen part has no linear layers")
-        return [(layer, "forward", int8_linear(layer, charge)) for layer in layers]
-
-    def _applied(self) -> AbstractContextManager[object]:
-        if self.precision is None and self.key:
-            return self._session.accelerator.autocast()
-        if self.precision == "bfloat16":
-            return torch.autocast(self._session.device.type, torch.bfloat16)
-        return patched(self._faster_layers)
-
-    def encode(self, inputs: ModelInputs) -> Tensor:
-        with self._applied():
-            return self.model.encode(inputs)
+FEWEST_OPERATIONS = 2e12  # some ten seconds of a CPU; with less to encode, `auto` does not check
+LEAST_GAIN = 1.15  # for which `auto` leaves float32. With AVX2 alone, int8 gains about 1.4 at 224 pixels.
+LEAST_NAMED_GAIN = 0.75  # below 1, so that timing noise does not undo a named precision
 
 
 def _timed(encode: Callable[[ModelInputs], Tensor], sample: ModelInputs) -> tuple[Tensor, float]:
@@ -67,29 +28,77 @@ def _timed(encode: Callable[[ModelInputs], Tensor], sample: ModelInputs) -> tupl
     return pooled(encode(sample), sample.get("attention_mask")).cpu(), time.perf_counter() - began
 
 
-class SampleCheck:
-    """Faster arithmetic beside float32, on a few of the user's rows."""
+class PrecisionChoice:
+    """`feed` holds the training rows, or a sample that they are so many `times`."""
 
-    def __init__(self, model: Classifier, session: Session, sample: ModelInputs) -> None:
-        self._sample, self._is_on_cpu = sample, session.device.type == "cpu"
-        self._exact = Arithmetic(model, session, "float32")
-        self._features, self._seconds = _timed(self._exact.encode, sample)
+    def __init__(self, plain: Arithmetic, feed: Feed, fingerprint: str, times: float = 1) -> None:
+        self._model, self._session = model, session = plain.model, plain.session
+        self._feed, self._fingerprint, self._times = feed, fingerprint, times
+        wanted = session.config.encoder_precision
+        self._is_auto, self._rivals = wanted == "auto", [plain]  # of several, the last is float32
+        if wanted and (wanted != "auto" or (session.device.type == "cpu" and not plain.key)):
+            names: list[Precision] = ["int8", "bfloat16"] if wanted == "auto" else [wanted]
+            self._rivals = [Arithmetic(model, session, name) for name in dict.fromkeys([*names, "float32"])]
 
-    def seconds_or_objection(self, arithmetic: Arithmetic, least_gain: float) -> float | str:
-        """An objection says why it should not be used, as words that follow its name."""
-        if arithmetic.precision == "int8" and not self._is_on_cpu:
+    def begun(self) -> list[int]:
+        """The places of the rivals that the cache holds rows in."""
+        return [n for n, rival in enumerate(self._rivals) if self._feed.is_in_cache(rival, self._fingerprint)]
+
+    def is_much_to_encode(self) -> bool:
+        """By a rough count of the frozen layers' operations."""
+        layers = self._model.anatomy.layers[: self._model.frozen_layers] if self._model.anatomy else []
+        weights = sum(weight.numel() for layer in layers for weight in layer.parameters())
+        return self._times * 2.0 * weights * self._feed.layout(self._rivals[0]).lengths.sum() >= FEWEST_OPERATIONS
+
+    def chosen(self) -> Arithmetic:
+        """The first process decides for all."""
+        if len(self._rivals) == 1:
+            return self._rivals[0]
+        with self._session.charging("precision check"):
+            return self._rivals[self._session.once(self._place)]
+
+    def _place(self) -> int:
+        last, known = len(self._rivals) - 1, self._session.precisions
+        if begun := [place for place in self.begun() if self._is_auto or place < last]:
+            return begun[0]  # so a resumed run keeps its features
+        if (encoder := self._model.origin + self._model.frozen_description()) not in known:
+            if self._is_auto and not self.is_much_to_encode():
+                return last
+            known[encoder] = self._quickest()
+        return known[encoder]
+
+    def _quickest(self) -> int:
+        *coarser, exact = self._rivals
+        rows = np.unique(np.linspace(0, len(self._feed) - 1, SAMPLE_ROWS).astype(int))
+        self._sample = self._feed.on_device(rows, self._session.device)
+        self._features, self._seconds = _timed(exact.encode, self._sample)
+        outcomes = list(map(self._seconds_or_objection, coarser))
+        if passed := [(seconds, place) for place, seconds in enumerate(outcomes) if not isinstance(seconds, str)]:
+            _, place = min(passed)
+            note(f"The frozen encoder reads the training and validation rows in {coarser[place].precision}.")
+            return place
+        objections = [f"{rival.precision} {objection}" for rival, objection in zip(coarser, outcomes, strict=True)]
+        say = note if self._is_auto else self._session.warn
+        say(f"The encoder stays in float32: {'; '.join(objections)}.")
+        return len(coarser)
+
+    def _seconds_or_objection(self, rival: Arithmetic) -> float | str:
+        """Beside float32, on the sample. An objection says why it should not be used, as words that follow its name."""
+        if rival.precision == "bfloat16" and self._is_auto and not has_bfloat16():
+            return "is not in this processor"
+        if rival.precision == "int8" and self._session.device.type != "cpu":
             return "runs only on a CPU"
         try:
-            features, seconds = _timed(arithmetic.encode, self._sample)
+            features, seconds = _timed(rival.encode, self._sample)
         except (RuntimeError, AttributeError, ValueError, OverflowError) as error:
             return f"does not run here ({first_line(error)})"
-        exact = self._features
+        exact, least_gain = self._features, LEAST_GAIN if self._is_auto else LEAST_NAMED_GAIN
         error_share = float((features - exact).square().sum() / (exact - exact.mean(0)).square().sum())
         if not error_share <= MOST_ERROR:
             return f"changes the features by {error_share:.0%} of their variance, and {MOST_ERROR:.0%} is the limit"
         for _ in range(MOST_TURNS):  # in turns, since a busy moment must not cost the whole run its gain
-            self._seconds = min(self._seconds, _timed(self._exact.encode, self._sample)[1])
-            seconds = min(seconds, _timed(arithmetic.encode, self._sample)[1])
+            self._seconds = min(self._seconds, _timed(self._rivals[-1].encode, self._sample)[1])
+            seconds = min(seconds, _timed(rival.encode, self._sample)[1])
             if self._seconds <= FEWEST_TIMED_SECONDS or self._seconds >= least_gain * seconds:
                 return seconds
         return f"is {self._seconds / seconds:.1f} times as fast as float32 here"

@@ -17,7 +17,7 @@ from fairattn.support.files import remove
 
 DEFAULT_GB = 50.0  # for about as many pictures of 257 tokens as the attention head's steps can read
 SPARE_BYTES = 2**30
-TOKENS = "tokens.safetensors"
+KEY_PATTERN, TOKENS = "[0-9a-f]" * 24, "tokens.safetensors"
 Sizes = dict[str, int]  # bytes, by an entry's key
 _claims: ContextVar[dict[str, BaseFileLock]] = ContextVar("claims")
 
@@ -53,7 +53,7 @@ def holding_claims() -> Iterator[None]:
 def stored_in(folder: Path) -> dict[str, os.stat_result]:
     """The files of tokens by key, least recently used first."""
     files = {}
-    for path in folder.glob(f"{'[0-9a-f]' * 24}/{TOKENS}"):
+    for path in folder.glob(f"{KEY_PATTERN}/{TOKENS}"):
         with suppress(OSError):  # just cleared
             files[path.parent.stat().st_mtime_ns, path.parent.name] = path.stat()
     return {key: file for (_, key), file in sorted(files.items())}
@@ -82,11 +82,6 @@ def _claimed(folder: Path) -> Sizes:
     return sizes
 
 
-def _on_disk(file: os.stat_result) -> int:
-    """A file has its whole size from the start, and takes up only what has been written."""
-    return min(file.st_size, getattr(file, "st_blocks", file.st_size) * 512)
-
-
 def lack_of_disk(folder: Path, needed: float, free: float) -> str:
     return (
         f"the tokens need {gb(needed)} GB, and {folder} has {gb(free)} GB free, counting the entries that can go. "
@@ -101,7 +96,8 @@ def claim(folder: Path, sizes: Sizes) -> str | None:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "room.lock"):
         stored, claimed = stored_in(folder), _claimed(folder) | sizes
-        written = {key: _on_disk(file) for key, file in stored.items()}
+        # A file has its whole size from the start, and takes up only what has been written.
+        written = {key: min(file.st_size, getattr(file, "st_blocks", 2**60) * 512) for key, file in stored.items()}
         idle = [key for key in stored if key not in claimed]
         held, free = sum(claimed.values()), shutil.disk_usage(folder).free
         to_write = sum(max(0, size - written.get(key, 0)) for key, size in claimed.items())

@@ -1,4 +1,4 @@
-"""Faster linear layers on a CPU, in 8-bit integers or float32, with the oneDNN kernels that come with torch.
+"""The arithmetic of frozen layers. On a CPU it is quickest with the oneDNN kernels that come with torch.
 
 torch does not document these operators, and no public call replaces them. `torch.ao`'s dynamic quantisation is
 deprecated and rounds its inputs more coarsely, and `Tensor.to_mkldnn` copies each layer's input and output.
@@ -6,14 +6,18 @@ deprecated and rounds its inputs more coarsely, and `Tensor.to_mkldnn` copies ea
 
 import math
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import flop_registry, register_flop_formula
 
-from fairattn.models.classifier import Patch
+from fairattn.models.classifier import Classifier, Patch, patched
+from fairattn.models.preprocessing import ModelInputs
+from fairattn.training.config import Precision
+from fairattn.training.session import Session
 
 
 def _products(levels: Tensor, step: float, zero: int, packed: Tensor, scales: Tensor, bias: Tensor | None) -> Tensor:
@@ -54,10 +58,6 @@ def int8_linear(layer: nn.Linear, charge: Callable[[int], None]) -> Callable[[Te
     return forward
 
 
-def has_wide_vectors() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-
-
 def has_bfloat16() -> bool:
     """Without it, even trying takes seconds."""
     return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
@@ -76,7 +76,8 @@ if torch.backends.mkldnn.is_available() and torch.ops.mkldnn._linear_pointwise n
 
 def float32_patches(modules: Iterable[nn.Module]) -> list[Patch]:
     """For inference. torch's own product goes through MKL, which leaves AVX-512 unused on AMD's processors."""
-    if not has_wide_vectors() or torch.is_autocast_enabled("cpu"):
+    has_wide_vectors = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if not has_wide_vectors or torch.is_autocast_enabled("cpu"):
         return []
     return [
         (layer, "forward", partial(_float32_linear, layer))
@@ -84,3 +85,36 @@ def float32_patches(modules: Iterable[nn.Module]) -> list[Patch]:
         if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
         if "forward" not in vars(layer)  # such as accelerate's hooks, which a patch would skip and then remove
     ]
+
+
+@dataclass
+class Arithmetic:
+    model: Classifier
+    session: Session
+    precision: Precision | None = None  # without one, the frozen layers compute as the rest of the run does
+
+    @property
+    def key(self) -> str:
+        """What sets its features apart in the cache."""
+        if self.precision is None:
+            return self.session.accelerator.mixed_precision.replace("no", "")
+        return {"float32": "", "bfloat16": "bf16", "int8": "int8"}[self.precision]
+
+    @cached_property
+    def _faster_layers(self) -> list[Patch]:
+        layers = [layer for part in self.model.frozen_modules() for layer in part.modules() if type(layer) is nn.Linear]
+        if self.precision != "int8":
+            return float32_patches(layers)
+        if not layers:
+            raise RuntimeError("the frozen part has no linear layers")
+        return [(layer, "forward", int8_linear(layer, self.session.meter.flops.add)) for layer in layers]
+
+    def encode(self, inputs: ModelInputs) -> Tensor:
+        if self.precision == "bfloat16":
+            applied: Any = torch.autocast(self.session.device.type, torch.bfloat16)
+        elif self.precision is None and self.key:
+            applied = self.session.accelerator.autocast()
+        else:
+            applied = patched(self._faster_layers)
+        with applied:
+            return self.model.encode(inputs)
