@@ -15,7 +15,7 @@ from fairattn.groups.engine.head import Record
 from fairattn.pipeline.judge.comparison import GroupComparison
 from fairattn.pipeline.judge.judge import Judgement, judge
 from fairattn.pipeline.protection.shipped import with_shipped_shares
-from fairattn.reports.run_report import write_report
+from fairattn.reports.run_report import stage_documents
 from fairattn.runs.folder import ROLES, RunFolder
 from fairattn.runs.model_copies import EXPORT, copy_by_label, copy_model
 from fairattn.runs.next_step import for_run, shareable
@@ -23,7 +23,7 @@ from fairattn.runs.result import FORMAT, Result, read_result, shipped_roles
 from fairattn.runs.sharing import for_sharing
 from fairattn.runs.stored_predictions import StoredPredictions, file_of, read_predictions
 from fairattn.runs.upgrade.verdicts import MAKING_AGAIN
-from fairattn.support.files import replacing, write_json
+from fairattn.support.files import replacing
 from fairattn.support.pending import PENDING, finish_pending
 
 
@@ -123,8 +123,7 @@ def follow(
                 record["files"] = sorted({*record["files"], *staged.outputs()})
                 _stage_the_users_files(before, staged.model)
             record = for_sharing(record, folder.path)
-            write_json(staged.result, record)
-            write_report(Result(folder.path, record), staged.report)
+            stage_documents(Result(folder.path, record), staged)
         finish_pending(folder.path)
     return read_result(folder.path)
 

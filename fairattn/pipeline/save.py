@@ -16,7 +16,6 @@ from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.pipeline.judge.judge import by_label
 from fairattn.pipeline.judge_models import JudgedModels
 from fairattn.pipeline.shortcuts import Shortcuts
-from fairattn.reports.card import reading_card
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.lifecycle import Run
@@ -27,7 +26,6 @@ from fairattn.runs.predictions import write_predictions
 from fairattn.runs.result import shipped_roles
 from fairattn.runs.seen import record_seen_rows
 from fairattn.runs.seen_rows import SeenRows
-from fairattn.support.files import write_text
 from fairattn.training.bound_model import BoundModel
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.encoding.precision import Precision
@@ -60,7 +58,7 @@ def save(
     if run.session.accelerator.is_main_process:
         for role, model in corrected.models.items():
             save_predictions(folder.predictions_of(role), splits, judgement.probabilities[role])
-            _write_with_card(write, model, splits, folder.model_of(role))
+            write(model, splits, folder.model_of(role))
         share_weights([folder.model_of(role) for role in corrected.models])
         # A lost model is written again by the verdict that stands, which need not be today's on the run's own groups.
         roles = shipped_roles(run.finished) if run.finished and run.is_as_it_finished else judgement.roles
@@ -70,14 +68,9 @@ def save(
     verdict = verdict | {"next_step": for_run(verdict["next_step"], shareable(run.folder.path))}
     selection = data.selection_record(corrected.criterion, 0, corrected.scores)
     method = {"name": run.recipe.method_name, **shortcuts.details, **corrected.details}
-    record = judgement.record | {"verdict": verdict} | judged.identity_words
+    sizes = {role: _size(corrected.models[role]) for role in ("candidate", "plain")}  # for a later verdict
+    record = judgement.record | {"verdict": verdict, "model_sizes": sizes} | judged.identity_words
     return selection | {"group_selected": None, "method": method} | record
-
-
-def _write_with_card(write: Writer, model: BoundModel, splits: Splits, path: Path) -> None:
-    write(model, splits, path)
-    if card := reading_card(model.backbone.preprocessing.describe(), splits.classes):
-        write_text(path / "README.md", card)
 
 
 def _save_shipped(folder: RunFolder, judged: JudgedModels, roles: Sequence[str], splits: Splits, write: Writer) -> None:
@@ -88,7 +81,7 @@ def _save_shipped(folder: RunFolder, judged: JudgedModels, roles: Sequence[str],
         save_predictions(folder.predictions, splits, probabilities[roles[0]])
     else:
         model = corrected.models["candidate"].with_last_layer(corrected.correction.shipping(roles))
-        _write_with_card(write, model, splits, folder.model)
+        write(model, splits, folder.model)
         save_predictions(folder.predictions, splits, by_label(probabilities, roles))
 
 
@@ -117,17 +110,18 @@ def save_groups(folder: RunFolder, groups: Groups | None, model: BoundModel, dat
 
 def model_facts(model: BoundModel, precision: Precision | None, reason: str | None = None) -> dict[str, Any]:
     """The `model` of result.json. `reason` is why its encoder was chosen."""
-    classifier, backbone, session = model.classifier, model.backbone, model.backbone.session
+    backbone, session = model.backbone, model.backbone.session
     if session.config.encoder_precision not in (None, "auto") and precision is None:
         session.warn("Left out: train.encoder_precision, which acts only on frozen layers that go into the cache.")
-    feed = backbone.feeds["validation"]
+    facts = {"name": backbone.title, "reason": reason, "texts": _how_texts_were_read(backbone)}
+    return facts | {"encoder_precision": precision} | _size(model)
+
+
+def _size(model: BoundModel) -> dict[str, Any]:
+    classifier, feed = model.classifier, model.backbone.feeds["validation"]
     typical = np.zeros(1, dtype=int) if feed.lengths is None else np.argsort(feed.lengths)[[len(feed) // 2]]
-    inputs = {name: tensor.to(session.device) for name, tensor in feed.prepare(typical).items()}
+    inputs = {name: tensor.to(model.backbone.session.device) for name, tensor in feed.prepare(typical).items()}
     return {
-        "name": backbone.title,
-        "reason": reason,
-        "texts": _how_texts_were_read(backbone),
-        "encoder_precision": precision,
         "parameters": sum(weight.numel() for weight in classifier.parameters()),
         "trained_parameters": sum(weight.numel() for weight in classifier.parameters() if weight.requires_grad),
         "forward": forward_counts(merged(classifier.model), lambda copy: call(copy, inputs)),

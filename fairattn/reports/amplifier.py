@@ -1,6 +1,6 @@
 """What a run's report says of pictures that its method generated."""
 
-from fairattn.reports.tables import Record, Table, figure, percent
+from fairattn.reports.tables import Parts, Record, Table, figure, percent
 
 
 def encoder_note(encoder: Record) -> str:
@@ -10,7 +10,7 @@ def encoder_note(encoder: Record) -> str:
     return f"The features are from {name}. Scores from another encoder do not compare with these."
 
 
-def amplifier_parts(method: Record) -> list[Table | str]:
+def amplifier_parts(method: Record) -> Parts:
     """What `ddb` generated and flagged."""
     if "flagged" not in method:
         return []

@@ -1,11 +1,13 @@
 """The audit as a page for a reader who does not code."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from fairattn.reports import audit_tables as tables
 from fairattn.reports.labels import audited_labels
 from fairattn.reports.pages import render
-from fairattn.reports.tables import Record, percent
+from fairattn.reports.signing import LIMITS, Signing
+from fairattn.reports.tables import Record, Table, figures_table, has_areas, percent
 from fairattn.support.version import __version__
 
 MOST_PLOTTED = 30
@@ -88,28 +90,28 @@ def _calibration(audit: Record, groups: list[Record]) -> dict[str, Any] | None:
     return {"low": low, "high": high, "width": high - low or 1, "is_probability": is_probability}
 
 
-def audit_page(audit: Record, name: str) -> str:
-    title = f"Fairness audit of {name}"
+def audit_page(audit: Record, name: str, signing: Signing | None = None, parts: Sequence[Table | str] = ()) -> str:
+    """The `parts` come before the audit's own."""
+    shared = {"title": f"Fairness audit of {name}", "signing": signing, "limits": LIMITS, "version": __version__}
     if "labels" in audit:
         details = {label: [*_findings(each), *tables.audit_parts(each)] for label, each in audit["labels"].items()}
-        return render("audit_labels.html", title=title, audit=audit, parts=audited_labels(audit), details=details)
-    largest = {id(group) for group in sorted(audit["groups"], key=lambda group: -group["n"])[:MOST_PLOTTED]}
-    groups = [group for group in audit["groups"] if id(group) in largest]
+        return render("audit.html", audit=audit, parts=[*parts, *audited_labels(audit)], details=details, **shared)
+    largest = sorted(audit["groups"], key=lambda group: -group["n"])[:MOST_PLOTTED]
+    groups, checks = [group for group in audit["groups"] if group in largest], audit["requirements"]
     rates = _RATES | _ACCURACY if tables.has_rates(audit) else _ACCURACY
     return render(
         "audit.html",
-        title=title,
         audit=audit,
+        parts=parts,
         opening=tables.opening(audit),
         findings=_findings(audit),
-        gate=tables.gate_sentence(audit["requirements"]),
-        requirements=tables.requirements_table(audit["requirements"]),
+        requirements=checks and [tables.gate_sentence(checks), tables.requirements_table(checks)],
         groups=groups,
         rates=rates if tables.has_predictions(audit) and groups else {},
-        areas=_AREAS if tables.has_areas(audit) else {},
+        areas=_AREAS if has_areas(audit) else {},
         calibration=_calibration(audit, groups),
-        differences=audit["differences"] and tables.differences_table(audit),
-        figures=tables.figures_table(audit),
+        differences=audit["differences"] and [tables.differences_table(audit)],
+        figures=figures_table(audit),
         details=tables.detail_tables(audit),
-        version=__version__,
+        **shared,
     )

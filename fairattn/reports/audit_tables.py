@@ -2,16 +2,9 @@
 
 from collections.abc import Sequence
 
-from fairattn.reports.tables import FIGURES, Record, Table, class_gaps_table, groups_table, percent, span, with_interval
+from fairattn.reports import tables
+from fairattn.reports.tables import TITLES, Parts, Record, Table, bounded, has_areas, percent, span, with_interval
 
-TITLES = FIGURES | {
-    "selection_rate_ratio": "Selection rates, lowest over highest",
-    "auc": "AUC",
-    "worst_group_auc": "Lowest AUC within a group",
-    "worst_bpsn_auc": "Lowest BPSN AUC",
-    "worst_bnsp_auc": "Lowest BNSP AUC",
-    "calibration_error": "Calibration error",
-}
 _RATES = {
     "selection_rate": "Selected",
     "false_positive_rate": "False positives",
@@ -35,10 +28,6 @@ def has_predictions(audit: Record) -> bool:
 
 def has_rates(audit: Record) -> bool:
     return has_predictions(audit) and audit["positive"] is not None and bool(audit["groups"])
-
-
-def has_areas(audit: Record) -> bool:
-    return "auc" in audit["intervals"] and bool(audit["groups"]) and not audit.get("is_estimated")
 
 
 def opening(audit: Record) -> str:
@@ -67,17 +56,6 @@ def opening(audit: Record) -> str:
     return " ".join(sentences)
 
 
-def figures_table(audit: Record) -> Table:
-    # These two have no meaning without a positive class, or without probabilities.
-    meaningless = [name for name in ("selection_rate_ratio", "calibration_error") if audit[name] is None]
-    meaningless += [name for name in TITLES if name.endswith("_auc") and audit.get("is_estimated")]
-    shown = [name for name in TITLES if name in audit["intervals"] and name not in meaningless]
-    if not has_predictions(audit):
-        shown = shown[shown.index("auc") :]
-    rows = [[TITLES[name], percent(audit[name]), span(audit["intervals"][name])] for name in shown]
-    return Table(["Figure", "%", "95% interval"], rows)
-
-
 def estimates_table(kind: str, parts: Sequence[tuple[str, Record]], titles: dict[str, str]) -> Table:
     """A row for each named group or label, with the figures of `titles` and any intervals that they have."""
     rows = [
@@ -89,10 +67,7 @@ def estimates_table(kind: str, parts: Sequence[tuple[str, Record]], titles: dict
 
 def _columns_table(audit: Record) -> Table:
     names = [name for name in _BY_COLUMN if audit[name] is not None]
-    rows = [
-        [column, *(with_interval(each[name][0], each[name][1:]) if each[name] else percent(None) for name in names)]
-        for column, each in audit["by_column"].items()
-    ]
+    rows = [[column, *(bounded(each[name]) for name in names)] for column, each in audit["by_column"].items()]
     return Table(["Column", *(f"{_BY_COLUMN[name]} %" for name in names)], rows)
 
 
@@ -103,8 +78,8 @@ def differences_table(audit: Record) -> Table:
         return [f"{100 * value:+.1f}", span((low, high)), reading]
 
     rows = [
-        [TITLES[name], *(cells(name, *bounded) if bounded else [percent(None), "", ""])]
-        for name, bounded in audit["differences"].items()
+        [TITLES[name], *(cells(name, *change) if change else [percent(None), "", ""])]
+        for name, change in audit["differences"].items()
     ]
     return Table([f"This model minus {audit['source']['against']}", "Points", "95% interval", "This model is"], rows)
 
@@ -139,23 +114,23 @@ def gate_sentence(checks: Sequence[Record]) -> str:
 def detail_tables(audit: Record) -> dict[str, Table]:
     """By heading, those that the audit has the figures for."""
     groups = [(group["name"], group) for group in audit["groups"]]
-    tables = {}
+    details = {}
     if audit["by_column"]:
-        tables["By sensitive column"] = _columns_table(audit)
+        details["By sensitive column"] = _columns_table(audit)
     if has_predictions(audit):
-        tables["Accuracy by group and class"] = groups_table(audit)
+        details["Accuracy by group and class"] = tables.groups_table(audit)
     if len(audit["classes"]) > 2 and audit["tpr_gaps"]:
-        tables["Gaps by class"] = class_gaps_table(audit)
+        details["Gaps by class"] = tables.class_gaps_table(audit)
     if has_rates(audit):
-        tables["Rates by group"] = estimates_table("Group", groups, _RATES)
+        details["Rates by group"] = estimates_table("Group", groups, _RATES)
     if has_areas(audit):
         shown = {key: title for key, title in _OF_SCORES.items() if key.endswith("auc") or audit[key] is not None}
-        tables["Scores by group"] = estimates_table("Group", groups, shown)
-    return tables
+        details["Scores by group"] = estimates_table("Group", groups, shown)
+    return details
 
 
-def audit_parts(audit: Record) -> list[Table | str]:
-    parts: list[Table | str] = [opening(audit), figures_table(audit), *detail_tables(audit).values()]
+def audit_parts(audit: Record) -> Parts:
+    parts: Parts = [opening(audit), tables.figures_table(audit), *detail_tables(audit).values()]
     if audit["differences"]:
         parts.append(differences_table(audit))
     if checks := audit["requirements"]:

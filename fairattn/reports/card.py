@@ -1,74 +1,60 @@
-"""A model card, in Markdown."""
+"""A model's card, in the format of the Hugging Face Hub."""
 
-from collections.abc import Sequence
+import re
 from pathlib import Path
+from typing import Any
 
-from fairattn.groups.windows import Pooling
-from fairattn.reports import tables
+import yaml
+
+from fairattn.reports import signing, usage, verdict
 from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.labels import audits_table, labels_table
-from fairattn.reports.run_report import summary
-from fairattn.reports.tables import Record, Table, as_markdown, figures_table, markdown_text
-from fairattn.reports.verdict import verdict_line, what_the_groups_rest_on, with_shipped
+from fairattn.reports.rates import audit_of, rates_parts
+from fairattn.reports.tables import TITLES, Parts, Record, as_markdown, cost_table, figures_table, markdown_text
+from fairattn.runs.folder import CARD
+from fairattn.runs.model_record import write_model_record
 from fairattn.runs.next_step import for_run
+from fairattn.runs.overlap import what_the_test_rows_are
 from fairattn.runs.result import Result
+from fairattn.support.files import write_text
 
-_LIMITS = (
-    "The figures hold for data like the test rows. Audit again on the data where the model will be used.",
-    "Groups that the test rows do not record, and combinations of groups, may fare worse than any shown here.",
-    "The intervals cover the draw of the test rows. They do not cover another seed, or errors in the labels.",
-    "Equal error rates do not make a use fair. Whether this task should be automated is a separate question.",
+_BEGIN, _END = "<!-- fairattn writes from here -->\n", "<!-- to here, and keeps what you add outside -->\n"
+_METRICS = ("accuracy", "worst_class_accuracy", "worst_group_accuracy", "equalized_odds", "auc")
+_NOT_FOR = (
+    "As the only ground of a decision that bears on a person's rights, health, work or money.",
+    "On inputs, languages or people unlike those of its test rows, without a new audit.",
+    "To find out or guess a person's group.",
+    "As evidence of fairness to a group that this card has no results for.",
 )
 
 
-def _preparation(steps: Record) -> str:
-    if steps["kind"] == "text":
-        columns = markdown_text(" and ".join(steps["columns"]))
-        side = "left" if steps.get("pads_left") else "right"
-        return f"Tokenise {columns} with tokenizer.json, cut to {steps['max_length']} tokens, and pad on the {side}."
-    if steps["kind"] == "own_image" and steps["timm"]:
-        return "Prepare an RGB picture with timm.data.create_transform, given `timm` from interface.json."
-    if steps["kind"] == "own_image":
-        return "Prepare an RGB picture with the image processor here."
-    return (
-        f"Resize the shorter side of an RGB picture to {steps['size']} (bicubic), cut out the central square, "
-        f"divide by 255, subtract {steps['mean']}, divide by {steps['std']}, and put the channels first."
-    )
+def write_card(result: Result, description: Record, model: Path, earlier: Path, out: Path) -> None:
+    """Into `out`, for the folder `model`. What people have added to the card in the folder `earlier` stays."""
+    text = (earlier / CARD).read_text("utf-8", "replace") if (earlier / CARD).is_file() else ""
+    write_text(out / CARD, model_card(result, description | {"opens_with": usage.opener(description, model)}, text))
+    write_model_record(out, result)
 
 
-def _usage(interface: Record) -> str:
-    steps, classes = interface["preprocessing"], list(map(markdown_text, interface["classes"]))
-    inputs = ", ".join(f"`{name}`" for name in interface["inputs"])
-    text = f"model.onnx takes {inputs} and gives `logits` for the classes {', '.join(classes)}, in that order."
-    if interface["is_multi_label"]:
-        text += " Each is a label of its own, which applies where its logit is above 0."
-    text = " ".join([text, *map(markdown_text, _unlike_a_pipeline(steps, interface["classes"]))])
-    return f"{_preparation(steps)} {text} interface.json has the same facts for programs."
+def model_card(result: Result | None, description: Record, earlier: str = "") -> str:
+    """`description` is a folder's fairattn.json, or an export's interface.json."""
+    description = {"opens_with": "onnx", "is_multi_label": False, **description}
+    metadata = usage.metadata(description)
+    sections = [as_markdown("# Model card", ["This model came without its run folder, so it has no audit."])]
+    limits, not_for = list(signing.LIMITS), list(_NOT_FOR)
+    if result is not None:
+        record = result.record
+        audit = description["int8"]["test"] if description.get("int8") else audit_of(record)
+        metadata |= _base_model(record, description) | {"model-index": _index(result, description, metadata)}
+        sections, limits = _of_the_run(result, description, audit), signing.not_checked(record, audit) + limits
+        if record.get("verdict", {}).get("outcome") != "fairer" or "described" in record:
+            not_for.append("As a model that was shown to be fairer than a plain one.")
+    sections.insert(1, usage.section(description, _threshold(result.record) if result else []))
+    sections.append(f"## What it must not be used for\n\n{_bullets(not_for)}")
+    sections.append(f"## Limits: what was not checked\n\n{_bullets(limits)}")
+    return _merged(earlier, metadata, "\n".join(sections))
 
 
-def _unlike_a_pipeline(steps: Record, classes: Sequence[str]) -> list[str]:
-    sentences = []
-    if prompt := steps.get("prompt"):
-        sentences.append(f"Put {prompt!r} before each text: fairattn.predict does, and transformers.pipeline does not.")
-    if steps.get("pooling"):
-        pooling = Pooling(**steps["pooling"])
-        longest, size = (count or steps["max_length"] for count in (pooling.longest, pooling.tokens))
-        sentences.append(
-            f"A text of over {longest} tokens is read in overlapping windows of {size}, and takes "
-            f"{pooling.in_words(classes)}. fairattn.predict does that. transformers.pipeline and other programs read "
-            "no windows, so they may decide such a text otherwise."
-        )
-    return sentences
-
-
-def reading_card(steps: Record, classes: Sequence[str]) -> str | None:
-    """For a model's own folder, where other programs would read its inputs otherwise than it was tested."""
-    if not (sentences := _unlike_a_pipeline(steps, classes)):
-        return None
-    return as_markdown("# Model card", [*sentences, "The report.html of the run that made it has its audit."])
-
-
-def export_parts(interface: Record) -> list[Table | str]:
+def export_parts(interface: Record) -> Parts:
     """How far the export is the model."""
     if not (int8 := interface.get("int8")):
         return [f"In onnxruntime the logits are within {interface['largest_difference']:.1e} of torch's."]
@@ -76,64 +62,107 @@ def export_parts(interface: Record) -> list[Table | str]:
         f"The export computes in 8-bit integers, and takes one row at a time. On the {int8['rows']:,} test rows, "
         f"{int8['agreement']:.1%} of its answers are those of the model in float32. Its own audit:"
     )
-    return [text, audits_table(int8["test"]["labels"]) if "labels" in int8["test"] else figures_table(int8["test"])]
+    return [text, *_figures(int8["test"])]
+
+
+def _figures(audit: Record) -> Parts:
+    return [audits_table(audit["labels"]) if "labels" in audit else figures_table(audit)] if audit else []
+
+
+def _bullets(sentences: list[str]) -> str:
+    return "".join(f"- {markdown_text(sentence)}\n" for sentence in sentences)
+
+
+def _of_the_run(result: Result, description: Record, audit: Record) -> list[str]:
+    record, signed, is_export = result.record, signing.Signing.of(result), description["opens_with"] == "onnx"
+    results: Parts = [f"The test rows are rows {what_the_test_rows_are(record)}." if audit else "It has no test rows."]
+    results += export_parts(description) if is_export else []
+    if not description.get("int8"):
+        results += [labels_table(record)] if "labels" in record and "described" not in record else _figures(audit)
+    data, method = signing.data_facts(result), signing.model_facts(record)
+    source = " in the model that was exported" * is_export
+    method |= {f"SHA-256 of {Path(name).name}{source}": digest for name, digest in signed.sha256.items()}
+    sections = [
+        as_markdown(f"# {markdown_text(signed.title)}", _verdict(record) if "verdict" in record else []),
+        as_markdown("## Results", results + rates_parts(audit) + list(audit.get("warnings", ()))),
+        "## Data\n\n" + _bullets([f"{name}: {fact}" for name, fact in data.items()]),
+        "## Method\n\n" + _bullets([f"{name}: {fact}" for name, fact in method.items()]),
+    ]
+    if is_export and record["cost"]:  # a run's own folders are the same to the byte, however long it took
+        sections.append(as_markdown("## Cost", [cost_table(record["cost"] | {"stages": []})]))
+    return sections
 
 
 def _verdict(record: Record) -> list[str]:
-    names = with_shipped(record)
-    shipped = names[record["shipped"]].lower()
-    sentences = [verdict_line(verdict := record["verdict"])]
+    titles, opening = verdict.model_titles(record), verdict.verdict_line(record["verdict"])
     if "described" in record:
         return [
-            *sentences,
-            f"This card is of another model than the one that ships: {names[record['described']].lower()}.",
+            f"This card is of another model than the one that ships: {titles[record['described']].lower()}.",
+            opening,
         ]
-    sentences.append(f"This is the model that the run keeps for shipping: {shipped}.")
-    if verdict["outcome"] == "inconclusive" or verdict.get("is_near_chance"):
-        sentences.append(for_run(verdict["next_step"], Path("RUN")))
-    sentences += what_the_groups_rest_on(record)
-    return [*sentences, *what_was_protected(record), *(p for p in identity_parts(record, names) if isinstance(p, str))]
-
-
-def _training(result: Result) -> list[str]:
-    record = result.record
-    recipe, data = record["recipe"], record["data"]
-    sizes = ", ".join(f"{counts['rows']:,} {name}" for name, counts in data["splits"].items())
-    attention = "with" if recipe["model"].get("debias") else "without"
-    making = ", put through a repair" if result.task == "repair" else f" {attention} debiased attention, trained"
-    model = record["model"]["name"]
-    target = recipe["data"]["target"] or ", ".join(recipe["data"].get("labels", ())) or "the label"
-    source = (
-        f"Source: {recipe['data']['name']}. Target: {target}. Rows: {sizes}. "
-        f"Audited by: {', '.join(data['sensitive']) or 'nothing'}. Fingerprint: {data['fingerprint']}."
-    )
-    method = (
-        f"{'A local model' if model.startswith(('/', '.', '~')) else model}{making} "
-        f"by the method {recipe['method']['name']} with seed {recipe['train']['seed']}. Group labels used: "
-        f"{tables.labels_used(record)}. Made with fairattn {record['versions']['fairattn']}."
-    )
-    method += "".join(f" {name} was at commit {commit}." for name, commit in record.get("revisions", {}).items())
-    opening = _verdict(record) if "verdict" in record else []
-    if "labels" in record and "described" in record:
-        figures = [audits_table({name: each["test"] for name, each in record["labels"].items() if each["test"]})]
-    elif "labels" in record:
-        figures = [labels_table(record)]
-    else:
-        opening += summary(result)
-        figures = [figures_table(result.test), tables.groups_table(result.test)]
+    # A command to paste names the user's folders.
+    step = re.sub(r"(?s)(fairattn annotate ).*", r"\1RUN ...", for_run(record["verdict"]["next_step"], Path("RUN")))
     return [
-        as_markdown("# Model card", opening),
-        as_markdown("## Data", [source]),
-        as_markdown("## Method", [method]),
-        as_markdown("## Results on the test rows", figures),
-        as_markdown("## Cost", [tables.cost_table(result.cost | {"stages": []})]),
+        opening,
+        f"This is the model that is kept for shipping: {titles[record['shipped']].lower()}. {step}",
+        *verdict.what_the_groups_rest_on(record),
+        *what_was_protected(record),
+        *(part for part in identity_parts(record, titles) if isinstance(part, str)),
     ]
 
 
-def model_card(result: Result | None, interface: Record) -> str:
-    alone = as_markdown("# Model card", ["This model came without its run folder, so it has no audit."])
-    sections = _training(result) if result else [alone]
-    sections.append(as_markdown(f"## Use\n\n{_usage(interface)}", export_parts(interface)))
-    limits = [*_LIMITS, *map(markdown_text, result.test["warnings"] if result else [])]
-    sections.append("## Limits\n\n" + "".join(f"- {line}\n" for line in limits))
-    return "\n".join(sections)
+def _threshold(record: Record) -> list[str]:
+    role, engine = record.get("described", record.get("shipped")), record["method"].get("engine")
+    point = record["recipe"]["method"].get("operating_point")
+    if not (point and engine):
+        return []
+    if role == "plain" or all(each.get("unchanged") for each in (engine if "labels" in record else [engine])):
+        return ["Its threshold is as training left it."]
+    text = f"Its threshold is part of the last layer, and was set on held-out rows for the operating point {point}"
+    text += " of the corrected model, so as to flag as many rows" * (role == "matched")
+    text += ", for each label that the correction changed." if "labels" in record else "."
+    text += " So its outputs are no calibrated probabilities." * (point != "natural")
+    return [text] if "described" in record else [text, *verdict.operating_point(record)]
+
+
+def _base_model(record: Record, description: Record) -> dict[str, str | None]:
+    """Only one from the Hub, which a run knows by its revision."""
+    name, revisions = record["model"]["name"], record.get("revisions", {})
+    if name not in revisions:
+        return {}
+    is_timms = "/" not in name and (description.get("timm") or "." in name)
+    return {"base_model": "timm/" * bool(is_timms) + name, "base_model_revision": revisions[name]}
+
+
+def _index(result: Result, description: Record, metadata: Record) -> list[Record] | None:
+    """Of several labels, the figures are means over them."""
+    audit = description["int8"]["test"] if description.get("int8") else result.test
+    is_estimated = result.record.get("annotation", {}).get("is_estimated") and not description.get("int8")
+    metrics = []
+    for key in filter(lambda key: audit.get(key) is not None, _METRICS):
+        remarks = ", mean over the labels" * ("labels" in result.record)
+        remarks += ", estimated" * bool(is_estimated and key in ("worst_group_accuracy", "equalized_odds"))
+        metrics.append({"type": key, "name": TITLES[key] + remarks, "value": audit[key]})
+    if not (metrics and metadata["pipeline_tag"]):
+        return None
+    dataset = {"name": signing.data_name(result), "type": "custom", "split": "test"}
+    results = [{"task": {"type": metadata["pipeline_tag"]}, "dataset": dataset, "metrics": metrics}]
+    return [{"name": " ".join(signing.task_title(result).split()), "results": results}]
+
+
+def _merged(earlier: str, metadata: dict[str, Any], text: str) -> str:
+    from huggingface_hub import RepoCard
+
+    try:
+        card = RepoCard(earlier if earlier.startswith("---") else f"---\n{{}}\n---\n{earlier}")
+    except (ValueError, yaml.YAMLError):  # a header that cannot be read stays, as text
+        card = RepoCard(f"---\n{{}}\n---\n{earlier}")
+    kept = card.data.to_dict()
+    # peft writes the folder of a local base model, which the Hub refuses too.
+    local = kept.pop("base_model") if Path(str(kept.get("base_model"))).is_absolute() else None
+    tags = [tag for tag in kept.get("tags", []) if not (local and local in tag)]
+    card.data = type(card.data)(**kept | metadata | {"tags": list(dict.fromkeys([*tags, "fairattn"]))})
+    before, begin, rest = card.text.partition(_BEGIN)
+    before, after = (before, rest.rpartition(_END)[2]) if begin else ("", card.text)
+    card.text = f"{before}{_BEGIN}\n{text}\n{_END}{after}"
+    return str(card)

@@ -1,6 +1,6 @@
 """What `diagnose` found, as tables and sentences."""
 
-from fairattn.reports.tables import Record, Table, percent, significant
+from fairattn.reports.tables import Parts, Record, Table, percent, significant
 
 _LONGEST_EXAMPLE = 160
 
@@ -14,8 +14,8 @@ def describe_group(group: Record) -> str:
     return f"Group {group['number']}: {'; '.join(facts)}."
 
 
-def diagnosis_parts(diagnosis: Record) -> list[Table | str]:
-    parts: list[Table | str] = ["Drift: none can arise, because this model keeps no query or key statistics."]
+def diagnosis_parts(diagnosis: Record) -> Parts:
+    parts: Parts = ["Drift: none can arise, because this model keeps no query or key statistics."]
     if diagnosis["drift"]:
         rows = []
         for part in diagnosis["drift"]:

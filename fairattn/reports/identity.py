@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from fairattn.errors import asking_to_protect, listing
-from fairattn.reports.tables import Record, Table, percent
+from fairattn.reports.tables import Parts, Record, Table, percent
 
 _WAYS = {"inserted": "between words", "replacing": "in another word's place"}
 
@@ -74,7 +74,7 @@ def _what_was_found(words: Record, check: Record, shipped: Sequence[str], protec
 
 def flipping_words(
     words: Record, check: Record, names: Mapping[str, str], shipped: Sequence[str], protected: Sequence[str]
-) -> list[Table | str]:
+) -> Parts:
     """`names` are the titles of the models to show. Those that are `shipped` decide what is said."""
     if check["left_out"]:
         return [f"Identity words were not checked: {check['left_out']}."]
@@ -108,7 +108,7 @@ def _errors_by_mention(mentions: Sequence[Record], usual: str | None, names: Map
     return Table(["Test errors by mention", "Rows", *names.values()], list(map(row, mentions)))
 
 
-def identity_parts(record: Record, names: Mapping[str, str]) -> list[Table | str]:
+def identity_parts(record: Record, names: Mapping[str, str]) -> Parts:
     """`names` are the titles of the models that were tested."""
     if (check := record["identity_check"]) is None:
         return []

@@ -1,7 +1,7 @@
 """Models and audits of several labels, each as one table with a row for every label."""
 
 from fairattn.reports.audit_tables import estimates_table, gate_sentence, requirements_table
-from fairattn.reports.tables import FIGURES, Record, Table, percent, span
+from fairattn.reports.tables import FIGURES, Parts, Record, Table, percent, span
 
 _SHOWN = {"auc": "AUC", "accuracy": "Accuracy", "worst_group_accuracy": "Worst group", "equalized_odds": "EOd"}
 
@@ -47,9 +47,9 @@ def audits_table(labels: dict[str, Record]) -> Table:
     return estimates_table("Label", list(labels.items()), shown)
 
 
-def audited_labels(audit: Record) -> list[Table | str]:
+def audited_labels(audit: Record) -> Parts:
     opening = f"{len(audit['labels']):,} labels. Each 95% interval holds for its label alone."
-    parts: list[Table | str] = [opening, audits_table(audit["labels"])]
+    parts: Parts = [opening, audits_table(audit["labels"])]
     if checks := audit.get("requirements"):
         failed = [check for check in checks if not check["passed"]]
         parts.append(requirements_table(failed) if failed else gate_sentence(checks))

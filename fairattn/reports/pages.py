@@ -4,10 +4,10 @@ import base64
 import io
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from PIL import Image
 
-from fairattn.reports.tables import percent, span
+from fairattn.reports.tables import GAPS_NOTE, percent, span
 
 LARGEST_PICTURE = 224
 _KINDS_OF_PAGE = ("audit", "explanation", "leaderboard")
@@ -28,11 +28,15 @@ def picture_url(picture: Image.Image) -> str:
 
 # One for all pages, so that each template is compiled once.
 _TEMPLATES = Environment(
-    loader=PackageLoader("fairattn.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    loader=PackageLoader("fairattn.reports"),
+    autoescape=select_autoescape(),
+    undefined=StrictUndefined,
+    trim_blocks=True,
 )
-_TEMPLATES.filters |= {"data_url": data_url, "picture_url": picture_url, "percent": percent, "span": span}
+_TEMPLATES.filters |= {function.__name__: function for function in (data_url, picture_url, percent, span, repr)}
+_TEMPLATES.globals |= {"signing": None, "gaps_note": GAPS_NOTE}
 
 
 def render(template: str, **values: Any) -> str:
-    kind = template.removesuffix(".html").partition("_")[0]  # by which a page is known as ours
+    kind = template.removesuffix(".html")  # by which a page is known as ours
     return _TEMPLATES.get_template(template).render(values, kind=kind if kind in _KINDS_OF_PAGE else "report")

@@ -57,32 +57,35 @@ def across_thresholds(trade: dict[str, Any], key: str, title: str, names: dict[s
 
 
 @matplotlib.rc_context(STYLE)
-def loss_curves(history: list[dict[str, Any]]) -> str:
+def training_curves(history: list[dict[str, Any]]) -> dict[str, str]:
+    """By their descriptions, as for the next: one plot, or none."""
+    if not history:
+        return {}
     figure, axes = new_axes("Step within the stage", "Training loss", (4.6, 3.2))
     for stage in dict.fromkeys(entry["stage"] for entry in history):
         entries = [entry for entry in history if entry["stage"] == stage]
         axes.plot([entry["step"] for entry in entries], [entry["loss"] for entry in entries], ".-", label=stage)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(frameon=False, fontsize=9)
-    return as_svg(figure)
+    return {"Training loss by step": as_svg(figure)}
 
 
 @matplotlib.rc_context(STYLE)
-def validation_curves(history: list[dict[str, Any]], selected_step: int | None) -> str | None:
+def validation_curves(history: list[dict[str, Any]], selected_step: int | None) -> dict[str, str]:
     scored = [entry for entry in history if entry["validation"]]
     entries = [entry for entry in scored if entry["stage"] == scored[-1]["stage"]]
     if not entries:
-        return None
+        return {}
     figure, axes = new_axes("Step", "Validation, %", (4.6, 3.2))
     steps = [entry["step"] for entry in entries]
     for (name, title), colour in zip(_SCORES.items(), (GREY, BLUE, GREEN, ORANGE), strict=True):
         if name in entries[0]["validation"]:
             axes.plot(steps, [100 * entry["validation"][name] for entry in entries], ".-", color=colour, label=title)
-    if selected_step is not None:
+    if selected_step is not None and history[-1]["stage"] == "train":
         axes.axvline(selected_step, color="black", linewidth=0.8, linestyle=":", label="selected")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5)
-    return as_svg(figure)
+    return {"Validation scores by step": as_svg(figure)}
 
 
 @matplotlib.rc_context(STYLE)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from fairattn.errors import listing
-from fairattn.reports.tables import Record, Table, with_interval
+from fairattn.reports.tables import Parts, Record, Table, with_interval
 
 
 def class_title(entry: Record) -> str:
@@ -12,7 +12,7 @@ def class_title(entry: Record) -> str:
     return f"the rows {'with' if entry['class'] == '1' else 'without'} label {entry['label']}"
 
 
-def slice_parts(record: Record, names: Mapping[str, str]) -> list[Table | str]:
+def slice_parts(record: Record, names: Mapping[str, str]) -> Parts:
     """`names` are the models' titles, by role. A run of an earlier release has not looked for slices."""
     if (slices := record.get("slices")) is None:
         return []

@@ -1,14 +1,12 @@
 """The result of `swap`, as tables and sentences."""
 
 from textwrap import shorten
-from typing import Any
 
-from fairattn.reports.audit_tables import with_interval
 from fairattn.reports.identity import flipping_words
-from fairattn.reports.tables import Table, percent, span
+from fairattn.reports.tables import Parts, Record, Table, percent, span, with_interval
 
 
-def swap_parts(result: dict[str, Any]) -> list[Table | str]:
+def swap_parts(result: Record) -> Parts:
     identity = flipping_words(result["identity_words"], result["identity_check"], {"model": "Model"}, ["model"], [])
     if not result["n_swapped"]:
         return [f"None of the {result['n_texts']:,} texts holds a word to swap.", *identity]
@@ -26,7 +24,7 @@ def swap_parts(result: dict[str, Any]) -> list[Table | str]:
         ]
         for row in result["directions"]
     ]
-    parts: list[Table | str] = [
+    parts: Parts = [
         f"{result['n_swapped']:,} of {result['n_texts']:,} texts hold a listed word that the model sees. The "
         f"prediction flips for {result['n_flipped']:,} of them.",
         Table(["Figure", "%", "95% interval"], figures),

@@ -18,6 +18,18 @@ FIGURES = {
     "accuracy_gap": "Accuracy gap",
     "tpr_gap_rms": "True-positive-rate gaps, root mean square",
 }
+TITLES = FIGURES | {
+    "selection_rate_ratio": "Selection rates, lowest over highest",
+    "auc": "AUC",
+    "worst_group_auc": "Lowest AUC within a group",
+    "worst_bpsn_auc": "Lowest BPSN AUC",
+    "worst_bnsp_auc": "Lowest BNSP AUC",
+    "calibration_error": "Calibration error",
+}
+GAPS_NOTE = (
+    "A gap is the distance between the groups that lie furthest apart, so 0 is equal. DP compares how often they are "
+    "selected, EOp how often their true cases are found, and EOd that together with their false alarms."
+)
 NO_GROUPS = (
     "The test rows have no sensitive column, so these figures cannot show how any group of people fares. A model can "
     "do well on every class and every inferred group and still fail one. A few hundred labelled test rows would tell."
@@ -35,6 +47,9 @@ class Table:
         rule = ["---" if place < self.text_columns else "--:" for place in range(len(self.header))]
         lines = [list(map(markdown_text, self.header)), rule, *(list(map(markdown_text, row)) for row in self.rows)]
         return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+Parts = list[Table | str]
 
 
 def markdown_text(text: object) -> str:
@@ -68,15 +83,22 @@ def figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def labels_used(record: Record) -> str:
-    rows = record["group_label_rows"]
-    return record["group_labels"] + (f", of {rows:,} rows" if rows else "")
+def has_areas(audit: Record) -> bool:
+    return "auc" in audit["intervals"] and bool(audit["groups"]) and not audit.get("is_estimated")
 
 
 def figures_table(audit: Record) -> Table:
-    shown = [name for name in FIGURES if name in audit and (audit["groups"] or audit[name] is not None)]
-    rows = [[FIGURES[name], percent(audit[name]), span(audit["intervals"][name])] for name in shown]
+    """A figure that the groups should have given is shown even where it is undefined."""
+    expected = [name for name in FIGURES if audit["groups"] and audit["accuracy"] is not None]
+    expected += [name for name in TITLES if name.endswith("auc") and has_areas(audit)]
+    shown = [name for name in TITLES if name in audit["intervals"] and (name in expected or audit[name] is not None)]
+    rows = [[TITLES[name], percent(audit[name]), span(audit["intervals"][name])] for name in shown]
     return Table(["Figure", "%", "95% interval"], rows)
+
+
+def bounded(figure: Sequence[float] | None) -> str:
+    """A value that is stored with the two ends of its interval."""
+    return with_interval(figure[0], figure[1:]) if figure else percent(None)
 
 
 def cells_of(audit: Record) -> list[tuple[str, Record]]:
@@ -111,9 +133,9 @@ def cost_table(cost: Record) -> Table:
     return Table(["Stage", "Seconds", "TFLOPs", f"Wh ({cost['energy_source']})", "g CO2"], [*rows, row("total", cost)])
 
 
-def audit_summary(audit: Record) -> list[Table | str]:
+def audit_summary(audit: Record) -> Parts:
     positive = "" if audit["positive"] is None else f" The positive class is {audit['positive']}."
-    parts: list[Table | str] = [f"{audit['n']:,} rows.{positive}", figures_table(audit), groups_table(audit)]
+    parts: Parts = [f"{audit['n']:,} rows.{positive}", figures_table(audit), groups_table(audit)]
     if len(audit["classes"]) > 2 and audit.get("tpr_gaps"):
         parts.append(class_gaps_table(audit))
     return parts if audit["groups"] else [*parts, NO_GROUPS]

@@ -1,20 +1,27 @@
 """A run of `fit` or `repair` beside its plain opponents, as tables and sentences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from fairattn.errors import listing, worded
+from fairattn.reports import tables
 from fairattn.reports.identity import identity_parts, what_was_protected
 from fairattn.reports.labels import labels_table
 from fairattn.reports.slices import slice_parts
-from fairattn.reports.tables import FIGURES, Record, Table, cells_of, percent, significant, span, with_interval
+from fairattn.reports.tables import FIGURES, Parts, Record, Table, cells_of, percent, significant, span, with_interval
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.next_step import advice_and_command
-from fairattn.runs.result import Result
+from fairattn.runs.result import BY_LABEL, Result
 
 MOST_CELLS = 24
-SHIPPED_BY_LABEL = "Best for each label"
+SOURCES = {
+    "labels": "The labels of a few rows gave a guess for the other rows, which only shapes the model.",
+    "clusters": "Without group labels, the rows fell into two clusters that go with the class without being it.",
+    "twins": "Without group labels, two small models found the easiest shortcut, and the rows that defy it.",
+    "words": "Single words cannot tell how two texts relate, so whatever they predict was taken as the shortcut.",
+    "classes": "No single shortcut stood out.",
+}
 _COMPARED = ("accuracy", "worst_class_accuracy", "worst_group_accuracy", "equalized_odds")
 
 
@@ -27,35 +34,46 @@ class Errors:
     cells: dict[str, Record]  # of each model's audit
     about: str = ""  # stands before a count that is an estimate
 
-    def count(self, model: str) -> int:
-        return round(self.rows * (1 - self.cells[model]["accuracy"]))
-
-    def text(self, model: str) -> str:
-        return f"{self.about}{self.count(model):,} ({percent(1 - self.cells[model]['accuracy'])}%)"
-
-
-def verdict_title(verdict: Record) -> str:
-    return f"Verdict: {verdict['outcome'].replace('_', ' ')}."
+    def text(self, role: str) -> str:
+        share = 1 - self.cells[role]["accuracy"]
+        return f"{self.about}{round(self.rows * share):,} ({percent(share)}%)"
 
 
 def verdict_line(verdict: Record) -> str:
-    return f"{verdict_title(verdict)} {verdict['text']}"
+    return f"Verdict: {verdict['outcome'].replace('_', ' ')}. {verdict['text']}"
 
 
-def column_titles(models: Sequence[str]) -> dict[str, str]:
-    candidate, plain = map(str.capitalize, models)
-    return {"plain": plain, "matched": f"{plain}, same threshold", "candidate": candidate}
+def model_titles(record: Record) -> dict[str, str]:
+    """By role. What ships may have each label from another model."""
+    candidate, plain = map(str.capitalize, record["verdict"]["models"])
+    titles = {"plain": plain, "matched": f"{plain}, same threshold", "candidate": candidate}
+    return titles | {BY_LABEL: "Best for each label"}
 
 
 def model_names(record: Record) -> dict[str, str]:
-    """By the key of its audit, each model that was tested."""
-    return {key: name for key, name in column_titles(record["verdict"]["models"]).items() if record[key]}
+    """The same, of the models that were tested."""
+    return {role: title for role, title in model_titles(record).items() if record.get(role)}
 
 
-def with_shipped(record: Record) -> dict[str, str]:
-    """The same, and for a model whose labels come from several of them, that one."""
-    names = model_names(record)
-    return names | {record["shipped"]: names.get(record["shipped"], SHIPPED_BY_LABEL)}
+def accuracy_sentence(accuracy: Record) -> str:
+    """What FairTrainer's correction cost."""
+    trained, shipped = 100 * accuracy["trained"], 100 * accuracy["shipped"]
+    rows = "test rows" if accuracy["split"] == "test" else "held-out rows that tuned it"
+    change = f"{'cost' if shipped < trained else 'gained'} {abs(shipped - trained):.1f} points of accuracy"
+    return (
+        f"The correction {'cost no accuracy' if shipped == trained else change}: from {trained:.1f}% as trained to "
+        f"{shipped:.1f}% for the model that ships, on the {accuracy['rows']:,} {rows}."
+    )
+
+
+def price_sentence(record: Record) -> str:
+    price, (candidate, plain) = record["verdict"]["price"] or {}, record["verdict"]["models"]
+    titles = {key: title for key, title in (("accuracy", "accuracy"), ("auc", "AUC")) if price.get(key) is not None}
+    changes = " and ".join(f"{-100 * price[key]:+z.1f} points of {title}" for key, title in titles.items())
+    sentences = [f"{changes} for the {candidate} model, against the {plain} one at the same threshold."] * bool(changes)
+    if "accuracy" in record:
+        sentences.append(accuracy_sentence(record["accuracy"]))
+    return " ".join(sentences)
 
 
 def figure_title(name: str, audit: Record) -> str:
@@ -106,7 +124,7 @@ def measured_rate(point: Mapping[str, Any]) -> str:
 
 
 def operating_point(record: Record) -> list[str]:
-    if not (point := record["operating_point"]) or point["value"] is None:
+    if not (point := record.get("operating_point")) or point["value"] is None:
         return []
     how = "could not be set" if record["shipped"] == "plain" else "was set on validation"
     return [
@@ -124,16 +142,41 @@ def what_the_groups_rest_on(record: Record) -> list[str]:
     return notes
 
 
-def how_it_was_made(record: Record) -> str:
+def notes_on_the_figures(record: Record) -> list[str]:
+    notes = [*what_the_groups_rest_on(record), *operating_point(record), *what_was_protected(record)]
+    return notes + _labels_hint(record)
+
+
+def label_details(record: Record) -> dict[str, Parts]:
+    details: dict[str, Parts] = {name: [verdict_line(entry["verdict"])] for name, entry in record["labels"].items()}
+    for name, entry in record["labels"].items():
+        if not entry["verdict"].get("is_too_rare"):
+            details[name] += [*operating_point(entry), figures_side_by_side(entry), tables.groups_table(entry["test"])]
+    return details
+
+
+def how_it_was_made(record: Record) -> list[str]:
+    """A Trainer's model was not chosen among others."""
     rows, method = record["group_label_rows"], record["method"]
+    if "chosen" not in method:
+        return []
     features = f"Groups came from {method['encoder']} ({method['encoder_origin']}). " if "encoder" in method else ""
     read = f"{rows:,} rows" if rows else "none"
     if reason := record["model"].get("reason"):
         features += f"The encoder is {record['model']['name']}, as {reason}. "
-    return f"Chosen on validation: {method['chosen']}. {features}Group labels read: {read}."
+    return [f"Chosen on validation: {method['chosen']}. {features}Group labels read: {read}."]
 
 
-def labels_hint(record: Record) -> list[str]:
+def models_tried(method: Record) -> Table:
+    worst = "Worst guessed group" if method["group_source"] == "labels" else "Worst inferred group"
+    rows = [
+        [entry["name"], *(percent(entry["validation"][key]) for key in ("accuracy", "worst_inferred_group"))]
+        for entry in method["candidates"]
+    ]
+    return Table(["On validation, %", "Accuracy", worst], rows)
+
+
+def _labels_hint(record: Record) -> list[str]:
     """Where the data have group labels and none were read."""
     unread = sum(split.get("rows_with_unread_group", 0) for split in record["data"]["splits"].values())
     if record["group_label_rows"] or not unread or len(record["data"]["splits"]["test"]["groups"]) < 2:
@@ -146,24 +189,24 @@ def where_the_models_are(result: Result) -> str:
     folder, names = RunFolder(result.path), model_names(result.record)
     others = {name: folder.model_of(role) for role, name in names.items() if role != result.record["shipped"]}
     kept = "; ".join(f"{path} ({name.lower()})" for name, path in others.items() if path.is_dir())
-    shipped = with_shipped(result.record)[result.record["shipped"]].lower()
+    shipped = model_titles(result.record)[result.record["shipped"]].lower()
     return (
         f"The model that `predict` and `export` use ({shipped}) is {folder.model}."
         + f" They also take {kept}." * bool(kept)
     )
 
 
-def _comparison(record: Record) -> list[Table | str]:
+def _comparison(record: Record) -> Parts:
     if "labels" in record:
         return ["On the test rows, in percent. Rates are those of the model that ships.", labels_table(record)]
     names, (errors, hidden) = model_names(record), errors_by_group(record)
     rows = [[each.title, f"{each.about}{each.rows:,}", *map(each.text, names)] for each in errors]
     more = [f"These are the most frequent. result.json has {hidden:,} more."] if hidden else []
-    tables = [figures_side_by_side(record), Table(["Errors", "Rows", *names.values()], rows)]
-    return [*operating_point(record), *tables, *more]
+    errors_table = Table(["Errors", "Rows", *names.values()], rows)
+    return [*operating_point(record), figures_side_by_side(record), errors_table, *more]
 
 
-def verdict_parts(result: Result, in_python: bool = False) -> list[Table | str]:
+def verdict_parts(result: Result, in_python: bool = False) -> Parts:
     record, cost = result.record, result.cost
     step, *command = advice_and_command(record["verdict"]["next_step"], result.path, in_python)
     slices = slice_parts(record, model_names(record))
@@ -176,9 +219,9 @@ def verdict_parts(result: Result, in_python: bool = False) -> list[Table | str]:
         *what_the_groups_rest_on(record),
         *(["Where it fails:", *slices] if slices else []),
         *what_was_protected(record),
-        *identity_parts(record, with_shipped(record)),
-        how_it_was_made(record),
-        *labels_hint(record),
+        *identity_parts(record, model_titles(record)),
+        *how_it_was_made(record),
+        *_labels_hint(record),
         f"The run took {significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "
         f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']}).",
     ]

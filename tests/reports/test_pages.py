@@ -82,7 +82,7 @@ def test_examples_appear_only_on_request(runs, visit, cli, tmp_path):
     assert "image/png" not in (runs / "timm" / "report.html").read_text()
     for name in ("text", "timm"):
         assert cli("report", runs / name, "--examples", 2, "--out", tmp_path / f"{name}.html")[0] == 0
-    shown = visit(tmp_path / "text.html").locator("li").all_inner_texts()
+    shown = visit(tmp_path / "text.html").locator(".examples li").all_inner_texts()
     assert len(shown) >= 4
     assert all(line.split(" (")[0] in texts for line in shown)
     assert visit(tmp_path / "timm.html").locator(".gallery img").count() >= 4

@@ -20,6 +20,7 @@ from fairattn.models.export import exported, onnx_export
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.runs.result import read_result
 from fairattn.support import extras
+from tests.reports.samples import assert_sample_gives_our_probabilities
 
 STORED = Path(__file__).parents[1] / "stored" / "export-1"
 
@@ -57,6 +58,7 @@ def test_an_image_model_takes_any_batch(name, runs, cli, tmp_path):
         for model in (tmp_path / "onnx", runs / name)
     )
     pd.testing.assert_frame_equal(found, wanted, atol=1e-4)
+    assert_sample_gives_our_probabilities(tmp_path / "onnx")  # of its card
 
 
 def test_predicting_from_an_export_imports_no_torch():

@@ -72,7 +72,12 @@ def test_no_shared_file_holds_a_word_of_fewer_than_20_people(encoder, cli):
     for command in commands:
         status, output, errors = cli(*command, *[f"model.encoder={encoder}"] * (command[0] == "repair"))
         assert (status, "Where it fails" in output) == (0, True), errors
+    assert cli("export", "out/fit", "--out", "out/export")[0] == 0
     files = shared_files("out")
+    cards = [text for path, text in files.items() if path.name == "README.md"]
+    assert len(cards) == 3 * 4 + 1
+    rows = [text.encode() for text in notes(0).text]
+    assert not [each for each in (*rows, bytes(Path.cwd()), bytes(encoder), b"out/") if each.lower() in b"".join(cards)]
     assert [(path, secret) for path, text in files.items() for secret in SECRETS if secret.encode() in text] == []
     for run in ("fit", "labels", "repair"):  # what enough people wrote is shown
         assert all(b"fever" in files[Path("out", run, name)] for name in ("report.html", "result.json"))

@@ -71,14 +71,12 @@ def diagnose(
     split = run.validation_rows(overrides) if data is None else run.labelled_rows(data, overrides)
     rows = np.sort(np.random.default_rng(0).permutation(len(split))[:most])
     inferred = inferred_groups(run, split, TYPICAL) if data is None else []
-    shown = [
-        vars(group) | {"typical": [name if predictor.image_size else " | ".join(item) for name, item in group.typical]}
-        for group in inferred
-    ]
+    for group in inferred:
+        group["typical"] = [name if predictor.image_size else " | ".join(item) for name, item in group["typical"]]
     return {
         "drift": _drift(predictor, run.items(split, rows)),
         "attention_gap": _gap(predictor, run.items(split, rows), encode_groups(split.sensitive, len(split))[0][rows]),
-        "inferred_groups": shown,
+        "inferred_groups": inferred,
     }
 
 

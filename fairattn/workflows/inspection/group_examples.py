@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,23 +13,14 @@ from fairattn.groups.description import telling_words
 from fairattn.models.batching import blocks
 from fairattn.models.classifier import linear_inputs
 from fairattn.pipeline.shortcuts import written_by_person
+from fairattn.reports.diagnosis import describe_group
+from fairattn.reports.run_report import Examples
 from fairattn.reports.slices import class_title
 from fairattn.runs.inferred_groups import read_inferred_groups
 from fairattn.support.columns import encode_groups
 from fairattn.workflows.trained_run import TrainedRun
 
-MOST_GROUPS, MOST_ROWS_READ = 24, 200
-
-
-@dataclass(frozen=True)
-class InferredGroup:
-    number: int
-    label: str
-    rows: int
-    share_of_class: float
-    true_groups: dict[str, float]  # the largest shares, where the rows have a sensitive column
-    words: list[str]
-    typical: list[tuple[str, Any]]  # id, and a picture or texts
+MOST_GROUPS, MOST_ROWS_READ, MOST_ROWS_SEARCHED = 24, 200, 1000
 
 
 def _head_inputs(run: TrainedRun, split: Split, rows: np.ndarray) -> np.ndarray:
@@ -41,7 +32,7 @@ def _head_inputs(run: TrainedRun, split: Split, rows: np.ndarray) -> np.ndarray:
     return torch.cat(features).numpy()
 
 
-def inferred_groups(run: TrainedRun, split: Split, examples: int) -> list[InferredGroup]:
+def inferred_groups(run: TrainedRun, split: Split, examples: int) -> list[dict[str, Any]]:
     """For the run's validation rows. Typical ones are nearest their group's mean in what the model's head reads."""
     if run.result is None or not run.folder.inferred_groups.is_file():
         return []
@@ -58,26 +49,39 @@ def inferred_groups(run: TrainedRun, split: Split, examples: int) -> list[Inferr
         sides = (written_by_person(split.select(side)) for side in (members, others))
         known = Counter(true[members][true[members] >= 0].tolist())
         described.append(
-            InferredGroup(
-                int(number),
-                run.predictor.classes[label],
-                len(members),
-                len(members) / (len(members) + len(others)),
-                {names[code]: count / known.total() for code, count in known.most_common(3)},
-                telling_words(*sides) if split.inputs.kind == "text" else [],
-                list(zip(map(str, split.ids[nearest]), run.items(split, nearest), strict=True)),
-            )
+            {
+                "number": int(number),
+                "label": run.predictor.classes[label],
+                "rows": len(members),
+                "share_of_class": len(members) / (len(members) + len(others)),
+                "true_groups": {names[code]: count / known.total() for code, count in known.most_common(3)},
+                "words": telling_words(*sides) if split.inputs.kind == "text" else [],
+                "typical": _with_ids(run, split, nearest),
+            }
         )
     return described
 
 
-def slice_examples(run: TrainedRun, examples: int, overrides: Sequence[str]) -> dict[str, list[tuple[str, Any]]]:
-    """By its title, each slice's most typical test rows."""
-    if run.result is None or not (slices := run.result.record.get("slices")):
-        return {}
-    test, shown = run.test_rows(overrides), {}
-    for number, entry in enumerate(slices, 1):
-        rows = np.array(entry["typical_rows"][:examples])
+def _with_ids(run: TrainedRun, split: Split, rows: np.ndarray) -> list[tuple[str, Any]]:
+    return list(zip(map(str, split.ids[rows]), run.items(split, rows), strict=True))
+
+
+def examples_of(path: Path, count: int, overrides: Sequence[str]) -> Examples:
+    """By their titles, the typical rows of each inferred group and each slice, and the worst mistakes."""
+    run, slices = TrainedRun(path), {}
+    entries = (run.result and run.result.record.get("slices")) or []
+    test: Any = entries and run.test_rows(overrides)
+    for number, entry in enumerate(entries, 1):
         title = f"Typical test rows of slice {number}, of {class_title(entry)}."
-        shown[title] = list(zip(map(str, test.ids[rows]), run.items(test, rows), strict=True))
-    return shown
+        slices[title] = _with_ids(run, test, np.array(entry["typical_rows"][:count]))
+    if run.predictor.is_multi_label and slices:
+        return slices  # several labels have no inferred groups
+    split, classes = run.validation_rows(overrides), run.predictor.classes
+    typical = {describe_group(group): group["typical"] for group in inferred_groups(run, split, count)} | slices
+    rows = np.random.default_rng(0).permutation(len(split))[:MOST_ROWS_SEARCHED]
+    probabilities = np.stack(list(run.predictor.probabilities(run.items(split, rows))))
+    guesses, labels = probabilities.argmax(1), split.labels[rows]
+    worst = [n for n in np.argsort(probabilities[np.arange(len(rows)), labels])[:count] if guesses[n] != labels[n]]
+    captions = [f"{split.ids[rows[n]]}: {classes[labels[n]]}, taken for {classes[guesses[n]]}" for n in worst]
+    mistakes = list(zip(captions, run.items(split, rows[worst]), strict=True))
+    return typical | ({"The model's most confident mistakes on validation rows.": mistakes} if mistakes else {})

@@ -1,5 +1,6 @@
 """What FairTrainer does around a training: keep pretrained features, then correct the last layer and judge it."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,15 +26,19 @@ from fairattn.pipeline.judge.judge import Judgement, judge
 from fairattn.pipeline.protection.identity import identity_record
 from fairattn.pipeline.protection.protect import protect
 from fairattn.pipeline.protection.words import NOTHING
+from fairattn.reports.identity import identity_parts
+from fairattn.reports.labels import labels_table
+from fairattn.reports.tables import Parts
+from fairattn.reports.verdict import accuracy_sentence, model_titles, verdict_line
 from fairattn.training.rows import TrainingRows
 from fairattn.workflows.trainer import held_out, labels
 from fairattn.workflows.trainer.decoding import Decoder
 from fairattn.workflows.trainer.reading import Examples, explaining_failure, reader_for
 from fairattn.workflows.trainer.steps import bare_model
-from fairattn.workflows.trainer.summary import NAMES, accuracy_of, accuracy_sentence, unverified
 
 # Of the rows that training will pass, the share in which shortcuts are looked for. A pass costs a third of a step.
 SAMPLE_SHARE, SAMPLE_ROWS = 0.25, (1000, 12_000)
+NAMES = ("corrected", "trained")
 READER_ROWS = 2000  # on which the trained features are searched for the directions, the held-out ones first
 
 
@@ -53,7 +58,7 @@ class Corrector:
     """Making one runs every check, and reads the features of the model as it is before training."""
 
     def __init__(self, trainer: Any, tuning: Any, request: Request) -> None:
-        self._trainer, self._sources = trainer, _sources(trainer, tuning)
+        self._trainer, self._request, self._sources = trainer, request, _sources(trainer, tuning)
         datasets = {"train_dataset": trainer.train_dataset, "eval_dataset": held_out.joined(tuning)}
         self._reader = reader = reader_for(trainer, datasets)
         self._head, self._config = reader.head, getattr(reader.model, "config", None)
@@ -69,6 +74,7 @@ class Corrector:
         goal, fix = replace(request.goal, protects=bool(request.protect)), "Pass a larger eval_dataset"
         self._goal = goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
         self._test, self._protection, self._decoder = None, NOTHING, Decoder(trainer, reader)
+        self._groups: dict[str, np.ndarray] = {}
         if request.test_dataset is not None:
             shown = held_out.without(request.test_dataset, request.sensitive)
             self._test = self._test_rows(shown, np.append(self._train.digests, tuned.digests))
@@ -90,7 +96,7 @@ class Corrector:
         size = int(np.clip(SAMPLE_SHARE * (steps if steps > 0 else args.num_train_epochs * len(dataset)), *SAMPLE_ROWS))
         # All tokens are quickly read. Pictures are not, and augmentation hides their copies anyway.
         rows = reader.examples(
-            dataset, held_out.drawn(len(dataset), size, args.seed) if reader.reads_pictures else None
+            dataset, held_out.drawn(len(dataset), size, args.seed) if reader.kind == "image" else None
         )
         problem_type = getattr(self._config, "problem_type", None)
         self._is_several = labels.are_several(rows.labels, self._head, reader.first, problem_type)
@@ -162,6 +168,41 @@ class Corrector:
         self._head.write(correction.shipping(judgement.roles))
         return record
 
+    @staticmethod
+    def unverified(shipped: str, text: str, step: str) -> dict[str, Any]:
+        verdict = {"outcome": "unverified", "text": text, "next_step": step, "models": list(NAMES), "price": None}
+        return {"verdict": verdict, "shipped": shipped}
+
+    def described(self, record: dict[str, Any]) -> dict[str, Any]:
+        """With the sections by which a run's result says what it was given."""
+        goal, request = self._goal, self._request
+        parts = {"train": self._train, "validation": self._tuning, **({"test": self._test} if self._test else {})}
+        state = hashlib.sha256(repr([column.tolist() for column in self._groups.values()]).encode())
+        for part in parts.values():
+            state.update(part.digests.tobytes() + part.labels.tobytes())
+        sizes = {name: {"rows": len(part.dataset if name == "train" else part)} for name, part in parts.items()}
+        data = {
+            "fingerprint": state.hexdigest()[:16],
+            "kind": self._reader.kind,
+            "classes": list(self._classes),
+            "positive": None if goal.positive is None or self._is_several else self._classes[goal.positive],
+            "is_multi_label": self._is_several,
+            "sensitive": list(request.sensitive),
+            "splits": sizes,
+            "dropped": {},
+        }
+        options = {"objective": goal.objective, "operating_point": goal.operating_point}
+        recipe = {
+            "data": {"name": "python", "target": None, "text": [], "sensitive": data["sensitive"]},
+            "model": {"debias": bool(debiasers(self._reader.model))},
+            "method": {"name": "FairTrainer", **options, "max_accuracy_loss": goal.max_accuracy_loss},
+            "train": {"seed": self._trainer.args.seed},
+        }
+        method = {"engine": record.get("engine")}
+        if self._protected and not self._protection.words:
+            method["guessed_by"] = request.protect_model
+        return {"protected": [], "warnings": []} | record | {"data": data, "recipe": recipe, "method": method}
+
     def _last_layer(self, weights: Linear) -> LastLayer:
         reader, head, on_words = self._reader, self._head, None
         places = held_out.drawn(len(self._sample), max(8, READER_ROWS - len(self._tuning)), 0)
@@ -204,8 +245,7 @@ class Corrector:
             step = "Pass test_dataset, and name its column of groups with `sensitive`."
             if accuracy["shipped"] < accuracy["trained"]:
                 step += " max_accuracy_loss limits what accuracy is given up."
-            record = {"verdict": unverified(text, step), "shipped": shipped, "accuracy": accuracy}
-            return Judgement(record, [shipped], {}, {})
+            return Judgement(self.unverified(shipped, text, step) | {"accuracy": accuracy}, [shipped], {}, {})
         inputs = self._reader.read(self._head.inputs, test)
         probabilities = {
             role: as_probabilities(layer(inputs).astype(float), self._is_several)
@@ -244,7 +284,22 @@ def _sources(trainer: Any, tuning: Any) -> list[tuple[Any, int]]:
 def _accuracy(
     correction: Correction, roles: Sequence[str], inputs: np.ndarray, truth: np.ndarray, split: str
 ) -> dict[str, Any]:
-    layers = {"trained": correction.layers["plain"], "shipped": correction.shipping(roles)}
-    return {"split": split, "rows": len(truth)} | {
-        name: accuracy_of(layer(inputs), truth) for name, layer in layers.items()
-    }
+    """Of several labels, the share of all known ones that are decided rightly."""
+
+    def of(layer: Linear) -> float:
+        decisions = layer(inputs).argmax(1) if truth.ndim == 1 else layer(inputs) > 0
+        return float((decisions == truth)[truth >= 0].mean())
+
+    trained, shipped = of(correction.layers["plain"]), of(correction.shipping(roles))
+    return {"split": split, "rows": len(truth), "trained": trained, "shipped": shipped}
+
+
+def summary_lines(record: dict[str, Any]) -> list[str]:
+    """What is said at the end of training."""
+    parts: Parts = [verdict_line(record["verdict"])]
+    if "test" in record:  # else it is in the verdict
+        parts.append(accuracy_sentence(record["accuracy"]))
+    parts.append(f"Next: {record['verdict']['next_step']}")
+    parts += [labels_table(record)] if "labels" in record else []
+    parts += identity_parts(record, model_titles(record)) if "identity_check" in record else []
+    return [line for part in parts for line in ([part] if isinstance(part, str) else part.to_markdown().splitlines())]

@@ -20,7 +20,7 @@ from fairattn.models.pictures.image_text import ImageTextModel
 from fairattn.models.pretrained import longest_text
 from fairattn.pipeline.protection import pictures
 from fairattn.workflows.trainer.reading import TOKENS, Examples, Reader, unpadded
-from fairattn.workflows.trainer.steps import Batch, named, undisturbed
+from fairattn.workflows.trainer.steps import Batch, undisturbed
 
 Scale = tuple[Any, Any]  # the mean and the deviation by which values from 0 to 1 were normalised
 USUAL_SCALES: list[Scale] = [
@@ -42,9 +42,9 @@ class Decoder:
 
     def split(self, examples: Examples) -> Split:
         """With their texts. Pictures are left out, since only a few are looked at."""
-        if self._reader.reads_pictures:
+        if self._reader.kind == "image":
             return Split(Items([], "image"), examples.places, examples.labels, {})
-        if self._tokenizer is None or TOKENS not in named(self._reader.first.inputs):
+        if self._tokenizer is None or self._reader.kind != "text":
             raise FairattnError(
                 f"--protect needs pictures, or batches with {TOKENS} and their tokenizer. Pass it as processing_class."
             )

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from transformers import Trainer
+from transformers import PreTrainedTokenizerBase, ProcessorMixin, Trainer
+from transformers.trainer_utils import align_special_tokens
 
 from fairattn.attention.anatomy import is_peft_model, is_transformers_model, without_peft
 from fairattn.attention.debiaser import alignment_loss, debiasers
@@ -17,9 +18,9 @@ from fairattn.models.classifier import Patch, patched
 from fairattn.pipeline.options import IMAGE_TEXT_MODEL
 from fairattn.support.console import note
 from fairattn.workflows.trainer import held_out
-from fairattn.workflows.trainer.correction import Corrector, Request
+from fairattn.workflows.trainer.correction import Corrector, Request, summary_lines
+from fairattn.workflows.trainer.saving import as_a_result, save_documents
 from fairattn.workflows.trainer.steps import bare_model, restoring, undisturbed
-from fairattn.workflows.trainer.summary import card_section, summary_lines, unverified
 
 
 def _names(given: str | Sequence[str] | None) -> list[str]:
@@ -28,6 +29,9 @@ def _names(given: str | Sequence[str] | None) -> list[str]:
 
 class FairTrainer(Trainer):
     """A `transformers.Trainer` that makes the trained model's last layer fairer, and gives a verdict on that.
+
+    The layer is corrected as in `fit`, which has the formula. `save_model` and `push_to_hub` also write the model's
+    card, result.json and report.html.
 
     Parameters
     ----------
@@ -65,6 +69,8 @@ class FairTrainer(Trainer):
     """
 
     state: Any
+    model: Any
+    is_in_train = False  # Trainer also makes a model in its constructor
 
     @called_from("python")
     def __init__(
@@ -98,6 +104,7 @@ class FairTrainer(Trainer):
                 "with transformers.Trainer, and pass the saved model to fairattn.repair."
             )
         self.record: dict[str, Any] = {}
+        self._result: dict[str, Any] = {}
         self._corrector: Corrector | None = None
         self._held_out: Any = None
         self._history_for_card: tuple[int, list[dict[str, Any]]] = 0, []  # where it goes, and the shipped model's
@@ -116,43 +123,56 @@ class FairTrainer(Trainer):
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """As Trainer's. Afterwards the model is the one that ships."""
-        self.record, self._history_for_card = {}, (0, [])
+        self.record, self._result, self._history_for_card = {}, {}, (0, [])
         if self._corrector is not None:
             self._corrector.undo()  # a second training goes on from the layer that the first left
         with held_out.explaining_hidden(self._request.sensitive):
+            if self.model_init is None:
+                self._read_untrained()
             output = super().train(*args, **kwargs)
         if self._corrector is not None:
             self._correct(self._corrector)
         return output
 
-    def _hp_search_setup(self, trial: Any) -> None:
-        """Trainer's `train` calls this once the model is made and placed, and before it loads a checkpoint."""
-        super()._hp_search_setup(trial)
-        if self.hp_search_backend is not None and trial is not None:
-            self._corrector = None  # a search selects, so it must not see the test rows
-            return
-        with called_from("python"):
-            held_out.check_has_rows("train_dataset", self.train_dataset)
-            self._set_rows_aside()
-            tuning = self._held_out if self.eval_dataset is None else self.eval_dataset
-            if not (self.place_model_on_device or self.is_model_parallel) and self.model_init is not None:
-                self._move_model_to_device(self.model, self.args.device)  # Trainer does so only later
-            if self._corrector is None or not self._corrector.serves(self, tuning):
-                self._corrector = Corrector(self, tuning, self._request)
+    def call_model_init(self, trial: Any = None) -> Any:
+        """As Trainer's, whose `train` makes its model with this, before it loads a checkpoint."""
+        self.model = super().call_model_init(trial)
+        self._corrector = None
+        is_searching = trial is not None and self.hp_search_backend is not None  # which must not see the test rows
+        if self.is_in_train and not is_searching:
+            self._read_untrained()
+        return self.model
+
+    @called_from("python")
+    def _read_untrained(self) -> None:
+        held_out.check_has_rows("train_dataset", self.train_dataset)
+        self._set_rows_aside()
+        # Trainer takes these two steps only later.
+        if not self.is_model_parallel and (self.model_init or self.args.fp16_full_eval or self.args.bf16_full_eval):
+            self.model.to(self.args.device)
+        if isinstance(self.processing_class, PreTrainedTokenizerBase | ProcessorMixin) and hasattr(
+            self.model, "config"
+        ):
+            align_special_tokens(self.model, self.processing_class)
+        tuning = self._held_out if self.eval_dataset is None else self.eval_dataset
+        if self._corrector is None or not self._corrector.serves(self, tuning):
+            self._corrector = Corrector(self, tuning, self._request)
 
     @called_from("python")
     def _correct(self, corrector: Corrector) -> None:
         if hasattr(self.optimizer, "eval"):
             self.optimizer.eval()  # a schedule-free one only now gives the weights that are evaluated and saved
+        failure = None
         try:
             self.record = corrector.after_training()
         except Exception as error:  # hours of training must not be lost to it
             corrector.undo()
+            failure = f"The correction failed ({first_line(error)}), so the model is as Trainer left it."
+            self.record = corrector.unverified("plain", failure, "It is saved, and fairattn.repair takes its folder.")
+        self._result = as_a_result(corrector.described(self.record), bare_model(self))
+        if failure:
             self.save_model(_internal_call=True)  # which uploads nothing
-            text = f"The correction failed ({first_line(error)}), so the model is as Trainer left it."
-            step = f"It is saved in {self.args.output_dir}, and fairattn.repair takes it from there."
-            self.record = {"verdict": unverified(text, step), "shipped": "plain"}
-            warn(f"{text} {step}")
+            warn(f"{failure} It is saved in {self.args.output_dir}, and fairattn.repair takes it from there.")
         for line in summary_lines(self.record):
             note(line)
         # A card shows the latest evaluation. Only one process writes it, so this cannot wait until then.
@@ -165,19 +185,18 @@ class FairTrainer(Trainer):
         corrector.declare_problem_type()
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
-        """As Trainer's, with the results of the model that ships, and what the correction cost."""
+        """As Trainer's, with the results of the model that ships, below the card that `save_model` writes."""
         (place, entries), history = self._history_for_card, self.state.log_history
         with restoring(self):
             self.state = copy.copy(self.state)
             self.state.log_history = [*history[:place], *entries, *history[place:]]
             super().create_model_card(*args, **kwargs)
-        if "accuracy" in self.record and self.is_world_process_zero():
-            with Path(self.args.output_dir, "README.md").open("a", encoding="utf-8") as card:
-                card.write(card_section(self.record))
+        if self._result and self.is_world_process_zero():
+            save_documents(self._result, bare_model(self), Path(self.args.output_dir))
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        """As Trainer's, and so that the folder says whether a row has one class or several labels."""
-        model, patches = bare_model(self), list[Patch]()
+        """As Trainer's, with the card, result and report. The folder says whether a row has several labels."""
+        model, folder, patches = bare_model(self), Path(output_dir or self.args.output_dir), list[Patch]()
         is_checkpoint = _internal_call and output_dir is not None  # an upload names no folder
         if is_checkpoint and is_transformers_model(model) and not debiasers(model):
             # Trainer resumes by the weights' names in memory, and would not find a ViT's under those of the Hub.
@@ -185,14 +204,16 @@ class FairTrainer(Trainer):
         if self._corrector is not None:
             self._corrector.declare_problem_type()
         if is_peft_model(model) and self.args.should_save:
-            describe_adapter(without_peft(model), Path(output_dir or self.args.output_dir))
+            describe_adapter(without_peft(model), folder)
         held = self.model
-        self.model: Any = held if is_checkpoint else model  # a compiled model's names are none that can be opened
+        self.model = held if is_checkpoint else model  # a compiled model's names are none that can be opened
         try:
             with patched(patches):
                 super().save_model(output_dir, _internal_call)
         finally:
             self.model = held
+        if self._result and self.args.should_save and not is_checkpoint:
+            save_documents(self._result, model, folder)
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None

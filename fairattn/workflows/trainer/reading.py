@@ -115,7 +115,8 @@ class Reader:
             in_batch = _labels_in(route.trainer, prepared)
             self._step_makes_labels = not _are_equal(in_batch, _labels_of_step(route, self.first))
             self._has_embedding = self._can_embed()
-        self.reads_pictures = any(torch.is_tensor(part) and part.ndim == 3 for part in self._contents(prepared)[0])
+        has_pictures = any(torch.is_tensor(part) and part.ndim == 3 for part in self._contents(prepared)[0])
+        self.kind = "image" if has_pictures else "text" if TOKENS in named(self.first.inputs) else "tensor"
         self.head = Head.find(route, self.first.copy())
         if is_peft_model(self.model) and not self.head.module.weight.requires_grad:
             raise FairattnError(
