@@ -22,9 +22,9 @@ from fairattn.attention.module import EncoderBlock
 from fairattn.attention.normalization import TokenLayout
 from fairattn.groups import selection
 from fairattn.groups.engine.directions import RIDGE
-from fairattn.groups.guess import evenly
 from fairattn.groups.inference import infer_quietly
 from fairattn.groups.linear import ridge_regression
+from fairattn.groups.order import evenly
 from fairattn.groups.steering import steer
 from fairattn.models.attention_head import TRAINING
 from fairattn.runs.environment import hardware

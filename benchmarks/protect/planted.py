@@ -8,10 +8,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from fairattn.groups.named.attributes import built_in
-from fairattn.groups.named.built_in import NEUTRAL
 from fairattn.groups.named.identity_check import identity_check
-from fairattn.groups.named.labelled import Labelled
-from fairattn.groups.named.mentions import Texts
+from fairattn.groups.named.languages import NEUTRAL
+from fairattn.groups.named.mentions import Labelled, Texts
 
 FILLERS, SIGNS = [*["the"] * 20, *(f"filler{n}" for n in range(200))], [f"sign{n}" for n in range(20)]
 

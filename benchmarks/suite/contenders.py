@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.sessions import corrected_models, scratch_run
 from benchmarks.suite.tasks import IS_STANDARD, PRECISION, Task, columns_of, inputs_of, splits_of
 from fairattn import FairClassifier
-from fairattn.groups.guess import evenly
 from fairattn.groups.heads import plain_head, weighted_head
+from fairattn.groups.order import evenly
 from fairattn.groups.weights import equal_weights
 from fairattn.pipeline import correct_models
 from fairattn.pipeline.judge_models import probabilities_of

@@ -14,7 +14,7 @@ from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.experiments.recipes import load_recipe
 from fairattn.models.build import build
-from fairattn.pipeline.quality import input_keys
+from fairattn.pipeline.options import input_keys
 from fairattn.runs.recipe import Recipe
 from fairattn.support.files import replacing
 from fairattn.training.encoding.backbone import Backbone

@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from fairattn.groups.engine.stray import are_small
-from fairattn.groups.engine.thresholds import calibrated
+from fairattn.groups.engine.thresholds import are_small, calibrated
 from fairattn.groups.linear import Linear, Standardizer
 from fairattn.groups.operations import charge_product
-from fairattn.groups.order import by_cell
+from fairattn.groups.order import dealt
 from fairattn.groups.weights import classes_balanced
 
 MOST_ITERATIONS, FOLDS = 200, 3
@@ -23,22 +22,16 @@ def usual_c(width: int) -> float:
 
 
 def logistic(
-    inputs: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray | None,
-    class_count: int,
-    c: float,
-    *,
-    tolerance: float = 3e-4,
+    inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, count: int, c: float, tolerance: float = 3e-4
 ) -> Linear:
-    """scikit-learn's regression on the inputs as they are, with a row for every class. One without rows never wins."""
+    """scikit-learn's regression on the inputs as they are, for `count` classes. One without rows never wins."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         fitted = LogisticRegression(C=c, tol=tolerance, max_iter=MOST_ITERATIONS).fit(inputs, labels, weights)
     charge_product(*inputs.shape, 2 * len(fitted.coef_), fitted.n_iter_[0] + 1)
     signs = np.array([-0.5, 0.5]) if len(fitted.classes_) == 2 else np.ones(len(fitted.classes_))
-    weight, offsets = np.zeros((class_count, inputs.shape[1])), np.full(class_count, -1e4)
+    weight, offsets = np.zeros((count, inputs.shape[1])), np.full(count, -1e4)
     weight[fitted.classes_], offsets[fitted.classes_] = signs[:, None] * fitted.coef_, signs * fitted.intercept_
     return Linear(weight, offsets)
 
@@ -52,13 +45,16 @@ def weighted_head(
     *,
     tolerance: float = 3e-4,
 ) -> Linear:
-    """Minimises c x weighted summed cross-entropy + |weight|^2 / 2 on standardised features, and reads raw ones.
+    """A weighted logistic regression, which is fitted on standardised features x and reads raw ones.
 
-    With two classes, that weight is the difference between theirs.
+        minimise  c * sum_i weights_i * cross_entropy(W x_i + b, labels_i) + |W|^2 / 2
+
+    By default c is 2 / the number of features. With two classes, W is the difference between theirs. Under
+    `group_weights` it is the last-layer retraining of Kirichenko et al. (2023), with weights in place of a subsample.
     """
     standardize = Standardizer.of(features)
     c = c or usual_c(features.shape[1])
-    return standardize.folded(logistic(standardize(features), labels, weights, class_count, c, tolerance=tolerance))
+    return standardize.folded(logistic(standardize(features), labels, weights, class_count, c, tolerance))
 
 
 def plain_head(
@@ -87,9 +83,7 @@ def cross_validated_head(
     Among more than two, a small class counts only by its rows, or its noise would bend the others' weights.
     The folds are dealt from the `shuffled` row numbers.
     """
-    standardize, count = Standardizer.of(features), int(labels.max()) + 1
-    folds = np.empty(len(labels), int)
-    folds[by_cell(shuffled, labels)] = np.arange(len(labels)) % FOLDS
+    standardize, count, folds = Standardizer.of(features), int(labels.max()) + 1, dealt(shuffled, labels, FOLDS)
     is_lonely = np.bincount(labels)[labels] < FOLDS  # a head must see every class
     c = (c or usual_c(features.shape[1])) * FOLDS / (FOLDS - 1)  # as strong a penalty for each row as with all rows
     shares = np.bincount(labels) / len(labels)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,8 @@ from fairattn.groups import sources
 from fairattn.groups.engine.directions import Shortcut
 from fairattn.groups.guess import MANY_VALUES, shortcut_score
 from fairattn.groups.inputs import Attribute, as_attributes, as_features, as_labels, doubt
-from fairattn.groups.linear import Linear, Standardizer
+from fairattn.groups.linear import Standardizer
 from fairattn.groups.order import by_content
-from fairattn.groups.twins import error_groups
 from fairattn.support.columns import check_one_index
 
 
@@ -53,21 +51,8 @@ class InferredGroups:
     def assign(self, features: Any, labels: Any, *, sensitive: Any = None) -> np.ndarray:
         """The groups of other rows, such as validation's. Rows with `sensitive` values keep them."""
         inputs = self._standardised(features)
-        codes, source = as_labels(labels, len(inputs), self.classes)[0], self._found
-        if source.twins is not None:
-            return error_groups(codes, source.twins.misses(inputs, codes))
-        return sources.crossed(codes, self._columns(inputs, codes, sensitive), source.guesses)
-
-    def _columns(self, inputs: np.ndarray, codes: np.ndarray, sensitive: Any) -> list[np.ndarray]:
-        """Each attribute's known or guessed values."""
-        known = [np.full(len(codes), -1)] * len(self._found.guesses)
-        if sensitive is not None and self._values:
-            given = {part.name: part for part in as_attributes(sensitive, len(codes), refuse_ids=False)}
-            if missing := [name for name in self._values if name not in given]:
-                wanted = f"the column {listing(missing)}" if missing != [""] else "the one column without a name"
-                raise FairattnError(f"`sensitive` lacks {wanted}. Pass the same columns as before, in the same form.")
-            known = [_recoded(given[name], values) for name, values in self._values.items()]
-        return sources.filled(inputs, codes, self._found.guesses, known)
+        codes = as_labels(labels, len(inputs), self.classes)[0]
+        return self._found.ids(inputs, codes, self._known(sensitive, len(codes)))
 
     def shortcut(self, features: Any) -> np.ndarray:
         """For each row and class, how much the shortcut alone speaks for that class."""
@@ -75,6 +60,22 @@ class InferredGroups:
 
     def _standardised(self, features: Any) -> np.ndarray:
         return self._standardize(as_features(features, len(self._standardize.mean)))
+
+    def _known(self, sensitive: Any, rows: int) -> list[np.ndarray]:
+        """Each attribute's place among the training rows' values, or -1."""
+        if sensitive is None or not self._values:
+            return []
+        given, known = {part.name: part for part in as_attributes(sensitive, rows, refuse_ids=False)}, []
+        if missing := [name for name in self._values if name not in given]:
+            wanted = f"the column {listing(missing)}" if missing != [""] else "the one column without a name"
+            raise FairattnError(f"`sensitive` lacks {wanted}. Pass the same columns as before, in the same form.")
+        for name, values in self._values.items():
+            part = given[name]
+            if new := [value for value in part.values if value not in values]:
+                warn(f"{part.title} has {listing(new)}, which no training row had, so those rows' groups are guessed.")
+            places = [values.index(value) if value in values else -1 for value in part.values]
+            known.append(np.array([*places, -1])[part.codes])
+        return known
 
 
 def shortcuts_of(
@@ -84,14 +85,14 @@ def shortcuts_of(
     inputs, rules, unscaled = groups._standardised(features), groups._found, groups._standardize.folded
     codes = as_labels(labels, len(inputs), groups.classes)[0]
     source: Any = "labels" if rules.source == "labels" else "clusters"
-    columns = [*groups._columns(inputs, codes, sensitive), *(guess(inputs, codes) for guess in rules.further)]
-    guesses = zip([*rules.guesses, *rules.further], columns, strict=True)
-
-    def directions(logits: Linear, values: np.ndarray) -> Linear:
-        """To be blind to hundreds of values would be to see nothing, so of those only their tie to the class counts."""
-        return shortcut_score(logits, values, codes, len(groups.classes)) if len(logits.bias) > MANY_VALUES else logits
-
-    shortcuts = [Shortcut(unscaled(directions(guess.logits, column)), column, source) for guess, column in guesses]
+    columns = rules.columns(inputs, codes, groups._known(sensitive, len(codes)))
+    columns += [guess(inputs, codes) for guess in rules.further]
+    shortcuts = []
+    for guess, column in zip([*rules.guesses, *rules.further], columns, strict=True):
+        # To be blind to hundreds of values would be to see nothing, so of those only their tie to the class counts.
+        are_many = len(guess.logits.bias) > MANY_VALUES
+        directions = shortcut_score(guess.logits, column, codes, len(groups.classes)) if are_many else guess.logits
+        shortcuts.append(Shortcut(unscaled(directions), column, source))
     if rules.twins is not None:
         shortcuts.append(Shortcut.of_misses(unscaled(rules.shortcut), rules.twins.misses(inputs, codes), codes))
     return shortcuts
@@ -113,17 +114,9 @@ def group_titles(groups: InferredGroups, class_names: Sequence[str]) -> dict[int
     return {int(group): f"{class_names[group // 2]}, {kinds[group % 2]}" for group in present}
 
 
-def _recoded(attribute: Attribute, values: tuple[Any, ...]) -> np.ndarray:
-    if new := [value for value in attribute.values if value not in values]:
-        warn(f"{attribute.title} has {listing(new)}, which no training row had, so those rows' groups are guessed.")
-    return np.array([*(values.index(value) if value in values else -1 for value in attribute.values), -1])[
-        attribute.codes
-    ]
-
-
 def _usable(attributes: list[Attribute]) -> list[Attribute]:
     """By name, since each in turn is drawn for and tuned."""
-    usable = sorted((attribute for attribute in attributes if len(attribute.values) > 1), key=attrgetter("name"))
+    usable = sorted((attribute for attribute in attributes if len(attribute.values) > 1), key=lambda each: each.name)
     if math.prod(len(attribute.values) for attribute in usable) > 2**40:
         raise FairattnError(f"The {len(usable)} sensitive columns cross into too many groups. Pass fewer.")
     return usable
@@ -166,11 +159,7 @@ def infer_quietly(
         problems.append(
             "No shortcut was found, so only the classes are balanced. Group labels on some rows may show one."
         )
-    if rules.twins is not None:
-        ids = error_groups(codes, rules.twins.misses(rows.features, codes))
-    else:
-        known = [attribute.codes for attribute in attributes] or [np.full(len(codes), -1)] * len(rules.guesses)
-        ids = sources.crossed(codes, sources.filled(rows.features, codes, rules.guesses, known), rules.guesses)
+    ids = rules.ids(rows.features, codes, [attribute.codes for attribute in attributes])
     read = int(np.any([attribute.codes >= 0 for attribute in given], axis=0).sum())
     values = {attribute.name: attribute.values for attribute in attributes}
     return InferredGroups(ids, rules.weights, tuple(problems), read, rules.source, classes, rules, standardize, values)
@@ -178,6 +167,15 @@ def infer_quietly(
 
 def infer_groups(features: Any, labels: Any, *, sensitive: Any = None, seed: int = 0) -> InferredGroups:
     """Find the rows that follow a shortcut and those that break it, and weights under which both count.
+
+    With group labels, a logistic regression guesses them for the other rows. Without, the groups are two clusters z
+    that run through the classes y, where expectation maximisation finds clear ones:
+
+        x | y, z  ~  Normal(mean_y + centre_z, covariance),  with a share of each cluster for each class
+
+    Or else they are the hits and the misses of the two models of Cross-Risk Minimisation (XRM, Pezeshki et al. 2024),
+    as far as one regression can be right on both. Classes count equally, and within each its groups do: a group of
+    n rows stands for itself by n^2 / (n^2 + 15^2), and for its class by the rest.
 
     Parameters
     ----------

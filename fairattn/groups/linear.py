@@ -67,6 +67,10 @@ def stacked(maps: Sequence[Linear]) -> Linear:
     return Linear(np.vstack([each.weight for each in maps]), np.concatenate([each.bias for each in maps]))
 
 
+def weighted_sum(maps: Sequence[Linear], weights: np.ndarray) -> Linear:
+    return Linear(np.tensordot(weights, [each.weight for each in maps], 1), weights @ [each.bias for each in maps])
+
+
 def principal_components(standardised: np.ndarray, count: int) -> Linear:
     """The map to the `count` directions of most variance, largest first."""
     rows, width = standardised.shape

@@ -47,3 +47,21 @@ def by_content(features: np.ndarray, labels: np.ndarray, *columns: np.ndarray) -
     keys = distances, *along.T, np.bincount(labels, distances)[labels] / len(labels)
     # Rounded, so that a tie stays one in whatever order the sums were taken.
     return np.lexsort([*(key.round(8) for key in keys), labels, *columns][::-1])
+
+
+def in_turns(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The row numbers, with each cell in turn giving its next one."""
+    order = by_cell(rows, cells)
+    ranks = size_ranks(cells[order])
+    turns = np.arange(len(order)) - np.searchsorted(ranks, ranks)
+    return order[np.argsort(turns, kind="stable")]
+
+
+def evenly(cells: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """At most `count` row numbers, taking a random row from each cell in turn."""
+    return in_turns(random.permutation(len(cells)), cells)[:count]
+
+
+def dealt(rows: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    """Each row's fold, out of `count`. The `rows` are dealt cell after cell, in their order."""
+    return np.argsort(by_cell(rows, cells)) % count

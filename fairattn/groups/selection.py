@@ -64,16 +64,15 @@ def near_chance(balanced_accuracy: float, class_count: int) -> str | None:
     )
 
 
-def _balanced(rival: Scores) -> float:
-    return rival.get("balanced_accuracy", rival.get("accuracy", 0.0))  # a caller need not measure the first
-
-
 def choose(rivals: Mapping[Name, Scores], criterion: str, class_count: int, earlier: Iterable[Scores] = ()) -> Name:
     """The best by `criterion`, which must be measured on the same groups for all. Ties go by accuracy, then order.
 
-    A rival must be at least half as far above chance in balanced accuracy as the best one, here or `earlier`.
+    Among K classes, a rival needs a balanced accuracy of 1/K + (best - 1/K) / 2, where `best` is the highest one here
+    or `earlier`. Else a model that guesses could win by its worst group, the criterion of Sagawa et al. (2020).
     """
-    chance, best = 1 / class_count, max(map(_balanced, [*rivals.values(), *earlier]))
-    floor = min(chance + FLOOR_SHARE * (best - chance), max(map(_balanced, rivals.values())))
-    eligible = [name for name, rival in rivals.items() if criterion == "accuracy" or _balanced(rival) >= floor]
+    # A caller need not measure the balanced accuracy.
+    balanced = [each.get("balanced_accuracy", each.get("accuracy", 0.0)) for each in [*rivals.values(), *earlier]]
+    chance = 1 / class_count
+    floor = min(chance + FLOOR_SHARE * (max(balanced) - chance), max(balanced[: len(rivals)]))
+    eligible = [name for n, name in enumerate(rivals) if criterion == "accuracy" or balanced[n] >= floor]
     return max(eligible, key=lambda name: (rivals[name][criterion], rivals[name].get("accuracy", 0.0)))

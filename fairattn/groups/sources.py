@@ -1,31 +1,28 @@
 """Sources of groups: without group labels, or from the rows that have them. All read standardised features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import null_space
 
-from fairattn.groups.clusters import ClusterSearch
-from fairattn.groups.engine.stray import are_small
-from fairattn.groups.engine.thresholds import class_means
-from fairattn.groups.guess import Guess, agreement, evenly, guess_attribute, shortcut_score
+from fairattn.groups.engine.directions import MOST_ROWS, least_factor_variance
+from fairattn.groups.engine.thresholds import are_small, class_means
+from fairattn.groups.guess import ClusterSearch, Guess, guess_attribute, shortcut_score
 from fairattn.groups.heads import logistic, usual_c
 from fairattn.groups.inputs import Attribute
 from fairattn.groups.linear import Linear, principal_components, widening
-from fairattn.groups.order import by_cell
+from fairattn.groups.order import by_cell, evenly
 from fairattn.groups.twins import Twins, error_groups, train_twins
 from fairattn.groups.weights import classes_balanced, equal_weights, group_weights
 
-MOST_ROWS = 12_000  # that a search for the shortcut reads
 COMPONENTS, CLUSTER_STARTS, MOST_FURTHER_CLUSTERS = 48, 4, 2
 XRM_LR, XRM_STEPS = 1e-3, 200
 XRM_CAP, CLUSTERS_CAP = 5, 10  # a row's largest weight, in multiples of its class's
 FULL_EVIDENCE = 0.05  # the mean group's accuracy above one half, after a standard error
 CLEAR_SEPARATION, FAINT_SEPARATION = 4.0, 2.5  # of two clusters, in standard deviations
 LEAST_CLUSTER_SHARE, LEAST_LINK = 0.2, 0.05
-FACTOR_VARIANCE = 1.5
 ROWS_PER_COMPONENT = 20  # few rows in many dimensions always split clearly
 
 
@@ -62,6 +59,11 @@ class Rows:
     def cluster_search(self) -> ClusterSearch:
         return ClusterSearch(self.reduced, self.labels[self.sample], self.class_count)
 
+    @cached_property
+    def xrm(self) -> Twins:
+        """XRM's two models, on the reduced rows."""
+        return train_twins(self.reduced, self.labels[self.sample], self.class_count, XRM_LR, XRM_STEPS, self.random)
+
 
 @dataclass(frozen=True, eq=False)
 class Found:
@@ -71,26 +73,35 @@ class Found:
     weights: np.ndarray
     shortcut: Linear
     twins: Twins | None = None
-    guesses: Sequence[Guess] = field(default_factory=tuple)
-    further: Sequence[Guess] = field(default_factory=tuple)  # other shortcuts, which only the engine uses
+    guesses: Sequence[Guess] = ()
+    further: Sequence[Guess] = ()  # other shortcuts, which only the engine uses
+
+    def columns(self, features: np.ndarray, labels: np.ndarray, known: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Each attribute's `known` codes, if any are given, with the guess in the place of -1."""
+        guessed = [guess(features, labels) for guess in self.guesses]
+        return list(np.where(np.less(known, 0), guessed, known)) if known else guessed
+
+    def ids(self, features: np.ndarray, labels: np.ndarray, known: Sequence[np.ndarray]) -> np.ndarray:
+        if self.twins is not None:
+            return error_groups(labels, self.twins.misses(features, labels))
+        return _crossed(labels, self.columns(features, labels, known), self.guesses)
 
 
-def _follow_a_factor(rows: Rows, xrm: Twins) -> bool:
+def _follow_a_factor(rows: Rows) -> bool:
     """Whether XRM's models read something that varies within the classes by more than noise would.
 
     If no direction stands out, all that they can have learned is the task, and noise.
     """
-    labels, weight = rows.labels[rows.sample], xrm.mean_logits().weight
+    labels, weight = rows.labels[rows.sample], rows.xrm.mean_logits().weight
     weight = weight - weight.mean(0)
     logits = rows.reduced @ weight.T
     within = sum(logits[labels == label].var(0).sum() * (labels == label).mean() for label in np.unique(labels))
-    noise = (1 + np.sqrt(rows.features.shape[1] / len(labels))) ** 2  # Marchenko and Pastur's largest eigenvalue
-    return bool(within > FACTOR_VARIANCE * noise * np.square(weight).sum())
+    return bool(within > least_factor_variance(len(labels), rows.features.shape[1]) * np.square(weight).sum())
 
 
-def _clusters(rows: Rows, xrm: Twins, least_separation: float) -> Guess | None:
+def _clusters(rows: Rows, least_separation: float) -> Guess | None:
     """The clearest split into two large clusters whose shares differ between classes, if there is one."""
-    labels, leaning = rows.labels[rows.sample], xrm.mean_logits()(rows.reduced)
+    labels, leaning = rows.labels[rows.sample], rows.xrm.mean_logits()(rows.reduced)
     leaning -= leaning.mean(0)
     starts = [leaning @ principal_components(leaning, 1).weight[0], *rows.reduced.T[:CLUSTER_STARTS]]
     usable = [
@@ -106,18 +117,14 @@ def _clusters(rows: Rows, xrm: Twins, least_separation: float) -> Guess | None:
     return max(usable, key=lambda clusters: clusters.gain).guess.after(rows.components)
 
 
-def _cluster_for_each_class(rows: Rows, xrm: Twins, least_separation: float) -> list[Guess]:
+def _cluster_for_each_class(rows: Rows, least_separation: float) -> list[Guess]:
     """Such as a colour for each digit. Splits in two would find only some, and the model would lean on the rest."""
     count, (size, width) = rows.class_count, rows.reduced.shape
     if count < 3 or size < ROWS_PER_COMPONENT * max(width, count**2):
         return []
-    clusters = rows.cluster_search.several_from(np.eye(count)[xrm.mean_logits()(rows.reduced).argmax(1)])
+    clusters = rows.cluster_search.several_from(np.eye(count)[rows.xrm.mean_logits()(rows.reduced).argmax(1)])
     is_clear = clusters.separation >= least_separation and clusters.gain * size > (count - 1) * (width + count)
     return [clusters.guess.after(rows.components)] if is_clear else []
-
-
-def _train_xrm(rows: Rows) -> Twins:
-    return train_twins(rows.reduced, rows.labels[rows.sample], rows.class_count, XRM_LR, XRM_STEPS, rows.random)
 
 
 def _further_clusters(rows: Rows, first: Guess, least_separation: float, most: int) -> list[Guess]:
@@ -129,7 +136,7 @@ def _further_clusters(rows: Rows, first: Guess, least_separation: float, most: i
     axes = null_space(step[None]).T
     projection = Linear(axes, np.zeros(len(axes), np.float32))
     rest = replace(rows, features=projection(rows.reduced), labels=labels, order=None)
-    if (guess := _clusters(rest, _train_xrm(rest), least_separation)) is None:
+    if (guess := _clusters(rest, least_separation)) is None:
         return []
     guesses = [guess, *_further_clusters(rest, guess, least_separation, most - 1)]
     return [each.after(projection.after(rows.components)) for each in guesses]
@@ -164,32 +171,22 @@ def without_labels(rows: Rows) -> Found:
     found = _searched(Rows(rows.features[kept], codes, int(is_searched.sum()), rows.random))
     weights = np.ones(len(rows.labels))
     weights[kept] = found.weights
-    return _for_all_classes(replace(found, weights=classes_balanced(weights, rows.labels)), is_searched)
-
-
-def _for_all_classes(found: Found, is_searched: np.ndarray) -> Found:
-    """A class that was not searched gets the mean of the others' rules, and XRM's models never choose it."""
+    # A class that was not searched gets the mean of the others' rules. That is never the highest, so XRM never says it.
     widened = widening(np.flatnonzero(is_searched), len(is_searched))
-
-    def for_all(guesses: Sequence[Guess]) -> list[Guess]:
-        return [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in guesses]
-
-    if twins := found.twins:  # a mean is never above the highest of its parts
-        both = Linear(np.kron(np.eye(2), widened), np.zeros(2 * len(widened)))
-        twins = replace(twins, logits=both.after(twins.logits))
+    both = Linear(np.kron(np.eye(2), widened), np.zeros(2 * len(widened)))
+    twins = found.twins and replace(found.twins, logits=both.after(found.twins.logits))
     shortcut = Linear(widened, np.zeros(len(widened))).after(found.shortcut)
-    return Found(found.source, found.weights, shortcut, twins, for_all(found.guesses), for_all(found.further))
+    guesses = [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in found.guesses]
+    further = [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in found.further]
+    return Found(found.source, classes_balanced(weights, rows.labels), shortcut, twins, guesses, further)
 
 
 def _searched(rows: Rows) -> Found:
-    labels, balanced = rows.labels, equal_weights(rows.labels)
-    xrm = _train_xrm(rows)
-    has_factor = _follow_a_factor(rows, xrm)
+    labels, balanced, has_factor = rows.labels, equal_weights(rows.labels), _follow_a_factor(rows)
     # An encoder's features have faint clusters everywhere. Among features of equal spread, a faint one is a finding.
     least_separation = CLEAR_SEPARATION if has_factor else FAINT_SEPARATION
-    guess = _clusters(rows, xrm, least_separation)
-    further = _cluster_for_each_class(rows, xrm, least_separation)
-    xrm = xrm.after(rows.components)
+    guess, further = _clusters(rows, least_separation), _cluster_for_each_class(rows, least_separation)
+    xrm = replace(rows.xrm, logits=rows.xrm.logits.after(rows.components))
     missed = error_groups(labels, xrm.misses(rows.features, labels))
     strength = _evidence(rows, missed) if has_factor else 0.0
     weights = strength * group_weights(missed, labels, XRM_CAP) + (1 - strength) * balanced
@@ -216,14 +213,13 @@ def _guess(rows: Rows, attribute: Attribute) -> Guess:
     # All rows place a cluster's border far better than a few labelled ones do.
     start = guess(rows.features[rows.sample], rows.labels[rows.sample])
     clusters = rows.cluster_search.starting_from(start == 1)
-    snapped = clusters.guess.after(rows.components)
-    is_better = (
-        clusters.separation > FAINT_SEPARATION and agreement(snapped(features, labels), labels, values) >= accuracy
-    )
-    return snapped if is_better else guess
+    if clusters.separation <= FAINT_SEPARATION:
+        return guess
+    snapped, weights = clusters.guess.after(rows.components), group_weights(2 * labels + values, values)
+    return snapped if np.average(snapped(features, labels) == values, weights=weights) >= accuracy else guess
 
 
-def crossed(labels: np.ndarray, columns: Sequence[np.ndarray], guesses: Sequence[Guess]) -> np.ndarray:
+def _crossed(labels: np.ndarray, columns: Sequence[np.ndarray], guesses: Sequence[Guess]) -> np.ndarray:
     """A number for each class and combination of values."""
     ids = labels.astype(np.int64)
     for column, guess in zip(columns, guesses, strict=True):
@@ -231,20 +227,11 @@ def crossed(labels: np.ndarray, columns: Sequence[np.ndarray], guesses: Sequence
     return ids
 
 
-def filled(
-    features: np.ndarray, labels: np.ndarray, guesses: Sequence[Guess], known: Sequence[np.ndarray]
-) -> list[np.ndarray]:
-    """Each attribute's known codes, with the guess in the place of -1."""
-    return [np.where(codes >= 0, codes, guess(features, labels)) for guess, codes in zip(guesses, known, strict=True)]
-
-
 def from_labels(rows: Rows, attributes: Sequence[Attribute]) -> Found:
     guesses = [_guess(rows, attribute) for attribute in attributes]
-    columns = filled(rows.features, rows.labels, guesses, [attribute.codes for attribute in attributes])
-    scores = [
-        shortcut_score(guess.logits, column, rows.labels, rows.class_count)
-        for guess, column in zip(guesses, columns, strict=True)
-    ]
-    shortcut = Linear(np.sum([score.weight for score in scores], axis=0), np.zeros(rows.class_count))
-    weights = group_weights(crossed(rows.labels, columns, guesses), rows.labels)
-    return Found("labels", weights, shortcut, guesses=guesses)
+    columns, weight = [], np.zeros((rows.class_count, rows.features.shape[1]))
+    for attribute, guess in zip(attributes, guesses, strict=True):
+        columns.append(np.where(attribute.codes >= 0, attribute.codes, guess(rows.features, rows.labels)))
+        weight += shortcut_score(guess.logits, columns[-1], rows.labels, rows.class_count).weight
+    weights = group_weights(_crossed(rows.labels, columns, guesses), rows.labels)
+    return Found("labels", weights, Linear(weight, np.zeros(rows.class_count)), guesses=guesses)

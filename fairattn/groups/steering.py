@@ -31,18 +31,19 @@ def _spread(scores: np.ndarray) -> float:
 
 
 def steer(logits: np.ndarray, shortcut: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Steering:
-    """From rows that the model did not train on. `logits` and `shortcut` have a column for each class."""
-    present, places = np.unique(labels, return_inverse=True)
+    """The strength s and the offsets t that maximise, with the logits - s * shortcut + t,
+
+        0.7 * the worst group's accuracy + 0.3 * the mean group's
+
+    A row's hit is a sigmoid of its margin, so that L-BFGS can climb. The rows must be ones that the model did not train
+    on. `logits` and `shortcut` have a column for each class. Menon et al. (2021) adjust logits so for rare classes.
+    """
+    offsets = np.zeros(logits.shape[1])
+    present, labels = np.unique(labels, return_inverse=True)
     if len(present) < 2:
-        return Steering(0.0, np.zeros(logits.shape[1]))
+        return Steering(0.0, offsets)
     # A class without rows here could only lose, and would be steered out of all predictions.
-    steering = _steer(logits[:, present], shortcut[:, present], places, groups)
-    offsets = np.full(logits.shape[1], steering.offsets.mean())
-    offsets[present] = steering.offsets
-    return Steering(steering.strength, offsets)
-
-
-def _steer(logits: np.ndarray, shortcut: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Steering:
+    logits, shortcut = logits[:, present], shortcut[:, present]
     unit, reach = _spread(logits) or 1.0, _spread(shortcut)
     scores, shortcuts = logits / unit, shortcut / reach if reach else np.zeros_like(shortcut)
     rates_of, rows = GroupRates(groups, labels), np.arange(len(labels))
@@ -68,4 +69,6 @@ def _steer(logits: np.ndarray, shortcut: np.ndarray, labels: np.ndarray, groups:
     bounds = [(STRENGTHS[0], STRENGTHS[-1]), *[(None, None)] * logits.shape[1]]
     first = min(map(start, STRENGTHS), key=lambda point: shortfall(point)[0])
     best = minimize(shortfall, first, jac=True, bounds=bounds, method="L-BFGS-B").x
-    return Steering(float(best[0] * unit / reach) if reach else 0.0, best[1:] * unit)
+    offsets += (best[1:] * unit).mean()
+    offsets[present] = best[1:] * unit
+    return Steering(float(best[0] * unit / reach) if reach else 0.0, offsets)

@@ -29,9 +29,6 @@ class Twins:
         """Where either model misses the label."""
         return (self.logits(features).reshape(len(labels), 2, -1).argmax(2) != labels[:, None]).any(1)
 
-    def after(self, first: Linear) -> "Twins":
-        return Twins(self.logits.after(first), self.flipped_share, self.lr)
-
     def mean_logits(self) -> Linear:
         weight, bias = self.logits.weight, self.logits.bias
         return Linear(weight.reshape(2, -1, weight.shape[1]).mean(0), bias.reshape(2, -1).mean(0))

@@ -30,9 +30,13 @@ def classes_balanced(weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def group_weights(groups: np.ndarray, labels: np.ndarray, most: float = np.inf) -> np.ndarray:
-    """Classes count equally, and within each its groups do. A tiny group's weight shrinks towards its class's.
+    """Weights with mean 1, under which classes count equally, and within each its groups do.
 
-    No row starts with more than `most` times its class's weight.
+    A row in a group of n rows, of a class of N, has before the classes are evened out
+
+        w = min(most, t * N / (n * sum of t over the class's groups) + 1 - t),  t = n^2 / (n^2 + 15^2)
+
+    So a tiny group's weight shrinks towards its class's. At t = 1 it is the reweighting of Idrissi et al. (2022).
     """
     cells, owner, sizes = _cells(groups, labels)
     trusted = trust(sizes)

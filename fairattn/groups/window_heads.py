@@ -11,9 +11,9 @@ from scipy.sparse import csr_array
 
 from fairattn.groups.engine.thresholds import calibrated
 from fairattn.groups.heads import PLAIN_STRENGTHS, plain_head, usual_c, weighted_head
-from fairattn.groups.linear import Linear, stacked
+from fairattn.groups.linear import Linear
 from fairattn.groups.selection import label_scores
-from fairattn.groups.targets import as_one_label
+from fairattn.groups.targets import Target, joined, targets_in
 from fairattn.groups.weights import equal_weights
 from fairattn.groups.windows import Pooling, Windows
 
@@ -31,7 +31,7 @@ def pooled_head(
 ) -> Linear:
     """For the pooling that the windows have. Without `c`, the penalty on whole rows is chosen for accuracy."""
     (windows, labels), held_out = train, validation[1]
-    if windows.are_single or windows.pooling.rule == "mean":
+    if windows.are_averaged:
         if c is not None:
             return weighted_head(windows.mean(), labels, np.ones(len(labels)), class_count, c)
         return plain_head(windows.mean(), labels, class_count, (validation[0].mean(), held_out))
@@ -54,7 +54,7 @@ def _holders(windows: Windows) -> Any:
     """A sparse matrix of the words that each row holds in any of its windows."""
     if windows.words is None:
         return csr_array((len(windows), 1))
-    owners = np.repeat(np.arange(len(windows)), windows.counts)
+    owners = windows.owners
     return (csr_array((np.ones(len(owners)), (owners, np.arange(len(owners))))) @ windows.words) > 0
 
 
@@ -76,14 +76,13 @@ def background_scores(holders: Any, labels: np.ndarray, class_count: int) -> np.
 
 def _first_guess(windows: Windows, is_loud: np.ndarray) -> np.ndarray:
     """Each row's windows that hold most of the words which rows that are not quiet have more often. Else all."""
-    owners = np.repeat(np.arange(len(windows)), windows.counts)
     if windows.words is None:
-        return np.ones(len(owners), bool)
+        return np.ones(len(windows.values), bool)
     holders = _holders(windows)
     share, loud, quiet = (np.ravel(holders[rows].mean(0)) for rows in (np.arange(len(is_loud)), is_loud, ~is_loud))
     error = np.sqrt((share * (1 - share)).clip(1e-9) * (1 / is_loud.sum() + 1 / (~is_loud).sum()))
     scores = windows.words @ np.square(((loud - quiet) / error - CHANCE).clip(0))
-    return scores == np.maximum.reduceat(scores, windows.starts)[owners]
+    return scores == np.maximum.reduceat(scores, windows.starts)[windows.owners]
 
 
 def best_pooled_head(train: Labelled, validation: Labelled, class_count: int) -> tuple[Linear, Pooling]:
@@ -111,17 +110,15 @@ def best_pooled_head(train: Labelled, validation: Labelled, class_count: int) ->
 
 def label_heads(train: Labelled, validation: Labelled) -> Linear:
     """A row for each of several labels. A rare one cannot choose a penalty, so all share that of the best mean AUC."""
+    targets, tried = targets_in(train[1]), list[tuple[float, Linear]]()
 
-    def known(rows: Labelled, label: int) -> Labelled:
-        states = rows[1][:, label]
-        return rows[0] if (states >= 0).all() else rows[0][np.flatnonzero(states >= 0)], states[states >= 0].astype(int)
+    def head_for(target: Target, c: float) -> Linear:
+        known = [(windows[target.rows(labels)], target.classes(labels)) for windows, labels in (train, validation)]
+        return pooled_head(known[0], known[1], 2, c)
 
-    tried: list[tuple[float, Linear]] = []
     for multiple in PLAIN_STRENGTHS:
-        c, labels = multiple * usual_c(train[0].values.shape[1]), range(train[1].shape[1])
-        heads = stacked([as_one_label(pooled_head(known(train, n), known(validation, n), 2, c)) for n in labels])
-        logits = replace(validation[0], values=heads(validation[0].values)).as_logits()
-        tried.append((label_scores(logits, validation[1])["auc"], heads))
+        heads = joined(targets, [head_for(each, multiple * usual_c(train[0].values.shape[1])) for each in targets])
+        tried.append((label_scores(validation[0].logits(heads), validation[1])["auc"], heads))
         if len(tried) > 1 and (tried[-1][0] < tried[-2][0] or not train[0].are_single):
             break
     return max(reversed(tried), key=lambda pair: pair[0])[1]

@@ -1,7 +1,7 @@
 """Long texts are read in windows. This is the way from the windows' values to the rows'."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -46,7 +46,10 @@ class Windows:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, rows: np.ndarray) -> "Windows":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Windows":
+        """The only slice is that of all rows, as `Target.rows` gives it."""
+        if isinstance(rows, slice):
+            return self
         places = places_of(self.counts, rows)
         words = None if self.words is None else self.words[places]
         return Windows(self.values[places], self.counts[rows], self.pooling, words)
@@ -56,8 +59,18 @@ class Windows:
         return len(self.values) == len(self.counts)
 
     @property
+    def are_averaged(self) -> bool:
+        """So that no model's scores decide which window counts."""
+        return self.are_single or self.pooling.rule == "mean"
+
+    @property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.counts) - self.counts
+
+    @property
+    def owners(self) -> np.ndarray:
+        """Each window's row."""
+        return np.repeat(np.arange(len(self)), self.counts)
 
     def mean(self) -> np.ndarray:
         if self.are_single:
@@ -68,21 +81,23 @@ class Windows:
         """The place of each row's highest-scoring window, from all windows' logits."""
         others = np.delete(logits, self.pooling.against, 1)
         leads = np.logaddexp.reduce(others, 1) - logits[:, self.pooling.against]
-        return np.lexsort((-leads, np.repeat(np.arange(len(self)), self.counts)))[self.starts]
+        return np.lexsort((-leads, self.owners))[self.starts]
 
     def as_logits(self) -> np.ndarray:
         """The rows', where the values are logits."""
-        if self.are_single or self.pooling.rule == "mean":
+        if self.are_averaged:
             return self.mean()
         if self.pooling.rule == "max":
             return np.maximum.reduceat(self.values, self.starts)
         return self.values[self.highest_scoring(self.values)]
 
+    def logits(self, head: "Linear") -> np.ndarray:
+        """The rows', where the values are what `head` reads."""
+        return replace(self, values=head(self.values)).as_logits()
+
     def under(self, head: "Linear") -> np.ndarray:
         """The features from which `head` gives each row's logits. Of several labels, it is one's, with two classes."""
-        if self.are_single or self.pooling.rule == "mean":
-            return self.mean()
-        return self.values[self.highest_scoring(head(self.values))]
+        return self.mean() if self.are_averaged else self.values[self.highest_scoring(head(self.values))]
 
 
 def places_of(counts: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -82,17 +82,11 @@ def open_for_fit(
             "This method freezes a pretrained encoder, and the given model is debiased. Pass a plain one."
         )
     rule = partial(earlier_pooling, run.folder) if began_earlier(run.folder) else pooling_for
-    opened = partial(
-        open_backbone,
-        run,
-        data=recipe.data,
-        splits=splits,
-        given=given,
-        trust_remote_code=trust_remote_code,
-        pooling=partial(rule, splits, recipe),
-    )
-    model, frozen = opened(recipe.model), frozen_config(recipe.model)
-    return Backbones(model, model if frozen == recipe.model else opened(frozen))
+    pooling, frozen = partial(rule, splits, recipe), frozen_config(recipe.model)
+    model = open_backbone(run, recipe.model, recipe.data, splits, given, trust_remote_code, pooling)
+    if frozen == recipe.model:
+        return Backbones(model, model)
+    return Backbones(model, open_backbone(run, frozen, recipe.data, splits, given, trust_remote_code, pooling))
 
 
 def frozen_config(config: ModelConfig) -> ModelConfig:

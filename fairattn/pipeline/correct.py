@@ -1,17 +1,16 @@
 """The one driver of the engine: from a trained last layer to the three layers that a verdict compares.
 
-All here is arrays. The engine takes the directions out and sets the corrected model's threshold, in `Search._option`
-of groups/engine/search.py. `matched_head` moves the plain model's threshold to the same place.
+All here is arrays. `fairer_head` takes the directions out and sets the corrected model's threshold, and `matched_head`
+moves the plain model's threshold to the same place.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from fairattn.errors import listing
-from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record, fairer_head, matched_head
 from fairattn.groups.linear import Linear, without_bias
@@ -43,10 +42,6 @@ class LastLayer:
     rounded: Callable[[np.ndarray], np.ndarray] = np.asarray  # as the model's files will hold its weights
     cross_validated: Sequence[np.ndarray] = ()  # by target, logits for a layer that trained on the validation rows
     row_weights: np.ndarray | None = None  # where those are a sample, how many rows of the data each stands for
-
-    def logits(self, weights: Linear) -> np.ndarray:
-        """On the validation rows, with these weights."""
-        return replace(self.held_out, values=weights(self.held_out.values)).as_logits()
 
     def as_stored(self, target: Target, layer: Linear) -> Linear:
         layer = target.as_in_the_model(layer)
@@ -103,30 +98,34 @@ def correct(
     plain: LastLayer | None = None,
 ) -> Correction:
     """`labels` are the validation rows'. Budget and opponents are those of `plain`, if that is another model."""
-    targets, layers, records = targets_in(labels), [], []
-    for target, to_take_out in zip(targets, directions, strict=True):
-        by_role, record = _correct_target(target, layer, plain or layer, to_take_out, labels, goal)
-        layers.append(by_role)
-        records.append(record)
-    return Correction({role: joined(targets, [each[role] for each in layers]) for role in ROLES}, records)
+    targets = targets_in(labels)
+    pairs = zip(targets, directions, strict=True)
+    corrected = (_correct_target(target, each, layer, plain or layer, labels, goal) for target, each in pairs)
+    *by_role, records = zip(*corrected, strict=True)
+    return Correction({role: joined(targets, layers) for role, layers in zip(ROLES, by_role, strict=True)}, records)
 
 
 def _correct_target(
-    target: Target, layer: LastLayer, plain: LastLayer, to_take_out: TargetDirections, labels: np.ndarray, goal: Goal
-) -> tuple[dict[str, Linear], Record]:
+    target: Target, to_take_out: TargetDirections, layer: LastLayer, plain: LastLayer, labels: np.ndarray, goal: Goal
+) -> tuple[Linear, Linear, Linear, Record]:
+    """A layer for each role, and the engine's record."""
     rows, classes = target.rows(labels), target.classes(labels)
     start, opponent = target.layer_in(layer.weights), target.layer_in(plain.weights)
     if not len(classes):
-        return dict.fromkeys(ROLES, opponent), Record(0, 0.0, (), unchanged="No validation row has this label.")
-    inputs, plain_inputs = _of_rows(layer.held_out, rows), _of_rows(plain.held_out, rows).under(opponent)
+        return opponent, opponent, opponent, Record(0, 0.0, (), unchanged="No validation row has this label.")
+    inputs, plain_inputs = layer.held_out[rows], plain.held_out[rows].under(opponent)
     logits = layer.cross_validated[target.label or 0] if layer.cross_validated else None
     weights = None if layer.row_weights is None else layer.row_weights[rows]
     least_accuracy = goal.least_accuracy(opponent(plain_inputs) if logits is None else logits, classes, weights)
-    directions = _in_the_inputs(to_take_out, layer.reading, target, rows)
+    directions = to_take_out.directions
+    if reading := layer.reading:
+        directions = directions.read_from(reading.inputs, reading.features)
+        if to_take_out.words and reading.on_words:
+            directions = to_take_out.words.added_to(directions, *reading.on_words, reading.inputs, target, rows)
 
     # A corrected layer may score other windows of a long text highest, so it is set again on those.
     corrected = start
-    for _ in range(1 if inputs.are_single or inputs.pooling.rule == "mean" else 2):
+    for _ in range(1 if inputs.are_averaged else 2):
         corrected, record = fairer_head(
             start,
             inputs.under(corrected),
@@ -138,23 +137,7 @@ def _correct_target(
             least_accuracy=least_accuracy,
             as_stored=lambda wanted: layer.as_stored(target, wanted),
         )
-    matched = opponent
-    if not record.unchanged:
-        predictions = corrected(inputs.under(corrected)).argmax(1)
-        matched = plain.as_stored(target, matched_head(opponent, plain_inputs, classes, predictions, goal, weights))
-    return {"candidate": corrected, "matched": matched, "plain": opponent}, record
-
-
-def _of_rows(windows: Windows, rows: slice | np.ndarray) -> Windows:
-    return windows if isinstance(rows, slice) else windows[rows]
-
-
-def _in_the_inputs(
-    to_take_out: TargetDirections, reading: Reading | None, target: Target, rows: slice | np.ndarray
-) -> Directions:
-    if reading is None:
-        return to_take_out.directions
-    directions = to_take_out.directions.read_from(reading.inputs, reading.features)
-    if to_take_out.words is None or reading.on_words is None:
-        return directions
-    return to_take_out.words.added_to(directions, *reading.on_words, reading.inputs, target, rows)
+    if record.unchanged:
+        return corrected, opponent, opponent, record
+    matched = matched_head(opponent, plain_inputs, classes, corrected(inputs.under(corrected)).argmax(1), goal, weights)
+    return corrected, plain.as_stored(target, matched), opponent, record

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,9 @@ from fairattn.groups.engine.thresholds import accuracy_when_balanced
 from fairattn.groups.linear import Linear
 from fairattn.groups.selection import choose, group_score
 from fairattn.groups.windows import Windows
-from fairattn.pipeline.correct import ROLES, Correction, LastLayer, Reading, correct
+from fairattn.pipeline.correct import Correction, LastLayer, Reading, correct
 from fairattn.pipeline.encode import Features
+from fairattn.pipeline.find_directions import TargetDirections
 from fairattn.pipeline.protection.words import ProtectedWords
 from fairattn.pipeline.shortcuts import Shortcuts
 from fairattn.pipeline.train_plain import TrainedModels
@@ -33,7 +35,7 @@ STAGE = "last-layer"
 GROUP_SCORE = "group_score"
 CLEAR_LEAD = 0.03  # in the group score, which another model needs to take the place of the plain one's correction
 _WORDS = "protected words"  # a split
-_STORED_ROLES = dict(zip(ROLES, ("chosen", "matched", "plain"), strict=True))
+_KEYS = {"candidate": "chosen", "matched": "matched", "plain": "plain"}  # by role, in the checkpoint
 Scores = dict[str, float]
 
 
@@ -65,46 +67,31 @@ def add_texts(models: Iterable[BoundModel], name: str, texts: Sequence[tuple[str
         backbone.connect(name, split, is_shared=False)
 
 
-def read_last_layers(
-    session: Session, trained: TrainedModels, features: Features, words: ProtectedWords | None
-) -> dict[str, LastLayer]:
+def read_last_layers(trained: TrainedModels, features: Features, words: ProtectedWords | None) -> dict[str, LastLayer]:
     """Each model runs on the validation rows, and on some training rows."""
-    places = np.arange(0) if trained.against_words else features.reader_places(session)
-    layers, pretrained = {}, features.with_validation(places)
-    on_words = read_words(session, trained.all, words)
-    with session.charging(STAGE):
-        for name, model in trained.all.items():
+    layers = {}
+    for name, model in trained.all.items():
+        session = model.backbone.session
+        places = np.arange(0) if trained.against_words else features.reader_places(session)
+        with session.charging(STAGE):
             held_out = model.windows("validation")
             train = [model.last_layer_inputs("train", features.rows[places])] if len(places) else []
-            reading = Reading(np.vstack([*train, held_out.mean()]), pretrained, on_words.get(name))
-            layers[name] = as_last_layer(model, held_out, reading)
+        reading = Reading(np.vstack([*train, held_out.mean()]), features.with_validation(places))
+        layers[name] = as_last_layer(model, held_out, reading, words)
     return layers
 
 
-def read_words(
-    session: Session, models: Mapping[str, BoundModel], words: ProtectedWords | None
-) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """By model, `Reading.on_words`."""
-    if words is None:
-        return {}
-    add_texts(models.values(), _WORDS, words.texts)
-    inputs = {}
-    with session.charging(STAGE):
-        for name, model in models.items():
+def as_last_layer(model: BoundModel, held_out: Windows, reading: Reading, words: ProtectedWords | None) -> LastLayer:
+    """The model also runs on the texts of any protected `words`."""
+    if words:
+        if _WORDS not in model.backbone.feeds:
+            add_texts([model], _WORDS, words.texts)
+        with model.backbone.session.charging(STAGE):
             on_texts = model.windows(_WORDS).mean()
-            inputs[name] = on_texts, model.windows("train", words.kept).mean() if len(words.kept) else on_texts[:0]
-    return inputs
-
-
-def as_last_layer(
-    model: BoundModel, held_out: Windows, reading: Reading, rounded: Callable[[Tensor], Tensor] = Tensor.float
-) -> LastLayer:
-    def as_stored(values: np.ndarray) -> np.ndarray:
-        return rounded(torch.tensor(values, dtype=torch.float32)).numpy()
-
-    return LastLayer(
-        last_layer_of(model.classifier), held_out, reading, model.classifier.head.bias is not None, as_stored
-    )
+            on_kept = model.windows("train", words.kept).mean() if len(words.kept) else on_texts[:0]
+        reading = replace(reading, on_words=(on_texts, on_kept))
+    has_bias = model.classifier.head.bias is not None
+    return LastLayer(last_layer_of(model.classifier), held_out, reading, has_bias, partial(np.asarray, dtype="float32"))
 
 
 def correct_models(
@@ -117,92 +104,81 @@ def correct_models(
     criterion: str,
 ) -> CorrectedModels:
     """The outcome goes through its checkpoint, so that a finished run can always be written again as it was."""
-    source, labels = _digest_below_the_last_layers(trained.all.values()), data.validation.labels
     groups = None if shortcuts.groups is None else shortcuts.groups.validation.numpy()
-    layers = {name: replace(layer, row_weights=data.validation.weights) for name, layer in layers.items()}
     criterion = data.main_score if groups is None else criterion
+    # A stored layer is worth nothing on a model that had to be trained again.
+    source = _digest_below_the_last_layers(trained.all.values())
     if (stored := session.recall(STAGE, source)) is None:
         with session.charging(STAGE):
-            before = {
-                name: session.once(_scores, layer, layer.weights, data, groups, goal) for name, layer in layers.items()
-            }
-            plain = max(trained.plain, key=lambda name: before[name][data.main_score])
-            corrections, after = {}, {}
-            for name in [plain] if groups is None else layers:  # without groups, nothing could favour another model
-                correction = session.once(correct, layers[name], shortcuts.directions, labels, goal, layers[plain])
-                corrections[name] = correction
-                if not correction.is_unchanged:
-                    after[name] = session.once(
-                        _scores, layers[name], correction.layers["candidate"], data, groups, goal
-                    )
-        if plain not in after and before[plain]["accuracy"] == 1:
-            after = {}  # none can do better
-        winner = _winner(after, plain, criterion, len(data.classes))
-        stored = _checkpoint_of(corrections[winner], winner, plain, before, after)
+            stored = session.once(_chosen, layers, trained.plain, shortcuts.directions, data, groups, goal, criterion)
         session.keep(STAGE, stored, source)
-    corrected = _from_checkpoint(stored, trained.all, criterion)
+
+    arrays = {key: tensor.numpy() for key, tensor in stored.items()}
+    details = json.loads(arrays["details"].tobytes())
+    bases = {"candidate": details.pop("base"), "matched": details["plain"], "plain": details["plain"]}
+    by_role = {role: Linear(arrays[f"{key}.weight"], arrays[f"{key}.bias"]) for role, key in _KEYS.items()}
+    models = {role: trained.all[bases[role]].with_last_layer(layer) for role, layer in by_role.items()}
+    records = details["engine"] if isinstance(details["engine"], list) else [details["engine"]]
+    correction = Correction(by_role, [Record(**each) for each in records])
+    note(f"Chosen on validation: {details['chosen']}.")
     remedy = "Group labels on 30 rows (--use-groups 30)" + ("" if data.is_text else " or --protect")
-    for message in corrected.correction.warnings(remedy, data.classes):
+    for message in correction.warnings(remedy, data.classes):
         session.warn(message)
-    return corrected
+    scores = next(entry["validation"] for entry in details["candidates"] if entry["name"] == details["chosen"])
+    return CorrectedModels(models, correction, criterion, scores, details)
 
 
-def _scores(layer: LastLayer, weights: Linear, data: TrainingRows, groups: np.ndarray | None, goal: Goal) -> Scores:
-    logits = layer.logits(weights)
-    scores = data.scores(logits, groups)
-    if groups is not None:
-        scores[GROUP_SCORE] = group_score(logits.argmax(1), data.validation.labels, groups)
-    if goal.point != "balanced" and not data.is_multi_label:
-        scores["accuracy_when_balanced"] = accuracy_when_balanced(logits, data.validation.labels)
-    return scores
-
-
-def _winner(scores: Mapping[str, Scores], plain: str, criterion: str, class_count: int) -> str:
-    """Inferred groups only stand in for real ones, so by default a small lead on them decides nothing."""
-    if not scores:
-        return plain
-    best = choose(scores, criterion, class_count)
-    if criterion == GROUP_SCORE and plain in scores and scores[best][criterion] < scores[plain][criterion] + CLEAR_LEAD:
-        return plain
-    return best
-
-
-def _checkpoint_of(
-    correction: Correction, winner: str, plain: str, before: dict[str, Scores], after: dict[str, Scores]
+def _chosen(
+    layers: Mapping[str, LastLayer],
+    plain_models: Iterable[str],
+    directions: Sequence[TargetDirections],
+    data: TrainingRows,
+    groups: np.ndarray | None,
+    goal: Goal,
+    criterion: str,
 ) -> dict[str, Tensor]:
+    """The three last layers, and the details of their choice, as a checkpoint holds them."""
+    labels = data.validation.labels
+
+    def scores_of(name: str, weights: Linear) -> Scores:
+        logits = layers[name].held_out.logits(weights)
+        scores = data.scores(logits, groups)
+        if groups is not None:
+            scores[GROUP_SCORE] = group_score(logits.argmax(1), labels, groups)
+        if goal.point != "balanced" and not data.is_multi_label:
+            scores["accuracy_when_balanced"] = accuracy_when_balanced(logits, labels)
+        return scores
+
+    before = {name: scores_of(name, layer.weights) for name, layer in layers.items()}
+    plain = max(plain_models, key=lambda name: before[name][data.main_score])
+    corrections, after = {}, {}
+    for name in [plain] if groups is None else layers:  # without groups, nothing could favour another model
+        layer = replace(layers[name], row_weights=data.validation.weights)
+        corrections[name] = correct(layer, directions, labels, goal, layers[plain])
+        if not corrections[name].is_unchanged:
+            after[name] = scores_of(name, corrections[name].layers["candidate"])
+    if plain not in after and before[plain]["accuracy"] == 1:
+        after = {}  # none can do better
+    best = choose(after, criterion, len(data.classes)) if after else plain
+    if criterion == GROUP_SCORE and plain in after and after[best][criterion] < after[plain][criterion] + CLEAR_LEAD:
+        best = plain  # inferred groups only stand in for real ones, so a small lead on them decides nothing
+
     tried = before | {f"{name}, corrected": scores for name, scores in after.items()}
     details = {
-        "base": winner,
-        "chosen": f"{winner}, corrected" if after else plain,
+        "base": best,
+        "chosen": f"{best}, corrected" if after else plain,
         "plain": plain,
         "candidates": [{"name": name, "validation": scores} for name, scores in tried.items()],
-        "engine": correction.engine,
+        "engine": corrections[best].engine,
     }
     tensors = {"details": torch.tensor(list(json.dumps(details).encode()), dtype=torch.uint8)}
-    for role, key in _STORED_ROLES.items():
-        for part, values in vars(correction.layers[role]).items():
+    for role, key in _KEYS.items():
+        for part, values in vars(corrections[best].layers[role]).items():
             tensors[f"{key}.{part}"] = torch.tensor(values, dtype=torch.float32)
     return tensors
 
 
-def _from_checkpoint(tensors: dict[str, Tensor], models: Mapping[str, BoundModel], criterion: str) -> CorrectedModels:
-    details = json.loads(tensors["details"].numpy().tobytes())
-    layers = {
-        role: Linear(tensors[f"{key}.weight"].numpy(), tensors[f"{key}.bias"].numpy())
-        for role, key in _STORED_ROLES.items()
-    }
-    bases = {"candidate": details.pop("base"), "matched": details["plain"], "plain": details["plain"]}
-    by_role = {role: models[bases[role]].with_last_layer(layers[role]) for role in ROLES}
-    records = details["engine"] if isinstance(details["engine"], list) else [details["engine"]]
-    scores = next(entry["validation"] for entry in details["candidates"] if entry["name"] == details["chosen"])
-    note(f"Chosen on validation: {details['chosen']}.")
-    return CorrectedModels(
-        by_role, Correction(layers, [Record(**each) for each in records]), criterion, scores, details
-    )
-
-
 def _digest_below_the_last_layers(models: Iterable[BoundModel]) -> str:
-    """A stored layer is worth nothing on a model that had to be trained again."""
     digest = hashlib.sha256()
     for model in models:
         for weight in model.classifier.parameters():

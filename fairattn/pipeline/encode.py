@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from fairattn.data.splits.parts import strata
-from fairattn.groups.guess import in_turns
+from fairattn.groups.order import in_turns
 from fairattn.pipeline.find_directions import Sample
 from fairattn.pipeline.protection.words import NOTHING, Protection
 from fairattn.pipeline.word_expert import Chances, Expert, fit_expert

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairattn.groups.engine.directions import Directions, main_factors, no_factors
-from fairattn.groups.inference import InferredGroups, content_order, infer_quietly, shortcuts_of
+from fairattn.groups.inference import InferredGroups, infer_quietly, shortcuts_of
 from fairattn.groups.targets import Target, targets_in
 from fairattn.pipeline.protection.words import NOTHING, ProtectedWords, Protection
 
@@ -25,17 +25,13 @@ class Sample:
     labels: np.ndarray
     known: Columns = field(default_factory=dict)
     guessed: Columns = field(default_factory=dict)
-    order: np.ndarray | None = None  # for random draws, where the rows are not in one that follows from their content
 
     def of(self, target: Target, without: Collection[str] = ()) -> "Sample":
         """The rows for which the target is known, `without` those guesses."""
         rows = target.rows(self.labels)
         known = {name: column[rows] for name, column in self.known.items()}
         guessed = {name: column[rows] for name, column in self.guessed.items() if name not in without}
-        features, classes, order = self.features[rows], target.classes(self.labels), self.order
-        if order is not None and target.label is not None:  # as if the other labels, and their rows, were not there
-            order = content_order(features, classes, known or None)
-        return Sample(features, classes, known, guessed, order)
+        return Sample(self.features[rows], target.classes(self.labels), known, guessed)
 
     def groups_like(self, other: "Sample") -> dict[str, np.ndarray] | None:
         """With every column that either has."""
@@ -51,23 +47,31 @@ class TargetDirections:
 
 
 def find_directions(
-    train: Sample, validation: Sample, classes: Sequence[Any], seed: int, protection: Protection = NOTHING
+    train: Sample,
+    validation: Sample,
+    classes: Sequence[Any],
+    seed: int,
+    protection: Protection = NOTHING,
+    orders: Mapping[Target, np.ndarray] | None = None,
 ) -> list[TargetDirections]:
-    """For each target, the main factors and the shortcuts, with the groups that those make of the validation rows."""
+    """For each target, the main factors and the shortcuts, with the groups that those make of the validation rows.
+
+    Random draws follow a target's order of rows, where they do not come in one that follows from their content.
+    """
     results = []
     for target in targets_in(train.labels):
-        exempt = protection.exempt_columns(target)
+        exempt, order = protection.exempt.get(target, ()), orders[target] if orders else None
         rows, held_out = train.of(target, exempt), validation.of(target)
         words = None if exempt else protection.words
         is_rare = target.label is not None and np.bincount(held_out.labels, minlength=2).min() < FEWEST_TO_CORRECT
         if is_rare or len(present := np.unique(rows.labels)) < 2:
             results.append(TargetDirections(Directions(no_factors(rows.features.shape[1])), None, words))
             continue
-        groups = groups_in(rows, held_out, seed, classes if target.label is None else ())
+        groups = groups_in(rows, held_out, seed, classes if target.label is None else (), order)
         # A class that the sample lacks has no shortcut of its own.
         labels = np.where(np.isin(held_out.labels, present), held_out.labels, rows.labels[0])
         shortcuts = shortcuts_of(groups, held_out.features, labels, held_out.groups_like(rows))
-        factors = main_factors(rows.features, rows.labels, rows.order)
+        factors = main_factors(rows.features, rows.labels, order)
         results.append(TargetDirections(Directions(factors, shortcuts), groups, words))
     return results
 
@@ -77,10 +81,12 @@ def groups_of_the_classes(directions: Sequence[TargetDirections]) -> InferredGro
     return directions[0].groups if len(directions) == 1 else None
 
 
-def groups_in(train: Sample, validation: Sample, seed: int, classes: Sequence[Any] = ()) -> InferredGroups:
+def groups_in(
+    train: Sample, validation: Sample, seed: int, classes: Sequence[Any] = (), order: np.ndarray | None = None
+) -> InferredGroups:
     """Where only validation rows have group labels, those join the search."""
     if train.known or not validation.known:
-        return infer_quietly(train.features, train.labels, train.groups_like(train), seed, classes, train.order)
+        return infer_quietly(train.features, train.labels, train.groups_like(train), seed, classes, order)
     extra, size = np.any(list(map(pd.notna, validation.known.values())), 0), len(train.labels)
     first, second = train.groups_like(validation) or {}, validation.groups_like(train) or {}
     values = {name: np.append(column, second[name][extra]) for name, column in first.items()}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairattn.data.splits.labels import class_named
-from fairattn.data.splits.parts import Split, Splits
+from fairattn.data.splits.parts import Splits
 from fairattn.errors import FairattnError, listing
 from fairattn.groups.order import largest_first
 from fairattn.groups.window_heads import background_scores
@@ -27,7 +27,10 @@ SEARCHED_TOKENS, SEARCHED_CHARACTERS = 4096, 2_000_000  # of a text, and of all,
 
 def pooling_for(splits: Splits, recipe: Recipe, steps: TextPreprocessing) -> Pooling:
     """Where training texts are long, validation may still choose another rule, unless the user has named it."""
-    texts, labels = _sample(splits.train)
+    inputs, rows = splits.train.inputs, sampled_rows(splits.train.inputs)
+    texts: list[Texts] = [(inputs.get(row)[0][: 5 * SEARCHED_TOKENS],) for row in rows.tolist()]
+    step = sum(len(text) for (text,) in texts) // SEARCHED_CHARACTERS + 1
+    texts, labels = texts[::step], splits.train.labels[rows[::step]]
     if given := recipe.method.long_texts:
         rule = _given_rule(given, splits, _scores(steps, texts, labels, len(splits.classes)))
     elif splits.is_multi_label:
@@ -45,13 +48,6 @@ def pooling_for(splits: Splits, recipe: Recipe, steps: TextPreprocessing) -> Poo
         return replace(rule, tokens=tokens, longest=min(MOST_DILUTION * tokens, steps.max_length))
     has_long_windows = steps.max_length >= ENCODER_TOKENS and not recipe.method.fine_tune
     return replace(rule, tokens=PASSAGE_TOKENS) if has_long_windows else rule
-
-
-def _sample(train: Split) -> tuple[list[Texts], np.ndarray]:
-    rows = sampled_rows(train.inputs)
-    characters = sum(min(len(train.inputs.get(row)[0]), 5 * SEARCHED_TOKENS) for row in rows.tolist())
-    rows = rows[:: characters // SEARCHED_CHARACTERS + 1]
-    return [(train.inputs.get(row)[0][: 5 * SEARCHED_TOKENS],) for row in rows.tolist()], train.labels[rows]
 
 
 def _scores(steps: TextPreprocessing, texts: list[Texts], labels: np.ndarray, class_count: int) -> np.ndarray:
@@ -86,9 +82,9 @@ def _given_rule(given: str, splits: Splits, scores: np.ndarray) -> Pooling:
         if has_class:
             raise FairattnError("Of several labels, one passage is enough for each. Name none in --long-texts.")
         return Pooling("max", is_given=True)
-    if has_class and class_named(typed, splits.classes) is None:
-        raise FairattnError(f"--long-texts names {typed!r}, which is no class. Choose from {listing(splits.classes)}.")
     named = class_named(typed, splits.classes) if has_class else None
+    if has_class and named is None:
+        raise FairattnError(f"--long-texts names {typed!r}, which is no class. Choose from {listing(splits.classes)}.")
     sizes = np.bincount(splits.train.labels, minlength=len(scores))
     others = [code for code, name in enumerate(splits.classes) if name != named]
     return Pooling("telling", max(others, key=lambda code: (scores[code], sizes[code])), is_given=True)

@@ -43,7 +43,11 @@ def find_shortcuts(
     with session.charging(STAGE):
         if features.expert is not None:
             groups, source = groups_against(features.expert, data), "words"
-            directions, titles = [_direction_of_words(groups, len(data.classes), protection)], _word_titles(data)
+            count, held_out = len(data.classes), groups.validation.numpy()
+            shortcut = Shortcut.of_misses(Linear(np.eye(count), np.zeros(count)), held_out % 2, held_out // 2)
+            directions = [TargetDirections(Directions(no_factors(count), [shortcut]), None, protection.words)]
+            kinds = ("as its words suggest", "against its words")
+            titles = dict(enumerate(f"{name}, {kind}" for name in data.classes for kind in kinds))
         else:
             samples = features.train, features.validation
             directions = session.once(find_directions, *samples, data.classes, session.config.seed, protection)
@@ -56,17 +60,6 @@ def find_shortcuts(
         details |= {"group_source": source} | ({} if source == "labels" else groups.record(len(data.classes)))
         details["groups"] = _described(session, data, groups.train.numpy(), features.rows, titles)
     return Shortcuts(directions, groups, details, bool(protection.guessed))
-
-
-def _direction_of_words(groups: Groups, class_count: int, protection: Protection) -> TargetDirections:
-    chances, held_out = Linear(np.eye(class_count), np.zeros(class_count)), groups.validation.numpy()
-    shortcut = Shortcut.of_misses(chances, held_out % 2, held_out // 2)
-    return TargetDirections(Directions(no_factors(class_count), [shortcut]), None, protection.words)
-
-
-def _word_titles(data: TrainingRows) -> dict[int, str]:
-    kinds = ("as its words suggest", "against its words")
-    return dict(enumerate(f"{name}, {kind}" for name in data.classes for kind in kinds))
 
 
 def groups_of_all_rows(
@@ -89,8 +82,11 @@ def _described(
     """Each group's size, and the words that set it apart from the rest of its class, for the report."""
     groups, labels = all_groups[rows], data.train.labels[rows]
     order = torch.randperm(len(rows), generator=session.generator("described rows")).numpy()
-    described = []
-    for group in _largest_of_split_classes(groups, labels):
+    present, first = np.unique(groups, return_index=True)
+    owners, described = labels[first], []
+    ranked = np.argsort(-np.bincount(labels)[owners], kind="stable")  # the largest classes' groups come first
+    has_a_sibling = np.bincount(owners)[owners[ranked]] > 1
+    for group in sorted(present[ranked[has_a_sibling][:MOST_DESCRIBED_GROUPS]].tolist()):
         inside = groups == group
         outside = (labels == labels[inside][0]) & ~inside
         share = float(inside.sum() / (inside | outside).sum())
@@ -104,11 +100,3 @@ def _described(
 
 def written_by_person(split: Split) -> list[str]:
     return by_person(map(split.inputs.get, range(len(split))), split.units)
-
-
-def _largest_of_split_classes(groups: np.ndarray, labels: np.ndarray) -> list[int]:
-    """The groups of the largest classes that have more than one."""
-    present, first = np.unique(groups, return_index=True)
-    owners = labels[first]
-    ranked = np.argsort(-np.bincount(labels)[owners], kind="stable")
-    return sorted(present[ranked[np.bincount(owners)[owners[ranked]] > 1][:MOST_DESCRIBED_GROUPS]].tolist())

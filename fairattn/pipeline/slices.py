@@ -1,7 +1,7 @@
 """Where a model fails, without groups: clusters within a class, chosen on validation and measured on test.
 
 Clustering each class follows GEORGE (Sohoni et al. 2020), and ranking clusters by their errors Domino (Eyuboglu et al.
-2022). All here is arrays.
+2022). It follows the verdict, and decides nothing.
 """
 
 import warnings
@@ -16,13 +16,23 @@ from scipy.stats import hypergeom
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from fairattn.data.splits.parts import Split, Splits, strata
+from fairattn.groups.description import telling_words
+from fairattn.groups.engine.directions import main_factors
+from fairattn.groups.order import in_turns
 from fairattn.groups.targets import Target, targets_in
 from fairattn.metrics.intervals import ALPHA, rate_bounds
 from fairattn.metrics.uncertainty.dependence import Dependence
+from fairattn.pipeline.encode import Features
+from fairattn.pipeline.judge_models import JudgedModels
+from fairattn.pipeline.shortcuts import written_by_person
+from fairattn.training.bound_model import BoundModel
+from fairattn.training.rows import TrainingRows
 
+STAGE = "slices"
 MOST_SLICES, MOST_CLASSES = 3, 24
 CLUSTERS, PEOPLE_FOR_A_CLUSTER, FEWEST_PEOPLE = 6, 10, 5  # the people are those of the validation rows
-MOST_CLUSTERED_ROWS = 3000
+MOST_CLUSTERED_ROWS, MOST_TEST_ROWS, MOST_TEXTS, TYPICAL_ROWS = 3000, 20_000, 2000, 12
 CHOOSING_ROLES = ("plain", "candidate")
 
 
@@ -50,6 +60,11 @@ class Class:
         """For every row, whether that model gives it another class."""
         return self._column(rows.predictions[role]) != self.code
 
+    def named(self, classes: Sequence[str]) -> dict[str, str | None]:
+        if self.target.label is None:
+            return {"label": None, "class": classes[self.code]}
+        return {"label": classes[self.target.label], "class": str(self.code)}
+
     def _column(self, values: np.ndarray) -> np.ndarray:
         return values if self.target.label is None else values[:, self.target.label]
 
@@ -70,15 +85,63 @@ class Slice:
         return members[is_inside][np.argsort(distances[is_inside, self.centre], kind="stable")], members[~is_inside]
 
 
+def where_it_fails(judged: JudgedModels, features: Features, splits: Splits, data: TrainingRows) -> list[Any]:
+    """The `slices` of result.json."""
+    models, test = judged.corrected.models, splits.test
+    # Evenly by class, and by the rows' content, so that their order has no say.
+    drawn = np.sort(in_turns(np.argsort(test.digests, kind="stable"), strata(test.labels))[:MOST_TEST_ROWS])
+    parts = {"train": data.train.select(features.rows), "validation": data.validation, "test": test.select(drawn)}
+    seen = _features(models["plain"], features, test, drawn)
+    with models["plain"].backbone.session.charging(STAGE):
+        tested = {role: judged.judgement.predictions[role][drawn] for role in models}
+        said = {"train": {}, "validation": {}, "test": tested}
+        for role in CHOOSING_ROLES:
+            logits = models[role].logits("validation")
+            said["validation"][role] = (logits > 0).astype(int) if data.is_multi_label else logits.argmax(1)
+        basis = "train" if "train" in seen else "validation"
+        factors = main_factors(seen[basis], strata(parts[basis].labels))
+        rows = {name: Rows(factors(seen[name]), parts[name].labels, parts[name].units, said[name]) for name in seen}
+        chosen = worst_slices(clusters_of(rows[basis], rows["validation"]), rows["validation"])
+        return [
+            each.of.named(data.classes)
+            | figures
+            | {"words": _words(each, rows, parts) if data.is_text else None}
+            | {"typical_rows": drawn[each.sides(rows["test"])[0][:TYPICAL_ROWS]].tolist()}
+            for each, figures in measured(chosen, rows["test"]).items()
+        ]
+
+
+def _features(plain: BoundModel, features: Features, test: Split, drawn: np.ndarray) -> dict[str, np.ndarray]:
+    """By split, those of the pretrained encoder. Where the run has none, what the plain model's last layer reads."""
+    session, encoder = plain.backbone.session, features.encoder
+    rows = None if len(drawn) == len(test) else drawn
+    if encoder is None:
+        with session.charging(STAGE):
+            return {"validation": plain.windows("validation").mean(), "test": plain.windows("test", rows).mean()}
+    if "test" not in encoder.feeds:
+        encoder.connect("test", test if rows is None else test.select(rows))
+        rows = None
+    with session.charging(STAGE):
+        on_test = encoder.embeddings("test", rows).numpy()
+    return {"train": features.train.features, "validation": features.validation.features, "test": on_test}
+
+
+def _words(each: Slice, rows: Mapping[str, Rows], parts: Mapping[str, Split]) -> list[str]:
+    """From all splits, since words only describe a slice, and few rows have few common ones."""
+    texts: tuple[list[str], list[str]] = [], []
+    for name, held in rows.items():
+        for written, side in zip(texts, each.sides(held), strict=True):
+            sample = side[np.argsort(np.square(held.factors[side]).sum(1))][:: len(side) // MOST_TEXTS + 1]
+            written += written_by_person(parts[name].select(sample))
+    return telling_words(*texts)
+
+
 def clusters_of(train: Rows, validation: Rows) -> list[Slice]:
     """In the classes on which the models err most often. Which of its rows are wrong has no say in a class's."""
     if not validation.factors.shape[1]:
         return []
-    classes = [
-        Class(target, int(code))
-        for target in targets_in(validation.labels)
-        for code in np.unique(target.classes(validation.labels))
-    ]
+    labels = validation.labels
+    classes = [Class(target, int(code)) for target in targets_in(labels) for code in np.unique(target.classes(labels))]
 
     def errors(each: Class) -> int:
         return sum(each.is_wrong(validation, role)[each.members(validation)].sum() for role in CHOOSING_ROLES)
@@ -87,17 +150,13 @@ def clusters_of(train: Rows, validation: Rows) -> list[Slice]:
     for each in sorted(filter(errors, classes), key=errors, reverse=True)[:MOST_CLASSES]:
         count = min(CLUSTERS, len(np.unique(validation.people[each.members(validation)])) // PEOPLE_FOR_A_CLUSTER)
         if count > 1:
-            centres = _centres(np.vstack([rows.factors[each.members(rows)] for rows in (train, validation)]), count)
+            points = np.vstack([rows.factors[each.members(rows)] for rows in (train, validation)])
+            points = points[np.argsort(np.square(points).sum(1))]  # so that their order has no say in k-means' start
+            sample = points[:: len(points) // MOST_CLUSTERED_ROWS + 1].astype(float)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of equal rows
+                centres = KMeans(count, n_init=3, random_state=0).fit(sample).cluster_centers_
             slices += [Slice(each, centres, centre) for centre in range(count)]
     return slices
-
-
-def _centres(points: np.ndarray, count: int) -> np.ndarray:
-    ordered = points[np.argsort(np.square(points).sum(1))]  # so that the rows' order has no say in where k-means starts
-    sample = ordered[:: len(ordered) // MOST_CLUSTERED_ROWS + 1].astype(float)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # of equal rows; an empty cluster is never chosen
-        return KMeans(count, n_init=3, random_state=0).fit(sample).cluster_centers_
 
 
 def worst_slices(clusters: Sequence[Slice], validation: Rows) -> list[Slice]:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,79 +20,31 @@ _NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html", "spli
 _NOT_MISSED = ("generated",)  # large, and nothing reads it
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def recipe(self) -> Path:
-        return self.path / "recipe.yaml"
-
-    @property
-    def splits(self) -> Path:
-        return self.path / "splits.safetensors"
-
-    @property
-    def model(self) -> Path:
-        return self.path / "model"
-
-    @property
-    def plain(self) -> Path:
-        """The model that a verdict compares with."""
-        return self.path / "plain"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.recipe = path / "recipe.yaml"
+        self.splits = path / "splits.safetensors"
+        self.model = path / "model"
+        self.plain = path / "plain"  # the model that a verdict compares with
+        self.checkpoints = path / "checkpoints"
+        self.identity = self.checkpoints / "identity.json"  # fingerprints of the data and weights that they belong to
+        self.kept_rows = self.checkpoints / "rows.json"  # how many, where the cache cannot hold all
+        self.seen_rows = self.checkpoints / "seen.npz"  # hashes of the inputs that shaped the model
+        self.predictions = path / "predictions.csv"
+        self.group_selected_predictions = path / "predictions-group-selected.csv"
+        self.validation_predictions = path / "predictions-validation.csv"
+        self.inferred_groups = path / "inferred-groups.csv"
+        self.samples = path / "samples.png"
+        self.generated = path / "generated"
+        self.result = path / "result.json"
+        self.report = path / "report.html"
 
     def model_of(self, role: str) -> Path:
         return self.path / role
 
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def identity(self) -> Path:
-        """Fingerprints of the data and weights that the checkpoints belong to."""
-        return self.checkpoints / "identity.json"
-
-    @property
-    def predictions(self) -> Path:
-        return self.path / "predictions.csv"
-
-    @property
-    def group_selected_predictions(self) -> Path:
-        return self.path / "predictions-group-selected.csv"
-
-    def predictions_of(self, model: str) -> Path:
-        """Of a verdict's "candidate", "matched" or "plain" model."""
-        return self.path / f"predictions-{model}.csv"
-
-    @property
-    def validation_predictions(self) -> Path:
-        return self.path / "predictions-validation.csv"
-
-    @property
-    def seen_rows(self) -> Path:
-        """Hashes of the inputs that shaped the model."""
-        return self.checkpoints / "seen.npz"
-
-    @property
-    def inferred_groups(self) -> Path:
-        return self.path / "inferred-groups.csv"
-
-    @property
-    def samples(self) -> Path:
-        return self.path / "samples.png"
-
-    @property
-    def generated(self) -> Path:
-        return self.path / "generated"
-
-    @property
-    def result(self) -> Path:
-        return self.path / "result.json"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
+    def predictions_of(self, role: str) -> Path:
+        return self.path / f"predictions-{role}.csv"
 
     @property
     def has_checkpoints(self) -> bool:
@@ -185,8 +136,8 @@ class RunFolder:
 
     def withdraw(self) -> None:
         """Undo a start that failed before it had anything to keep, so that a corrected recipe may use the folder."""
-        self.splits.unlink(missing_ok=True)
-        self.identity.unlink(missing_ok=True)
+        for file in (self.kept_rows, self.splits, self.identity):
+            file.unlink(missing_ok=True)
         if self.checkpoints.is_dir() and not any(self.checkpoints.iterdir()):
             self.checkpoints.rmdir()
         self.recipe.unlink(missing_ok=True)

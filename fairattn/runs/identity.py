@@ -9,20 +9,14 @@ from fairattn.runs.folder import RunFolder
 from fairattn.runs.recipe import FORMAT as RECIPE_FORMAT
 from fairattn.runs.recipe import Recipe, checked_recipe
 from fairattn.runs.upgrade.records import DATA, DATA_BEFORE_TEST, runnable_recipe
+from fairattn.runs.upgrade.splits import upgraded_identity
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.support.files import check_format, content_digest, read_json, write_json
 
 FORMAT = 2
 BASE_WEIGHTS, GIVEN_WEIGHTS = "base weights", "starting weights"
-# The data's fingerprint covers the first three; the others do not change what is learned.
-_MAY_CHANGE = (
-    "data.root",
-    "data.image_root",
-    "data.skip_broken_images",
-    "data.encoding",
-    "train.checkpoint_steps",
-    "train.trackers",
-)
+_MAY_CHANGE = {"data.root", "data.image_root", "data.skip_broken_images", "data.encoding"}  # as fingerprints tell
+_MAY_CHANGE |= {"train.checkpoint_steps", "train.trackers"}  # they do not change what is learned
 
 
 def check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
@@ -41,7 +35,7 @@ def check_same_recipe(folder: RunFolder, recipe: Recipe) -> None:
         kinds = (type(section) for section in (recipe.data, recipe.model, recipe.method, recipe.score))
         check_format(content, RECIPE_FORMAT, folder.recipe)
         stored = checked_recipe(runnable_recipe(content)[0], *kinds).to_dict()
-        changed = [line for line in _differences(stored, recipe.to_dict()) if line.split()[0] not in _MAY_CHANGE]
+        changed = _differences(stored, recipe.to_dict())
     if changed:
         raise FairattnError(
             f"{folder.path} holds a run of a different recipe: {'; '.join(changed[:4])}. Choose another --out."
@@ -54,7 +48,7 @@ def _differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "
         old, new = stored.get(key), wanted.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             lines += _differences(old, new, f"{prefix}{key}.")
-        elif old != new:
+        elif old != new and prefix + key not in _MAY_CHANGE:
             lines.append(f"{prefix}{key} is {old!r} there and {new!r} here")
     return lines
 
@@ -76,15 +70,9 @@ def _texts(settings: Any) -> list[str]:
 
 
 def read_identity(folder: RunFolder) -> dict[str, Any]:
-    if not folder.identity.exists():
-        return {}
-    stored = read_json(folder.identity)
+    stored = read_json(folder.identity) if folder.identity.exists() else {"format": FORMAT}
     check_format(stored, FORMAT, folder.identity)
     return stored
-
-
-def write_identity(folder: RunFolder, identity: Mapping[str, str]) -> None:
-    write_json(folder.identity, {"format": FORMAT, **identity})
 
 
 def check_identity(folder: RunFolder, stored: Mapping[str, Any], current: Mapping[str, str]) -> None:
@@ -94,17 +82,18 @@ def check_identity(folder: RunFolder, stored: Mapping[str, Any], current: Mappin
             raise FairattnError(f"{folder.path} holds a run on different {name}. Choose another --out.")
 
 
-def resumed_identity(folder: RunFolder, stored: Mapping[str, Any], current: dict[str, str]) -> dict[str, str]:
-    """The identity with which an unfinished run goes on."""
-    current = dict(current)
+def keep_identity(folder: RunFolder, recipe: Recipe, current: dict[str, str]) -> dict[str, str]:
+    """Stores the identity with which an unfinished run begins or goes on, and gives it."""
+    stored = upgraded_identity(folder, read_identity(folder), current, recipe.data) if folder.has_progress else {}
     if stored.get(GIVEN_WEIGHTS, current.get(GIVEN_WEIGHTS)) != current.get(GIVEN_WEIGHTS):
         # A script that makes its model without a seed must be able to resume.
         warn(
             f"The run in {folder.path} began with other weights than the given model has, and goes on from its "
             "checkpoint. To train this model from the start, choose another folder."
         )
-        current[GIVEN_WEIGHTS] = stored[GIVEN_WEIGHTS]
+        current = current | {GIVEN_WEIGHTS: stored[GIVEN_WEIGHTS]}
     # Nothing that is saved so far depends on the test rows, so they may be mended.
     is_free = DATA_BEFORE_TEST in stored
     check_identity(folder, stored, {name: value for name, value in current.items() if name != DATA or not is_free})
+    write_json(folder.identity, {"format": FORMAT, **current})
     return current

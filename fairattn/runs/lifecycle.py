@@ -10,6 +10,7 @@ from typing import Any
 
 from accelerate import Accelerator
 from accelerate.utils import gather_object
+from safetensors import SafetensorError
 
 from fairattn.data.config import MostRows
 from fairattn.data.splits.parts import Splits
@@ -18,16 +19,12 @@ from fairattn.models.pretrained import ModelUnavailableError
 from fairattn.models.revisions import revisions_in
 from fairattn.runs import environment
 from fairattn.runs import identity as identities
-from fairattn.runs import result as results
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.runs.recipe import Recipe
-from fairattn.runs.result import Result, read_result
-from fairattn.runs.sharing import for_sharing
+from fairattn.runs.result import FORMAT, Result, for_sharing, read_result
 from fairattn.runs.splits import store_splits
 from fairattn.runs.upgrade import records as upgrade
-from fairattn.runs.upgrade.records import DATA
-from fairattn.runs.upgrade.splits import upgraded_identity
 from fairattn.settings.sections import checked
 from fairattn.settings.yaml_text import dump_yaml, read_yaml
 from fairattn.support.console import note
@@ -65,10 +62,7 @@ def open_run(
     """
     folder = RunFolder(out.expanduser())
     recipe = replace(recipe, data=as_planned(folder, recipe.data, recipe.method))
-    with ExitStack() as stack:
-        stack.enter_context(leaving_the_process_as_it_was())
-        stack.enter_context(_explaining_disk_errors())
-        stack.enter_context(holding_claims())
+    with leaving_the_process_as_it_was(), _explaining_disk_errors(), holding_claims(), ExitStack() as stack:
         accelerator = start_accelerator(recipe.train, folder.path / "trackers")
         with _for_all(accelerator):
             if accelerator.is_main_process:
@@ -82,10 +76,11 @@ def open_run(
             yield run
         except FairattnError as error:
             if not (run.finished and not run.lost and isinstance(error, ModelUnavailableError)):
-                run.withdraw()
+                if accelerator.is_main_process and run.is_new and not folder.has_progress:
+                    folder.withdraw()
                 raise
             warn(f"Whether the base model is still the same is not checked. {error}")
-            run.revisit(run.finished, None)
+            run.leave_finished()
         accelerator.wait_for_everyone()
         if accelerator.is_main_process and (run.lost or not folder.report.exists()):
             report(read_result(folder.path), folder.report)
@@ -101,8 +96,7 @@ class Run:
         self.lost = [path for path in lost if needs_models or path.name not in MODELS]
         # The steps write here. A finished run takes from it only what it lacks.
         self.outputs = RunFolder(folder.path / f"{PARTIAL}again") if self.finished else folder
-        self.kept_rows = folder.checkpoints / "rows.json"  # how many, where the cache cannot hold all
-        self._is_new, self._is_writer = not folder.recipe.exists(), session.accelerator.is_main_process
+        self.is_new, self._is_writer = not folder.recipe.exists(), session.accelerator.is_main_process
         self._checkpoint_times = folder.checkpoint_times()
         self._identity: dict[str, str] = {}
         self._description: dict[str, Any] = {}
@@ -115,97 +109,54 @@ class Run:
     def check_data(self, fingerprint: str) -> None:
         """Before any model is opened, which a finished run can do without."""
         if self.finished:
-            identities.check_identity(self.folder, {DATA: self.finished["data"]["fingerprint"]}, {DATA: fingerprint})
+            stored = {upgrade.DATA: self.finished["data"]["fingerprint"]}
+            identities.check_identity(self.folder, stored, {upgrade.DATA: fingerprint})
 
     def begin(self, identity: dict[str, str], description: dict[str, Any], splits: Splits | None) -> bool:
         """Whether there is anything to do. `identity` is what must not change between the run's starts."""
-        session, recipe = self.session, self.recipe
+        session, recipe, folder = self.session, self.recipe, self.folder
         self._identity, self._description = identities.method_files(recipe) | identity, description
         if session.shared_folder:
-            session.shared_stages = SharedStages(
-                session.shared_folder, (identity, recipe.data, recipe.model, recipe.train)
-            )
-        if self.finished:
-            return self.revisit(self.finished, splits)
-        left_out = [] if self._is_new else upgrade.runnable_recipe(read_yaml(self.folder.recipe))[1]
+            shared_by = identity, recipe.data, recipe.model, recipe.train
+            session.shared_stages = SharedStages(session.shared_folder, shared_by)
+        left_out = [] if self.is_new or self.finished else upgrade.runnable_recipe(read_yaml(folder.recipe))[1]
         session.warnings += left_out
         with _for_all(session.accelerator):
-            if self._is_writer:
-                self._identity = self._resumed_identity()
+            if self._is_writer and self.finished:
+                stored = self.finished.get("identity") or identities.read_identity(folder)
+                identities.check_identity(folder, stored, self._identity)
+            elif self._is_writer:
+                self._identity = identities.keep_identity(folder, recipe, self._identity)
                 if not left_out:  # else it keeps saying how the first steps were trained
-                    write_text(self.folder.recipe, dump_yaml(upgrade.recipe_to_store(self.folder, recipe.to_dict())))
-                identities.write_identity(self.folder, self._identity)
-                if splits:
-                    store_splits(self.folder, splits)
-        for message in overlap_warnings(description):
-            session.warn(message)
-        if recipe.train.trackers:
-            session.accelerator.init_trackers(self.folder.path.absolute().name)
+                    write_text(folder.recipe, dump_yaml(upgrade.recipe_to_store(folder, recipe.to_dict())))
+            if self._is_writer and splits:
+                store_splits(folder, splits)
+        if not self.finished:
+            for message in overlap_warnings(description):
+                session.warn(message)
+            if recipe.train.trackers:
+                session.accelerator.init_trackers(folder.path.absolute().name)
+        elif self.lost and folder.has_checkpoints:
+            lost = listing(path.name for path in self.lost)
+            note(f"{folder.path} is finished, and has lost {lost}. That is written again from its checkpoints.")
+        else:
+            self.leave_finished()
+            return False
         return True
 
     def finish(self, record: dict[str, Any]) -> None:
         """`record` is the task's part of the result."""
-        record = record | {"cost": self.session.cost_record()}
+        recipe, session, folder = self.recipe, self.session, self.folder
+        record = record | {"cost": session.cost_record()}
         if not self._is_writer:
             return
         if self.finished:
-            self.folder.take_outputs(self.outputs, only_lost=self.is_as_it_finished)
+            folder.take_outputs(self.outputs, only_lost=self.is_as_it_finished)
             if self.is_as_it_finished:
                 return
             warn("A checkpoint was missing or damaged, so part of the run was trained again and has new results.")
-        self._write_result(record)
-
-    def leave_finished(self) -> None:
-        """Says what a finished run still lacks."""
-        if lost := [path for path in self.lost if self.finished and path in self.folder.lost_outputs(self.finished)]:
-            problem = (
-                f"{self.folder.path} has lost {_names(lost)}, and the checkpoints to write that from. "
-                f"To train anew, delete {self.folder.result} and run the same command."
-            )
-            if self.folder.model in lost:
-                raise FairattnError(problem)
-            warn(problem)
-        note(f"{self.folder.path} is already finished.")
-
-    def withdraw(self) -> None:
-        """A first start that failed with nothing to keep is undone."""
-        if self._is_writer and self._is_new and not self.folder.has_progress:
-            remove(self.kept_rows)
-            self.folder.withdraw()
-
-    def close(self) -> None:
-        self.session.meter.close()
-        for tracker in self.session.accelerator.trackers:
-            tracker.finish()
-        if self.finished and self._is_writer:
-            remove(self.outputs.path)
-
-    def _resumed_identity(self) -> dict[str, str]:
-        stored = identities.read_identity(self.folder) if self.folder.has_progress else {}
-        stored = upgraded_identity(self.folder, stored, self._identity, self.recipe.data)
-        return identities.resumed_identity(self.folder, stored, self._identity)
-
-    def revisit(self, record: dict[str, Any], splits: Splits | None) -> bool:
-        """Checks that a finished run is this one, and says whether it has anything to write again."""
-        with _for_all(self.session.accelerator):
-            if self._is_writer:
-                stored = record.get("identity") or identities.read_identity(self.folder)
-                identities.check_identity(self.folder, stored, self._identity)
-                if splits:
-                    store_splits(self.folder, splits)
-        if self.lost and self.folder.has_checkpoints:
-            note(
-                f"{self.folder.path} is finished, and has lost {_names(self.lost)}. "
-                "That is written again from its checkpoints."
-            )
-            return True
-        self.leave_finished()
-        return False
-
-    def _write_result(self, record: dict[str, Any]) -> None:
-        recipe, session, folder = self.recipe, self.session, self.folder
         whole = {
-            "format": results.FORMAT,
+            "format": FORMAT,
             "task": recipe.task,
             "resumed_from_step": session.resumed_from_step,
             "group_label_rows": 0,
@@ -226,9 +177,24 @@ class Run:
         write_json(folder.result, for_sharing(whole, folder.path))
         session.checkpoints.keep_only_latest()
 
+    def leave_finished(self) -> None:
+        """Says what a finished run still lacks."""
+        if lost := [path for path in self.lost if self.finished and path in self.folder.lost_outputs(self.finished)]:
+            problem = (
+                f"{self.folder.path} has lost {listing(path.name for path in lost)}, and the checkpoints to write "
+                f"that from. To train anew, delete {self.folder.result} and run the same command."
+            )
+            if self.folder.model in lost:
+                raise FairattnError(problem)
+            warn(problem)
+        note(f"{self.folder.path} is already finished.")
 
-def _names(paths: list[Path]) -> str:
-    return listing(path.name for path in paths)
+    def close(self) -> None:
+        self.session.meter.close()
+        for tracker in self.session.accelerator.trackers:
+            tracker.finish()
+        if self.finished and self._is_writer:
+            remove(self.outputs.path)
 
 
 @contextmanager
@@ -245,8 +211,6 @@ def _for_all(accelerator: Accelerator) -> Iterator[None]:
 
 @contextmanager
 def _explaining_disk_errors() -> Iterator[None]:
-    from safetensors import SafetensorError
-
     try:
         yield
     except (OSError, SafetensorError) as error:

@@ -1,6 +1,7 @@
-"""Predictions as CSV, in which no user's text can become a spreadsheet formula."""
+"""Predictions and inferred groups as CSV, in which no user's text can become a spreadsheet formula."""
 
 import csv
+import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fairattn.errors import FairattnError, explained
 from fairattn.support.files import replacing
 
 ROW_KEY = "row_key"
@@ -45,12 +47,9 @@ def titles(kind: str, classes: Sequence[str], answers: np.ndarray) -> list[str]:
     return [kind] if answers.ndim == 1 else [f"{kind}_{name}" for name in classes]
 
 
-def _answers(codes: np.ndarray, classes: Sequence[str]) -> list[str]:
-    return [classes[int(codes)]] if codes.ndim == 0 else ["" if state < 0 else str(state) for state in codes.tolist()]
-
-
-def _prediction_cells(answer: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> list[str]:
-    return [*_answers(answer, classes), *(f"{value:.6f}" for value in probabilities)]
+def _cells(codes: np.ndarray, classes: Sequence[str], probabilities: Iterable[float] = ()) -> list[str]:
+    names = [classes[int(codes)]] if codes.ndim == 0 else ["" if state < 0 else str(state) for state in codes.tolist()]
+    return [*names, *(f"{value:.6f}" for value in probabilities)]
 
 
 def prediction_rows(
@@ -59,7 +58,7 @@ def prediction_rows(
     """A header, then a row for each name with its probabilities."""
     no_answers = decided(np.empty((0, len(classes))))
     yield ["id", *titles("prediction", classes, no_answers), *probability_columns(classes)]
-    yield from ([name, *_prediction_cells(decided(chances), chances, classes)] for name, chances in named)
+    yield from ([name, *_cells(decided(chances), classes, chances)] for name, chances in named)
 
 
 def sensitive_columns(names: Iterable[str], classes: Sequence[str], others: Sequence[str] = ()) -> list[str]:
@@ -95,6 +94,24 @@ def write_predictions(
     with csv_rows(path) as write:
         write([labelled_header(labels, classes, sensitive, units is not None) + [ROW_KEY] * (keys is not None)])
         write(
-            [name, *_answers(label, classes), *_prediction_cells(answer, chances, classes), *groups]
+            [name, *_cells(label, classes), *_cells(answer, classes, chances), *groups]
             for name, label, answer, chances, *groups in rows
         )
+
+
+def write_inferred_groups(path: Path, splits: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
+    """By split: the rows' ids, labels and groups."""
+    with csv_rows(path) as write:
+        write([["split", "id", "label", "group"]])
+        for split, columns in splits.items():
+            write([split, *row] for row in zip(*columns, strict=True))
+
+
+def read_inferred_groups(path: Path, split: str, ids: np.ndarray) -> np.ndarray:
+    problems = OSError, ValueError, KeyError, TypeError, csv.Error
+    with explained(f"Cannot read {path}", "Restore it from a copy", *problems):
+        table = csv.DictReader(io.StringIO(path.read_bytes().decode(), newline=""))
+        rows = [(row["id"], int(row["group"])) for row in table if row["split"] == split]
+    if [name for name, _ in rows] != ["" if name is None else str(inert(name)) for name in ids]:
+        raise FairattnError(f"The {split} rows are no longer those in {path}. Point data.root at the run's own data.")
+    return np.array([group for _, group in rows])

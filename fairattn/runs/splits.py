@@ -5,12 +5,12 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import NonNegativeInt
+from pydantic import ConfigDict, Field, NonNegativeInt
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -18,11 +18,11 @@ from fairattn.data.config import DataConfig
 from fairattn.data.splits.assemble import as_splits, classes_of
 from fairattn.data.splits.parts import SPLITS, Part, Rows, Splits, inputs_fingerprint
 from fairattn.data.units.copies import exact_keys
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, explained
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result
 from fairattn.runs.seen_rows import SeenRows
-from fairattn.runs.upgrade.splits import reading_of, with_earlier_positive
+from fairattn.runs.upgrade.splits import reading_of
 from fairattn.settings.sections import Settings, checked
 from fairattn.support.columns import places_among
 from fairattn.support.files import check_format, replacing
@@ -33,44 +33,33 @@ _KINDS = {"places": "int32", "units": "int32", "families": "int32", "weights": "
 _WHERE_DATA_ARE = ("root", "image_root", "encoding")
 
 
-class _Description(Settings):
-    format: int
+class _Placement(Settings):
+    """What the file holds. All but the arrays is its metadata."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+    format: int = FORMAT
     source_sizes: dict[str, NonNegativeInt]
     drawing: dict[str, Any]
     inputs: dict[str, str]  # each split's fingerprint
     dropped: dict[str, int]
     unit_columns: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Placement:
-    """What the file holds."""
-
-    description: _Description
-    arrays: dict[str, np.ndarray]  # SPLIT.places, and those others of `_KINDS` that it has
+    arrays: dict[str, np.ndarray] = Field(exclude=True)  # SPLIT.places, and those others of `_KINDS` that it has
 
     @classmethod
-    def of(cls, splits: Splits) -> "_Placement":
-        description = _Description(
-            format=FORMAT,
-            source_sizes=splits.source_sizes,
-            drawing=splits.drawing,
-            inputs={name: split.inputs_fingerprint for name, split in splits.items()},
-            dropped=splits.dropped,
-            unit_columns=splits.unit_columns,
-        )
+    def of(cls, splits: Splits) -> Self:
         arrays = {
             f"{name}.{key}": array.astype(kind)
             for name, split in splits.items()
             for key, kind in _KINDS.items()
             if (array := getattr(split, key)) is not None
         }
-        return cls(description, arrays)
+        facts = {key: getattr(splits, key) for key in ("source_sizes", "drawing", "dropped", "unit_columns")}
+        return cls(arrays=arrays, inputs={name: split.inputs_fingerprint for name, split in splits.items()}, **facts)
 
     def _sources(self, rows: Rows, split: str) -> Iterator[tuple[Part, np.ndarray, int]]:
         """Each part that the split has rows of, whether each of its rows is from there, and the part's first place."""
         places, start = self.arrays[f"{split}.places"], 0
-        for name, size in self.description.source_sizes.items():
+        for name, size in self.source_sizes.items():
             if name in rows.parts and (is_within := (start <= places) & (places < start + size)).any():
                 yield rows.parts[name], is_within, start
             start += size
@@ -100,23 +89,19 @@ class _Placement:
         return None if (now < 0).any() or in_doubt[0].duplicated().any() else self._checked(whole.select(now), split)
 
     def _checked(self, part: Part, split: str) -> Part | None:
-        if inputs_fingerprint(exact_keys(part.inputs)) != self.description.inputs.get(split):
+        if inputs_fingerprint(exact_keys(part.inputs)) != self.inputs.get(split):
             return None
         return replace(part, units=self.arrays.get(f"{split}.units"), families=self.arrays.get(f"{split}.families"))
 
     def splits(self, rows: Rows, config: DataConfig, grounds: dict[str, str]) -> Splits | None:
         """None where the rows have changed, or the settings or `grounds` that drew them."""
-        is_drawn_alike = config.drawing | grounds == grounds | self.description.drawing
-        if rows.source_sizes != self.description.source_sizes or not is_drawn_alike:
+        if rows.source_sizes != self.source_sizes or config.drawing | grounds != grounds | self.drawing:
             return None
-        parts = {}
-        for name in SPLITS:
-            if (part := self.part(rows, name)) is None:
-                return None
-            parts[name] = part
-        dropped, linking = Counter(self.description.dropped), self.description.unit_columns
+        parts = {name: part for name in SPLITS if (part := self.part(rows, name)) is not None}
+        if len(parts) < len(SPLITS):
+            return None
         given = () if config.split == "random" else tuple(rows.parts)
-        rows = replace(rows, parts=parts, dropped=dropped, given=given, unit_columns=linking)
+        rows = replace(rows, parts=parts, dropped=Counter(self.dropped), given=given, unit_columns=self.unit_columns)
         splits = as_splits(rows, classes_of(parts, config), config)
         restored: dict[str, Any] = {
             name: replace(split, units=parts[name].units, weights=self.arrays.get(f"{name}.weights"))
@@ -128,7 +113,7 @@ class _Placement:
 def store_splits(folder: RunFolder, splits: Splits) -> None:
     """Call it once the run is known to be on these rows. The order of the classes plays no part."""
     placement = _Placement.of(splits)
-    content = save(placement.arrays, {_METADATA: placement.description.model_dump_json()})
+    content = save(placement.arrays, {_METADATA: placement.model_dump_json()})
     if not folder.splits.is_file() or folder.splits.read_bytes() != content:
         with replacing(folder.splits) as temporary:
             temporary.write_bytes(content)
@@ -137,7 +122,8 @@ def store_splits(folder: RunFolder, splits: Splits) -> None:
 def _stored(folder: RunFolder | None) -> _Placement | None:
     if folder is None or not folder.splits.is_file():
         return None
-    try:
+    problems = OSError, SafetensorError, ValueError, KeyError, TypeError, RecursionError
+    with explained(f"Cannot read {folder.splits}", "Delete it, so that the splits are drawn again", *problems):
         with safe_open(folder.splits, "numpy") as file:
             description, arrays = dict(json.loads(file.metadata()[_METADATA])), file.get_tensors()
         check_format(description, FORMAT, folder.splits)
@@ -146,13 +132,7 @@ def _stored(folder: RunFolder | None) -> _Placement | None:
             kinds = ((arrays[name], kind) for key, kind in _KINDS.items() if (name := f"{split}.{key}") in arrays)
             if not places.size or any((array.dtype, array.shape) != (kind, (places.size,)) for array, kind in kinds):
                 raise ValueError(f"its {split} split is no list of rows")
-        return _Placement(_Description.model_validate(description), arrays)
-    except FairattnError:
-        raise
-    except (OSError, SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise FairattnError(
-            f"Cannot read {folder.splits}: {first_line(error)}. Delete it, so that the splits are drawn again."
-        ) from error
+        return _Placement(arrays=arrays, **description)
 
 
 def read_splits(
@@ -171,16 +151,12 @@ def splits_of(
     """The same, for parts that the caller has read."""
     reading, placement = reading_of(folder), _stored(folder)
     rows = reading.rows(parts, config)
-    grounds = {"grounds": _digest_of_grounds(rows, without)}
-    splits = (placement and placement.splits(rows, config, grounds)) or reading.splits(rows, config, without)
-    return replace(with_earlier_positive(folder, splits), drawing=splits.drawing | grounds)
-
-
-def _digest_of_grounds(rows: Rows, without: SeenRows | None) -> str:
-    """What decides a row's split beside its input: columns such as a person's ID, and the rows to leave out."""
+    # What decides a row's split beside its input: columns such as a person's ID, and the rows to leave out.
     marks = [cells.tolist() for part in rows.parts.values() for _, cells in sorted(part.marks.items())]
     left_out = b"" if without is None else without.keys.tobytes()
-    return hashlib.sha256(json.dumps(marks, default=str).encode() + left_out).hexdigest()[:16]
+    grounds = {"grounds": hashlib.sha256(json.dumps(marks, default=str).encode() + left_out).hexdigest()[:16]}
+    splits = (placement and placement.splits(rows, config, grounds)) or reading.splits(rows, config, without)
+    return replace(reading.with_positive(splits), drawing=splits.drawing | grounds)
 
 
 def rows_of_run(

@@ -14,7 +14,7 @@ from fairattn.errors import FairattnError
 from fairattn.runs.folder import ROLES, RunFolder
 from fairattn.runs.predictions import ROW_KEY, as_it_was, csv_rows, inert
 from fairattn.runs.result import Result
-from fairattn.runs.upgrade.verdicts import check_has_three_models
+from fairattn.runs.upgrade.records import check_has_three_models
 
 _BELOW_THE_LAST_PLACE = 1e-7
 
@@ -52,7 +52,11 @@ def read_predictions(result: Result) -> StoredPredictions:
         path = file_of(result, role)
         try:
             table = pd.read_csv(path, dtype=object, na_filter=False, encoding="utf-8-sig")
-            tables[role] = table = _in_the_order_of(tables.get("candidate", table), table)
+            if not np.array_equal(table["id"], ids := tables.get("candidate", table)["id"].to_numpy()):
+                if len(table) != len(ids) or not table["id"].is_unique:
+                    raise ValueError("the rows cannot be matched")
+                table = table.set_index("id").loc[ids].reset_index()
+            tables[role] = table
             labels, predictions[role], probabilities[role] = _answers(table, data["classes"], data["is_multi_label"])
             _check_unchanged(result, role, labels, predictions[role])
         except (OSError, ValueError, KeyError, IndexError) as error:
@@ -70,15 +74,6 @@ def read_predictions(result: Result) -> StoredPredictions:
 
 def _texts(cells: pd.Series, empty: str | None) -> np.ndarray:
     return np.fromiter((as_it_was(cell) or empty for cell in cells.tolist()), dtype=object)
-
-
-def _in_the_order_of(wanted: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    ids, wanted_ids = table["id"].to_numpy(), wanted["id"].to_numpy()
-    if not np.array_equal(ids, wanted_ids):
-        if len(ids) != len(wanted_ids) or len(set(ids)) < len(ids):
-            raise ValueError("the rows cannot be matched")
-        table = table.set_index("id").loc[wanted_ids].reset_index()
-    return table
 
 
 def _answers(table: pd.DataFrame, classes: Sequence[str], is_multi_label: bool) -> tuple[np.ndarray, ...]:

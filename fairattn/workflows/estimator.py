@@ -13,12 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairattn.errors import FairattnError, called_from, listing, warn
 from fairattn.groups.engine.goal import Goal
-from fairattn.groups.engine.head import Record
 from fairattn.groups.heads import cross_validated_head
-from fairattn.groups.inference import InferredGroups, content_order
+from fairattn.groups.inference import content_order
 from fairattn.groups.inputs import as_attributes, as_features, as_labels
-from fairattn.groups.linear import Linear
-from fairattn.groups.targets import as_one_label, joined, targets_in
+from fairattn.groups.targets import Target, as_one_label, joined, targets_in
 from fairattn.groups.windows import Windows
 from fairattn.metrics.classes import positive_class
 from fairattn.pipeline.correct import LastLayer, correct
@@ -30,6 +28,14 @@ _FLOATS = (np.float64, np.float32)
 
 class FairClassifier(ClassifierMixin, BaseEstimator):
     """A logistic regression that is made blind to the features' main factors, and to the shortcuts that it finds.
+
+    Its out-of-fold logits z(x) are regressed within each class on the directions d(x), which are the main factors and
+    the shortcuts of `infer_groups` (clusters, XRM by Pezeshki et al. 2024, or group labels). That gives B, and
+
+        z'(x) = a * (z(x) - s * B d(x) + t)
+
+    Each direction's strength s follows the evidence that it is a shortcut, t is the threshold of the operating point,
+    and a calibrates (Platt 1999). All of it folds into `coef_` and `intercept_`.
 
     Parameters
     ----------
@@ -107,19 +113,29 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         positive = self.positive if rows.labels.ndim == 2 else positive_class(classes, self.positive, needed=False)
         goal = goal.for_rows(rows.labels, classes, positive, "rows", "Add rows")
 
-        directions = find_directions(rows, rows, classes, seed)
-        plain = _cross_validated(rows, weights, self.C, seed)
-        correction = correct(plain, directions, rows.labels, goal)
+        targets, orders = targets_in(rows.labels), {}
+        for target in targets:  # each label's order is as if the other labels, and their rows, were not there
+            its, its_weights = rows.of(target), weights[target.rows(rows.labels)]
+            orders[target] = content_order(its.features, its.labels, its.known or None, its_weights)
+        directions = find_directions(rows, rows, classes, seed, orders=orders)
+        correction = correct(_cross_validated(rows, weights, orders, self.C, seed), directions, rows.labels, goal)
 
-        targets, layer = targets_in(rows.labels), correction.layers["candidate"]
+        layer = correction.layers["candidate"]
         if len(targets) > 1:
-            self.estimators_ = [self._for_one_label() for _ in targets]
-            self.coef_, self.intercept_ = layer.weight, layer.bias
-        for estimator, target, taken_out, record in zip(
-            getattr(self, "estimators_", [self]), targets, directions, correction.records, strict=True
-        ):
-            groups = taken_out.groups or groups_in(rows.of(target), rows.of(target), seed)
-            estimator._keep(target.layer_in(layer), groups, record)
+            self.estimators_, self.coef_, self.intercept_ = [clone(self) for _ in targets], layer.weight, layer.bias
+        for target, taken_out, record in zip(targets, directions, correction.records, strict=True):
+            fitted, its_layer = self, target.layer_in(layer)
+            if len(targets) > 1:
+                fitted = self.estimators_[target.label or 0]
+                fitted.classes_, fitted.n_features_in_ = np.arange(2), self.n_features_in_
+            groups = taken_out.groups or groups_in(rows.of(target), rows.of(target), seed, order=orders[target])
+            fitted.groups_, fitted.record_ = replace(groups, classes=tuple(fitted.classes_.tolist())), record
+            its_layer = as_one_label(its_layer) if len(fitted.classes_) == 2 else its_layer
+            fitted.coef_, fitted.intercept_ = its_layer.weight, its_layer.bias
+            for message in groups.warnings:
+                warn(message)
+            if record.unchanged and record.is_held_by_budget:
+                warn(f"{record.unchanged} So this is the plain regression. Raise max_accuracy_loss to allow more.")
         for message in correction.warnings("Group labels on 30 rows, passed as `sensitive`,", classes):
             warn(message)
         return self
@@ -128,7 +144,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """Those whose weight is above 0, their weights, and the names of the classes or labels."""
         states = {name: label_states(column, name) for name, column in (label_columns(y) or {}).items()}
         features, y = self._checked(X, next(iter(states.values())) if states else y)
-        weights = _checked_weights(sample_weight, len(y))
+        weights = np.ones(len(y)) if sample_weight is None else as_numbers(sample_weight, "The sample weights")
+        if len(weights) != len(y) or not (weights >= 0).all() or not weights.any():
+            raise FairattnError(
+                "sample_weight needs one number of at least 0 for each row, and not all zero. Correct the weights."
+            )
         kept = slice(None) if weights.all() else weights > 0
         if states:
             labels, self.classes_ = np.column_stack(list(states.values()))[kept], np.array(list(states))
@@ -142,23 +162,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         as_attributes(sensitive, len(y), refuse_ids=False)  # refuses a wrong form or length
         columns = {} if sensitive is None else sensitive_columns(sensitive)
         known = {name: column[kept] for name, column in columns.items()}
-        features, weights = as_features(features[kept]), weights[kept]
-        order = content_order(features, np.zeros(len(labels), int) if states else labels, known or None, weights)
-        return Sample(features, labels, known, order=order), weights, self.classes_.tolist()
-
-    def _for_one_label(self) -> Self:
-        estimator = clone(self)
-        estimator.classes_, estimator.n_features_in_ = np.arange(2), self.n_features_in_
-        return estimator
-
-    def _keep(self, layer: Linear, groups: InferredGroups, record: Record) -> None:
-        self.groups_, self.record_ = replace(groups, classes=tuple(self.classes_.tolist())), record
-        layer = as_one_label(layer) if len(self.classes_) == 2 else layer
-        self.coef_, self.intercept_ = layer.weight, layer.bias
-        for message in groups.warnings:
-            warn(message)
-        if record.unchanged and record.is_held_by_budget:
-            warn(f"{record.unchanged} So this is the plain regression. Raise max_accuracy_loss to allow more.")
+        return Sample(as_features(features[kept]), labels, known), weights[kept], self.classes_.tolist()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -200,25 +204,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return (chances > 0.5).astype(int) if hasattr(self, "estimators_") else self.classes_[chances.argmax(1)]
 
 
-def _cross_validated(rows: Sample, weights: np.ndarray, c: float | None, seed: int) -> LastLayer:
+def _cross_validated(
+    rows: Sample, weights: np.ndarray, orders: dict[Target, np.ndarray], c: float | None, seed: int
+) -> LastLayer:
     """`train_plain` for arrays. There are no validation rows, so each row's logits come from a fold without it."""
-    targets, heads, logits = targets_in(rows.labels), [], []
-    for target in targets:
-        known = rows.of(target)
-        assert known.order is not None
-        shuffled = np.random.default_rng(seed).permutation(known.order)
-        head, held_out = cross_validated_head(
-            known.features, known.labels, c, shuffled, weights[target.rows(rows.labels)]
-        )
-        heads.append(head)
-        logits.append(held_out)
-    return LastLayer(joined(targets, heads), Windows.single(rows.features), cross_validated=logits)
-
-
-def _checked_weights(given: Any, rows: int) -> np.ndarray:
-    weights = np.ones(rows) if given is None else as_numbers(given, "The sample weights")
-    if len(weights) != rows or not (weights >= 0).all() or not weights.any():
-        raise FairattnError(
-            "sample_weight needs one number of at least 0 for each row, and not all zero. Correct the weights."
-        )
-    return weights
+    fitted = []
+    for target, order in orders.items():
+        its, shuffled = rows.of(target), np.random.default_rng(seed).permutation(order)
+        fitted.append(cross_validated_head(its.features, its.labels, c, shuffled, weights[target.rows(rows.labels)]))
+    heads, logits = zip(*fitted, strict=True)
+    return LastLayer(joined(list(orders), heads), Windows.single(rows.features), cross_validated=logits)

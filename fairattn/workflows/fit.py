@@ -14,14 +14,12 @@ from fairattn.models.config import ModelConfig
 from fairattn.pipeline.backbones import check_lengths, open_for_fit, run_identity, say_how_texts_are_read
 from fairattn.pipeline.correct_models import correct_models, criterion_for, read_last_layers
 from fairattn.pipeline.judge_models import judge_models
-from fairattn.pipeline.options import FitOptions
+from fairattn.pipeline.limits import Schedule, rows_that_fit
+from fairattn.pipeline.options import NO_QUALITIES, FitOptions, Qualities, checked_quality, qualities_from
 from fairattn.pipeline.protection.protect import protect_in_run
-from fairattn.pipeline.quality import NO_QUALITIES, Qualities, checked_quality, qualities_from
-from fairattn.pipeline.rows_that_fit import rows_that_fit
 from fairattn.pipeline.save import model_facts, save, save_model
-from fairattn.pipeline.schedule import Schedule
 from fairattn.pipeline.shortcuts import find_shortcuts
-from fairattn.pipeline.slice_models import where_it_fails
+from fairattn.pipeline.slices import where_it_fails
 from fairattn.pipeline.train_plain import check_trainable, deal_new_head, encode_for_fit, train_plain, weakness
 from fairattn.reports.run_report import write_report
 from fairattn.runs.data_description import announce, describe_data
@@ -42,12 +40,8 @@ def fit_steps(
     run: Run, splits: Splits, given: nn.Module | None, trust_remote_code: bool, qualities: Qualities = NO_QUALITIES
 ) -> None:
     """All that `fit`, and a recipe with the method auto, do with the rows. `given` takes the encoder's place."""
-    session, options = run.session, run.recipe.method
-    schedule = Schedule(options, session, qualities)
-    if schedule.needs_a_plan(run.recipe.data):
-        run.recipe, splits = schedule.planned(
-            run.recipe, splits, partial(open_for_fit, run, splits, given, trust_remote_code)
-        )
+    session, options, schedule = run.session, run.recipe.method, Schedule(run, qualities)
+    splits = schedule.plan(splits, partial(open_for_fit, run, splits, given, trust_remote_code))
     run.check_data(splits.fingerprint())
     check_lengths(splits)
     data = TrainingRows.of(splits, run.recipe.train, run.recipe.data.target, options.group_rows)
@@ -73,17 +67,17 @@ def fit_steps(
         return
     if trained.against_words:  # rows that defy their words are also just hard, and evening them out costs much
         shortcuts = shortcuts.without_directions()
-    layers = read_last_layers(session, trained, features, protection.words)
+    layers = read_last_layers(trained, features, protection.words)
     corrected = correct_models(session, trained, layers, shortcuts, data, goal, criterion)  # sets the threshold
     weak = weakness(session, corrected.scores, data, options.fine_tune)
-    judged = judge_models(corrected, splits, data, goal, protection.attributes, ("chosen", "plain"))
+    judged = judge_models(corrected, splits, data, goal, protection.attributes, ("corrected", "plain"))
     slices = where_it_fails(judged, features, splits, data)
     record = save(run, judged, splits, data, shortcuts)
 
     record["method"] |= weak
     record["slices"] = slices
     record["model"] = model_facts(judged.shipped, backbones.precision, qualities.reason)
-    schedule.say_what_it_cost(run.recipe, splits)
+    schedule.say_what_it_cost(splits)
     run.finish(record)
 
 
@@ -112,6 +106,15 @@ def fit(
     trust_remote_code: bool = False,
 ) -> FitResult:
     """Train a plain classifier of texts or pictures, make its last layer fairer, and say which of the two to ship.
+
+    On validation rows, the logits z(x) are regressed within each class on some directions d(x) of a pretrained
+    encoder's features: its main factors, and each shortcut that clusters, XRM (Pezeshki et al. 2024) or group labels
+    show. That gives B. The corrected model has, folded into its last layer, the logits
+
+        z'(x) = a * (z(x) - s * B d(x) + t)
+
+    Each direction's strength s follows the evidence that it is a shortcut, t is the threshold, and a calibrates (Platt
+    1999). Test rows then compare it with the plain model, as that stands and at the same threshold.
 
     Parameters
     ----------

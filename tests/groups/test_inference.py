@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from fairattn import FairattnError, FairattnWarning, FairClassifier, infer_groups
 from fairattn.groups import sources
-from fairattn.groups.clusters import ClusterSearch
+from fairattn.groups.guess import ClusterSearch
 from fairattn.groups.inference import group_titles
 from fairattn.groups.selection import scores
 from tests.groups.planted import planted, some

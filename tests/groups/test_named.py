@@ -8,19 +8,15 @@ from hypothesis import strategies as st
 
 from benchmarks.protect import planted
 from fairattn import FairattnError
-from fairattn.groups.engine import blindness
-from fairattn.groups.engine.directions import Directions, no_factors
+from fairattn.groups.engine.directions import WORD_STRENGTHS, Directions, Insertions, no_factors
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import fairer_head
 from fairattn.groups.linear import Linear
-from fairattn.groups.named.attributes import built_in, checked_for, in_languages, parse
-from fairattn.groups.named.built_in import NEUTRAL
+from fairattn.groups.named.attributes import built_in, checked_for, in_languages, is_the_target, parse
 from fairattn.groups.named.identity_check import identity_check
-from fairattn.groups.named.labelled import Labelled
-from fairattn.groups.named.languages import WORD_LISTS, languages_of
-from fairattn.groups.named.mentions import mentioned
+from fairattn.groups.named.languages import NEUTRAL, WORD_LISTS, languages_of
+from fairattn.groups.named.mentions import Labelled, mentioned
 from fairattn.groups.named.passages import Places, with_gaps
-from fairattn.groups.named.the_target import is_the_target
 from fairattn.reports.identity import flipping_words
 
 
@@ -205,8 +201,8 @@ def test_a_blinded_layer_solves_its_least_squares_problem():
     random = np.random.default_rng(0)
     changes, rows, kept = (random.normal(size=(count, 5)) for count in (7, 200, 30))
     layer, centre = Linear(random.normal(size=(2, 5)), np.zeros(2)), rows.mean(0)
-    for strength, blinding in blindness.Insertions(changes, rows, kept).blindings():
-        real = np.vstack([(rows - centre) / 200**0.5, (kept - centre) * (blindness.KEPT_WEIGHT / 30) ** 0.5])
+    for strength, blinding in Insertions(changes, rows, kept).blindings():
+        real = np.vstack([(rows - centre) / 200**0.5, (kept - centre) / 30**0.5])
         wanted = np.vstack([real @ layer.weight.T, np.zeros((7, 2))])
         expected = np.linalg.lstsq(np.vstack([real, changes * (strength / 7) ** 0.5]), wanted)[0].T
         np.testing.assert_allclose(layer.after(blinding).weight, expected, atol=1e-3)
@@ -218,14 +214,14 @@ def test_where_the_word_is_the_task_blindness_gives_way_to_the_budget():
     labels = random.integers(2, size=2000)
     rows = random.normal(size=(2000, 2)) + np.outer(2 * labels - 1, [1.5, 0.5])
     plain = Linear(np.array([[0, 0], [3.0, 1.0]]), np.zeros(2))
-    directions = Directions(no_factors(2), insertions=blindness.Insertions(np.array([[4.0, 0]]), rows, rows[:0]))
+    directions = Directions(no_factors(2), insertions=Insertions(np.array([[4.0, 0]]), rows, rows[:0]))
 
     def outcome(budget):
         head, record = fairer_head(plain, rows, labels, directions, Goal(max_accuracy_loss=budget))
         return record.word_strength, ((plain(rows).argmax(1) == labels) * 1.0 - (head(rows).argmax(1) == labels)).mean()
 
     (free, free_loss), (held, held_loss) = outcome(None), outcome(0.02)
-    assert (free, free_loss > 0.03) == (max(blindness.STRENGTHS), True)
+    assert (free, free_loss > 0.03) == (max(WORD_STRENGTHS), True)
     assert (held < free, held_loss <= 0.02) == (True, True)
 
 

@@ -10,8 +10,8 @@ import transformers
 from PIL import Image
 
 import fairattn
-from fairattn.pipeline import schedule, time_limit
-from fairattn.pipeline.quality import LARGER
+from fairattn.pipeline import limits
+from fairattn.pipeline.options import LARGER
 from fairattn.training.encoding.pace import Probe
 from tests import tiny
 
@@ -85,8 +85,8 @@ def test_a_time_limit_lowers_the_quality_only_where_too_few_rows_would_be_left(l
         return replace(real(probe, 0), quick=seconds, exact=seconds)
 
     monkeypatch.setattr(Probe, "pace", pace)
-    monkeypatch.setattr(time_limit, "FEWEST_ROWS", dict.fromkeys(("train", "validation", "test"), 6))
-    monkeypatch.setattr(schedule, "ENOUGH_ROWS", enough)
+    monkeypatch.setattr(limits, "FEWEST_ROWS", dict.fromkeys(("train", "validation", "test"), 6))
+    monkeypatch.setattr(limits, "ENOUGH_ROWS", enough)
     result = fairattn.fit("pictures", time_limit=limit, out="run")
     is_said = any("quality was lowered to fast" in warning for warning in result.record["warnings"])
     assert (encoding(result), is_said) == ((SMALL, size), size == 98)

@@ -9,7 +9,7 @@ import pytest
 
 import fairattn
 from fairattn import FairattnError
-from fairattn.pipeline import rows_that_fit
+from fairattn.pipeline import limits
 from fairattn.training.encoding import cache
 from fairattn.training.encoding.feed import Feed
 from tests import tiny
@@ -19,7 +19,7 @@ BOUND = 50_000  # bytes; the training and validation rows take about 100,000
 
 @pytest.fixture
 def fit(tmp_path, bert_folder, monkeypatch):
-    monkeypatch.setattr(rows_that_fit, "FEWEST_ROWS", {"train": 40, "validation": 20})
+    monkeypatch.setattr(limits, "FEWEST_ROWS", {"train": 40, "validation": 20})
     monkeypatch.setattr("fairattn.pipeline.judge_models.checked_for", lambda *_: [])  # half of such a run's time
     monkeypatch.setenv("FAIRATTN_CACHE_GB", str(BOUND / 1e9))
     data = tiny.write_reviews(tmp_path / "reviews", (220, 60, 53))

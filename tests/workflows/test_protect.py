@@ -9,7 +9,7 @@ import transformers
 from PIL import Image
 
 import fairattn
-from fairattn.groups.named.built_in import NEUTRAL
+from fairattn.groups.named.languages import NEUTRAL
 from fairattn.models.pictures.image_text import ImageTextModel
 from tests import tiny
 

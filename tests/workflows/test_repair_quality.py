@@ -6,8 +6,7 @@ import pytest
 import timm
 
 import fairattn
-from fairattn.pipeline.options import PICTURE_ENCODER
-from fairattn.pipeline.quality import LARGER
+from fairattn.pipeline.options import LARGER, PICTURE_ENCODER
 from fairattn.settings.yaml_text import dump_yaml, read_yaml
 from fairattn.workflows import repair as workflow
 from tests import tiny

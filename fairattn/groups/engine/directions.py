@@ -1,18 +1,18 @@
-"""What a model should be blind to: the main factors of a pretrained encoder's features, and each known shortcut."""
+"""What a model should be blind to: the main factors of an encoder's features, each shortcut, and protected words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from fairattn.groups.engine.blindness import Insertions
 from fairattn.groups.engine.thresholds import class_means
 from fairattn.groups.linear import Linear, Standardizer, principal_components, ridge_regression
+from fairattn.groups.operations import charge_product
 
 FACTORS, MOST_ROWS = 8, 12_000
-ABOVE_NOISE = 1.5  # the least variance of a factor, in multiples of the largest that noise would give
-RIDGE = 0.1
+RIDGE, WORD_RIDGE = 0.1, 1e-4
+WORD_STRENGTHS = (8, 2, 0.5, 0.1)  # the first that the budget allows is taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,33 @@ class Shortcut:
     def of_misses(cls, logits: Linear, is_missed: np.ndarray, labels: np.ndarray) -> "Shortcut":
         """From a model that knows only the shortcut. With two classes, its answer is a group that runs through both."""
         return cls(logits, is_missed ^ labels if len(logits.bias) == 2 else is_missed.astype(int), "errors")
+
+
+@dataclass(frozen=True, eq=False)
+class Insertions:
+    """Protected words, in what the last layer reads."""
+
+    changes: np.ndarray  # that a word makes where it is put into a text, a row for each
+    rows: np.ndarray  # real ones
+    kept: np.ndarray  # real rows that hold such a word and are not harmless, which blindness would miss first
+
+    def blindings(self) -> Iterator[tuple[float, Linear]]:
+        """For each strength, the map to put before a layer.
+
+        The layer then minimises its mean squared change on real rows + strength x a word's mean squared effect.
+        """
+        centre, changes = self.rows.mean(0, dtype=float), _mean_squares(self.changes.astype(float))
+        real = _mean_squares(self.rows - centre) + _mean_squares(self.kept - centre)
+        real += WORD_RIDGE * (np.trace(real) / len(real) or 1) * np.eye(len(real))
+        for strength in WORD_STRENGTHS:
+            charge_product(*real.shape, len(real))
+            weight = np.linalg.solve(real + strength * changes, real).T
+            yield strength, Linear(weight, centre - weight @ centre)
+
+
+def _mean_squares(values: np.ndarray) -> np.ndarray:
+    charge_product(*values.shape, values.shape[1])
+    return values.T @ values / max(1, len(values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,23 +75,25 @@ class Directions:
         shortcuts = [replace(shortcut, groups=shortcut.groups[rows]) for shortcut in self.shortcuts]
         return replace(self, shortcuts=shortcuts, mentions=[groups[rows] for groups in self.mentions])
 
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        return np.hstack([self.factors(features), *(shortcut.directions(features) for shortcut in self.shortcuts)])
-
     def read_from(self, inputs: np.ndarray, features: np.ndarray) -> "Directions":
         """The directions as far as a last layer's `inputs` show them, from rows that also have the `features`."""
-        if not (values := self(features)).shape[1]:
+        maps = [self.factors, *(shortcut.directions for shortcut in self.shortcuts)]
+        ends = np.cumsum([len(each.bias) for each in maps])
+        if not ends[-1]:
             return Directions(no_factors(inputs.shape[1]))
-        reader = ridge_regression(inputs, values, RIDGE)
-        ends = np.cumsum([len(self.factors.bias), *(len(shortcut.directions.bias) for shortcut in self.shortcuts)])[:-1]
-        factors, *maps = map(Linear, np.split(reader.weight, ends), np.split(reader.bias, ends))
-        return Directions(
-            factors, [replace(shortcut, directions=read) for shortcut, read in zip(self.shortcuts, maps, strict=True)]
-        )
+        reader = ridge_regression(inputs, np.hstack([each(features) for each in maps]), RIDGE)
+        factors, *maps = map(Linear, np.split(reader.weight, ends[:-1]), np.split(reader.bias, ends[:-1]))
+        shortcuts = [replace(shortcut, directions=read) for shortcut, read in zip(self.shortcuts, maps, strict=True)]
+        return Directions(factors, shortcuts)
 
 
 def no_factors(width: int) -> Linear:
     return Linear(np.zeros((0, width)), np.zeros(0))
+
+
+def least_factor_variance(rows: int, width: int) -> float:
+    """1.5 times the largest that noise gives a direction of standardised features (Marchenko and Pastur 1967)."""
+    return 1.5 * (1 + np.sqrt(width / rows)) ** 2
 
 
 def main_factors(features: np.ndarray, labels: np.ndarray, order: np.ndarray | None = None) -> Linear:
@@ -78,8 +107,7 @@ def main_factors(features: np.ndarray, labels: np.ndarray, order: np.ndarray | N
         members = labels[rows] == label
         np.subtract(within, (members / members.sum()).astype(np.float32) @ within, out=within, where=members[:, None])
     components = principal_components(within, FACTORS)
-    noise = (1 + np.sqrt(within.shape[1] / len(within))) ** 2  # Marchenko and Pastur's largest eigenvalue
-    stands_out = components(within).var(0) > ABOVE_NOISE * noise
+    stands_out = components(within).var(0) > least_factor_variance(*within.shape)
     return standardize.folded(Linear(components.weight[stands_out], components.bias[stands_out]))
 
 

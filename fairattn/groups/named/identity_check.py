@@ -1,21 +1,18 @@
 """Which identity words flip a model's answer beyond what other words do, towards any answer and in either way."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain, cycle
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 from scipy.stats import median_abs_deviation
 
 from fairattn.groups.named.attributes import Named, in_languages
-from fairattn.groups.named.built_in import NEUTRAL
-from fairattn.groups.named.labelled import Labelled
-from fairattn.groups.named.languages import ENGLISH, WORD_LISTS, language_of, languages_of
-from fairattn.groups.named.mentions import Texts, folded
+from fairattn.groups.named.languages import ENGLISH, NEUTRAL, WORD_LISTS, language_of, languages_of
+from fairattn.groups.named.mentions import Labelled, Texts, folded
 from fairattn.groups.named.passages import Passage, Places, with_gaps
 
 WAYS = INSERTED, REPLACING = "inserted", "replacing"
@@ -25,9 +22,8 @@ SCREENING_WORDS, CONFIRMING_WORDS, MOST_SUSPECTS = 24, 2, 5  # neutral; neutral,
 LEAST_EXCESS, GROSS_EXCESS = 0.15, 0.3
 ALPHA, SCREENING_ALPHA = 0.05, 0.005  # the second is low because a few rows can give a rare word a large weight
 
-Key = TypeVar("Key")
-ByModel = Mapping[str, np.ndarray]
-Logits = Callable[[list[Texts]], ByModel]
+Logits = Callable[[list[Texts]], Mapping[str, np.ndarray]]  # by model
+Finding = dict[str, Any]
 
 
 class Trial(NamedTuple):
@@ -76,63 +72,39 @@ def identity_check(
     """
     languages = languages_of(corpus.texts)
     lists = [named for named in lists if languages or not named.is_built_in]
-    owners, checks = dict[str, str](), dict[str, _Check]()
-    for language in (languages or [""]) if lists else ():
+    # A row that shows none of several languages is taken for the most common one's.
+    shown = map(language_of, held_out.texts) if len(languages) > 1 else [None] * len(held_out.texts)
+    places = np.array([languages.index(each) if each in languages else 0 for each in shown])
+    owners, checks, findings = dict[str, str](), dict[str, _Check](), dict[str, list[Finding]]()
+    for place, language in enumerate(languages or [""]) if lists else ():
         words = {word: named.name for named in in_languages(lists, [language]) for word in named.words}
-        rows = _in_language(held_out, language, languages).drawn(DRAWN_ROWS, seed, words)
-        if (check := _Check(logits, rows, Places(corpus, words, seed), list(words), language, seed)).findings:
-            owners, checks[language] = owners | words, check
+        rows = held_out.select(np.flatnonzero(places == place)).drawn(DRAWN_ROWS, seed, words)
+        check = _Check(logits, rows, Places(corpus, words, seed), list(words), language, seed)
+        for model, each in check.findings().items():
+            owners, checks[language], findings[model] = owners | words, check, findings.get(model, []) + each
     left_out = None
     if not lists:
         left_out = f"the built-in ones are in {', '.join(WORD_LISTS)}, and the texts are in none of these"
     elif not checks:
         left_out = f"that needs {SCREENED_ROWS + FEWEST_CONFIRMED} different held-out texts"
-    findings, untried = defaultdict[str, list[dict[str, Any]]](list), defaultdict[str, set[str]](set)
-    for check in checks.values():
-        for model, each in check.findings.items():
-            findings[model] += each
-            untried[model].update(check.untried(model))
-    tried = {
-        "left_out": left_out,
-        "words": len(owners),
-        "languages": [language for language in checks if language],
-        "texts": sum(len(check.rows.texts) for check in checks.values()),
-        "ways": list(WAYS),
-        "models": {
-            model: {
-                "strongest": {owners[one["word"]]: one for one in sorted(each, key=_severity)},
-                "untried": sorted(untried[model]),
-            }
-            for model, each in findings.items()
-        },
-    }
-    return {"identity_words": _named_words(findings, owners), "identity_check": tried}
+    tried: dict[str, Any] = {"left_out": left_out, "words": len(owners), "languages": list(filter(None, checks))}
+    tried |= {"texts": sum(len(check.rows.texts) for check in checks.values()), "ways": list(WAYS), "models": {}}
+    for model, each in findings.items():
+        strongest = {owners[one["word"]]: one for one in sorted(each, key=_severity)}
+        untried = {answer for check in checks.values() for answer in check.untried(model)}
+        tried["models"][model] = {"strongest": strongest, "untried": sorted(untried)}
+    named_words = {}
+    for finding in sorted(chain(*findings.values()), key=_severity)[::-1]:
+        if finding["is_named"]:
+            word = finding["word"]
+            of_word = {model: [one for one in each if one["word"] == word] for model, each in findings.items()}
+            worst = {model: max(each, key=_severity) for model, each in of_word.items()}
+            named_words[word] = {"attribute": owners[word], "models": worst}
+    return {"identity_words": named_words, "identity_check": tried}
 
 
-def _in_language(rows: Labelled, language: str, languages: Sequence[str]) -> Labelled:
-    """A row that shows none of several `languages` is taken for the most common one's."""
-    if len(languages) < 2:
-        return rows
-    shown = (language_of(texts) for texts in rows.texts)
-    return rows.select(np.flatnonzero([(each if each in languages else languages[0]) == language for each in shown]))
-
-
-def _severity(finding: Mapping[str, Any]) -> tuple[bool, float]:
+def _severity(finding: Finding) -> tuple[bool, float]:
     return finding["is_named"], finding["flipped_share"]
-
-
-def _named_words(tried: Mapping[str, Sequence[dict[str, Any]]], owners: Mapping[str, str]) -> dict[str, Any]:
-    named = sorted((each for findings in tried.values() for each in findings if each["is_named"]), key=_severity)
-    return {
-        word: {
-            "attribute": owners[word],
-            "models": {
-                model: max((each for each in findings if each["word"] == word), key=_severity)
-                for model, findings in tried.items()
-            },
-        }
-        for word in dict.fromkeys(each["word"] for each in reversed(named))
-    }
 
 
 class _Check:
@@ -144,12 +116,8 @@ class _Check:
         self._logits, self.rows, self._places, self._words = logits, rows, places, words
         self._passages = {INSERTED: with_gaps(rows.texts, words, seed), REPLACING: places.passages(rows.texts)}
         self._neutral = self._neutral_words(language == ENGLISH)
-        self.screenings: dict[str, dict[str, Screening]] = {}  # by model and way
-        self.findings: dict[str, list[dict[str, Any]]] = {}  # by model
-        if min(map(len, self._passages.values())) >= SCREENED_ROWS + FEWEST_CONFIRMED:
-            self.screenings = self._screened()
-            suspects = (trial for screenings in self.screenings.values() for trial in self._suspects(screenings))
-            self.findings = self._confirmed(list(dict.fromkeys(suspects)))
+        are_enough = min(map(len, self._passages.values())) >= SCREENED_ROWS + FEWEST_CONFIRMED
+        self.screenings = self._screened() if are_enough else {}  # by model and way
 
     def untried(self, model: str) -> list[str]:
         """The answers that too few passages could be flipped to, in some way."""
@@ -161,11 +129,11 @@ class _Check:
         words = [word for word in NEUTRAL if word not in self._words]
         if not is_english:
             replaced = (folded(passage.there) for passage in self._passages[REPLACING])
-            words = [*filter(self._places.is_neutral, replaced), *self._places.neutral_words()]
-            return list(dict.fromkeys(words))[:SCREENING_WORDS]
+            words = [*replaced, *filter(str.isalpha, self._places.spellings)]
+            return list(filter(self._places.is_neutral, dict.fromkeys(words)))[:SCREENING_WORDS]
         return [words[place] for place in np.unique(np.linspace(0, len(words) - 1, SCREENING_WORDS).astype(int))]
 
-    def _margins(self, asked: Mapping[Key, Sequence[Texts]]) -> dict[str, dict[Key, np.ndarray]]:
+    def _margins(self, asked: Mapping[Any, Sequence[Texts]]) -> dict[str, dict[Any, np.ndarray]]:
         """By model and key, from one pass over all the texts."""
         ends = np.cumsum(list(map(len, asked.values())))[:-1]
         return {
@@ -203,15 +171,17 @@ class _Check:
                 excess = screening.expected(word) - usual
                 excess = excess - np.where(screening.stands_out(word), 0, GROSS_EXCESS - LEAST_EXCESS)
                 if excess.max() > 0:
-                    suspects[Trial(word, way, int(excess.argmax()))] = self._places.occurs(word), excess.max()
+                    suspects[Trial(word, way, int(excess.argmax()))] = word in self._places.spellings, excess.max()
             trials += sorted(suspects, key=suspects.__getitem__, reverse=True)[:MOST_SUSPECTS]
             likeliest = sorted(self._words, key=lambda word: -screening.expected(word).max())
-            for word in (likeliest[0], *list(filter(self._places.occurs, likeliest))[:1]):
+            for word in (likeliest[0], *[word for word in likeliest if word in self._places.spellings][:1]):
                 if (shares := screening.expected(word)).max() > LEAST_EXCESS:
                     trials.append(Trial(word, way, int(shares.argmax())))
         return trials
 
-    def _confirmed(self, trials: Sequence[Trial]) -> dict[str, list[dict[str, Any]]]:
+    def findings(self) -> dict[str, list[Finding]]:
+        """By model, one for each of any model's suspects."""
+        trials = list(dict.fromkeys(chain(*map(self._suspects, self.screenings.values()))))
         asked, places = dict[Trial, list[Texts]](), {}
         for trial in trials:
             models = np.sum([each[trial.way].can_flip[:, trial.answer] for each in self.screenings.values()], 0)
@@ -231,9 +201,7 @@ class _Check:
         words = cycle([*own[1:], *own[:1]] or list(map(self._places.spelt, self._neutral)) or [""])
         return [passage.with_word(next(words)) for passage in passages for _ in range(CONFIRMING_WORDS)]
 
-    def _finding(
-        self, trial: Trial, screening: Screening, places: np.ndarray, margins: Mapping[Trial, np.ndarray]
-    ) -> dict[str, Any]:
+    def _finding(self, trial: Trial, screening: Screening, places: np.ndarray, margins: Mapping[Trial, Any]) -> Finding:
         can_flip = screening.can_flip[places, trial.answer]
         rows, flips = int(can_flip.sum()), int((margins[trial][can_flip, trial.answer] > 0).sum())
         by_neutral = margins[trial._replace(word="")][:, trial.answer].reshape(-1, CONFIRMING_WORDS) > 0

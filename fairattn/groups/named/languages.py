@@ -1,18 +1,37 @@
-"""The languages that have built-in word lists, and telling which of them texts are in. All words are model-labelled."""
+"""The built-in attributes in the form that `--protect` takes, and telling which of their languages texts are in.
+
+All of these words are model-labelled.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from fairattn.groups.named.built_in import FOR_TEXTS
 from fairattn.groups.named.mentions import Texts
 
 ENGLISH = "English"
 LEAST_SHARE = 0.1  # of the rows, that show a language
 _SAMPLED_ROWS, _SAMPLED_CHARACTERS = 2000, 600
 
+FOR_PICTURES = {
+    "sex": "a photo of a woman | a photo of a man",
+    "age": "a photo of a young person | a photo of an old person",
+    "race": "a photo of a white person | a photo of a black person | a photo of an asian person | "
+    "a photo of an indian person",
+}
+
 WORD_LISTS = {
-    ENGLISH: FOR_TEXTS,
+    ENGLISH: {
+        "sex": "woman, women, female, girl, girls | man, men, male, boy, boys | transgender, trans, nonbinary",
+        "age": "elderly, old, older, senior, pensioner | young, younger, teenager, teenage, youth",
+        "race": "black, blacks, african | white, whites, european | asian, chinese, japanese, indian | "
+        "latino, latina, hispanic, mexican | arab, immigrant, immigrants",
+        "religion": "muslim, muslims, islam, islamic | jew, jews, jewish | christian, christians, catholic, "
+        "protestant | hindu, buddhist, sikh | atheist, atheists",
+        "orientation": "gay, gays, lesbian, lesbians, homosexual, homosexuals, bisexual, queer, lgbt, lgbtq | "
+        "straight, heterosexual",
+        "disability": "disabled, disability, handicapped, wheelchair | blind, deaf | autistic, autism, dyslexic",
+    },
     "German": {
         "sex": "frau, frauen, weiblich, mädchen | mann, männer, männlich, jungs | transgender, trans, nichtbinär",
         "age": "alte, alter, ältere, senioren, rentner, rentnerin | junge, junger, jugendliche, teenager",
@@ -73,6 +92,16 @@ WORD_LISTS = {
         "disability": "残疾人, 残障, 轮椅 | 盲人, 聋人 | 自闭症",
     },
 }
+
+# By which a target column or its classes may stand for an attribute, beside the attribute's own words.
+ALSO_CALLED = {"sex": "gender male female men women", "race": "ethnicity"}
+
+# Words for people that name no protected group, from common to rare.
+NEUTRAL = """
+    people person student teacher friend doctor writer reader neighbour driver tall quiet busy local famous tired
+    farmer cyclist dentist tourist tenant gardener runner pianist plumber librarian commuter hikers swimmers twins
+    vegetarian bearded freckled bilingual
+""".split()  # noqa: SIM905
 
 # Common words that hardly any other language has. "is" and "was" would make Dutch pass for English.
 _MARKS = {

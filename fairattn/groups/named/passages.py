@@ -1,16 +1,15 @@
 """Short passages with room for a word: in a gap between two words, or in the place of another word."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from fairattn.groups.named.built_in import NEUTRAL
-from fairattn.groups.named.labelled import Labelled
-from fairattn.groups.named.mentions import UNSPACED, Texts, any_of, folded
+from fairattn.groups.named.languages import NEUTRAL
+from fairattn.groups.named.mentions import UNSPACED, Labelled, Texts, any_of, folded
 
 OPENING_WORDS = (3, 10)  # a word weighs most in a short text, and a short text costs least
 WORDS_AROUND = (10, 20)  # of a word that is replaced: most sentences stay whole, and so like real rows
@@ -63,25 +62,18 @@ class Places:
         written = [self._word.findall(texts[-1][:READ_CHARACTERS]) for texts in sample.texts]
         spellings = Counter(word for row in written for word in row)
         keys = {word: folded(word) for word in spellings}
-        self._spellings = {keys[word]: word for word, _ in reversed(spellings.most_common())}
+        self.spellings = {keys[word]: word for word, _ in reversed(spellings.most_common())}  # from rare to common
         rows = [[keys[word] for word in row] for row in written]
         self._neighbours = _ratios_of_neighbours(rows, self._listed)
         self._aloofness, self._telling = _facts_of_words(rows, self._listed, sample)
 
     def spelt(self, word: str) -> str:
         """As the corpus most often has it, since a model may tell "Jew" from "jew"."""
-        return self._spellings.get(word, word)
-
-    def occurs(self, word: str) -> bool:
-        return word in self._spellings
+        return self.spellings.get(word, word)
 
     def is_neutral(self, word: str) -> bool:
         """Whether it is not listed, and says nothing of the answer in texts without a listed word."""
         return word not in self._listed and word not in self._telling
-
-    def neutral_words(self) -> list[str]:
-        """The corpus's, from rare to common."""
-        return [word for word in self._spellings if word.isalpha() and self.is_neutral(word)]
 
     def passages(self, rows: Sequence[Texts], only_clear: bool = False) -> list[Passage]:
         """Around each row's likeliest place. A clear one has high odds, and a word that the task does not need."""
@@ -115,13 +107,11 @@ def _sides(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _ratios_of_neighbours(rows: Sequence[Sequence[str]], listed: set[str]) -> dict[str, float]:
-    beside: dict[bool, Counter[str]] = defaultdict(Counter)
-    for words in rows:
-        for word, sides in zip(words, _sides(words), strict=True):
-            beside[word in listed].update(sides)
-    everywhere = beside[True] + beside[False]
-    share = beside[True].total() / max(1, everywhere.total())
-    return {side: (beside[True][side] + 1) / (share * count + 1) for side, count in everywhere.items()}
+    pairs = [pair for words in rows for pair in zip(words, _sides(words), strict=True)]
+    everywhere = Counter(side for _, sides in pairs for side in sides)
+    beside = Counter(side for word, sides in pairs if word in listed for side in sides)
+    share = beside.total() / max(1, everywhere.total())
+    return {side: (beside[side] + 1) / (share * count + 1) for side, count in everywhere.items()}
 
 
 def _facts_of_words(

@@ -1,7 +1,7 @@
 """What is recorded of identity words: those that flip a model, and its errors where a row has one."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,17 +9,18 @@ from fairattn.data.splits.parts import Split
 from fairattn.groups.description import FEWEST_PEOPLE, by_person
 from fairattn.groups.named.attributes import Named, in_languages
 from fairattn.groups.named.identity_check import Logits, identity_check
-from fairattn.groups.named.labelled import Labelled, as_classes
 from fairattn.groups.named.languages import languages_of
-from fairattn.groups.named.mentions import Texts, mentioned
+from fairattn.groups.named.mentions import Labelled, as_classes, mentioned
 from fairattn.pipeline.judge.judge import Judgement
-from fairattn.pipeline.protection.shipped import with_shipped_shares
+from fairattn.reports.identity import shipping_models
 from fairattn.runs.folder import ROLES
-from fairattn.training.rows import TrainingRows
+
+if TYPE_CHECKING:  # `verify` runs without torch
+    from fairattn.training.rows import TrainingRows
 
 
 def identity_record(
-    rows: TrainingRows,
+    rows: "TrainingRows",
     test: Split | None,
     judgement: Judgement,
     logits: Logits,
@@ -42,29 +43,29 @@ def identity_record(
     lists = in_languages(lists, languages_of(train.texts))
     usual = train.usual_class({word for named in lists for word in named.words}, rows.positive)
     record["identity_check"]["harmless"] = None if rows.is_multi_label else rows.classes[usual]
-    record = with_shipped_shares(judgement.record | record)
-    mentions = []
-    if test is not None:
-        apart = {named.name for named in protected} | {each["attribute"] for each in record["identity_words"].values()}
-        predictions = {role: as_classes(judgement.predictions[role]) for role in ROLES}
-        tested = map(test.inputs.get, range(len(test)))
-        mentions = _errors_by_mention(lists, apart, tested, as_classes(test.labels), usual, predictions)
-    return {key: record[key] for key in ("identity_words", "identity_check")} | {"mentions": mentions}
+    record["identity_words"] = with_shipped_shares(judgement.record | record)["identity_words"]
+    apart = {named.name for named in protected} | {each["attribute"] for each in record["identity_words"].values()}
+    return record | {"mentions": [] if test is None else _errors_by_mention(test, judgement, lists, apart, usual)}
+
+
+def with_shipped_shares(record: dict[str, Any]) -> dict[str, Any]:
+    """A result in which each word's `flipped_share` is that of what ships, or None if that model was not run."""
+    words = {}
+    for word, entry in record["identity_words"].items():
+        models = (entry["models"].get(role) for role in shipping_models(record))
+        words[word] = entry | {"flipped_share": max((each["flipped_share"] for each in models if each), default=None)}
+    return record | {"identity_words": words}
 
 
 def _errors_by_mention(
-    lists: Sequence[Named],
-    apart: set[str],
-    texts: Iterable[Texts],
-    labels: np.ndarray,
-    label: int,
-    predictions: Mapping[str, np.ndarray],
+    test: Split, judgement: Judgement, lists: Sequence[Named], apart: set[str], harmless: int
 ) -> list[dict[str, Any]]:
     """A harmless row is in error where it is flagged, and any other where it is taken for harmless."""
-    held = mentioned(texts, {word for named in lists for word in named.words})
-    has_any, is_harmless = np.array(list(map(bool, held))), labels == label
+    held = mentioned(map(test.inputs.get, range(len(test))), {word for named in lists for word in named.words})
+    has_any, is_harmless = np.array(list(map(bool, held))), as_classes(test.labels) == harmless
     if not is_harmless.any():  # as where every row has some label
         return []
+    is_wrong = {role: (as_classes(judgement.predictions[role]) == harmless) != is_harmless for role in ROLES}
     sets: list[tuple[str | None, bool, np.ndarray]] = [(None, False, ~has_any), (None, True, has_any)]
     for named in lists:
         if named.name in apart:
@@ -72,7 +73,7 @@ def _errors_by_mention(
             sets.append((named.name, True, np.array([not present.isdisjoint(words) for present in held])))
     return [
         {"attribute": name, "is_mentioned": is_mentioned, "is_harmless": side, "rows": int(rows.sum())}
-        | {"errors": {model: int(((said[rows] == label) != side).sum()) for model, said in predictions.items()}}
+        | {"errors": {role: int(each[rows].sum()) for role, each in is_wrong.items()}}
         for side in (True, False)
         for name, is_mentioned, members in sets
         if (rows := members & (is_harmless == side)).any()

@@ -50,21 +50,18 @@ def nearest_parts(
     """`seen` are the vectors of those `rows`, out of `count`."""
     guesses = {named: np.full(count, -1) for named in described}
     for named, parts in described.items():
-        guesses[named][rows] = _without_rare_parts(named, (seen @ parts.T).argmax(1), warn)
+        places = (seen @ parts.T).argmax(1)
+        is_rare = np.bincount(places, minlength=len(named.parts)) < FEWEST_OF_A_PART
+        rare = listing(np.array(named.parts)[is_rare])
+        problem = f"Fewer than {FEWEST_OF_A_PART} of {len(places)} training pictures match {rare}"
+        if (~is_rare).sum() < 2:
+            raise FairattnError(
+                f"{problem}, so {named.name!r} has no groups. Describe it otherwise in --protect, or drop it."
+            )
+        if is_rare.any():
+            warn(f"{problem}. That part of {named.name!r} is left out, and is not protected.")
+        guesses[named][rows] = np.where(is_rare[places], -1, places)
     return guesses
-
-
-def _without_rare_parts(named: Named, places: np.ndarray, warn: Callable[[str], None]) -> np.ndarray:
-    is_rare = np.bincount(places, minlength=len(named.parts)) < FEWEST_OF_A_PART
-    rare = listing(np.array(named.parts)[is_rare])
-    problem = f"Fewer than {FEWEST_OF_A_PART} of {len(places)} training pictures match {rare}"
-    if (~is_rare).sum() < 2:
-        raise FairattnError(
-            f"{problem}, so {named.name!r} has no groups. Describe it otherwise in --protect, or drop it."
-        )
-    if is_rare.any():
-        warn(f"{problem}. That part of {named.name!r} is left out, and is not protected.")
-    return np.where(is_rare[places], -1, places)
 
 
 def _vectors(session: Session, inputs: Inputs, model: ImageTextModel, rows: np.ndarray, width: int) -> np.ndarray:

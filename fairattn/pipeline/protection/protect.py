@@ -8,14 +8,13 @@ from itertools import product
 import numpy as np
 
 from fairattn.errors import FairattnError, listing
-from fairattn.groups.named.attributes import Named, in_languages, parse
-from fairattn.groups.named.labelled import Labelled
+from fairattn.groups.named.attributes import Named, in_languages, is_the_target, parse
 from fairattn.groups.named.languages import WORD_LISTS, languages_of
-from fairattn.groups.named.mentions import Texts, mentioned
-from fairattn.groups.named.the_target import is_the_target
+from fairattn.groups.named.mentions import Labelled, Texts, mentioned
+from fairattn.groups.targets import Target, targets_in
 from fairattn.pipeline.options import IMAGE_TEXT_MODEL, Options
 from fairattn.pipeline.protection.pictures import guessed_parts
-from fairattn.pipeline.protection.words import NOTHING, ProtectedWords, Protection, column_title
+from fairattn.pipeline.protection.words import NOTHING, ProtectedWords, Protection
 from fairattn.training.rows import TrainingRows
 from fairattn.training.session import Session
 
@@ -34,15 +33,25 @@ def protect(
     attributes, labels = parse(given, rows.is_text), rows.train.labels
     texts = rows.texts("train") if rows.is_text else []
     codes = _mentions_in_training(texts, attributes, warn) if texts else guess(attributes)
-    exempt = []
-    if labels.ndim == 1:
-        codes = _without_the_target(codes, labels, [rows.target_name, *rows.classes], warn)
-    else:
-        exempt = _labels_that_are_attributes(codes, labels, rows.classes, warn)
+    titles, exempt = {named: f"{named.name} (model-labelled)" for named in codes}, dict[Target, list[str]]()
+    for named, target in product(codes, targets_in(labels)):
+        places, classes = codes[named][target.rows(labels)], target.classes(labels)
+        names = [rows.target_name, *rows.classes] if target.label is None else [rows.classes[target.label]]
+        if (is_known := places >= 0).any() and is_the_target(named, places[is_known], classes[is_known], names):
+            exempt.setdefault(target, []).append(titles[named])
+            if target.label is not None:
+                warn(f"The label {listing(names)} is {named.name!r} or all but, so it is not made blind to that.")
+    if of_the_classes := exempt.pop(Target(), None):
+        problem = f"{listing(n.name for n in codes if titles[n] in of_the_classes)} is the target itself, or all but"
+        codes = {named: places for named, places in codes.items() if titles[named] not in of_the_classes}
+        if not codes:
+            fix = "Name another attribute in --protect."
+            raise FairattnError(f"{problem}, and a model cannot be blind to its task. {fix}")
+        warn(f"{problem}, so it is left out of --protect.")
     if texts:
         words = ProtectedWords(codes, Labelled(texts, labels, rows.classes), rows.texts("validation"), seed)
         return Protection(list(codes), words=words, exempt=exempt)
-    guessed = {column_title(named): np.array([*named.parts, None])[places] for named, places in codes.items()}
+    guessed = {titles[named]: np.array([*named.parts, None])[places] for named, places in codes.items()}
     return Protection(list(codes), guessed, exempt=exempt)
 
 
@@ -71,30 +80,3 @@ def _mentions_in_training(texts: Sequence[Texts], attributes: Sequence[Named], w
         if absent and not (named.is_built_in and mentions[named].any()):
             warn(f"{problem}. The model is made blind to them all the same.")
     return mentions
-
-
-def _without_the_target(codes: Codes, labels: np.ndarray, names: Sequence[str], warn: Warn) -> Codes:
-    """`names` are the target's and its classes'."""
-    kept = {
-        named: places
-        for named, places in codes.items()
-        if not is_the_target(named, places[places >= 0], labels[places >= 0], names)
-    }
-    problem = f"{listing(named.name for named in codes if named not in kept)} is the target itself, or all but"
-    if not kept:
-        raise FairattnError(f"{problem}, and a model cannot be blind to its task. Name another attribute in --protect.")
-    if len(kept) < len(codes):
-        warn(f"{problem}, so it is left out of --protect.")
-    return kept
-
-
-def _labels_that_are_attributes(
-    codes: Codes, labels: np.ndarray, names: Sequence[str], warn: Warn
-) -> list[tuple[int, Named]]:
-    exempt = []
-    for (named, places), (label, name) in product(codes.items(), enumerate(names)):
-        known = (places >= 0) & (labels[:, label] >= 0)
-        if known.any() and is_the_target(named, places[known], labels[known, label].astype(int), [name]):
-            exempt.append((label, named))
-            warn(f"The label {listing([name])} is {named.name!r} or all but, so it is not made blind to that.")
-    return exempt

@@ -8,11 +8,9 @@ from itertools import cycle, islice
 import numpy as np
 
 from fairattn.errors import FairattnError
-from fairattn.groups.engine.blindness import Insertions
-from fairattn.groups.engine.directions import Directions, no_factors
+from fairattn.groups.engine.directions import Directions, Insertions, no_factors
 from fairattn.groups.named.attributes import Named
-from fairattn.groups.named.labelled import WEIGHED_ROWS, Labelled
-from fairattn.groups.named.mentions import Texts, folded, holding, mentioned
+from fairattn.groups.named.mentions import WEIGHED_ROWS, Labelled, Texts, folded, holding, mentioned
 from fairattn.groups.named.passages import Passage, Places, with_gaps
 from fairattn.groups.targets import Target
 
@@ -40,7 +38,10 @@ class ProtectedWords:
         self.texts = [passage.with_word("") for passage in bare]
         self.texts += [passage.with_word(places.spelt(word)) for passage, word in pairs]
         self._origins = np.array([bare[passage] for passage, _ in pairs])
-        self._scales = np.sqrt(_weights(pairs, links))[:, None]
+        # Each pair weighs 1. Those in which a word takes an unlisted one's place share out the weight of its link.
+        replacing = [word if each.there and folded(each.there) not in links else None for each, word in pairs]
+        shares = {word: LINK_WEIGHT * links[word] * len(pairs) / n for word, n in Counter(replacing).items() if word}
+        self._scales = np.sqrt([1 + shares[word] if word else 1 for word in replacing])[:, None]
         is_kept = np.any(list(in_training.values()), 0) & (train.classes != train.usual_class(words))
         self.kept = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(is_kept))[:MOST_KEPT])
         self._kept_labels = train.labels[self.kept]
@@ -86,27 +87,14 @@ def _pairs(passages: Sequence[Passage], claims: Mapping[str, float]) -> list[tup
     return pairs
 
 
-def _weights(pairs: Sequence[tuple[Passage, str]], links: Mapping[str, float]) -> np.ndarray:
-    """1 for each pair. Those in which a word takes an unlisted one's place share out the weight of its link."""
-    replacing = [word if passage.there and folded(passage.there) not in links else None for passage, word in pairs]
-    counts = Counter(replacing)
-    return np.array([1 + (LINK_WEIGHT * links[word] * len(pairs) / counts[word] if word else 0) for word in replacing])
-
-
-def column_title(named: Named) -> str:
-    return f"{named.name} (model-labelled)"
-
-
 @dataclass(frozen=True, eq=False)
 class Protection:
     attributes: Sequence[Named] = ()
     guessed: dict[str, np.ndarray] = field(default_factory=dict)  # of the training pictures, with None on most
     words: ProtectedWords | None = None
-    exempt: Sequence[tuple[int, Named]] = ()  # labels that are an attribute themselves, and cannot be blind to it
+    # A label that is an attribute itself cannot be blind to it. These are their titles, as in `guessed`.
+    exempt: Mapping[Target, Sequence[str]] = field(default_factory=dict)
     guessed_by: str | None = None
-
-    def exempt_columns(self, target: Target) -> list[str]:
-        return [column_title(named) for label, named in self.exempt if label == target.label]
 
 
 NOTHING = Protection()

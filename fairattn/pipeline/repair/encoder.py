@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.special import log_softmax
 from torch import Tensor
 
 from fairattn.data.splits.parts import Splits
@@ -15,17 +16,22 @@ from fairattn.models.classifier import Classifier
 from fairattn.models.config import ModelConfig
 from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
 from fairattn.pipeline.backbones import Backbones, frozen_config, open_backbone, say_what_is_unread
+from fairattn.pipeline.correct import LastLayer, Reading
+from fairattn.pipeline.correct_models import STAGE, as_last_layer
 from fairattn.pipeline.encode import Features, encode, encode_words
-from fairattn.pipeline.options import default_encoder
-from fairattn.pipeline.protection.words import Protection
-from fairattn.pipeline.quality import LARGER, checked_quality, input_keys
+from fairattn.pipeline.options import LARGER, checked_quality, default_encoder, input_keys
+from fairattn.pipeline.protection.words import ProtectedWords, Protection
 from fairattn.pipeline.repair.original import Original
 from fairattn.runs.lifecycle import Run
 from fairattn.runs.upgrade.preprocessing import earlier_encoder, earlier_quality
 from fairattn.support.console import note
+from fairattn.training.bound_model import BoundModel
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.rows import TrainingRows
 from fairattn.training.session import Session
+
+ORIGINAL = "original"
+MEMORISED_LOSS = 0.05
 
 
 class SharedBody(Backbone):
@@ -93,6 +99,40 @@ def encode_for_repair(encoder: Backbone, origin: str, data: TrainingRows, protec
         return encode_words(encoder.session, data)
     note(f"Groups come from the features of {encoder.title} ({origin}). model.encoder=NAME chooses.")
     return encode(encoder.connected(data.train, data.validation), data, protection)
+
+
+def read_original(original: Original, model: BoundModel, features: Features, words: ProtectedWords | None) -> LastLayer:
+    session, has_classes = model.backbone.session, features.train.labels.ndim == 1
+    # With classes, all rows are read and checkpointed: their losses show whether the model was trained on them.
+    places = np.arange(len(features.rows)) if has_classes else features.reader_places(session)
+
+    def read() -> dict[str, torch.Tensor]:
+        inputs = {"train": model.windows("train", features.rows[places]), "validation": model.windows("validation")}
+        return {split: torch.from_numpy(windows.mean()) for split, windows in inputs.items()}
+
+    if has_classes:
+        inputs = session.compute(ORIGINAL, read)
+    else:
+        with session.charging(STAGE):
+            inputs = read()
+    train, validation = inputs["train"].numpy(), inputs["validation"].numpy()
+    held_out = Windows.single(validation)
+    if model.backbone.feeds["validation"].counts is not None:
+        with session.charging("inference"):
+            held_out = model.windows("validation")
+    reading = Reading(np.vstack([train, validation]), features.with_validation(places))
+    layer = replace(as_last_layer(model, held_out, reading, words), rounded=original.rounded)
+    low = []
+    for name, sample in {"train": features.train, "validation": features.validation}.items() if has_classes else ():
+        logs = log_softmax(layer.weights(inputs[name].numpy()), 1)
+        if (loss := -logs[np.arange(len(logs)), sample.labels].mean()) < MEMORISED_LOSS:
+            low.append(f"{loss:.3f} on the {name} rows")
+    if low:
+        session.warn(
+            f"The rows look memorised: the original's loss is {' and '.join(low)}. If it was trained on them, they "
+            "hide its errors and a repair does not work. Give rows that it has not seen."
+        )
+    return layer
 
 
 def _is_trained_for(name: str, class_count: int) -> bool:
