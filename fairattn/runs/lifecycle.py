@@ -33,7 +33,6 @@ from fairattn.support.sharing_work import Team
 from fairattn.training.encoding.room import holding_claims
 from fairattn.training.process import leaving_the_process_as_it_was
 from fairattn.training.session import Session, start_accelerator
-from fairattn.training.shared_stages import SharedStages
 
 
 def as_planned(folder: RunFolder, data: Any, method: Any) -> Any:
@@ -117,8 +116,7 @@ class Run:
         session, recipe, folder = self.session, self.recipe, self.folder
         self._identity, self._description = identities.method_files(recipe) | identity, description
         if session.shared_folder:
-            shared_by = identity, recipe.data, recipe.model, recipe.train
-            session.shared_stages = SharedStages(session.shared_folder, shared_by)
+            session.shared_stages = session.shared_folder, (identity, recipe.data, recipe.model, recipe.train)
         left_out = [] if self.is_new or self.finished else upgrade.runnable_recipe(read_yaml(folder.recipe))[1]
         session.warnings += left_out
         with _for_all(session.accelerator):
