@@ -86,6 +86,13 @@ def anatomy_of(model: nn.Module) -> Anatomy:
     return _transformers_anatomy(model) if is_transformers_model(model) else _timm_anatomy(model)
 
 
+def known_anatomy(model: nn.Module) -> Anatomy | None:
+    try:
+        return anatomy_of(model)
+    except FairattnError:
+        return None
+
+
 def _unsupported(model: nn.Module, reason: str) -> FairattnError:
     return FairattnError(
         f"Cannot debias {type(model).__name__}: {reason}. Supported are {SUPPORTED}. "

@@ -9,23 +9,25 @@ from fairattn.attention.anatomy import Anatomy
 from fairattn.attention.debiaser import real_tokens
 from fairattn.attention.module import attend_from_class_token, fold_layer_norm, projections
 from fairattn.attention.wrap import layer_mask
-
-_PROJECTIONS = {
-    "timm": ("qkv",),
-    "vit": ("q_proj", "k_proj", "v_proj"),
-    "dinov2": ("q_proj", "k_proj", "v_proj"),
-    "distilbert": ("q_lin", "k_lin", "v_lin"),
-    **dict.fromkeys(("bert", "roberta", "xlm-roberta", "electra"), ("query", "key", "value")),
-}
+from fairattn.models.added_layer import layout_of
 
 
-def class_token_forward(anatomy: Anatomy) -> Callable[..., Tensor] | None:
+def reads_only_class_token(model: Any, anatomy: Anatomy | None) -> bool:
+    """By its architecture. DINOv2's head reads the mean patch too."""
+    if anatomy is None or anatomy.family == "dinov2":
+        return False
+    if anatomy.family == "timm":
+        return type(model).__name__ == "VisionTransformer" and model.global_pool == "token"
+    is_stock = type(model).__module__.startswith("transformers.")
+    return is_stock and getattr(model.config, "classifier_pooling", "cls") == "cls"
+
+
+def class_token_forward(model: nn.Module, anatomy: Anatomy) -> Callable[..., Tensor] | None:
     """A stand-in for the last layer's forward, or None where keys or values are not linear in the tokens."""
     family, layer, attention = anatomy.family, anatomy.layers[-1], anatomy.attentions[-1]
-    linears = [getattr(attention, name) for name in _PROJECTIONS.get(family, ())]
+    layout = layout_of(model)
+    linears = [layer.get_submodule(name) for name in layout.inputs] if layout else []
     if not linears or any(type(linear) is not nn.Linear for linear in linears):
-        return None
-    if family == "timm" and not _is_plain_timm_block(layer):
         return None
 
     def forward(*args: Any, **kwargs: Any) -> Tensor:
@@ -40,7 +42,7 @@ def class_token_forward(anatomy: Anatomy) -> Callable[..., Tensor] | None:
             return attend_from_class_token(inputs, qkv, anatomy.heads, real, debiaser, dropout * layer.training)
 
         if family == "timm":
-            attended = attention.proj_drop(attention.proj(attention.norm(attend(attention.attn_drop.p, layer.norm1))))
+            attended = attention.proj_drop(attention.proj(attend(attention.attn_drop.p, layer.norm1)))
             first = first + layer.drop_path1(layer.ls1(attended))
             return first + layer.drop_path2(layer.ls2(layer.mlp(layer.norm2(first))))
         if family == "vit":
@@ -56,10 +58,3 @@ def class_token_forward(anatomy: Anatomy) -> Callable[..., Tensor] | None:
         return layer.feed_forward_chunk(layer.attention.output(attend(attention.dropout.p), first))
 
     return forward
-
-
-def _is_plain_timm_block(layer: Any) -> bool:
-    from timm.models.vision_transformer import Block
-
-    attention = layer.attn
-    return type(layer) is Block and isinstance(attention.k_norm, nn.Identity) and attention.gate is None

@@ -11,10 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairattn.attention.anatomy import Anatomy, anatomy_of, is_known_decoder, is_transformers_model
+from fairattn.attention.anatomy import Anatomy, is_known_decoder, is_transformers_model, known_anatomy
 from fairattn.attention.decoders import free_of_padding, last_token, reads_last_token
 from fairattn.errors import FairattnError
-from fairattn.models.class_token_layer import class_token_forward
+from fairattn.models.added_layer import layout_of
+from fairattn.models.class_token_layer import class_token_forward, reads_only_class_token
 from fairattn.models.preprocessing import ModelInputs
 
 Patch = tuple[Any, str, Callable[..., Any]]
@@ -44,13 +45,6 @@ def patched(patches: list[Patch]) -> Iterator[None]:
 
 def _unchanged(*args: Any, **kwargs: Any) -> Tensor:
     return next(value for value in (*args, kwargs.get("inputs_embeds")) if value is not None)
-
-
-def known_anatomy(model: nn.Module) -> Anatomy | None:
-    try:
-        return anatomy_of(model)
-    except FairattnError:
-        return None
 
 
 def _arguments(model: Any, inputs: ModelInputs) -> dict[str, Any]:
@@ -136,6 +130,8 @@ class Classifier(nn.Module):
         self.head_width: int | None = None  # how much of its input the head reads, if not all
         self.class_token_only = True
         self.origin = ""  # a fingerprint of the weights that were loaded
+        self.layout = layout_of(model)  # of a layer that may be added to it
+        self.takes_the_released_head = False  # in a run that an earlier release began
 
     @property
     def head(self) -> nn.Linear:
@@ -250,15 +246,7 @@ class Classifier(nn.Module):
 
     @property
     def reads_only_class_token(self) -> bool:
-        model: Any = self.model
-        if (anatomy := self.anatomy) is None:
-            return False
-        if anatomy.family == "timm":
-            return type(model).__name__ == "VisionTransformer" and model.global_pool == "token"
-        if anatomy.family == "dinov2":
-            return self.head_width is not None
-        is_stock = type(model).__module__.startswith("transformers.")
-        return is_stock and getattr(model.config, "classifier_pooling", "cls") == "cls"
+        return self.head_width is not None or reads_only_class_token(self.model, self.anatomy)
 
     def _class_token_patches(self) -> list[Patch]:
         anatomy = self.anatomy
@@ -271,5 +259,5 @@ class Classifier(nn.Module):
                 return one_row(tokens, real).expand_as(tokens)
 
             return [(appended.block, "forward", in_every_place if anatomy.is_decoder else one_row)]
-        forward = None if self.frozen_layers == len(anatomy.layers) else class_token_forward(anatomy)
+        forward = None if self.frozen_layers == len(anatomy.layers) else class_token_forward(self.model, anatomy)
         return [] if forward is None else [(anatomy.layers[-1], "forward", forward)]

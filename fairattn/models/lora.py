@@ -81,7 +81,12 @@ def has_adapter(model: nn.Module) -> bool:
 
 
 def merged(model: Any) -> Any:
-    """A copy with its active adapter merged in, which needs no peft. A model without one is given back as it is."""
+    """A copy with its attention head or active adapter merged in. A model with neither is given back as it is."""
+    if hasattr(model, "attention_head"):
+        stock = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+        del stock.attention_head
+        model.attention_head.write_into(stock)
+        return stock
     if not has_adapter(model):
         return model
     from peft.tuners.tuners_utils import BaseTunerLayer

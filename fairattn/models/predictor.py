@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from fairattn.attention.anatomy import known_anatomy
+from fairattn.attention.debiaser import debiasers
 from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError
 from fairattn.groups.windows import Pooling, Windows
 from fairattn.metrics.classes import positive_among
 from fairattn.models.batching import BATCH_SIZE, BasePredictor, as_probabilities, blocks
-from fairattn.models.classifier import call
+from fairattn.models.class_token_layer import class_token_forward, reads_only_class_token
+from fairattn.models.classifier import Patch, call, patched
 from fairattn.models.embedding import reads_text
 from fairattn.models.opened import OpenModel
 from fairattn.models.opening import open_model
@@ -26,6 +29,17 @@ Tokens = dict[str, list[int]]
 _MOST_TOKENS = 8192  # in a text, and in a batch
 
 
+def _last_layer_for_class_token(model: Any) -> list[Patch]:
+    """Where nothing reads the other tokens, as after an attention head, that layer then costs next to nothing."""
+    if (anatomy := known_anatomy(model)) is None or debiasers(model):
+        return []
+    ignores_patches = anatomy.family == "dinov2" and not model.classifier.weight[:, anatomy.width :].any()
+    forward = class_token_forward(model, anatomy)
+    if forward is None or not (ignores_patches or reads_only_class_token(model, anatomy)):
+        return []
+    return [(anatomy.layers[-1], "forward", lambda *args, **kwargs: forward(*args, **kwargs).expand_as(args[0]))]
+
+
 class Predictor(BasePredictor):
     def __init__(self, opened: OpenModel) -> None:
         """It takes the model over."""
@@ -33,6 +47,7 @@ class Predictor(BasePredictor):
         self.title, self.model = opened.title, opened.model
         self.device, self._halving = default_device(), Halving()
         self.model.to(self.device)
+        self._quicker = _last_layer_for_class_token(self.model)
 
     @property
     def image_size(self) -> int | None:
@@ -48,7 +63,8 @@ class Predictor(BasePredictor):
 
     @torch.no_grad()
     def logits(self, items: Sequence[Any]) -> np.ndarray:
-        return self._checked(self._halving(partial(call, self.model), self.inputs(items)))
+        with patched(self._quicker):
+            return self._checked(self._halving(partial(call, self.model), self.inputs(items)))
 
     def _checked(self, logits: torch.Tensor) -> np.ndarray:
         if not logits.isfinite().all():

@@ -40,10 +40,12 @@ class ImagePreprocessing:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     is_bgr: bool = field(default=False, kw_only=True, repr=False)
+    library: str | None = field(default=None, kw_only=True, repr=False)  # "timm" or "transformers", if it serves them
 
     @classmethod
     def described(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"]), is_bgr=stored.get("is_bgr", False))
+        unusual = {name: stored[name] for name in ("is_bgr", "library") if name in stored}
+        return cls(int(stored["size"]), tuple(stored["mean"]), tuple(stored["std"]), **unusual)
 
     @property
     def decoded_size(self) -> int | None:
@@ -62,9 +64,10 @@ class ImagePreprocessing:
             left, top = random.uniform(0, width - side), random.uniform(0, height - side)
             image = image.resize((self.size, self.size), Image.Resampling.BICUBIC, (left, top, left + side, top + side))
             return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if random.random() < 0.5 else image
-        # The same rounding as torchvision's Resize and CenterCrop, without enlarging what the crop throws away.
+        # The same rounding as the library's resize and crop, without enlarging what the crop throws away.
         new_width, new_height = (int(self.size * side / min(width, height)) for side in (width, height))
-        left, top = round((new_width - self.size) / 2), round((new_height - self.size) / 2)
+        rounded = int if self.library == "transformers" else round
+        left, top = rounded((new_width - self.size) / 2), rounded((new_height - self.size) / 2)
         box = (
             left * width / new_width,
             top * height / new_height,
@@ -84,9 +87,8 @@ class ImagePreprocessing:
         return {"pixel_values": np.ascontiguousarray(standardised.transpose(0, 3, 1, 2))}
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": "image", "size": self.size, "mean": list(self.mean), "std": list(self.std)} | _unusual(
-            is_bgr=self.is_bgr
-        )
+        usual = {"kind": "image", "size": self.size, "mean": list(self.mean), "std": list(self.std)}
+        return usual | _unusual(is_bgr=self.is_bgr, library=self.library)
 
     def fingerprint(self) -> str:
         return repr(self) + " BGR" * self.is_bgr

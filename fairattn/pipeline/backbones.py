@@ -68,7 +68,7 @@ def open_backbone(
         if steps.prompt:
             note(f"{title} gets {steps.prompt!r} before each text. fairattn adds it; with `pipeline`, do so yourself.")
         if run.session.accelerator.mixed_precision == "fp16":
-            keep_within_float16(model.model)
+            keep_within_float16(model)
         if pooling and len(steps.columns) == 1:
             steps = replace(steps, pooling=pooling(steps))
     return Backbone(title, model, steps, run.session)
@@ -102,7 +102,7 @@ def say_how_texts_are_read(run: Run, backbones: Backbones, splits: Splits) -> No
     if not isinstance(steps, TextPreprocessing):
         return
     say_what_is_unread(encoder, splits)
-    if (declared := declared_pooling(model)) and declared != pooling_read_by(model):
+    if (declared := declared_pooling(model)) and declared != pooling_read_by(encoder.template):
         session.warn(
             f"Left out: the {declared} pooling that {encoder.title} names, which this classifier cannot compute. "
             "To use it, give the features from fairattn.embed to FairClassifier."

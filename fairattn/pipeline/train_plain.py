@@ -17,7 +17,7 @@ from fairattn.groups.order import largest_first
 from fairattn.groups.selection import near_chance
 from fairattn.groups.window_heads import best_pooled_head, label_heads
 from fairattn.groups.windows import Pooling, Windows, places_of
-from fairattn.models.attention_head import TRAINING, can_take_attention_head, with_attention_head
+from fairattn.models.attention_head import TRAINING, can_take_attention_head, set_gain, with_attention_head
 from fairattn.models.classifier import Classifier, Output
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.text.long_texts import words_in
@@ -213,6 +213,7 @@ def _attention_head(encoder: Backbone, data: TrainingRows, budget_share: float) 
     model = BoundModel.new(encoder).derived(with_attention_head)
     _deal_head(model.classifier, data)
     train_stage("attention-head", model, Learner(), data, session.config.model_copy(update=settings), [], budget_share)
+    set_gain(model.classifier, encoder.feeds["validation"].on_device(np.arange(1), session.device))
     return model
 
 

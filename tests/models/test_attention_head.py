@@ -3,9 +3,12 @@ import torch
 import torch.nn.functional as F
 
 import fairattn
+from fairattn.attention.anatomy import known_anatomy
 from fairattn.attention.inspection import looking
-from fairattn.models.attention_head import can_take_attention_head, with_attention_head
-from fairattn.models.classifier import call
+from fairattn.models.added_layer import norms_in
+from fairattn.models.attention_head import can_take_attention_head, set_gain, with_attention_head
+from fairattn.models.classifier import Classifier, call
+from fairattn.models.lora import merged
 from tests import tiny
 from tests.models.test_classifier import classifier
 
@@ -31,11 +34,55 @@ def test_the_head_trains_on_cached_tokens_and_is_saved_as_an_ordinary_model(fami
     assert losses[-1] < losses[0]
     assert template(inputs).logits.equal(before)
 
+    set_gain(model, {name: part[:1] for name, part in inputs.items()})
     fairattn.save(model.model, tmp_path / "saved")
     loaded = fairattn.load(tmp_path / "saved")
     with looking(loaded) as looks:
-        torch.testing.assert_close(call(loaded, inputs), model.eval()(cached).logits, atol=1e-5, rtol=0)
-    assert looks[0].by_stage.popitem()[1].shape == (6, 6, cached["tokens"].shape[1])
+        # What is left of a picture's class token is no more than the cache's rounding.
+        tolerance = 2e-3 if "pixel_values" in inputs else 1e-5
+        torch.testing.assert_close(call(loaded, inputs), model.eval()(cached).logits, atol=tolerance, rtol=0)
+    assert looks[0].by_stage.popitem()[1].shape == (6, 6 if family == "modernbert" else 2, cached["tokens"].shape[1])
+    assert template(inputs).logits.equal(before)
+
+
+@pytest.mark.parametrize("family", ["bert", "dinov2", "timm-vit"])
+@pytest.mark.parametrize(("width", "heads"), [(48, 2), (64, 8)])
+def test_a_layer_with_wider_or_more_heads_computes_the_formula(family, width, heads):
+    torch.manual_seed(0)
+    sizes = {"embed_dim": width, "num_heads": heads}
+    plain = tiny.model(family, **sizes if "timm" in family else {"hidden_size": width, "num_attention_heads": heads})
+    for norm in norms_in(plain.eval().requires_grad_(False)):
+        norm.weight.uniform_(0.5, 3), norm.bias.normal_()
+    template, inputs = (
+        Classifier(plain, "head" if "timm" in family else "classifier", frozen_layers=2),
+        tiny.inputs(family),
+    )
+    template.head.requires_grad_(True)
+    set_gain(model := with_attention_head(template).eval(), inputs)
+    head, tokens = model.model.attention_head, template.encode(inputs)
+    query, key, value = (
+        (tokens / head.scale @ linear.weight.T).unflatten(2, (min(6, heads), -1))
+        for linear in (head.query, head.key, head.value)
+    )
+    scores = torch.einsum("bhc,bnhc->bhn", query[:, 0], key) / key.shape[-1] ** 0.5
+    weights = (scores + inputs.get("attention_mask", torch.ones(6, 1)).log()[:, None]).softmax(2)
+    summed = head.output(torch.einsum("bhn,bnhc->bhc", weights, value).flatten(1)) + tokens[:, 0] * (family == "bert")
+    stock = merged(model.model)
+    final = known_anatomy(stock).exit
+    with final.register_forward_hook(lambda *parts: seen.append(parts[2])), torch.no_grad():
+        seen = []
+        call(stock, inputs)
+    found = getattr(seen[0], "last_hidden_state", seen[0])[:, 0] / head.scale
+    torch.testing.assert_close(found, F.layer_norm(summed, (width,)), atol=1e-5 if family == "bert" else 5e-3, rtol=0)
+    if family == "timm-vit":
+        return  # its made-up tokens are so large that what drowns them is beyond float16
+    halves = {name: part.half() if part.is_floating_point() else part for name, part in inputs.items()}
+    torch.testing.assert_close(call(stock, inputs), call(stock.half(), halves).float(), atol=0.03, rtol=0)
+
+
+def test_a_timm_block_that_cannot_hold_the_head_takes_none():
+    model = tiny.model("timm-vit", qk_norm=True)
+    assert not can_take_attention_head(Classifier(model, "head", frozen_layers=2))
 
 
 @pytest.mark.parametrize(("family", "frozen"), [("bert", 1), ("bert", None), ("timm-deit", 2), ("timm-siglip", 2)])

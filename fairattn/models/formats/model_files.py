@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fairattn.errors import FairattnError, first_line
 from fairattn.models.formats.storage import model_folder
-from fairattn.models.formats.transformers_folder import is_stock_class
+from fairattn.models.formats.transformers_folder import OWN_CODE, is_stock_class
 from fairattn.models.pretrained import is_timm_name
 from fairattn.models.revisions import note_revision
 from fairattn.support.files import read_json
@@ -26,7 +26,7 @@ _NEEDED = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
     *("vocab.txt", "vocab.json", "merges.txt", "entity_vocab.json", "dict.txt", "tekken.json", "bpe.codes"),
     *("tokenizer.model", "spiece.model", "spm*.model", "sentencepiece*.model", "*.tiktoken"),
-    *("preprocessor_config.json", "processor_config.json"),
+    *("preprocessor_config.json", "processor_config.json", f"{OWN_CODE}.py"),
 )
 CARD = "README.md"
 
@@ -50,7 +50,9 @@ def folder_of(name: str | Path) -> Path:
             import timm
 
             repository = timm.get_pretrained_cfg(name.removeprefix("timm/")).hf_hub_id or name
-        folder = snapshot_download(repository, allow_patterns=[*_NEEDED, "*.py", CARD], ignore_patterns="*/*")
+        folder = snapshot_download(
+            repository, allow_patterns=[*_NEEDED, "*.py", CARD, "fairattn_run.json"], ignore_patterns="*/*"
+        )
         note_revision(name, repository)
         return model_folder(folder)
     except FairattnError:

@@ -70,7 +70,8 @@ def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
     while isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel) or hasattr(model, "_orig_mod"):
         model = getattr(model, "_orig_mod", None) or model.module
     model = merged(model)
-    description = new_description(model, usage)
+    # Or "transformers", "timm", or "own_code", which is transformers with trust_remote_code.
+    description = new_description(model, usage) | {"opens_with": "fairattn"}
     with staging(folder) as staged:
         can_rebuild = _write_weights(model, staged, description)
         if usage:
@@ -78,6 +79,7 @@ def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
         is_plain_timm = description["timm"] and not description["debias"]
         if is_plain_timm and (settings := timm_arguments.hub_config(model, description)):
             write_json(staged / "config.json", settings)
+            description["opens_with"] = "timm"
         write_json(staged / DESCRIPTION, description)
     if not can_rebuild:
         warn(
@@ -114,7 +116,7 @@ def staging(folder: Path) -> Iterator[Path]:
 
 def _write_weights(model: Any, folder: Path, description: dict[str, Any]) -> bool:
     if description["library"] == "transformers":
-        transformers_folder.write(model, folder)
+        description["opens_with"] = transformers_folder.write(model, folder)
         return transformers_folder.is_stock_class(type(model).__name__)
     weights = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
     save_file(weights, folder / WEIGHTS)
@@ -155,7 +157,9 @@ def model_folder(path: str | PathLike[str]) -> Path:
     ):
         raise FairattnError(f"{folder} has lost its model. The command that made the run writes it again.")
     if is_export(folder):
-        raise FairattnError(f"{folder} is an export, which only `predict` reads. Name the run that it came from.")
+        raise FairattnError(
+            f"{folder} is an export, which only `predict` and `evaluate` read. Name the run that it came from."
+        )
     if (folder / "recipe.yaml").is_file():
         raise FairattnError(f"The run in {folder} has no model yet. Run the same train command again to finish it.")
     if checkpoints := sorted(path.name for path in folder.glob("checkpoint-*")):

@@ -1,5 +1,6 @@
 """Writing and opening Hugging Face model folders with their debiasing."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,32 @@ from fairattn.attention.anatomy import ADDED_WEIGHTS, added_modules, config_of, 
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, listing, warn
+from fairattn.models.attention_head import BLOCK
 from fairattn.models.pretrained import CLASSIFIERS, from_pretrained, quiet_transformers
 from fairattn.settings.sections import checked
-from fairattn.support.files import check_format, read_json
+from fairattn.support.files import check_format, read_json, write_json
 
 # Under this variant name a plain from_pretrained finds no weights, and fails instead of dropping the debiasing.
 VARIANT = "debiased"
+OWN_CODE = "modeling_attention_head"
 
 
-def write(model: Any, folder: Path) -> None:
+def write(model: Any, folder: Path) -> str:
+    """Gives what opens the folder."""
     is_debiased = config_of(model) is not None
     weights = {name: tensor for name, tensor in model.state_dict().items() if "fairattn" not in name}
     with quiet_transformers():
         type(model).save_pretrained(model, folder, state_dict=weights, variant=VARIANT if is_debiased else None)
     if is_debiased:
         save_added_weights(model, folder)
+    if not is_stock_class(name := type(model).__name__):
+        return "fairattn"
+    if config_of(model) == BLOCK and name.endswith("ForSequenceClassification"):
+        shutil.copyfile(Path(__file__).with_name(f"{OWN_CODE}.py"), folder / f"{OWN_CODE}.py")
+        code = {"auto_map": {CLASSIFIERS["text"]: f"{OWN_CODE}.WithAttentionHead"}}
+        write_json(folder / "config.json", read_json(folder / "config.json") | code)
+        return "own_code"
+    return "fairattn" if is_debiased else "transformers"
 
 
 def is_stock_class(name: str) -> bool:

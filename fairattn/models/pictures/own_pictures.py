@@ -1,7 +1,7 @@
 """Preparing pictures as a model's own library does, and choosing between that and our square."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from PIL import Image
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.data.images import WITHOUT_ALPHA
 from fairattn.errors import warn
+from fairattn.models.formats import timm_arguments
 from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs
 from fairattn.models.pretrained import ModelUnavailableError, loading, quiet_transformers
 
@@ -65,7 +66,9 @@ class OwnImagePreprocessing(ImagePreprocessing):
         """The library sees the whole picture, as it does where the model is used."""
 
     def __call__(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> ModelInputs:
-        images = [image.info.get(WITHOUT_ALPHA, image) for image in images]  # as the libraries open them
+        return self.of_rgb([image.info.get(WITHOUT_ALPHA, image) for image in images])  # as the libraries open them
+
+    def of_rgb(self, images: Sequence[Image.Image]) -> ModelInputs:
         if self.timm is None:
             return {"pixel_values": self.steps(list(images), return_tensors="pt")["pixel_values"]}
         return {"pixel_values": torch.stack([self.steps(image) for image in images])}
@@ -89,6 +92,29 @@ class OwnImagePreprocessing(ImagePreprocessing):
             self.steps.save_pretrained(folder)
 
 
+@dataclass(frozen=True)
+class ServedSquare(ImagePreprocessing):
+    """Our square as the library of a saved model computes it. Its rounding moves a probability by about 1e-3."""
+
+    own: OwnImagePreprocessing = field(repr=False)
+
+    @classmethod
+    def of(cls, square: ImagePreprocessing, folder: Path) -> Self:
+        if square.library == "timm":
+            own = OwnImagePreprocessing.of_timm(timm_arguments.data_config(square.describe()))
+        else:
+            with loading(str(folder)):
+                own = OwnImagePreprocessing.of_processor(str(folder))
+        return cls(**asdict(square), own=own)
+
+    @property
+    def decoded_size(self) -> None:
+        """The library sees the whole picture."""
+
+    def __call__(self, images: Sequence[Image.Image], randoms: Sequence[Any] | None = None) -> ModelInputs:
+        return self.own.of_rgb(images)
+
+
 def image_preprocessing(
     model: Any, name: str | None, size: int | None, *, as_square: bool = False
 ) -> ImagePreprocessing:
@@ -96,15 +122,17 @@ def image_preprocessing(
     fixed = getattr(getattr(model, "patch_embed", None), "img_size", None)
     if stored := getattr(model, "pretrained_cfg", None):
         mean, std = (tuple(map(float, stored[key])) for key in ("mean", "std"))
-        return ImagePreprocessing(size or (fixed or stored["input_size"])[-1], mean, std)
+        return ImagePreprocessing(size or (fixed or stored["input_size"])[-1], mean, std, library="timm")
     config = getattr(model, "config", None)
     recorded = fixed[-1] if fixed else getattr(getattr(config, "vision_config", config), "image_size", None)
-    if name and is_transformers_model(model):
+    library = "transformers" if is_transformers_model(model) else None
+    if name and library:
         try:
             with loading(name):
                 processor = OwnImagePreprocessing.of_processor(name)
         except ModelUnavailableError:
             warn(f"{name!r} records no preprocessing, so ImageNet's mean and standard deviation are used.")
         else:
-            return processor.as_square(size) if size or as_square else processor
-    return ImagePreprocessing(size or (recorded if isinstance(recorded, int) else _USUAL_SIZE), _USUAL_MEAN, _USUAL_STD)
+            return replace(processor.as_square(size), library=library) if size or as_square else processor
+    size = size or (recorded if isinstance(recorded, int) else _USUAL_SIZE)
+    return ImagePreprocessing(size, _USUAL_MEAN, _USUAL_STD, library=library)

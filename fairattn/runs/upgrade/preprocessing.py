@@ -9,12 +9,12 @@ from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Inputs
 from fairattn.data.splits.parts import Splits
 from fairattn.groups.windows import Pooling
+from fairattn.models.added_layer import LAYOUTS
 from fairattn.models.classifier import Classifier
 from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
-from fairattn.models.preprocessing import Preprocessing, TextPreprocessing
+from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TextPreprocessing
 from fairattn.models.pretrained import longest_text
 from fairattn.models.text.long_texts import lengths_and_one
-from fairattn.models.text.mean_pooling import LAYOUTS
 from fairattn.models.text.text_encoders import ENGLISH, encoder_for_language
 from fairattn.models.text.text_steps import default_prompt
 from fairattn.runs.folder import RunFolder
@@ -52,14 +52,17 @@ def earlier_preprocessing(
 
 
 def as_it_began(rules: int, classifier: Classifier, steps: Preprocessing, data: DataConfig) -> Preprocessing:
-    """`classifier` and `steps` are what `build` gave. A text classifier's pooling is set back in place.
+    """`classifier` and `steps` are what `build` gave. The classifier's pooling and head are set back in place.
 
     Rules 3 and 4 knew only a model's default prompt, and gave fewer architectures a head on the mean.
     Rules 1 and 2 read no file of sentence-transformers, padded on the right, and cut every picture to a square.
     """
     model: Any = classifier.model
+    classifier.takes_the_released_head = True
+    if isinstance(steps, ImagePreprocessing):
+        steps = replace(steps, library=None)  # the crop was rounded as torchvision does, for every library
     if isinstance(steps, TextPreprocessing):
-        model.fairattn_layouts = _EARLIER_LAYOUTS
+        classifier.layout = classifier.layout and _EARLIER_LAYOUTS.get(model.config.model_type)
         if rules > 2:
             return replace(steps, prompt=steps.prompt and default_prompt(steps.tokenizer.name_or_path))
         vars(model).pop("fairattn_pooling", None)
