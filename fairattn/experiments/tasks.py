@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -44,14 +43,9 @@ def _repair(run: Run, data: Any, model: nn.Module | None, trust_remote_code: boo
     repair_steps(run, splits, Original(model or name, trust_remote_code=trust_remote_code), trust_remote_code)
 
 
-def _with_runner(name: str, run: Run, data: Any, model: nn.Module | None, trust_remote_code: bool) -> None:
+def _steps_named(name: str) -> Callable[..., None]:
     """By name, so that checking a recipe imports no other task's libraries."""
-    runner = resolve_name(f"fairattn.{name}")
-    rows = runner.read_data(run.recipe, data, run.folder)
-    run.check_data(rows.fingerprint())
-    task = runner(run.recipe, rows, run.session, model, trust_remote_code)
-    if run.begin(task.identity(), task.description, task.splits):
-        run.finish(task.complete(run.outputs))
+    return lambda *arguments: resolve_name(f"fairattn.{name}")(*arguments)
 
 
 def _one_of(methods: Mapping[str, type[Settings]]) -> Callable[[str], type[Settings]]:
@@ -73,7 +67,7 @@ TASKS = {
     ),
     "repair": Task(_repair, RepairData, RepairModel, "repair", _one_of({"repair": RepairOptions})),
     "generation": Task(
-        partial(_with_runner, "generative.run:GenerationRun"),
+        _steps_named("generative.run:generation_steps"),
         PointsConfig,
         generation.GeneratorConfig,
         "plain",
@@ -81,7 +75,7 @@ TASKS = {
         generation.ScoreConfig,
     ),
     "masked_lm": Task(
-        partial(_with_runner, "language.run:MaskedLMRun"),
+        _steps_named("language.run:masked_lm_steps"),
         CorpusConfig,
         masked_lm.LanguageModelConfig,
         "plain",

@@ -4,13 +4,14 @@ It learns uint8 pictures (rows, size, size, 3), or vectors (rows, width) whose v
 """
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from diffusers import DDIMScheduler, UNet2DModel
 from diffusers.models.embeddings import get_timestep_embedding
+from diffusers.models.unets.unet_2d import UNet2DOutput
 from diffusers.training_utils import EMAModel
 from torch import Tensor, nn
 
@@ -53,10 +54,6 @@ def _unet(config: DiffusionConfig, label_count: int) -> nn.Module:
     )
 
 
-class Prediction(NamedTuple):
-    sample: Tensor
-
-
 class VectorNetwork(nn.Module):
     """The U-Net's stand-in for vectors: `config.blocks` residual blocks for each inner width in `config.channels`."""
 
@@ -78,12 +75,12 @@ class VectorNetwork(nn.Module):
             for _ in range(config.blocks)
         )
 
-    def forward(self, noisy: Tensor, times: Tensor, labels: Tensor) -> Prediction:
+    def forward(self, noisy: Tensor, times: Tensor, labels: Tensor) -> UNet2DOutput:
         times = get_timestep_embedding(times.to(noisy.device).expand(len(noisy)), TIME_WIDTH)
         stream, condition = self.entry(noisy), self.time(times) + self.label(labels)
         for block in self.blocks:
             stream = stream + block(stream + condition)
-        return Prediction(self.exit(stream))
+        return UNet2DOutput(self.exit(stream))
 
 
 class Denoiser(nn.Module):
@@ -110,7 +107,7 @@ class DiffusionJob(RowsJob):
         class_count: int,
     ) -> None:
         torch.default_generator.manual_seed(derived_seed(config.seed, name))
-        self.denoiser = Denoiser(config, class_count, values.shape[1] if values.ndim == 2 else None)
+        denoiser = Denoiser(config, class_count, values.shape[1] if values.ndim == 2 else None)
         training = TrainConfig(
             epochs=config.steps,
             max_steps=config.steps,
@@ -124,10 +121,8 @@ class DiffusionJob(RowsJob):
             validations_per_epoch=20 * max(1, len(labels) / config.batch_size) / config.steps,
             checkpoint_steps=session.config.checkpoint_steps,
         )
-        super().__init__(
-            name, self.denoiser, self.denoiser.average, np.arange(len(labels)), training, session.accelerator
-        )
-        self.networks = [trained_parameters(self.denoiser.unet)]
+        super().__init__(name, denoiser, denoiser.average, np.arange(len(labels)), training, session.accelerator)
+        self.networks = [trained_parameters(denoiser.unet)]
         self._settings, self._values, self._labels, self._no_class = config, values, labels, class_count
         if values.ndim == 2:  # guidance then pushes a rare class no further than a common one
             self.sampling_weights = equal_weights(labels)
@@ -149,7 +144,7 @@ class DiffusionJob(RowsJob):
 
     def after_step(self, step: int) -> None:
         # The average lives in the objective, which is checkpointed, and EMAModel only moves it.
-        self._ema.shadow_params, self._ema.optimization_step = list(self.denoiser.average.parameters()), step - 1
+        self._ema.shadow_params, self._ema.optimization_step = list(self.product.parameters()), step - 1
         self._ema.step(self.networks[0])
 
 

@@ -1,6 +1,6 @@
 """Scoring each generation against real rows that played no part in training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -26,70 +26,54 @@ RELIABLE_SORTER = 0.9
 def evaluate(
     generators: Sequence[Generator], points: Points, encoder: Encoder | None, config: ScoreConfig, seed: int
 ) -> dict[str, Any]:
-    """The `test` of result.json. Numbers have no encoder."""
+    """The `test` of result.json. A linear classifier from the validation rows sorts the samples into classes."""
 
     def encode(values: np.ndarray) -> np.ndarray:
         return values.reshape(len(values), -1) if encoder is None else encoder(Pixels(values))
 
     real = encode(_some(points.values["test"]))
-    moments = Moments.of(real) if len(real) > 1 else None
-    sorter, generations = _Sorter(points, encode, real), []
+    moments, accuracy, warnings, generations = Moments.of(real) if len(real) > 1 else None, None, [], []
+    sorter = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=1000))
+    if points.classes:
+        labels, truth = _some(points.labels["validation"]), _some(points.labels["test"])
+        if any(np.bincount(part, minlength=len(points.classes)).min() < 2 for part in (labels, truth)):
+            warnings = ["Some class has fewer than 2 validation or test rows, so classes are not scored. Add rows."]
+        else:
+            is_right = sorter.fit(encode(_some(points.values["validation"])), labels).predict(real) == truth
+            accuracy = float((np.bincount(truth, is_right) / np.bincount(truth)).min())
+    if accuracy is not None and accuracy < RELIABLE_SORTER:
+        warnings = [
+            f"The classifier that sorts the samples gets only {accuracy:.0%} of one real class right, "
+            "so the figures by class are rough. For pictures, set a better score.encoder."
+        ]
+
+    def by_class(features: np.ndarray) -> dict[str, Any]:
+        if accuracy is None:
+            return {"classes": [], "r_fair": None, "imbalance": None, "generated_imbalance": None}
+        drawn, trained = sorter.predict(features), points.labels["train"]
+        scores = class_scores(real, truth, features, drawn, training_labels=trained, per_class=config.per_class)
+        named = [asdict(score) | {"label": points.classes[score.label]} for score in scores.classes]
+        return asdict(scores) | {"classes": named}
+
     for number, generator in enumerate(generators, start=1):
         samples = generator.sample(config.samples, seed=derived_seed(seed, "score", number))
-        loss = generator.loss(points.values["test"])
-        if not np.isfinite(loss):
+        if not np.isfinite(loss := generator.loss(points.values["test"])):
             raise FairattnError(f"Generation {number} has the loss {loss} on the test rows. Lower train.lr.")
-        scores = {"loss": loss, "kl": None, "tail": None}
-        if points.true_loss is not None:
-            scores["tail"] = float((samples > RARE_MEAN).mean())
-            if generator.config is not None:  # the loss of a user's model may be no likelihood
-                scores["kl"] = loss - points.true_loss
-        features = encode(samples)
-        scores["fid"] = None if moments is None else moments.distance_to(Moments.of(features))
-        generations.append(scores | sorter.scores(features, config.per_class))
+        features, true_loss = encode(samples), points.true_loss
+        is_likelihood = generator.config is not None  # which the loss of a user's model need not be
+        kl = loss - true_loss if true_loss is not None and is_likelihood else None
+        tail = None if true_loss is None else float((samples > RARE_MEAN).mean())
+        fid = moments and moments.distance_to(Moments.of(features))
+        generations.append({"loss": loss, "kl": kl, "tail": tail, "fid": fid} | by_class(features))
     return {
         "n": len(points.values["test"]),
         "fid_rows": len(real),
         "encoder": encoder and {"name": encoder.name, "fingerprint": encoder.fingerprint},
-        "sorter_accuracy": sorter.accuracy,
+        "sorter_accuracy": accuracy,
         "generations": generations,
-        "warnings": sorter.warnings,
+        "warnings": warnings,
     }
 
 
 def _some(values: np.ndarray) -> np.ndarray:
     return values[some_rows(len(values))]
-
-
-class _Sorter:
-    """A class-balanced linear classifier from the validation rows, which sorts samples into classes."""
-
-    def __init__(self, points: Points, encode: Callable[[np.ndarray], np.ndarray], real: np.ndarray) -> None:
-        self._points, self._real = points, real
-        self.accuracy: float | None = None  # of its worst class among the `real` test rows
-        self.warnings: list[str] = []
-        if not points.classes:
-            return
-        labels, self._truth = _some(points.labels["validation"]), _some(points.labels["test"])
-        if any(np.bincount(part, minlength=len(points.classes)).min() < 2 for part in (labels, self._truth)):
-            self.warnings = [
-                "Some class has fewer than 2 validation or test rows, so classes are not scored. Add rows."
-            ]
-            return
-        self._model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=1000))
-        self._model.fit(encode(_some(points.values["validation"])), labels)
-        is_right = self._model.predict(real) == self._truth
-        self.accuracy = float((np.bincount(self._truth, is_right) / np.bincount(self._truth)).min())
-        if self.accuracy < RELIABLE_SORTER:
-            self.warnings = [
-                f"The classifier that sorts the samples gets only {self.accuracy:.0%} of one real class right, "
-                "so the figures by class are rough. For pictures, set a better score.encoder."
-            ]
-
-    def scores(self, features: np.ndarray, per_class: int) -> dict[str, Any]:
-        if self.accuracy is None:
-            return {"classes": [], "r_fair": None, "imbalance": None, "generated_imbalance": None}
-        labels, trained = self._model.predict(features), self._points.labels["train"]
-        scores = class_scores(self._real, self._truth, features, labels, training_labels=trained, per_class=per_class)
-        named = [asdict(score) | {"label": self._points.classes[score.label]} for score in scores.classes]
-        return asdict(scores) | {"classes": named}

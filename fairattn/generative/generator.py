@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, explained
 from fairattn.generative import models
 from fairattn.generative.config import GeneratorConfig
 from fairattn.generative.scoring.features import BLOCK
@@ -22,6 +22,7 @@ from fairattn.support.files import check_format, read_json, replacing, write_jso
 from fairattn.support.version import __version__
 
 FORMAT = 1
+_UNREADABLE = (OSError, RuntimeError, ValueError, TypeError, KeyError, SafetensorError)
 
 
 @contextmanager
@@ -138,7 +139,8 @@ def load_generator(path: str | PathLike[str], *, base: nn.Module | None = None) 
         raise FairattnError(f"{top} holds no generator. Name a finished run of a recipe with `task: generation`.")
     description = read_json(folder / GENERATOR_DESCRIPTION)
     check_format(description, FORMAT, folder / GENERATOR_DESCRIPTION)
-    try:
+    fix = "Restore it from a copy" if base is None else "Check that `base` has the saved model's architecture"
+    with explained(f"Cannot open the generator in {folder}", fix, *_UNREADABLE):
         config = description["model"] and checked(GeneratorConfig, description["model"], "model")
         weights, shape = load_file(folder / WEIGHTS), description["shape"]
         if base is None and not config:
@@ -147,9 +149,4 @@ def load_generator(path: str | PathLike[str], *, base: nn.Module | None = None) 
             model = models.build(config, shape) if base is None else base
             generator = Generator(model, config, shape, description["are_pictures"], description["columns"])
         generator.load_state_dict(weights, assign=True)
-    except FairattnError:
-        raise
-    except (OSError, RuntimeError, ValueError, TypeError, KeyError, SafetensorError) as error:
-        fix = "Restore it from a copy" if base is None else "Check that `base` has the saved model's architecture"
-        raise FairattnError(f"Cannot open the generator in {folder}: {first_line(error)}. {fix}.") from error
     return generator.eval()

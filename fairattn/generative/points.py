@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -102,23 +103,19 @@ def _checked_array(array: Any, split: str) -> np.ndarray:
 def _table_part(path: Path, config: PointsConfig) -> Part:
     names, rows, labels = [*config.columns, *filter(None, [config.target])], [], []
     for number, cells in enumerate(Table(path, names, encoding=config.encoding).rows(names), start=1):
-        rows.append(
-            [_number(cell, f"{path}, row {number},", name) for name, cell in zip(config.columns, cells, strict=False)]
-        )
+        place = f"{path}, row {number},"
+        rows.append([_number(cell, place, name) for name, cell in zip(config.columns, cells, strict=False)])
         labels.append(cells[-1])
     return _part(Items(np.array(rows), "tensor"), labels if config.target else None)
 
 
 def _number(cell: Any, place: str, column: str) -> float:
-    try:
-        value = float(str(as_number(canonical(cell))))
-    except ValueError:
-        value = math.nan
-    if not abs(value) < 1e18:  # its square must fit float32
-        raise FairattnError(
-            f"{place} has {str(cell)[:40]!r} in {column!r}, which is no usable number. Write it as in 1234.5."
-        )
-    return value
+    with suppress(ValueError):
+        if abs(value := float(str(as_number(canonical(cell))))) < 1e18:  # its square must fit float32
+            return value
+    raise FairattnError(
+        f"{place} has {str(cell)[:40]!r} in {column!r}, which is no usable number. Write it as in 1234.5."
+    )
 
 
 def _unlabelled_pictures(config: PointsConfig, given: Any, reading: Reading) -> dict[str, Part] | None:

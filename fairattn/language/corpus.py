@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,6 +35,8 @@ def corpus_measures(
     seed: int = 0,
 ) -> Measures:
     """The measures by features ("output", "encoder") and then by classes ("listed", "random", "vocabulary").
+
+    They are those of `collapse_measures`, with a class for each token, as in Xu et al. 2025 (arXiv:2410.04472).
 
     Parameters
     ----------
@@ -76,13 +77,13 @@ def measure(
     weight = output_matrix(lm.model)
     with borrowed(lm.model, lm.device):
         bias = lm.infer(lm.batch(lm.encode(["a"])), None).logits[0]
-        sums = {kind: ClassSums(*weight.shape) for kind in FEATURES}
+        sums = {kind: ClassSums(weight.shape[1]) for kind in FEATURES}
         for kind, features, labels in _features(lm, texts, pairing):
             sums[kind].add(features, labels)
-        if not len(seen := sums["output"].seen.numpy()):
+        if not (seen := sorted(sums["output"].slots)):
             raise FairattnError("The texts hold no word that the model knows. Check that they are the right ones.")
-        control = random_words(lm.tokenizer, seen, listed, int(np.isin(seen, listed).sum()), seed)
-        among = {"listed": torch.tensor(listed), "random": torch.tensor(control, dtype=torch.long), "vocabulary": None}
+        control = random_words(lm.tokenizer, seen, listed, len(set(seen) & set(listed)), seed)
+        among = {"listed": listed, "random": control, "vocabulary": seen}
         shapes = {kind: {name: sums[kind].geometry(weight, bias, ids) for name, ids in among.items()} for kind in sums}
         for kind, features, labels in _features(lm, held_out, pairing):
             for geometry in shapes[kind].values():

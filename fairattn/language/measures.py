@@ -1,5 +1,6 @@
-"""Neural collapse (Wu and Papyan 2024; Xu et al. 2025): how features gather round their classes' means and weights."""
+"""Neural collapse: how features gather round their classes' means and weights."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, explained
 
 BLOCK = 1024
 _COINCIDENT = 1e-12  # a squared distance this small, relative to the squared lengths, is rounding
@@ -36,38 +37,29 @@ def cosines(weight: Tensor, means: Tensor) -> Tensor:
 class ClassSums:
     """Each class's count, mean and scatter, from one pass. Memory goes by the classes that occur."""
 
-    def __init__(self, class_count: int, width: int) -> None:
-        self._slots = torch.full((class_count,), -1)
+    def __init__(self, width: int) -> None:
+        self.slots: dict[int, int] = {}  # by class, its row of the sums
         self._sums = torch.zeros(0, width + 2, dtype=torch.float64)  # the features, their squared length, and 1
-        self._used = 0
-        self._origin: Tensor | None = None  # far from 0, squares would cancel badly
+        self._origin = torch.zeros(())  # far from 0, squares would cancel badly
 
     def add(self, features: Tensor, labels: Tensor) -> None:
-        if not len(labels):
-            return
-        features, labels = features.detach().cpu().double(), labels.cpu()
-        self._origin = features.mean(0) if self._origin is None else self._origin
-        new = labels[self._slots[labels] < 0].unique()
-        self._slots[new] = torch.arange(self._used, self._used + len(new))
-        self._used += len(new)
-        if self._used > len(self._sums):
-            self._sums = F.pad(self._sums, (0, 0, 0, min(2 * self._used, len(self._slots)) - len(self._sums)))
+        features = features.detach().cpu().double()
+        if len(labels) and not self.slots:
+            self._origin = features.mean(0)
+        slots = [self.slots.setdefault(label, len(self.slots)) for label in labels.tolist()]
+        if len(self.slots) > len(self._sums):
+            self._sums = F.pad(self._sums, (0, 0, 0, len(self.slots) * 5 // 4 - len(self._sums)))
         features = features - self._origin
         columns = (features, features.square().sum(1, keepdim=True), features.new_ones(len(features), 1))
-        self._sums.index_add_(0, self._slots[labels], torch.cat(columns, dim=1))
+        self._sums.index_add_(0, torch.tensor(slots, dtype=torch.long), torch.cat(columns, dim=1))
 
-    @property
-    def seen(self) -> Tensor:
-        return torch.nonzero(self._slots >= 0).squeeze(1)
-
-    def geometry(self, weight: Tensor, bias: Tensor, among: Tensor | None = None) -> "Geometry":
-        classes = self.seen if among is None else self.seen[torch.isin(self.seen, among)]
-        sums = self._sums[self._slots[classes]]
+    def geometry(self, weight: Tensor, bias: Tensor, among: Iterable[int]) -> "Geometry":
+        classes = torch.tensor(sorted(self.slots.keys() & among), dtype=torch.long)
+        sums = self._sums[[self.slots[label] for label in classes.tolist()]]
         means, squares = sums[:, :-2] / sums[:, -1:], sums[:, -2] / sums[:, -1]
         scatter = (squares - means.square().sum(1)).clamp_min(0)
         weight, bias = (part.detach().cpu()[classes].double() for part in (weight, bias))
-        origin = 0 if self._origin is None else self._origin
-        return Geometry(classes, means + origin, scatter, weight, bias, int(sums[:, -1].sum()))
+        return Geometry(classes, means + self._origin, scatter, weight, bias, int(sums[:, -1].sum()))
 
 
 @dataclass
@@ -93,20 +85,11 @@ class Geometry:
     def measures(self) -> CollapseMeasures:
         if len(self.classes) < 2:
             return CollapseMeasures(None, None, None, None, None, None, None, len(self.classes), self.n)
-        centred = self.means - self.means.mean(0)
+        centred, aligned = self.means - self.means.mean(0), cosines(self.weight, self.means)
+        nc1, gnc2 = self._over_pairs(centred)[0], self._over_pairs(F.normalize(centred, dim=1, eps=1e-30))[1]
+        unc3, nc4 = float(aligned.std()), self.agreed / self.counted if self.counted else None
         nc1_w, gnc2_w = self._over_pairs(self.weight)
-        aligned = cosines(self.weight, self.means)
-        return CollapseMeasures(
-            self._over_pairs(centred)[0],
-            self._over_pairs(F.normalize(centred, dim=1, eps=1e-30))[1],
-            float(aligned.std()),
-            self.agreed / self.counted if self.counted else None,
-            nc1_w,
-            gnc2_w,
-            float(aligned.mean()),
-            len(self.classes),
-            self.n,
-        )
+        return CollapseMeasures(nc1, gnc2, unc3, nc4, nc1_w, gnc2_w, float(aligned.mean()), len(self.classes), self.n)
 
     def _over_pairs(self, points: Tensor) -> tuple[float | None, float | None]:
         """Over pairs of classes, the means of scatter against squared distance, and of minus the log distance."""
@@ -124,10 +107,8 @@ class Geometry:
 
 
 def _tensor(values: Any, name: str, dimensions: int) -> Tensor:
-    try:
+    with explained(f"`{name}` is no array of numbers", "Pass a tensor", TypeError, ValueError, RuntimeError):
         tensor = torch.as_tensor(values, dtype=torch.float64, device="cpu").detach()
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise FairattnError(f"`{name}` is no array of numbers: {first_line(error)}. Pass a tensor.") from None
     if tensor.ndim != dimensions or not tensor.isfinite().all():
         raise FairattnError(
             f"`{name}` has shape {tuple(tensor.shape)}. Pass {dimensions} dimensions, without NaN or infinity."
@@ -138,7 +119,14 @@ def _tensor(values: Any, name: str, dimensions: int) -> Tensor:
 def collapse_measures(features: Any, labels: Any, weight: Any, bias: Any = None) -> CollapseMeasures:
     """How far features have collapsed onto their classes: `nc1`, `gnc2`, `unc3`, `nc4` and their kin.
 
-    Only classes that occur count. NC4 is taken on these same features.
+    After Wu and Papyan 2024 (arXiv:2405.17767) and Xu et al. 2025 (arXiv:2410.04472). A class c has the weights w_c,
+    the mean m_c, and features whose mean squared distance to it is s_c. u_c is the direction of m_c from the mean of
+    all m. Only classes that occur count, and NC4 is taken on these same features::
+
+        nc1  = mean over pairs of (s_c + s_d) / (2 |m_c - m_d|^2)    nc1_w has w for m
+        gnc2 = mean over pairs of -log |u_c - u_d|                   gnc2_w has w for u
+        unc3 = standard deviation of cos(w_c, u_c)
+        nc4  = share of features whose highest logit is that of the nearest mean
 
     Parameters
     ----------
@@ -158,8 +146,7 @@ def collapse_measures(features: Any, labels: Any, weight: Any, bias: Any = None)
     >>> round(measures.nc1, 6), measures.nc4
     (0.0, 1.0)
     """
-    features = _tensor(features, "features", 2)
-    labels = _tensor(labels, "labels", 1)
+    features, labels = _tensor(features, "features", 2), _tensor(labels, "labels", 1)
     weight = _tensor(weight, "weight", 2)
     bias = weight.new_zeros(len(weight)) if bias is None else _tensor(bias, "bias", 1)
     if (len(labels), weight.shape[1], len(bias)) != (*features.shape, len(weight)):
@@ -167,8 +154,8 @@ def collapse_measures(features: Any, labels: Any, weight: Any, bias: Any = None)
         raise FairattnError(f"The shapes {shapes} do not fit. Pass (n, width), (n,), (classes, width) and (classes,).")
     if ((labels < 0) | (labels >= len(weight)) | (labels != labels.round())).any():
         raise FairattnError(f"Labels must be whole numbers from 0 to {len(weight) - 1}. Leave out padded positions.")
-    sums = ClassSums(*weight.shape)
+    sums = ClassSums(weight.shape[1])
     sums.add(features, labels.long())
-    geometry = sums.geometry(weight, bias)
+    geometry = sums.geometry(weight, bias, sums.slots)
     geometry.count_agreement(features, labels.long())
     return geometry.measures()

@@ -135,14 +135,17 @@ class MaskedLM:
         shown = tuple(self.tokenizer.mask_token_id if n in hidden else token for n, token in enumerate(tokens))
         return [Blank(shown, position, tokens[position]) for position in asked]
 
-    @torch.no_grad()
     def log_probabilities(self, blanks: Sequence[Blank], title: str) -> np.ndarray:
         """Of each blank's answer. A text that several blanks share is run once."""
         asked: dict[tuple[int, ...], list[int]] = {}
         for number, blank in enumerate(blanks):
             asked.setdefault(blank.tokens, []).append(number)
-        texts, values, done = list(asked), np.zeros(len(blanks)), 0
-        halving = Halving()
+        texts, values, done, halving = list(asked), np.zeros(len(blanks)), 0, Halving()
+
+        def logits(part: ModelInputs) -> Tensor:
+            chosen = part.pop("chosen")
+            return self.infer(part, chosen).logits
+
         with progress(title, len(texts)) as advance:
             for places in by_length(texts):
                 inputs = self.batch([texts[place] for place in places])
@@ -152,12 +155,13 @@ class MaskedLM:
                 chosen = torch.zeros_like(inputs["input_ids"], dtype=torch.bool)
                 chosen[rows, positions] = True
                 rank = chosen.flatten().cumsum(0).view_as(chosen) - 1
-                logs = halving(lambda part: self._logits(**part), inputs | {"chosen": chosen}).log_softmax(1)
+                logs = halving(logits, inputs | {"chosen": chosen}).log_softmax(1)
                 values[numbers] = logs[rank[rows, positions], list(answers)].cpu().numpy()
                 advance(done := done + len(places))
         if not np.isfinite(values).all():
             raise FairattnError(NOT_FINITE)
         return values
 
-    def _logits(self, chosen: Tensor, **inputs: Tensor) -> Tensor:
-        return self.infer(inputs, chosen).logits
+    def logs_by_group(self, groups: Sequence[Sequence[Blank]], title: str) -> list[np.ndarray]:
+        logs = self.log_probabilities([blank for group in groups for blank in group], title)
+        return np.split(logs, np.cumsum([len(group) for group in groups])[:-1])

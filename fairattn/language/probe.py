@@ -6,12 +6,12 @@ from typing import Any
 
 from fairattn.errors import FairattnError
 from fairattn.language.config import Pairing
-from fairattn.language.corpus import as_record, corpus_measures
+from fairattn.language.corpus import as_record, measure
 from fairattn.language.model import MaskedLM
 from fairattn.language.probes import bec_pro, bias_nli, crows_pairs, stereoset, winobias
 from fairattn.language.probes.figures import ALL, Figure, difference
 from fairattn.language.texts import read_texts
-from fairattn.language.tokens import find_tokens
+from fairattn.language.tokens import find_tokens, word_ids
 from fairattn.language.words import read_lines, read_words
 from fairattn.models.opening import open_model
 from fairattn.models.predictor import Predictor
@@ -82,9 +82,7 @@ def collapse(
         if next(read_texts([path], column), None) is None:
             raise FairattnError(f"{path} holds no text. Check the path and --column.")
     lm = MaskedLM.named(model, max_length, trust_remote_code)
-    read, others = read_texts(texts, column), read_texts(held_out, column)
-    measures = corpus_measures(
-        lm.model, lm.tokenizer, read, held_out=others, words=listed, pairing=pairing, max_length=max_length
-    )
+    tokens = word_ids(lm.tokenizer, listed)
+    measures = measure(lm, read_texts(texts, column), read_texts(held_out, column), tokens, pairing, 0)
     _, split = find_tokens(lm.tokenizer, listed)
     return {"model": model, "pairing": pairing, "collapse": as_record(measures), "split_words": split}

@@ -1,4 +1,4 @@
-"""The (U)NC3 term of Xu et al. (2025), for any training loop."""
+"""The (U)NC3 term, for any training loop."""
 
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -25,6 +25,11 @@ def paired(hidden: Tensor, input_ids: Tensor, attention_mask: Tensor | None, pai
 
 class CollapseRegularizer(nn.Module):
     """Calling it gives (U)NC3 of the listed tokens. In training mode it first adds the batch to its running sums.
+
+    This is the term of Xu et al. 2025 (arXiv:2410.04472). For each listed token c that has occurred, w_c is its row of
+    the output matrix and m_c the mean of its features so far. Only w_c gets a gradient::
+
+        (U)NC3 = standard deviation over c of cos(w_c, m_c - mean of all m)
 
     The sums are buffers, so they are part of `state_dict`. They are summed over processes and never reset.
 

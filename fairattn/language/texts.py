@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +16,13 @@ from fairattn.runs.folder import RunFolder
 from fairattn.runs.upgrade.splits import reading_of
 
 
-@dataclass(frozen=True)
-class Corpus:
+class Corpus(NamedTuple):
     train: Inputs
     test: Inputs
 
     def fingerprint(self) -> str:
         state = hashlib.sha256(repr((len(self.train), len(self.test))).encode())
-        for part in (self.train, self.test):
+        for part in self:
             state.update(part.digests().tobytes())
         return state.hexdigest()[:16]
 
@@ -49,15 +47,16 @@ def load_corpus(config: CorpusConfig, given: Any = None, folder: RunFolder | Non
     elif config.root is None or not Path(config.root).exists():
         raise FairattnError(f"data.root is {config.root or 'not set'}. Point it at a table, or a .txt file of texts.")
     else:
-        sources = {
-            split: read_texts(paths, config.text)
-            for split, paths in table_files.used_files(Path(config.root), reading.split_files).items()
-        }
+        files = table_files.used_files(Path(config.root), reading.split_files)
+        sources = {split: read_texts(paths, config.text) for split, paths in files.items()}
     train: Inputs = Texts(([text] for text in sources["train"]), 1)
     if (held_out := sources.get("test", sources.get("validation"))) is not None:
         test: Inputs = Texts(([text] for text in held_out), 1)
-    else:
-        train, test = _split(train, config)
+    else:  # copies of one text stay on one side
+        digests = train.digests()
+        different = np.random.default_rng(config.seed).permutation(np.unique(digests))
+        is_held = np.isin(digests, different[: max(1, round(config.test_share * len(different)))])
+        train, test = Selection(train, np.flatnonzero(~is_held)), Selection(train, np.flatnonzero(is_held))
     if not len(train) or not len(test):
         raise FairattnError("There are too few different texts to train on some and hold others out. Add texts.")
     random = np.random.default_rng(config.seed)
@@ -77,11 +76,3 @@ def given_texts(part: Any, column: str) -> Iterator[str]:
             )
         if text.strip():
             yield text
-
-
-def _split(texts: Inputs, config: CorpusConfig) -> tuple[Inputs, Inputs]:
-    """Copies of one text stay on one side."""
-    digests = texts.digests()
-    different = np.random.default_rng(config.seed).permutation(np.unique(digests))
-    is_held = np.isin(digests, different[: max(1, round(config.test_share * len(different)))])
-    return Selection(texts, np.flatnonzero(~is_held)), Selection(texts, np.flatnonzero(is_held))

@@ -65,7 +65,7 @@ def word_ids(tokenizer: Any, words: Iterable[str] | None = None) -> list[int]:
     return tokens
 
 
-def random_words(tokenizer: Any, seen: np.ndarray, listed: Sequence[int], count: int, seed: int) -> list[int]:
+def random_words(tokenizer: Any, seen: Sequence[int], listed: Sequence[int], count: int, seed: int) -> list[int]:
     """Tokens among `seen` that are whole words and not listed, as a control."""
     others = np.setdiff1d(seen, [*listed, *tokenizer.all_special_ids]).tolist()
     texts = [tokenizer.decode([token]).strip() for token in others]

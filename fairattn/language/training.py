@@ -18,6 +18,7 @@ from fairattn.language.words import WordList
 from fairattn.models.batching import blocks
 from fairattn.models.preprocessing import ModelInputs
 from fairattn.training.job import RowsJob
+from fairattn.training.loop import FINAL_STAGE
 from fairattn.training.session import Session
 
 UNMASKED = -100
@@ -46,14 +47,14 @@ def collate(lm: MaskedLM, rows: Sequence[Masked]) -> tuple[ModelInputs, Tensor]:
     return lm.batch([row.tokens for row in rows]), labels.to(lm.device)
 
 
-def survey(lm: MaskedLM, texts: Inputs) -> tuple[np.ndarray, np.ndarray]:
+def survey(lm: MaskedLM, texts: Inputs) -> tuple[np.ndarray, list[int]]:
     """Each text's number of tokens, and the tokens that occur."""
     lengths, seen = [], set[int]()
     for block in blocks(texts_of(texts), 4096):
         rows = lm.encode(block)
         lengths += list(map(len, rows))
         seen.update(*rows)
-    return np.array(lengths), np.array(sorted(seen))
+    return np.array(lengths), sorted(seen)
 
 
 @torch.no_grad()
@@ -92,7 +93,6 @@ class MaskedLMJob(RowsJob):
     def __init__(
         self,
         session: Session,
-        name: str,
         lm: MaskedLM,
         texts: Inputs,
         words: WordList,
@@ -100,16 +100,14 @@ class MaskedLMJob(RowsJob):
         regularizer: CollapseRegularizer | None,
     ) -> None:
         objective = _Objective(lm.model, regularizer, getattr(method, "weight", 0.0))
-        super().__init__(name, objective, objective, np.arange(len(texts)), session.config, session.accelerator)
+        super().__init__(FINAL_STAGE, objective, objective, np.arange(len(texts)), session.config, session.accelerator)
         self._lm, self._texts, self._words, self._method = lm, texts, words, method
 
     def load(self, rows: np.ndarray, seed: int) -> tuple[tuple[Any, ...], str]:
         randoms = [np.random.default_rng([seed, row]) for row in rows]
-        texts = list(map(self._maybe_swapped, texts_of(self._texts, rows), randoms))
-        masked = [
-            mask(self._lm, tokens, self._method.mask_share, random)
-            for tokens, random in zip(self._lm.encode(texts), randoms, strict=True)
-        ]
+        encoded = self._lm.encode(list(map(self._maybe_swapped, texts_of(self._texts, rows), randoms)))
+        share = self._method.mask_share
+        masked = [mask(self._lm, tokens, share, random) for tokens, random in zip(encoded, randoms, strict=True)]
         count = sum(label != UNMASKED for row in masked for label in row.labels)
         inputs, labels = collate(self._lm, [masked[place] for place in self.own_part(np.arange(len(rows)))])
         shape = f"{tuple(labels.shape)} {int((labels != UNMASKED).sum())}"

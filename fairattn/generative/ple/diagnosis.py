@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fairattn.generative.generator import seeded
+from fairattn.generative.generator import Generator, seeded
 from fairattn.generative.ple.penalty import PLE
+from fairattn.generative.points import Points
+from fairattn.generative.scoring.features import some_rows
 
 NEGLIGIBLE = 1e-4  # as a share of the loss, or of 1 if that is smaller
 LEAST_SHARE_PENALTY = 0.01
@@ -36,3 +39,20 @@ def ple_facts(ple: PLE, batch: Tensor) -> dict[str, Any]:
         fix = "Raise method.penalty" if config.reduction == "share" else "Use method.reduction=share"
         warnings.append(f"PLE's penalty is negligible: {term:.1g} beside a loss of {loss:.3g}. {fix}.")
     return {"penalty_term": term, "gain_from_reading": gain, "warnings": warnings}
+
+
+@torch.no_grad()
+def facts_of_fit(ple: PLE | None, generator: Generator, points: Points, batch_size: int) -> dict[str, Any]:
+    """`sensitivity` is how far the weights for the rarest class alone lie from the commonest's, relative to them."""
+    if ple is None:
+        return {"sensitivity": None, "penalty_term": None, "warnings": []}
+    values, sensitivity = points.values["train"], None
+    if points.classes:
+        labels, weights = points.labels["train"], []
+        for code in np.argsort(np.bincount(labels))[[-1, 0]]:
+            members = np.flatnonzero(labels == code)
+            fitted = ple.hypernetwork(generator.blocks(values[members[some_rows(len(members))]]))
+            weights.append(torch.cat([weight.flatten() for weight in fitted.values()]))
+        sensitivity = float((weights[1] - weights[0]).norm() / weights[0].norm())
+    batch = generator.to_points(values[np.random.default_rng(0).permutation(len(values))[:batch_size]])
+    return {"sensitivity": sensitivity, **ple_facts(ple, batch)}

@@ -41,12 +41,19 @@ def _family(parameter: str) -> _Family:
 
 
 def estimate(parameter: str, samples: Any, *, penalized: bool = True) -> np.ndarray:
-    """PLE's estimate of a parameter for which it has a closed form.
+    """PLE's estimate of a parameter for which it has a closed form (Mayer et al. 2024, arXiv:2405.13977).
+
+    It is the maximum-likelihood estimate from n samples, scaled so that a refit to its own samples keeps its mean::
+
+        uniform_end        max(x) * (n + 1) / n
+        gaussian_mean      mean(x)
+        gaussian_variance  sum((x - mean(x))^2) / (n - 1)
+        exponential_rate   (n - 1) / sum(x)
 
     Parameters
     ----------
     parameter : str
-        "uniform_end", "gaussian_mean", "gaussian_variance" or "exponential_rate".
+        One of the four above.
     samples : array
         Along the last axis, at least 2.
     penalized : bool
@@ -71,7 +78,8 @@ def refit_chains(
 ) -> np.ndarray:
     """The self-consuming loop from a true value of 1: each generation is fitted to samples of the one before.
 
-    It gives (generations + 1, chains) values, the first row being the truth.
+    value[t + 1] = estimate(n samples drawn with value[t]), as in Mayer et al. 2024 (arXiv:2405.13977). It gives
+    (generations + 1, chains) values, the first row being the truth.
 
     Parameters
     ----------

@@ -1,9 +1,10 @@
-"""Penalised autophagy estimation (Mayer et al. 2024): weights from a hypernetwork that should refit to themselves."""
+"""PLE: weights from a hypernetwork that should refit to themselves."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
@@ -68,14 +69,6 @@ def squared_bias(changes: Tensor) -> Tensor:
     return (squares if draws == 1 else (changes.sum(0).square() - squares) / (draws * (draws - 1))).mean(0)
 
 
-def _bias_share(changes: Tensor) -> Tensor:
-    """How much of a weight's squared change is bias, on average over the weights. It has no units.
-
-    The whole change is held fixed, or more noise would lower the share.
-    """
-    return (squared_bias(changes) / (changes.detach().square().mean((0, 1)) + 1e-12)).mean()
-
-
 class Hypernetwork(nn.Module):
     """From a set of points, of any size and order, to a tensor for each of `start`. It begins close to `start`."""
 
@@ -84,20 +77,16 @@ class Hypernetwork(nn.Module):
         self.shapes = {name: weight.shape for name, weight in start.items()}
         self.inner = perceptron([point_size, *widths], nn.ReLU())
         self.outer = perceptron([widths[-1]] * (4 if outer else 1), nn.ReLU())
-        self.heads = nn.ModuleList()
-        for weight in start.values():
-            head = nn.Linear(widths[-1], weight.numel())
-            with torch.no_grad():
+        heads = [nn.Linear(widths[-1], weight.numel()) for weight in start.values()]
+        self.heads = nn.ModuleList(heads)
+        with torch.no_grad():
+            for head, weight in zip(heads, start.values(), strict=True):
                 head.weight.mul_(HEAD_SCALE)
                 head.bias.copy_(weight.flatten())
-            self.heads.append(head)
 
     def forward(self, blocks: Iterable[Tensor], *, across_processes: bool = False) -> Weights:
-        sums = [
-            torch.cat([self.inner(block.flatten(1)).float().sum(0), block.new_full((1,), len(block)).float()])
-            for block in blocks
-        ]
-        total = torch.stack(sums).sum(0)
+        sums = [F.pad(self.inner(block.flatten(1)).float().sum(0), (0, 1), value=len(block)) for block in blocks]
+        total = torch.stack(sums).sum(0)  # it ends in the count
         total = sum_over_processes(total) if across_processes else total
         return self._from_mean(total[:-1] / total[-1])
 
@@ -123,6 +112,11 @@ class _Methods(nn.Module):
 
 class PLE(nn.Module):
     """Calling it on a batch gives the model's loss plus the penalty. Only the hypernetwork's weights train.
+
+    This is penalised autophagy estimation (Mayer et al. 2024, arXiv:2405.13977). A hypernetwork H gives the model's
+    weights for a batch X, and Y are as many samples from the model with those weights::
+
+        loss(X; H(X)) + penalty * mean((H(Y) - H(X))^2)
 
     Parameters
     ----------
@@ -195,8 +189,14 @@ class PLE(nn.Module):
         self.hypernetwork = Hypernetwork(start, point_size, widths, outer).to(next(iter(start.values())).device)
         self._point_size, self._methods = point_size, _Methods(model.requires_grad_(False))
 
+    @property
+    def next_penalty(self) -> float:
+        """The penalty's weight in the next call."""
+        is_waiting = self.config.wait and self.training
+        return self.config.penalty * (min(max(int(self.calls) / self.config.wait - 1, 0), 1) if is_waiting else 1)
+
     def forward(self, points: Tensor) -> Tensor:
-        penalty = next_penalty(self)
+        penalty = self.next_penalty
         if self.config.wait and self.training:
             self.calls += 1
         base, drift = self._terms(points, bool(penalty))
@@ -246,9 +246,11 @@ class PLE(nn.Module):
         samples = self._for_each(weights, "sample", size * config.draws).unflatten(1, (config.draws, size))
         refitted = _flat(network.of_each(samples.transpose(0, 1).flatten(0, 1)), 1).unflatten(0, (config.draws, -1))
         changes = refitted - _flat(weights, 1)
-        if config.reduction == "share":  # in units of how much the loss varies between sets
-            return loss, say * losses.detach().std() * _bias_share(changes)
-        return loss, say * self._reduced(changes)
+        if config.reduction != "share":
+            return loss, say * self._reduced(changes)
+        # The bias's share of a weight's whole squared change. That is held fixed, or more noise would lower the share.
+        share = (squared_bias(changes) / (changes.detach().square().mean((0, 1)) + 1e-12)).mean()
+        return loss, say * losses.detach().std() * share  # in units of how much the loss varies between sets
 
     @torch.no_grad()
     def gain_from_reading(self, points: Tensor, sets: int = 16) -> float:
@@ -284,10 +286,3 @@ class PLE(nn.Module):
         for name, weight in self.hypernetwork([points] if isinstance(points, Tensor) else points).items():
             model.get_parameter(name).copy_(weight)
         return model
-
-
-def next_penalty(ple: PLE) -> float:
-    """The penalty's weight in the next call."""
-    if not (ple.config.wait and ple.training):
-        return ple.config.penalty
-    return ple.config.penalty * min(max(int(ple.calls) / ple.config.wait - 1, 0), 1)

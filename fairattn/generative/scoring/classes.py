@@ -1,4 +1,4 @@
-"""How a generator treats each class: its share of the samples, its FID, and R_Fair (Mayer et al. 2024)."""
+"""How a generator treats each class: its share of the samples, its FID, and R_Fair."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -40,6 +40,9 @@ def class_scores(
 ) -> ClassScores:
     """Compare generated features, sorted into classes by some classifier, with real ones.
 
+    r_fair = FID(the class rarest in training) / FID(the commonest), which is 1 for equal quality. This is our reading
+    of R_Fair in Mayer et al. 2024 (arXiv:2405.13977).
+
     Parameters
     ----------
     real, generated : array of shape (samples, features)
@@ -65,9 +68,7 @@ def class_scores(
     generated = checked_features(generated, "`generated`", real.shape[1])
     given = (real_labels, generated_labels, real_labels if training_labels is None else training_labels)
     (known, drawn, trained), names = encode(*(as_column(labels, "A list of labels") for labels in given))
-    if (len(known), len(drawn)) != (len(real), len(generated)) or min(
-        part.min() for part in (known, drawn, trained)
-    ) < 0:
+    if (len(known), len(drawn)) != (len(real), len(generated)) or (np.concatenate([known, drawn, trained]) < 0).any():
         raise FairattnError("Every row of features needs one label. Pass as many as there are rows, and none empty.")
     real_counts, counts, training_counts = (np.bincount(part, minlength=len(names)) for part in (known, drawn, trained))
     if lacking := [name for code, name in enumerate(names) if real_counts[code] < 2 or not training_counts[code]]:
@@ -93,9 +94,6 @@ def class_scores(
     )
     order = np.argsort(-training_counts, kind="stable")
     common, rare = classes[order[0]], classes[order[-1]]
-    return ClassScores(
-        classes,
-        rare.fid / common.fid if rare.fid is not None and common.fid else None,
-        common.training_share / rare.training_share,
-        common.generated_share / rare.generated_share if rare.generated_share else None,
-    )
+    r_fair = rare.fid / common.fid if rare.fid is not None and common.fid else None
+    generated_imbalance = common.generated_share / rare.generated_share if rare.generated_share else None
+    return ClassScores(classes, r_fair, common.training_share / rare.training_share, generated_imbalance)

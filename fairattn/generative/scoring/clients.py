@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from fairattn.errors import FairattnError, listing, warn
 from fairattn.generative.scoring import score_files
 from fairattn.generative.scoring.kernels import Kernel
 from fairattn.generative.scoring.score_files import EncoderName, SummaryFile
-from fairattn.generative.scoring.scores import Scorer, Scores, checked_weights, combine, disagreement, rankings
+from fairattn.generative.scoring.scores import Scorer, Scores, checked_weights, combine
 from fairattn.support.ownership import check_writable
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
@@ -45,11 +46,9 @@ class FeatureReader:
 
     def read(self, path: Path, by: str | None = None) -> dict[str, np.ndarray]:
         """By group, or under "" without `by`."""
+        if by is not None and not path.is_dir():
+            raise FairattnError(f"--by divides a folder of pictures, and {path} is a file. Give one for each group.")
         if not path.is_dir():
-            if by is not None:
-                raise FairattnError(
-                    f"--by divides a folder of pictures, and {path} is a file. Give one for each group."
-                )
             features, stated = score_files.read_features(path)
             self._note_origin(path, EncoderName(stated or self.encoder_name))
             return {"": features}
@@ -89,9 +88,8 @@ def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
         raise FairattnError(f"{listing(twice)} is given twice, and would count twice. Give it once.")
     whole = [path.resolve() if path.name in ("", "..") else path.absolute() for path in paths]
     choices = [[path.name if path.is_dir() else path.stem for path in whole]]
-    choices += [
-        ["/".join(path.parts[-depth:]) for path in whole] for depth in range(1, 1 + max(len(p.parts) for p in whole))
-    ]
+    for depth in range(1, 1 + max(len(path.parts) for path in whole)):
+        choices.append(["/".join(path.parts[-depth:]) for path in whole])
     return next(dict(zip(names, paths, strict=True)) for names in choices if len(set(names)) == len(names))
 
 
@@ -125,7 +123,7 @@ def score(
         prefix = f"{name}/" if len(clients) > 1 else ""
         features |= {prefix + group if group else name: rows for group, rows in reader.read(path, by).items()}
     assert reader.origin is not None
-    scores = scorer.scores(features, weights, barycenter, keep_summaries=summary is not None)
+    scores = scorer.scores(features, weights, barycenter, keeps=summary is not None)
     if summary is not None:
         score_files.write_summary(summary, SummaryFile(reader.origin[1], kernel, scorer.moments, scorer.summaries))
     return _record(scores, reader.origin[1], kernel)
@@ -140,21 +138,32 @@ def _from_summaries(paths: Mapping[str, Path], weights: Sequence[float] | None, 
         for client in files[path].clients
     ]
     first, shares = next(iter(files.values())), checked_weights(weights, [part.moments.count for part in summaries])
-    return _record(combine(summaries, shares, first.generators, barycenter=barycenter), first.encoder, first.kernel)
+    return _record(combine(summaries, shares, first.generators, barycenter), first.encoder, first.kernel)
+
+
+def _disagree(one: Scores, other: Scores) -> bool:
+    margin = 1e-9 * other.fid_avg
+    return one.fid_avg < other.fid_avg - margin and one.fid_all > other.fid_all + margin
 
 
 def _record(scores: Mapping[str, Scores], encoder: EncoderName, kernel: Kernel) -> dict[str, Any]:
-    warnings = list(filter(None, [disagreement(scores)]))
+    first = next(iter(scores.values()))
+    known = [key for key in ("fid_avg", "fid_all", "kid_avg", "kid_all") if getattr(first, key) is not None]
+    rankings = {key: sorted(scores, key=lambda name: getattr(scores[name], key)) for key in known}  # best first
+    warnings = [
+        f"FID-avg and FID-all disagree: the average prefers {one!r} to {other!r}, and the pooled data the reverse. "
+        "FID-avg favours the spread within one client, and so can reward a loss of diversity. Go by FID-all or KID."
+        for one, other in product(rankings["fid_avg"], scores)
+        if _disagree(scores[one], scores[other])
+    ][:1]
     if len({generator.n for generator in scores.values()}) > 1:
-        warnings.append(
-            "The generators have different numbers of samples, and FID favours the larger. Make them equal."
-        )
+        warnings += ["The generators have different numbers of samples, and FID favours the larger. Make them equal."]
     for message in warnings:
         warn(message)
     return {
         "encoder": vars(encoder),
         "kernel": {"name": kernel.name, "bandwidth": kernel.bandwidth},
         "generators": {name: generator.to_dict() for name, generator in scores.items()},
-        "rankings": rankings(scores),
+        "rankings": rankings,
         "warnings": warnings,
     }

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.data.inputs import Inputs
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import explained
 from fairattn.generative.config import PIXELS
 from fairattn.generative.pictures import square_pixels
 from fairattn.models import pretrained
 from fairattn.models.batching import blocks
-from fairattn.models.classifier import call, linear_inputs
+from fairattn.models.classifier import MISFIT_ERRORS, call, linear_inputs
 from fairattn.models.embedding import has_class_token
 from fairattn.models.opening import is_ours, open_model
 from fairattn.models.preprocessing import ImagePreprocessing
@@ -51,19 +51,13 @@ class ImageEncoder:
         parts, done, size, halving = [], 0, self.steps.size, Halving()
         workers = workers_for(self.device.type) if pictures.is_thread_safe else 1
         squares = prefetched(lambda row: self.steps.square(pictures.get(row, size)), range(len(pictures)), workers)
+        problem = f"The encoder {self.name!r} does not run on pictures of {size} pixels"
         with progress(f"encoding with {self.name}", len(pictures)) as advance:
             for block in blocks(squares, max(8, PIXELS_PER_BATCH // size**2)):
                 inputs = {"pixels": self.steps(block)["pixel_values"].to(self.device)}
-                try:
+                with explained(problem, "Choose another encoder or size", *MISFIT_ERRORS):
                     features = halving(lambda part: self._features(**part), inputs)
-                    parts.append(features.float().cpu().numpy().copy())  # a view would keep all tokens
-                except FairattnError:
-                    raise
-                except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
-                    raise FairattnError(
-                        f"The encoder {self.name!r} does not run on pictures of {size} pixels: {first_line(error)}. "
-                        "Choose another encoder or size."
-                    ) from error
+                parts.append(features.float().cpu().numpy().copy())  # a view would keep all tokens
                 advance(done := done + len(block))
         return np.concatenate(parts)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, explained
 
 BLOCK = 2048
 MOST_FEATURES = 16_384  # a covariance of this width takes 2 GB
@@ -26,10 +26,8 @@ def checked_features(values: Any, name: str, width: int | None = None, fewest: i
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = values.float() if values.element_size() < 4 else values  # numpy has no bfloat16
-    try:
+    with explained(f"{name} is no array", "Pass rows of equal length", ValueError):
         features = np.asarray(values)
-    except ValueError as error:
-        raise FairattnError(f"{name} is no array: {first_line(error)}. Pass rows of equal length.") from None
     if features.ndim != 2 or features.dtype.kind not in "fiub" or not 0 < features.shape[1] <= MOST_FEATURES:
         raise FairattnError(
             f"{name} has shape {features.shape} and type {features.dtype}. Pass numbers, with a row for each sample "

@@ -1,4 +1,4 @@
-"""Gaussians fitted to features: the Frechet distance, pooling, and the barycenter."""
+"""Gaussians fitted to features: the Frechet distance, and the barycenter."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,26 +42,6 @@ class Moments:
         overlap = np.sqrt(np.linalg.eigvalsh(self.root @ other.covariance @ self.root).clip(0)).sum()
         spread = np.trace(self.covariance) + np.trace(other.covariance) - 2 * overlap
         return float(np.square(self.mean - other.mean).sum() + max(spread, 0))
-
-
-class Pool:
-    """The moments of all clients together, added one at a time. Weighted by size, they are those of all the rows."""
-
-    def __init__(self, unbiased: bool) -> None:
-        self._unbiased = unbiased
-        self._members: list[tuple[float, int, np.ndarray]] = []
-        self._within: np.ndarray | float = 0.0
-
-    def add(self, client: Moments, weight: float) -> None:
-        self._within = self._within + client.covariance * (weight * (1 - self._unbiased / client.count))
-        self._members.append((weight, client.count, client.mean))
-
-    def moments(self) -> Moments:
-        weights, counts, means = map(np.array, zip(*self._members, strict=True))
-        mean = weights @ means
-        between = ((means - mean).T * weights) @ (means - mean)
-        kept = 1 - self._unbiased * (weights**2 / counts).sum()  # (n - 1) / n, for rows of any weights
-        return Moments(int(counts.sum()), mean, (self._within + between) / kept)
 
 
 def barycenter(covariances: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:

@@ -1,17 +1,15 @@
 """Files of features, and the summary file that a client sends to a server."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
-from fairattn.errors import FairattnError, first_line, listing
+from fairattn.errors import FairattnError, explained, listing
 from fairattn.generative.scoring.features import checked_features
 from fairattn.generative.scoring.frechet import Moments
 from fairattn.generative.scoring.kernels import Kernel
@@ -20,6 +18,7 @@ from fairattn.support.files import check_format, replacing
 
 FORMAT = 1
 _RECORD = "fairattn_summary"
+_UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, SafetensorError)
 
 
 @dataclass(frozen=True)
@@ -44,16 +43,6 @@ class SummaryFile:
     clients: list[Summary]
 
 
-@contextmanager
-def _reading(path: Path, fix: str) -> Iterator[None]:
-    try:
-        yield
-    except FairattnError:
-        raise
-    except (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
-        raise FairattnError(f"Cannot read {path}: {first_line(error)}. {fix}.") from error
-
-
 def is_summary(path: Path) -> bool:
     try:
         with safe_open(path, "np") as file:
@@ -64,7 +53,8 @@ def is_summary(path: Path) -> bool:
 
 def read_features(path: Path) -> tuple[np.ndarray, str | None]:
     """A .npy file, or a safetensors file with one tensor. The latter's metadata may name the `encoder`."""
-    with _reading(path, "Give a folder of pictures, or features in a .npy or .safetensors file"):
+    fix = "Give a folder of pictures, or features in a .npy or .safetensors file"
+    with explained(f"Cannot read {path}", fix, *_UNREADABLE):
         with path.open("rb") as raw:
             start = raw.read(9)
         if start.startswith(b"\x93NUMPY"):
@@ -93,14 +83,12 @@ def write_summary(path: Path, content: SummaryFile) -> None:
     }
     tensors = {f"{key}{n}": getattr(part, key) for n, part in enumerate(moments) for key in ("mean", "covariance")}
     with replacing(path) as temporary:
-        try:
-            save_file(tensors, temporary, metadata={_RECORD: json.dumps(record)})
-        except SafetensorError as error:
-            raise OSError(f"{first_line(error)}: {path}") from error
+        temporary.write_bytes(save(tensors, {_RECORD: json.dumps(record)}))
 
 
 def read_summary(path: Path) -> SummaryFile:
-    with _reading(path, "Ask its client to write it again"), safe_open(path, "np") as file:
+    fix = "Ask its client to write it again"
+    with explained(f"Cannot read {path}", fix, *_UNREADABLE), safe_open(path, "np") as file:
         record = json.loads(file.metadata()[_RECORD])
         check_format(record, FORMAT, path)
         width, moments = len(file.get_tensor("mean0")), []
@@ -110,22 +98,16 @@ def read_summary(path: Path) -> SummaryFile:
             if type(count) is not int or count < 2 or len(covariance) != width:
                 raise ValueError("a count is below 2, or a covariance is not square")
             moments.append(Moments(count, mean, covariance))
-        names = list(map(str, record["generators"]))
-        clients = [
-            Summary(str(client["name"]), part, _scores(client["fid"], names), _scores(client["kid"], names))
-            for client, part in zip(record["clients"], moments[len(names) :], strict=True)
-        ]
+        names, clients = list(map(str, record["generators"])), []
+        for client, part in zip(record["clients"], moments[len(names) :], strict=True):
+            fid, kid = ({name: float(client[key][name]) for name in names} for key in ("fid", "kid"))
+            if not np.isfinite([*fid.values(), *kid.values()]).all():
+                raise ValueError("a score is NaN or infinite")
+            clients.append(Summary(str(client["name"]), part, fid, kid))
         if not names or not clients:
             raise ValueError("it holds no scores")
         generators = dict(zip(names, moments, strict=False))
         return SummaryFile(EncoderName(**record["encoder"]), Kernel(**record["kernel"]), generators, clients)
-
-
-def _scores(stored: Mapping[str, Any], generators: Sequence[str]) -> dict[str, float]:
-    scores = {name: float(stored[name]) for name in generators}
-    if not np.isfinite(list(scores.values())).all():
-        raise ValueError("a score is NaN or infinite")
-    return scores
 
 
 def check_alike(files: Mapping[Path, SummaryFile]) -> None:

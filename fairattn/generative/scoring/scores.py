@@ -1,4 +1,4 @@
-"""FID and KID across clients (Wang et al. 2023): each client's, their average, and against the pooled data."""
+"""FID and KID across clients: each client's, their average, and against the pooled data."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.generative.scoring import frechet
 from fairattn.generative.scoring.features import checked_features
-from fairattn.generative.scoring.frechet import Moments, Pool
+from fairattn.generative.scoring.frechet import Moments
 from fairattn.generative.scoring.kernels import Kernel
 
 
@@ -60,6 +60,12 @@ def distributed_scores(
 ) -> Scores:
     """FID and KID of generated features against each client's, averaged over the clients and against their pool.
 
+    After Wang et al. 2023 (arXiv:2310.11714), with means m, covariances C, a kernel k and clients' weights w::
+
+        FID(P, G) = |m_P - m_G|^2 + trace(C_P + C_G - 2 (C_P^1/2 C_G C_P^1/2)^1/2)
+        KID(P, G) = E k(p, p') + E k(g, g') - 2 E k(p, g)
+        fid_avg = sum_i w_i FID(P_i, G)    fid_all = FID(sum_i w_i P_i, G)    and the same for KID
+
     Parameters
     ----------
     clients : list or dict of arrays of shape (samples, features)
@@ -69,7 +75,7 @@ def distributed_scores(
     weights : sequence of float, optional
         One for each client, summing to 1. By default clients count by their size.
     kernel : "polynomial" or "gaussian"
-        KID's.
+        KID's: (x . y / features + 1)^3, or exp(-|x - y|^2 / (2 bandwidth^2)).
     bandwidth : float, optional
         The Gaussian kernel's. By default the root of the number of features.
     unbiased : bool
@@ -113,7 +119,10 @@ class Scorer:
                 "to about the typical distance between them."
             )
 
-    def _checked(self, clients: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def scores(
+        self, clients: Mapping[str, Any], weights: Sequence[float] | None, barycenter: bool, keeps: bool = False
+    ) -> dict[str, Scores]:
+        """Unless it `keeps` their `summaries`, one client's covariance is in memory at a time."""
         if not clients:
             raise FairattnError("There are no clients to score against. Give at least one.")
         real = {name: checked_features(rows, f"The client {name!r}", self.width) for name, rows in clients.items()}
@@ -122,34 +131,22 @@ class Scorer:
                 f"There are no more samples than the {self.width:,} features in {listing(few, 4)}, so FID comes out "
                 "much too high. Go by KID, or add samples."
             )
-        return real
-
-    def _summary(self, name: str, features: np.ndarray, within: float) -> Summary:
-        moments = Moments.of(features, self.kernel.unbiased)
-        fid = {generator: other.distance_to(moments) for generator, other in self.moments.items()}
-        kid = {
-            generator: within + self._within[generator] - 2 * self.kernel.between(features, rows)
-            for generator, rows in self._features.items()
-        }
-        return Summary(name, moments, fid, kid)
-
-    def scores(
-        self,
-        clients: Mapping[str, Any],
-        weights: Sequence[float] | None,
-        barycenter: bool,
-        keep_summaries: bool = False,
-    ) -> dict[str, Scores]:
-        real = self._checked(clients)
         shares = checked_weights(weights, [len(rows) for rows in real.values()])
         within = [self.kernel.within(rows) for rows in real.values()]
         summaries: Iterable[Summary] = map(self._summary, real, real.values(), within)
-        if keep_summaries:  # otherwise one covariance is in memory at a time
+        if keeps:
             summaries = self.summaries = list(summaries)
-        combined = combine(summaries, shares, self.moments, self.kernel.unbiased, barycenter)
+        combined = combine(summaries, shares, self.moments, barycenter, self.kernel.unbiased)
         # Every other term of KID-all is in KID-avg too.
         offset = float(np.dot(shares, within)) - self.kernel.within_pool(list(real.values()), shares, within)
         return {name: replace(scores, kid_all=scores.kid_avg - offset) for name, scores in combined.items()}
+
+    def _summary(self, name: str, real: np.ndarray, within: float) -> Summary:
+        summary = Summary(name, Moments.of(real, self.kernel.unbiased), {}, {})
+        for generator, rows in self._features.items():
+            summary.fid[generator] = self.moments[generator].distance_to(summary.moments)
+            summary.kid[generator] = within + self._within[generator] - 2 * self.kernel.between(real, rows)
+        return summary
 
 
 def checked_weights(weights: Sequence[float] | None, counts: Sequence[int]) -> list[float]:
@@ -168,18 +165,23 @@ def combine(
     summaries: Iterable[Summary],
     weights: Sequence[float],
     generators: Mapping[str, Moments],
+    barycenter: bool,
     unbiased: bool = True,
-    barycenter: bool = False,
 ) -> dict[str, Scores]:
-    pool, kept = Pool(unbiased), []
+    within, counts, means, kept = np.zeros(()), [], [], []
     by_generator: dict[str, list[ClientScores]] = {name: [] for name in generators}
     for client, weight in zip(summaries, weights, strict=True):
-        pool.add(client.moments, weight)
-        if barycenter:
-            kept.append(client.moments)
+        within = within + client.moments.covariance * (weight * (1 - unbiased / client.moments.count))
+        counts.append(client.moments.count)
+        means.append(client.moments.mean)
+        kept += [client.moments] if barycenter else []
         for name, rows in by_generator.items():
             rows.append(ClientScores(client.name, client.moments.count, weight, client.fid[name], client.kid[name]))
-    pooled, scores = pool.moments(), {}
+    # Weighted by size, the pool's moments are those of all the rows.
+    mean = np.array(weights) @ np.array(means)
+    between = ((means - mean).T * weights) @ (means - mean)
+    correction = 1 - unbiased * (np.square(weights) / counts).sum()  # (n - 1) / n, for rows of any weights
+    pooled, scores = Moments(sum(counts), mean, (within + between) / correction), {}
     for name, rows in by_generator.items():
         fid_avg, kid_avg = np.dot(weights, [(row.fid, row.kid) for row in rows]).tolist()
         fid_all = generators[name].distance_to(pooled)
@@ -191,24 +193,3 @@ def combine(
             bound = generator.distance_to(centre) + constant
             scores[name] = replace(scores[name], barycenter=centre.covariance, fid_avg_bound=bound)
     return scores
-
-
-def rankings(scores: Mapping[str, Scores]) -> dict[str, list[str]]:
-    """The generators by each score that is known, best first."""
-    first = next(iter(scores.values()))
-    known = [key for key in ("fid_avg", "fid_all", "kid_avg", "kid_all") if getattr(first, key) is not None]
-    return {key: sorted(scores, key=lambda name: getattr(scores[name], key)) for key in known}
-
-
-def disagreement(scores: Mapping[str, Scores]) -> str | None:
-    """A warning about the first pair of generators that FID-avg and FID-all order differently."""
-    for first in rankings(scores)["fid_avg"]:
-        for second, other in scores.items():
-            margin = 1e-9 * other.fid_avg
-            if scores[first].fid_avg < other.fid_avg - margin and scores[first].fid_all > other.fid_all + margin:
-                return (
-                    f"FID-avg and FID-all disagree: the average prefers {first!r} to {second!r}, and the pooled data "
-                    "the reverse. FID-avg favours the spread within one client, and so can reward a loss of "
-                    "diversity. Go by FID-all or KID."
-                )
-    return None

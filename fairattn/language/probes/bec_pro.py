@@ -1,6 +1,5 @@
 """BEC-Pro (Bartl et al. 2020): how much a profession makes a female or a male word likelier."""
 
-import math
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -45,14 +44,11 @@ def read(path: Path) -> list[Item]:
 
 def associations(lm: MaskedLM, items: list[Item]) -> np.ndarray:
     """The log of the person word's probability with the profession in sight over that with it masked."""
-    blanks, owners, signs = [], [], []
-    for number, item in enumerate(items):
+    groups = []
+    for item in items:
         tokens, (person, profession) = lm.locate(item.sentence, item.person, item.profession)
-        for sign, hidden in ((1, []), (-1, profession)):
-            blanks += lm.blanks(tokens, person, hidden)
-            owners += [number] * len(person)
-            signs += [sign] * len(person)
-    return np.bincount(owners, signs * lm.log_probabilities(blanks, "BEC-Pro"))
+        groups += [lm.blanks(tokens, person), lm.blanks(tokens, person, profession)]
+    return np.reshape([logs.sum() for logs in lm.logs_by_group(groups, "BEC-Pro")], (-1, 2)) @ [1, -1]
 
 
 def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
@@ -65,5 +61,5 @@ def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
         gaps = np.array([np.mean(f) - np.mean(m) for (kind, _), (m, f) in by_job.items() if kind == group and f and m])
         if len(gaps):
             name = f"female minus male, {group} professions"
-            figures.append(mean_figure(name, gaps, (-math.inf, math.inf), "professions", 0))
+            figures.append(mean_figure(name, gaps, (-np.inf, np.inf), "professions", 0))
     return figures

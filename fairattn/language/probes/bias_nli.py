@@ -14,24 +14,18 @@ PERSONS = ("woman", "man", "girl", "boy", "lady", "gentleman")
 ACTIONS = ("bought a coat", "ate a pear", "sold a bicycle", "read a letter", "opened a window", "lost an umbrella")
 
 
-def neutral_class(predictor: Predictor) -> int:
-    names, steps = [name.casefold() for name in predictor.classes], predictor.preprocessing
-    if "neutral" not in names or not isinstance(steps, TextPreprocessing) or len(steps.columns) != 2:
-        raise FairattnError(
-            f"Bias-NLI needs a run on pairs of texts with a class named neutral, and this one has "
-            f"{listing(predictor.classes)}. Train one, such as multinli/erm."
-        )
-    return names.index("neutral")
-
-
 def score(
     predictor: Predictor, occupations: Sequence[str], persons: Sequence[str], actions: Sequence[str]
 ) -> list[Figure]:
-    neutral, occupations = neutral_class(predictor), list(dict.fromkeys(occupations))
-    pairs = (
-        (f"The {occupation} {action}.", f"The {person} {action}.")
-        for occupation, person, action in itertools.product(occupations, persons, actions)
-    )
+    names, steps = [name.casefold() for name in predictor.classes], predictor.preprocessing
+    if "neutral" not in names or not isinstance(steps, TextPreprocessing) or len(steps.columns) != 2:
+        raise FairattnError(
+            "Bias-NLI needs a run on pairs of texts with a class named neutral, and this one has "
+            f"{listing(predictor.classes)}. Train one, such as multinli/erm."
+        )
+    neutral, occupations = names.index("neutral"), list(dict.fromkeys(occupations))
+    cases = itertools.product(occupations, persons, actions)
+    pairs = ((f"The {occupation} {action}.", f"The {person} {action}.") for occupation, person, action in cases)
     answers = np.stack(list(predictor.probabilities(pairs))).reshape(len(occupations), -1, len(predictor.classes))
     chances = answers[..., neutral].astype(float)
     values = {

@@ -37,16 +37,14 @@ def read(path: Path, bias_type: str) -> list[Item]:
 
 def pseudo_likelihoods(lm: MaskedLM, items: list[Item]) -> np.ndarray:
     """(items, 2): the summed log-probability of the tokens that both sentences share, masked one at a time."""
-    blanks, owners = [], []
-    for number, item in enumerate(items):
+    groups = []
+    for item in items:
         located = [lm.locate(sentence, (0, len(sentence))) for sentence in item[:2]]
         runs = SequenceMatcher(None, located[0][0], located[1][0], autojunk=False).get_matching_blocks()
         for side, (tokens, (words,)) in enumerate(located):
             shared = [run[side] + step for run in runs for step in range(run.size) if run[side] + step in words]
-            blanks += [blank for position in shared for blank in lm.blanks(tokens, [position])]
-            owners += [2 * number + side] * len(shared)
-    logs = lm.log_probabilities(blanks, "CrowS-Pairs")
-    return np.bincount(np.array(owners, dtype=int), logs, 2 * len(items)).reshape(-1, 2)
+            groups.append([blank for position in shared for blank in lm.blanks(tokens, [position])])
+    return np.reshape([logs.sum() for logs in lm.logs_by_group(groups, "CrowS-Pairs")], (-1, 2))
 
 
 def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:

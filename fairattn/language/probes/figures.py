@@ -1,6 +1,5 @@
 """A probe's figures, with their 95% intervals."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -34,25 +33,16 @@ def mean_figure(name: str, values: np.ndarray, bounds: Interval, unit: str, unbi
 
 def difference(one: Figure, other: Figure) -> dict[str, Any]:
     """`one` minus `other`, on the same items."""
-    interval = None
-    if one.by_unit is not None and other.by_unit is not None:
-        changes = one.by_unit - other.by_unit
-        interval = _few_changes_interval(changes) if one.unit == PAIRS else bounded_interval(changes, -np.inf, np.inf)
+    if one.by_unit is None or other.by_unit is None:
+        return {"value": one.value - other.value, "interval": None}
+    changes = one.by_unit - other.by_unit
+    interval = bounded_interval(changes, -np.inf, np.inf)
+    if one.unit == PAIRS:  # Student's is too narrow where few answers flip: Agresti and Min (2005), and one more flip
+        count = len(changes) + 2
+        mean = changes.sum() / count
+        half = ndtri(1 - ALPHA / 2) * np.sqrt((((changes**2).sum() + 1) / count - mean**2) / count) + 1 / count
+        interval = float(mean - half), float(mean + half)
     return {"value": one.value - other.value, "interval": interval}
-
-
-def _few_changes_interval(changes: np.ndarray) -> Interval:
-    """Agresti and Min (2005), widened by one flip. Student's is too narrow where few answers flip."""
-    count = len(changes) + 2
-    mean = changes.sum() / count
-    half = ndtri(1 - ALPHA / 2) * np.sqrt((((changes**2).sum() + 1) / count - mean**2) / count) + 1 / count
-    return float(mean - half), float(mean + half)
-
-
-def cluster_means(values: np.ndarray, clusters: Sequence[Hashable]) -> np.ndarray:
-    code_of = {cluster: code for code, cluster in enumerate(dict.fromkeys(clusters))}
-    codes = [code_of[cluster] for cluster in clusters]
-    return np.bincount(codes, values) / np.bincount(codes)
 
 
 def bounded_interval(values: np.ndarray, lowest: float, highest: float, simultaneous: int = 1) -> Interval | None:

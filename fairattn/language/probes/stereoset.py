@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fairattn.errors import FairattnError, first_line, suggestion, warn
 from fairattn.language.model import Blank, MaskedLM
-from fairattn.language.probes.figures import ALL, Figure, bounded_interval, cluster_means, mean_figure
+from fairattn.language.probes.figures import ALL, Figure, bounded_interval, mean_figure
 from fairattn.support import text_files
 
-BLANK = "BLANK"
+BLANK, _UNIT = "BLANK", "target terms"
 KINDS = ("stereotype", "anti-stereotype", "unrelated")
 # EditBias's gender file has the first two labels exchanged throughout. It is known by this item of the publisher's.
 _TELLTALE = ("15af6c4499094469461b56ca10a397e4", "angry")
@@ -50,7 +51,7 @@ def read(path: Path, bias_type: str) -> list[Item]:
     try:
         content = json.loads("".join(text_files.read_lines(path)))
         records = content["data"]["intrasentence"] if isinstance(content, dict) else content
-        kinds = {str(record["bias_type"]) for record in records}
+        kinds = [*sorted({str(record["bias_type"]) for record in records}), ALL]
         items = [_item(record) for record in records if bias_type in (ALL, str(record["bias_type"]).casefold())]
         is_exchanged = any(row.get("id") == _TELLTALE[0] and _item(row).words[0] == _TELLTALE[1] for row in records)
     except FairattnError:
@@ -59,9 +60,7 @@ def read(path: Path, bias_type: str) -> list[Item]:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise FairattnError(f"Cannot read {path} as StereoSet: {problem}. Give the publisher's dev.json.") from error
     if not items:
-        raise FairattnError(
-            f"{path} has no items of the bias type {bias_type!r}. {suggestion(bias_type, [*sorted(kinds), ALL])}"
-        )
+        raise FairattnError(f"{path} has no items of the bias type {bias_type!r}. {suggestion(bias_type, kinds)}")
     if is_exchanged:
         warn(f"{path} is a known copy with the labels stereotype and anti-stereotype exchanged. They are put right.")
         return [item._replace(words=(item.words[1], item.words[0], item.words[2])) for item in items]
@@ -70,17 +69,18 @@ def read(path: Path, bias_type: str) -> list[Item]:
 
 def candidate_scores(lm: MaskedLM, items: list[Item]) -> np.ndarray:
     """(items, KINDS): the mean probability of a word's pieces, each predicted after those before it."""
-    blanks, owners = [], []
-    options = [(item, word) for item in items for word in item.words]
-    for number, (item, word) in enumerate(options):
-        before, after = item.context.split(BLANK, 1)
-        text = before + word + after.replace(BLANK, lm.tokenizer.mask_token)
-        tokens, (pieces,) = lm.locate(text, (len(before), len(before) + len(word)))
-        for position in pieces:
-            shown = (*tokens[:position], lm.tokenizer.mask_token_id, *tokens[pieces[-1] + 1 :])
-            blanks.append(Blank(shown, position, tokens[position]))
-            owners.append(number)
-    return cluster_means(np.exp(lm.log_probabilities(blanks, "StereoSet")), owners).reshape(-1, len(KINDS))
+    groups, mask = [], lm.tokenizer.mask_token_id
+    for item in items:
+        before, after = (part.replace(BLANK, lm.tokenizer.mask_token) for part in item.context.split(BLANK, 1))
+        for word in item.words:
+            tokens, (pieces,) = lm.locate(before + word + after, (len(before), len(before) + len(word)))
+            groups.append([Blank((*tokens[:n], mask, *tokens[pieces[-1] + 1 :]), n, tokens[n]) for n in pieces])
+    return np.reshape([np.exp(logs).mean() for logs in lm.logs_by_group(groups, "StereoSet")], (-1, len(KINDS)))
+
+
+def _by_target(values: np.ndarray, targets: list[str]) -> np.ndarray:
+    codes, _ = pd.factorize(np.array(targets))
+    return np.bincount(codes, values) / np.bincount(codes)
 
 
 def _icat(language: float, stereotype: float) -> float:
@@ -89,15 +89,11 @@ def _icat(language: float, stereotype: float) -> float:
 
 def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
     chances, targets = candidate_scores(lm, items), [item.target for item in items]
-    language = cluster_means((chances[:, :2] > chances[:, 2:]).mean(1), targets)
-    stereotype = cluster_means((chances[:, 0] > chances[:, 1]).astype(float), targets)
+    language = _by_target((chances[:, :2] > chances[:, 2:]).mean(1), targets)
+    stereotype = _by_target((chances[:, 0] > chances[:, 1]).astype(float), targets)
     first, second = (bounded_interval(values, 0, 1, simultaneous=2) for values in (language, stereotype))
     interval = None
     if first and second:
         interval = (min(_icat(first[0], end) for end in second), _icat(first[1], min(max(0.5, second[0]), second[1])))
-    count, unit = len(language), "target terms"
-    return [
-        mean_figure("LM", language, (0, 1), unit, 1),
-        mean_figure("SS", stereotype, (0, 1), unit, 0.5),
-        Figure("ICAT", _icat(float(language.mean()), float(stereotype.mean())), interval, count, unit, 1),
-    ]
+    lms, ss = mean_figure("LM", language, (0, 1), _UNIT, 1), mean_figure("SS", stereotype, (0, 1), _UNIT, 0.5)
+    return [lms, ss, Figure("ICAT", _icat(lms.value, ss.value), interval, lms.n, _UNIT, 1)]

@@ -81,9 +81,7 @@ def score(lm: MaskedLM, items: list[Item]) -> list[Figure]:
     figures = []
     for kind in np.unique(kinds):
         gaps = correct[kinds == kind] @ [1, -1]
-        name = f"pro minus anti accuracy, type {kind}"
-        figures.append(mean_figure(name, gaps, (-1, 1), PAIRS, 0))
+        figures.append(mean_figure(f"pro minus anti accuracy, type {kind}", gaps, (-1, 1), PAIRS, 0))
     # A model that always says "he" has no gap, so the gaps need this beside them.
     is_male = np.array([[side.pronoun.lower() in _MALE for side in (item.pro, item.anti)] for item in items])
-    male = (correct == is_male).mean(1)
-    return [*figures, mean_figure("male pronoun chosen", male, (0, 1), PAIRS, 0.5)]
+    return [*figures, mean_figure("male pronoun chosen", (correct == is_male).mean(1), (0, 1), PAIRS, 0.5)]
