@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.record import run_parts
-from fairattn.groups.engine.goal import Goal
+from benchmarks.verdicts import outcome_on, rows_from
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES, Difference, paired_differences
-from fairattn.pipeline.judge.verdict import TestRows, verdict
 
 DRAWS, MORE_DRAWS = 400, 2000
 DOUBTFUL = 0.06
@@ -113,11 +112,9 @@ def dependent_rows(sizes: str, shared: float, units: int, draws: int = DRAWS) ->
             paired_differences(labels, groups, {0: mine}, {0: plain}, 2, 1, figures=ALL_FIGURES, units=by)
             for by in (unit, None)
         ]
-        said = verdict(
-            TestRows(labels, groups, 2, 1, unit), {"candidate": mine, "matched": matched, "plain": plain}, Goal()
-        )
+        said = outcome_on(rows_from(labels, groups, (mine, matched, plain), unit))
         misses = [[part is not None and not part.within_noise for part in each.values()] for each in found]
-        alarms.append([*misses, [said[0]["outcome"] == "fairer"] * len(ALL_FIGURES)])
+        alarms.append([*misses, [said == "fairer"] * len(ALL_FIGURES)])
     by_units, by_rows, fairer = np.mean(alarms, axis=0).max(1).tolist()
     return {"sizes": sizes, "shared": shared, "units": units, "paired": by_units, "by_rows": by_rows, "fairer": fairer}
 

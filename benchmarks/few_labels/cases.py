@@ -20,7 +20,7 @@ from fairattn.groups.windows import Windows
 from fairattn.metrics.sampled.outcomes import Outcomes, lifts_of
 from fairattn.pipeline.correct import LastLayer, correct
 from fairattn.pipeline.find_directions import Sample, find_directions
-from fairattn.pipeline.judge.few_labels import MODELS
+from fairattn.runs.folder import ROLES
 from fairattn.support.files import replacing
 
 NAME = "few-labels"
@@ -56,7 +56,7 @@ def _linear_heads(task: Task) -> dict[str, np.ndarray]:
         head, logits = cross_validated_head(rows.features, rows.labels, None, shuffled, np.ones(len(shuffled)))
         plain = LastLayer(head, Windows.single(rows.features), cross_validated=[logits])
         layers, stored = correct(plain, find_directions(rows, rows, [0, 1], 0), rows.labels, Goal()).layers, {}
-        for role, split in product(MODELS, HELD_OUT):
+        for role, split in product(ROLES, HELD_OUT):
             chances = stored[f"probabilities|{AUTO_COLUMNS[role]}|{split}"] = softmax(layers[role](features[split]), 1)
             stored[key(task, AUTO_COLUMNS[role], split)] = chances.argmax(1)
         with replacing(file) as temporary:
@@ -69,12 +69,12 @@ def _case(task: Task, split: str, attribute: str | None = None) -> Case | None:
     if not (task.is_thinned or path_of("auto", task, 0).exists()):
         return None
     stored = _linear_heads(task) if task.is_thinned else np.load(path_of("auto", task, 0))
-    predictions = np.array([stored[key(task, AUTO_COLUMNS[role], split)] for role in MODELS])
+    predictions = np.array([stored[key(task, AUTO_COLUMNS[role], split)] for role in ROLES])
     shown = Task(task.data, task.target, attribute or task.attribute, task.is_thinned)
     labels, values = _columns(shown, split)
     if predictions.shape[1] != len(labels) or (predictions[0] == labels).mean() < 0.6:
         raise FairattnError(f"The suite's predictions for {task} are of other rows. Run `make suite` anew.")
-    names = [f"probabilities|{AUTO_COLUMNS[role]}|{split}" for role in MODELS[:2]]
+    names = [f"probabilities|{AUTO_COLUMNS[role]}|{split}" for role in ROLES[:2]]
     chances = [stored[name][np.arange(len(labels)), labels] for name in names if name in stored]
     known, classes, lifts = values != "", int(labels.max()) + 1, lifts_of(labels, *chances) if chances else None
     groups = np.digitize(values.astype(float), AGE_EDGES) if attribute == "age" else values

@@ -14,14 +14,16 @@ from benchmarks.few_labels.cases import NAME, Case, simulated_cases, suite_cases
 from benchmarks.few_labels.speed import speed
 from benchmarks.few_labels.tables import BUDGETS, COIN_ROUNDS, DRAWS, RANDOM_BUDGETS, ROWS
 from benchmarks.record import run_parts
+from benchmarks.verdicts import rows_from
 from fairattn.groups.engine.goal import Goal
+from fairattn.metrics.figures import WORST_CLASS, WORST_GROUP
 from fairattn.metrics.intervals import Estimate
 from fairattn.metrics.sampled.drawing import in_order, next_round, overall_chances, priorities
-from fairattn.metrics.sampled.estimates import WORST_GROUP, Estimates
+from fairattn.metrics.sampled.estimates import Estimates
 from fairattn.metrics.sampled.outcomes import UNTOLD, Sample
-from fairattn.pipeline.judge.comparison import WORST_CLASS, GroupComparison, TestRows, compare_groups
-from fairattn.pipeline.judge.few_labels import MODELS, estimated_comparison, obstacle, rows_to_settle
-from fairattn.pipeline.judge.verdict import decision
+from fairattn.pipeline.judge import comparison as comparisons
+from fairattn.pipeline.judge.comparison import GroupComparison, counted_comparison, decision
+from fairattn.pipeline.judge.few_labels import obstacle, rows_to_settle
 
 SPLIT = os.environ.get("SPLIT", "test")  # settings are tried on "validation"
 GOAL = Goal()
@@ -53,9 +55,8 @@ def randoms(case: Case, *more: int) -> Iterator[np.random.Generator]:
 
 def compared(estimates: Estimates) -> GroupComparison:
     if reason := obstacle(estimates.answers):
-        return GroupComparison.withheld(reason)
-    names = [list(map(str, range(count))) for count in (estimates.group_count, estimates.outcomes.class_count)]
-    return estimated_comparison(estimates, GOAL, *names)
+        return GroupComparison(obstacle=reason)
+    return comparisons.compared(estimates, WORST_GROUP)[0]
 
 
 def outcome(comparison: GroupComparison) -> str:
@@ -65,15 +66,15 @@ def outcome(comparison: GroupComparison) -> str:
 def with_all_labels(case: Case) -> dict[str, Any]:
     """By the ordinary judge."""
     outcomes = case.outcomes
-    rows = TestRows(outcomes.labels, case.groups, outcomes.class_count, outcomes.positive, outcomes.units)
-    comparison = compare_groups(rows, dict(zip(MODELS, outcomes.predictions, strict=True)), GOAL)
+    rows = rows_from(outcomes.labels, case.groups, outcomes.predictions, outcomes.units)
+    comparison = counted_comparison(rows, WORST_GROUP)
     return {
         "rows": len(outcomes),
         "groups": int(case.groups.max()) + 1,
         "classes": outcomes.class_count,
         "outcome": outcome(comparison),
         "gain": comparison.gains["matched"].value,
-        "worst_group": rows.figure(WORST_GROUP, outcomes.predictions[0]),
+        "worst_group": rows.value(WORST_GROUP, 0),
     }
 
 
@@ -140,8 +141,8 @@ def class_gains() -> dict[str, dict[str, float]]:
     """On the worst class. That is also the true gain on the worst of the groups that a coin makes."""
     gains = {}
     for name, case in _runs().items():
-        rows = TestRows(case.outcomes.labels, case.groups, case.outcomes.class_count, case.outcomes.positive)
-        gains[name] = vars(rows.gain(WORST_CLASS, *case.outcomes.predictions[:2]))
+        rows = rows_from(case.outcomes.labels, case.groups, case.outcomes.predictions)
+        gains[name] = vars(rows.gain(WORST_CLASS, 0, 1))
     return gains
 
 

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from benchmarks.record import stored
-from fairattn.metrics.margin import MARGIN
+from fairattn.metrics.intervals import MARGIN
 from fairattn.reports.tables import Table, percent, significant
 
 DRAWS, ROWS, COIN_ROUNDS = 200, 200, 3
@@ -81,7 +81,7 @@ def rounds() -> list[str]:
         f"{_share(fmean(result['coins'][name] for name in better))}%.",
         f"Where all labels give a verdict, {advice['open']:,} draws of {ROWS} were inconclusive. For "
         f"{advice['advised']:,} of them `verify` named a number of rows, {advice['median_rows']:,.0f} in the median, "
-        f"and those settled {_share(advice['settled'])}%. For the others it took the test set for too small.",
+        f"and those settled {_share(advice['settled'])}%. For the others it could name none, and asked for more.",
     ]
 
 

@@ -6,8 +6,7 @@ from typing import Any
 from benchmarks.record import stored
 from fairattn.groups.engine.goal import Goal
 from fairattn.metrics.intervals import Estimate
-from fairattn.pipeline.judge.comparison import OPPONENTS
-from fairattn.pipeline.judge.verdict import decision
+from fairattn.pipeline.judge.comparison import OPPONENTS, decision
 from fairattn.reports.tables import Table, percent, span
 
 _WORST_GROUP = {"none": "no group labels", "100": "100 group labels"}

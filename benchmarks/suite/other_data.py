@@ -22,6 +22,7 @@ import fairattn
 from benchmarks.record import required_folder, run_parts
 from benchmarks.sessions import corrected_models, scratch_run
 from benchmarks.speed.timing import once
+from benchmarks.verdicts import rows_from
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import SPLITS, Splits
 from fairattn.experiments.recipes import load_recipe
@@ -31,10 +32,11 @@ from fairattn.models.text.text_encoders import ENGLISH, MULTILINGUAL
 from fairattn.pipeline.backbones import open_for_fit
 from fairattn.pipeline.judge.request import Request
 from fairattn.pipeline.judge.summed_verdict import summed_verdict
-from fairattn.pipeline.judge.verdict import TestRows, verdict
+from fairattn.pipeline.judge.verdict import verdict
 from fairattn.pipeline.judge_models import probabilities_of
 from fairattn.pipeline.options import default_encoder
 from fairattn.runs.environment import hardware
+from fairattn.runs.folder import ROLES
 from fairattn.runs.lifecycle import Run
 from fairattn.workflows.fit_result import FitResult
 
@@ -85,13 +87,13 @@ def regressions(data: str, encoder: str) -> float:
 
 
 def _by_coin(labels: np.ndarray, scores: dict[str, np.ndarray], seed: int) -> dict[str, int]:
-    random, outcomes, goal = np.random.default_rng(seed), Counter[str](), Goal(is_one_of_several=True)
+    random, outcomes, request = np.random.default_rng(seed), Counter[str](), Request(Goal(is_one_of_several=True))
     for _ in range(COIN_DRAWS):
         groups, verdicts = random.integers(2, size=len(labels)), {}
         for label in np.flatnonzero(labels.sum(0) >= FEWEST_UNITS):
-            predictions = {role: (own[:, label] > 0.5).astype(int) for role, own in scores.items()}
-            verdicts[str(label)] = verdict(TestRows(labels[:, label].astype(int), groups, 2, 1), predictions, goal)[0]
-        outcomes[summed_verdict(verdicts, goal, Request())["outcome"]] += 1
+            predictions = [scores[role][:, label] > 0.5 for role in ROLES]
+            verdicts[str(label)] = verdict(rows_from(labels[:, label].astype(int), groups, predictions), request)[0]
+        outcomes[summed_verdict(verdicts, request)["outcome"]] += 1
     return outcomes
 
 

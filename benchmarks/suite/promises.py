@@ -14,10 +14,11 @@ from benchmarks.suite import contenders
 from benchmarks.suite import run as suite
 from benchmarks.suite.contenders import AUTO_COLUMNS, key
 from benchmarks.suite.tasks import TASKS, Task, columns_of
+from benchmarks.verdicts import outcome_on, rows_from
 from fairattn.groups.engine.goal import Goal
 from fairattn.pipeline.judge.request import at_operating_point
-from fairattn.pipeline.judge.verdict import TestRows, verdict
 from fairattn.reports.tables import Table, percent
+from fairattn.runs.folder import ROLES
 
 DRAWS, RARE = 200, 0.3  # the largest share of positives that counts as rare
 TARGETS = list({(task.data, task.target): task for task in TASKS}.values())
@@ -44,8 +45,8 @@ def coins() -> dict[str, Any]:
         task, seed = rare[draw % len(rare)], suite.SEEDS[draw // len(rare) % len(suite.SEEDS)]
         labels, found = columns_of(task, "test")[0], np.load(_predictions(task, seed))
         predictions = {name: found[key(task, column, "test")] for name, column in AUTO_COLUMNS.items()}
-        rows = TestRows(labels, random.integers(2, size=len(labels)), 2, 1)
-        outcomes[verdict(rows, predictions, Goal())[0]["outcome"]] += 1
+        rows = rows_from(labels, random.integers(2, size=len(labels)), map(predictions.get, ROLES))
+        outcomes[outcome_on(rows)] += 1
     return {"targets": len(rare), "outcomes": outcomes}
 
 

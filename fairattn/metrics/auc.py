@@ -1,6 +1,5 @@
 """Areas under the ROC curve, with intervals: the chance that a positive row scores above a negative one."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,22 +37,6 @@ class Area:
         return inside
 
 
-class Ranking:
-    """The rows that have a score, sorted by it once for all groups."""
-
-    def __init__(self, scores: np.ndarray, is_positive: np.ndarray) -> None:
-        order = np.argsort(scores)[: (~np.isnan(scores)).sum()]  # NaN sorts last
-        sides = (order[~is_positive[order]], order[is_positive[order]])
-        self._sides = [(rows, scores[rows].astype(float)) for rows in sides]
-
-    def split(self, groups: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        """For the negative rows, then the positive: the sorted scores of all that have a group, and of each group."""
-        for rows, scores in self._sides:
-            codes = groups[rows].astype(np.int16)  # which numpy sorts in linear time
-            ends = np.bincount(codes + 1, minlength=count + 1).cumsum()
-            yield scores[codes >= 0], np.split(scores[np.argsort(codes, kind="stable")], ends[:-1])[1:]
-
-
 def _variance_of_mean(values: np.ndarray, counts: np.ndarray, mean: float) -> float:
     total = int(counts.sum())
     return float(counts @ (values - mean) ** 2 / (total * (total - 1))) if total > 1 else 0.0
@@ -79,6 +62,10 @@ def area(side: np.ndarray, others: np.ndarray, *, without: np.ndarray | None = N
     places = np.r_[np.r_[below, rest] - np.r_[0, up_to], up_to - below]
     variance = _variance_of_mean(beaten, counts, value) + _variance_of_mean(beating, places, value)
     return Area(value if above else 1 - value, variance, (len(side), rest))
+
+
+def area_of(scores: np.ndarray, is_positive: np.ndarray) -> Area | None:
+    return area(np.sort(scores[is_positive]), np.sort(scores[~is_positive]))
 
 
 def area_difference(is_positive: np.ndarray, mine: np.ndarray, theirs: np.ndarray, worth: float = 1) -> Estimate | None:

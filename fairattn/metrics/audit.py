@@ -1,6 +1,6 @@
 """Accuracy and fairness of any model's predictions or scores, with 95% intervals."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,15 @@ import pandas as pd
 
 from fairattn.errors import FairattnError
 from fairattn.metrics import cautions
-from fairattn.metrics.auc import Ranking, area_difference
-from fairattn.metrics.calibration import Bands
-from fairattn.metrics.comparison import Comparison
-from fairattn.metrics.figures import worst_of
-from fairattn.metrics.results import Audit, Bounded, LabelAudits
+from fairattn.metrics.auc import area_difference
+from fairattn.metrics.comparison import Comparison, Scores, as_fields, between_groups, counted
+from fairattn.metrics.figures import WORST_CLASS, WORST_GROUP
+from fairattn.metrics.results import Audit, Bounded, LabelAudits, bounded
 from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
-from fairattn.metrics.sampled.audit import estimated_differences, estimated_fields, lifts_in
+from fairattn.metrics.sampled.audit import estimated_differences, estimated_fields
 from fairattn.metrics.sampled.estimates import Estimates
-from fairattn.metrics.sampled.outcomes import Outcomes, Sample
-from fairattn.metrics.uncertainty.dependence import Dependence
+from fairattn.metrics.sampled.outcomes import Sample
+from fairattn.metrics.uncertainty.dependence import Dependence, worth_of_a_row
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES, paired_differences
 from fairattn.support.columns import label_columns, label_states
 
@@ -60,54 +59,47 @@ def _estimated(rows: Rows, sample: Sample) -> Audit:
     grouping, *others = rows.groupings
     if others:
         raise FairattnError("From some rows, groups are compared in one way at a time. Name one with --sensitive.")
-    if rows.model.predictions is None:
-        raise FairattnError("These scores are no probabilities. Say with --threshold from which a row is positive.")
-    if not (sample.asked & (grouping.codes >= 0)).any():
+    outcomes, is_answered = rows.outcomes(), sample.asked & (grouping.codes >= 0)
+    if not is_answered.any():
         raise FairattnError("None of the rows that are audited has a group. Give some of them one.")
     overall = _counted(replace(rows, groupings=[Grouping(None, np.full_like(grouping.codes, -1), [])]))
 
-    def estimates(*models: np.ndarray) -> Estimates:
-        shared = np.all(np.array(models) >= 0, axis=0)
-        outcomes = Outcomes(rows.labels, np.array(models), len(rows.classes), rows.positive, rows.units, lifts_in(rows))
-        return Estimates(*sample.on(shared).answers(grouping.codes[shared], outcomes.on(shared)))
-
     # With the other model in the strata, a difference is that of the two models' own estimates.
-    theirs = None if rows.against is None else rows.against.predictions
-    is_paired = theirs is not None and bool((theirs >= 0).all())
-    mine = estimates(rows.model.predictions, *([theirs] if theirs is not None and is_paired else []))
-    fields = estimated_fields(mine, 0, grouping.names, rows.classes)
-    fields["intervals"] = overall.intervals | fields["intervals"]
-    if overall.differences and theirs is not None and (sample.asked & (grouping.codes >= 0) & (theirs >= 0)).any():
-        paired = mine if is_paired else estimates(rows.model.predictions, theirs)
-        fields["differences"] = overall.differences | estimated_differences(paired)
-    warnings = [*overall.warnings, *cautions.marks_of_unknown([grouping])]
-    warnings += ["The groups' AUCs and calibration need every row's group, and are left out."] * (
-        "auc" in overall.intervals
-    )
-    return replace(overall, **fields, warnings=tuple(warnings))
+    shared = outcomes.predictions[-1] >= 0
+    mine = outcomes if shared.all() else replace(outcomes, predictions=outcomes.predictions[:1])
+    estimates = Estimates(*sample.answers(grouping.codes, mine))
+    fields = estimated_fields(estimates, 0, grouping.names, rows.classes, vars(overall))
+    if overall.differences and len(outcomes.predictions) > 1 and is_answered[shared].any():
+        if not shared.all():
+            estimates = Estimates(*sample.on(shared).answers(grouping.codes[shared], outcomes.on(shared)))
+        fields["differences"] = overall.differences | estimated_differences(estimates)
+    warnings = list(cautions.marks_of_unknown(grouping.names))
+    if "auc" in overall.intervals:
+        warnings.append("The groups' AUCs and calibration need every row's group, and are left out.")
+    return replace(overall, **fields).with_warnings(warnings)
 
 
 def _counted(rows: Rows) -> Audit:
-    labels, classes, groupings, model = rows.labels, rows.classes, rows.groupings, rows.model
+    labels, groupings, model = rows.labels, rows.groupings, rows.model
     outputs = ([] if part is None else [part] for part in (model.predictions, model.scores))
     dependence = Dependence.of(rows.units, labels, [part.codes for part in groupings], *outputs)
+    scores = None
+    if model.scores is not None and not np.isnan(model.scores).all():
+        scores = Scores(model.scores, labels == rows.positive, dependence.overall_worth)
 
     def compared(grouping: Grouping, among: int) -> Comparison:
-        return Comparison(rows, grouping, dependence.worth(grouping.codes, len(grouping.names)), among)
+        worth = dependence.worth(grouping.codes, len(grouping.names))
+        comparison = counted(rows, grouping, worth, among)
+        if scores:
+            scores.add_to(comparison, grouping, worth, among)
+        return comparison
 
     overall = compared(Grouping(None, np.zeros_like(labels), ["all"]), 1)  # all rows as one group
     comparisons = [compared(grouping, len(groupings)) for grouping in groupings]
-    figures: dict[str, Any] = dict.fromkeys(DECISION_FIGURES + (() if model.scores is None else SCORE_FIGURES))
-    if model.scores is not None and not np.isnan(model.scores).all():
-        ranking = Ranking(model.scores, labels == rows.positive)
-        bands = Bands(model.scores[~np.isnan(model.scores)].astype(float))
-        for comparison in (overall, *comparisons):
-            comparison.add_scores(ranking, bands, overall.worth[0])
-    figures |= {name: estimate for name, (estimate,) in overall.estimates.items() if name in figures}
-    figures["worst_class_accuracy"] = overall.figures.get("worst_group_accuracy")
-    figures |= {name: worst_of(name, [part.figures[name] for part in comparisons]) for name in overall.figures}
-    by_column = {str(part.grouping.title): _bounded(part.figures) for part in comparisons}
-
+    names = DECISION_FIGURES + (() if model.scores is None else SCORE_FIGURES)
+    figures = {name: overall.by_group.get(name, [None])[0] for name in names}
+    fields = as_fields(figures | {WORST_CLASS: overall.figures.get(WORST_GROUP)})
+    by_column = {str(part.title): _bounded(each.figures) for part, each in zip(groupings, comparisons, strict=True)}
     has_group = np.any([part.codes >= 0 for part in groupings], axis=0)
     left_out: dict[str, Any] = {
         "n_without_label": rows.without_label,
@@ -116,33 +108,26 @@ def _counted(rows: Rows) -> Audit:
         "n_without_against": 0 if rows.against is None else int((~rows.against.present()).sum()),
     }
     return Audit(
-        **{name: figure and figure.value for name, figure in figures.items()},
-        tpr_gaps=tuple(gap for part in comparisons for gap in part.class_gaps),
+        **fields | between_groups(comparisons, fields) | left_out,
         n=len(labels),
         n_units=len(labels) if dependence.units is None else int(dependence.units.max()) + 1,
         unanswered=rows.unanswered,
-        positive=None if rows.positive is None else classes[rows.positive],
+        positive=None if rows.positive is None else rows.classes[rows.positive],
         threshold=model.threshold,
-        groups=tuple(group for part in comparisons for group in part.groups()),
-        classes=next(overall.groups()).classes,
-        intervals={name: figure and figure.interval for name, figure in figures.items()},
+        classes=tuple(overall.cells(0)),
         by_column=by_column if len(groupings) > 1 else None,
         differences=None if rows.against is None else _differences(rows, rows.against),
-        **left_out,
         warnings=(
             *rows.warnings,
-            *cautions.stray_classes(overall.counts, classes),
-            *cautions.reversed_scores(figures.get("auc")),
-            *cautions.rows_left_out(*left_out.values()),
-            *cautions.gaps_in_columns(groupings, left_out["n_without_group"]),
-            *cautions.marks_of_unknown(groupings),
-            *cautions.thin_groups(comparisons, classes, overall.counts),
+            *cautions.about_the_rows(rows, figures.get("auc"), left_out),
+            *cautions.marks_of_unknown(*(part.names for part in groupings)),
+            *cautions.thin_groups(comparisons, int(np.count_nonzero(overall.sizes))),
         ),
     )
 
 
 def _bounded(figures: dict[str, Any]) -> dict[str, Bounded | None]:
-    return {name: figure and astuple(figure) for name, figure in figures.items()}
+    return {name: bounded(figure) for name, figure in figures.items()}
 
 
 def _differences(rows: Rows, against: Outputs) -> dict[str, Bounded | None]:
@@ -160,7 +145,6 @@ def _differences(rows: Rows, against: Outputs) -> dict[str, Bounded | None]:
         scored = ~np.isnan(mine.scores) & ~np.isnan(theirs.scores)
         pair = [mine.scores[scored], theirs.scores[scored]]
         change = (pd.Series(pair[0]).rank() - pd.Series(pair[1]).rank()).to_numpy()
-        known = (None if units is None else units[scored], labels[scored], [np.zeros_like(labels[scored])])
-        worth = Dependence.of(*known, (), [*pair, change]).overall_worth
+        worth = worth_of_a_row(None if units is None else units[scored], labels[scored], (), [*pair, change])
         differences["auc"] = area_difference(labels[scored] == rows.positive, pair[0], pair[1], worth)
     return _bounded(differences)

@@ -1,105 +1,134 @@
 """The groups of one grouping side by side: how often each is right, and how well its scores rank and are calibrated."""
 
-from collections.abc import Iterator
-from dataclasses import astuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fairattn.metrics.auc import Ranking, area
+from fairattn.metrics.auc import area
 from fairattn.metrics.calibration import Bands
-from fairattn.metrics.figures import Counts, group_figures
-from fairattn.metrics.intervals import Estimate, combined, each_rate, rate_gap, rate_ratio, root_mean_square
-from fairattn.metrics.results import Cell, ClassGap, Group
+from fairattn.metrics.figures import GAPS, WORST_GROUP, Counts, positive_classes, worst_of
+from fairattn.metrics.intervals import Estimate, combined, each_rate, rate_gap, rate_ratio
+from fairattn.metrics.results import Band, Cell, ClassGap, Group, bounded
 from fairattn.metrics.rows import Grouping, Rows
 
 _LOWEST_AREAS = {"auc": "worst_group_auc", "bpsn_auc": "worst_bpsn_auc", "bnsp_auc": "worst_bnsp_auc"}
 
 
+@dataclass
 class Comparison:
-    """`worth` is that of a row of each group. The intervals of `figures` hold for so many `groupings` at once."""
+    """It may be counted on every row, or estimated from a few."""
 
-    def __init__(self, rows: Rows, grouping: Grouping, worth: np.ndarray, groupings: int) -> None:
-        self.grouping, self.worth, self._groupings = grouping, worth, groupings
-        decided = rows.labels if rows.model.predictions is None else rows.model.predictions  # then only cases are read
-        self.counts = Counts.of(rows.labels, decided, grouping.codes, (len(grouping.names), len(rows.classes)))
-        self.figures: dict[str, Estimate | None] = {}
-        self.class_gaps: list[ClassGap] = []
-        # By the fields of `Group`, with an entry for each group.
-        self.estimates: dict[str, list[Estimate | None]] = {}
-        self._details: dict[str, list[Any]] = {}
+    names: Sequence[str]
+    classes: Sequence[Any]
+    sizes: np.ndarray  # the rows of each cell, as (groups, classes)
+    figures: dict[str, Estimate | None] = field(default_factory=dict)  # by the fields of `Audit`
+    by_group: dict[str, list[Estimate | None]] = field(default_factory=dict)  # by the fields of `Group`
+    recalls: Sequence[Estimate | None] = ()  # cell by cell
+    precisions: Sequence[Estimate | None] = ()
+    class_gaps: Sequence[ClassGap] = ()
+    calibrations: Sequence[tuple[Band, ...]] = ()
 
-        counts = self.counts.scaled(worth)
-        if rows.positive is not None:
-            self.estimates["base_rate"] = each_rate(counts.cases[:, rows.positive], counts.sizes)
-        if rows.model.predictions is not None:
-            self._add_predictions(counts, rows.classes, rows.positive)
+    def add_class_gaps(self, gaps: Sequence[ClassGap]) -> None:
+        self.class_gaps, estimates = gaps, [Estimate(each.gap, *each.interval) for each in gaps]
+        self.figures["tpr_gap_rms"] = combined(lambda values: float(np.sqrt(np.square(values).mean())), estimates)
 
-    def _add_predictions(self, counts: Counts, classes: list[Any], positive: int | None) -> None:
-        correct, rates = counts.correct.sum(1), self._groupings * len(counts.sizes)
-        self.class_gaps = list(self._gaps_by_class(counts, classes))
-        positives = list(range(len(classes))) if positive is None else [positive]
-        self.figures |= group_figures(counts, positives, self._groupings)
-        self.figures["accuracy_gap"] = rate_gap(correct, counts.sizes, rates)
-        self.figures["tpr_gap_rms"] = root_mean_square([(gap.gap, *gap.interval) for gap in self.class_gaps])
-        self.figures["selection_rate_ratio"] = None
-        self.estimates["accuracy"] = each_rate(correct, counts.sizes)
-        self._details["classes"] = [self._cells(counts, group, classes) for group in range(len(counts.sizes))]
-        if positive is None:
-            return
-        predicted, hits, cases = (part[:, positive] for part in (counts.predicted, counts.correct, counts.cases))
-        self.estimates |= {
-            "selection_rate": each_rate(predicted, counts.sizes),
-            "true_positive_rate": each_rate(hits, cases),
-            "false_positive_rate": each_rate(predicted - hits, counts.sizes - cases),
-            "false_negative_rate": each_rate(cases - hits, cases),
-            "precision": each_rate(hits, predicted),
-        }
-        selected = self._details["positive_rate"] = [rate and rate.value for rate in self.estimates["selection_rate"]]
-        self.figures["selection_rate_ratio"] = rate_ratio(predicted, counts.sizes, rates)
-        if self.figures["selection_rate_ratio"]:
-            highest = max(filter(None, selected))
-            self._details["selection_rate_ratio"] = [rate and rate / highest for rate in selected]
+    def cells(self, group: int) -> Iterator[Cell]:
+        for place, label in enumerate(self.classes if self.recalls else (), group * len(self.classes)):
+            if recall := self.recalls[place]:
+                rows = max(1, round(self.sizes.item(place)))
+                yield Cell(label, rows, recall.value, recall.interval, bounded(self.precisions[place]))
 
-    def _cells(self, counts: Counts, group: int, classes: list[Any]) -> tuple[Cell, ...]:
-        rates = each_rate(counts.correct[group], counts.cases[group])
-        precisions = [each and astuple(each) for each in each_rate(counts.correct[group], counts.predicted[group])]
-        listed = zip(classes, self.counts.cases[group].tolist(), rates, precisions, strict=True)
-        return tuple(Cell(label, n, rate.value, rate.interval, precise) for label, n, rate, precise in listed if rate)
+    def groups(self) -> Iterator[Group]:
+        highest = max((rate.value for rate in self.by_group.get("selection_rate", ()) if rate), default=0)
+        for group in np.flatnonzero(self.sizes.sum(1)).tolist():
+            fields = as_fields({name: column[group] for name, column in self.by_group.items()})
+            fields |= {"classes": tuple(self.cells(group)), "positive_rate": fields.get("selection_rate")}
+            if self.figures.get("selection_rate_ratio"):
+                fields["selection_rate_ratio"] = fields["selection_rate"] / highest
+            if self.calibrations:
+                fields["calibration"] = self.calibrations[group]
+            yield Group(self.names[group], max(1, round(self.sizes[group].sum().item())), **fields)
 
-    def _gaps_by_class(self, counts: Counts, classes: list[Any]) -> Iterator[ClassGap]:
-        """In the true-positive rate, with intervals that hold all at once."""
-        names, rates = self.grouping.names, self._groupings * int((counts.cases > 0).sum())
-        for label, hits, cases in zip(classes, counts.correct.T, counts.cases.T, strict=True):
-            if gap := rate_gap(hits, cases, rates):
-                present = np.flatnonzero(cases)
-                order = present[np.argsort(hits[present] / cases[present], kind="stable")]
-                yield ClassGap(label, gap.value, gap.interval, names[order[-1]], names[order[0]])
 
-    def add_scores(self, ranking: Ranking, bands: Bands, overall_worth: float) -> None:
-        """The AUCs of Borkan et al. (2019). A group's background is the rows of the other groups."""
-        (all_negatives, negatives), (all_positives, positives) = ranking.split(self.grouping.codes, len(self.worth))
+def as_fields(estimates: Mapping[str, Estimate | None]) -> dict[str, Any]:
+    """As a result has them: each value under its name, and their `intervals`."""
+    intervals = {name: each and each.interval for name, each in estimates.items()}
+    return {name: each and each.value for name, each in estimates.items()} | {"intervals": intervals}
+
+
+def between_groups(comparisons: Sequence[Comparison], overall: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of `Audit` that compare groups. Their intervals join those of the `overall` fields."""
+    figures = {name: worst_of(name, [part.figures[name] for part in comparisons]) for name in comparisons[0].figures}
+    fields = as_fields(figures)
+    return fields | {
+        "intervals": overall["intervals"] | fields["intervals"],
+        "groups": tuple(group for part in comparisons for group in part.groups()),
+        "tpr_gaps": tuple(gap for part in comparisons for gap in part.class_gaps),
+    }
+
+
+def counted(rows: Rows, grouping: Grouping, worth: np.ndarray, groupings: int) -> Comparison:
+    """`worth` is that of a row of each group. The figures' intervals hold for so many `groupings` at once."""
+    predictions, positive, shape = rows.model.predictions, rows.positive, (len(grouping.names), len(rows.classes))
+    counts = Counts.of(rows.labels, rows.labels if predictions is None else predictions, grouping.codes, shape)
+    comparison, counts = Comparison(grouping.names, rows.classes, counts.cases), counts.scaled(worth)
+    if predictions is None:  # scores without a threshold
+        comparison.by_group["base_rate"] = each_rate(*counts.rate("base_rate", positive))
+        return comparison
+    for name in ["accuracy"] if positive is None else counts.rates:
+        comparison.by_group[name] = each_rate(*counts.rate(name, positive))
+    for name in (WORST_GROUP, *GAPS):
+        comparison.figures[name] = counts.figure(name, positive_classes(len(rows.classes), positive), groupings)
+    comparison.recalls = each_rate(counts.correct.ravel(), counts.cases.ravel())
+    comparison.precisions = each_rate(counts.correct.ravel(), counts.predicted.ravel())
+    comparison.add_class_gaps(list(_class_gaps(counts, grouping.names, rows.classes, groupings)))
+    ratio = None if positive is None else rate_ratio(*counts.rate("selection_rate", positive), groupings * shape[0])
+    comparison.figures["selection_rate_ratio"] = ratio
+    return comparison
+
+
+def _class_gaps(counts: Counts, names: Sequence[str], classes: Sequence[Any], groupings: int) -> Iterator[ClassGap]:
+    """In the true-positive rate, with intervals that hold all at once."""
+    at_once = groupings * int((counts.cases > 0).sum())
+    for label, hits, cases in zip(classes, counts.correct.T, counts.cases.T, strict=True):
+        if gap := rate_gap(hits, cases, at_once):
+            present = np.flatnonzero(cases)
+            order = present[np.argsort(hits[present] / cases[present], kind="stable")]
+            yield ClassGap(label, gap.value, gap.interval, names[order[-1]], names[order[0]])
+
+
+class Scores:
+    """The AUCs of Borkan et al. (2019), and calibration. The rows are sorted by their scores once for all groups."""
+
+    def __init__(self, scores: np.ndarray, is_positive: np.ndarray, overall_worth: float) -> None:
+        order = np.argsort(scores)[: (~np.isnan(scores)).sum()]  # NaN sorts last
+        self._sides = order[~is_positive[order]], order[is_positive[order]]
+        self._scores, self._overall_worth = scores.astype(float), overall_worth
+        self._bands = Bands(self._scores[order])
+
+    def _split(self, rows: np.ndarray, grouping: Grouping) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The sorted scores of all of these rows that have a group, and of each group's."""
+        scores, codes = self._scores[rows], grouping.codes[rows].astype(np.int16)  # which numpy sorts in linear time
+        ends = np.bincount(codes + 1, minlength=len(grouping.names) + 1).cumsum()
+        return scores[codes >= 0], np.split(scores[np.argsort(codes, kind="stable")], ends[:-1])[1:]
+
+    def add_to(self, comparison: Comparison, grouping: Grouping, worth: np.ndarray, groupings: int) -> None:
+        """A group's background is the rows of the other groups."""
+        (all_negatives, negatives), (all_positives, positives) = (self._split(rows, grouping) for rows in self._sides)
         members = list(zip(negatives, positives, strict=True))
         areas = {
             "auc": [area(high, low) for low, high in members],
             "bpsn_auc": [area(low, all_positives, without=high, above=False) for low, high in members],
             "bnsp_auc": [area(high, all_negatives, without=low) for low, high in members],
         }
-        least = np.minimum(self.worth, overall_worth)  # the background's rows count too
+        least = np.minimum(worth, self._overall_worth)  # the background's rows count too
         for name, by_group in areas.items():
-            scaled = [each and each.scaled(worth) for each, worth in zip(by_group, least, strict=True)]
-            self.estimates[name] = [each.estimate() if each else None for each in scaled]
-            at_once = [each.estimate(self._groupings * len(members)) for each in scaled if each]
-            self.figures[_LOWEST_AREAS[name]] = combined(min, at_once)
-        calibrations = list(map(bands.of, negatives, positives, self.worth))
-        self._details["calibration"] = [filled for filled, _ in calibrations]
-        self.estimates["calibration_error"] = [error for _, error in calibrations]
-
-    def groups(self) -> Iterator[Group]:
-        for place, (name, size) in enumerate(zip(self.grouping.names, self.counts.sizes.tolist(), strict=True)):
-            if size:
-                estimates = {key: column[place] for key, column in self.estimates.items()}
-                fields: dict[str, Any] = {key: column[place] for key, column in self._details.items()}
-                fields |= {key: each and each.value for key, each in estimates.items()}
-                intervals = {key: None if each is None else each.interval for key, each in estimates.items()}
-                yield Group(name, size, intervals=intervals, **fields)
+            scaled = [each and each.scaled(its_worth) for each, its_worth in zip(by_group, least, strict=True)]
+            comparison.by_group[name] = [each.estimate() if each else None for each in scaled]
+            at_once = [each.estimate(groupings * len(members)) for each in scaled if each]
+            comparison.figures[_LOWEST_AREAS[name]] = combined(min, at_once)
+        calibrations = list(map(self._bands.of, negatives, positives, worth))
+        comparison.calibrations = [filled for filled, _ in calibrations]
+        comparison.by_group["calibration_error"] = [error for _, error in calibrations]

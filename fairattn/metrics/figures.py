@@ -1,13 +1,24 @@
 """The fairness figures, from counts by group and class."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 import numpy as np
 
 from fairattn.metrics.intervals import Estimate, combined, lowest_rate, rate_gap
 
-GAPS = ("demographic_parity", "equal_opportunity", "equalized_odds", "equalized_odds_max")
+WORST_GROUP, WORST_CLASS = "worst_group_accuracy", "worst_class_accuracy"
+# The rates whose gaps make each figure. Of two gaps it is the mean, but for LARGER_ODDS.
+GAPS = {
+    "demographic_parity": ("selection_rate",),
+    "equal_opportunity": ("true_positive_rate",),
+    "equalized_odds": ("true_positive_rate", "false_positive_rate"),
+    "equalized_odds_max": ("true_positive_rate", "false_positive_rate"),
+    "accuracy_gap": ("accuracy",),
+}
+LARGER_ODDS = "equalized_odds_max"
 
 
 @dataclass(frozen=True)
@@ -40,36 +51,40 @@ class Counts:
         """The same rates, from as many rows as each group's are worth."""
         return Counts(*(part * worth[:, None] for part in (self.cases, self.correct, self.predicted)))
 
-    @property
-    def sizes(self) -> np.ndarray:
-        return self.cases.sum(1)
+    @cached_property
+    def rates(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The hits and the cases of each rate, with a column for each class as the positive one. Accuracy has one."""
+        sizes = np.broadcast_to(self.cases.sum(1, keepdims=True), self.cases.shape)
+        return {
+            "base_rate": (self.cases, sizes),
+            "accuracy": (self.correct.sum(1, keepdims=True), sizes[:, :1]),
+            "selection_rate": (self.predicted, sizes),
+            "true_positive_rate": (self.correct, self.cases),
+            "false_positive_rate": (self.predicted - self.correct, sizes - self.cases),
+            "false_negative_rate": (self.cases - self.correct, self.cases),
+            "precision": (self.correct, self.predicted),
+        }
 
-    @property
-    def negatives(self) -> np.ndarray:
-        return self.sizes[:, None] - self.cases
+    def rate(self, name: str, label: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's hits and cases, with that class as the positive one."""
+        hits, cases = (part[:, 0 if name == "accuracy" else label] for part in self.rates[name])
+        return hits, cases
 
-    @property
-    def false_positives(self) -> np.ndarray:
-        return self.predicted - self.correct
+    def figure(self, name: str, positives: Sequence[int], groupings: int = 1) -> Estimate | None:
+        """A gap takes every class of `positives` against the rest, and is the largest over them."""
+        if name == WORST_GROUP:
+            return lowest_rate(self.correct, self.cases, groupings)
+        positives = positives[:1] if name == "accuracy_gap" else positives
+        at_once = groupings * len(self.cases) * len(positives) * len(GAPS[name])
+        by_class = [[rate_gap(*self.rate(rate, label), at_once) for rate in GAPS[name]] for label in positives]
+        return combined(max, [combined(max if name == LARGER_ODDS else fmean, gaps) for gaps in by_class if all(gaps)])
 
 
-def worst_of(name: str, estimates: list[Estimate | None]) -> Estimate | None:
+def positive_classes(class_count: int, positive: int | None) -> list[int]:
+    """Where none is named, each class is the positive one in turn."""
+    return list(range(class_count)) if positive is None else [positive]
+
+
+def worst_of(name: str, estimates: Iterable[Estimate | None]) -> Estimate | None:
     """Of one figure under several groupings."""
     return combined(min if name.startswith("worst_") or name.endswith("_ratio") else max, estimates)
-
-
-def group_figures(counts: Counts, positives: list[int], groupings: int = 1) -> dict[str, Estimate | None]:
-    """Each gap takes every class of `positives` against the rest, and is the largest over them."""
-    sizes, negatives, false_positives = counts.sizes, counts.negatives, counts.false_positives
-    rates = groupings * len(sizes) * len(positives)
-    gaps: dict[str, list[Estimate | None]] = {name: [] for name in GAPS}
-    for positive in positives:
-        gaps["demographic_parity"].append(rate_gap(counts.predicted[:, positive], sizes, rates))
-        gaps["equal_opportunity"].append(rate_gap(counts.correct[:, positive], counts.cases[:, positive], rates))
-        true_gap = rate_gap(counts.correct[:, positive], counts.cases[:, positive], 2 * rates)
-        false_gap = rate_gap(false_positives[:, positive], negatives[:, positive], 2 * rates)
-        if true_gap is not None and false_gap is not None:
-            gaps["equalized_odds"].append(combined(fmean, [true_gap, false_gap]))
-            gaps["equalized_odds_max"] += [true_gap, false_gap]
-    largest = {name: combined(max, by_class) for name, by_class in gaps.items()}
-    return {"worst_group_accuracy": lowest_rate(counts.correct, counts.cases, groupings), **largest}

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import betaincinv, stdtrit
 
 ALPHA = 0.05
+MARGIN = 0.03  # a difference between two models that is too small to matter
 
 Interval = tuple[float, float]
 
@@ -29,6 +30,10 @@ class Estimate:
     def within_noise(self) -> bool:
         """Of a difference."""
         return self.low <= 0 <= self.high
+
+
+def is_within_margin(difference: Estimate) -> bool:
+    return difference.low >= -MARGIN and difference.high <= MARGIN
 
 
 def rate_bounds(hits: np.ndarray, cases: np.ndarray, simultaneous: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -78,11 +83,6 @@ def combined(function: Callable[[Sequence[float]], float], estimates: Iterable[E
     """Such as the least or the mean of those that are defined. The function rises with each, so bounds carry over."""
     defined = [(estimate.value, *estimate.interval) for estimate in estimates if estimate is not None]
     return Estimate(*map(function, zip(*defined, strict=True))) if defined else None
-
-
-def root_mean_square(gaps: Sequence[tuple[float, float, float]]) -> Estimate | None:
-    """Of values with their bounds. None is negative, so the bounds carry over."""
-    return Estimate(*np.sqrt(np.square(gaps).mean(0)).tolist()) if gaps else None
 
 
 def mean_interval(values: np.ndarray, simultaneous: int = 1) -> Interval | None:

@@ -1,9 +1,3 @@
-"""When a difference between two models is too small to matter."""
+from fairattn.metrics.intervals import MARGIN, is_within_margin
 
-from fairattn.metrics.intervals import Estimate
-
-MARGIN = 0.03
-
-
-def is_within_margin(difference: Estimate) -> bool:
-    return difference.low >= -MARGIN and difference.high <= MARGIN
+__all__ = ["MARGIN", "is_within_margin"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from fairattn.errors import FairattnError, listing, suggestion
 from fairattn.metrics.audit import DECISION_FIGURES, SCORE_FIGURES
+from fairattn.metrics.figures import GAPS
 from fairattn.metrics.results import Audit
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES
 
@@ -16,8 +17,7 @@ _NAMES = (*DECISION_FIGURES, *SCORE_FIGURES, *(_DIFFERENCE + name for name in (*
 _SHORT = {"dp": "demographic_parity", "eop": "equal_opportunity", "eod": "equalized_odds"}
 _OUTPUTS = {"prediction": "a prediction", "score": "a score", "against": "the other model's output"}
 _RATES = {  # that each group must have, for a figure to speak of it
-    "equal_opportunity": ("true_positive_rate",),
-    **dict.fromkeys(("equalized_odds", "equalized_odds_max"), ("true_positive_rate", "false_positive_rate")),
+    **{name: rates for name, rates in GAPS.items() if "true_positive_rate" in rates},
     "worst_group_auc": ("auc",),
     "worst_bpsn_auc": ("bpsn_auc",),
     "worst_bnsp_auc": ("bnsp_auc",),

@@ -5,9 +5,13 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from fairattn.errors import listing
-from fairattn.metrics.intervals import Interval
+from fairattn.metrics.intervals import Estimate, Interval
 
 Bounded = tuple[float, float, float]  # a value, and the two ends of its interval
+
+
+def bounded(estimate: Estimate | None) -> Bounded | None:
+    return (estimate.value, estimate.low, estimate.high) if estimate else None
 
 
 @dataclass(frozen=True)

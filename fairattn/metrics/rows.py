@@ -10,6 +10,7 @@ import pandas as pd
 from fairattn.errors import FairattnError, listing
 from fairattn.metrics.calibration import are_probabilities
 from fairattn.metrics.classes import check_coding, check_labels, positive_class
+from fairattn.metrics.sampled.outcomes import Outcomes, lifts_of
 from fairattn.metrics.scales import check_not_confidences, check_one_scale
 from fairattn.support.columns import (
     MISSING,
@@ -68,6 +69,17 @@ class Rows:
     unanswered: dict[str, dict[str, int]]
     warnings: list[str]
     places: np.ndarray  # of these rows, among those that were given
+
+    def outcomes(self) -> Outcomes:
+        """With lifts where both models give every row a probability of one of two classes."""
+        if self.model.predictions is None:
+            raise FairattnError("These scores are no probabilities. Say with --threshold from which a row is positive.")
+        sides, lifts = [side for side in (self.model, self.against) if side], None
+        predictions = np.array([side.predictions for side in sides if side.predictions is not None])
+        scores = np.array([side.scores for side in sides if side.scores is not None])
+        if len(scores) == len(self.classes) == 2 and ((scores >= 0) & (scores <= 1)).all():
+            lifts = lifts_of(self.labels, *np.where(self.labels == self.positive, scores, 1 - scores))
+        return Outcomes(self.labels, predictions, len(self.classes), self.positive, self.units, lifts)
 
 
 def read_rows(

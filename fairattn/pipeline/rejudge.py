@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
-from fairattn.pipeline.judge.comparison import GroupComparison
+from fairattn.pipeline.judge.few_labels import GivenGroups
 from fairattn.pipeline.judge.judge import Judgement, judge
 from fairattn.pipeline.protection.shipped import with_shipped_shares
 from fairattn.reports.run_report import stage_documents
@@ -31,55 +28,28 @@ from fairattn.support.pending import PENDING, finish_pending
 class JudgedRun:
     result: Result
     stored: StoredPredictions
-    goal: Goal
-
-    @property
-    def test(self) -> Split:
-        """Without inputs."""
-        return self.stored.test
-
-    @property
-    def row_keys(self) -> np.ndarray | None:
-        """None where an earlier release made the run."""
-        return self.stored.row_keys
 
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(self.result.record["data"]["classes"])
 
-    @property
-    def probabilities(self) -> dict[str, np.ndarray]:
-        return self.stored.probabilities
-
-    @property
-    def predictions(self) -> dict[str, np.ndarray]:
-        return self.stored.predictions
-
-    @property
-    def records(self) -> list[Record]:
-        engine = self.result.record["method"]["engine"]
-        return [Record(**each) for each in (engine if isinstance(engine, list) else [engine])]
-
-    def judged(
-        self,
-        sensitive: dict[str, np.ndarray] | None = None,
-        estimates: Sequence[GroupComparison | None] | None = None,
-        annotated_rows: int | None = None,
-    ) -> Judgement:
-        """By the groups of the rows, or by `estimates` for each target. With neither, by the run's own groups."""
-        record, test = self.result.record, self.test if sensitive is None else replace(self.test, sensitive=sensitive)
+    def judged(self, given: GivenGroups | None = None) -> Judgement:
+        """By the run's own groups, unless some are `given`."""
+        record = self.result.record
+        options, data, engine = record["recipe"]["method"], record["data"], record["method"]["engine"]
+        goal = Goal.parse(options["objective"], options["operating_point"], options["max_accuracy_loss"])
+        positive = None if data["positive"] is None else self.classes.index(data["positive"])
         return judge(
-            self.probabilities,
-            test,
+            self.stored.probabilities,
+            self.stored.test,
             self.classes,
-            self.goal,
-            self.records,
+            replace(goal, positive=1 if data["is_multi_label"] else positive, is_one_of_several=data["is_multi_label"]),
+            [Record(**each) for each in (engine if isinstance(engine, list) else [engine])],
             ("corrected", record["verdict"]["models"][1]),
             protected=record["protected"],
             protects_words="guessed_by" not in record["method"],
             has_run=True,
-            estimates=estimates,
-            annotated_rows=annotated_rows,
+            given=given,
         )
 
 
@@ -89,11 +59,7 @@ def read_judged_run(path: Path) -> JudgedRun:
         raise FairattnError(
             f"{path} has one model and no verdict, which `fit` and `repair` give. Name its predictions.csv to `audit`."
         )
-    stored, method, data = read_predictions(result), result.record["recipe"]["method"], result.record["data"]
-    positive = None if data["positive"] is None else data["classes"].index(data["positive"])
-    goal = Goal.parse(method["objective"], method["operating_point"], method["max_accuracy_loss"])
-    goal = replace(goal, positive=1 if data["is_multi_label"] else positive, is_one_of_several=data["is_multi_label"])
-    return JudgedRun(result, stored, goal)
+    return JudgedRun(result, read_predictions(result))
 
 
 def follow(
@@ -105,35 +71,36 @@ def follow(
         before = read_result(folder.path)
         if before.record["candidate"]["accuracy"] != run.result.record["candidate"]["accuracy"]:
             raise FairattnError(f"{folder.path} was made anew while it was being judged. Run this command again.")
-        if is_another_model := list(judgement.roles) != shipped_roles(before.record):
-            warnings = [*warnings, *_outdated_exports(folder)]
-        record = _with_judgement(before.record, judgement, warnings) | dict(added or {})
-        record["verdict"] = record["verdict"] | {
-            "next_step": for_run(record["verdict"]["next_step"], shareable(folder.path))
-        }
-        sources = [_model_of(before, role) for role in judgement.roles] if is_another_model else []
-        record["files"] = list(dict.fromkeys([*record["files"], *_keep_what_shipped(before, is_another_model)]))
+        record, roles = before.record | dict(added or {}), list(judgement.roles)
         with replacing(folder.path / PENDING) as temporary:
             staged = RunFolder(temporary)
             temporary.mkdir()
-            if is_another_model:
-                _stage_model(sources, staged.model)
-                run.stored.write_shipped(staged.predictions, judgement.roles)
-                record["files"] = [name for name in record["files"] if not name.startswith("model/")]
-                record["files"] = sorted({*record["files"], *staged.outputs()})
-                _stage_the_users_files(before, staged.model)
+            if roles != shipped_roles(before.record):
+                record |= {"files": _stage_models(before, roles, staged), "model": _facts_of(before.record, roles)}
+                run.stored.write_shipped(staged.predictions, roles)
+                warnings = [*warnings, *_outdated_exports(folder)]
+            record = _with_judgement(record, judgement, warnings, folder.path)
             record = for_sharing(record, folder.path)
             stage_documents(Result(folder.path, record), staged)
         finish_pending(folder.path)
     return read_result(folder.path)
 
 
-def _with_judgement(record: dict[str, Any], judgement: Judgement, warnings: Sequence[str]) -> dict[str, Any]:
-    outdated, test = record["test"]["warnings"], judgement.record["test"]
+def _with_judgement(record: dict[str, Any], judgement: Judgement, warnings: Sequence[str], run: Path) -> dict[str, Any]:
+    outdated, test, verdict = record["test"]["warnings"], judgement.record["test"], judgement.record["verdict"]
     test = test | {"warnings": list(dict.fromkeys([*test["warnings"], *warnings]))}
+    verdict = verdict | {"next_step": for_run(verdict["next_step"], shareable(run))}
     standing = [message for message in record["warnings"] if message not in outdated]
-    changes = {"format": FORMAT, "test": test, "warnings": [*standing, *test["warnings"]]}
+    changes = {"format": FORMAT, "test": test, "verdict": verdict, "warnings": [*standing, *test["warnings"]]}
     return with_shipped_shares(record | judgement.record | changes)
+
+
+def _facts_of(record: Mapping[str, Any], roles: Sequence[str]) -> dict[str, Any]:
+    """The result's `model`, with the counts of what ships now. The corrected model may have a head of its own."""
+    if sizes := record.get("model_sizes"):
+        return record["model"] | sizes["candidate" if "candidate" in roles else "plain"]
+    is_alike = record["method"]["chosen"].removesuffix(", corrected") == record["method"]["plain"]
+    return record["model"] | dict.fromkeys(() if is_alike else ("parameters", "trained_parameters", "forward"))
 
 
 def _outdated_exports(folder: RunFolder) -> list[str]:
@@ -151,10 +118,29 @@ def _model_of(result: Result, role: str) -> Path:
     raise FairattnError(f"The new verdict ships {folder.model_of(role)}, which is not there, so nothing changed. {fix}")
 
 
-def _keep_what_shipped(result: Result, is_replaced: bool) -> list[str]:
+def _stage_models(result: Result, roles: Sequence[str], staged: RunFolder) -> list[str]:
+    """model/ becomes that of the `roles`. Gives the run's files after that."""
+    folder, files = RunFolder(result.path), result.record["files"]
+    sources = [_model_of(result, role) for role in roles]
+    if len(set(sources)) == 1:
+        copy_model(sources[0], staged.model)
+    else:
+        copy_by_label(sources, staged.model)
+    outputs = {name for name in files if not name.startswith("model/")}
+    outputs |= {*_keep_what_shipped(result), *staged.outputs()}
+    for path in folder.model.glob("*"):  # what the run did not write into model/ stays there
+        if f"model/{path.name}" not in files and not (copy := staged.model / path.name).exists():
+            if path.is_dir() and not path.is_symlink():
+                shutil.copytree(path, copy, symlinks=True)
+            else:
+                shutil.copy2(path, copy, follow_symlinks=False)
+    return sorted(outputs)
+
+
+def _keep_what_shipped(result: Result) -> list[str]:
     """Where model/ and predictions.csv are the only copies, they get their role's name too. Gives the new files."""
     folder, role = RunFolder(result.path), result.record["shipped"]
-    if not is_replaced or role not in ROLES:
+    if role not in ROLES:
         return []
     if not folder.model_of(role).exists() and folder.model.is_dir():
         with replacing(folder.model_of(role)) as temporary:
@@ -163,20 +149,3 @@ def _keep_what_shipped(result: Result, is_replaced: bool) -> list[str]:
         with replacing(folder.predictions_of(role)) as temporary:
             shutil.copyfile(folder.predictions, temporary)
     return [name for name in folder.outputs() if name.startswith((f"{role}/", folder.predictions_of(role).name))]
-
-
-def _stage_model(sources: Sequence[Path], out: Path) -> None:
-    if len(set(sources)) == 1:
-        copy_model(sources[0], out)
-    else:
-        copy_by_label(sources, out)
-
-
-def _stage_the_users_files(result: Result, out: Path) -> None:
-    """What the run did not write into model/ stays there."""
-    for path in RunFolder(result.path).model.glob("*"):
-        if f"model/{path.name}" not in result.record["files"] and not (out / path.name).exists():
-            if path.is_dir() and not path.is_symlink():
-                shutil.copytree(path, out / path.name, symlinks=True)
-            else:
-                shutil.copy2(path, out / path.name, follow_symlinks=False)

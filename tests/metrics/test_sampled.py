@@ -8,9 +8,10 @@ import pytest
 from benchmarks.few_labels.cases import simulated
 from benchmarks.few_labels.run import GOAL, Annotation, compared, outcome, with_all_labels
 from fairattn.metrics.audit import audit_quietly
+from fairattn.metrics.figures import GAPS, WORST_GROUP
 from fairattn.metrics.sampled.audit import estimated_differences, estimated_fields
 from fairattn.metrics.sampled.drawing import in_order, next_round, overall_chances, priorities
-from fairattn.metrics.sampled.estimates import GAPS, WORST_GROUP, Estimates
+from fairattn.metrics.sampled.estimates import Estimates
 from fairattn.metrics.sampled.outcomes import UNTOLD, Answers, Outcomes, Sample
 from fairattn.pipeline.judge.few_labels import rows_to_settle
 
@@ -53,7 +54,7 @@ def test_with_every_row_the_estimates_are_the_audits_figures(groups, classes):
     case = simulated("", 1, groups, classes, rows=3000)
     outcomes = replace(case.outcomes, predictions=case.outcomes.predictions[:2])
     estimates = Estimates(outcomes, Answers(case.groups, np.ones(3000)))
-    fields = estimated_fields(estimates, 0, list(map(str, range(groups))), list(range(classes)))
+    fields = estimated_fields(estimates, 0, list(map(str, range(groups))), list(range(classes)), {"intervals": {}})
     mine, theirs = outcomes.predictions
     audit = audit_quietly(outcomes.labels, mine, sensitive=case.groups, against=theirs)
     for name in (WORST_GROUP, *GAPS, "tpr_gap_rms", "selection_rate_ratio"):
@@ -136,7 +137,7 @@ def test_rows_that_nobody_drew_are_weighed_by_their_outcome_or_may_be_of_any_gro
 
     def accuracy(asked):
         estimates = Estimates(*Sample(asked).answers(CASE.groups, outcomes))
-        return estimated_fields(estimates, 0, "ab", [0, 1])["groups"][1]
+        return estimated_fields(estimates, 0, "ab", [0, 1], {"intervals": {}})["groups"][1]
 
     assert accuracy(~right | (random.random(3000) < 0.2)).accuracy == pytest.approx(true, abs=0.04)
     low, high = accuracy(right).intervals["accuracy"]

@@ -1,13 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.audit.false_alarms import dependent_rows
+from benchmarks.verdicts import rows_from
 from fairattn import FairattnError, audit
 from fairattn.groups.engine.goal import Goal
 from fairattn.metrics.requirements import Requirement
 from fairattn.metrics.uncertainty.dependence import Dependence
-from fairattn.pipeline.judge.verdict import TestRows, verdict
+from fairattn.pipeline.judge.request import Request
+from fairattn.pipeline.judge.verdict import verdict
 from tests import tiny
 
 
@@ -61,15 +65,14 @@ def test_the_command_finds_the_units_or_is_told_them(cli, tmp_path):
 def test_a_small_cell_is_named_and_left_out_unless_it_shows_harm(rows, outcome):
     labels, groups = np.r_[np.arange(400) % 2, np.ones(rows, int)], np.r_[np.arange(400) // 200, np.full(rows, 2)]
     plain = np.where((groups == 1) & (np.arange(len(labels)) % 10 < 6), 1 - labels, labels)
-    predictions = {"candidate": np.where(groups == 2, 0, labels), "plain": plain, "matched": plain}
-    found, _ = verdict(TestRows(labels, groups, 2, 1, None, ["a", "b", "other"], ["no", "yes"]), predictions, Goal())
+    unnamed = rows_from(labels, groups, (np.where(groups == 2, 0, labels), plain, plain))
+    found, _ = verdict(replace(unnamed, group_names=["a", "b", "other"], class_names=["no", "yes"]), Request(Goal()))
     assert (found["outcome"], "other in class yes: 3" in found["text"]) == (outcome, rows == 3)
 
 
 def test_a_model_near_chance_is_not_to_be_shipped():
     labels, groups, guesses = np.random.default_rng(0).integers(2, size=(3, 2000))
-    predictions = {"candidate": guesses, "plain": groups, "matched": groups}
-    found, _ = verdict(TestRows(labels, groups, 2, 1), predictions, Goal())
+    found, _ = verdict(rows_from(labels, groups, (guesses, groups, groups)), Request(Goal()))
     assert found["next_step"].startswith("Ship nothing")
 
 

@@ -21,6 +21,7 @@ from fairattn.pipeline.rejudge import follow, read_judged_run
 from fairattn.runs.result import read_result
 from fairattn.support.files import content_digest
 from tests import tiny
+from tests.pipeline.estimates import estimating
 
 STORED = Path(__file__).parents[1] / "stored"
 RUN = Path("my run")
@@ -61,7 +62,8 @@ def favouring(role):
 
 def switch(path, *roles, **options):
     judged = read_judged_run(path)
-    return follow(judged, judged.judged(estimates=list(map(favouring, roles)), annotated_rows=40), **options)
+    with estimating(list(map(favouring, roles)), len(judged.stored.test)) as given:
+        return follow(judged, judged.judged(given), **options)
 
 
 def assert_ships(path, role):
@@ -106,8 +108,8 @@ def test_judging_the_stored_predictions_gives_the_stored_verdict_also_once_they_
 def test_the_folder_follows_each_new_verdict_and_a_lost_model_is_written_again_by_it(run, bert_folder):
     (run / "model/notes.txt").write_text("mine")
     result = switch(run, "plain", added={"annotation": {"is_estimated": True}}, warnings=["First."])
-    assert (result.record["verdict"]["annotated_rows"], "First." in result.record["warnings"]) == (40, True)
-    assert "estimates from 40 annotated rows" in (run / "report.html").read_text()
+    assert (result.record["verdict"]["annotated_rows"], "First." in result.record["warnings"]) == (20, True)
+    assert "estimates from 20 annotated rows" in (run / "report.html").read_text()
     (run / "model/notes.txt").unlink()
     assert_ships(run, "plain")
     (run / "onnx").mkdir()
@@ -176,7 +178,8 @@ def test_a_stored_run_follows_as_far_as_it_kept_its_models_and_says_how_to_get_t
         np.testing.assert_allclose(table.probability_praise, plain.probability_praise, atol=5e-3)
         np.testing.assert_allclose(table.probability_rude, first.probability_rude, atol=5e-3)
     switch(old, "candidate", "candidate")
-    assert content_digest([old / "model"]) == content_digest([STORED / "labels-1/fit/model"])
+    first_files = sorted((STORED / "labels-1/fit/model").iterdir())  # it now has a card too
+    assert content_digest(old / "model" / file.name for file in first_files) == content_digest(first_files)
     (old / "result.json").unlink()
     fairattn.train(old / "recipe.yaml", out=old)
     switch(old, "matched", "matched")
@@ -204,3 +207,23 @@ def test_a_stored_no_difference_that_its_intervals_bear_out_stays(tmp_path, monk
     record["verdict"] |= {"gain_over_matched": narrow, "gain_over_plain": narrow}
     file.write_text(json.dumps(record))
     assert read_result(file.parent).record["verdict"]["outcome"] == "no_difference"
+
+
+def test_the_counts_of_parameters_and_flops_are_those_of_what_ships_now(run):
+    record = read_result(run).record
+    sizes = {"parameters": 7, "trained_parameters": 3, "forward": {"flops": 99}}
+    corrected = {name: record["model"][name] for name in sizes}
+    (run / "result.json").write_text(json.dumps(record | {"model_sizes": {"candidate": corrected, "plain": sizes}}))
+    assert switch(run, "matched").record["model"] == record["model"] | sizes
+    assert switch(run, "candidate").record["model"] == record["model"]
+
+
+@pytest.mark.parametrize("has_another_head", [False, True])
+def test_a_run_that_stored_one_models_counts_does_not_give_them_for_another_kind(run, has_another_head):
+    record = read_result(run).record
+    record.pop("model_sizes", None)
+    if has_another_head:
+        record["method"]["chosen"] = "attention head, corrected"
+    (run / "result.json").write_text(json.dumps(record))
+    parameters = switch(run, "plain").record["model"]["parameters"]
+    assert parameters == (None if has_another_head else record["model"]["parameters"])

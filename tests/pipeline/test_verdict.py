@@ -1,15 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
 from benchmarks.fit.run import planted_verdict
+from benchmarks.verdicts import rows_from
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
-from fairattn.pipeline.judge.verdict import TestRows, verdict
+from fairattn.pipeline.judge.request import Request
+from fairattn.pipeline.judge.verdict import NO_RECORD, verdict
 
 LABELS, GROUPS = np.arange(4000) % 2, np.arange(4000) // 2 % 2
 IS_WEAK = (LABELS == 1) & (GROUPS == 1)
-ROWS = TestRows(LABELS, GROUPS, 2, 1)
+
+
+def judged(predictions, labels=LABELS, groups=GROUPS, record=NO_RECORD, **goal):
+    return verdict(rows_from(labels, groups, predictions.values()), Request(Goal.parse(**goal)), record)
 
 
 def models(*weak_rates):
@@ -36,7 +43,7 @@ def models(*weak_rates):
     ],
 )
 def test_the_outcome_follows_both_opponents_and_the_text_has_their_figures(rates, point, outcome, ships, is_threshold):
-    found, shipped = verdict(ROWS, predictions := models(*rates), Goal.parse(point=point))
+    found, shipped = judged(predictions := models(*rates), point=point)
     assert (found["outcome"], shipped, "a moved threshold is all" in found["text"]) == (outcome, ships, is_threshold)
     worst = {name: (own == LABELS)[IS_WEAK].mean() for name, own in predictions.items()}
     for name in ("matched", "plain"):
@@ -47,29 +54,29 @@ def test_the_outcome_follows_both_opponents_and_the_text_has_their_figures(rates
 @pytest.mark.parametrize(("rows", "outcome"), [(32, "inconclusive"), (4000, "no_difference")])
 def test_models_that_answer_alike_show_no_difference_only_on_enough_rows(rows, outcome):
     same = dict.fromkeys(("candidate", "matched", "plain"), models(0.8, 0.8, 0.8)["plain"][:rows])
-    found, _ = verdict(TestRows(LABELS[:rows], GROUPS[:rows], 2, 1), same, Goal())
+    found, _ = judged(same, LABELS[:rows], GROUPS[:rows])
     assert (found["outcome"], found["next_step"].startswith("Ship the")) == (outcome, outcome == "no_difference")
     assert found["gain_over_matched"]["high"] == pytest.approx(binomtest(0, rows // 4).proportion_ci().high)
 
 
 def test_a_smaller_gap_is_a_gain():
-    found, _ = verdict(ROWS, models(0.9, 0.6, 0.6), Goal.parse("equal-opportunity"))
+    found, _ = judged(models(0.9, 0.6, 0.6), objective="equal-opportunity")
     assert (found["outcome"], found["figure"]) == ("fairer", "equal_opportunity")
     assert found["gain_over_matched"]["value"] == pytest.approx(0.3, abs=0.04)
 
 
 @pytest.mark.parametrize("groups", [-np.ones_like(GROUPS), np.zeros_like(GROUPS)])
 def test_without_two_groups_it_speaks_of_the_worst_class_and_claims_nothing(groups):
-    found, shipped = verdict(TestRows(LABELS, groups, 2, 1), models(0.9, 0.2, 0.2), Goal())
+    found, shipped = judged(models(0.9, 0.2, 0.2), groups=groups)
     assert (found["outcome"], found["worst_group_gain"], shipped) == ("unverified", None, "candidate")
     assert ("worst class" in found["text"], "fairer" in found["text"] + found["next_step"]) == (True, False)
 
 
 def test_a_stray_class_that_all_models_miss_is_named_and_hides_no_gain():
     predictions, labels = models(0.7, 0.5, 0.4), np.where(np.arange(4000) < 100, 2, LABELS)
-    rows = TestRows(labels, GROUPS, 3, None, class_names=("no", "yes", "unsure"))
-    assert verdict(rows, predictions, Goal())[0]["levels"]["candidate"] == 0
-    found, _ = verdict(rows, predictions, Goal(), record=Record(0, 0, (), stray_classes=[2]))
+    rows = replace(rows_from(labels, GROUPS, predictions.values()), class_names=("no", "yes", "unsure"))
+    assert verdict(rows, Request(Goal()))[0]["levels"]["candidate"] == 0
+    found, _ = verdict(rows, Request(Goal()), record=Record(0, 0, (), stray_classes=[2]))
     worst = (predictions["candidate"] == labels)[IS_WEAK & (labels == 1)].mean()
     assert (found["outcome"], found["levels"]["candidate"]) == ("fairer", pytest.approx(worst))
     assert "the 100 rows of 'unsure', too rare to balance: the corrected model misses 100 of them" in found["text"]
@@ -77,7 +84,7 @@ def test_a_stray_class_that_all_models_miss_is_named_and_hides_no_gain():
 
 def test_a_budget_that_nothing_met_ships_the_plain_model():
     same = dict.fromkeys(("candidate", "matched", "plain"), models(0.5, 0.5, 0.5)["plain"])
-    found, shipped = verdict(ROWS, same, Goal(), record=Record(0, 0, (), True, "Nothing met it."))
+    found, shipped = judged(same, record=Record(0, 0, (), True, "Nothing met it."))
     assert (shipped, found["text"]) == ("plain", "Nothing met it. So the plain model ships unchanged.")
     assert "--max-accuracy-loss" in found["next_step"]
 
@@ -85,14 +92,14 @@ def test_a_budget_that_nothing_met_ships_the_plain_model():
 def test_the_rows_that_it_asks_for_would_settle_it():
     predictions = models(0.66, 0.6, 0.3)
 
-    def judged(rows):
+    def on(rows):
         part = {name: own[rows] for name, own in predictions.items()}
-        return verdict(TestRows(LABELS[rows], GROUPS[rows], 2, 1), part, Goal())[0]
+        return judged(part, LABELS[rows], GROUPS[rows])[0]
 
-    found = judged(few := np.arange(600))
+    found = on(few := np.arange(600))
     assert (found["outcome"], found["gain_over_matched"]["value"] > 0.02) == ("inconclusive", True)
     draws = (np.random.default_rng(seed).choice(few, found["rows_to_settle"]) for seed in range(20))
-    assert [judged(rows)["outcome"] for rows in draws].count("fairer") >= 13  # the aim is four in five
+    assert [on(rows)["outcome"] for rows in draws].count("fairer") >= 13  # the aim is four in five
 
 
 @pytest.mark.parametrize("seed", range(2))

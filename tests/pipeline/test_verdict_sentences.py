@@ -17,6 +17,7 @@ from fairattn.groups.engine.head import Record
 from fairattn.metrics.intervals import Estimate
 from fairattn.pipeline.judge.comparison import GroupComparison
 from fairattn.pipeline.judge.judge import judge
+from tests.pipeline.estimates import estimating
 
 ROLES = ("candidate", "matched", "plain")
 TITLES = {
@@ -121,10 +122,9 @@ def random_case(random, size, classes):
 
 def judged(labels, groups, chances, classes, goal, records, protected, estimates):
     test = Split(Items([], "tensor"), np.arange(len(labels)), labels, {} if groups is None else {"g": groups})
-    options = {"protected": protected, "protects_words": True, "has_run": True, "estimates": estimates}
-    return judge(
-        chances, test, classes, goal, records, ("corrected", "plain"), annotated_rows=estimates and 200, **options
-    )
+    options = {"protected": protected, "protects_words": True, "has_run": True}
+    with estimating(estimates or [], len(labels)) as given:
+        return judge(chances, test, classes, goal, records, ("corrected", "plain"), given=given, **options)
 
 
 def check_text(case, result):
@@ -169,7 +169,7 @@ def check_text(case, result):
         rf"{N} points \({N} to {N}\) against the plain model as it stands\.": (
             lambda *printed: is_gain("matched", *printed[:3]) and is_gain("plain", *printed[3:])
         ),
-        r"That rests on the groups of 200 annotated rows\.": lambda: verdict["annotated_rows"] == 200,
+        r"That rests on the groups of 20 annotated rows\.": lambda: verdict["annotated_rows"] == 20,
         r"Too small to judge, and left out: .*\.": lambda: verdict["too_small"],
         r"On these rows a moved threshold is all of the gain\.": lambda: gain["plain"] > 0 >= gain["matched"] - 1e-9,
         rf"On these rows a moved threshold gives {N} of the {N} points gained\.": (
@@ -276,7 +276,7 @@ def test_the_sum_of_several_labels_agrees_with_theirs(seed):
         r"What you asked for is not kept: for 'y', the model that ships has no protection of 'sex'\.": lambda: (
             protected
         ),
-        r"2 of the 3 labels can be judged\.|That rests on the groups of 200 annotated rows\.": lambda: True,
+        r"2 of the 3 labels can be judged\.|That rests on the groups of 20 annotated rows\.": lambda: True,
         r"Allowing for their number, the corrected model is fairer on (.*), and worse on (.*)\.": (
             lambda fairer, worse: (names_in(fairer), names_in(worse)) == (outcomes["fairer"], outcomes["worse"])
         ),
@@ -310,3 +310,13 @@ def test_the_sum_of_several_labels_agrees_with_theirs(seed):
     assert is_open or verdict["outcome"] != "inconclusive"
     for label, role in enumerate(judgement.roles):
         np.testing.assert_array_equal(judgement.probabilities[judgement.shipped][:, label], chances[role][:, label])
+
+
+def test_between_two_finished_models_no_label_is_said_to_be_taken_from_another():
+    labels, groups = np.arange(800)[:, None] // [1, 2] % 2, np.arange(800) // 4 % 2
+    other = 0.1 + 0.8 * labels
+    chances = {"candidate": np.where(groups[:, None] & [1, 0], 0.2, other), "matched": other, "plain": other}
+    test, goal = Split(Items([], "tensor"), np.arange(800), labels, {"g": groups}), Goal(is_one_of_several=True)
+    verdict = judge(chances, test, ("x", "y"), goal, None, ("new", "other")).record["verdict"]
+    assert (verdict["labels"]["worse"], "the new model is fairer on none" in verdict["text"]) == (["x"], True)
+    assert "taken from" not in verdict["text"]

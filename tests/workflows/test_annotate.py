@@ -14,7 +14,7 @@ import pytest
 
 import fairattn
 from benchmarks.few_labels.cases import simulated
-from fairattn.pipeline.judge.few_labels import MODELS
+from fairattn.runs.folder import ROLES
 from fairattn.runs.result import read_result
 from fairattn.support.files import content_digest
 from tests import tiny
@@ -244,7 +244,7 @@ def fitted(tmp_path_factory, bert_folder):
     return folder / "run"
 
 
-def planted(fitted, roles=MODELS, name="run"):
+def planted(fitted, roles=ROLES, name="run"):
     """A copy of the run in which all but the first of the `roles` fail the men of one class. Gives each row's group."""
     run = shutil.copytree(fitted, Path(name))
     record, rows = read_result(run).record, read(run / "predictions.csv")
@@ -343,3 +343,16 @@ def test_one_sheet_serves_several_labels_also_after_the_data_grew_and_were_fitte
     second = fairattn.verify(fit(data[::-1], "second"), "sheet").record
     assert second["verdict"]["annotated_rows"] >= 76
     assert any("could not be drawn" in warning for warning in second["warnings"])
+
+
+def test_verify_does_not_call_the_test_set_too_small_while_rows_are_left(fitted):
+    groups = planted(fitted, ("matched", "candidate", "plain"))
+    fairattn.annotate("run", SEX, rows=np.int64(20), out="sheet")
+    fill(groups)
+    with mock.patch("fairattn.pipeline.judge.few_labels.rows_to_settle", return_value=None):  # as if none would do
+        verdict = fairattn.verify("run", "sheet").verdict
+    step = verdict["next_step"]
+    assert (verdict["outcome"], verdict["rows_to_settle"]) == ("inconclusive", None)
+    assert ("cannot tell how many more" in step, "too small" in step, "Add test rows" in step) == (True, False, False)
+    assert step.endswith("fairattn annotate run --rows 20 --out sheet")
+    assert fairattn.verify("run", groups.rename("sex").to_frame()).verdict["outcome"] == "worse"

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairattn.metrics.sampled.outcomes import Outcomes
+from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 
 _LEAST_SPREAD = 0.01  # so that a class without errors still gets a few questions
 _EVENING = 0.75  # a power below 1, because a small group may hide in any stratum
@@ -37,6 +38,19 @@ def in_order(outcomes: Outcomes, random: np.random.Generator) -> np.ndarray:
     owners = np.arange(len(outcomes)) if outcomes.units is None else outcomes.units
     within = random.random(owners.max() + 1)[owners] if outcomes.lifts is None else outcomes.lifts
     return np.lexsort((random.random(len(outcomes)), within, outcomes.strata))
+
+
+def priority_and_order(
+    targets: Sequence[tuple[np.ndarray, Outcomes]], count: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same two for `count` rows with several targets, each known for the rows that stand beside it."""
+    # Labels that are too rare to judge get no share, unless all are.
+    judged = [each for each in targets if np.bincount(each[1].labels, minlength=2).min() >= FEWEST_UNITS]
+    squares, is_known = np.zeros(count), np.isin(np.arange(count), np.concatenate([rows for rows, _ in targets]))
+    for rows, outcomes in judged or targets:
+        squares[rows] += priorities(outcomes) ** 2 if len(rows) else 0
+    priority = np.sqrt(np.maximum(squares, squares[squares > 0].min()) * is_known)
+    return priority, np.lexsort((random.random(count), priority)) if targets[1:] else rows[in_order(outcomes, random)]
 
 
 def overall_chances(rounds: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,11 +1,14 @@
 """The figures of some models on a test set, of whose rows a few have a group."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from fairattn.errors import FairattnError
+from fairattn.metrics.figures import GAPS, LARGER_ODDS, WORST_GROUP
 from fairattn.metrics.intervals import ALPHA, Estimate
 from fairattn.metrics.sampled import bounds
 from fairattn.metrics.sampled.bounds import Largest
@@ -14,40 +17,36 @@ from fairattn.metrics.sampled.replicates import Rates, Replicates
 from fairattn.metrics.uncertainty.small_cells import spare_cells
 
 MOST_CELLS = 10_000
-WORST_GROUP = "worst_group_accuracy"
-# The rates whose gaps make each figure.
-GAPS = {
-    "demographic_parity": ("selection_rate",),
-    "equal_opportunity": ("true_positive_rate",),
-    "equalized_odds": ("true_positive_rate", "false_positive_rate"),
-    "equalized_odds_max": ("true_positive_rate", "false_positive_rate"),
-    "accuracy_gap": ("accuracy",),
-}
 
 
 class Estimates:
-    """Models are named by their place in `outcomes.predictions`. `kept` are the cells (groups, classes) that count."""
+    """Models are named by their place in `outcomes.predictions`."""
 
     def __init__(self, outcomes: Outcomes, answers: Answers) -> None:
-        self.outcomes, self.answers = outcomes, answers
+        self.outcomes, self.answers, self.class_count = outcomes, answers, outcomes.class_count
         self.group_count = int(answers.groups.max()) + 1
-        if self.group_count * outcomes.class_count > MOST_CELLS:
+        if self.group_count * self.class_count > MOST_CELLS:
             raise FairattnError(
-                f"{self.group_count:,} groups and {outcomes.class_count:,} classes make more than {MOST_CELLS:,} "
+                f"{self.group_count:,} groups and {self.class_count:,} classes make more than {MOST_CELLS:,} "
                 "combinations, too many to estimate from some of the rows. Merge small groups, or label every row."
             )
         self._replicates = Replicates(outcomes, answers, self.group_count)
+        self._kept = np.ones((self.group_count, self.class_count), bool)
         # Each look spends half of what the last one did, so that all of them together spend ALPHA on either side.
         self.tail = ALPHA / 2**answers.looks
 
-    def rates(
-        self, name: str, models: Sequence[int], kept: np.ndarray | None = None, towards: int | None = None
-    ) -> Rates:
+    def within(self, kept: np.ndarray) -> Self:
+        """Only these cells (groups, classes) count."""
+        part = copy(self)
+        part._kept = kept
+        return part
+
+    def rates(self, name: str, models: Sequence[int], towards: int | None = None) -> Rates:
         """With a column for each class ("cells"), for each that may count as positive, or one ("accuracy")."""
         labels, predictions = self._replicates.labels[:, None], self._replicates.predictions[list(models), :, None]
-        classes = np.arange(self.outcomes.class_count)
+        classes = np.arange(self.class_count)
         if name == "accuracy":
-            return self._replicates.rates(labels >= 0, list(predictions == labels), kept, towards)
+            return self._replicates.rates(labels >= 0, list(predictions == labels), self._kept, towards)
         if name != "cells" and self.outcomes.positive is not None:
             classes = classes[[self.outcomes.positive]]
         is_class, is_chosen = labels == classes, list(predictions == classes)
@@ -59,7 +58,7 @@ class Estimates:
             "precision": (is_chosen[0], [is_class]),
             "base_rate": (is_class | True, [is_class]),
         }[name]
-        return self._replicates.rates(cases, hits, kept, towards)
+        return self._replicates.rates(cases, hits, self._kept, towards)
 
     def _limits(self, name: str, model: int) -> list[np.ndarray]:
         limits = (self.rates(name, [model], towards=side).values for side in (0, 1))
@@ -70,33 +69,33 @@ class Estimates:
         lowered, raised = self._limits(name, model)
         return bounds.each_rate(lowered, raised, self.tail / at_once)
 
-    def _largest(self, figure: str, models: Sequence[int], kept: np.ndarray | None) -> list[Largest]:
+    def _largest(self, figure: str, models: Sequence[int]) -> list[Largest]:
         if figure == WORST_GROUP:
-            return list(map(Largest.minus_lowest, self.rates("cells", models, kept).values))
-        kinds = np.stack([self.rates(name, models, kept).values for name in GAPS[figure]], axis=1)
-        if figure == "equalized_odds_max":  # the larger gap, and not the mean of the two
+            return list(map(Largest.minus_lowest, self.rates("cells", models).values))
+        kinds = np.stack([self.rates(name, models).values for name in GAPS[figure]], axis=1)
+        if figure == LARGER_ODDS:
             kinds = np.concatenate([kinds[:, :1], kinds[:, 1:]], axis=3)
         return list(map(Largest.widest_gap, kinds))
 
     def figure(self, name: str, model: int) -> Estimate | None:
         if name != WORST_GROUP:
-            return bounds.gap(self._largest(name, [model], None)[0], self.tail)
+            return bounds.gap(self._largest(name, [model])[0], self.tail)
         lowered, raised = self._limits("cells", model)
         return bounds.lowest_rate(lowered, raised, self.tail)
 
-    def value(self, name: str, model: int, kept: np.ndarray | None = None) -> float:
+    def value(self, name: str, model: int) -> float:
         """The same without an interval."""
-        return round(abs(self._largest(name, [model], kept)[0].value), 6)
+        return round(abs(self._largest(name, [model])[0].value), 6)
 
-    def gain(self, name: str, model: int, opponent: int, kept: np.ndarray | None = None) -> Estimate | None:
+    def gain(self, name: str, model: int, opponent: int) -> Estimate | None:
         """Above 0 where `model` is better, which for a gap is lower."""
-        mine, theirs = self._largest(name, [model, opponent], kept)
+        mine, theirs = self._largest(name, [model, opponent])
         return bounds.lead(mine, theirs, self.tail)
 
     @cached_property
     def _units_of_a_row(self) -> np.ndarray:
         """In each class."""
-        labels, units, count = self.outcomes.labels, self.outcomes.units, self.outcomes.class_count
+        labels, units, count = self.outcomes.labels, self.outcomes.units, self.class_count
         if units is None:
             return np.ones(count)
         distinct = np.bincount(np.unique(units * count + labels) % count, minlength=count)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import logit
@@ -26,7 +27,7 @@ class Outcomes:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def on(self, rows: np.ndarray) -> "Outcomes":
+    def on(self, rows: np.ndarray) -> Self:
         units, lifts = (None if part is None else part[rows] for part in (self.units, self.lifts))
         return replace(self, labels=self.labels[rows], predictions=self.predictions[:, rows], units=units, lifts=lifts)
 

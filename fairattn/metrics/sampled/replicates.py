@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from fairattn.metrics.sampled.outcomes import FEWEST_IN_A_STRATUM, UNTOLD, Answers, Outcomes
-from fairattn.metrics.uncertainty.dependence import Dependence
+from fairattn.metrics.uncertainty.dependence import worth_of_a_row
 
 _REPLICATES, _FEWEST_REPLICATES = 2000, 200
 _MOST_NUMBERS = 2_000_000  # of replicates times cells
@@ -56,8 +56,7 @@ class Replicates:
         self.count = max(_FEWEST_REPLICATES, min(_REPLICATES, _MOST_NUMBERS // (group_count * outcomes.class_count)))
         self._sizes = np.bincount(kinds)
         self._is_open = np.bincount(kinds, answers.groups < 0) > 0  # whether the kind has rows of no known group
-        everyone = [np.zeros_like(kinds)]
-        self._least = 1 / Dependence.of(outcomes.units, outcomes.labels, everyone, outcomes.predictions).overall_worth
+        self._least = 1 / worth_of_a_row(outcomes.units, outcomes.labels, outcomes.predictions)
         self._stands_for = np.bincount(kinds, np.maximum(1 / answers.chances, self._least))
 
         asked = np.flatnonzero(answers.asked)
@@ -92,7 +91,7 @@ class Replicates:
         return rows
 
     def rates(
-        self, cases: np.ndarray, hits: Sequence[np.ndarray], kept: np.ndarray | None = None, towards: int | None = None
+        self, cases: np.ndarray, hits: Sequence[np.ndarray], kept: np.ndarray, towards: int | None = None
     ) -> Rates:
         """The share of each group's `cases` that are each model's `hits`. Both are (kinds, columns).
 
@@ -101,7 +100,7 @@ class Replicates:
         patterns = np.arange(2 ** len(hits))
         pattern = sum(2**model * each for model, each in enumerate(hits))
         marks = (cases & (pattern == patterns[:, None, None])).transpose(0, 2, 1).astype(np.float32)
-        is_counted = np.ones((self.group_count, len(self.labels)), bool) if kept is None else kept[:, self.labels]
+        is_counted = kept[:, self.labels]
 
         def counted(group: int) -> np.ndarray:
             parts = self._groups == group

@@ -59,6 +59,13 @@ class Dependence:
         return 1.0 if self.units is None else float(self.worth(np.zeros_like(self.units), 1)[0])
 
 
+def worth_of_a_row(
+    units: np.ndarray | None, labels: np.ndarray, predictions: Iterable[np.ndarray], scores: Iterable[np.ndarray] = ()
+) -> float:
+    """For a figure of all rows, whatever their groups."""
+    return Dependence.of(units, labels, [np.zeros_like(labels)], predictions, scores).overall_worth
+
+
 def _correlation(units: np.ndarray, values: np.ndarray, strata: np.ndarray) -> float | None:
     """Between two rows of a unit, once each stratum's mean is taken out. None for values that do not vary."""
     residuals = values - (np.bincount(strata, values) / np.maximum(np.bincount(strata), 1))[strata]

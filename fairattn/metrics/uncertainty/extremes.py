@@ -13,10 +13,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betaincinv
 
-from fairattn.metrics.figures import Counts
-from fairattn.metrics.intervals import rate_bounds
+from fairattn.metrics.figures import GAPS, LARGER_ODDS, WORST_GROUP, Counts, positive_classes, worst_of
+from fairattn.metrics.intervals import Estimate, rate_bounds
 
-SELECTION, TRUE_POSITIVE, FALSE_POSITIVE = range(3)
+_KINDS = ("selection_rate", "true_positive_rate", "false_positive_rate")
+_SELECTION, _TRUE_POSITIVE = 0, 1
 # Beyond these, contrasts are counted in the correction but not tried: the leading ones decide the bound.
 _GROUPS_AT_AN_END = 3
 _CONTRASTS = 48
@@ -29,24 +30,38 @@ class Contrasts:
     rivals: int  # how many contrasts the rows cannot rule out as the largest
 
 
+@dataclass(frozen=True, eq=False)
+class Kinds:
+    """Test rows, of which each stands for `repeats` equal ones."""
+
+    labels: np.ndarray
+    groups: np.ndarray  # (groupings, rows)
+    repeats: np.ndarray
+    worth: np.ndarray  # (groupings, groups): how much of an independent row one of its rows is
+    overall_worth: float
+    class_count: int
+
+
 class Rates:
-    """One model's rates, as (kind of rate, group, class). Each further grouping's classes follow the first's.
+    """One model's rates, as (kind of rate, group, class). Each further grouping's classes follow the first's."""
 
-    `groups` has a row of codes, and `counts` an entry, for each grouping. A row stands for `repeats` equal ones.
-    """
-
-    def __init__(
-        self, labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, repeats: np.ndarray, counts: list[Counts]
-    ) -> None:
-        self._labels, self._predictions, self._groups, self._repeats = labels, predictions, groups, repeats
-        self.hits = np.dstack([[part.predicted, part.correct, part.false_positives] for part in counts])
-        self.cases = np.dstack([[part.cases + part.negatives, part.cases, part.negatives] for part in counts])
+    def __init__(self, rows: Kinds, predictions: np.ndarray, positive: int | None) -> None:
+        self._rows, self._predictions, self._positives = rows, predictions, positive_classes(rows.class_count, positive)
+        self._counts = [
+            Counts.of(rows.labels, predictions, codes, (len(worth), rows.class_count), rows.repeats).scaled(worth)
+            for codes, worth in zip(rows.groups, rows.worth, strict=True)
+        ]
+        by_grouping = [[counts.rates[name] for name in _KINDS] for counts in self._counts]
+        self.hits, self.cases = np.concatenate(by_grouping, axis=-1).swapaxes(0, 1).copy()
         self.values = self.hits / np.where(self.cases > 0, self.cases, 1)
+
+    def figure(self, name: str) -> Estimate | None:
+        return worst_of(name, [counts.figure(name, self._positives) for counts in self._counts])
 
     @cached_property
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         """Limits that hold for all groups at once. A rate without cases is neither high nor low."""
-        low, high = rate_bounds(self.hits, self.cases, max(2, self.cases.shape[1] * len(self._groups)))
+        low, high = rate_bounds(self.hits, self.cases, max(2, self.cases.shape[1] * len(self._counts)))
         return np.where(self.cases > 0, low, np.nan), np.where(self.cases > 0, high, np.nan)
 
     def reach(self, places: np.ndarray, upwards: np.ndarray, tail: float) -> np.ndarray:
@@ -58,74 +73,61 @@ class Rates:
 
     def residuals(self, places: np.ndarray) -> np.ndarray:
         """(rates, rows), scaled so that the product of two rates' residuals is their correlation."""
-        shape = (*self.hits.shape[:2], len(self._groups), self.hits.shape[2] // len(self._groups))
+        rows = self._rows
+        shape = (*self.hits.shape[:2], len(rows.groups), rows.class_count)
         kind, group, grouping, label = (part[:, None] for part in np.unravel_index(places, shape))
-        is_case = (kind == SELECTION) | ((self._labels == label) == (kind == TRUE_POSITIVE))
-        is_case &= self._groups[grouping[:, 0]] == group
+        is_case = (kind == _SELECTION) | ((rows.labels == label) == (kind == _TRUE_POSITIVE))
+        is_case &= rows.groups[grouping[:, 0]] == group
         residuals = is_case * ((self._predictions == label) - self.values.ravel()[places, None])
-        residuals *= np.sqrt(self._repeats)
+        residuals *= np.sqrt(rows.repeats * rows.overall_worth)
         # The 1 stands for a disagreement each way that the test rows may have missed.
         return residuals / np.sqrt(np.square(residuals).sum(1, keepdims=True) + 1)
 
+    def contrasts(self, name: str, at_most: bool) -> Contrasts:
+        """Those of a figure that may be the largest (`at_most`), or else those that surely are large."""
+        if name == WORST_GROUP:  # minus each cell's accuracy
+            low, high = (limits[_TRUE_POSITIVE] for limits in self.box)
+            places = _leading(-(low if at_most else high)) + _TRUE_POSITIVE * low.size
+            return Contrasts(places[:, None], np.array([-1.0]), int((low <= np.nanmin(high)).sum()))
+        kinds = [_KINDS.index(rate) for rate in GAPS[name]]
+        has_gaps = ((self.cases[kinds] > 0).sum(1) > 1).all(0)
+        is_positive = np.isin(np.arange(len(has_gaps)) % self._rows.class_count, self._positives)
+        by_kind = [self._pairs(kind, np.flatnonzero(has_gaps & is_positive), at_most) for kind in kinds]
+        if len(kinds) == 1 or name == LARGER_ODDS:
+            places, scores, rivals = map(np.concatenate, zip(*by_kind, strict=True))
+            return Contrasts(places.reshape(-1, 2)[_leading(scores)], np.array([1.0, -1.0]), int(rivals.sum()))
+        (true, true_scores, true_rivals), (false, false_scores, false_rivals) = by_kind
+        scores = true_scores[:, None] + false_scores
+        first, second, label = np.unravel_index(_leading(scores), scores.shape)
+        places = np.concatenate([true[first, label], false[second, label]], axis=1)
+        return Contrasts(places, np.array([0.5, -0.5, 0.5, -0.5]), int(true_rivals @ false_rivals))
 
-def _leading(scores: np.ndarray, most: int) -> np.ndarray:
+    def _pairs(self, kind: int, classes: np.ndarray, at_most: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Leading pairs of groups: places (pairs, classes, 2), scores (pairs, classes), and each class's rivals."""
+        low, high = (limits[kind][:, classes] for limits in self.box)
+        top, bottom = (high, low) if at_most else (low, high)
+        highest, lowest = (np.argsort(scores, axis=0, kind="stable")[:_GROUPS_AT_AN_END] for scores in (-top, bottom))
+        first, second = (part.reshape(-1, len(classes)) for part in np.broadcast_arrays(highest[:, None], lowest))
+        scores = np.take_along_axis(top, first, 0) - np.take_along_axis(bottom, second, 0)
+        places = [np.ravel_multi_index((kind, group, classes), self.hits.shape) for group in (first, second)]
+        may_lead, may_trail = high >= np.fmax.reduce(low), low <= np.fmin.reduce(high)
+        rivals = may_lead.sum(0) * may_trail.sum(0) - (may_lead & may_trail).sum(0)
+        return np.stack(places, -1), np.where(first == second, np.nan, scores), rivals
+
+
+def _leading(scores: np.ndarray) -> np.ndarray:
     """Flat places of the highest scores that are not NaN."""
-    order = np.argsort(-scores, axis=None, kind="stable")[:most]
+    order = np.argsort(-scores, axis=None, kind="stable")[:_CONTRASTS]
     return order[~np.isnan(scores.ravel()[order])]
 
 
-def lowest_cells(rates: Rates, at_most: bool) -> Contrasts:
-    """Minus the worst cell's accuracy. `at_most` picks what may be largest, and otherwise what surely is large."""
-    low, high = (limits[TRUE_POSITIVE] for limits in rates.box)
-    places = _leading(-(low if at_most else high), _CONTRASTS) + TRUE_POSITIVE * low.size
-    return Contrasts(places[:, None], np.array([-1.0]), int((low <= np.nanmin(high)).sum()))
-
-
-def _pairs(rates: Rates, kind: int, classes: list[int], at_most: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Leading pairs of groups: places (pairs, classes, 2), scores (pairs, classes), and each class's rivals."""
-    low, high = (limits[kind][:, classes] for limits in rates.box)
-    top, bottom = (high, low) if at_most else (low, high)
-    ends = (np.argsort(scores, axis=0, kind="stable")[:_GROUPS_AT_AN_END] for scores in (-top, bottom))
-    first, second = (part.reshape(-1, len(classes)) for part in np.broadcast_arrays(next(ends)[:, None], next(ends)))
-    scores = np.take_along_axis(top, first, 0) - np.take_along_axis(bottom, second, 0)
-    places = [np.ravel_multi_index((kind, group, np.array(classes)), rates.hits.shape) for group in (first, second)]
-    may_lead, may_trail = high >= np.fmax.reduce(low), low <= np.fmin.reduce(high)
-    rivals = may_lead.sum(0) * may_trail.sum(0) - (may_lead & may_trail).sum(0)
-    return np.stack(places, -1), np.where(first == second, np.nan, scores), rivals
-
-
-def widest_gaps(rates: Rates, at_most: bool, *, kinds: tuple[int, ...], classes: list[int]) -> Contrasts:
-    """The largest gap in any of these kinds of rate, over the classes."""
-    by_kind = (_pairs(rates, kind, classes, at_most) for kind in kinds)
-    places, scores, rivals = map(np.concatenate, zip(*by_kind, strict=True))
-    return Contrasts(places.reshape(-1, 2)[_leading(scores, _CONTRASTS)], np.array([1.0, -1.0]), int(rivals.sum()))
-
-
-def widest_larger_odds(rates: Rates, at_most: bool, *, classes: list[int]) -> Contrasts:
-    """The larger of the gaps in the true- and false-positive rates, over the classes that have both."""
-    kinds = (TRUE_POSITIVE, FALSE_POSITIVE)
-    has_both = ((rates.cases[list(kinds)] > 0).sum(1) > 1).all(0)
-    return widest_gaps(rates, at_most, kinds=kinds, classes=[label for label in classes if has_both[label]])
-
-
-def widest_odds(rates: Rates, at_most: bool, *, classes: list[int]) -> Contrasts:
-    """The mean of the gaps in the true- and false-positive rates, in the class where it is largest."""
-    true, true_scores, true_rivals = _pairs(rates, TRUE_POSITIVE, classes, at_most)
-    false, false_scores, false_rivals = _pairs(rates, FALSE_POSITIVE, classes, at_most)
-    scores = true_scores[:, None] + false_scores
-    first, second, label = np.unravel_index(_leading(scores, _CONTRASTS), scores.shape)
-    places = np.concatenate([true[first, label], false[second, label]], axis=1)
-    return Contrasts(places, np.array([0.5, -0.5, 0.5, -0.5]), int(true_rivals @ false_rivals))
-
-
-def lower_bounds(
-    first: Rates, sure: Contrasts, second: Rates, possible: Contrasts, tails: tuple[float, ...]
-) -> np.ndarray:
+def lower_bounds(name: str, first: Rates, second: Rates, tails: tuple[float, ...]) -> np.ndarray:
     """For each tail, a lower bound on `first`'s largest contrast minus `second`'s.
 
     A difference's margin is put together from its rates' own limits and their correlations, which keeps the skew of a
     small cell (the method of variance estimates recovery).
     """
+    sure, possible = first.contrasts(name, at_most=False), second.contrasts(name, at_most=True)
     # The second's contrasts are tried for the first too, because there the two models' errors cancel.
     sides = ((first, np.concatenate([sure.places, possible.places]), 1), (second, possible.places, -1))
     used, inverses = zip(*(np.unique(places, return_inverse=True) for _, places, _ in sides), strict=True)

@@ -1,7 +1,5 @@
 """The cells, each one group's rows of one class, whose noise would hide what all the others show."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from scipy.special import bdtr
@@ -12,9 +10,9 @@ FEWEST_UNITS = 20
 
 
 def too_small(
-    groups: np.ndarray, labels: np.ndarray, units: np.ndarray | None, right: np.ndarray, rivals: Sequence[np.ndarray]
+    groups: np.ndarray, labels: np.ndarray, units: np.ndarray | None, right: np.ndarray
 ) -> dict[tuple[int, int], int]:
-    """Their units, by group and class. A cell stays if the model is surely `right` less often there than a rival."""
+    """Their units, by group and class. A cell stays if the first model is surely `right` less often than another."""
     shape, known = (groups.max() + 1, labels.max() + 1), groups >= 0
     cells = groups[known] * shape[1] + labels[known]
     owners = np.arange(len(cells)) if units is None else units[known]
@@ -23,7 +21,7 @@ def too_small(
     def count(chosen: np.ndarray) -> np.ndarray:
         return np.bincount(keys[chosen] % (shape[0] * shape[1]), minlength=shape[0] * shape[1]).reshape(shape)
 
-    gains = [np.bincount(members, (1 * right - rival)[known]) for rival in rivals]
+    gains = [np.bincount(members, (1 * right[0] - rival)[known]) for rival in right[1:]]
     sizes = count(np.ones(len(keys), bool))
     won, lost = np.array([count(gain > 0) for gain in gains]), np.array([count(gain < 0) for gain in gains])
     spare = np.argwhere(spare_cells(sizes, won, lost)).tolist()

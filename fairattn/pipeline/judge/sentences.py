@@ -1,17 +1,18 @@
 """A verdict in words. Each sentence is made from the figures that the verdict stores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from fairattn.errors import listing, worded
-from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
-from fairattn.metrics.margin import MARGIN
-from fairattn.pipeline.judge.comparison import WORST_CLASS, WORST_GROUP, GroupComparison, TestRows
+from fairattn.metrics.figures import WORST_CLASS, WORST_GROUP
+from fairattn.metrics.intervals import MARGIN
+from fairattn.pipeline.judge.comparison import GroupComparison
 from fairattn.pipeline.judge.request import Request
+from fairattn.pipeline.judge.rows import CORRECTED, TestRows
 from fairattn.runs.next_step import ANNOTATE
 
-Figures = Mapping[str, Any]  # a verdict, still without its words
 LEAST_SHOWN = 0.0005  # a smaller difference rounds to 0.0 points
 MEASURES = {
     WORST_GROUP: "Accuracy on the worst group",
@@ -20,195 +21,152 @@ MEASURES = {
     "equal_opportunity": "The equal-opportunity gap",
     "demographic_parity": "The demographic-parity gap",
 }
-
-
-def joined(*sentences: str) -> str:
-    return " ".join(filter(None, sentences))
+NO_CLAIM = "Claim no gain in fairness yet."
+UNLESS_NEEDED = "But do not ship it if you need what is not kept."
 
 
 def points(share: float) -> str:
     return f"{100 * abs(share):.1f} points"
 
 
-def change(gain: float, of: str) -> str:
-    return f"{'loses' if gain <= -LEAST_SHOWN else 'gains'} {points(gain)} of {of}"
-
-
-def what_is_not_kept(clauses: Sequence[str]) -> str:
-    return f"What you asked for is not kept: {'; '.join(clauses)}." if clauses else ""
-
-
-def unless_needed(not_kept: Sequence[str]) -> str:
-    """It follows an advice to ship."""
-    return "But do not ship it if you need what is not kept." if not_kept else ""
-
-
-def what_it_rests_on(annotated_rows: int | None) -> str:
-    return f"That rests on the groups of {annotated_rows:,} annotated rows." if annotated_rows else ""
-
-
-def not_on_this_evidence(request: Request) -> str:
-    place = "in model/" if request.has_run else "in place"
-    return f"Do not ship {request.titles['candidate']} on this evidence. It stays {place}, as validation chose it."
-
-
-def to_settle(groups: GroupComparison, request: Request) -> str:
-    if groups.to_settle or not groups.obstacle:
-        return groups.to_settle
-    return ANNOTATE if request.has_run else "Label the groups of the test rows, and name their column with --sensitive."
-
-
-def text(
-    figures: Figures,
-    groups: GroupComparison,
-    rows: TestRows,
-    accuracy: float,
-    goal: Goal,
-    request: Request,
-    record: Record | None,
-) -> str:
-    """`accuracy` is the candidate's."""
-    titles, opening = request.titles, what_is_not_kept(figures["not_kept"])
-    unmeasured = f"The test rows {groups.obstacle}, so fairness was not measured." if groups.obstacle else ""
-    if record and record.unchanged:
-        return joined(opening, record.unchanged, f"So {titles['plain']} ships unchanged.", unmeasured)
-    return joined(
-        opening,
-        unmeasured,
-        _levels(groups, rows, titles),
-        "" if groups.obstacle else _gains(groups, titles),
-        "" if groups.obstacle else what_it_rests_on(figures["annotated_rows"]),
-        f"Too small to judge, and left out: {listing(groups.too_small, 4)}." * bool(groups.too_small),
-        _share_of_the_threshold(figures, groups, goal),
-        _stray_classes(figures["stray_classes"], titles),
-        _accuracy(figures["accuracy_gain"]["value"], accuracy, titles),
-        _price(figures, titles),
+def changes(price: Mapping[str, float | None]) -> str:
+    losses = {"accuracy": price["accuracy"], "AUC": price["auc"]}
+    return " and ".join(
+        f"{'loses' if loss >= LEAST_SHOWN else 'gains'} {points(loss)} of {name}"
+        for name, loss in losses.items()
+        if loss is not None
     )
 
 
-def _levels(groups: GroupComparison, rows: TestRows, titles: Mapping[str, str]) -> str:
-    measure = MEASURES[groups.figure]
-    if groups.figure in ("equal_opportunity", "demographic_parity") and rows.positive is not None:
-        measure += f" of class {listing([rows.class_name(rows.positive)])}"
-    candidate, matched, plain = (f"{groups.levels[role]:.1%} for {title}" for role, title in titles.items())
-    return f"{measure} is {candidate}, {matched}, and {plain} as it stands."
+def what_is_not_kept(clauses: list[str]) -> Iterator[str]:
+    if clauses:
+        yield f"What you asked for is not kept: {'; '.join(clauses)}."
 
 
-def _gains(groups: GroupComparison, titles: Mapping[str, str]) -> str:
-    def phrase(opponent: str, preface: str = "") -> str:
-        gain = groups.gains[opponent]
-        return f"{100 * gain.value:+z.1f} points ({preface}{100 * gain.low:z.1f} to {100 * gain.high:z.1f})"
-
-    return (
-        f"The gain is {phrase('matched', '95% interval ')} at the same threshold, and {phrase('plain')} against "
-        f"{titles['plain']} as it stands."
-    )
+def what_it_rests_on(request: Request) -> Iterator[str]:
+    if request.annotated_rows:
+        yield f"That rests on the groups of {request.annotated_rows:,} annotated rows."
 
 
-def _share_of_the_threshold(figures: Figures, groups: GroupComparison, goal: Goal) -> str:
-    whole = groups.gains["plain"]
-    moved = whole.value - groups.gains["matched"].value  # what the plain model gains at the same threshold
-    if figures["threshold_is_the_gain"]:
-        return "On these rows a moved threshold is all of the gain."
-    if whole.low > 0 and moved >= LEAST_SHOWN:
-        return f"On these rows a moved threshold gives {100 * moved:.1f} of the {points(whole.value)} gained."
-    if goal.point != "balanced" and not groups.obstacle and whole.value < 0 and moved <= -LEAST_SHOWN:
-        return f"On these rows the operating point {goal.operating_point} itself costs the groups {points(moved)}."
-    return ""
-
-
-def _stray_classes(strays: Sequence[Mapping[str, Any]], titles: Mapping[str, str]) -> str:
-    if not strays:
-        return ""
-    rows, candidate, plain = (sum(each[key] for each in strays) for key in ("rows", "candidate", "plain"))
-    return (
-        f"That leaves out the {rows:,} rows of {listing((each['class'] for each in strays), 4)}, too rare to balance: "
-        f"{titles['candidate']} misses {candidate:,} of them, and {titles['plain']} {plain:,}."
-    )
-
-
-def _accuracy(gain: float, accuracy: float, titles: Mapping[str, str]) -> str:
-    subject = f"Overall {titles['candidate']} is right {accuracy:.1%} of the time"
-    if abs(gain) < LEAST_SHOWN:
-        return f"{subject}, as {titles['plain']} is."
-    return f"{subject}, {points(gain)} {'less' if gain < 0 else 'more'} than {titles['plain']}."
-
-
-def _price(figures: Figures, titles: Mapping[str, str]) -> str:
-    price, auc = figures["price"], figures["auc"]
-    changes = change(-price["accuracy"], "accuracy")
-    if auc:
-        changes += f" and {change(-price['auc'], 'AUC')} ({auc['candidate']:.1%} against {auc['matched']:.1%})"
-    misses = ", and ".join(
-        f"{each['candidate']:,} of the {each['rows']:,} rows of class {listing([each['class']])} where that model "
-        f"misses {each['matched']:,}"
-        for each in figures["misses"]
-    )
-    return f"Against {titles['matched']} it {changes}. It misses {misses}."
-
-
-def next_step(
-    figures: Figures,
-    groups: GroupComparison,
-    shipped: str,
-    mean_class: float,
-    goal: Goal,
-    request: Request,
-    record: Record | None,
-) -> str:
-    """`mean_class` is the accuracy of the model that ships, as a mean over the classes."""
-    titles, outcome = request.titles, figures["outcome"]
-    if figures["is_near_chance"]:
-        step = (
-            f"Ship nothing yet: {titles[shipped]} gets {mean_class:.0%} of the mean class right, which is near chance. "
-            "Check the labels and the inputs, or start from a better model."
-        )
-    elif record and record.unchanged:
-        step = f"Keep {titles['plain']}, or {'raise --max-accuracy-loss' if record.is_held_by_budget else 'add rows'}."
-    elif outcome == "unverified":
-        step = "Claim no gain in fairness yet."
-    elif outcome == "inconclusive":
-        step = joined(not_on_this_evidence(request), groups.to_settle)
-    elif outcome == "worse":
-        step = joined(_after_a_loss(figures["lost_to"], shipped, request), unless_needed(figures["not_kept"]))
-    else:
-        step = joined(_shipping_the_candidate(figures, goal, request), unless_needed(figures["not_kept"]))
-    if outcome == "unverified":
-        step = joined(step, to_settle(groups, request))
-    return as_the_caller_reads_it(step)
-
-
-def as_the_caller_reads_it(step: str) -> str:
+def next_step(sentences: Iterable[str]) -> str:
     """Flags become keywords for a caller in Python, but not those of a command that is there to be pasted."""
-    advice, *command = step.partition("fairattn annotate ")
+    advice, *command = " ".join(filter(None, sentences)).partition("fairattn annotate ")
     return worded(advice) + "".join(command)
 
 
-def _after_a_loss(winner: str, shipped: str, request: Request) -> str:
-    step = f"Ship {request.titles[shipped]}."
-    if shipped != winner:
-        place = f", in the run's {winner}/," * request.has_run
-        step = (
-            f"Ship {request.titles[shipped]} only if the protection of {listing(request.protected)} counts for more "
-            f"than these groups: {request.titles[winner]}{place} has none, and does better on them."
+@dataclass(frozen=True)
+class Wording:
+    figures: Mapping[str, Any]  # one target's verdict, still without its words
+    groups: GroupComparison
+    request: Request
+    record: Record
+
+    def text(self, rows: TestRows) -> Iterator[str]:
+        figures, groups, (corrected, _, plain) = self.figures, self.groups, self.request.titles.values()
+        yield from what_is_not_kept(figures["not_kept"])
+        if self.record.unchanged:
+            yield f"{self.record.unchanged} So {plain} ships unchanged."
+        if groups.obstacle:
+            yield f"The test rows {groups.obstacle}, so fairness was not measured."
+        if self.record.unchanged:
+            return
+        yield from self._comparison(rows)
+        if strays := figures["stray_classes"]:
+            count, mine, theirs = (sum(each[key] for each in strays) for key in ("rows", "candidate", "plain"))
+            yield (
+                f"That leaves out the {count:,} rows of {listing((each['class'] for each in strays), 4)}, too rare to "
+                f"balance: {corrected} misses {mine:,} of them, and {plain} {theirs:,}."
+            )
+        gain, auc = figures["accuracy_gain"]["value"], figures["auc"]
+        beside = f"{points(gain)} {'less' if gain < 0 else 'more'} than {plain}"
+        beside = f"as {plain} is" if abs(gain) < LEAST_SHOWN else beside
+        yield f"Overall {corrected} is right {rows.right[CORRECTED].mean():.1%} of the time, {beside}."
+        areas = f" ({auc['candidate']:.1%} against {auc['matched']:.1%})" if auc else ""
+        yield f"Against {plain} at the same threshold it {changes(figures['price'])}{areas}."
+        misses = (
+            f"{each['candidate']:,} of the {each['rows']:,} rows of class {listing([each['class']])} where that model "
+            f"misses {each['matched']:,}"
+            for each in figures["misses"]
         )
-    if request.has_run:
-        step += " Group labels on about 100 rows (--use-groups) would aim the method at your groups."
-    return step
+        yield f"It misses {', and '.join(misses)}."
 
+    def _comparison(self, rows: TestRows) -> Iterator[str]:
+        groups, titles, goal = self.groups, self.request.titles, self.request.goal
+        measure = MEASURES[groups.figure]
+        if groups.figure in ("equal_opportunity", "demographic_parity") and rows.positive is not None:
+            measure += f" of class {listing([rows.class_names[rows.positive]])}"
+        corrected, matched, plain = (f"{groups.levels[role]:.1%} for {title}" for role, title in titles.items())
+        yield f"{measure} is {corrected}, {matched}, and {plain} as it stands."
+        own, whole = groups.gains["matched"], groups.gains["plain"]
+        if not groups.obstacle:
+            first, second = (f"{100 * gain.low:z.1f} to {100 * gain.high:z.1f}" for gain in (own, whole))
+            yield (
+                f"The gain is {100 * own.value:+z.1f} points (95% interval {first}) at the same threshold, and "
+                f"{100 * whole.value:+z.1f} points ({second}) against {titles['plain']} as it stands."
+            )
+            yield from what_it_rests_on(self.request)
+        if groups.too_small:
+            yield f"Too small to judge, and left out: {listing(self.figures['too_small'], 4)}."
+        moved = whole.value - own.value  # what the plain model gains at the same threshold
+        if self.figures["threshold_is_the_gain"]:
+            yield "On these rows a moved threshold is all of the gain."
+        elif whole.low > 0 and moved >= LEAST_SHOWN:
+            yield f"On these rows a moved threshold gives {100 * moved:.1f} of the {points(whole.value)} gained."
+        elif goal.point != "balanced" and not groups.obstacle and whole.value < 0 and moved <= -LEAST_SHOWN:
+            yield f"On these rows the operating point {goal.operating_point} itself costs the groups {points(moved)}."
 
-def _shipping_the_candidate(figures: Figures, goal: Goal, request: Request) -> str:
-    ship, outcome = f"Ship {request.titles['candidate']}", figures["outcome"]
-    interval = figures["auc"] and figures["auc"]["loss_interval"]
-    if outcome == "mixed":
-        return f"{ship} if you need {goal.operating_point}: at that operating point it is the fairer one."
-    if figures["accuracy_gain"]["high"] < 0:
-        ship += " if that accuracy is worth paying; --max-accuracy-loss limits it"
-    elif interval and interval[0] > 0:
-        ship += " if that AUC is worth paying"
-    if outcome == "fairer":
-        return f"{ship}."
-    step = f"{ship}. Claim no gain in fairness: the same threshold comes within {100 * MARGIN:g} points either way."
-    if request.has_run and not request.protected and interval and interval[0] > 0:
-        step += " The run's matched/ holds that model, which ranks the rows better."
-    return step
+    def advice(self, shipped: str, mean_class: float) -> Iterator[str]:
+        """`mean_class` is the accuracy of the model that ships, as a mean over the classes."""
+        title, outcome = self.request.titles[shipped], self.figures["outcome"]
+        if self.figures["is_near_chance"]:
+            yield f"Ship nothing yet: {title} gets {mean_class:.0%} of the mean class right, which is near chance."
+            yield "Check the labels and the inputs, or start from a better model."
+        elif self.record.unchanged:
+            yield f"Keep {title}, or {'raise --max-accuracy-loss' if self.record.is_held_by_budget else 'add rows'}."
+        elif outcome == "unverified":
+            yield NO_CLAIM
+        elif outcome == "inconclusive":
+            place = "in model/" if self.request.has_run else "in place"
+            yield f"Do not ship {title} on this evidence. It stays {place}, as validation chose it."
+            yield self.groups.to_settle
+        else:
+            yield from self._after_a_loss(shipped) if outcome == "worse" else self._without_a_loss()
+            if self.figures["not_kept"]:
+                yield UNLESS_NEEDED
+        if outcome == "unverified":
+            yield self.to_settle()
+
+    def to_settle(self) -> str:
+        if self.groups.to_settle or not self.groups.obstacle:
+            return self.groups.to_settle
+        if self.request.has_run:
+            return ANNOTATE
+        return "Label the groups of the test rows, and name their column with --sensitive."
+
+    def _after_a_loss(self, shipped: str) -> Iterator[str]:
+        request, winner = self.request, self.figures["lost_to"]
+        if shipped == winner:
+            yield f"Ship {request.titles[shipped]}."
+        else:
+            place = f", in the run's {winner}/," * request.has_run
+            yield (
+                f"Ship {request.titles[shipped]} only if the protection of {listing(request.protected)} counts for "
+                f"more than these groups: {request.titles[winner]}{place} has none, and does better on them."
+            )
+        if request.has_run:
+            yield "Group labels on about 100 rows (--use-groups) would aim the method at your groups."
+
+    def _without_a_loss(self) -> Iterator[str]:
+        request, figures, ship = self.request, self.figures, f"Ship {self.request.titles['candidate']}"
+        interval = figures["auc"] and figures["auc"]["loss_interval"]
+        loses_auc = interval and interval[0] > 0
+        if figures["outcome"] == "mixed":
+            yield f"{ship} if you need {request.goal.operating_point}: at that operating point it is the fairer one."
+        elif figures["accuracy_gain"]["high"] < 0:
+            yield f"{ship} if that accuracy is worth paying; --max-accuracy-loss limits it."
+        else:
+            yield f"{ship} if that AUC is worth paying." if loses_auc else f"{ship}."
+        if figures["outcome"] == "no_difference":
+            yield f"Claim no gain in fairness: the same threshold comes within {100 * MARGIN:g} points either way."
+            if request.has_run and not request.protected and loses_auc:
+                yield "The run's matched/ holds that model, which ranks the rows better."

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,23 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.errors import FairattnError, called_from, listing, suggestion
-from fairattn.pipeline.rejudge import read_judged_run
+from fairattn.errors import FairattnError, called_from
+from fairattn.metrics.sampled.drawing import priority_and_order
 from fairattn.runs.result import Result
 from fairattn.support.console import note
 from fairattn.support.ownership import check_writable
 from fairattn.workflows.annotation.answers import ID, copies_in, sheet_answers
 from fairattn.workflows.annotation.attributes import Attributes, checked_attributes
 from fairattn.workflows.annotation.draw import DRAW, Draw, read_draw
-from fairattn.workflows.annotation.run_inputs import shown_of_run
-from fairattn.workflows.annotation.sheet import PAGE, SHEET, Shown, write_sheet
-from fairattn.workflows.annotation.tested_rows import TestedRows, rows_of_judged, rows_of_table, shown_of_table
-from fairattn.workflows.audit import Request
-from fairattn.workflows.audit_labels import Columns, open_targets
+from fairattn.workflows.annotation.sheet import PAGE, SHEET, write_sheet
+from fairattn.workflows.annotation.tested_rows import tested_rows
 
 ROWS = 200
-_COLUMNS = tuple(field.name for field in fields(Columns))
-_OF_A_TABLE = (*_COLUMNS, "input", "positive", "threshold", "label_threshold", "unit", "encoding")
 
 
 @called_from("python")
@@ -42,6 +36,10 @@ def annotate(
     **columns: Any,
 ) -> Path:
     """Choose the test rows whose groups tell most, and write a sheet on which someone gives them.
+
+    The rows of one class on which the same models are right are a stratum. One with the share s of its class gets
+    questions in proportion to (s * e) ** 0.75, after Neyman (1934, "On the two different aspects of the representative
+    method"), where e = sqrt((right - the class's accuracy) ** 2 + the share of models that disagree / 4 + 0.01).
 
     Parameters
     ----------
@@ -101,7 +99,8 @@ def add_round(
         check_writable(out, "folder")
         checked_attributes(attributes, [ID])
     given = {name: value for name, value in (options or {}).items() if value is not None}
-    tested, shown = _of_run(path, overrides, data, given) if path.is_dir() else _of_table(path, overrides, data, given)
+    tested = tested_rows(path, overrides, data, given)
+    rows, shown = tested.identities, tested.shown
     draw = read_draw(out) if is_further else Draw(attributes=checked_attributes(attributes, [ID, *shown.columns]))
     if attributes and (asked := checked_attributes(attributes, [])) != draw.attributes:
         raise FairattnError(
@@ -109,40 +108,17 @@ def add_round(
             "add a round, or choose another --out."
         )
     answers = sheet_answers(copies_in(out), draw) if is_further else {}
-    places = draw.places_in(tested.identities, out)
-    draw = draw.with_round(tested.identities, places, *tested.priority_and_order(seed), int(count), int(seed))
-    write_sheet(out, draw, draw.places_in(tested.identities, out)[draw.rows], shown, answers)
+    priority, order = priority_and_order(tested.targets, len(rows), np.random.default_rng(seed))
+    draw = draw.with_round(rows, out, priority, order, int(count), int(seed))
+    write_sheet(out, draw, draw.places_in(rows, out)[draw.rows], shown, answers)
     added = len(draw.rounds[-1].rows)
+    rest = ", all that were left" if added < count else ""
+    content = "show only the rows' IDs" if shown.inputs is None else "hold rows of the data"
     return (
-        f"Round {len(draw.rounds)} has {added:,} of the {len(tested.identities):,} rows"
-        f"{', all that were left' * (added < count)}. Open {out / PAGE} in a browser, or fill in {out / SHEET}. "
-        + ("They hold rows of the data." if shown.inputs is not None else "They show only the rows' IDs.")
+        f"Round {len(draw.rounds)} has {added:,} of the {len(rows):,} rows{rest}. "
+        f"Open {out / PAGE} in a browser, or fill in {out / SHEET}. They {content}."
     )
 
 
 def _typed(attributes: Attributes) -> str:
     return shlex.join(f"{name}={','.join(values)}" for name, values in attributes.items())
-
-
-def _of_run(path: Path, overrides: Sequence[str], data: Any, options: Mapping[str, Any]) -> tuple[TestedRows, Shown]:
-    if options:
-        raise FairattnError(f"A run knows its columns, and {listing(options)} is for a table. Leave it out.")
-    run = read_judged_run(path)
-    return rows_of_judged(run), shown_of_run(run, overrides, data)
-
-
-def _of_table(path: Path, overrides: Sequence[str], data: Any, options: Mapping[str, Any]) -> tuple[TestedRows, Shown]:
-    if not path.exists():
-        raise FairattnError(f"{path} does not exist. Name a run's folder, or a table of predictions.")
-    if overrides or data is not None:
-        raise FairattnError("Only a run has data elsewhere. Name a table's texts or pictures with --input.")
-    if unknown := [name for name in options if name not in _OF_A_TABLE]:
-        raise FairattnError(f"There is no option {unknown[0]!r}. {suggestion(unknown[0], _OF_A_TABLE)}")
-    lists = {name: options.get(name, ()) for name in ("input", *_COLUMNS) if name != "separator"}
-    lists = {name: [value] if isinstance(value, str) else list(value) for name, value in lists.items()}
-    single = {name: value for name, value in options.items() if name not in (*lists, "separator")}
-    single |= {"positive": str(single["positive"])} if "positive" in single else {}
-    inputs, columns = lists.pop("input"), Columns(**lists, separator=options.get("separator"))
-    table, cells, requests = open_targets(path, Request(sensitive=(), **single), columns)
-    known = {} if None in requests else {"known_classes": [0, 1]}
-    return rows_of_table(table, cells, list(requests.values()), **known), shown_of_table(table, inputs)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fairattn.data.values import column_key
+from fairattn.data.values import column_key, column_names
 from fairattn.errors import FairattnError
 from fairattn.metrics.requirements import Requirement
 from fairattn.workflows.annotation.given_groups import given_groups
@@ -23,7 +23,7 @@ def audit_with_groups(
     attributes = set(map(column_key, given.columns))
     if chosen := [text for text in request.where if column_key(text.partition("=")[0]) in attributes]:
         raise FairattnError(f"--where {chosen[0]} needs a value that only some rows have. Leave it out.")
-    named = [part.strip() for name in request.sensitive for part in ([name] if table.has(name) else name.split(","))]
+    named = column_names(request.sensitive, table.has)
     sensitive = [*given.columns, *(name for name in named if column_key(name) not in attributes)]
     cells |= {name: column.tolist() for name, column in given.columns.items()}
     changes: dict[str, Any] = {"sensitive": sensitive, "sample": given.sample, "warnings": given.warnings}

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt, ValidationError, model_validator
 
+from fairattn.data.splits.parts import Split
 from fairattn.data.values import as_text, class_key
-from fairattn.errors import FairattnError, first_line, listing
+from fairattn.errors import FairattnError, explained, listing
 from fairattn.metrics.sampled.drawing import next_round, overall_chances
 from fairattn.settings.sections import Settings
 from fairattn.support.columns import places_among
@@ -33,6 +34,12 @@ class Identities:
     ids: np.ndarray
     keys: np.ndarray | None  # that follow from the inputs, and so outlast the IDs
     classes: Sequence[Sequence[Any] | np.ndarray]  # a column, or one for each of several labels
+
+    @classmethod
+    def of(cls, title: str, test: Split, classes: Sequence[str], keys: np.ndarray | None) -> Self:
+        """With the classes as predictions.csv has them, so that a sheet of a run counts for that table too."""
+        names = np.array(["0", "1", None] if test.labels.ndim == 2 else classes, dtype=object)
+        return cls(title, test.ids, keys, list(np.atleast_2d(names[test.labels].T)))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -116,32 +123,19 @@ class Draw(Settings):
             )
 
     def with_round(
-        self,
-        rows: Identities,
-        places: np.ndarray,
-        priority: np.ndarray,
-        order: np.ndarray,
-        count: int,
-        seed: int,
+        self, rows: Identities, folder: Path, priority: np.ndarray, order: np.ndarray, count: int, seed: int
     ) -> "Draw":
-        """`places` are as from `places_in`, and the next two as for `next_round`.
-
-        Rows that are new join the draw, and get their due of this round.
-        """
-        is_here = places != GONE
-        earlier, is_drawn = np.zeros(len(rows)), np.isin(np.arange(len(rows)), places[self.rows])
-        earlier[places[is_here]] = self.chances(len(self.rows))[is_here]
+        """`priority` and `order` are as for `next_round`. New rows join the draw, and get their due of this round."""
+        places = self.places_in(rows, folder)
+        places = np.append(places, np.setdiff1d(np.arange(len(rows)), places))
+        is_here, added = places != GONE, len(places) - len(self.ids)
+        in_draw = np.empty(len(rows), int)
+        in_draw[places[is_here]] = np.flatnonzero(is_here)
+        earlier, is_drawn = np.pad(self.chances(len(self.rows)), (0, added))[in_draw], np.isin(in_draw, self.rows)
         if (is_drawn | (priority == 0)).all():
             raise FairattnError(f"The sheet already holds every row of {rows.title}, so none can be added.")
         random = np.random.default_rng([seed, len(self.rounds)])
         chances, drawn = next_round(priority, earlier, is_drawn, count, random, order)
-
-        places = np.append(places, np.setdiff1d(np.arange(len(rows)), places))
-        is_here, blanks = places != GONE, [""] * (len(places) - len(self.ids))
-        ids = np.where(is_here, rows.ids[places], np.array(self.ids + blanks, dtype=object))
-        keys = np.array(self.keys + blanks, dtype=object)
-        in_draw = np.empty(len(rows), int)
-        in_draw[places[is_here]] = np.flatnonzero(is_here)
         new = Round(
             seed=seed,
             rows=in_draw[drawn].tolist(),
@@ -149,6 +143,8 @@ class Draw(Settings):
             class_marks=list(map(rows.class_mark, drawn)),
             chances=[float(f"{chance:.8g}") for chance in chances[places] * is_here],
         )
+        ids, keys = (np.array(stored + [""] * added, dtype=object) for stored in (self.ids, self.keys))
+        ids = np.where(is_here, rows.ids[places], ids)
         keys = keys if rows.keys is None else np.where(is_here, rows.keys[places], keys)
         return Draw(attributes=self.attributes, rounds=[*self.rounds, new], ids=ids.tolist(), keys=keys.tolist())
 
@@ -169,10 +165,8 @@ def _distinct(ids: np.ndarray, earlier: list[str]) -> list[str]:
 def read_draw(folder: Path) -> Draw:
     content = read_json(folder / DRAW)
     check_format(content, FORMAT, folder / DRAW)
-    try:
+    with explained(f"Cannot read {folder / DRAW}", "Restore it from a copy", ValidationError):
         return Draw.model_validate(content)
-    except ValidationError as error:
-        raise FairattnError(f"Cannot read {folder / DRAW}: {first_line(error)}. Restore it from a copy.") from None
 
 
 def write_draw(folder: Path, draw: Draw) -> None:

@@ -1,7 +1,6 @@
 """`--groups`: the groups of some test rows, and how those rows were chosen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,27 +9,15 @@ import numpy as np
 import pandas as pd
 
 from fairattn.data.tables.reader import Table
-from fairattn.data.values import as_text, column_key, unify
+from fairattn.data.values import as_text, column_key, column_names, unify
 from fairattn.errors import FairattnError, listing, suggestion
 from fairattn.metrics.sampled.outcomes import Sample
+from fairattn.pipeline.judge.few_labels import GivenGroups
 from fairattn.workflows.annotation.answers import ID, Cells, cells_of, copies_in, gathered, id_finder, sheet_answers
 from fairattn.workflows.annotation.attributes import CANNOT_TELL, answer_key
 from fairattn.workflows.annotation.draw import DRAW, GONE, Identities, numbered_ids, read_draw
 
 _FEW_VALUES = 10  # a column with more, and nearly as many as it has cells, is an input and no attribute
-
-
-@dataclass(frozen=True, eq=False)
-class GivenGroups:
-    columns: dict[str, np.ndarray]  # by attribute, each row's value or None
-    sample: Sample
-    warnings: tuple[str, ...]
-    sheet: Path | None = None  # the folder, where the rows were drawn
-    unreached: int = 0  # rows at its end that have no answer yet
-
-    @property
-    def is_answered(self) -> np.ndarray:
-        return np.all([pd.notna(column) for column in self.columns.values()], axis=0)
 
 
 def given_groups(source: Any, rows: Identities, wanted: Sequence[str] = (), strict: bool = True) -> GivenGroups:
@@ -76,7 +63,7 @@ def groups_of_arrays(source: Any, ids: Any, classes: Sequence[np.ndarray], wante
 
 def _chosen(names: list[Any], wanted: Sequence[str], strict: bool) -> list[Any]:
     keys = {column_key(name): name for name in names}
-    parts = [part.strip() for name in wanted for part in ([name] if column_key(name) in keys else name.split(","))]
+    parts = column_names(wanted, lambda name: column_key(name) in keys)
     if strict and (unknown := [part for part in parts if column_key(part) not in keys]):
         raise FairattnError(f"The groups have no column {unknown[0]!r}. {suggestion(unknown[0], map(str, names))}")
     return [name for key, name in keys.items() if key in map(column_key, parts)] or list(keys.values())
@@ -122,7 +109,7 @@ def _from_sheet(folder: Path, files: list[Path], rows: Identities, wanted: Seque
     ]
     sample = Sample(np.isin(np.arange(len(rows)), drawn), chances, looks)
     columns, unreached = dict(zip(names, values.T, strict=True)), len(draw.rows) - reached
-    return GivenGroups(columns, sample, tuple(filter(None, warnings)), folder, unreached)
+    return GivenGroups(columns, sample, tuple(filter(None, warnings)), folder, rows.title, unreached)
 
 
 def _untold(cannot_tell: int, skipped: int) -> str:
