@@ -11,15 +11,14 @@ from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.pipeline.judge.few_labels import GivenGroups
 from fairattn.pipeline.judge.judge import Judgement, judge
-from fairattn.pipeline.protection.shipped import with_shipped_shares
+from fairattn.pipeline.protection.identity import with_shipped_shares
 from fairattn.reports.run_report import stage_documents
 from fairattn.runs.folder import ROLES, RunFolder
 from fairattn.runs.model_copies import EXPORT, copy_by_label, copy_model
 from fairattn.runs.next_step import for_run, shareable
-from fairattn.runs.result import FORMAT, Result, read_result, shipped_roles
-from fairattn.runs.sharing import for_sharing
+from fairattn.runs.result import FORMAT, Result, for_sharing, read_result, shipped_roles
 from fairattn.runs.stored_predictions import StoredPredictions, file_of, read_predictions
-from fairattn.runs.upgrade.verdicts import MAKING_AGAIN
+from fairattn.runs.upgrade.records import MAKING_AGAIN
 from fairattn.support.files import replacing
 from fairattn.support.pending import PENDING, finish_pending
 
@@ -55,6 +54,11 @@ class JudgedRun:
 
 def read_judged_run(path: Path) -> JudgedRun:
     result = read_result(path)
+    if result.task == "trainer":
+        raise FairattnError(
+            f"{path} was saved by FairTrainer, and has no predictions to judge again. Give FairTrainer the groups in "
+            "test_dataset, or pass the folder to `repair`."
+        )
     if "verdict" not in result.record:
         raise FairattnError(
             f"{path} has one model and no verdict, which `fit` and `repair` give. Name its predictions.csv to `audit`."

@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
 import fairattn
 from fairattn.metrics.intervals import Estimate
@@ -227,3 +228,15 @@ def test_a_run_that_stored_one_models_counts_does_not_give_them_for_another_kind
     (run / "result.json").write_text(json.dumps(record))
     parameters = switch(run, "plain").record["model"]["parameters"]
     assert parameters == (None if has_another_head else record["model"]["parameters"])
+
+
+def test_the_counts_that_a_run_stores_are_those_of_its_models_weights(made):
+    for role, sizes in read_result(made / RUN).record["model_sizes"].items():
+        weights = load_file(made / RUN / role / "model.safetensors")
+        assert sizes["parameters"] == sum(each.size for each in weights.values())
+
+
+def test_what_fair_trainer_saved_is_refused(run):
+    (run / "result.json").write_text(json.dumps(read_result(run).record | {"task": "trainer"}))
+    with pytest.raises(fairattn.FairattnError, match="saved by FairTrainer"):
+        read_judged_run(run)

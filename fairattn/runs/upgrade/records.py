@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.errors import FairattnError, warn
-from fairattn.metrics.intervals import Estimate
-from fairattn.metrics.margin import MARGIN, is_within_margin
+from fairattn.metrics.intervals import MARGIN, Estimate, is_within_margin
 from fairattn.runs.folder import ROLES, RunFolder
 from fairattn.runs.next_step import ANNOTATE
 from fairattn.runs.overlap import overlap_warnings
