@@ -1,15 +1,16 @@
-"""Whole columns of a table's cells, as classes or as numbers."""
+"""Whole columns of a table's cells: as classes, as numbers, or cut into named ranges."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairattn.data.values import as_number, as_values, canonical, class_key, unify, unwrapped
-from fairattn.errors import FairattnError, listing, suggestion
+from fairattn.errors import FairattnError, listing, suggestion, warn
 from fairattn.support.columns import MISSING_MARKS
 from fairattn.support.lists import listed_groups
 
@@ -71,11 +72,9 @@ def as_floats(cells: Sequence[Any], name: str) -> np.ndarray:
 
 
 def _as_float(cell: Any, name: str) -> float:
-    try:
+    with suppress(TypeError, ValueError):
         return float(cell)
-    except (TypeError, ValueError):
-        text = canonical(cell)
-    if text is None or text.casefold() in MISSING_MARKS:
+    if (text := canonical(cell)) is None or text.casefold() in MISSING_MARKS:
         return np.nan
     try:
         return float(f"{canonical(text[:-1])}e-2" if text.endswith("%") else text.replace("\u2212", "-"))
@@ -84,3 +83,42 @@ def _as_float(cell: Any, name: str) -> float:
             f"The column {name!r} should hold numbers, and has {listing([text])}. Write it as a plain number with a "
             "decimal point, or leave the cell empty."
         ) from None
+
+
+def checked_edges(edges: Iterable[Any]) -> tuple[float, ...]:
+    """The edges as numbers. Raises a ValueError whose text says what they should be."""
+    with suppress(TypeError, ValueError, OverflowError):
+        numbers = tuple(map(float, edges))
+        if numbers and all(low < high for low, high in pairwise([-np.inf, *numbers, np.inf])):
+            return numbers
+    raise ValueError("the edges must be numbers in rising order, such as 30,50")
+
+
+def parse_bins(options: Iterable[str]) -> dict[str, tuple[float, ...]]:
+    """The values of `--bins`, such as age=30,50."""
+    bins = {}
+    for option in options:
+        column, _, edges = option.rpartition("=")
+        try:
+            if not column.strip() or column.strip() in bins:
+                raise ValueError("name each column once, as in age=30,50")
+            bins[column.strip()] = checked_edges(edges.strip("[] ").split(","))
+        except ValueError as error:
+            raise FairattnError(f"Cannot read --bins {option!r}: {error}.") from None
+    return bins
+
+
+def bin_names(edges: Sequence[float]) -> list[str]:
+    """The ranges in rising order. A number that equals an edge belongs to the range above it."""
+    shown = [format(edge, ".15g") for edge in edges]
+    between = (f"{low} to under {high}" for low, high in pairwise(shown))
+    return [f"under {shown[0]}", *between, f"{shown[-1]} and over"]
+
+
+def binned(cells: Iterable[Any], edges: Sequence[float], column: str) -> np.ndarray:
+    """The name of each cell's range, or None where it is empty. A mark such as NA is empty too, with a warning."""
+    (texts,) = unify(cells)
+    if marks := [text for text in dict.fromkeys(texts) if text and text.casefold() in MISSING_MARKS]:
+        warn(f"In {column!r}, {listing(marks)} is no number. Those rows are in none of its bins.")
+    numbers, names = as_floats(texts.tolist(), column), np.array([*bin_names(edges), None], dtype=object)
+    return names[np.where(np.isnan(numbers), -1, np.searchsorted(np.array(edges, float), numbers, side="right"))]

@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from fairattn.data.bins import checked_edges
+from fairattn.data.cells import checked_edges
 from fairattn.data.values import column_key
 from fairattn.settings.sections import Settings
 
 FROM_PYTHON = "python"  # the name of data that Python code brings
+PUBLISHED = ("celeba", "multinli", "waterbirds", "colored_mnist", "mnist", "digits")
 _DRAWING = (
     *("classes", "imbalance", "limit", "most_rows", "seed", "skip_broken_images"),
     *("split", "split_by", "validation_share", "test_share"),
@@ -82,6 +83,11 @@ class DataConfig(Settings):
                 "choice, mark them in a column that data.split_column names"
             )
         return values
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that a model reads."""
+        return (*self.text, self.image) if self.image else self.text
 
     @property
     def targets(self) -> tuple[str, ...]:

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairattn.data.config import DataConfig
+from fairattn.data.config import PUBLISHED, DataConfig
 from fairattn.data.label_lists import separator_of
 from fairattn.data.sources import layout
-from fairattn.data.splits import split_column
 from fairattn.data.splits.labels import MANY_GROUPS, are_shares
+from fairattn.data.splits.names import meaning
 from fairattn.data.survey import MOST_CATEGORIES, Column, Survey, survey
+from fairattn.data.values import column_names
 from fairattn.data.vocabulary import SENSITIVE_WORDS, TARGET_WORDS, words_of
 from fairattn.errors import FairattnError, listing, suggestion, warn
 from fairattn.settings.sections import checked
@@ -35,28 +36,29 @@ def guess_data(
     over the other arguments, as those flags do over the guesses.
     """
     given = dict(given or {})
-    stated = checked(DataConfig, {"name": "table"} | given, "data")
+    stated = checked(DataConfig, {"name": "table", "sensitive": sensitive, "encoding": encoding} | given, "data")
     if stated.root is not None:
         raise FairattnError("The data are named twice, as an argument and by data.root. Remove data.root.")
-    encoding = stated.encoding or encoding
     targets = [target] if isinstance(target, str) else list(target or ())
     targets = list(stated.targets) if "target" in given or not targets else targets
-    inputs = [*stated.text, *filter(None, [stated.image])] or inputs
-    sensitive = stated.sensitive if "sensitive" in given else sensitive
-    names = [*targets, *filter(None, [stated.id]), *stated.split_columns, *inputs, *sensitive]
-    source, image_root = given.get("name"), stated.image_root
-    seen = survey(data, expected=names, encoding=encoding, subset=stated.subset, source=source, image_root=image_root)
-    sensitive = [part.strip() for name in sensitive for part in ([name] if seen.column(name) else name.split(","))]
-    options: dict[str, Sequence[Any]] = {"--target": targets, "--input": inputs, "--sensitive": sensitive}
-    taken = _named(seen, [*targets, *filter(None, [stated.id]), *stated.split_columns, *inputs, *sensitive], options)
+    if stated.name in PUBLISHED and isinstance(data, str):  # its columns are known
+        flags: dict[str, Any] = {"labels": targets} if targets[1:] else {"target": next(iter(targets), None)}
+        flags |= {"sensitive": column_names(sensitive, lambda _: False), "skip_broken_images": skip_broken}
+        return {"name": stated.name, "root": data} | flags | given, []
+    inputs, encoding, image_root = stated.inputs or inputs, stated.encoding, stated.image_root
+    names = [*targets, *filter(None, [stated.id]), *stated.split_columns, *inputs]
+    reading = {"encoding": encoding, "subset": stated.subset, "source": given.get("name"), "image_root": image_root}
+    seen = survey(data, expected=[*names, *stated.sensitive], **reading)
+    sensitive = column_names(stated.sensitive, seen.column)
+    taken = _named(seen, [*names, *sensitive], {"--target": targets, "--input": inputs, "--sensitive": sensitive})
     free = [column for column in seen.columns if column not in taken]
 
     section: dict[str, Any] = {"name": seen.source, "root": seen.root and str(seen.root)}
     if seen.source != "folder":
-        section |= {} if stated.text or stated.image else _inputs(seen, free, inputs)
+        section |= {} if stated.inputs else _inputs(seen, free, inputs)
     elif inputs:
         section["image"] = _named(seen, inputs)[0].name
-    marks = [column for column in free if split_column.meaning(column.name, column.distinct)]
+    marks = [column for column in free if meaning(column.name, column.distinct)]
     if len(marks) == 1 and stated.split_column is None and stated.split == "official":
         section["split_column"] = marks[0].name
     used = [*section.get("text", ()), section.get("image")]
@@ -179,8 +181,7 @@ def _announce(config: DataConfig, others: list[str], guessed: tuple[bool, bool, 
         note(f"{what}: {value}" + (f" (a guess; {flag} chooses)" if is_guess else ""))
 
     is_folder = config.name == "folder"
-    columns = listing([*config.text, *filter(None, [config.image])])
-    say("Input", "the pictures" if is_folder else columns, guessed[0] and not is_folder, "--input")
+    say("Input", "the pictures" if is_folder else listing(config.inputs), guessed[0] and not is_folder, "--input")
     say("Target", listing(config.targets) or "each picture's folder", guessed[1], "--target")
     groups = (listing(config.sensitive) or "none") + (", cut at 0.5" if cut_shares else "")
     say("Sensitive", groups + (f"; could also be {listing(others, 6)}" if others else ""), guessed[2], "--sensitive")

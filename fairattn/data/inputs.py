@@ -6,9 +6,10 @@ import threading
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +19,7 @@ import pyarrow as pa
 from PIL import Image
 
 from fairattn.data.images import BrokenImageError, is_image_name, open_image, to_rgb
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import explained, first_line
 from fairattn.support.files import scratch
 
 Kind = Literal["image", "text", "tensor"]
@@ -35,11 +36,17 @@ def _file_digest(checksum: int, size: int) -> int:
 
 
 class Inputs(ABC):
-    kind: Kind
-    is_thread_safe = False  # whether several threads may decode its pictures at once
+    def __init__(self, cells: Any, kind: Kind, is_thread_safe: bool = False) -> None:
+        """There is a cell for each row. `is_thread_safe` says whether several threads may decode pictures at once."""
+        self._cells, self.kind, self.is_thread_safe = cells, kind, is_thread_safe
+        self.thumbnails: dict[int, np.ndarray] = {}  # by row, of the pictures that were found readable
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def origin(self, row: int) -> tuple["Inputs", int]:
+        """The inputs that hold the row itself, and its number there."""
+        return self, row
 
     @abstractmethod
     def get(self, row: int, size: int | None = None) -> Any:
@@ -56,8 +63,6 @@ class Inputs(ABC):
 class Texts(Inputs):
     """One or two texts a row, in a memory-mapped Arrow file that goes away with the process."""
 
-    kind: Kind = "text"
-
     def __init__(self, rows: Iterable[Sequence[str]], columns: int) -> None:
         schema = pa.schema([(str(column), pa.large_string()) for column in range(columns)])
         with scratch(tempfile.TemporaryFile) as file:
@@ -70,15 +75,10 @@ class Texts(Inputs):
             file.flush()
             mapped = np.memmap(file, dtype=np.uint8, mode="r")
         self._columns = pa.ipc.open_stream(pa.py_buffer(mapped)).read_all().columns
-
-    def __len__(self) -> int:
-        return len(self._columns[0])
+        super().__init__(self._columns[0], "text")
 
     def get(self, row: int, size: int | None = None) -> tuple[str, ...]:
         return tuple(column[row].as_py() for column in self._columns)
-
-    def count_empty(self) -> int:
-        return int((self._digests == digest(b"\0" * (len(self._columns) - 1))).sum())
 
     def digest(self, row: int) -> int:
         return int(self._digests[row])
@@ -97,15 +97,10 @@ class Texts(Inputs):
 class Pictures(Inputs):
     """Each cell is a path, a PIL picture, a file's bytes, or the `bytes` and `path` that `datasets` keeps."""
 
-    kind: Kind = "image"
-
-    def __init__(self, cells: Sequence[Any], folder: Path = Path(), is_thread_safe: bool | None = None) -> None:
-        self._cells, self._folder = cells, folder
+    def __init__(self, cells: Sequence[Any], folder: Path = Path(), is_thread_safe: bool = False) -> None:
+        super().__init__(cells, "image", is_thread_safe or not any(isinstance(cell, Image.Image) for cell in cells))
+        self._folder = folder
         self._digests: dict[int, int] = {}  # asked for when splits are drawn, and again for the fingerprint
-        self.is_thread_safe = is_thread_safe or not any(isinstance(cell, Image.Image) for cell in cells)
-
-    def __len__(self) -> int:
-        return len(self._cells)
 
     def _content(self, row: int) -> tuple[bytes | Image.Image, str]:
         """With a name for messages."""
@@ -117,9 +112,7 @@ class Pictures(Inputs):
             if isinstance(cell, bytes | Image.Image):
                 return cell if isinstance(cell, bytes) else to_rgb(cell), name
             if not isinstance(cell, str | PathLike):
-                raise ValueError(
-                    "it is missing" if cell is None else f"a {type(cell).__name__} is no PIL picture or path"
-                )
+                raise ValueError("it is missing" if cell is None else f"a {type(cell).__name__} is no picture or path")
             name = str(path := self._folder / Path(cell).expanduser())
             if not path.is_file():
                 raise ValueError("there is no such file")
@@ -145,78 +138,55 @@ class Pictures(Inputs):
 class ZippedImages(Inputs):
     """Pictures in a zip, by file name, wherever in it they lie."""
 
-    kind: Kind = "image"
-    is_thread_safe = True
-
     def __init__(self, path: Path, names: Sequence[str]) -> None:
-        try:
+        super().__init__(names, "image", is_thread_safe=True)
+        problem = f"{path} is a web page that a download saved, or not a whole zip file"
+        with explained(problem, "Download it again", zipfile.BadZipFile):
             self._archive = zipfile.ZipFile(path)
-        except zipfile.BadZipFile:
-            with path.open("rb") as file:
-                is_page = file.read(200).lstrip().startswith(b"<")
-            what = "a web page, perhaps an HTML error page saved by the download" if is_page else "not a whole zip file"
-            raise FairattnError(f"{path} is {what}. Download it again.") from None
         pictures = [member for member in self._archive.infolist() if is_image_name(member.filename)]
         self._members = {Path(member.filename).name: member for member in pictures}
-        self._path, self._names = path, names
         self._lock = threading.Lock()
 
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def _member(self, row: int) -> zipfile.ZipInfo:
-        member = self._members.get(self._names[row])
+    def _member(self, row: int) -> tuple[zipfile.ZipInfo, str]:
+        """With a name for messages."""
+        member, name = self._members.get(self._cells[row]), f"{self._cells[row]} in {self._archive.filename}"
         if member is None or member.file_size > MAX_IMAGE_BYTES:
-            raise BrokenImageError(self._describe(row), "it is larger than 1 GB" if member else "there is no such file")
-        return member
-
-    def _describe(self, row: int) -> str:
-        return f"{self._names[row]} in {self._path}"
+            raise BrokenImageError(name, "it is larger than 1 GB" if member else "there is no such file")
+        return member, name
 
     def get(self, row: int, size: int | None = None) -> Image.Image:
+        member, name = self._member(row)
         try:
             with self._lock:
-                content = self._archive.read(self._member(row))
+                content = self._archive.read(member)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise BrokenImageError(self._describe(row), first_line(error)) from error
-        return open_image(content, self._describe(row), size)
+            raise BrokenImageError(name, first_line(error)) from error
+        return open_image(content, name, size)
 
     def digest(self, row: int) -> int:
-        member = self._member(row)
+        member, _ = self._member(row)
         return _file_digest(member.CRC, member.file_size)
 
 
 class Pixels(Inputs):
     """Pictures as one uint8 array of (rows, height, width, 1 or 3 channels)."""
 
-    kind: Kind = "image"
-    is_thread_safe = True
-
     def __init__(self, values: np.ndarray) -> None:
-        self.values = values
-
-    def __len__(self) -> int:
-        return len(self.values)
+        super().__init__(values, "image", is_thread_safe=True)
 
     def get(self, row: int, size: int | None = None) -> Image.Image:
-        picture = np.asarray(self.values[row])
+        picture = np.asarray(self._cells[row])
         return Image.fromarray(picture if picture.shape[2] == 3 else picture.repeat(3, axis=2))
 
     def digest(self, row: int) -> int:
-        return digest(self.values[row].tobytes())
+        return digest(self._cells[row].tobytes())
 
 
 class Items(Inputs):
     """Inputs that Python code hands over: pictures, texts, or tensors that are ready for the model."""
 
-    def __init__(self, items: Any, kind: Kind) -> None:
-        self._items, self.kind = items, kind
-
-    def __len__(self) -> int:
-        return len(self._items)
-
     def get(self, row: int, size: int | None = None) -> Any:
-        item = self._items[row]
+        item = self._cells[row]
         if self.kind == "text":
             return (item,) if isinstance(item, str) else tuple(item)
         return to_rgb(item) if self.kind == "image" else item
@@ -233,41 +203,28 @@ class Joined(Inputs):
     """Several inputs of one kind, end to end."""
 
     def __init__(self, parts: Sequence[Inputs]) -> None:
-        self._parts, self.kind = parts, parts[0].kind
-        self.is_thread_safe = all(part.is_thread_safe for part in parts)
-        self._starts = np.cumsum([0, *map(len, parts)])
+        self._parts, self._starts = parts, list(accumulate(map(len, parts), initial=0))
+        super().__init__(range(self._starts[-1]), parts[0].kind, all(part.is_thread_safe for part in parts))
 
-    def __len__(self) -> int:
-        return int(self._starts[-1])
-
-    def _locate(self, row: int) -> tuple[Inputs, int]:
-        part = int(np.searchsorted(self._starts, row, side="right")) - 1
-        return self._parts[part], int(row - self._starts[part])
+    def origin(self, row: int) -> tuple[Inputs, int]:
+        part = bisect(self._starts, place := int(self._cells[row])) - 1
+        return self._parts[part].origin(place - self._starts[part])
 
     def get(self, row: int, size: int | None = None) -> Any:
-        part, row = self._locate(row)
-        return part.get(row, size)
+        source, row = self.origin(row)
+        return source.get(row, size)
 
     def digest(self, row: int) -> int:
-        part, row = self._locate(row)
-        return part.digest(row)
+        source, row = self.origin(row)
+        return source.digest(row)
 
 
-class Selection(Inputs):
+class Selection(Joined):
     """Some rows of other inputs."""
 
     def __init__(self, source: Inputs, rows: np.ndarray) -> None:
-        self._source, self._rows, self.kind = source, rows, source.kind
-        self.is_thread_safe = source.is_thread_safe
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def get(self, row: int, size: int | None = None) -> Any:
-        return self._source.get(int(self._rows[row]), size)
-
-    def digest(self, row: int) -> int:
-        return self._source.digest(int(self._rows[row]))
+        super().__init__([source])
+        self._cells = rows
 
     def digests(self, rows: np.ndarray | None = None) -> np.ndarray:
-        return self._source.digests(self._rows if rows is None else self._rows[rows])
+        return self._parts[0].digests(self._cells if rows is None else self._cells[rows])

@@ -88,7 +88,7 @@ def _alone(item: Any) -> Any:
 
 
 def _refusal(row: int, item: Any, wanted: str, fix: str) -> FairattnError:
-    if np.isscalar(is_missing := pd.isna(item) if not _is_row(item) else False) and is_missing:
+    if pd.api.types.is_scalar(item) and pd.isna(item):
         return FairattnError(f"Row {row} of the inputs is missing ({item}). Fill it in, or leave the row out.")
     return FairattnError(
         f"Row {row} of the inputs holds a {type(item).__name__}, and the encoder reads {wanted}. {fix}"

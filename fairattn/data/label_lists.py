@@ -35,13 +35,13 @@ def separator_of(cells: Collection[Any], column: str, option: Option = ("data.se
     refuse(votes, "holds the votes of annotators who disagree", _ONE_CLASS + option[0] + BRACKETS)
 
     texts = sorted(cell for cell in filled if not is_list(cell))
-    numbers = [as_number(text) for text in texts if text.casefold() not in MISSING_MARKS]
+    numbers = list(map(as_number, _without_marks(texts)))
     are_numbers = not any(isinstance(number, str) for number in numbers)
     if are_lists(filled) or (not texts and are_places(list(map(items_of, filled)))):
         separator = BRACKETS
     elif are_numbers and all(float(str(number)) % 0.5 == 0 for number in numbers):
         return None  # such as half stars, 4,5 or 4.5
-    elif not (separator := next((usual for usual in USUAL_SEPARATORS if joins_labels(texts, usual)), "")):
+    elif not (separator := next((usual for usual in USUAL_SEPARATORS if _joins(texts, usual)), "")):
         for joint, joined in _other_joints([] if are_numbers else texts).items():
             refuse(joined, f"seems to join labels with {joint!r}", f"If so, set {option[0]}{joint!r}")
         return None
@@ -50,10 +50,21 @@ def separator_of(cells: Collection[Any], column: str, option: Option = ("data.se
         fix = f"Split at every comma with {option[0]}',', or write the lists as JSON"
         refuse(doubtful, "is ambiguous: a comma may join two labels, or be part of a name or a number", fix)
     lists = {cell: items_of(cell, separator) for cell in filled}
-    repeating = [cell for cell, items in lists.items() if len(set(items)) < len(items) or any(map(_SHARE.match, items))]
+    told = {cell: _without_marks(items) for cell, items in lists.items()}
+    repeating = [cell for cell, items in told.items() if len(set(items)) < len(items) or any(map(_SHARE.match, items))]
     if len(repeating) > len(lists) / 10 and not are_places(list(lists.values())):
         refuse(repeating, "lists votes or scores, and not labels", _ONE_CLASS + option[0] + repr(separator))
     return separator
+
+
+def _without_marks(items: list[str]) -> list[str]:
+    return [item for item in items if item.casefold() not in MISSING_MARKS]
+
+
+def _joins(texts: list[str], separator: str) -> bool:
+    """Short lists may be padded, as in joy;NA;NA."""
+    unpadded = [separator.join(_without_marks(items_of(text, separator))) for text in texts]
+    return joins_labels(texts + unpadded, separator)
 
 
 def are_places(lists: list[list[str]]) -> bool:

@@ -9,10 +9,10 @@ from typing import Any
 
 from fairattn.data.images import BrokenImageError, is_image_name
 from fairattn.data.inputs import Pictures
-from fairattn.data.pictures.picture_files import PictureFiles
+from fairattn.data.picture_files import PictureFiles
 from fairattn.data.sources import layout
 from fairattn.data.sources.folders import FILE_COLUMNS, pictures_in
-from fairattn.data.tables.header import SEARCHED_ROWS
+from fairattn.data.tables.outer_rows import SEARCHED_ROWS
 from fairattn.data.tables.reader import Table, is_table, unpacked_name
 from fairattn.data.values import as_text
 from fairattn.errors import FairattnError, listing, warn

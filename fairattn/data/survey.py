@@ -2,64 +2,49 @@
 
 import random
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from fairattn.data.config import FROM_PYTHON
 from fairattn.data.images import is_image_name
-from fairattn.data.pictures.picture_files import PictureFiles
+from fairattn.data.picture_files import PictureFiles
 from fairattn.data.sources import frames, hub, layout
-from fairattn.data.tables.header import heads, names_a_target
+from fairattn.data.tables.outer_rows import heads, names_a_target
 from fairattn.data.tables.reader import Table, is_table
-from fairattn.data.values import as_text, column_key, in_order, unify, unwrapped
+from fairattn.data.values import as_text, column_key, in_order, is_among, unify, unwrapped
 from fairattn.data.vocabulary import words_of
 from fairattn.errors import FairattnError, listing
 
 SAMPLED_ROWS = 20_000
 MOST_CATEGORIES = 200
+_WORDS = re.compile(r"[^\W\d]\S*\s+\S|[^\x00-\x7f]{4}")  # Chinese has no spaces. Nor has an ID, but that is ASCII
+
+Sample = tuple[str, str, Sequence[Any]]  # a split, the name of a column, and some of its cells
 
 
-@dataclass(eq=False)
 class Column:
-    name: str
-    splits: set[str] = field(default_factory=set)  # those in which it has a value
-    values: list[str] = field(default_factory=list)
-    holds_pictures: bool = False
-
-    @cached_property
-    def distinct(self) -> list[str]:
-        return in_order(unify(self.values)[0])
-
-    @property
-    def words(self) -> set[str]:
-        return set(words_of(self.name))
-
-    @property
-    def mean_length(self) -> float:
-        return sum(map(len, self.values)) / max(1, len(self.values))
-
-    @property
-    def is_image(self) -> bool:
-        return self.holds_pictures or self._names_pictures
-
-    @cached_property
-    def _names_pictures(self) -> bool:
+    def __init__(self, samples: list[Sample]) -> None:
+        self.name, self.is_image = samples[0][1], False
+        self.splits: set[str] = set()  # those in which it has a value
+        self.values: list[str] = []
+        for split, _, cells in samples:
+            are_pictures = any(map(frames.is_picture, cells[:100]))
+            filled = [] if are_pictures else list(filter(None, unify(unwrapped(cells))[0]))
+            self.is_image |= are_pictures
+            self.values += filled
+            self.splits |= {split} if filled or are_pictures else set()
+        self.words, self.distinct = set(words_of(self.name)), in_order(unify(self.values)[0])
+        self.mean_length = sum(map(len, self.values)) / max(1, len(self.values))
+        self.is_wordy = sum(bool(_WORDS.search(value)) for value in self.values) > len(self.values) / 3
         names = (path.replace("\\", "/").rpartition("/")[2] for path in self.values)
-        return sum(map(is_image_name, names)) > 0.8 * len(self.values)
+        self.is_image |= sum(map(is_image_name, names)) > 0.8 * len(self.values)
 
     @property
     def is_category(self) -> bool:
         return not self.is_image and 2 <= len(self.distinct) <= min(MOST_CATEGORIES, len(self.values) / 3)
-
-    @property
-    def is_wordy(self) -> bool:
-        # Chinese and Japanese have no spaces, and an ID has none either but is ASCII.
-        wordy = sum(bool(re.search(r"[^\W\d]\S*\s+\S|[^\x00-\x7f]{4}", value)) for value in self.values)
-        return wordy > len(self.values) / 3
 
     @property
     def is_text(self) -> bool:
@@ -88,35 +73,33 @@ def _sample(rows: Iterable[Any]) -> list[Any]:
     return kept
 
 
-def _add(columns: dict[str, Column], split: str, names: list[str], rows: Sequence[Any]) -> None:
-    cells = list(zip(*rows, strict=True)) or [()] * len(names)
-    for name, values in zip(names, cells, strict=True):
-        if name:
-            column = columns.setdefault(column_key(name), Column(name))
-            if any(isinstance(cell, bytes) or (isinstance(cell, dict) and "bytes" in cell) for cell in values[:100]):
-                column.holds_pictures = True
-                column.splits.add(split)
-                continue
-            filled = [value for value in unify(unwrapped(values))[0] if value is not None]
-            column.values += filled
-            column.splits |= {split} if filled else set()
+def _columns(samples: Iterable[Sample]) -> list[Column]:
+    by_name: dict[str, list[Sample]] = {}
+    for sample in samples:
+        by_name.setdefault(column_key(sample[1]), []).append(sample)
+    return [Column(alike) for name, alike in by_name.items() if name]
 
 
-def _columns_of(files: dict[str, list[Path]], expected: Sequence[str], encoding: str | None) -> list[Column]:
-    columns: dict[str, Column] = {}
+def _of_frames(splits: dict[str, Any]) -> Iterator[Sample]:
+    for split, frame in splits.items():
+        rows = frames.some_rows(frame, sorted(_sample(range(len(frame)))))
+        for name in frames.column_names(frame):  # empty bytes stand for pictures, which are not worth reading
+            yield split, name, [b""] if frames.holds_pictures(frame, name) else frames.named_values(rows, name)
+
+
+def _of_files(files: dict[str, list[Path]], expected: Sequence[str], encoding: str | None) -> Iterator[Sample]:
     for split, paths in files.items():
         for path in dict.fromkeys([paths[0], paths[-1]]):
             table = Table(path, expected, encoding=encoding)
             if not (rows := _sample(table.whole_rows())) and files == {"train": [path]}:
                 raise FairattnError(f"{path} has a header and no rows. Export it again.")
-            _check_header(table, expected)
-            _add(columns, split, table.columns, rows)
-    return list(columns.values())
+            if not (names_a_target(table.columns) or any(map(table.has, expected))):
+                _check_header(table)
+            yield from ((split, name, [row[place] for row in rows]) for place, name in enumerate(table.columns))
 
 
-def _check_header(table: Table, expected: Sequence[str]) -> None:
-    is_found = names_a_target(table.columns) or any(map(table.has, expected))
-    rows = [] if is_found else list(islice(table.whole_rows(), 1000))
+def _check_header(table: Table) -> None:
+    rows = list(islice(table.whole_rows(), 1000))
     if heads(rows) and all(re.fullmatch(r"[\w ()#%?-]{0,30}", column_key(cell)) for cell in rows[0]):
         raise FairattnError(
             f"{table.path} is ambiguous: both {listing(table.columns, 4)} and {listing(map(as_text, rows[0]), 4)} "
@@ -124,12 +107,11 @@ def _check_header(table: Table, expected: Sequence[str]) -> None:
         )
 
 
-def _find_pictures(columns: list[Column], table: Path, root: str | None) -> None:
+def _find_pictures(columns: list[Column], files: PictureFiles) -> None:
     """Mark the columns of IDs that name picture files."""
-    files = PictureFiles(table, root)
     for column in columns if not any(column.is_image for column in columns) else ():
         if not column.is_wordy and len(column.distinct) > len(column.values) / 2:
-            column.holds_pictures = files.are_listed_in(column.values)
+            column.is_image = files.are_listed_in(column.values)
 
 
 def survey(
@@ -143,18 +125,18 @@ def survey(
 ) -> Survey:
     """`data` is a name, or frames by split. `expected` columns and the `source` are those that the user named."""
     if not isinstance(data, str):
-        return Survey(FROM_PYTHON, None, _frame_columns(data))
+        return Survey(FROM_PYTHON, None, _columns(_of_frames(data)))
     root = Path(data).expanduser()
     if not root.exists():
         if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", data) or is_table(root) or root.parent.is_dir():
             raise FairattnError(f"{root} does not exist. Name a table, a folder, or a hub data set as OWNER/NAME.")
-        return Survey(data, None, _frame_columns(hub.by_split(hub.download(data, subset))))
+        return Survey(data, None, _columns(_of_frames(hub.by_split(hub.download(data, subset)))))
     if root.is_file() or source == "table" or not layout.holds_pictures(root):
-        columns = _columns_of(files := layout.split_files(root), expected, encoding)
+        columns = _columns(_of_files(files := layout.split_files(root), expected, encoding))
         # Beside an input, a search of the folder is worth its time only for a column that the user named.
         has_input = any(column.is_text or column.is_image for column in columns) and not image_root
-        named = [column for column in columns if column_key(column.name) in map(column_key, expected)]
-        _find_pictures(named if has_input else columns, files["train"][0], image_root or None)
+        named = [column for column in columns if is_among(column.name, expected)]
+        _find_pictures(named if has_input else columns, PictureFiles(files["train"][0], image_root or None))
         return Survey("table", root, columns)
     folders = layout.split_folders(root)
     if source != "folder" and not all(map(_is_metadata, filter(is_table, layout.files_below(root, 2)))):
@@ -162,9 +144,8 @@ def survey(
         has_classes = len(layout.picture_folders(folders["train"])) > 1
         has_labels = has_classes or layout.metadata_file(folders["train"], root) is not None
         try:
-            files = layout.split_files(root)
-            columns = _columns_of(files, expected, encoding)
-            _find_pictures(columns, files["train"][0], image_root)
+            columns = _columns(_of_files(files := layout.split_files(root), expected, encoding))
+            _find_pictures(columns, PictureFiles(files["train"][0], image_root))
         except FairattnError:
             if not has_labels:
                 raise
@@ -173,19 +154,8 @@ def survey(
             if not _is_metadata(files["train"][0]) and (lists_pictures or not has_labels):
                 return Survey("table", root, columns)
     files = {split: [path] for split, folder in folders.items() if (path := layout.metadata_file(folder, root))}
-    return Survey("folder", root, _columns_of(files, expected, encoding))
+    return Survey("folder", root, _columns(_of_files(files, expected, encoding)))
 
 
 def _is_metadata(table: Path) -> bool:
     return table.name.casefold().startswith("metadata.")
-
-
-def _frame_columns(splits: dict[str, Any]) -> list[Column]:
-    columns: dict[str, Column] = {}
-    for split, frame in splits.items():
-        sample, names = frames.some_rows(frame, sorted(_sample(range(len(frame))))), frames.plain_columns(frame)
-        _add(columns, split, names, list(zip(*(frames.named_values(sample, key) for key in names), strict=True)))
-        for key in frames.column_names(frame):
-            if key not in names and frames.holds_pictures(frame, key):
-                columns.setdefault(column_key(key), Column(key, holds_pictures=True)).splits.add(split)
-    return list(columns.values())

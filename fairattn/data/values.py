@@ -15,7 +15,7 @@ from fairattn.support.lists import LISTS, different_cells, hashable, is_surely_l
 
 # "007" and "1e3" may be codes, and "1,000" could be one or a thousand: all stay text. Programs write 1.0e+03.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,30}|,(\d{1,2}|\d{4,30})|(?<=\b0),\d{3})?([eE][+-]\d\d)?", re.ASCII)
-_DECIMAL = re.compile(r"\s*(?!1[.,]0+\b)[1-9]\d*(\.|,(?!\d{3}))(\d+)\s*", re.ASCII)
+_DECIMAL = re.compile(r"\s*(?![01][.,]0+\b)(?:0|[1-9]\d*)(\.|,(?!\d{3}))(\d+)\s*", re.ASCII)
 _ONE_VALUE = re.compile(r"\[\s*(-?[\d.]*|true|false)\s*\]", re.IGNORECASE)
 # Invisible marks go, and the full-width letters of East Asian keyboards become plain ones.
 _PLAIN = dict.fromkeys(map(ord, "\ufeff\u200b")) | {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -27,6 +27,10 @@ def tidy(text: str) -> str:
 
 def column_key(name: object) -> str:
     return "" if name is None else tidy(str(name)).casefold()
+
+
+def is_among(name: object, columns: Iterable[object]) -> bool:
+    return column_key(name) in map(column_key, columns)
 
 
 def column_names(names: Iterable[str], is_column: Callable[[str], object]) -> list[str]:
@@ -84,17 +88,14 @@ def unify(*columns: Iterable[Any]) -> list[np.ndarray]:
     has_one_spelling = all(count == 1 for count in Counter(filter(None, plain.values())).values())
     if (decimals := _decimals(counts)) and any(_are_codes(set(column), has_one_spelling) for column in written):
         plain |= {value: value.strip().replace(",", ".") for value in decimals}
-    spellings: Counter[str] = Counter()
-    for value, count in counts.items():
-        if (text := plain[value]) is not None:
-            spellings[text] += count
+    spellings = Counter(filter(None, map(plain.get, counts.elements())))
     usual = {text.casefold(): text for text in sorted(spellings, key=lambda text: (spellings[text], text))}
     chosen = {value: text and usual[text.casefold()] for value, text in plain.items()}
     return [np.array([chosen[value] for value in column], dtype=object) for column in written]
 
 
 def _decimals(texts: Iterable[str | None]) -> dict[str, str]:
-    """Each number above 1 that has decimals, and those."""
+    """Each number that has decimals, and those. 0.0 and 1.0 are always the classes 0 and 1."""
     return {text: match[2] for text in texts if text and (match := _DECIMAL.fullmatch(text))}
 
 

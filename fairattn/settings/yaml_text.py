@@ -1,18 +1,21 @@
 """Reading YAML within limits, and writing it."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, explained, first_line
 from fairattn.support.text_files import read_lines
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 10_000
+_TOO_LARGE = f"with its aliases expanded it is nested more than {MAX_DEPTH} deep, or has over {MAX_VALUES:,} values"
 
 # As in YAML 1.2, `no` and `1:30` are text and `1e-4` is a number. Dates and codes such as 007 are text too, since they
 # name folders and classes.
@@ -34,6 +37,21 @@ class _Loader(yaml.SafeLoader):
         character = super().peek(index)
         return "_" if character == "?" and self.flow_level and not self.allow_simple_key else character
 
+    def construct_document(self, node: Any) -> Any:
+        """Aliases can make a small text stand for a huge or endless value, and a repeated key would silently win."""
+        nodes = [(node, 0)]
+        for outer, depth in nodes:
+            if depth > MAX_DEPTH or len(nodes) > 1 + MAX_VALUES:
+                raise yaml.YAMLError(_TOO_LARGE)
+            inner = outer.value if isinstance(outer, yaml.CollectionNode) else []
+            if isinstance(outer, yaml.MappingNode):
+                inner, names = list(chain(*inner)), Counter(key.value for key, _ in inner)
+                if twice := [key for key in inner[::2] if names[key.value] > 1]:
+                    problem = f"the key `{twice[-1].value}` is there twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=twice[-1].start_mark)
+            nodes += [(part, depth + 1) for part in inner]
+        return super().construct_document(node)
+
 
 class _Dumper(yaml.SafeDumper):
     """It quotes each text that either version of YAML would take for something else."""
@@ -49,44 +67,19 @@ def dump_yaml(content: Any) -> str:
 
 def parse_yaml(text: str, origin: str) -> Any:
     try:
-        depth = 0
-        for event in yaml.parse(text, _Loader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise yaml.YAMLError(f"it is nested more than {MAX_DEPTH} deep")
-        _check_nodes(yaml.compose(text, _Loader))
         return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError) as error:
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError, TypeError, IndexError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark and "\n" in text.strip() else ""
-        problem = getattr(error, "problem", None) or first_line(error)
+        problem = _TOO_LARGE if isinstance(error, RecursionError) else getattr(error, "problem", first_line(error))
         raise FairattnError(f"{origin}{where} is not valid YAML: {problem}. Correct it.") from None
 
 
-def _check_nodes(root: Any) -> None:
-    """Aliases can make a small text stand for a huge or endless value, and a repeated key would silently win."""
-    nodes = [root]
-    for node in nodes:
-        if isinstance(node, yaml.SequenceNode):
-            nodes += node.value
-        elif isinstance(node, yaml.MappingNode):
-            names = set()
-            for key, value in node.value:
-                if key.value in names:
-                    raise yaml.MarkedYAMLError(None, None, f"the key `{key.value}` is there twice", key.start_mark)
-                names.add(key.value)
-                nodes += [key, value]
-        if len(nodes) > 1 + MAX_VALUES:
-            raise yaml.YAMLError(f"with its aliases expanded it has more than {MAX_VALUES:,} values")
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
-    try:
+    with explained(f"Cannot read {path}", "Save it as UTF-8 text", OSError, UnicodeError, EOFError):
         if path.stat().st_size > MAX_BYTES:
             raise FairattnError(f"{path} is larger than {MAX_BYTES // 1024} kB, so it is no recipe. Check the path.")
         content = parse_yaml("".join(read_lines(path)), str(path))
-    except (OSError, UnicodeError, EOFError) as error:
-        raise FairattnError(f"Cannot read {path}: {first_line(error)}. Save it as UTF-8 text.") from error
     if not isinstance(content, dict):
         raise FairattnError(f"{path} holds no keys and values. `fairattn recipes NAME` prints a recipe to start from.")
     return with_plain_keys(content)

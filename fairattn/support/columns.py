@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.errors import FairattnError, first_line, listing
+from fairattn.errors import FairattnError, explained, listing
 from fairattn.support.lists import LISTS, are_lists, different_cells
 
 MAX_CLASSES = 25_000
@@ -44,13 +44,9 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         )
     column = as_column(column, name)
     if column.dtype.kind != "f":
-        try:
-            column = column.astype(object) if column.dtype.kind in "US" else column
-            is_missing = pd.isna(column)
-            is_missing[~is_missing] = column[~is_missing] == ""
-            column = np.where(is_missing, np.nan, column).astype(float)
-        except (TypeError, ValueError) as error:
-            raise FairattnError(f"{name} must be numbers ({first_line(error)}). Correct or empty that value.") from None
+        with explained(f"{name} must be numbers", "Correct or empty that value", TypeError, ValueError):
+            cells = pd.Series(column, dtype=object if column.dtype.kind in "OUS" else None)
+            column = cells.mask(cells == "").to_numpy(float, na_value=np.nan)
     if np.isinf(column).any():
         raise FairattnError(f"{name} hold an infinite value. Clip it to a large number, or empty it.")
     return column
@@ -105,12 +101,8 @@ def memberships(title: str, column: np.ndarray) -> dict[str, np.ndarray] | None:
             f"The lists in the sensitive column {title or 'given'} name {len(values):,} groups. "
             f"Name from 1 to {MAX_GROUPS:,}."
         )
-    return {
-        f"{title}:{value}" if title else str(value): np.array(
-            [np.nan if c is None else value in c for c in cells], float
-        )
-        for value in values
-    }
+    prefix = f"{title}:" if title else ""
+    return {f"{prefix}{name}": np.array([np.nan if c is None else name in c for c in cells], float) for name in values}
 
 
 def _plain(value: Any) -> Any:
@@ -120,10 +112,8 @@ def _plain(value: Any) -> Any:
 
 def encode(*columns: np.ndarray) -> tuple[list[np.ndarray], list[Any]]:
     """Shared codes for the columns, and the sorted values they stand for. None, NaN and "" are MISSING."""
-    try:
+    with explained("Labels and groups must be numbers or text", "Pass one for each row", TypeError):
         factorized = [pd.factorize(column) for column in columns]
-    except TypeError as error:
-        raise FairattnError(f"Labels and groups must be numbers or text, one for each row ({error}).") from error
     distinct = [[_plain(value) for value in uniques] for _, uniques in factorized]
     values = sorted({v for part in distinct for v in part if v != ""}, key=lambda v: (type(v) is str, _sortable(v)))
     code_of = {value: code for code, value in enumerate(values)}

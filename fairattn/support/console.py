@@ -21,26 +21,18 @@ def note(message: str) -> None:
 @contextmanager
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the amount done: a bar in a terminal or a notebook, an occasional line in a log."""
-    if not ((sys.stderr.isatty() or "ipykernel" in sys.modules) and rank() == 0):
-        yield _log_lines(title, total, done)
+    if (sys.stderr.isatty() or "ipykernel" in sys.modules) and rank() == 0:
+        from tqdm import tqdm
+
+        with tqdm(desc=printable(title), total=total, initial=done, leave=False, mininterval=0.5, unit="") as bar:
+            yield lambda amount: bar.update(amount - bar.n)
         return
-    from tqdm import tqdm
-
-    with tqdm(desc=printable(title), total=total, initial=done, leave=False, mininterval=0.5, unit="") as bar:
-        yield lambda amount: bar.update(amount - bar.n)
-
-
-def _log_lines(title: str, total: int | None, start: int) -> Callable[[int], None]:
     began = last_line = time.monotonic()
 
-    def update(amount: int) -> None:
+    def log(amount: int) -> None:
         nonlocal last_line
-        now = time.monotonic()
-        if now - last_line >= _SECONDS_BETWEEN_LOG_LINES and amount > start:
-            last_line = now
-            if total is None:
-                return note(f"{title}: {amount:,}")
-            left = (now - began) * (total - amount) / (amount - start)
-            note(f"{title}: {amount:,}/{total:,}, {timedelta(seconds=round(left))} left")
+        if (now := time.monotonic()) - last_line >= _SECONDS_BETWEEN_LOG_LINES and amount > done:
+            last_line, left = now, timedelta(seconds=round((now - began) * ((total or 0) - amount) / (amount - done)))
+            note(f"{title}: {amount:,}" + ("" if total is None else f"/{total:,}, {left} left"))
 
-    return update
+    yield log

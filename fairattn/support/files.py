@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fairattn.errors import FairattnError, first_line, warn
+from fairattn.errors import FairattnError, explained, warn
 
 MAX_JSON_BYTES = 64 * 2**20
 PARTIAL = ".partial-"
@@ -71,14 +71,12 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    try:
+    with explained(f"Cannot read {path}", "Restore it from a copy", OSError, ValueError, RecursionError):
         if path.stat().st_size > MAX_JSON_BYTES:
             raise ValueError(f"it is larger than {MAX_JSON_BYTES // 2**20} MB")
         content = json.loads(path.read_bytes())
         if not isinstance(content, dict):
             raise ValueError("it holds no JSON object")
-    except (OSError, ValueError, RecursionError) as error:
-        raise FairattnError(f"Cannot read {path}: {first_line(error)}. Restore it from a copy.") from error
     return content
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fairattn import FairattnError, FairattnWarning
-from fairattn.data.bins import bin_names, binned, parse_bins
+from fairattn.data.cells import bin_names, binned, parse_bins
 
 
 def test_bins_agree_with_pandas():

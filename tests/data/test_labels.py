@@ -23,7 +23,7 @@ def test_a_mark_for_no_label_is_named_with_a_fix_that_works(mark, tmp_path):
 
 
 def test_a_class_of_one_row_is_named_as_a_likely_total(tmp_path):
-    _, said = labelled(tmp_path, [0, 1] * 29 + [0, 20])
+    _, said = labelled(tmp_path, [0, 1] * 14 + [0, 20] + [0, 1] * 15)
     assert "'20' in one row only" in said and "a total" in said
 
 

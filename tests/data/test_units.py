@@ -10,8 +10,7 @@ from fairattn import FairattnError, FairattnWarning
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Pictures, Texts
 from fairattn.data.loading import load_splits
-from fairattn.data.units.copies import families_of, sketches_of
-from fairattn.data.units.texts import plain_text
+from fairattn.data.units.copies import families_of, plain_text, sketches_of
 from fairattn.runs.lookalikes import are_lookalikes
 from tests.data.made_up import sentences, sizes, texts
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fairattn.data.builtin import check_columns
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Pixels
 from fairattn.data.splits.parts import Part
-from fairattn.errors import FairattnError
 
 _INK = np.array([[255, 60, 60], [60, 60, 255]])
 _COLOURS = ("red", "blue")
@@ -16,8 +16,7 @@ _PLAN = {"train": (0.55, 6, 0.97), "validation": (0.15, 6, 0.97), "test": (0.3, 
 def read(config: DataConfig) -> dict[str, Part]:
     from sklearn.datasets import load_digits
 
-    if config.target is not None or set(config.sensitive) - {"colour"}:
-        raise FairattnError("The digits have one label and one attribute. Use data.target=null data.sensitive=colour.")
+    check_columns(config, ["colour"])
     digits, random = load_digits(), np.random.default_rng(config.seed)
     order = random.permutation(len(digits.target))
     ends = np.cumsum([share for share, _, _ in _PLAN.values()])[:-1] * len(order)
@@ -28,10 +27,6 @@ def read(config: DataConfig) -> dict[str, Part]:
         colour = np.where(random.random(len(rows)) < agreement, is_high, 1 - is_high)
         strokes = np.clip(digits.images[rows] / 16 + random.normal(0, 0.1, (len(rows), 8, 8)), 0, 1)
         pixels = (strokes[..., None] * _INK[colour][:, None, None]).astype(np.uint8)
-        parts[split] = Part.of(
-            Pixels(pixels),
-            (f"{split}-{row + 1}" for row in range(len(rows))),
-            is_high.tolist(),
-            {name: [_COLOURS[number] for number in colour] for name in config.sensitive},
-        )
+        sensitive = {name: [_COLOURS[number] for number in colour] for name in config.sensitive}
+        parts[split] = Part.of(Pixels(pixels), f"{split}-", is_high.tolist(), sensitive)
     return parts

@@ -3,19 +3,19 @@
 import math
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from fairattn.data.builtin import check_columns
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Pixels
 from fairattn.data.sources import frames, hub
 from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.parts import Part
 from fairattn.data.values import canonical, column_key
-from fairattn.errors import FairattnError, first_line, listing
+from fairattn.errors import FairattnError, explained
 from fairattn.support import text_files
 
 HUB_NAME = "ylecun/mnist"
@@ -34,15 +34,14 @@ INKS = {
     "pink": (255, 128, 192),
 }
 BACKGROUND_BRIGHTNESS = 0.3
-
-Digits = dict[str, tuple[np.ndarray, np.ndarray]]  # by split: (rows, height, width) grey levels, and labels
+_ATTRIBUTES = "colored_mnist has 'colour', and with data.second_correlation also 'background'."
 
 
 def read(config: DataConfig) -> dict[str, Part]:
-    _check_columns(config, ())
+    check_columns(config, [], hint=_ATTRIBUTES)
     return {
-        split: Part.of(Pixels(pictures[..., None]), _ids(split, np.arange(len(labels))), labels.tolist())
-        for split, (pictures, labels) in _digits(config).items()
+        split: Part.of(Pixels(pictures[..., None]), f"{split}-", labels.tolist())
+        for split, pictures, labels in _digits(config)
     }
 
 
@@ -51,13 +50,13 @@ def read_colored(config: DataConfig) -> dict[str, Part]:
     shortcuts = {"colour": DEFAULT_CORRELATION if config.correlation is None else config.correlation}
     if config.second_correlation is not None:
         shortcuts["background"] = config.second_correlation
-    _check_columns(config, tuple(shortcuts))
+    check_columns(config, list(shortcuts), hint=_ATTRIBUTES)
     wanted = {canonical(name) for name in config.classes} or set(map(str, range(10)))
     digits = [digit for digit in range(10) if str(digit) in wanted]
     if len(digits) < max(2, len(wanted)):
         raise FairattnError("data.classes must name two or more of the digits 0 to 9, such as data.classes=[4,9].")
     names, parts = np.array(list(INKS)), {}
-    for split, (pictures, labels) in _digits(config).items():
+    for split, pictures, labels in _digits(config):
         rows, random = np.flatnonzero(np.isin(labels, digits)), np.random.default_rng([config.seed, split == "test"])
         places = np.searchsorted(digits, labels[rows])
         if split == "test":
@@ -67,7 +66,7 @@ def read_colored(config: DataConfig) -> dict[str, Part]:
         columns = {name: names[ink].tolist() for name, ink in zip(shortcuts, inks, strict=True)}
         sensitive = {name: columns[column_key(name)] for name in config.sensitive}
         painted = Pixels(_painted(pictures[rows], *inks))
-        parts[split] = Part.of(painted, _ids(split, rows), labels[rows].tolist(), sensitive)
+        parts[split] = Part.of(painted, [f"{split}-{row + 1}" for row in rows], labels[rows].tolist(), sensitive)
     return parts
 
 
@@ -91,35 +90,22 @@ def _painted(pictures: np.ndarray, ink: np.ndarray, background: np.ndarray | Non
     return shades.round().astype(np.uint8)[ink[:, None, None], ground[:, None, None], pictures]
 
 
-def _ids(split: str, rows: np.ndarray) -> list[str]:
-    return [f"{split}-{row + 1}" for row in rows]
-
-
-def _check_columns(config: DataConfig, attributes: tuple[str, ...]) -> None:
-    if config.target is not None:
-        raise FairattnError(f"{config.name} has one label, the digit. Set data.target=null, and see data.classes.")
-    if unknown := [name for name in config.sensitive if column_key(name) not in attributes]:
-        raise FairattnError(
-            f"These digits have no attribute {listing(unknown)}. colored_mnist has 'colour', and with "
-            "data.second_correlation also 'background'."
-        )
-
-
-def _digits(config: DataConfig) -> Digits:
-    if config.root is None:
-        return _from_hub(hub.download(HUB_NAME))
+def _digits(config: DataConfig) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Each split with its grey levels as (rows, height, width), and its labels."""
+    if copy := hub.published(config, ["train-images*"], HUB_NAME):
+        for split, dataset in hub.by_split(copy).items():
+            images = frames.image_column(dataset, "image")
+            pictures = np.stack([np.asarray(images.get(row).convert("L")) for row in range(len(images))])
+            yield split, pictures, np.array(frames.named_values(dataset, "label"), dtype=int)
+        return
     root = root_of(config)
-    if not find(root, "train-images*") and (copy := hub.local_copy(root)):
-        return _from_hub(copy)
-    digits = {}
     for split, prefix in (("train", "train"), ("test", "t10k")):
         pictures, labels = _read_idx(root, f"{prefix}-images", 3), _read_idx(root, f"{prefix}-labels", 1)
         if len(pictures) != len(labels):
             raise FairattnError(
                 f"{root} has {len(pictures):,} {prefix} pictures and {len(labels):,} labels. Download both again."
             )
-        digits[split] = pictures, labels
-    return digits
+        yield split, pictures, labels
 
 
 def _read_idx(root: Path, start: str, dimensions: int) -> np.ndarray:
@@ -127,23 +113,10 @@ def _read_idx(root: Path, start: str, dimensions: int) -> np.ndarray:
     path = find(root, f"{name}.gz", f"{name}/{name}", name)  # Kaggle's copy has each in a folder of its own name
     if path is None:
         raise FairattnError(f"{root} has no {start}-idx{dimensions}-ubyte. Point data.root at MNIST's four files.")
-    try:
-        with text_files.open_bytes(path) as file:
-            magic, *shape = struct.unpack(f">{1 + dimensions}I", file.read(4 + 4 * dimensions))
-            if magic != 0x800 + dimensions or not 0 < math.prod(shape) <= MOST_BYTES:
-                raise ValueError("it is no IDX file of that kind")
-            content = file.read(math.prod(shape) + 1)  # reaching the end makes gzip check its sum
-        if len(content) != math.prod(shape):
-            raise ValueError("its length is not what its header says")
-    except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
-        raise FairattnError(f"Cannot read {path}: {first_line(error)}. Download it again.") from error
-    return np.frombuffer(content, np.uint8).reshape(shape)
-
-
-def _from_hub(datasets: Mapping[str, Any]) -> Digits:
-    digits = {}
-    for split, dataset in hub.by_split(datasets).items():
-        images = frames.image_column(dataset, "image")
-        pictures = np.stack([np.asarray(images.get(row).convert("L")) for row in range(len(images))])
-        digits[split] = pictures, np.array(frames.named_values(dataset, "label"), dtype=int)
-    return digits
+    damage = (OSError, EOFError, ValueError, struct.error, zlib.error)
+    with explained(f"Cannot read {path}", "Download it again", *damage), text_files.open_bytes(path) as file:
+        magic, *shape = struct.unpack(f">{1 + dimensions}I", file.read(4 + 4 * dimensions))
+        if magic != 0x800 + dimensions or not 0 < math.prod(shape) <= MOST_BYTES:
+            raise ValueError("it is no IDX file of that kind")
+        # One byte more reaches the end, where gzip checks its sum. Another length fits no such shape.
+        return np.frombuffer(file.read(math.prod(shape) + 1), np.uint8).reshape(shape)

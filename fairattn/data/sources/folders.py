@@ -8,12 +8,11 @@ from fairattn.data.config import DataConfig
 from fairattn.data.images import is_image_name
 from fairattn.data.inputs import Pictures
 from fairattn.data.sources import layout
-from fairattn.data.sources.layout import root_of
-from fairattn.data.sources.table_files import SPLIT_ADVICE, mark_columns
+from fairattn.data.sources.table_files import Roles, mark_columns
+from fairattn.data.splits.names import meaning
 from fairattn.data.splits.parts import Part
-from fairattn.data.splits.split_column import meaning
 from fairattn.data.tables.reader import Table
-from fairattn.data.values import column_key, tidy
+from fairattn.data.values import is_among, tidy
 from fairattn.errors import FairattnError, listing, suggestion, warn
 from fairattn.support.ownership import is_ours
 
@@ -48,7 +47,7 @@ class _Metadata:
         table.say_unread()
         file_column = config.image or next(filter(table.has, FILE_COLUMNS), "file_name")
         self.path, self.columns = path, table.columns
-        self.marks = [name for name in mark_columns(table, config) if column_key(name) != column_key(file_column)]
+        self.marks = [name for name in mark_columns(table, config) if not is_among(name, [file_column])]
         self._names = [*filter(table.has, wanted), *self.marks]
         self._rows: dict[str, list[Any]] = {}
         for file, *cells in table.rows([file_column, *self._names]):
@@ -76,68 +75,46 @@ class _Metadata:
         return {name: [cells[place] for cells in matched] for place, name in enumerate(self._names)}
 
 
-def folder_part(folder: Path, root: Path, config: DataConfig, table: _Metadata | None = None) -> Part:
-    pictures = pictures_in(folder)
-    if not pictures:
+def folder_part(
+    folder: Path, root: Path, config: DataConfig, table: _Metadata | None = None, is_test: bool = False
+) -> Part:
+    if not (pictures := pictures_in(folder)):
         raise FairattnError(f"{folder} holds no pictures. Put them in a folder for each class.")
     if table is None and (path := layout.metadata_file(folder, root)):
         table = _Metadata(path, config)
-    columns = table.of(pictures) if table else {}
-    marks = {name: columns[name] for name in table.marks} if table else {}
-    below = [path.relative_to(folder).parts[:-1] for path in pictures]
-    absent = next((name for name in config.targets if name not in columns), None)
-    if not config.targets:  # a picture outside the class folders has no label, and is counted as such
-        labels = [parts[0] if parts else None for parts in below]
-        inner = [parts[1] if parts[1:] else None for parts in below]
-        if config.split_column is None and meaning("", set(filter(None, inner))):
-            marks[_INNER_FOLDERS] = inner
-    elif absent is None:
-        labels = list(config.target_cells([columns[name] for name in config.targets]))
-    elif table:
-        raise FairattnError(f"{table.path} has no column {absent!r}. {suggestion(absent, table.columns)}")
-    else:
+    header, marks, cells = (table.columns, table.marks, table.of(pictures)) if table else ([], [], {})
+    # A picture outside the class folders has no label, and is counted as such.
+    below = [(*path.relative_to(folder).parts[:-1], None, None) for path in pictures]
+    classes, inner = [parts[0] for parts in below], [parts[1] for parts in below]
+    if not config.targets and config.split_column is None and meaning("", set(filter(None, inner))):
+        marks, cells[_INNER_FOLDERS] = [*marks, _INNER_FOLDERS], inner
+    roles = Roles(header, marks, config, is_test)
+    if absent := next((name for name in roles.targets if name not in cells), None):
+        if table:
+            raise FairattnError(f"{table.path} has no column {absent!r}. {suggestion(absent, header)}")
         raise FairattnError(
             f"{folder} has no metadata table with the column {absent!r}. Add metadata.csv, or go by the "
             "folders' names: data.target=null in a recipe, --by folder in `score`."
         )
     paths = [path.relative_to(root).as_posix() for path in pictures]
-    ids = [name or path for name, path in zip(columns.get(config.id or "", paths), paths, strict=True)]
-    sensitive = {name: columns[name] for name in config.sensitive if name in columns}
-    return Part.of(Pictures([str(path) for path in pictures]), ids, labels, sensitive, marks)
+    ids = [name or path for name, path in zip(cells.get(config.id or "", paths), paths, strict=True)]
+    return roles.part(Pictures(list(map(str, pictures))), ids, cells, None if config.targets else classes)
 
 
 def read(config: DataConfig, find: Callable[[Path], dict[str, Path]] = layout.split_folders) -> dict[str, Part]:
-    root = root_of(config)
-    if not root.is_dir():
+    if not (root := layout.root_of(config)).is_dir():
         raise FairattnError(f"data.root is the file {root}. For a table, use data.name=table.")
     folders = find(root)
     paths = {split: layout.metadata_file(folder, root) for split, folder in folders.items()}
-    tables = {path: _Metadata(path, config) for path in dict.fromkeys(paths.values()) if path}
-    parts = {}
-    for split, folder in folders.items():
-        table = tables[path] if (path := paths[split]) else None
-        present = set(map(column_key, table.columns if table else ()))
-        if config.targets and split == "test" and present.isdisjoint(map(column_key, config.targets)):
-            pictures = list(map(str, pictures_in(folder)))
-            parts[split] = Part.of(Pictures(pictures), pictures, [None] * len(pictures))
-        else:
-            parts[split] = folder_part(folder, root, config, table)
-    columns = [column for table in tables.values() for column in table.columns]
-    for name in (*config.sensitive, *config.split_columns):
-        if column_key(name) not in map(column_key, columns):
-            hint = suggestion(name, columns) if columns else "Add metadata.csv with it and a file_name column."
-            raise FairattnError(f"No metadata table in {root} has the column {name!r}. {hint}")
-    _say_unused(root, list(folders.values()), tables)
-    return parts
-
-
-def _say_unused(root: Path, folders: list[Path], tables: dict[Path, _Metadata]) -> None:
-    layout.say_unused(root, [path for path in layout.beside(root, folders) if path not in tables], SPLIT_ADVICE)
-    files = (path for folder in folders for path in layout.files_below(folder))
+    tables = {path: _Metadata(path, config) if path else None for path in dict.fromkeys(paths.values())}
+    parts = {name: folder_part(folders[name], root, config, tables[paths[name]], name == "test") for name in folders}
+    used = list(folders.values())
+    layout.say_unused(root, [path for path in layout.beside(root, used) if path not in tables])
+    files = (path for folder in used for path in layout.files_below(folder) if path not in tables)
     others = [p for p in files if not is_image_name(p.name) and p.suffix.casefold() not in _OTHER_PICTURES]
-    empty = [path for folder in folders for path in layout.entries(folder) if path.is_dir() and not any(path.iterdir())]
-    advice = "Only pictures are read, and a table named metadata."
-    layout.say_unused(root, [*empty, *(path for path in others if path not in tables)], advice)
+    empty = [path for folder in used for path in layout.entries(folder) if path.is_dir() and not any(path.iterdir())]
+    layout.say_unused(root, empty + others, "Only pictures are read, and a table named metadata.")
     for path, table in tables.items():
-        if table.unmatched:
+        if table and table.unmatched:
             warn(f"{len(table.unmatched):,} rows of {path} match no picture in use: {listing(table.unmatched, 3)}.")
+    return parts

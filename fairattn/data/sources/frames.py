@@ -8,11 +8,12 @@ import pandas as pd
 
 from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Inputs, Pictures, Texts
-from fairattn.data.splits import split_column
+from fairattn.data.sources.table_files import Roles, check_are_named
+from fairattn.data.splits.names import columns_to_read
 from fairattn.data.splits.parts import Part
 from fairattn.data.units.columns import PEEKED_ROWS
 from fairattn.data.values import as_text, column_key
-from fairattn.errors import FairattnError, listing, suggestion, warn
+from fairattn.errors import FairattnError, suggestion
 
 FOLDER = "fairattn.folder"  # in a DataFrame's `attrs`: where its relative paths count from
 
@@ -56,14 +57,11 @@ def holds_pictures(frame: Any, name: str) -> bool:
     """As objects, and not as their paths."""
     if not isinstance(frame, pd.DataFrame):
         return type(frame.features[name]).__name__ == "Image"
-    first = next((cell for cell in named_values(frame.head(100), name) if cell is not None), None)
-    return hasattr(first, "getpixel") or isinstance(first, bytes) or (isinstance(first, dict) and "bytes" in first)
+    return any(map(is_picture, named_values(frame.head(100), name)))
 
 
-def plain_columns(frame: Any) -> list[str]:
-    """Those that have a name of their own, and hold no pictures."""
-    names = column_names(frame)
-    return [name for name in names if names.count(name) == 1 and not holds_pictures(frame, name)]
+def is_picture(cell: Any) -> bool:
+    return hasattr(cell, "getpixel") or isinstance(cell, bytes) or (isinstance(cell, dict) and "bytes" in cell)
 
 
 def text_rows(frame: Any, names: Sequence[str]) -> Iterable[tuple[str, ...]]:
@@ -85,21 +83,11 @@ def image_column(frame: Any, name: str) -> Inputs:
 
 
 def frame_part(frame: Any, split: str, config: DataConfig) -> Part:
-    if not config.targets or bool(config.text) == bool(config.image):
-        raise FairattnError(
-            f"Set data.target, and either data.text or data.image. The columns are {listing(column_names(frame), 40)}."
-        )
-    inputs = (
-        image_column(frame, config.image) if config.image else Texts(text_rows(frame, config.text), len(config.text))
-    )
-    if isinstance(inputs, Texts) and (empty := inputs.count_empty()):
-        warn(f"{empty:,} {split} rows have an empty text. They are kept.")
-    ids = named_values(frame, config.id) if config.id else (f"{split}-{row + 1}" for row in range(len(frame)))
-    present = [name for name in config.sensitive if column_named(frame, name, required=False)]
-    is_withheld = split == "test" and not any(column_named(frame, name, required=False) for name in config.targets)
-    labels = (
-        [None] * len(frame) if is_withheld else config.target_cells([named_values(frame, n) for n in config.targets])
-    )
-    plain, first = plain_columns(frame), some_rows(frame, range(min(len(frame), PEEKED_ROWS)))
-    marks = split_column.columns_to_read(plain, zip(*(named_values(first, n) for n in plain), strict=True), config)
-    return Part.of(inputs, ids, labels, *({n: named_values(frame, n) for n in names} for names in (present, marks)))
+    check_are_named(config, header := column_names(frame))
+    plain = [name for name in header if header.count(name) == 1 and not holds_pictures(frame, name)]
+    first = some_rows(frame, range(min(len(frame), PEEKED_ROWS)))
+    marks = columns_to_read(plain, list(zip(*(named_values(first, name) for name in plain), strict=True)), config)
+    roles, texts = Roles(header, marks, config, split == "test"), text_rows(frame, config.text)
+    inputs = image_column(frame, config.image) if config.image else Texts(texts, len(config.text))
+    ids = named_values(frame, config.id) if config.id else f"{split}-"
+    return roles.part(inputs, ids, {name: named_values(frame, name) for name in roles.names})

@@ -2,40 +2,37 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+from fairattn.data.config import DataConfig
+from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.names import assign
-from fairattn.errors import FairattnError, first_line, listing, warn
+from fairattn.errors import FairattnError, explained, listing, warn
 
 
 def download(name: str, subset: str | None = None) -> Mapping[str, Any]:
     import datasets
 
-    try:
+    fix = "Check the name and the connection, or point data.root at a local copy"
+    # The hub's client raises its own errors and its HTTP library's.
+    with explained(f"Cannot get the data set {name!r} from the Hugging Face hub", fix, Exception):
         return datasets.load_dataset(name, subset)
-    except Exception as error:  # the hub client raises its own errors and its HTTP library's
-        raise FairattnError(
-            f"Cannot get the data set {name!r} from the Hugging Face hub: {first_line(error)}. "
-            "Check the name and the connection, or point data.root at a local copy."
-        ) from error
 
 
-def local_copy(root: Path) -> Mapping[str, Any]:
-    """The hub's files, named SPLIT-00000-of-00001.parquet, or a folder from `save_to_disk`. Empty if neither."""
-    files: dict[str, list[str]] = {}
+def published(config: DataConfig, own_files: list[str], name: str, subset: str | None = None) -> Mapping[str, Any]:
+    """The hub's splits: downloaded, as Parquet, or from `save_to_disk`. Empty beside the publisher's files."""
+    if config.root is None:
+        return download(name, subset)
+    root, files = root_of(config), dict[str, list[str]]()
     for path in sorted([*root.glob("*.parquet"), *root.glob("*/*.parquet")]):
         files.setdefault(re.sub(r"-\d{5}-of-\d{5}.*", "", path.stem), []).append(str(path))
-    if not files and not (root / "dataset_dict.json").is_file():
+    if not (files or (root / "dataset_dict.json").is_file()) or find(root, *own_files):
         return {}
     import datasets
 
-    try:
-        if not files:
-            return datasets.load_from_disk(str(root))
-        return {split: datasets.Dataset.from_parquet(paths) for split, paths in files.items()}
-    except Exception as error:
-        raise FairattnError(f"Cannot read the data set in {root}: {first_line(error)}. Download it again.") from error
+    with explained(f"Cannot read the data set in {root}", "Download it again", Exception):
+        splits = {split: datasets.Dataset.from_parquet(paths) for split, paths in files.items()}
+        return splits or datasets.load_from_disk(str(root))
 
 
 def by_split(datasets: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from fairattn.data.config import DataConfig
+from fairattn.data.config import PUBLISHED, DataConfig
 from fairattn.data.images import is_image_name
 from fairattn.data.splits.names import assign, names_a_split
 from fairattn.data.tables.reader import is_table, unpacked_name
@@ -17,6 +17,7 @@ _NO_DATA = re.compile(
     r"|(dataset_(infos?|dict)|state)\.json$|cache-\w+\.arrow$"  # what `datasets` saves beside its rows
 )
 _DEEPEST = 8
+_SPLIT_ADVICE = "A split has train, validation or test in its name."
 
 
 def entries(folder: Path) -> list[Path]:
@@ -37,7 +38,7 @@ def holds_pictures(folder: Path) -> bool:
     return folder.is_dir() and any(is_image_name(path.name) for path in files_below(folder))
 
 
-def say_unused(root: Path, unused: Iterable[Path], advice: str) -> None:
+def say_unused(root: Path, unused: Iterable[Path], advice: str = _SPLIT_ADVICE) -> None:
     if names := [path.relative_to(root).as_posix() + "/" * path.is_dir() for path in unused]:
         warn(f"Left out of {root}, unused: {listing(names, 6)}. {advice}")
 
@@ -58,18 +59,25 @@ def split_files(root: Path) -> dict[str, list[Path]]:
         deeper = list(filter(is_table, files_below(root)))
         if "train" in (nested := _by_name(deeper)) or not tables:
             tables, files = deeper, nested
-    if "train" not in files and (len(tables) == 1 or (tables and not files and _are_shards(tables))):
-        return {"train": tables}
     if "train" not in files:
+        if len(tables) == 1 or (not files and _are_shards(tables)):
+            return {"train": tables}
         holds = f"It holds {listing(path.name for path in tables)}" if tables else "It holds no table"
-        raise FairattnError(f"{root} has no training table such as train.csv. {holds}. Point data.root at one file.")
+        raise FairattnError(f"{root} has no training table such as train.csv. {holds}. {_way_out(root, tables)}")
     for split, paths in files.items():
         if len(paths) > 1 and not _are_shards(paths):
             raise FairattnError(
                 f"{root} is ambiguous: {listing(path.relative_to(root) for path in paths)} could each be the {split} "
-                "split. Keep one, or point data.root at one file or folder."
+                f"split. {_way_out(root, paths)}"
             )
     return files
+
+
+def _way_out(root: Path, tables: list[Path]) -> str:
+    names = " ".join(path.name for path in (root, *tables)).casefold()
+    if published := next((name for name in PUBLISHED if name in names), None):
+        return f"To read it as the publisher of {published} lays it out, add data.name={published}."
+    return "Point data.root at one file, or at a folder with one for each split."
 
 
 def _are_shards(paths: list[Path]) -> bool:
@@ -144,9 +152,5 @@ def root_of(config: DataConfig) -> Path:
 
 def find(root: Path, *names: str) -> Path | None:
     """The first of `names` in the folder or up to two levels below it, as archives unpack into folders of their own."""
-    for level in ("", "*/", "*/*/"):
-        for name in names:
-            for path in sorted(root.glob(level + name)):
-                if "__MACOSX" not in path.parts:
-                    return path
-    return None
+    paths = (path for level in ("", "*/", "*/*/") for name in names for path in sorted(root.glob(level + name)))
+    return next((path for path in paths if "__MACOSX" not in path.parts), None)

@@ -1,5 +1,6 @@
 """Data that Python code hands over: frames, torch data sets, or a dict of them or of tables' paths by split."""
 
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -38,14 +39,14 @@ def by_split(data: Any, encoding: str | None = None) -> dict[str, Any]:
 
 
 def read(data: Any, config: DataConfig) -> dict[str, Part]:
-    return {split: part_of(rows, split, config) for split, rows in by_split(data, config.encoding).items()}
+    return {split: _part(rows, split, config) for split, rows in by_split(data, config.encoding).items()}
 
 
 def read_hub(config: DataConfig) -> dict[str, Part]:
     return read(hub.download(config.name, config.subset), config)
 
 
-def part_of(dataset: Any, split: str, config: DataConfig) -> Part:
+def _part(dataset: Any, split: str, config: DataConfig) -> Part:
     if frames.is_frame(dataset):
         return frames.frame_part(dataset, split, config)
     rows = []
@@ -59,25 +60,20 @@ def part_of(dataset: Any, split: str, config: DataConfig) -> Part:
     labels, *groups = zip(*rows, strict=False)
     names = config.sensitive or [f"sensitive{number or ''}" for number in range(len(groups))]
     inputs = Items(_FirstOfEach(dataset), _kind(dataset[0][0]))
-    return Part.of(
-        inputs, (f"{split}-{row + 1}" for row in range(len(rows))), labels, dict(zip(names, groups, strict=False))
-    )
+    return Part.of(inputs, f"{split}-", labels, dict(zip(names, groups, strict=False)))
 
 
 def _kind(item: Any) -> Kind:
-    if isinstance(item, Image.Image):
-        return "image"
-    return (
-        "text" if isinstance(item, str) or (isinstance(item, tuple | list) and isinstance(item[0], str)) else "tensor"
-    )
+    is_text = isinstance(item[0] if isinstance(item, tuple | list) else item, str)
+    return "image" if isinstance(item, Image.Image) else "text" if is_text else "tensor"
 
 
+@dataclass
 class _FirstOfEach:
-    def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
+    dataset: Any
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(self.dataset)
 
     def __getitem__(self, row: int) -> Any:
-        return self._dataset[row][0]
+        return self.dataset[row][0]

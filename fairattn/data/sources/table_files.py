@@ -1,6 +1,7 @@
 """A user's own tables of texts or image paths: one file, or a folder of train, validation and test files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -8,77 +9,79 @@ from typing import Any
 from fairattn.data.config import DataConfig
 from fairattn.data.images import is_image_name
 from fairattn.data.inputs import Inputs, Pictures, Texts
-from fairattn.data.pictures.picture_files import PictureFiles
+from fairattn.data.picture_files import PictureFiles
 from fairattn.data.sources import layout
-from fairattn.data.sources.layout import root_of
-from fairattn.data.splits import split_column
-from fairattn.data.splits.parts import Part
+from fairattn.data.splits.names import columns_to_read
+from fairattn.data.splits.parts import Part, as_cells
 from fairattn.data.tables.reader import Table
 from fairattn.data.units.columns import PEEKED_ROWS
-from fairattn.data.values import as_text
-from fairattn.errors import FairattnError, listing, suggestion, warn
+from fairattn.data.values import as_text, is_among
+from fairattn.errors import FairattnError, listing, warn
 
 FindFiles = Callable[[Path], dict[str, list[Path]]]
-SPLIT_ADVICE = "A split has train, validation or test in its name."
-_BLOCK = 256  # rows that are sorted into columns at once; many more would wake the garbage collector
 
 
-def as_picture(cell: Any) -> Any:
-    """`datasets` keeps a picture's bytes in the table."""
-    return (
-        cell
-        if isinstance(cell, bytes) or (isinstance(cell, dict) and cell.get("bytes"))
-        else as_text(cell.get("path") if isinstance(cell, dict) else cell)
-    )
+class Roles:
+    """What is read of a table with this header. Only test rows may lack the target's column."""
+
+    def __init__(self, header: Sequence[str], marks: list[str], config: DataConfig, is_test: bool) -> None:
+        is_withheld = is_test and not any(is_among(name, header) for name in config.targets)
+        self._header, self._marks, self._config = header, marks, config
+        self._groups = [name for name in config.sensitive if is_among(name, header)]
+        self.targets = () if is_withheld else config.targets
+        self.names = [*self.targets, *self._groups, *marks]
+
+    def part(self, inputs: Inputs, ids: Any, cells: Mapping[str, Sequence[Any]], labels: Any = None) -> Part:
+        """`cells` has the column of each of `names`. `labels` stand in where there is no target."""
+        if self.targets:
+            labels = self._config.target_cells([cells[name] for name in self.targets])
+        part = Part.of(inputs, ids, labels or [None] * len(inputs), {name: cells[name] for name in self._groups})
+        return replace(part, marks={name: as_cells(cells[name]) for name in self._marks}, header=self._header)
 
 
-def pictures_of(cells: list[Any], table: Path, root: str | None = None) -> Pictures:
-    paths = iter(PictureFiles(table, root).paths([cell for cell in cells if isinstance(cell, str)]))
-    return Pictures([next(paths) if isinstance(cell, str) else cell for cell in cells])
+def check_are_named(config: DataConfig, header: Sequence[str]) -> None:
+    if not config.targets or bool(config.text) == bool(config.image):
+        raise FairattnError(
+            f"Set data.target, and either data.text or data.image. The columns are {listing(header, 40)}."
+        )
 
 
 def mark_columns(table: Table, config: DataConfig) -> list[str]:
-    return split_column.columns_to_read(table.columns, islice(table.whole_rows(), PEEKED_ROWS), config)
+    return columns_to_read(table.columns, list(islice(table.whole_rows(), PEEKED_ROWS)), config)
 
 
-def _table_part(path: Path, config: DataConfig, kind: type[Table], may_lack_labels: bool) -> Part:
-    if not config.targets or bool(config.text) == bool(config.image):
-        columns = Table(path, encoding=config.encoding).columns
-        raise FairattnError(f"Set data.target, and either data.text or data.image. {path} has {listing(columns, 40)}.")
-    contents = [config.image] if config.image else list(config.text)
-    table = kind(path, [*contents, *config.targets, *config.sensitive], encoding=config.encoding)
+def _as_picture(cell: Any) -> Any:
+    """`datasets` keeps a picture's bytes in the table."""
+    if isinstance(cell, dict):
+        return cell if cell.get("bytes") else as_text(cell.get("path"))
+    return cell if isinstance(cell, bytes) else as_text(cell)
+
+
+def table_part(table: Table, config: DataConfig, is_test: bool = False) -> Part:
+    check_are_named(config, table.columns)
     table.say_unread()
-    groups, marks = list(filter(table.has, config.sensitive)), mark_columns(table, config)
-    has_labels = not may_lack_labels or any(map(table.has, config.targets))
-    kept = [*config.targets * has_labels, *groups, *marks]
-    ids: list[Any] = []
-    cells_of: dict[str, list[Any]] = {name: [] for name in kept}
+    roles, width = Roles(table.columns, mark_columns(table, config), config, is_test), len(config.inputs)
+    names = [*roles.names, *filter(None, [config.id])]
+    others: list[Any] = []  # row after row, while the inputs go to disk
 
-    def rows() -> Iterator[tuple[Any, ...]]:
-        remaining, name = table.rows([*contents, *cells_of, *filter(None, [config.id])]), path.name
-        while columns := list(zip(*islice(remaining, _BLOCK), strict=True)):
-            texts = [list(map(as_picture if config.image else as_text, column)) for column in columns[: len(contents)]]
-            numbered = (f"{name}:{row + 1}" for row in range(len(ids), len(ids) + len(columns[0])))
-            ids.extend(
-                columns[-1] if config.id else texts[0] if config.image and type(texts[0][0]) is str else numbered
-            )
-            for cells, column in zip(cells_of.values(), columns[len(contents) :], strict=False):
-                cells.extend(column)
-            yield from zip(*texts, strict=True)
+    def rows() -> Iterator[list[Any]]:
+        for row in table.rows([*config.inputs, *names]):
+            others.extend(row[width:])
+            yield list(map(_as_picture if config.image else as_text, row[:width]))
 
-    inputs: Inputs
+    ids: Any = f"{table.path.name}:"
     if config.image:
-        inputs = pictures_of([row[0] for row in rows()], path, config.image_root)
+        pictures = [cell for (cell,) in rows()]
+        paths = iter(PictureFiles(table.path, config.image_root).paths([c for c in pictures if isinstance(c, str)]))
+        inputs: Inputs = Pictures([next(paths) if isinstance(cell, str) else cell for cell in pictures])
+        ids = [cell if isinstance(cell, str) else f"{ids}{row + 1}" for row, cell in enumerate(pictures)]
     else:
-        inputs = Texts(rows(), len(contents))
-        if empty_texts := inputs.count_empty():
-            warn(f"{empty_texts:,} rows of {path} have an empty text. They are kept.")
-    if not has_labels:
+        inputs = Texts(rows(), width)
+    if not roles.targets:
         absent = listing(config.targets)
-        warn(f"{path} has no column {absent}, so its rows have no labels. It has {listing(table.columns)}.")
-    cells_of = {name: table.with_class_names(name, cells) for name, cells in cells_of.items()}
-    labels = config.target_cells([cells_of[name] for name in config.targets]) if has_labels else [None] * len(ids)
-    return Part.of(inputs, ids, labels, *({name: cells_of[name] for name in names} for names in (groups, marks)))
+        warn(f"{table.path} has no column {absent}, so its rows have no labels. It has {listing(table.columns)}.")
+    cells = {name: table.with_class_names(name, others[place :: len(names)]) for place, name in enumerate(names)}
+    return roles.part(inputs, cells[config.id] if config.id else ids, cells)
 
 
 def used_files(root: Path, find: FindFiles, *, has_pictures: bool = False) -> dict[str, list[Path]]:
@@ -87,19 +90,13 @@ def used_files(root: Path, find: FindFiles, *, has_pictures: bool = False) -> di
     others = layout.beside(root, [path for paths in files.values() for path in paths])
     if has_pictures:
         others = [path for path in others if not is_image_name(path.name) and not layout.holds_pictures(path)]
-    layout.say_unused(root, others, SPLIT_ADVICE)
+    layout.say_unused(root, others)
     return files
 
 
 def read(config: DataConfig, find: FindFiles = layout.split_files, kind: type[Table] = Table) -> dict[str, Part]:
-    files = used_files(root_of(config), find, has_pictures=bool(config.image))
-    parts = {
-        split: Part.join([_table_part(path, config, kind, may_lack_labels=split == "test") for path in paths])
-        for split, paths in files.items()
-    }
-    for name in (*config.sensitive, *config.split_columns):
-        if not any(name in part.sensitive or name in part.marks for part in parts.values()):
-            tables = (Table(paths[0], config.targets, encoding=config.encoding) for paths in files.values())
-            columns = [column for table in tables for column in table.columns]
-            raise FairattnError(f"No table in {config.root} has the column {name!r}. {suggestion(name, columns)}")
+    expected, parts = [*config.inputs, *config.targets, *config.sensitive], {}
+    for split, paths in used_files(layout.root_of(config), find, has_pictures=bool(config.image)).items():
+        tables = (kind(path, expected, encoding=config.encoding) for path in paths)
+        parts[split] = Part.join([table_part(table, config, split == "test") for table in tables])
     return parts

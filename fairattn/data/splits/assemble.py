@@ -6,20 +6,20 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
-from fairattn.data.bins import bin_names
+from fairattn.data.cells import bin_names
 from fairattn.data.config import FROM_PYTHON, DataConfig
-from fairattn.data.pictures.picture_files import check_are_texts
-from fairattn.data.pictures.thumbnails import broken_images
-from fairattn.data.splits.drawing import in_own_order, with_all_splits
-from fairattn.data.splits.fewer_rows import with_most_rows
+from fairattn.data.picture_files import check_are_texts
+from fairattn.data.splits.drawing import in_own_order, with_all_splits, with_most_rows
 from fairattn.data.splits.label_sets import learnable, with_label_sets
-from fairattn.data.splits.labels import are_withheld, check_classes, class_named, unify_parts
+from fairattn.data.splits.labels import are_withheld, check_classes, classes_named, unify_parts
 from fairattn.data.splits.linking import finds_units, linked
+from fairattn.data.splits.names import as_marked
 from fairattn.data.splits.parts import SPLITS, Part, RowColumns, Rows, Split, Splits
-from fairattn.data.splits.split_column import as_marked
+from fairattn.data.units.copies import thumbnails
 from fairattn.data.values import in_order
-from fairattn.errors import FairattnError, listing, suggestion, warn
+from fairattn.errors import FairattnError, listing, warn
 
 AnyRows = TypeVar("AnyRows", bound=RowColumns)
 
@@ -49,7 +49,7 @@ def assemble(rows: Rows, config: DataConfig) -> Splits:
     """Decides which row goes where. The order of a user's rows has no say in that, nor in what training sees."""
     rows = of_chosen_classes(rows, config)
     if not rows.label_names:
-        check_classes(rows.parts["train"], config)
+        check_classes(rows.parts, config)
     say_unused_keys(config, rows.parts["train"].inputs.kind, rows.given)
     rows = pooled(rows, config)
     if finds_units(config):
@@ -146,29 +146,24 @@ def _check_coverage(splits: dict[str, Split], classes: list[str], given: Collect
 
 
 def usable_rows(part: Part, name: str, dropped: Counter[str]) -> Part:
-    labelled = np.flatnonzero([label is not None for label in part.labels])
+    labelled = part.where([label is not None for label in part.labels])
     if missing := len(part) - len(labelled):
         dropped[f"{name} rows without a label"] = missing
         warn(f"{missing:,} of the {len(part):,} {name} rows have no label and are left out.")
-    return part.select(labelled) if missing else part
+    return labelled
 
 
 def chosen_classes(known: list[str], config: DataConfig) -> list[str]:
-    """data.classes as the data spell them."""
-    for name in config.classes:
-        if class_named(name, known) is None:
-            raise FairattnError(f"data.classes names {name!r}, which is no class. {suggestion(name, known)}")
     if config.imbalance > 1 and not config.classes:
         raise FairattnError("data.imbalance needs data.classes, with the majority first, such as data.classes=[3,6].")
-    return list(dict.fromkeys(str(class_named(name, known)) for name in config.classes))
+    return classes_named(config.classes, known, "data.classes names {}, which is no class")
 
 
 def of_classes(part: Part, chosen: Collection[str], dropped: Counter[str]) -> Part:
-    wanted = set(chosen)
-    if not wanted or len(rows := np.flatnonzero([label in wanted for label in part.labels])) == len(part):
-        return part
-    dropped["rows that are not of data.classes"] += len(part) - len(rows)
-    return part.select(rows)
+    kept = part.where(pd.Series(part.labels).isin(chosen)) if chosen else part
+    if kept is not part:
+        dropped["rows that are not of data.classes"] += len(part) - len(kept)
+    return kept
 
 
 def _thinned(train: Part, config: DataConfig) -> Part:
@@ -176,8 +171,7 @@ def _thinned(train: Part, config: DataConfig) -> Part:
     if config.imbalance == 1:
         return train
     random = np.random.default_rng(config.seed)
-    known = in_order(train.labels)
-    chosen = dict.fromkeys(class_named(name, known) for name in config.classes)
+    chosen = chosen_classes(in_order(train.labels), config)
     majority, *others = (np.flatnonzero(train.labels == name) for name in chosen)
     most = max(1, round(len(majority) / config.imbalance))
     return train.select(np.sort(np.concatenate([majority, *(random.permutation(rows)[:most] for rows in others)])))
@@ -201,23 +195,24 @@ def limited(part: AnyRows, config: DataConfig) -> AnyRows:
 
 
 def without_broken_images(part: Part, name: str, dropped: Counter[str]) -> Part:
-    if part.inputs.kind != "image":
+    if part.inputs.kind != "image" or not (broken := list(thumbnails(part.inputs)[1])):
         return part
-    readable = np.ones(len(part), dtype=bool)
-    readable[list(broken_images(part.inputs))] = False
-    if not readable.all():
-        dropped[f"broken {name} images"] = int((~readable).sum())
-        warn(f"{(~readable).sum():,} broken {name} images are left out: {listing(part.ids[~readable])}.")
-    return part.select(np.flatnonzero(readable))
+    dropped[f"broken {name} images"] = len(broken)
+    warn(f"{len(broken):,} broken {name} images are left out: {listing(part.ids[broken])}.")
+    return part.select(np.delete(np.arange(len(part)), broken))
+
+
+def check_readable(splits: Splits) -> None:
+    """Names the pictures that cannot be read, before any work depends on them."""
+    pictures = [split for _, split in splits.items() if split.inputs.kind == "image"]
+    if broken := [(part.ids[row], error) for part in pictures for row, error in thumbnails(part.inputs)[1].items()]:
+        others = f" The same goes for {listing((name for name, _ in broken[1:]), 5)}." if broken[1:] else ""
+        raise FairattnError(f"{broken[0][1]}{others}")
 
 
 def positive_class(classes: list[str], config: DataConfig) -> str | None:
     if config.positive is not None:
-        if (label := class_named(config.positive, classes)) is not None:
-            return label
-        raise FairattnError(
-            f"The positive class is {config.positive!r}, which is no class. Choose from {listing(classes)}."
-        )
+        return classes_named([config.positive], classes, "The positive class is {}, which is no class")[0]
     is_ranked = classes in (["0", "1"], ["-1", "1"]) or (len(classes) == 2 and config.edges_of(config.target))
     return classes[1] if is_ranked else None
 

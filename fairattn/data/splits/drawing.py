@@ -1,14 +1,21 @@
-"""Drawing the splits that the data lack. A unit's lot follows from its key and the seed, and not from other rows."""
+"""Drawing the splits that the data lack, and samples of large ones. A unit's lot follows from its key and the seed."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairattn.data.config import DataConfig
+from fairattn.data.config import DataConfig, MostRows
 from fairattn.data.inputs import digest
-from fairattn.data.splits.parts import Part
+from fairattn.data.splits.parts import Part, Split, Splits, strata
 from fairattn.data.units.copies import exact_keys
+from fairattn.errors import warn
 
+RARE_SHARE = 0.2  # of an even share of the training rows, up to which a class is kept whole
+RARE_ROWS = 30  # the same for validation, whose shares must stay near the data's
 _TRAIN = 0
+_FEW_ROWS, _FAR_SHORT = 30, 2 / 3  # a drawn split so small, and below so much of its share, is worth a warning
 
 
 def lots_of(keys: np.ndarray, seed: int) -> np.ndarray:
@@ -40,8 +47,15 @@ def with_all_splits(parts: dict[str, Part], config: DataConfig) -> dict[str, Par
     if whole.label_sets is not None:
         rows, classes = np.nonzero(whole.label_sets == 1)
     _spread_rare_classes(homes, distances, pd.DataFrame({"unit": units[rows], "label": classes}).drop_duplicates())
-    destinations = enumerate(("train", *shares))
-    return parts | {name: whole.select(np.flatnonzero(homes[units] == place)) for place, name in destinations}
+    drawn = {name: whole.where(homes[units] == place) for place, name in enumerate(("train", *shares))}
+    for name, share in shares.items():
+        if 0 < len(drawn[name]) < min(_FEW_ROWS, _FAR_SHORT * share * len(whole)):
+            warn(
+                f"Only {len(drawn[name])} of {len(whole):,} rows are {name} rows, where a share of {share:.0%} would "
+                f"be {share * len(whole):,.0f}. Each is drawn by lot, so that it stays put when the data grow, and so "
+                f"few tell little. Add rows, raise data.{name}_share, or give a {name} split of your own."
+            )
+    return parts | drawn
 
 
 def _spread_rare_classes(homes: np.ndarray, distances: list[np.ndarray], pairs: pd.DataFrame) -> None:
@@ -68,3 +82,50 @@ def in_own_order(part: Part) -> Part:
     for column in [pd.factorize(part.labels)[0]] if part.label_sets is None else part.label_sets.T:
         of_classes += pd.Series(keys).groupby(column).transform("sum").to_numpy(np.uint64)
     return part.select(np.lexsort((of_classes, keys)))
+
+
+def left_out(split: str) -> str:
+    return f"{split} rows beyond data.most_rows"
+
+
+def with_most_rows(splits: Splits, most: MostRows, seed: int) -> Splits:
+    """A sample of each split that is too large, in which rare classes keep their rows."""
+    kept: dict[str, Any] = {}
+    dropped = dict(splits.dropped)
+    for name, split in splits.items():
+        if (count := getattr(most, name)) is not None and count < len(split):
+            if name == "test":  # by their own lots, so that a larger sample holds a smaller one
+                order = np.argsort(lots_of(split.digests, seed), kind="stable")
+                kept[name] = split.select(np.sort(order[drawn_rows(split.select(order), name, count, None, False)]))
+            else:
+                kept[name] = sample_of(split, drawn_rows(split, name, count, seed, most.keep_groups))
+            dropped[left_out(name)] = len(split) - len(kept[name])
+    return replace(splits, **kept, dropped=dropped, drawing=splits.drawing | {"most_rows": most.model_dump()})
+
+
+def sample_of(split: Split, rows: np.ndarray) -> Split:
+    """These rows, with weights under which each class has the share that it had."""
+    classes = np.unique(strata(split.labels), return_inverse=True)[1]
+    weights = np.ones(len(split)) if split.weights is None else split.weights
+    before, after = np.bincount(classes, weights), np.bincount(classes[rows], weights[rows])
+    return replace(split.select(rows), weights=weights[rows] * before[classes[rows]] / after[classes[rows]])
+
+
+def drawn_rows(split: Split, name: str, count: int, seed: int | None, keeps_groups: bool) -> np.ndarray:
+    """Without a seed, the first of each class."""
+    classes = np.unique(strata(split.labels), return_inverse=True)[1]
+    sizes = np.bincount(classes)
+    lots = np.arange(len(split)) if seed is None else np.random.default_rng(seed).random(len(split))
+    order = np.lexsort((lots, classes))
+    ranks = np.empty(len(split))
+    ranks[order] = np.arange(len(split)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    whole = {"train": RARE_SHARE * count / len(sizes), "validation": RARE_ROWS, "test": 0}[name]
+    is_rare = sizes * count / len(split) < whole
+    # A row's turn is its rank as a share of its class.
+    turns = np.where(is_rare[classes] & (ranks < whole), ranks / max(whole, 1) - 1, ranks / sizes[classes])
+    if keeps_groups:
+        has_group = np.any([np.not_equal(column, np.array(None)) for column in split.sensitive.values()], axis=0)
+        turns -= has_group * (2 * np.sum(has_group) <= count)
+    for column in split.labels.reshape(len(split), -1).T:  # no class or label may vanish
+        turns[order[np.unique(column[order], return_index=True)[1]]] = -np.inf
+    return np.sort(np.argsort(turns, kind="stable")[: max(count, np.isinf(turns).sum())])

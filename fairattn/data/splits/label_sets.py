@@ -1,7 +1,7 @@
 """Multi-label targets, from columns of 0 and 1 or from lists, as a column for each label."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +11,17 @@ import pandas as pd
 from fairattn.data.cells import as_floats
 from fairattn.data.config import DataConfig
 from fairattn.data.label_lists import are_places, separator_of
-from fairattn.data.splits.labels import NO_LABEL, are_shares, class_named
+from fairattn.data.splits.labels import NO_LABEL, are_shares, classes_named
 from fairattn.data.splits.parts import Part, Split, strata
 from fairattn.data.values import canonical, class_key, column_key, in_order, unify
-from fairattn.errors import FairattnError, listing, suggestion, warn
+from fairattn.errors import FairattnError, listing, warn
 from fairattn.support.columns import MISSING_MARKS, WITHHELD_MARKS
 from fairattn.support.console import note
 from fairattn.support.lists import BRACKETS, different_cells, hashable, items_of
 
 MOST_LABELS = 1000
 _STATES = {"0": 0, "1": 1, None: -1}
+_ANSWERS = ("none", "unknown")  # marks that a person may choose instead of all other labels
 
 
 def with_label_sets(parts: Mapping[str, Part], config: DataConfig) -> tuple[dict[str, Part], tuple[str, ...]]:
@@ -51,14 +52,11 @@ def _read(columns: list[np.ndarray], config: DataConfig) -> tuple[np.ndarray, tu
     separator = config.separator or separator_of(set().union(*map(different_cells, columns)), config.target)
     if separator is None and not config.labels:
         return None
-    sets, names = from_lists(columns, separator or BRACKETS)
+    sets, names = from_lists(columns, separator or BRACKETS, MISSING_MARKS)
     form = "" if separator in (None, BRACKETS) else f", joined by {separator!r}"
     escape = " (a guess; data.separator=false keeps each cell as one class)" * may_guess
     note(f"The cells of {config.target!r} are lists of {len(names):,} labels{form}{escape}")
-    for name in config.labels:
-        if class_named(name, names) is None:
-            raise FairattnError(f"data.labels names {name!r}, which no list holds. {suggestion(name, names)}")
-    kept = list(dict.fromkeys(str(class_named(name, names)) for name in config.labels)) or names
+    kept = classes_named(config.labels, names, "data.labels names {}, which no list holds") or names
     if not 1 < len(kept) <= MOST_LABELS:
         raise FairattnError(
             f"{config.target!r} gives {len(kept):,} labels, and from 2 to {MOST_LABELS:,} can be learned. Check "
@@ -91,7 +89,21 @@ def as_states(cells: Sequence[Any], name: str, edges: Sequence[float] = ()) -> n
     return np.array([_STATES[state] for state in states], np.int8)[codes]
 
 
-def from_lists(parts: Sequence[Any], separator: str) -> tuple[Callable[[Sequence[str]], np.ndarray], list[str]]:
+def _gaps(lists: list[list[str]], named: Collection[str]) -> set[str]:
+    """Marks such as NA are no labels, unless the user `named` them."""
+    marks = set(MISSING_MARKS) - set(map(class_key, named))
+    gaps = {item for items in lists for item in items if item.casefold() in marks - set(() if items[1:] else _ANSWERS)}
+    if gaps and not are_places([items for items in lists if items and not gaps.issuperset(items)]):
+        warn(
+            f"In the lists of labels, {listing(sorted(gaps))} is no label, and a row with nothing else is not known. "
+            "If it is a label, rename it, or list all the labels in data.labels."
+        )
+    return gaps
+
+
+def from_lists(
+    parts: Sequence[Any], separator: str, named: Collection[str] = ()
+) -> tuple[Callable[[Sequence[str]], np.ndarray], list[str]]:
     """A function from names to their columns of states, for the cells of the `parts` end to end; and all names."""
     parts = [list(map(hashable, part)) for part in parts]
     places, cells = pd.factorize(np.fromiter((cell for part in parts for cell in part), object))
@@ -100,13 +112,14 @@ def from_lists(parts: Sequence[Any], separator: str) -> tuple[Callable[[Sequence
     lists = [[next(flat) or "" for _ in items] for items in lists]
     # Joined lists have the empty cell for none, where brackets have []. A split of one mark alone is withheld.
     is_blank = [len(set(part)) == 1 and class_key(part[0]) in ("", *NO_LABEL) for part in parts]
-    is_withheld = [bool(items) and set(items) <= set(WITHHELD_MARKS) for items in lists]
+    gaps = _gaps(lists, named)
+    is_withheld = [bool(items) and set(items) <= {*WITHHELD_MARKS, *gaps} for items in lists]
     is_unknown = np.array([*is_withheld, separator == BRACKETS])[places] | np.repeat(is_blank, list(map(len, parts)))
     known = {place: lists[place] for place in np.unique(places[~is_unknown]) if place >= 0}
     if are_places(list(known.values())):
         states = {row: {str(n): _STATES.get(item, -1) for n, item in enumerate(items)} for row, items in known.items()}
     else:
-        states = {row: dict.fromkeys(filter(None, items), 1) for row, items in known.items()}
+        states = {row: dict.fromkeys(set(items) - {"", *gaps}, 1) for row, items in known.items()}
     if empty := ((places < 0) & ~is_unknown).sum():
         note(f"{empty:,} rows have an empty list, and count as having none of the labels.")
 

@@ -1,40 +1,39 @@
 """From cells to classes and groups, saying whatever is merged, missing or no class at all."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from statistics import median_high
 
 import numpy as np
 
-from fairattn.data.bins import binned
-from fairattn.data.cells import without_unknown
+from fairattn.data.cells import binned, without_unknown
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.linking import finds_units
 from fairattn.data.splits.names import names_a_split
 from fairattn.data.splits.parts import Part
+from fairattn.data.tables.outer_rows import USUAL_ROWS
 from fairattn.data.units.copies import exact_keys
 from fairattn.data.values import as_number, class_key, in_order, tidy, unify, unwrapped
-from fairattn.errors import FairattnError, listing, warn
+from fairattn.errors import FairattnError, listing, suggestion, warn
 from fairattn.support.columns import MAX_CLASSES, MISSING_MARKS, WITHHELD_MARKS
 from fairattn.support.lists import listed_groups
 
 MANY_GROUPS = 20
 NO_LABEL = {*MISSING_MARKS, "-1", "-100", "-99", "-999", "unlabeled", "unlabelled", "unk", "missing", "tbd", "hidden"}
 NO_LABEL |= {"inf", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # what a failed formula leaves
+_NO_SETTINGS = DataConfig(name="table")
 
 
-def unify_parts(parts: Mapping[str, Part], config: DataConfig | None = None) -> dict[str, Part]:
+def unify_parts(parts: Mapping[str, Part], config: DataConfig = _NO_SETTINGS) -> dict[str, Part]:
     """Each label and group in one spelling throughout, or as its bin."""
-    folders = config is not None and config.name == "folder" and not config.targets
-    labels = _named([part.labels for part in parts.values()], config.target if config else None, config, folders)
+    folders = config.name == "folder" and not config.targets
+    labels = _named([part.labels for part in parts.values()], config.target, config, folders)
     sensitive: dict[str, dict[str, np.ndarray]] = {name: {} for name in parts}
     for column in dict.fromkeys(column for part in parts.values() for column in part.sensitive):
-        having = [name for name, part in parts.items() if column in part.sensitive]
-        unknown = config.unknown if config else ()
-        cells = _as_combinations([without_unknown(parts[name].sensitive[column], unknown) for name in having])
-        named = _named(cells, column, config)
-        for name, values in zip(having, named, strict=True):
+        cells = {name: part.sensitive[column] for name, part in parts.items() if column in part.sensitive}
+        named = _named(_as_combinations([without_unknown(c, config.unknown) for c in cells.values()]), column, config)
+        for name, values in zip(cells, named, strict=True):
             sensitive[name][column] = values
         groups = set().union(*named) - {None}
         if len(groups) > MANY_GROUPS and not any(isinstance(as_number(group), str) for group in groups):
@@ -56,25 +55,21 @@ def _as_combinations(columns: list[np.ndarray]) -> list[np.ndarray]:
     return np.split(np.array(names, dtype=object), np.cumsum(list(map(len, columns)))[:-1])
 
 
-def _named(
-    columns: list[np.ndarray], title: str | None, config: DataConfig | None, are_folders: bool = False
-) -> list[np.ndarray]:
+def _named(columns: list[np.ndarray], title: str | None, config: DataConfig, folders: bool = False) -> list[np.ndarray]:
     columns = list(map(unwrapped, columns))
-    if config is not None and title is not None and (edges := config.edges_of(title)):
+    if title is not None and (edges := config.edges_of(title)):
         is_withheld = [all(class_key(cell) in WITHHELD_MARKS for cell in column) for column in columns]
         return [binned(np.where(gone, "", c), edges, title) for c, gone in zip(columns, is_withheld, strict=True)]
     unified = unify(*columns)
     pairs = [set(zip(map(str, column), names, strict=True)) for column, names in zip(columns, unified, strict=True)]
-    if are_folders:  # two that lie side by side were made to differ
+    apart: set[str] = set()
+    if folders:  # two that lie side by side were made to differ
         apart = {name for held in pairs for name, count in Counter(name for _, name in held).items() if count > 1}
         for column, names in zip(columns, unified, strict=True):
-            names[:] = [
-                tidy(cell) if name and name in apart else name for cell, name in zip(column, names, strict=True)
-            ]
-        pairs = [{pair for pair in held if pair[1] not in apart} for held in pairs]
+            names[:] = [name and (tidy(c) if name in apart else name) for c, name in zip(column, names, strict=True)]
     spellings: dict[str, set[str]] = {}
     for cell, name in set().union(*pairs):
-        if name is not None:
+        if name is not None and name not in apart:
             spellings.setdefault(name, set()).add(tidy(cell))
     if merges := [f"{listing(sorted(cells), 4)} as {name!r}" for name, cells in spellings.items() if len(cells) > 1]:
         more = f"; and {len(merges) - 4:,} more" if len(merges) > 4 else ""
@@ -93,6 +88,14 @@ def class_named(typed: str, classes: Sequence[str]) -> str | None:
     return next((name for name in classes if class_key(name) == class_key(typed)), None)
 
 
+def classes_named(typed: Sequence[str], classes: Sequence[str], refusal: str) -> list[str]:
+    """As the data spell them. `refusal` has a place for a name that is none of them."""
+    for name in typed:
+        if class_named(name, classes) is None:
+            raise FairattnError(f"{refusal.format(repr(name))}. {suggestion(name, classes)}")
+    return list(dict.fromkeys(str(class_named(name, classes)) for name in typed))
+
+
 def are_withheld(part: Part, known: set[str]) -> bool:
     """A public test split often has no labels, or one mark in their place."""
     labels = set(part.labels) - {None}
@@ -101,7 +104,24 @@ def are_withheld(part: Part, known: set[str]) -> bool:
     )
 
 
-def check_classes(train: Part, config: DataConfig) -> None:
+def _check_outer_rows(parts: Collection[Part], target: str) -> None:
+    """Units below a header and totals at an end make a class of their own, where all other classes recur."""
+    inner = Counter(label for part in parts for label in part.labels[1:-2])
+    if len(inner) < 2 or min(inner.values()) == 1 or median_high(inner.values()) < USUAL_ROWS:
+        return
+    for part in parts:
+        for row in (0, -2, -1) if len(part) > USUAL_ROWS else ():
+            label = part.labels[row]
+            if label not in inner and label.casefold() not in NO_LABEL and (part.labels == label).sum() == 1:
+                raise FairattnError(
+                    f"The target {target!r} is {label!r} in the row {listing([part.ids[row]])}, unlike the other rows, "
+                    f"so it looks like a row of {'totals' if row else 'units'}. Take that row out. If it is a case, "
+                    "list all the classes in data.classes."
+                )
+
+
+def check_classes(parts: Mapping[str, Part], config: DataConfig) -> None:
+    train = parts["train"]
     counts = Counter(train.labels)
     classes = in_order(counts)
     column = f"The target {config.target!r}" if config.target else "The label"
@@ -111,7 +131,12 @@ def check_classes(train: Part, config: DataConfig) -> None:
             f"{column} has {values} in the training rows. Choose one with two classes or more: --target or data.target."
         )
     if config.target and not config.classes and not config.edges_of(config.target):
-        _check_are_no_shares(classes, config.target)
+        _check_outer_rows(parts.values(), config.target)
+        if are_shares([name for name in classes if name.casefold() not in MISSING_MARKS]):
+            raise FairattnError(
+                f"{column} holds shares or scores such as {listing(classes[1:], 3)}, and not classes. List them in "
+                f"data.classes, or give a threshold from which a row is positive, as in data.bins.{config.target}=0.5."
+            )
     if len(classes) > MAX_CLASSES or (len(classes) > 20 and len(classes) > len(train) / 2):
         raise FairattnError(
             f"{column} has {len(classes):,} different values in {len(train):,} rows, so it looks like an ID or a "
@@ -128,7 +153,7 @@ def check_classes(train: Part, config: DataConfig) -> None:
             f"class of its own. If it means that a row has no label, empty those cells{fix}."
         )
     lone = [name for name in classes if counts[name] == 1 and name not in marks]
-    if lone and not config.classes and median_high(counts.values()) >= 10:
+    if lone and not config.classes and median_high(counts.values()) >= USUAL_ROWS:
         warn(
             f"{column} is {listing(lone, 6)} in one row only, and that counts as a class. If the row is a total, a "
             "second line of the header or a typing error, delete or correct it."
@@ -149,14 +174,6 @@ def check_one_row_each(part: Part, config: DataConfig) -> None:
 
 
 def are_shares(values: Sequence[str]) -> bool:
-    """Such as the share of raters who found a text toxic."""
-    numbers = list(map(as_number, values))
-    return len(values) > 2 and all(isinstance(number, int | float) and 0 <= number <= 1 for number in numbers)
-
-
-def _check_are_no_shares(classes: list[str], target: str) -> None:
-    if are_shares([name for name in classes if name.casefold() not in MISSING_MARKS]):
-        raise FairattnError(
-            f"The target {target!r} holds shares or scores such as {listing(classes[1:], 3)}, and not classes. Give "
-            f"the threshold from which a row is positive, as in data.bins.{target}=0.5, or list them in data.classes."
-        )
+    """Such as the share of raters who found a text toxic. 0.1 beside 0.10 is a code."""
+    numbers = {number for number in map(as_number, values) if isinstance(number, int | float) and 0 <= number <= 1}
+    return len(numbers) == len(values) > 2

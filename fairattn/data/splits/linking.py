@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from fairattn.data.config import DataConfig
+from fairattn.data.config import PUBLISHED, DataConfig
 from fairattn.data.splits.parts import SPLITS, Part, Rows
 from fairattn.data.units import columns
-from fairattn.data.units.copies import families_of, joined, sketches_of
-from fairattn.data.units.sketches import MOST_COPIES
+from fairattn.data.units.copies import MOST_COPIES, families_of, joined, sketches_of
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.support.console import note
 
@@ -18,11 +17,10 @@ _LARGEST_UNIT = 0.25  # of the rows; a guess that makes a larger one is wrong
 _FEWEST_REPEATS = 0.05  # of the rows. With fewer, a thing's ID is a row's own, and adding such a column moves no row
 HARMLESS = 0.01  # of a split. So few near copies stay, as they move its accuracy by less than a point
 _FEWEST_ROWS = 30  # that must remain of a split which loses most of its rows
-_PUBLISHED = ("celeba", "multinli", "waterbirds", "mnist", "colored_mnist", "digits")  # their splits are the field's
 
 
 def finds_units(config: DataConfig) -> bool:
-    return config.name not in _PUBLISHED
+    return config.name not in PUBLISHED  # their splits are the field's
 
 
 def linked(rows: Rows, config: DataConfig) -> Rows:
@@ -111,7 +109,7 @@ def apart(parts: dict[str, Part], linking: list[str], dropped: Counter[str]) -> 
         is_shared, later = np.isin(part.units, later), np.r_[later, part.units]
         if not (count := int(is_shared.sum())):
             continue
-        parts[name] = part.select(np.flatnonzero(~is_shared))
+        parts[name] = part.where(~is_shared)
         links = f"share a value of {listing(linking)} with, or " * bool(linking) + "are copies of"
         what = f"{count:,} of the {len(part):,} {name} rows {links} {'validation or ' * (name == 'train')}test rows"
         is_spoilt = count > len(part) / 2 or (part.label_sets is None and set(parts[name].labels) != set(part.labels))

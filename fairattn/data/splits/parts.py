@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -17,11 +17,15 @@ SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class RowColumns:
-    """Every field has a value for each row, or is a dict of such columns, or is None."""
+    """Each array has a value for each row, and each dict is of such columns."""
 
     inputs: Inputs
     ids: np.ndarray
     labels: np.ndarray
+    sensitive: dict[str, np.ndarray] = field(default_factory=dict)
+    units: np.ndarray | None = None  # a key that rows share where they belong together
+    places: np.ndarray | None = None  # of the rows, among all the `Rows` of their source
+    families: np.ndarray | None = None  # a code that rows share, across the splits, where their inputs look alike
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -36,28 +40,23 @@ class RowColumns:
                 changes[name] = {title: cells[rows] for title, cells in values.items()}
         return replace(self, **changes)
 
+    def where(self, is_kept: Any) -> Self:
+        return self if np.all(is_kept) else self.select(np.flatnonzero(is_kept))
+
 
 @dataclass(frozen=True)
 class Part(RowColumns):
-    """Rows with their cells as the source wrote them."""
+    """Rows with their cells as the source wrote them. Their units' keys decide their split."""
 
-    sensitive: dict[str, np.ndarray] = field(default_factory=dict)
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that may decide a row's split
-    units: np.ndarray | None = None  # a key that rows share where they belong together, and that decides their split
     label_sets: np.ndarray | None = None  # of multi-label data; `labels` then only keep the splits alike
-    places: np.ndarray | None = None  # of the rows, among all the `Rows` of their source
-    families: np.ndarray | None = None  # a code that rows share, across the splits, where their inputs look alike
+    header: Sequence[str] = ()  # of the table that the rows come from, for messages
 
     @classmethod
-    def of(
-        cls,
-        inputs: Inputs,
-        ids: Any,
-        labels: Any,
-        sensitive: dict[str, Any] | None = None,
-        marks: dict[str, Any] | None = None,
-    ) -> "Part":
-        return cls(inputs, _cells(ids), _cells(labels), _columns(sensitive), _columns(marks))
+    def of(cls, inputs: Inputs, ids: Any, labels: Any, sensitive: Mapping[str, Any] = {}) -> "Part":
+        """`ids` may be the name that the rows' numbers follow."""
+        ids = [f"{ids}{row + 1}" for row in range(len(inputs))] if isinstance(ids, str) else ids
+        return cls(inputs, as_cells(ids), as_cells(labels), {name: as_cells(c) for name, c in sensitive.items()})
 
     @staticmethod
     def join(parts: Sequence["Part"]) -> "Part":
@@ -75,7 +74,7 @@ class Part(RowColumns):
                     title: np.concatenate([held.get(title, blank) for held, blank in zip(values, blanks, strict=True)])
                     for title in dict.fromkeys(title for held in values for title in held)
                 }
-        return Part(**joined)
+        return replace(parts[0], **joined)
 
 
 @dataclass(frozen=True)
@@ -102,27 +101,23 @@ def inputs_fingerprint(digests: np.ndarray) -> str:
     return hashlib.sha256(digests.tobytes()).hexdigest()
 
 
-def _cells(values: Any) -> np.ndarray:
+def as_cells(values: Any) -> np.ndarray:
     return np.fromiter(values, dtype=object)
-
-
-def _columns(columns: dict[str, Any] | None) -> dict[str, np.ndarray]:
-    return {name: _cells(cells) for name, cells in (columns or {}).items()}
 
 
 @dataclass(frozen=True)
 class Split(RowColumns):
-    labels: np.ndarray  # places in the list of classes; or a column for each label, with 0, 1, or -1 for unknown
-    sensitive: dict[str, np.ndarray]  # text, or None where a row has no value; empty where the split has none
-    units: np.ndarray | None = None  # a code for each row, where several rows have the same
-    places: np.ndarray | None = None  # as in `Part`
-    families: np.ndarray | None = None  # as in `Part`. Published data have none
+    """`labels` are places in the list of classes, or a column for each label with 0, 1, and -1 for unknown.
+
+    `sensitive` holds text, or None where a row has no value. `units` are codes, and None where each row stands alone.
+    """
+
     unit_cells: dict[str, np.ndarray] = field(default_factory=dict)  # the columns that name a person or thing
     weights: np.ndarray | None = None  # in a sample: how many rows of the data each stands for
 
     def of_label(self, label: int) -> "Split":
         """The rows of which that label is known, with it for their class."""
-        return replace(self, labels=self.labels[:, label]).select(np.flatnonzero(self.labels[:, label] >= 0))
+        return replace(self, labels=self.labels[:, label]).where(self.labels[:, label] >= 0)
 
     @cached_property
     def digests(self) -> np.ndarray:
@@ -159,15 +154,14 @@ class Splits:
 
     def fingerprint_before_test(self) -> str:
         """Stands for the inputs and labels that training and selection read."""
-        state = hashlib.sha256(json.dumps(self.classes).encode())
-        for split in (self.train, self.validation):
-            state.update(split.inputs_fingerprint.encode() + split.labels.astype("<i8").tobytes())
-        return state.hexdigest()[:16]
+        return _fingerprint(self.classes, [self.train, self.validation])
 
     def fingerprint(self) -> str:
         """Stands for all inputs and labels and for the test groups: what must match for two runs to compare."""
-        state = hashlib.sha256(json.dumps([self.classes, self.positive]).encode())
-        for _, split in self.items():
-            state.update(split.inputs_fingerprint.encode() + split.labels.astype("<i8").tobytes())
-        state.update(json.dumps([column.tolist() for column in self.test.sensitive.values()]).encode())
-        return state.hexdigest()[:16]
+        groups = json.dumps([column.tolist() for column in self.test.sensitive.values()])
+        return _fingerprint([self.classes, self.positive], [self.train, self.validation, self.test], groups)
+
+
+def _fingerprint(names: Any, splits: list[Split], groups: str = "") -> str:
+    rows = b"".join(split.inputs_fingerprint.encode() + split.labels.astype("<i8").tobytes() for split in splits)
+    return hashlib.sha256(json.dumps(names).encode() + rows + groups.encode()).hexdigest()[:16]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairattn.data.tables.header import Header, find_header, heads, names_a_target
+from fairattn.data.tables.outer_rows import Header, find_header, heads, names_a_target
 from fairattn.errors import FairattnError, warn
-from fairattn.support.text_files import MAX_LINE_CHARACTERS, open_text, read_lines
+from fairattn.support.text_files import MAX_LINE_CHARACTERS, read_lines
 
 MAX_FIELD_CHARACTERS = 1_000_000
 _SEPARATORS = ",;\t|"
@@ -78,7 +78,9 @@ class _Body:
     width: int
 
     def records(self) -> Records:
-        return self._standard_records() if self._misquoted_line is None else self._one_on_each_line()
+        if self._misquoted_line is None:
+            return self._standard_records()
+        return enumerate(map(self._whole_row, self._lines()), self.first_line)
 
     def _lines(self) -> Iterator[str]:
         return islice(read_lines(self.path, self.encoding), self.first_line - 1, None)
@@ -98,16 +100,10 @@ class _Body:
             f"more than {MAX_LINE_CHARACTERS:,}, or a quote that is never closed. Shorten it, or close the quote."
         )
 
-    def _may_hold_quotes(self) -> bool:
-        """A block without a line's end stops the search, so that an endless line is not read to its end."""
-        with open_text(self.path, self.encoding) as file:
-            blocks = iter(partial(file.read, MAX_FIELD_CHARACTERS), "")
-            return any('"' in block or "\n" not in block for block in blocks)
-
     @cached_property
     def _misquoted_line(self) -> int | None:
         """The first that is not quoted as the standard says."""
-        if self.dialect["quoting"] == csv.QUOTE_NONE or not self._may_hold_quotes():
+        if self.dialect["quoting"] == csv.QUOTE_NONE or not any('"' in line for line in self._lines()):
             return None
         begins, row, size, doubtful = self.first_line, list[str](), 0, ""
 
@@ -145,12 +141,8 @@ class _Body:
         numbered = (cells for cells in zip(*rows, strict=True) if cells[-1].strip().isdigit())
         return not any(_WORDS.search(cell) for cells in numbered for cell in cells)
 
-    def _one_on_each_line(self) -> Records:
-        """Programs that join cells without quoting leave lone quotes. Only if every line is a row is that plain."""
-        for number, line in enumerate(self._lines(), self.first_line):
-            yield number, self._whole_row(line)
-
     def _whole_row(self, line: str) -> list[str]:
+        """Programs that join cells without quoting leave lone quotes. Only if every line is a row is that plain."""
         for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
             dialect: dict[str, Any] = self.dialect | {"quoting": quoting}
             with suppress(csv.Error):

@@ -8,7 +8,7 @@ from typing import Any
 
 from fairattn.data.tables.delimited import Records
 from fairattn.data.values import column_key
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError
 from fairattn.support.lists import Votes
 from fairattn.support.text_files import open_text, read_lines
 
@@ -18,7 +18,7 @@ MAX_UNPACKED_CHARACTERS = 100_000_000  # of a document, which is read whole
 def read(path: Path, encoding: str, start: str) -> tuple[list[list[str]], Callable[[], Records]]:
     """The header as the only top row, and a way to read the rows with their numbers."""
     is_lines = start.lstrip().startswith("{") and re.search(r"\}\s*\n\s*\{", start)
-    whole = None if is_lines else _records(_document(path, encoding))
+    whole = None if is_lines else _document(path, encoding)
     voted: set[str] = set()  # the fields in which some row has a value twice; the first reading finds them
 
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
@@ -67,31 +67,28 @@ def _flat(record: dict[str, Any], voted: set[str], above: str = "") -> dict[str,
     return fields
 
 
+def _parsed(text: str, path: Path, first_line: int) -> Any:
+    try:
+        return json.loads(text.rstrip())
+    except json.JSONDecodeError as error:
+        raise FairattnError(
+            f"{path}, line {first_line + error.lineno - 1}, is not JSON: {error.msg}. Give one object on each line, "
+            "or one list of them."
+        ) from None
+
+
 def _lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(read_lines(path, encoding), start=1):
-        try:
-            if line.strip():
-                yield number, json.loads(line)
-        except ValueError as error:
-            raise FairattnError(
-                f"{path}, line {number}, is not JSON: {first_line(error)}. Put one object on each line."
-            ) from None
+    numbered = enumerate(read_lines(path, encoding), start=1)
+    return ((number, _parsed(line, path, number)) for number, line in numbered if line.strip())
 
 
-def _document(path: Path, encoding: str) -> Any:
+def _document(path: Path, encoding: str) -> list[Any]:
     most = max(MAX_UNPACKED_CHARACTERS, path.stat().st_size)
     with open_text(path, encoding) as file:
         text = file.read(most + 1)
     if len(text) > most:
         raise FairattnError(f"{path} unpacks to more than {most:,} characters. Unpack it, or save it as JSONL.")
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise FairattnError(f"{path}, line {error.lineno}, is not JSON: {error.msg}. Correct it.") from None
-
-
-def _records(content: Any) -> list[Any]:
-    if isinstance(content, list):
+    if isinstance(content := _parsed(text, path, 1), list):
         return content
     values = list(content.values())
     if isinstance(content.get("columns"), list) and isinstance(content.get("data"), list):

@@ -1,26 +1,29 @@
 """The one reader of users' tables: CSV, TSV, JSON, Parquet, Arrow and xlsx."""
 
 import csv
+import io
+import json
 import lzma
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import AbstractContextManager
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
-from fairattn.data.tables import arrow, delimited, json_rows
+from fairattn.data.tables import delimited, json_rows
 from fairattn.data.tables.delimited import MAX_FIELD_CHARACTERS
-from fairattn.data.tables.header import SEARCHED_ROWS, find_header
-from fairattn.data.values import canonical, column_key, is_empty, tidy
-from fairattn.errors import FairattnError, first_line, listing, suggestion, warn
+from fairattn.data.tables.outer_rows import SEARCHED_ROWS, find_header
+from fairattn.data.values import canonical, column_key, is_among, is_empty, tidy
+from fairattn.errors import FairattnError, explained, listing, suggestion, warn
 from fairattn.support import text_files
 from fairattn.support.console import note
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".arrow", ".xlsx", ".txt")
 MAX_UNPACKED_BYTES = 2 * 2**30
+_PARQUET, _ARROW = b"PAR1", b"\xff\xff\xff\xff"
 # What the libraries raise for a damaged file. The last three: odd JSON, broken XML in a workbook, a locked zip.
 _UNPACKING = (lzma.LZMAError, zipfile.BadZipFile, zlib.error, EOFError)
 _DAMAGE = (*_UNPACKING, OSError, ValueError, KeyError, csv.Error, TypeError, SyntaxError, RuntimeError)
@@ -59,9 +62,8 @@ class Table:
         with self._reading():
             with text_files.open_bytes(path) as file:
                 magic = file.read(4)
-            if magic in arrow.MAGIC:
-                names, self.class_names, self._rows = arrow.read(path, magic, self._too_long)
-                top: Sequence[Sequence[Any]] = [names]
+            if magic in (_PARQUET, _ARROW):
+                top, self._rows = self._arrow(is_parquet=magic == _PARQUET)
             elif magic == b"PK\x03\x04":
                 top, self._rows = self._workbook()
             elif magic == b"\xd0\xcf\x11\xe0":
@@ -79,7 +81,7 @@ class Table:
             warn(f"{self.path}: the sheet {listing(self._other_sheets)} is left out, unused.")
 
     def has(self, name: str) -> bool:
-        return column_key(name) in map(column_key, self.columns)
+        return is_among(name, self.columns)
 
     def with_class_names(self, name: str, cells: list[Any]) -> list[Any]:
         names = next((names for key, names in self.class_names.items() if column_key(key) == column_key(name)), None)
@@ -164,16 +166,8 @@ class Table:
             raise FairattnError(f"{self.path} has no column {name!r}. {suggestion(name, filter(None, self.columns))}")
         return [place for place in places if self.columns[place] == name] or places
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except FairattnError:
-            raise
-        except _DAMAGE as error:
-            raise FairattnError(
-                f"Cannot read {self.path} as a table: {first_line(error)}. Export or download it again."
-            ) from error
+    def _reading(self) -> AbstractContextManager[None]:
+        return explained(f"Cannot read {self.path} as a table", "Export or download it again", *_DAMAGE)
 
     def _text(self, encoding: str, quoted: bool) -> Opened:
         with text_files.open_text(self.path, encoding) as file:
@@ -195,24 +189,46 @@ class Table:
             raise self._empty()
         return top, lambda _: rows()
 
+    def _arrow(self, is_parquet: bool) -> Opened:
+        """Parquet, or an Arrow stream as `datasets` saves it."""
+        from pyarrow import ipc, parquet
+
+        with text_files.open_bytes(self.path) as file:
+            metadata = parquet.read_metadata(file) if is_parquet else None
+            schema = parquet.read_schema(file) if is_parquet else ipc.open_stream(file).schema
+        for group in map(metadata.row_group, range(metadata.num_row_groups)) if metadata else ():
+            for column in map(group.column, range(group.num_columns)):
+                if column.total_uncompressed_size > 64 * MAX_FIELD_CHARACTERS * max(1, column.num_values):
+                    raise self._too_long(f"column {column.path_in_schema!r}")
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+        numbered = {name: kind for name, kind in features.items() if "names" in kind and "_type" in kind}
+        self.class_names = {name: kind["names"] for name, kind in numbered.items()}
+
+        def rows(needed: Sequence[int]) -> Iterator[Sequence[Any]]:
+            with text_files.open_bytes(self.path) as file:
+                for batch in parquet.ParquetFile(file).iter_batches(1024) if is_parquet else ipc.open_stream(file):
+                    cells = {place: batch.column(place).to_pylist() for place in needed}
+                    # The other columns matter only to tell whether a row is blank.
+                    if all(None in column or "" in column for column in cells.values()):
+                        cells = dict(enumerate(column.to_pylist() for column in batch.columns))
+                    yield from zip(*(cells.get(place, repeat(None)) for place in range(len(schema))), strict=False)
+
+        return [schema.names], lambda needed: enumerate(rows(needed), start=1)
+
     def _workbook(self) -> Opened:
         import openpyxl
         from openpyxl.utils.escape import unescape
 
-        with text_files.open_bytes(self.path) as file, zipfile.ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        with text_files.open_bytes(self.path) as file:
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            if max(unpacked, file.tell()) > MAX_UNPACKED_BYTES:
                 raise FairattnError(f"{self.path} unpacks to more than 2 GB. Save it as CSV or Parquet.")
-
-        @contextmanager
-        def sheets() -> Iterator[dict[str, Any]]:
-            with text_files.open_bytes(self.path) as file:
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                for sheet in book.worksheets:
-                    sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
-                yield {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
-
-        with sheets() as visible:
-            tops = {name: list(islice(sheet.values, SEARCHED_ROWS)) for name, sheet in visible.items()}
+            file.seek(0)
+            book = openpyxl.load_workbook(io.BytesIO(file.read()), read_only=True, data_only=True)
+        visible = {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
+        for sheet in visible.values():
+            sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
+        tops = {name: list(islice(sheet.values, SEARCHED_ROWS)) for name, sheet in visible.items()}
         headers = {name: find_header(top, self._expected) for name, top in tops.items()}
         # A sheet of one column beside a wider one holds notes.
         filled = {name: (header.expected_names, header.names > 1) for name, header in headers.items() if header.names}
@@ -230,8 +246,7 @@ class Table:
             return unescape(cell.replace("_x000D_\n", "\n")) if type(cell) is str and "_x" in cell else cell
 
         def rows(_: Sequence[int]) -> Rows:
-            with sheets() as visible:
-                for number, row in islice(enumerate(visible[name].values, start=1), place + 1, None):
-                    yield number, list(map(unescaped, row))
+            for number, row in islice(enumerate(visible[name].values, start=1), place + 1, None):
+                yield number, list(map(unescaped, row))
 
         return tops[name][: place + 1], rows

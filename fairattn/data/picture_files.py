@@ -45,10 +45,6 @@ class PictureFiles:
                 break
         return pictures
 
-    def _folder_for(self, sample: list[str]) -> Path | None:
-        folders = [self._root, *self._root.resolve().parents[:2]]
-        return next((f for f in folders if sum(os.path.isfile(f / cell) for cell in sample) > len(sample) / 2), None)  # noqa: PTH113  (never raises)
-
     def _parts_to_skip(self, sample: list[str]) -> int | None:
         depths = range(max((len(PurePosixPath(cell).parts) for cell in sample), default=0))
         return next(
@@ -60,8 +56,10 @@ class PictureFiles:
 
     def paths(self, cells: Sequence[str]) -> list[str]:
         cells = [cell.replace("\\", "/") for cell in cells]
-        folder, sample = self._folder_for(_sample(cells)), _sample(cells)
-        if folder is None and not any(os.path.isfile(self._root / cell) for cell in sample):  # noqa: PTH113
+        sample, folders = _sample(cells), [self._root, *self._root.resolve().parents[:2]]
+        hits = [sum(os.path.isfile(folder / cell) for cell in sample) for folder in folders]  # noqa: PTH113  (never raises)
+        folder = next((folder for folder, count in zip(folders, hits, strict=True) if count > len(sample) / 2), None)
+        if folder is None and not hits[0]:
             if (skipped := self._parts_to_skip(sample)) is None and sample:
                 raise FairattnError(
                     f"{self._table} lists pictures such as {listing(sample[:1])}, and there is no such file in or "

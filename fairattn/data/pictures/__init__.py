@@ -1,1 +1,0 @@
-"""Finding picture files, and one look at each before any work depends on it."""
