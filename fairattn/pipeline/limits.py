@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairattn.data.splits.fewer_rows import drawn_rows, left_out, with_most_rows
+from fairattn.data.splits.assemble import check_readable
+from fairattn.data.splits.drawing import drawn_rows, left_out, with_most_rows
 from fairattn.data.splits.parts import SPLITS, Splits
-from fairattn.data.splits.readable import check_readable
 from fairattn.errors import FairattnError
 from fairattn.groups.targets import targets_in
 from fairattn.pipeline.backbones import Backbones

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from torch import nn
 
 from fairattn.data.config import DataConfig
+from fairattn.data.splits.assemble import check_readable
 from fairattn.data.splits.parts import Splits
-from fairattn.data.splits.readable import check_readable
 from fairattn.errors import FairattnError, called_from
 from fairattn.models.config import ModelConfig
 from fairattn.pipeline.backbones import check_lengths, open_for_fit, run_identity, say_how_texts_are_read

@@ -1,9 +1,11 @@
 """Rows and cells that are no cases or labels, data that are too few, and what a process keeps of pictures."""
 
 import gc
+import json
 import weakref
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from fairattn import FairattnError
@@ -15,7 +17,7 @@ from fairattn.data.splits.assemble import check_readable
 from tests import tiny
 from tests.data.made_up import opened, posts, sizes, write_folders
 from tests.data.test_celeba import kaggle, publisher
-from tests.data.test_misreads import by_row, read
+from tests.data.test_misreads import LISTS, NAMES, STATES, by_row, read
 
 HEADER = ["text", "label"]
 
@@ -47,6 +49,15 @@ def test_nor_are_the_units_that_each_splits_file_has(tmp_path):
 def test_rare_classes_at_the_end_of_a_sorted_table_are_classes(rare, tmp_path):
     path = tiny.write_csv(tmp_path / "rows.csv", [HEADER, *posts(60 + len(rare), labels="a" * 30 + "b" * 30 + rare)])
     assert set(opened(path)[0].classes) == {"a", "b", *rare}
+
+
+@pytest.mark.parametrize(
+    ("written", "mark"), [(";".join, "NA"), ("|".join, "n/a"), (json.dumps, None), (json.dumps, np.nan), (str, "NA")]
+)
+def test_a_mark_for_a_gap_is_no_label(written, mark, tmp_path):
+    padded = [written([*names, *[mark] * (3 - len(names))]) for names in LISTS]
+    splits = read(tmp_path, padded)
+    assert (list(splits.classes), by_row(splits)) == (NAMES, [row.tolist() if row.any() else None for row in STATES])
 
 
 def test_unless_it_is_named_or_is_an_answer_of_its_own(tmp_path):

@@ -52,7 +52,7 @@ def _read(columns: list[np.ndarray], config: DataConfig) -> tuple[np.ndarray, tu
     separator = config.separator or separator_of(set().union(*map(different_cells, columns)), config.target)
     if separator is None and not config.labels:
         return None
-    sets, names = from_lists(columns, separator or BRACKETS, MISSING_MARKS)
+    sets, names = from_lists(columns, separator or BRACKETS, config.labels)
     form = "" if separator in (None, BRACKETS) else f", joined by {separator!r}"
     escape = " (a guess; data.separator=false keeps each cell as one class)" * may_guess
     note(f"The cells of {config.target!r} are lists of {len(names):,} labels{form}{escape}")

@@ -12,8 +12,7 @@ import pandas as pd
 
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.assemble import cut_splits
-from fairattn.data.splits.drawing import missing_shares
-from fairattn.data.splits.fewer_rows import drawn_rows, left_out
+from fairattn.data.splits.drawing import drawn_rows, left_out, missing_shares
 from fairattn.data.splits.linking import apart
 from fairattn.data.splits.parts import SPLITS, Part, Rows, Splits
 from fairattn.data.units.columns import unit_codes

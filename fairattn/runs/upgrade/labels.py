@@ -14,8 +14,10 @@ import numpy as np
 
 from fairattn.data.config import DataConfig
 from fairattn.data.label_lists import joins_labels
+from fairattn.data.splits.label_sets import from_lists
 from fairattn.data.splits.parts import Part
 from fairattn.data.values import as_number, canonical, is_empty, unwrapped
+from fairattn.support.columns import MISSING_MARKS
 from fairattn.support.lists import BRACKETS, LISTS, USUAL_SEPARATORS, Votes, hashable, is_list, items_of
 
 
@@ -31,6 +33,8 @@ def with_earlier_labels(parts: dict[str, Part], config: DataConfig) -> tuple[dic
     labels = {name: part.labels for name, part in parts.items()}
     if config.target is not None and separator:
         labels = _as_lists(labels, separator)
+        names = config.labels or from_lists(list(labels.values()), BRACKETS, MISSING_MARKS)[1]
+        config = config.model_copy(update={"labels": tuple(names)})  # a mark such as NA is a label only where named
     elif config.name == "folder" and not config.targets:
         labels = {name: _as_folders(cells) for name, cells in labels.items()}
     elif not config.labels:

@@ -21,9 +21,8 @@ from fairattn.data.loading import read_parts
 from fairattn.data.sources import folders, hub, layout, table_files
 from fairattn.data.splits.assemble import labelled_rows, of_chosen_classes, pooled
 from fairattn.data.splits.linking import finds_units
-from fairattn.data.splits.names import usual_split
+from fairattn.data.splits.names import REVIEW, usual_split
 from fairattn.data.splits.parts import SPLITS, Part, Rows, Splits
-from fairattn.data.splits.split_column import REVIEW
 from fairattn.data.tables.reader import Table, is_table
 from fairattn.data.values import as_list, column_key, unwrapped
 from fairattn.errors import FairattnError
