@@ -12,7 +12,7 @@ from fairattn.data.splits.fewer_rows import sample_of
 from fairattn.data.splits.parts import Split, Splits, strata
 from fairattn.errors import FairattnError
 from fairattn.groups import selection
-from fairattn.groups.guess import in_turns
+from fairattn.groups.order import in_turns
 from fairattn.support.columns import encode_groups
 from fairattn.training.batches import derived_seed
 from fairattn.training.config import TrainConfig

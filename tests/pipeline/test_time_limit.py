@@ -14,8 +14,8 @@ from fairattn.data.config import MostRows
 from fairattn.data.inputs import Items
 from fairattn.data.splits.fewer_rows import with_most_rows
 from fairattn.data.splits.parts import SPLITS, Split, Splits
-from fairattn.pipeline import schedule, time_limit
-from fairattn.pipeline.time_limit import Work
+from fairattn.pipeline import limits
+from fairattn.pipeline.limits import Work
 from fairattn.runs.result import read_result
 from fairattn.support.clock import seconds_in, written
 from fairattn.training.encoding import precision
@@ -90,7 +90,7 @@ def slow_fit(tmp_path, bert_folder, monkeypatch):
     """As if a row took ten seconds, so that the real clock hardly counts."""
     real = Probe.pace
     monkeypatch.setattr(Probe, "pace", lambda *own: replace(real(own[0], 0), quick=10, exact=10, tokens=0))
-    monkeypatch.setattr(time_limit, "FEWEST_ROWS", dict.fromkeys(SPLITS, 30))
+    monkeypatch.setattr(limits, "FEWEST_ROWS", dict.fromkeys(SPLITS, 30))
     data = tiny.write_reviews(tmp_path / "reviews", (400, 100, 100))
     return ["fit", data, f"model.name={bert_folder}", "--target", "liked", "--out", tmp_path / "run"]
 
@@ -102,7 +102,7 @@ def test_a_limited_run_names_what_it_left_out_and_resumes_with_the_same_rows(
         fairattn.fit(slow_fit[1], target="liked", settings=slow_fit[2:3], time_limit="1h", out=slow_fit[-1])
     kept, whole = map(int, re.findall(r"(\d+) of (\d+) train rows", capsys.readouterr().err)[0])
     planned = (tmp_path / "run/recipe.yaml").read_text()
-    monkeypatch.setattr(time_limit, "BESIDE_ENCODING", 0.3)  # the machine is slower now
+    monkeypatch.setattr(limits, "BESIDE_ENCODING", 0.3)  # the machine is slower now
     status, _, said = cli(*slow_fit, "--time-limit", "1h")
     assert status == 0, said
     record = read_result(tmp_path / "run").record
@@ -127,7 +127,7 @@ def test_too_short_a_limit_leaves_nothing_behind(slow_fit, cli, tmp_path):
 
 
 def test_training_ends_when_the_time_is_up(slow_fit, tmp_path, bert_folder, monkeypatch):
-    monkeypatch.setattr(schedule, "began", lambda: time.monotonic() - 10**6)
+    monkeypatch.setattr(limits, "began", lambda: time.monotonic() - 10**6)
     monkeypatch.setattr("fairattn.training.session.FEWEST_SECONDS_TO_TRAIN", 1e-9)
     settings = {"model": {"name": str(bert_folder)}, "data": {"most_rows": dict.fromkeys(SPLITS, 400)}}
     with pytest.warns(FairattnWarning, match="training ended early"):

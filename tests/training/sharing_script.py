@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 import fairattn
-from fairattn.pipeline import rows_that_fit
+from fairattn.pipeline import limits
 from fairattn.support import sharing_work
 from fairattn.training.encoding import cache, feed
 from fairattn.workflows import embed
@@ -61,7 +61,7 @@ found["unlike"] = [
 found["apart"] = refusal(lambda: fit(f"machine-{rank}"))
 os.environ["FAIRATTN_CACHE"] = str(folder / f"cache-{rank}")
 found["own cache"] = fit("again").test["accuracy"] == result.test["accuracy"]
-rows_that_fit.FEWEST_ROWS = {"train": 40, "validation": 20}
+limits.FEWEST_ROWS = {"train": 40, "validation": 20}
 os.environ.update(FAIRATTN_CACHE=str(folder / "small"), FAIRATTN_CACHE_GB="1" if rank else "0")
 found["too small"] = refusal(lambda: fit("bounded"))
 os.environ["FAIRATTN_CACHE_GB"] = "1" if rank else "0.00005"
