@@ -5,14 +5,14 @@ READY := .venv/.ready
 LOWEST := build/lowest
 EVERYTHING := .[dev,diffusion,lora,onnx]
 RUNS ?= runs
-BOARDS := main-results leaderboard-celeba leaderboard-multinli leaderboard-ddb ablation length-batching
+BOARDS := $(addprefix leaderboard-,celeba multinli shortcut new-targets ddb)
 module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION QUALITY
 # Without bytecode files, each process that the tests start would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
-.PHONY: few-labels trainer protect promises slices false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch ddb-faces
+.PHONY: install demo docs tutorial test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
+.PHONY: few-labels trainer protect promises slices false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch drift
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -46,11 +46,11 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
+
 $(BOARDS): $(READY)
 	$(BIN)/python -m benchmarks.boards.run $@
-
-ddb-faces: $(READY)
-	$(BIN)/python -m benchmarks.boards.faces
 
 suite: $(READY)
 	$(BIN)/python -m benchmarks.suite.run $(if $(TEST),--test)
@@ -69,7 +69,7 @@ collapse: $(READY)
 repair attention trainer: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.$@.run
 
-false-alarms hatecheck: $(READY)
+false-alarms hatecheck drift: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m $(call module,$(subst -,_,$@))
 
 few-labels: $(READY)
@@ -83,5 +83,5 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.speed.limits
 	$(BIN)/python -m benchmarks.speed.scale
 
-tables: $(READY)
-	$(BIN)/python -m benchmarks.tables
+tables tutorial: $(READY)
+	$(BIN)/python -m benchmarks.$@

@@ -1,4 +1,4 @@
-"""The content of docs/api.md, made from the docstrings of the public names."""
+"""The Python reference and the baselines' page, made from the docstrings."""
 
 import inspect
 import re
@@ -6,9 +6,18 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
+from fairattn.experiments.registry import METHODS
+
 MODULES = ("fairattn", "fairattn.generative", "fairattn.language")
 _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 _ENTRY = re.compile(r"^(\S.*)\n?((?:^ +.*\n?)*)", re.MULTILINE)
+PLAIN_FUNCTIONS = (
+    "weights.group_weights",
+    "heads.weighted_head",
+    "steering.steer",
+    "selection.scores",
+    "selection.choose",
+)
 _RESULTS = {
     "infer_groups": "fairattn.groups.inference.InferredGroups",
     "fit": "fairattn.workflows.fit_result.FitResult",
@@ -54,7 +63,7 @@ def _methods(kind: Any) -> list[str]:
     ]
 
 
-def _described(item: Any) -> Iterator[str]:
+def described(item: Any, with_methods: bool = True) -> Iterator[str]:
     found = sections(item)
     for title, text in found.items():
         if title in ("Parameters", "Attributes", "Returns"):
@@ -65,7 +74,7 @@ def _described(item: Any) -> Iterator[str]:
             yield from (f"**{title}**", "\n".join(lines))
         elif title != "Examples":
             yield from filter(None, (title and f"**{title}**", text))
-    if methods := _methods(item):
+    if with_methods and (methods := _methods(item)):
         yield from ("**Methods**", "\n".join(methods))
     if "Examples" in found:
         yield f"```pycon\n{found['Examples']}\n```"
@@ -77,8 +86,27 @@ def reference() -> list[Any]:
         items = public(module)
         parts += [f"## `{module}`", ", ".join(f"[`{name}`](#{name.lower()})" for name in items)]
         for name, item in items.items():
-            parts += [f"### `{name}`", _call(f"{module}.{name}", item), *_described(item)]
+            parts += [f"### `{name}`", _call(f"{module}.{name}", item), *described(item)]
             if name in _RESULTS:
                 home, _, result = _RESULTS[name].rpartition(".")
-                parts += [f"#### `{result}`", *_described(getattr(import_module(home), result))]
+                parts += [f"#### `{result}`", *described(getattr(import_module(home), result))]
+    parts += [
+        "## The plain functions",
+        "These are on numpy arrays, with classes and groups as codes from 0, and do not check their input. A head is "
+        "called on features to give logits, and has a `weight` and a `bias` as in `torch.nn.Linear`.",
+    ]
+    for path in PLAIN_FUNCTIONS:
+        module, name = path.split(".")
+        item = getattr(import_module(f"fairattn.groups.{module}"), name)
+        parts += [f"### `{name}`", _call(f"fairattn.groups.{path}", item), *described(item)]
     return parts
+
+
+def built_in_methods() -> dict[str, Any]:
+    import_module("fairattn.experiments.baselines")  # which registers them
+    return {name: METHODS[name] for name in sorted(METHODS) if METHODS[name].__module__.startswith("fairattn.")}
+
+
+def baselines() -> Iterator[str]:
+    for name, method in built_in_methods().items():
+        yield from (f"## `{name}`", *described(method, with_methods=False))

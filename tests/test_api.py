@@ -1,4 +1,4 @@
-"""Every public name is documented in full, and its example runs offline. test_docs checks that api.md is current."""
+"""Every public name is documented in full, and its example runs offline. test_docs checks the reference."""
 
 import doctest
 import socket

@@ -70,7 +70,7 @@ def speed() -> list[Table | str]:
 def swaps() -> list[Table]:
     rows = [
         [
-            *name.split("-")[:0:-1],
+            *name.replace("chosen", "corrected").split("-")[:0:-1],
             f"{own['n_swapped']:,}",
             with_interval(own["flipped_share"], own["flipped_interval"]),
             with_interval(own["mean_change"], own["change_interval"]),

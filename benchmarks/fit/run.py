@@ -1,4 +1,4 @@
-"""What docs/fit.md reports beside the suite: python -m benchmarks.fit.run [PART ...]. Run `cost` on a quiet machine."""
+"""What the manual reports beside the suite: python -m benchmarks.fit.run [PART ...]. Run `cost` on a quiet machine."""
 
 import os
 import re

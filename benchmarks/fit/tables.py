@@ -1,30 +1,54 @@
-"""The tables of docs/fit.md, and the README's."""
+"""The tables of `make fit`, and the README's plot."""
 
 from statistics import fmean
 from typing import Any
 
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
 from benchmarks.record import machine, stored
-from benchmarks.suite.tables import OF_FIT, at_standard, families, strong_rows, table
+from benchmarks.suite.tables import at_standard, families, mean
+from fairattn.reports.plots import BLUE, GREY, ORANGE, STYLE, as_svg
 from fairattn.reports.tables import Table, percent, significant
 
 Parts = list[Table | str | None]
 OUTCOMES = (("fairer",), ("no_difference", "inconclusive"), ("worse",))
 _HEADLINE = {
-    "celeba: ten targets by Male": "CelebA, ten targets, by sex",
-    "ham10000: malignant by age50": "HAM10000, malignant, by age, at quality fast",
-    "edos: sexist by women_word": "EDOS, sexist, by mention of women",
-    "davidson: toxic by aae": "Davidson, toxic, by model-labelled dialect",
     "mean of all tasks": "Mean of 27 tasks",
-    "pacs: label by style": "PACS, by style",
+    "celeba: ten targets by Male": "Ten facial traits, by sex",
+    "utkface: age50 by gender": "Age from a face, by gender",
+    "davidson: toxic by aae": "Toxic tweets, by dialect",
+    "edos: sexist by women_word": "Sexism, by mention of women",
+    "ham10000: malignant by age50": "Skin cancer, by age",
+    "utkface: gender by white": "Gender from a face, by race",
+}
+_CONTENDERS = {
+    "script": ("plain script", ORANGE, "s"),
+    "plain, same threshold": ("plain model, moved threshold", GREY, "D"),
+    "auto": ("fairattn fit", BLUE, "o"),
 }
 
 
-def headline() -> Parts:
-    results = at_standard(stored("suite-standard"), stored("suite"))
-    rows = families(results) | strong_rows(results)
-    lines = table({title: rows[name] for name, title in _HEADLINE.items()}, ("script", *OF_FIT[:3])).rows
-    header = ["Accuracy / worst group", "Script", "Plain", "Plain, same threshold", "fit"]
-    return [Table(header, lines)]
+@matplotlib.rc_context(STYLE)
+def headline_plot() -> str:
+    rows = families(at_standard(stored("suite-standard"), stored("suite")))
+    figure = Figure(figsize=(8.4, 3.3), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
+    sides = (("worst_group", "Accuracy on the worst group, %", 45), ("accuracy", "Accuracy overall, %", 72.5))
+    for axes, (measure, title, lowest) in zip(panels, sides, strict=True):
+        values = [[100 * mean(rows[task], column, measure) for task in _HEADLINE] for column in _CONTENDERS]
+        axes.hlines(list(_HEADLINE.values()), np.min(values, 0), np.max(values, 0), color="#cccccc", linewidth=2)
+        for own, (name, colour, marker) in zip(values, _CONTENDERS.values(), strict=True):
+            axes.plot(own, list(_HEADLINE.values()), marker, color=colour, mec="white", ms=9, label=name)
+        axes.set(xlabel=title, xlim=(lowest, 100))
+        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.tick_params(left=False)
+        axes.grid(axis="x", alpha=0.2)
+    panels[0].invert_yaxis()
+    panels[0].get_yticklabels()[0].set_fontweight("bold")
+    figure.legend(handles=panels[0].lines, loc="outside upper center", ncols=3, frameon=False, handletextpad=0)
+    return as_svg(figure)
 
 
 def verdicts() -> Parts:
@@ -58,4 +82,4 @@ def cost() -> Parts:
     ]
 
 
-TABLES = {"headline": headline, "verdicts": verdicts, "planted": planted, "fit-cost": cost}
+TABLES = {"verdicts": verdicts, "planted": planted, "fit-cost": cost}

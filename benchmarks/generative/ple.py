@@ -1,4 +1,4 @@
-"""The figures in docs/methods/ple.md that need training: python -m benchmarks.generative.ple [PART ...]. It resumes."""
+"""The figures of PLE that need training: python -m benchmarks.generative.ple [PART ...]. It resumes."""
 
 import itertools
 from typing import Any

@@ -1,4 +1,4 @@
-"""The figures in docs/language.md: python -m benchmarks.language.collapse [PART ...]. It resumes."""
+"""The figures in docs/explanations/language.md: python -m benchmarks.language.collapse [PART ...]. It resumes."""
 
 import shutil
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What docs/protect.md reports beside the suite: make protect. Run `texts-0` and `pictures` on a quiet machine."""
+"""What the manual reports beside the suite: make protect. Run `texts-0` and `pictures` on a quiet machine."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""The tables of docs/protect.md."""
+"""The tables of `make protect`."""
 
 from statistics import fmean
 from typing import Any

@@ -1,4 +1,4 @@
-"""The tables in docs/performance.md: python -m benchmarks.speed.run [PART ...]. Nothing else may run meanwhile."""
+"""The manual's tables of speed: python -m benchmarks.speed.run [PART ...]. Nothing else may run meanwhile."""
 
 import subprocess
 import sys

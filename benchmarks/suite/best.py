@@ -15,7 +15,7 @@ NAME, ROLES = "quality-best", ("plain", "matched", "candidate")
 def table() -> list[Table | str | None]:
     run = stored(NAME)
     cells = [" / ".join(percent(figure) for figure in run[role]) for role in ROLES]
-    header = ["EDOS at best", "auto's plain", "plain, same threshold", "auto", "CPU minutes"]
+    header = ["EDOS at best", "fit's plain", "plain, same threshold", "fit", "CPU minutes"]
     return [Table(header, [[run["encoder"], *cells, f"{run['cpu_seconds'] / 60:.0f}"]]), machine(run["hardware"])]
 
 

@@ -39,9 +39,14 @@ def _cell(tasks: list[Found], column: str) -> str:
     return f"{percent(mean(tasks, column, 'accuracy'))} / {percent(mean(tasks, column))}"
 
 
+def shown(column: str) -> str:
+    """Results are stored under the method's name, and users know the command's."""
+    return column.replace("auto", "fit")
+
+
 def table(rows: dict[str, list[Found]], columns: Sequence[str]) -> Table:
     lines = [[title, *(_cell(tasks, column) for column in columns)] for title, tasks in rows.items()]
-    return Table(["Task", *columns], lines)
+    return Table(["Task", *map(shown, columns)], lines)
 
 
 def suite_table(found: Found, columns: Sequence[str] = COLUMNS) -> Table:
@@ -80,7 +85,7 @@ def loss_table(found: Found, columns: Sequence[str] = COLUMNS) -> Table:
             losses = {n: t[opponent]["worst_group"] - t[column]["worst_group"] for n, t in tasks.items() if column in t}
             apart = max(losses.pop(name) for name in list(losses) if _has_a_small_group(name, tasks[name]))
             task = max(losses, key=losses.__getitem__)
-            rows.append([column, opponent, task, percent(losses[task]), percent(apart)])
+            rows.append([shown(column), shown(opponent), task, percent(losses[task]), percent(apart)])
     return Table(["Points lost by", "against", "Task with the largest loss", "There", "With small groups"], rows, 3)
 
 

@@ -1,4 +1,4 @@
-"""The table of FairTrainer in docs/wrapping.md."""
+"""The table of FairTrainer."""
 
 from statistics import fmean
 

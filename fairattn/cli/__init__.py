@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from fairattn.cli import annotation, audit, experiments, generative, language, models, own_data
 from fairattn.cli.cache import cache
@@ -19,20 +20,34 @@ from fairattn.support.console import note, printable
 from fairattn.support.sharing_work import rank
 from fairattn.support.version import __version__
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-COMMANDS = {
-    own_data: ("fit", "repair", "attributes", "init"),
-    annotation: ("annotate", "verify"),
-    audit: ("audit",),
-    models: ("predict", "evaluate", "report", "swap", "explain", "diagnose", "recalibrate", "export"),
-    experiments: ("demo", "train", "compare", "leaderboard", "recipes"),
-    generative: ("score", "sample"),
-    language: ("collapse", "probe"),
+JOBS: dict[str, tuple[Any, ...]] = {
+    "From data to a verdict": (own_data.fit, annotation.annotate, annotation.verify, own_data.repair, experiments.demo),
+    "Use and ship a model": (models.predict, models.evaluate, models.export, models.report),
+    "Check a model": (audit.audit, models.swap, models.explain, models.diagnose, models.recalibrate),
+    "Compare methods": (experiments.train, experiments.compare, experiments.leaderboard, experiments.recipes),
+    "Generators and language models": (generative.score, generative.sample, language.probe, language.collapse),
+    "Prepare": (own_data.init, own_data.attributes),
 }
-for module, names in COMMANDS.items():
-    for name in names:
-        app.command(cls=ArgumentsFirst if name in ("score", "collapse") else None)(getattr(module, name))
-app.add_typer(cache, name="cache")
+
+
+class ByJob(TyperGroup):
+    def by_job(self) -> dict[str, list[Any]]:
+        return {job: [each for each in self.commands.values() if each.rich_help_panel == job] for job in JOBS}
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, commands in self.by_job().items():
+            with formatter.section(job):
+                formatter.write_dl([(each.name.ljust(11), each.get_short_help_str(120)) for each in commands])
+
+
+app = typer.Typer(
+    cls=ByJob, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for job, functions in JOBS.items():
+    for function in functions:
+        kind = ArgumentsFirst if function in (generative.score, language.collapse) else None
+        app.command(cls=kind, rich_help_panel=job)(function)
+app.add_typer(cache, name="cache", rich_help_panel="Prepare")
 
 
 def _show_version(asked: bool) -> None:
