@@ -4,13 +4,14 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from fairattn.errors import FairattnError, suggestion
 from fairattn.support.lists import LISTS, different_cells, hashable, is_surely_list, items_of
 
 # "007" and "1e3" may be codes, and "1,000" could be one or a thousand: all stay text. Programs write 1.0e+03.
@@ -31,6 +32,13 @@ def column_key(name: object) -> str:
 
 def is_among(name: object, columns: Iterable[object]) -> bool:
     return column_key(name) in map(column_key, columns)
+
+
+def places_of(name: str, columns: Sequence[str], table: object) -> list[int]:
+    """The columns that are spelled so, or else those that are but for case and spacing."""
+    if not (places := [place for place, column in enumerate(columns) if column_key(column) == column_key(name)]):
+        raise FairattnError(f"{table} has no column {name!r}. {suggestion(name, filter(None, columns))}")
+    return [place for place in places if columns[place] == name] or places
 
 
 def column_names(names: Iterable[str], is_column: Callable[[str], object]) -> list[str]:

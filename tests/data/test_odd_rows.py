@@ -29,6 +29,7 @@ HEADER = ["text", "label"]
         ([], [["Mean", 0.5], ["", ""]], "'0.5'.*totals"),
         ([], [["Sum", 30], ["Count", 60]], "'30'.*totals"),
         ([["(free text)", "(0 or 1)"]], [], "'rows.csv:1'.*units"),
+        ([["-", "-"]], [], "'-' in the row 'rows.csv:1'.*units"),
     ],
 )
 def test_totals_and_units_are_no_class(above, below, message, tmp_path):
@@ -36,6 +37,13 @@ def test_totals_and_units_are_no_class(above, below, message, tmp_path):
     with pytest.raises(FairattnError, match=message):
         opened(path)
     assert sum(sizes(opened(path, classes=[0, 1])[0])) == 60
+
+
+def test_nor_a_label(tmp_path):
+    rows = [HEADER, *posts(60, labels=["a", "b", "a;b"]), ["Total", 60]]
+    with pytest.raises(FairattnError, match=r"'rows\.csv:61'.*totals.*data\.labels"):
+        opened(tiny.write_csv(tmp_path / "rows.csv", rows))
+    assert opened(tmp_path / "rows.csv", target="label", labels=["a", "b"])[0].classes == ("a", "b")
 
 
 def test_nor_are_the_units_that_each_splits_file_has(tmp_path):

@@ -8,8 +8,8 @@ from fairattn.data.inputs import Inputs, Pictures, ZippedImages
 from fairattn.data.sources import frames, hub
 from fairattn.data.sources.layout import find, root_of
 from fairattn.data.splits.parts import SPLITS, Part
-from fairattn.data.values import column_key
-from fairattn.errors import FairattnError, suggestion
+from fairattn.data.values import column_key, places_of
+from fairattn.errors import FairattnError
 from fairattn.support import text_files
 
 HUB_NAME, HUB_SUBSET = "flwrlabs/celeba", "img_align+identity+attr"
@@ -51,11 +51,7 @@ def _attributes(path: Path, wanted: list[str]) -> list[list[str]]:
     rows, table = _rows(path), []
     header = next((row for _, row in rows if len(row) > 1), [])  # the publisher's first line is the number of images
     header = [name for name in header if column_key(name) != "image_id"]
-    keys = [column_key(name) for name in header]
-    for name in wanted:
-        if header and column_key(name) not in keys:
-            raise FairattnError(f"CelebA has no attribute {name!r}. {suggestion(name, header)}")
-    places = [1 + keys.index(column_key(name)) for name in wanted if header]
+    places = [1 + places_of(name, header, path)[0] for name in wanted if header]
     for number, row in rows:
         if len(row) != len(header) + 1 or any(row[place] not in _PRESENT for place in places):
             raise FairattnError(

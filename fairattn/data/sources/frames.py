@@ -12,8 +12,8 @@ from fairattn.data.sources.table_files import Roles, check_are_named
 from fairattn.data.splits.names import columns_to_read
 from fairattn.data.splits.parts import Part
 from fairattn.data.units.columns import PEEKED_ROWS
-from fairattn.data.values import as_text, column_key
-from fairattn.errors import FairattnError, suggestion
+from fairattn.data.values import as_text, is_among, places_of
+from fairattn.errors import FairattnError
 
 FOLDER = "fairattn.folder"  # in a DataFrame's `attrs`: where its relative paths count from
 
@@ -27,13 +27,12 @@ def column_names(frame: Any) -> list[str]:
 
 
 def column_named(frame: Any, name: str, *, required: bool = True) -> str | None:
-    names = column_names(frame)
-    matches = [column for column in names if column == name] or [c for c in names if column_key(c) == column_key(name)]
-    if matches[1:]:
-        raise FairattnError(f"The data have {len(matches)} columns named {name!r}, which is ambiguous. Rename one.")
-    if required and not matches:
-        raise FairattnError(f"The data set has no column {name!r}. {suggestion(name, names)}")
-    return next(iter(matches), None)
+    if not (required or is_among(name, column_names(frame))):
+        return None
+    first, *others = places_of(name, column_names(frame), "The data set")
+    if others:
+        raise FairattnError(f"The data have {len(others) + 1} columns named {name!r}, which is ambiguous. Rename one.")
+    return column_names(frame)[first]
 
 
 def some_rows(frame: Any, rows: Iterable[int]) -> Any:

@@ -13,7 +13,7 @@ from fairattn.data.config import FROM_PYTHON, DataConfig
 from fairattn.data.picture_files import check_are_texts
 from fairattn.data.splits.drawing import in_own_order, with_all_splits, with_most_rows
 from fairattn.data.splits.label_sets import learnable, with_label_sets
-from fairattn.data.splits.labels import are_withheld, check_classes, classes_named, unify_parts
+from fairattn.data.splits.labels import are_withheld, check_classes, check_outer_classes, classes_named, unify_parts
 from fairattn.data.splits.linking import finds_units, linked
 from fairattn.data.splits.names import as_marked
 from fairattn.data.splits.parts import SPLITS, Part, RowColumns, Rows, Split, Splits
@@ -48,8 +48,9 @@ def labelled_rows(parts: dict[str, Part], config: DataConfig) -> Rows:
 def assemble(rows: Rows, config: DataConfig) -> Splits:
     """Decides which row goes where. The order of a user's rows has no say in that, nor in what training sees."""
     rows = of_chosen_classes(rows, config)
+    check_outer_classes(rows.parts.values(), config)
     if not rows.label_names:
-        check_classes(rows.parts, config)
+        check_classes(rows.parts["train"], config)
     say_unused_keys(config, rows.parts["train"].inputs.kind, rows.given)
     rows = pooled(rows, config)
     if finds_units(config):

@@ -104,24 +104,24 @@ def are_withheld(part: Part, known: set[str]) -> bool:
     )
 
 
-def _check_outer_rows(parts: Collection[Part], target: str) -> None:
-    """Units below a header and totals at an end make a class of their own, where all other classes recur."""
+def check_outer_classes(parts: Collection[Part], config: DataConfig) -> None:
+    """Units below a header and totals at an end make a class or label of their own, where all the others recur."""
     inner = Counter(label for part in parts for label in part.labels[1:-2])
-    if len(inner) < 2 or min(inner.values()) == 1 or median_high(inner.values()) < USUAL_ROWS:
+    is_chosen = not config.target or config.classes or config.labels or config.edges_of(config.target)
+    if is_chosen or len(inner) < 2 or min(inner.values()) == 1 or median_high(inner.values()) < USUAL_ROWS:
         return
     for part in parts:
         for row in (0, -2, -1) if len(part) > USUAL_ROWS else ():
-            label = part.labels[row]
-            if label not in inner and label.casefold() not in NO_LABEL and (part.labels == label).sum() == 1:
+            if (label := part.labels[row]) not in inner and (part.labels == label).sum() == 1:
+                value, key = (repr(label), "classes") if part.label_sets is None else ("a label", "labels")
                 raise FairattnError(
-                    f"The target {target!r} is {label!r} in the row {listing([part.ids[row]])}, unlike the other rows, "
-                    f"so it looks like a row of {'totals' if row else 'units'}. Take that row out. If it is a case, "
-                    "list all the classes in data.classes."
+                    f"The target {config.target!r} has {value} in the row {listing([part.ids[row]])} alone, which "
+                    f"looks like a row of {'totals' if row else 'units'}. Take that row out, or correct it. If it is "
+                    f"right, list all the {key} in data.{key}."
                 )
 
 
-def check_classes(parts: Mapping[str, Part], config: DataConfig) -> None:
-    train = parts["train"]
+def check_classes(train: Part, config: DataConfig) -> None:
     counts = Counter(train.labels)
     classes = in_order(counts)
     column = f"The target {config.target!r}" if config.target else "The label"
@@ -130,13 +130,12 @@ def check_classes(parts: Mapping[str, Part], config: DataConfig) -> None:
         raise FairattnError(
             f"{column} has {values} in the training rows. Choose one with two classes or more: --target or data.target."
         )
-    if config.target and not config.classes and not config.edges_of(config.target):
-        _check_outer_rows(parts.values(), config.target)
-        if are_shares([name for name in classes if name.casefold() not in MISSING_MARKS]):
-            raise FairattnError(
-                f"{column} holds shares or scores such as {listing(classes[1:], 3)}, and not classes. List them in "
-                f"data.classes, or give a threshold from which a row is positive, as in data.bins.{config.target}=0.5."
-            )
+    is_guessed = config.target and not config.classes and not config.edges_of(config.target)
+    if is_guessed and are_shares([name for name in classes if name.casefold() not in MISSING_MARKS]):
+        raise FairattnError(
+            f"{column} holds shares or scores such as {listing(classes[1:], 3)}, and not classes. Give the threshold "
+            f"from which a row is positive, as in data.bins.{config.target}=0.5, or list them in data.classes."
+        )
     if len(classes) > MAX_CLASSES or (len(classes) > 20 and len(classes) > len(train) / 2):
         raise FairattnError(
             f"{column} has {len(classes):,} different values in {len(train):,} rows, so it looks like an ID or a "

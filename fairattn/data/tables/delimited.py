@@ -26,6 +26,13 @@ _WORDS = re.compile(r"[^\W\d]{5}|[^\W\d] +\S")  # more than a marker such as NA 
 Records = Iterator[tuple[int, list[Any]]]
 
 
+def too_long(path: Path, where: str) -> FairattnError:
+    return FairattnError(
+        f"{path}, {where}, has a field of more than {MAX_FIELD_CHARACTERS:,} characters, a row of more than "
+        f"{MAX_LINE_CHARACTERS:,}, or a quote that is never closed. Shorten it, or close the quote."
+    )
+
+
 class _Top(NamedTuple):
     """The start of a file, as one separator divides it."""
 
@@ -92,13 +99,7 @@ class _Body:
                 yield line, record
                 line = self.first_line + reader.line_num
         except csv.Error:
-            raise self._too_long(line) from None
-
-    def _too_long(self, line: int) -> FairattnError:
-        return FairattnError(
-            f"{self.path}, line {line}, has a field of more than {MAX_FIELD_CHARACTERS:,} characters, a row of "
-            f"more than {MAX_LINE_CHARACTERS:,}, or a quote that is never closed. Shorten it, or close the quote."
-        )
+            raise too_long(self.path, f"line {line}") from None
 
     @cached_property
     def _misquoted_line(self) -> int | None:
@@ -113,7 +114,7 @@ class _Body:
                 row.append(line)
                 size += len(line)
                 if size > MAX_LINE_CHARACTERS:
-                    raise self._too_long(begins)
+                    raise too_long(self.path, f"line {begins}")
                 yield line
 
         try:
@@ -124,7 +125,7 @@ class _Body:
                 row.clear()
         except csv.Error as error:
             if "limit" in str(error):
-                raise self._too_long(begins) from None
+                raise too_long(self.path, f"line {begins}") from None
             return begins
         if doubtful:
             warn(

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from fairattn.data.tables import delimited, json_rows
-from fairattn.data.tables.delimited import MAX_FIELD_CHARACTERS
+from fairattn.data.tables.delimited import MAX_FIELD_CHARACTERS, too_long
 from fairattn.data.tables.outer_rows import SEARCHED_ROWS, find_header
-from fairattn.data.values import canonical, column_key, is_among, is_empty, tidy
-from fairattn.errors import FairattnError, explained, listing, suggestion, warn
+from fairattn.data.values import canonical, column_key, is_among, is_empty, places_of, tidy
+from fairattn.errors import FairattnError, explained, listing, warn
 from fairattn.support import text_files
 from fairattn.support.console import note
 
@@ -51,9 +51,7 @@ class Table:
     def __init__(
         self, path: Path, expected: Sequence[str] = (), *, quoted: bool = True, encoding: str | None = None
     ) -> None:
-        self.path = path
-        self._expected = {column_key(name) for name in expected}
-        self._limits_fields = False  # whether the format's own reader does
+        self.path, self._expected = path, set(map(column_key, expected))
         self._other_sheets: list[str] = []
         self.class_names: dict[str, list[str]] = {}  # of the columns that `datasets` numbered
         if not path.is_file():
@@ -100,7 +98,7 @@ class Table:
 
     def numbered_rows(self, names: Sequence[str]) -> Iterator[tuple[int, list[Any]]]:
         """Each row's cells with the line of the file on which it begins, or its number in a file without lines."""
-        places = [self._places(name) for name in names]
+        places = [places_of(name, self.columns, self.path) for name in names]
         namesakes = [(first, other) for first, *others in places for other in others]
         return self._cells([first for first, *_ in places], namesakes)
 
@@ -122,8 +120,15 @@ class Table:
                 elif all(map(is_empty, row)) and (width > 1 or last != ""):
                     continue  # but "" is how a table of one column writes an empty text
                 cells = [row[place] for place in places]
-                if namesakes or not self._limits_fields:
-                    self._check(number, row, cells, namesakes)
+                for cell in cells:
+                    if type(cell) is str and len(cell) > MAX_FIELD_CHARACTERS:
+                        raise too_long(self.path, f"line {number}")
+                for first, other in namesakes:
+                    if row[first] != row[other] and canonical(row[first]) != canonical(row[other]):
+                        raise FairattnError(
+                            f"{self.path} has {keys.count(keys[first])} columns named {self.columns[first]!r}, which "
+                            f"differ on line {number}, so it is ambiguous which is meant. Rename one."
+                        )
                 yield number, cells
         if headers:
             warn(
@@ -140,31 +145,8 @@ class Table:
             )
         return [*row[:width], *[None] * (width - len(row))]
 
-    def _check(self, number: int, row: Sequence[Any], cells: list[Any], namesakes: list[tuple[int, int]]) -> None:
-        for cell in cells:
-            if type(cell) is str and len(cell) > MAX_FIELD_CHARACTERS:
-                raise self._too_long(f"line {number}")
-        for first, other in namesakes:
-            if row[first] != row[other] and canonical(row[first]) != canonical(row[other]):
-                name = self.columns[first]
-                raise FairattnError(
-                    f"{self.path} has {len(self._places(name))} columns named {name!r}, which differ on line "
-                    f"{number}, so it is ambiguous which is meant. Rename one."
-                )
-
     def _empty(self) -> FairattnError:
         return FairattnError(f"{self.path} is empty. Give a table with a header and rows.")
-
-    def _too_long(self, where: str) -> FairattnError:
-        return FairattnError(
-            f"{self.path}, {where}, has a field of more than {MAX_FIELD_CHARACTERS:,} characters. Shorten it."
-        )
-
-    def _places(self, name: str) -> list[int]:
-        places = [place for place, column in enumerate(self.columns) if column_key(column) == column_key(name)]
-        if not places:
-            raise FairattnError(f"{self.path} has no column {name!r}. {suggestion(name, filter(None, self.columns))}")
-        return [place for place in places if self.columns[place] == name] or places
 
     def _reading(self) -> AbstractContextManager[None]:
         return explained(f"Cannot read {self.path} as a table", "Export or download it again", *_DAMAGE)
@@ -183,7 +165,6 @@ class Table:
         if re.match(r"\s*(\[\s*)?\{", start):
             top, rows = json_rows.read(self.path, encoding, start)
         else:
-            self._limits_fields = True
             top, rows = delimited.read(self.path, encoding, start, self._expected, quoted)
         if not top[-1]:
             raise self._empty()
@@ -199,7 +180,7 @@ class Table:
         for group in map(metadata.row_group, range(metadata.num_row_groups)) if metadata else ():
             for column in map(group.column, range(group.num_columns)):
                 if column.total_uncompressed_size > 64 * MAX_FIELD_CHARACTERS * max(1, column.num_values):
-                    raise self._too_long(f"column {column.path_in_schema!r}")
+                    raise too_long(self.path, f"column {column.path_in_schema!r}")
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
         numbered = {name: kind for name, kind in features.items() if "names" in kind and "_type" in kind}
         self.class_names = {name: kind["names"] for name, kind in numbered.items()}
