@@ -7,11 +7,12 @@ from pathlib import Path
 
 from fairattn.errors import FairattnError
 
+ROLES = ("candidate", "matched", "plain")  # the corrected model, the plain one at its threshold, and the plain one
+MODELS = ("model", *ROLES)
 RUN_FILES = (
-    *("recipe.yaml", "model", "checkpoints", "result.json", "report.html"),
-    *("predictions.csv", "predictions-group-selected.csv", "inferred-groups.csv", "samples.png", "generated"),
-    *("plain", "predictions-plain.csv", "predictions-validation.csv"),
-    *("candidate", "matched", "predictions-candidate.csv", "predictions-matched.csv", "splits.safetensors"),
+    *(*MODELS, "recipe.yaml", "checkpoints", "result.json", "report.html", "splits.safetensors"),
+    *("predictions.csv", "inferred-groups.csv", "samples.png", "generated"),
+    *(f"predictions-{name}.csv" for name in (*ROLES, "validation", "group-selected")),
 )
 _DESCRIPTIONS = ("fairattn.json", "fairattn_adapter.json", "generator.json", "interface.json")  # of a model's folder
 _EACH = rb'(,(%b_[^,\r\n]*|"%b_([^"]|"")*"))+'  # a column for each class or label

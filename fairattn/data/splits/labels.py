@@ -107,8 +107,9 @@ def are_withheld(part: Part, known: set[str]) -> bool:
 def check_outer_classes(parts: Collection[Part], config: DataConfig) -> None:
     """Units below a header and totals at an end make a class or label of their own, where all the others recur."""
     inner = Counter(label for part in parts for label in part.labels[1:-2])
-    is_chosen = not config.target or config.classes or config.labels or config.edges_of(config.target)
-    if is_chosen or len(inner) < 2 or min(inner.values()) == 1 or median_high(inner.values()) < USUAL_ROWS:
+    is_chosen = config.classes or config.labels or config.edges_of(config.target)
+    are_usual = len(inner) > 1 and min(inner.values()) > 1 and median_high(inner.values()) >= USUAL_ROWS
+    if not config.target or config.name == "folder" or is_chosen or not are_usual:
         return
     for part in parts:
         for row in (0, -2, -1) if len(part) > USUAL_ROWS else ():
