@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from fairattn.data.splits.fewer_rows import sample_of
+from fairattn.data.splits.drawing import sample_of
 from fairattn.data.splits.parts import Split, Splits, strata
 from fairattn.errors import FairattnError
 from fairattn.groups import selection

@@ -147,6 +147,8 @@ class Session:
 
     def once(self, function: Callable[..., T], *arguments: Any) -> T:
         """Work that the first process does for all, so that they agree. It must not wait for the others."""
+        if self.accelerator.num_processes == 1:
+            return function(*arguments)  # so that a traceback shows no plumbing
         outcomes: list[Any] = from_all(lambda: function(*arguments) if self.accelerator.is_main_process else None)
         return outcomes[0]
 

@@ -12,7 +12,7 @@ import fairattn
 from fairattn import FairattnError, FairattnWarning
 from fairattn.data.config import MostRows
 from fairattn.data.inputs import Items
-from fairattn.data.splits.fewer_rows import with_most_rows
+from fairattn.data.splits.drawing import with_most_rows
 from fairattn.data.splits.parts import SPLITS, Split, Splits
 from fairattn.pipeline import limits
 from fairattn.pipeline.limits import Work
