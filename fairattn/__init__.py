@@ -3,28 +3,32 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairattn.errors import FairattnError, FairattnWarning
+from fairattn.errors import FairattnError as FairattnError
+from fairattn.errors import FairattnWarning as FairattnWarning
 from fairattn.support.lazy import on_first_use
-from fairattn.support.version import __version__
+from fairattn.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from fairattn.attention.debiaser import alignment_loss
-    from fairattn.attention.module import DebiasedAttention
-    from fairattn.attention.wrap import debias
-    from fairattn.experiments.method import Method
-    from fairattn.experiments.registry import register_method
-    from fairattn.experiments.train import train
-    from fairattn.groups.inference import infer_groups
-    from fairattn.models.formats.storage import load, save
-    from fairattn.workflows.annotation.annotate import annotate
-    from fairattn.workflows.annotation.verify import verify
-    from fairattn.workflows.audit_arrays import audit
-    from fairattn.workflows.embed import embed
-    from fairattn.workflows.estimator import FairClassifier
-    from fairattn.workflows.fit import fit
-    from fairattn.workflows.predict import predict
-    from fairattn.workflows.repair import repair
-    from fairattn.workflows.trainer.fair_trainer import FairTrainer
+    from fairattn.attention.debiaser import alignment_loss as alignment_loss
+    from fairattn.attention.module import DebiasedAttention as DebiasedAttention
+    from fairattn.attention.wrap import debias as debias
+    from fairattn.experiments.method import Method as Method
+    from fairattn.experiments.registry import register_method as register_method
+    from fairattn.experiments.train import train as train
+    from fairattn.groups.inference import infer_groups as infer_groups
+    from fairattn.models.formats.storage import load as load
+    from fairattn.models.formats.storage import save as save
+    from fairattn.workflows.annotation.annotate import annotate as annotate
+    from fairattn.workflows.annotation.verify import verify as verify
+    from fairattn.workflows.audit_arrays import audit as audit
+    from fairattn.workflows.embed import embed as embed
+    from fairattn.workflows.estimator import FairClassifier as FairClassifier
+    from fairattn.workflows.evaluate import evaluate as evaluate
+    from fairattn.workflows.export import export as export
+    from fairattn.workflows.fit import fit as fit
+    from fairattn.workflows.predict import predict as predict
+    from fairattn.workflows.repair import repair as repair
+    from fairattn.workflows.trainer.fair_trainer import FairTrainer as FairTrainer
 
 _HOMES = {
     "DebiasedAttention": "attention.module",
@@ -36,6 +40,8 @@ _HOMES = {
     "audit": "workflows.audit_arrays",
     "debias": "attention.wrap",
     "embed": "workflows.embed",
+    "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
     "fit": "workflows.fit",
     "infer_groups": "groups.inference",
     "load": "models.formats.storage",
@@ -46,30 +52,7 @@ _HOMES = {
     "train": "experiments.train",
     "verify": "workflows.annotation.verify",
 }
-
-__all__ = [
-    "DebiasedAttention",
-    "FairClassifier",
-    "FairTrainer",
-    "FairattnError",
-    "FairattnWarning",
-    "Method",
-    "__version__",
-    "alignment_loss",
-    "annotate",
-    "audit",
-    "debias",
-    "embed",
-    "fit",
-    "infer_groups",
-    "load",
-    "predict",
-    "register_method",
-    "repair",
-    "save",
-    "train",
-    "verify",
-]
+__all__ = sorted(["FairattnError", "FairattnWarning", "__version__", *_HOMES])
 _find = on_first_use(__name__, _HOMES)
 
 

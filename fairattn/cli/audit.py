@@ -4,14 +4,10 @@ from typing import Annotated
 
 import typer
 
-from fairattn.cli.options import AsJson, Encoding
-from fairattn.cli.output import show_or_dump
+from fairattn.cli.options import AsJson, Encoding, Groups, Html, RequireInterval, keywords
+from fairattn.cli.output import show_audit
 from fairattn.errors import FairattnError
-from fairattn.reports.audit_tables import audit_parts, gate_sentence
-from fairattn.reports.labels import audited_labels
-from fairattn.support.console import note
 from fairattn.support.files import write_text
-from fairattn.support.ownership import check_writable
 
 
 def _option(form: str, about: str) -> typer.models.OptionInfo:
@@ -24,9 +20,7 @@ _column = partial(_option, "COLUMN")
 def audit(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSONL, Parquet or xlsx table.")],
     sensitive: Annotated[list[str] | None, _column("A column of groups. Repeat it for intersections.")] = None,
-    groups: Annotated[
-        Path | None, typer.Option(help="The groups of some rows: a filled sheet's folder, or a table with `id`.")
-    ] = None,
+    groups: Groups = None,
     label: Annotated[
         list[str] | None, _column("The true classes, or lists of labels. Repeat it for several.  [default: label]")
     ] = None,
@@ -60,54 +54,32 @@ def audit(
     require: Annotated[
         list[str] | None, _option("LIMIT", 'Exit with 1 unless a value meets a limit: "equalized_odds<=0.1".')
     ] = None,
-    require_interval: Annotated[
-        list[str] | None, _option("LIMIT", "The same, for the figure's whole 95% interval.")
-    ] = None,
-    html: Annotated[Path | None, typer.Option(help="Also write a self-contained page with plots.")] = None,
+    require_interval: RequireInterval = None,
+    html: Html = None,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure the fairness of any model's predictions or scores, with 95% intervals."""
-    from fairattn.metrics.requirements import Requirement
-    from fairattn.workflows.audit import Request
-    from fairattn.workflows.audit_labels import Columns, audit_file
+    given = keywords(locals())
+
+    from fairattn.workflows.audit_labels import audit_file, request_and_columns
+    from fairattn.workflows.gate import checked_limits
 
     if not (sensitive or groups):
         raise FairattnError(
             "Name a column of groups with --sensitive. If the table has none, `fairattn annotate` chooses a few rows "
             "to label, and --groups takes their sheet."
         )
-    limits = [Requirement.parse(text) for text in require or []]
-    limits += [Requirement.parse(text, on_interval=True) for text in require_interval or []]
-    if html is not None:
-        check_writable(html, "audit page", "--html")
-    request = Request(
-        sensitive=sensitive or (),
-        positive=positive,
-        threshold=threshold,
-        label_threshold=label_threshold,
-        each=each,
-        bins=bins or (),
-        where=where or (),
-        unit=unit,
-        unknown=unknown or (),
-        classes=classes,
-        encoding=encoding,
-    )
-    columns = Columns(label or (), prediction or (), score or (), against or (), separator)
+    limits = checked_limits(require or (), require_interval or (), html)
+    request, columns = request_and_columns(given)
     if groups is None:
         result = audit_file(file, request, columns, limits)
     else:
         from fairattn.workflows.annotation.audit import audit_with_groups
 
         result = audit_with_groups(file, request, columns, limits, groups)
-    checks = result["requirements"]
-    show_or_dump(result, as_json, lambda: (audited_labels if "labels" in result else audit_parts)(result))
     if html is not None:
         from fairattn.reports.audit_page import audit_page
 
         write_text(html, audit_page(result, file.name))
-        note(f"Written: {html}")
-    if not all(check["passed"] for check in checks):
-        note(gate_sentence(checks))
-        raise typer.Exit(1)
+    show_audit(result, as_json, html)

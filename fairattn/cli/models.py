@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
-from fairattn.cli.options import AsJson, Columns, DataChanges, Encoding, Inputs, Run, SkipBroken, TrustRemoteCode
-from fairattn.cli.output import show, show_or_dump
-from fairattn.reports.labels import audited_labels
-from fairattn.reports.tables import audit_summary
+from fairattn.cli import options
+from fairattn.cli.options import AsJson, Columns, DataChanges, Encoding, Inputs, Model, Run, SkipBroken, keywords
+from fairattn.cli.output import show, show_audit, show_or_dump
 
 
 def predict(
-    run: Annotated[Path, typer.Argument(help="A run folder, its model or its export, or any classifier's folder.")],
+    run: Model,
     inputs: Inputs,
     out: Annotated[Path | None, typer.Option(help="The CSV file to write.  [default: stdout]")] = None,
     column: Columns = None,
@@ -27,23 +26,33 @@ def predict(
 
 
 def evaluate(
-    run: Run,
-    data: Annotated[Path, typer.Argument(help="A table, or a folder of pictures by class.")],
-    changes: DataChanges = None,
+    run: Model,
+    data: Annotated[str, typer.Argument(help="New labelled rows, in any form that `fit` reads.")],
+    settings: DataChanges = None,
+    against: Annotated[str | None, typer.Option(metavar="MODEL", help="Another model, for a verdict on both.")] = None,
+    target: options.Target = None,
+    input: options.InputColumns = None,
+    sensitive: options.Sensitive = None,
+    positive: Annotated[str | None, typer.Option(metavar="CLASS", help="The class that rates are about.")] = None,
+    groups: options.Groups = None,
+    require: Annotated[
+        list[str] | None, typer.Option(metavar="LIMIT", help='Exit with 1 unless it is met: not-worse, or "auc>=0.9".')
+    ] = None,
+    require_interval: options.RequireInterval = None,
+    html: options.Html = None,
     out: Annotated[Path | None, typer.Option(help="A CSV file for the predictions.")] = None,
     skip_broken: SkipBroken = False,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Audit a trained model on new labelled data."""
-    from fairattn.workflows import evaluate as workflow
-    from fairattn.workflows.trained_run import TrainedRun
+    """Audit a model on new rows, against another model or against its own test rows. Its run's columns are known."""
+    given = keywords(locals())
 
-    stored = TrainedRun(run)
-    if out is not None:
-        stored.check_output(out, "labelled predictions")
-    audit = workflow.evaluate(stored, data, changes or [], out, skip_broken, encoding)
-    show_or_dump(audit, as_json, lambda: audited_labels(audit) if "labels" in audit else audit_summary(audit))
+    from fairattn.reports.evaluation import evaluation_parts
+    from fairattn.workflows import evaluate as workflow
+
+    result = workflow.evaluate(**given)
+    show_audit(result, as_json, html, evaluation_parts(result))
 
 
 def report(
@@ -68,23 +77,16 @@ def swap(
     examples: Annotated[int, typer.Option(min=0, help="How many of the worst texts to show.")] = 10,
     multi_label: Annotated[bool, typer.Option("--multi-label", help="Each class has its own sigmoid.")] = False,
     encoding: Encoding = None,
-    trust_remote_code: TrustRemoteCode = False,
+    trust_remote_code: options.TrustRemoteCode = False,
     as_json: AsJson = False,
 ) -> None:
     """Swap the words for one group with another's, and count the predictions that flip. It needs no labels."""
+    given = keywords(locals())
+
     from fairattn.reports.swap import swap_parts
     from fairattn.workflows import swap as workflow
 
-    flips = workflow.swap(
-        model,
-        texts,
-        words=words or (),
-        columns=column or (),
-        examples=examples,
-        multi_label=multi_label,
-        encoding=encoding,
-        trust_remote_code=trust_remote_code,
-    )
+    flips = workflow.swap(**given)
     show_or_dump(flips, as_json, lambda: swap_parts(flips))
 
 
@@ -151,8 +153,10 @@ def export(
     ] = False,
 ) -> None:
     """Write the model as ONNX, with its preprocessing and a model card."""
+    from fairattn.models.export.exported import INTERFACE
     from fairattn.reports.card import export_parts
+    from fairattn.support.files import read_json
     from fairattn.workflows import export as workflow
 
-    out = out or run / "onnx"
-    show(*export_parts(workflow.export(run, out, int8, changes or [])), f"Written: {out}")
+    folder = workflow.export(run, out or run / "onnx", int8=int8, settings=changes)
+    show(*export_parts(read_json(folder / INTERFACE)), f"Written: {folder}")

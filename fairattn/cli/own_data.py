@@ -2,21 +2,16 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
-from fairattn.cli.options import DataChanges, Encoding, SkipBroken, TrustRemoteCode
+import fairattn
+from fairattn.cli.options import DataChanges, Encoding, InputColumns, Sensitive, SkipBroken, Target, TrustRemoteCode
 from fairattn.cli.output import show
 from fairattn.errors import FairattnError
 
 Data = Annotated[str, typer.Argument(help="A table, a folder of tables or pictures, or a hub data set.")]
-Target = Annotated[
-    list[str] | None,
-    typer.Option(help="The column of classes or of lists. Repeat it for labels in columns of 0 and 1."),
-]
-InputColumns = Annotated[list[str] | None, typer.Option(help="A column of texts or image paths.")]
-Sensitive = Annotated[list[str] | None, typer.Option(help="A column of groups, for the audit.")]
 Protect = Annotated[
     list[str] | None,
     typer.Option(help='An attribute that must not decide: a name from `fairattn attributes`, or "NAME: PART | PART".'),
@@ -41,17 +36,14 @@ MaxAccuracyLoss = Annotated[
 Quality = Annotated[str | None, typer.Option(help="Of the encoder: fast, standard (the default) or best.")]
 
 
-def _group_rows(text: str) -> int | Literal["all"]:
-    if text.strip().casefold() == "all":
-        return "all"
-    if not text.strip().isdecimal():
-        raise FairattnError(f"--use-groups takes a number of rows, such as 100, or all, and got {text!r}.")
-    return int(text)
+def _show_run(command: str, overrides: list[str] | None, use_groups: str, **flags: Any) -> None:
+    """Calls the function of the command's name. Each flag is the keyword that it spells."""
+    from fairattn.reports.summary import run_summary
 
-
-def _keywords(overrides: list[str] | None, use_groups: str, **flags: Any) -> dict[str, Any]:
-    """A command's parameters for the function of its name. Each flag is the keyword that it spells."""
-    return flags | {"settings": overrides or [], "use_groups": _group_rows(use_groups)}
+    if not ((rows := use_groups.strip().casefold()) == "all" or rows.isdecimal()):
+        raise FairattnError(f"--use-groups takes a number of rows, such as 100, or all, and got {use_groups!r}.")
+    flags |= {"settings": overrides or [], "use_groups": rows if rows == "all" else int(rows)}
+    show(*run_summary(getattr(fairattn, command)(**flags)))
 
 
 def fit(
@@ -79,12 +71,7 @@ def fit(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """From your data to a fairer model, a plain one and a verdict. The same command resumes it."""
-    keywords = _keywords(**locals())
-
-    from fairattn.reports.summary import run_summary
-    from fairattn.workflows import fit as workflow
-
-    show(*run_summary(workflow.fit(**keywords)))
+    _show_run("fit", **locals())
 
 
 def repair(
@@ -107,12 +94,7 @@ def repair(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Make a trained model fairer, and give a verdict against the original. The same command resumes it."""
-    keywords = _keywords(**locals())
-
-    from fairattn.reports.summary import run_summary
-    from fairattn.workflows import repair as workflow
-
-    show(*run_summary(workflow.repair(**keywords)))
+    _show_run("repair", **locals())
 
 
 def attributes() -> None:

@@ -29,8 +29,12 @@ def counts_in(audit: dict[str, Any]) -> dict[str, Any]:
     """The part of an audit that a later one is compared with."""
     if "labels" in audit:
         return {"labels": {name: counts_in(each) for name, each in audit["labels"].items()}}
-    groups = [{"name": group["name"], "classes": group["classes"]} for group in audit["groups"]]
-    return {"classes": audit["classes"], "groups": groups, "is_estimated": audit.get("is_estimated", False)}
+    groups = [{"name": group["name"], "classes": _cells(group)} for group in audit["groups"]]
+    return {"classes": _cells(audit), "groups": groups, "is_estimated": audit.get("is_estimated", False)}
+
+
+def _cells(part: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{key: cell[key] for key in ("label", "n", "accuracy", "interval")} for cell in part["classes"]]
 
 
 def write_model_record(folder: Path, result: "Result") -> None:

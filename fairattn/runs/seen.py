@@ -13,7 +13,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.splits.assemble import as_split, classes_of
 from fairattn.data.splits.linking import finds_units
 from fairattn.data.splits.parts import Splits
-from fairattn.data.units.sketches import Sketches
+from fairattn.data.units.copies import Sketches
 from fairattn.errors import FairattnError
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.result import read_result

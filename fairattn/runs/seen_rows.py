@@ -12,10 +12,11 @@ from fairattn.data.splits.assemble import assemble
 from fairattn.data.splits.linking import HARMLESS
 from fairattn.data.splits.parts import Part, Rows, Split, Splits
 from fairattn.data.units.columns import unit_codes, value_keys
-from fairattn.data.units.copies import exact_keys, families_of, sketches_of
-from fairattn.data.units.sketches import MOST_COPIES, Sketches
+from fairattn.data.units.copies import MOST_COPIES, Sketches, exact_keys, families_of, sketches_of
 from fairattn.data.vocabulary import words_of
 from fairattn.errors import FairattnError, listing, warn
+
+Likeness = tuple[np.ndarray, np.ndarray]  # whether each input was seen, and how many seen ones look like it
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class SeenRows:
     keys: np.ndarray  # sorted, of all the inputs
     sketches: Sketches | None = None  # of as many as are known
     people: dict[str, np.ndarray] = field(default_factory=dict)  # by column, the keys of the values that link rows
+    owner: str = "The model"  # as a sentence begins
 
     @classmethod
     def of(cls, splits: Sequence[Split], *, is_published: bool) -> "SeenRows":
@@ -41,8 +43,7 @@ class SeenRows:
         sketches = _together(self.sketches, other.sketches) if self.sketches else other.sketches
         return SeenRows(np.union1d(self.keys, other.keys), sketches, people)
 
-    def likeness(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each input is one of these, and how many of these look like it."""
+    def likeness(self, inputs: Inputs) -> Likeness:
         if self.sketches is None and inputs.kind != "text":
             return np.isin(exact_keys(inputs), self.keys), np.zeros(len(inputs), int)
         sketches = sketches_of(inputs)
@@ -64,10 +65,12 @@ class SeenRows:
                 )
         return matches
 
-    def left_out_of(self, parts: dict[str, Part], config: DataConfig, dropped: Counter[str]) -> dict[str, Part]:
+    def left_out_of(
+        self, parts: dict[str, Part], config: DataConfig, dropped: Counter[str], likeness: Likeness | None = None
+    ) -> dict[str, Part]:
         """The parts without the rows that would have been in one unit with any of these."""
         whole = Part.join(list(parts.values()))
-        (is_seen, alike), people = self.likeness(whole.inputs), self._same_people(whole, config)
+        (is_seen, alike), people = likeness or self.likeness(whole.inputs), self._same_people(whole, config)
         is_near = (alike > 0) & (alike <= MOST_COPIES) & ~is_seen
         for near_in_a_part in _by_part(parts, is_near):  # a view
             near_in_a_part &= near_in_a_part.sum() > HARMLESS * len(near_in_a_part)
@@ -77,15 +80,16 @@ class SeenRows:
         if len(whole) and (is_seen | is_linked).all():
             others = f", or they {links} its rows" if is_linked.any() else ""
             raise FairattnError(
-                f"The model was trained or chosen on all of these rows{others}. Give rows that it has not seen."
+                f"{self.owner} was trained or chosen on all of these rows{others}. Give rows that it has not seen."
                 + escape * bool(others)
             )
         if count := int(is_seen.sum()):
             dropped["rows that the model was trained or chosen on"] = count
-            warn(f"The model was trained or chosen on {count:,} of these {len(whole):,} rows, which are left out.")
+            warn(f"{self.owner} was trained or chosen on {count:,} of these {len(whole):,} rows, which are left out.")
         if count := int(is_linked.sum()):
             dropped["rows of a unit that the model was trained or chosen on"] = count
-            warn(f"{count:,} rows {links} rows that the model was trained or chosen on, and are left out.{escape}")
+            owner = self.owner.lower()
+            warn(f"{count:,} rows {links} rows that {owner} was trained or chosen on, and are left out.{escape}")
         return without(parts, is_seen | is_linked)
 
 

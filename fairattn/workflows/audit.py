@@ -9,12 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairattn.data.bins import bin_names, binned, parse_bins
-from fairattn.data.cells import as_classes, as_floats, as_groups, matching, spelled_like, without_unknown
+from fairattn.data.cells import (
+    as_classes,
+    as_floats,
+    as_groups,
+    bin_names,
+    binned,
+    matching,
+    parse_bins,
+    spelled_like,
+    without_unknown,
+)
 from fairattn.data.tables.outer_rows import check_outer_rows
 from fairattn.data.tables.reader import Table
 from fairattn.data.units import columns as unit_columns
-from fairattn.data.values import as_number, canonical, column_key
+from fairattn.data.values import as_number, canonical, column_key, column_names
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.audit import audit_quietly
 from fairattn.metrics.results import Audit
@@ -31,7 +40,7 @@ Cells = dict[str, list[Any]]  # by column
 class Request:
     """The command's flags, as they were typed."""
 
-    sensitive: Sequence[str]
+    sensitive: Sequence[str] = ()
     label: str = "label"
     prediction: str | None = None
     positive: str | None = None
@@ -69,11 +78,7 @@ def audit_arguments(
     """The labels and the audit's other arguments, of the rows that are kept; those rows; and the columns' names."""
     conditions = [_condition(text) for text in request.where]
     edges = {column_key(name): cuts for name, cuts in parse_bins(request.bins).items()}
-    sensitive = [
-        part.strip()
-        for name in request.sensitive
-        for part in ([name] if name in known or table.has(name) else name.split(","))
-    ]
+    sensitive = column_names(request.sensitive, lambda name: name in known or table.has(name))
     grouping = [*sensitive, *(name for name, _ in conditions)]
     if unused := set(edges) - set(map(column_key, grouping)):
         raise FairattnError(f"--bins cuts {min(unused)!r}, which nothing uses. Name it with --sensitive too.")

@@ -1,6 +1,6 @@
 """Auditing a table that has one class to a row, or several labels: in columns of their own, or as lists."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,13 +12,13 @@ from fairattn.data.label_lists import separator_of
 from fairattn.data.splits.label_sets import as_states, from_lists
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key
-from fairattn.errors import FairattnError, listing, warn
+from fairattn.errors import FairattnError, listing
 from fairattn.metrics.requirements import Requirement
-from fairattn.metrics.results import Audit, LabelAudits
 from fairattn.support.columns import paired_by_name
 from fairattn.support.console import note
 from fairattn.support.lists import BRACKETS, different_cells
 from fairattn.workflows.audit import PREDICTION, Cells, Request, audit_table, read_once
+from fairattn.workflows.gate import with_checks
 
 _OUTPUTS = ("prediction", "score", "against")
 
@@ -27,7 +27,7 @@ _OUTPUTS = ("prediction", "score", "against")
 class Columns:
     """The flags that name one column for each label."""
 
-    label: Sequence[str]
+    label: Sequence[str] = ()
     prediction: Sequence[str] = ()
     score: Sequence[str] = ()
     against: Sequence[str] = ()
@@ -36,6 +36,12 @@ class Columns:
     def at(self, place: int, kinds: Sequence[str]) -> dict[str, Any]:
         """By kind, one label's columns, of those that were named."""
         return {kind: getattr(self, kind)[place] for kind in kinds if getattr(self, kind)}
+
+
+def request_and_columns(flags: Mapping[str, Any]) -> tuple[Request, Columns]:
+    columns = {name: value for name, value in flags.items() if name in vars(Columns())}
+    others = {name: value for name, value in flags.items() if name in vars(Request()) and name not in columns}
+    return Request(**others), Columns(**columns)
 
 
 def open_targets(path: Path, request: Request, columns: Columns) -> tuple[Table, Cells, dict[str | None, Request]]:
@@ -63,26 +69,9 @@ def audit_file(path: Path, request: Request, columns: Columns, limits: Sequence[
 def audit_targets(
     table: Table, cells: Cells, requests: dict[str | None, Request], limits: Sequence[Requirement]
 ) -> dict[str, Any]:
-    """With the columns that were read, and the checks of the `limits`. Every label must meet each."""
-
-    def recorded(audit: Audit, source: dict[str, Any]) -> dict[str, Any]:
-        return audit.to_dict() | {"source": source, "requirements": [limit.check(audit) for limit in limits]}
-
-    if None in requests:
-        audit, source = audit_table(table, cells, requests[None])
-        for message in audit.warnings:
-            warn(message)
-        return recorded(audit, source)
-    audits = {name: audit_table(table, cells, each, known_classes=[0, 1]) for name, each in requests.items()}
-    for message in (messages := LabelAudits({name: audit for name, (audit, _) in audits.items()}).warnings):
-        warn(message)
-    labels = {name: recorded(*pair) for name, pair in audits.items()}
-    checks = [
-        check | {"label": name, "requirement": f"{name}: {check['requirement']}"}
-        for name, audit in labels.items()
-        for check in audit["requirements"]
-    ]
-    return {"labels": labels, "requirements": checks, "warnings": messages}
+    """With the columns that were read, and the checks of the `limits`."""
+    known: dict[str, Any] = {} if None in requests else {"known_classes": [0, 1]}
+    return with_checks({name: audit_table(table, cells, each, **known) for name, each in requests.items()}, limits)
 
 
 def _by_label(table: Table, cells: Cells, request: Request, columns: Columns) -> dict[str | None, Request]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from fairattn.data.iterables import IterableInputs
-from fairattn.errors import FairattnError, first_line, warn
+from fairattn.errors import FairattnError, explained, warn
 from fairattn.models.batching import BATCH_SIZE, blocks
 from fairattn.models.borrowing import borrowed
 from fairattn.models.classifier import MISFIT_ERRORS, Classifier
@@ -26,6 +26,7 @@ from fairattn.support.prefetch import workers_for
 from fairattn.training.batches import inference_batches
 
 BATCHES_SORTED_TOGETHER = 64
+_DEVICE_ERRORS = (RuntimeError, AssertionError, TypeError, ImportError)
 
 Encode = Callable[[Sequence[Any]], np.ndarray]
 
@@ -79,10 +80,13 @@ def embed(
     >>> fairattn.embed(encoder, (Image.new("RGB", (40, 30), colour) for colour in ("red", "green", "blue"))).shape
     (3, 384)
     """
-    _check_sizes(image_size=(image_size, 4), max_length=(max_length, 4), batch_size=(batch_size or 0, 1))
+    sizes = {"image_size": image_size, "max_length": max_length, "batch_size": batch_size or 0}
+    for (name, size), least in zip(sizes.items(), (4, 4, 1), strict=True):
+        if size is not None and not (isinstance(size, Integral) and int(size) >= least):
+            raise FairattnError(f"{name} cannot be {size!r}. Give a whole number of at least {least}.")
     if shared and sharing_work.count() > 1:
-        options: dict[str, Any] = {"image_size": image_size, "max_length": max_length, "tokenizer": tokenizer}
-        options |= {"batch_size": batch_size, "device": device, "trust_remote_code": trust_remote_code}
+        options: dict[str, Any] = sizes | {"tokenizer": tokenizer, "device": device}
+        options |= {"trust_remote_code": trust_remote_code}
         return _in_shares(partial(embed, encoder, shared=False, **options), list(IterableInputs(inputs).items))
     rows, place = IterableInputs(inputs), _device(device, encoder)
     kind = "image" if rows.look_like_pictures else "text"
@@ -123,20 +127,12 @@ def _in_shares(alone: Callable[[list[Any]], np.ndarray], items: list[Any]) -> np
     return features
 
 
-def _check_sizes(**options: tuple[Any, int]) -> None:
-    for name, (value, least) in options.items():
-        if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-            raise FairattnError(f"{name} cannot be {value!r}. Give a whole number of at least {least}.")
-
-
 def _device(device: Any, encoder: Any) -> torch.device:
     if device is None:
         weight = next(encoder.parameters(), None) if isinstance(encoder, torch.nn.Module) else None
         return default_device() if weight is None else weight.device
-    try:
+    with explained(f"Cannot use the device {device!r}", "Leave device out", *_DEVICE_ERRORS):
         return torch.empty(0, device=device).device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise FairattnError(f"Cannot use the device {device!r}: {first_line(error)}. Leave device out.") from error
 
 
 def _encoder(
@@ -148,22 +144,17 @@ def _encoder(
 ) -> Encode:
     whole, done, halving = Classifier(model, "", frozen_layers=None).eval(), 0, Halving()
     floats = next((weight.dtype for weight in model.parameters() if weight.is_floating_point()), torch.float32)
+    what, fix = "these texts", "Check that the tokenizer is its own, or lower max_length"
+    if isinstance(steps, ImagePreprocessing):
+        what, fix = f"pictures of {steps.size} pixels", "Give another image_size or encoder"
 
     @torch.no_grad()
     def encode(items: Sequence[Any]) -> np.ndarray:
         nonlocal done
         inputs = {name: x.to(device, floats if x.is_floating_point() else None) for name, x in steps(items).items()}
-        try:
+        with explained(f"The encoder does not run on {what}", fix, *MISFIT_ERRORS):
             pooled = halving(lambda part: embedding(whole, part, pooling), inputs)
             features = pooled.float().cpu().numpy().copy()  # a view would keep all tokens
-        except FairattnError:
-            raise
-        except MISFIT_ERRORS as error:
-            if isinstance(steps, ImagePreprocessing):
-                what, fix = f"pictures of {steps.size} pixels", "Give another image_size or encoder"
-            else:
-                what, fix = "these texts", "Check that the tokenizer is its own, or lower max_length"
-            raise FairattnError(f"The encoder does not run on {what}: {first_line(error)}. {fix}.") from error
         if not np.isfinite(features).all():
             raise FairattnError("The encoder gives NaN or infinity. Check its weights, and use float32.")
         advance(done := done + len(items))

@@ -1,44 +1,213 @@
-"""`evaluate`: a stored model on new labelled rows."""
+"""`evaluate`: a stored model on new labelled rows, beside another model or beside its own test rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from fairattn.data.splits.parts import Split
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key
-from fairattn.errors import FairattnError, listing, warn
+from fairattn.errors import FairattnError, called_from, listing, warn
+from fairattn.groups.targets import targets_in
+from fairattn.metrics.audit import audit_quietly
+from fairattn.metrics.results import Audit
+from fairattn.pipeline.judge.few_labels import GivenGroups
+from fairattn.reports.evaluation import evaluation_page
 from fairattn.runs.lookalikes import both_ways
 from fairattn.runs.predictions import ROW_KEY, labelled_header, write_predictions
-from fairattn.runs.split_audit import audit_model
+from fairattn.runs.split_audit import class_values
+from fairattn.support.files import write_text
+from fairattn.workflows import comparisons
+from fairattn.workflows.annotation.draw import Identities
+from fairattn.workflows.annotation.given_groups import given_groups
+from fairattn.workflows.gate import checked_limits, with_checks
+from fairattn.workflows.new_rows import changes_to_data, new_rows
+from fairattn.workflows.request import Changes, Columns, Folder, as_names
 from fairattn.workflows.trained_run import TrainedRun
 
+# What an audit says of its columns, where there is no table of predictions.
+_SOURCE: dict[str, Any] = {"against": "the other model", "unit": "the data"}
+_SOURCE |= dict.fromkeys(("prediction", "score", "label_threshold", "where"))
 
+
+@called_from("python")
 def evaluate(
-    run: TrainedRun,
-    data: Path,
-    overrides: Sequence[str],
-    out: Path | None,
-    skip_broken: bool,
+    run: Any,
+    data: Any,
+    *,
+    against: Any = None,
+    target: Columns = None,
+    input: Columns = None,
+    sensitive: Columns = None,
+    positive: str | int | None = None,
+    groups: Any = None,
+    require: str | Sequence[str] | None = None,
+    require_interval: str | Sequence[str] | None = None,
+    html: Folder = None,
+    out: Folder = None,
+    settings: Changes | None = None,
+    skip_broken: bool = False,
     encoding: str | None = None,
 ) -> dict[str, Any]:
-    """The audit, as in a run's `test`."""
-    classes, positive = run.predictor.classes, run.positive(overrides)
-    split = run.labelled_rows(data, overrides, skip_broken, encoding)
-    if out is not None and out.is_file() and out.stat().st_size:
-        written = set(map(column_key, labelled_header(split.labels, classes, split.sensitive, has_units=True)))
-        written.add(ROW_KEY)
+    """Audit a trained model on new labelled rows, and compare it with another model or with its own test rows.
+
+    Rows that either model was trained or chosen on are left out. With `against`, the two get the verdict of `fit`, by
+    the run's objective: the other model counts as it stands, and with its threshold moved until it gives each class as
+    often. Without it, each group's accuracy, and that of each class within it, is compared with the run's test rows by
+    Fisher's exact test, one-sided. Of G groups and C such classes, a group is clearly worse if p <= 0.0375 / G, and a
+    class if p <= 0.0125 / C, so that chance alone names any in at most 5% of evaluations (Bonferroni).
+
+    Parameters
+    ----------
+    run, against : result, path or str
+        A run, any of its models or a copy of one, an export, or a hub name.
+    data : path, DataFrame, datasets.Dataset, or dict of them by split
+        In any form that `fit` takes. Of data that come in splits, only the last is read.
+    target, input, sensitive : str or list of str, optional
+        The columns of classes, of texts or pictures, and of groups, if they are not named as in the run.
+    positive : str or int, optional
+        The class that rates are about. By default the run's.
+    groups : path or data frame, optional
+        The groups of some rows, in place of the data's own: a filled sheet from `annotate`, or a table of `id` and
+        group columns, among which `sensitive` then chooses. The IDs are those in `out`.
+    require, require_interval : str or list of str, optional
+        Limits such as "equalized_odds<=0.1", on a figure's value or on its whole 95% interval. `require` also takes
+        "not-worse", which fails on the verdict "worse", on a clear fall, and where groups could not be compared.
+    html, out : str or path, optional
+        A page to write, and a CSV file for the predictions.
+    settings : dict or list of str, optional
+        Keys of a recipe's data, as ``{"data": {"limit": 1000}}`` or ``["data.limit=1000"]``.
+    skip_broken, encoding
+        As for `fit`.
+
+    Returns
+    -------
+    dict
+        The audit's figures, or for several labels an audit for each under `labels`. Also the `verdict` with `against`,
+        or else `drift`; what was `not_checked`; the checks of the `requirements`, and whether all have `passed`.
+
+    Examples
+    --------
+    >>> import pandas as pd, fairattn
+    >>> from PIL import Image
+    >>> pictures = [Image.effect_noise((8, 8), 50).convert("RGB") for _ in range(80)]
+    >>> frame = pd.DataFrame({"picture": pictures, "label": [0, 1] * 40})
+    >>> untrained = {"name": "test_resnet", "pretrained": False}  # so that nothing is downloaded
+    >>> run = fairattn.fit(frame[:40], settings={"model": untrained, "data": {"image_size": 16}})
+    >>> result = fairattn.evaluate(run, frame[40:], require="accuracy>=0.99")
+    >>> result["n"], result["passed"], result["drift"]["not_checked"]
+    (40, False, ["The run's test rows have no groups, so only classes are compared."])
+    """
+    page, table = (None if path is None else Path(path).expanduser() for path in (html, out))
+    required = as_names(require, "--require")
+    on_values = [text for text in required if not comparisons.is_not_worse(text)]
+    limits = checked_limits(on_values, as_names(require_interval, "--require-interval"), page)
+    model = TrainedRun(run, may_be_export=True)
+    other = None if against is None else TrainedRun(against, may_be_export=True)
+    classes, order = model.predictor.classes, comparisons.outputs_in_order(other or model, model)
+
+    attributes = as_names(sensitive, "--sensitive")
+    flags = _keys_of_columns(model, as_names(target, "--target"), as_names(input, "--input"))
+    flags |= {"sensitive": attributes or None if groups is None else [], "positive": positive}
+    flags |= {"skip_broken_images": skip_broken or None, "encoding": encoding}
+    changes = changes_to_data(model, settings or (), flags=flags)
+    positive_class = model.positive(changes.get("positive"))
+    rows, is_alike = new_rows(model, data, changes, comparisons.seen_by(model, other))
+    given = None
+    if groups is not None:
+        identities = Identities.of("the data", rows, classes, np.array(rows.row_keys, dtype=object))
+        given = given_groups(groups, identities, attributes)
+    if table is not None:
+        _check_table(model, table, rows)
+
+    probabilities = model.probabilities(rows, "evaluating")
+    others = None if other is None else other.probabilities(rows, "evaluating the other model")[:, order]
+    audits = _audits(rows, probabilities, others, classes, positive_class, given)
+    column = changes.get("target") or model.trained_on.get("target") or "of classes"
+    sourced = {label: (audit, _SOURCE | {"label": label or column}) for label, audit in audits.items()}
+    result: dict[str, Any] = with_checks(sourced, limits) | {"n": len(rows)}
+    for message in (of_lookalikes := both_ways(rows, is_alike, probabilities, classes, positive_class)):
+        warn(message)
+    result["warnings"] = [*result["warnings"], *of_lookalikes]
+
+    if others is None:
+        result["drift"], check = comparisons.with_test_rows(result, model.record.get("test"))
+    else:
+        goal = comparisons.goal_of(model, positive_class)
+        result["verdict"], check = comparisons.between(probabilities, others, rows, classes, goal, given)
+    result["not_checked"] = comparisons.not_checked(result, model, other)
+    result["requirements"] += [check] if len(on_values) < len(required) else []
+    result["passed"] = all(each["passed"] for each in result["requirements"])
+
+    if table is not None:
+        write_predictions(
+            table, rows.ids, rows.labels, probabilities, classes, rows.sensitive, rows.units, rows.row_keys
+        )
+    if page is not None:
+        name = Path(data).absolute().name if isinstance(data, str | PathLike) else "rows from Python"
+        models = [(each.title, each.files) for each in (model, other) if each]
+        write_text(page, evaluation_page(result, name, rows.inputs_fingerprint, models))
+    return result
+
+
+def _keys_of_columns(model: TrainedRun, targets: list[str], inputs: list[str]) -> dict[str, Any]:
+    """What `target` and `input` are as keys of `data`."""
+    keys: dict[str, Any] = {}
+    if inputs:
+        model.check_column_count(len(inputs), "--input")
+        keys |= {"text": inputs} if model.text_columns else {"image": inputs[0]}
+    if targets:
+        keys |= {"labels": targets} if targets[1:] else {"target": targets[0]}
+    return keys
+
+
+def _check_table(model: TrainedRun, out: Path, rows: Split) -> None:
+    model.check_output(out, "labelled predictions")
+    if out.is_file() and out.stat().st_size:
+        header = labelled_header(rows.labels, model.predictor.classes, rows.sensitive, has_units=True)
+        written = {*map(column_key, header), ROW_KEY}
         others = [name for name in Table(out).columns if column_key(name) not in written]
         if added := [name for name in others if not name.startswith("probability_")]:
             raise FairattnError(f"{out} has the column {listing(added)}, which would be lost. Choose another --out.")
-    probabilities = run.probabilities(split, "evaluating")
-    audit = audit_model(split, probabilities, classes, positive)
-    if run.seen is not None and run.seen.sketches is not None:
-        is_alike = run.seen.likeness(split.inputs)[1] > 0
-        audit["warnings"] = [*audit["warnings"], *both_ways(split, is_alike, probabilities, classes, positive)]
-    for message in audit["warnings"]:
-        warn(message)
-    if out is not None:
-        write_predictions(
-            out, split.ids, split.labels, probabilities, classes, split.sensitive, split.units, split.row_keys
+
+
+def _audits(
+    rows: Split,
+    probabilities: np.ndarray,
+    others: np.ndarray | None,
+    classes: Sequence[str],
+    positive: str | None,
+    given: GivenGroups | None,
+) -> dict[str | None, Audit]:
+    """By label, or under None for a row's one class. A label that no row has is left out."""
+    rows, audits = rows if given is None else replace(rows, sensitive=given.columns), {}
+    names = np.array(class_values(classes) if rows.labels.ndim == 1 else [0, 1], dtype=object)
+    flagged = 1 if rows.labels.ndim == 2 else None if positive is None else list(classes).index(positive)
+    for target in targets_in(rows.labels):
+        known = np.arange(len(rows))[target.rows(rows.labels)]
+        if not len(known):
+            continue
+        part, mine = rows.select(known), comparisons.of_classes(probabilities, target)[known]
+        scores = mine[:, flagged] if flagged is not None and len(names) == 2 else None
+        against = None
+        if others is not None:
+            theirs = comparisons.of_classes(others, target)[known]
+            against = names[theirs.argmax(1)] if scores is None else theirs[:, flagged]
+        audit = audit_quietly(
+            names[target.classes(rows.labels)],
+            names[mine.argmax(1)],
+            sensitive=part.sensitive or None,
+            positive=None if flagged is None else names[flagged],
+            scores=scores,
+            against=against,
+            known_classes=names,
+            units=part.units,
+            sample=None if given is None else given.sample.on(known),
         )
-    return audit
+        label = None if target.label is None else classes[target.label]
+        audits[label] = audit.with_warnings(given.warnings if given else ())
+    return audits

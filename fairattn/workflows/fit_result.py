@@ -17,7 +17,8 @@ from fairattn.runs.next_step import for_run
 from fairattn.runs.result import Result
 from fairattn.support.files import replacing
 from fairattn.support.ownership import check_writable
-from fairattn.workflows.predict import open_for_predicting, predictions
+from fairattn.workflows.predict import predict
+from fairattn.workflows.stored_model import StoredModel
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,13 +49,12 @@ class FitResult(Result):
         return load(self.path)
 
     @cached_property
-    def _run(self) -> Any:
-        return open_for_predicting(self.path)
+    def _run(self) -> StoredModel:
+        return StoredModel(self.path)
 
-    @called_from("python")
     def predict(self, inputs: Any, **options: Any) -> pd.DataFrame:
         """As `fairattn.predict`, with the model that ships."""
-        return predictions(self._run, inputs, **options)
+        return predict(self._run, inputs, **options)
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Copy the run into a new or empty folder, which the commands and `fairattn.load` then take."""

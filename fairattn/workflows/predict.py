@@ -1,6 +1,5 @@
 """`predict`: a run, a model or an export on new inputs."""
 
-import copy
 import csv
 import itertools
 import sys
@@ -17,7 +16,6 @@ import numpy as np
 from fairattn.data.stream import Named, Share
 from fairattn.data.values import as_values
 from fairattn.errors import FairattnError, called_from
-from fairattn.models.export.exported import ExportedPredictor, is_export
 from fairattn.runs.predictions import csv_rows, inert, prediction_rows, probability_columns, titles
 from fairattn.support import sharing_work
 from fairattn.support.console import note, printable
@@ -45,8 +43,8 @@ def predict(
 
     Parameters
     ----------
-    run_or_model : result, path or torch.nn.Module
-        A run, its model or its export, or a timm or Hugging Face classifier, which is left as it was.
+    run_or_model : result, path, str or torch.nn.Module
+        A run, its model or its export, a hub name, or a timm or Hugging Face classifier, which is left as it was.
     inputs : DataFrame, Series, datasets.Dataset, list or str
         Texts, pairs of texts, PIL pictures or their paths. One string is a file, a folder or a text.
     column : str or list of str, optional
@@ -71,27 +69,50 @@ def predict(
     >>> fairattn.predict(model, [Image.new("RGB", (8, 8), colour) for colour in ("red", "blue")]).shape
     (2, 4)
     """
+    import pandas as pd
+
+    from fairattn.data.sources import frames
+
     if shared:
         sharing_work.join()
-    stored = open_for_predicting(getattr(run_or_model, "path", run_or_model), tokenizer)
-    return predictions(stored, inputs, column=column, id=id, skip_broken=skip_broken, encoding=encoding, shared=shared)
+    is_open = isinstance(run_or_model, StoredModel)
+    stored = run_or_model if is_open else StoredModel(run_or_model, tokenizer, may_be_export=True)
+    columns = [] if column is None else list(map(str, column if isinstance(column, list | tuple) else [column]))
+    if isinstance(inputs, str | PathLike):
+        if shared:
+            sharing_work.check_alike([inputs])
+        read = partial(stored.inputs, [fspath(inputs)], columns, id, skip_broken, encoding)
+        ids, chances = zip(*_predicted(stored, read, shared), strict=True)
+        index = pd.RangeIndex(len(ids))
+    else:
+        frame, read_rows = stored.inputs_in_memory(inputs, columns, skip_broken, shared)
+        rows, chances = zip(*_predicted(stored, read_rows, shared), strict=True)
+        index = (frame.index if isinstance(frame, pd.DataFrame) else pd.RangeIndex(len(frame)))[list(rows)]
+        ids = tuple(map(frames.named_values(frame, id).__getitem__, rows) if id else index)
+    classes, probabilities = stored.predictor.classes, np.stack(chances)
+    numbers = as_values(classes)
+    names = np.array(classes if any(isinstance(number, str) for number in numbers) else numbers)
+    answers = stored.predictor.decided(probabilities)
+    each = [names[answers]] if answers.ndim == 1 else answers.T
+    table = {"id": list(ids)} | dict(zip(titles("prediction", classes, answers), each, strict=True))
+    return pd.DataFrame(table | dict(zip(probability_columns(classes), probabilities.T, strict=True)), index)
 
 
 def write_csv(
-    run: Path,
+    run: str,
     inputs: Sequence[str],
-    columns: Sequence[str],
-    id_column: str | None,
-    skip_broken: bool,
-    encoding: str | None,
-    out: Path | None,
+    column: Sequence[str] = (),
+    id: str | None = None,
+    skip_broken: bool = False,
+    encoding: str | None = None,
+    out: Path | None = None,
 ) -> None:
     """The command. It writes each row as it comes, to `out` or else to the standard output."""
     sharing_work.join()
-    stored = open_for_predicting(run)
+    stored = StoredModel(run, may_be_export=True)
     if out is not None:
         stored.check_output(out, "predictions")
-    named = predicted(stored, partial(stored.inputs, inputs, columns, id_column, skip_broken, encoding))
+    named = _predicted(stored, partial(stored.inputs, inputs, column, id, skip_broken, encoding))
     rows = prediction_rows(named, stored.predictor.classes, stored.predictor.decided)
     if sharing_work.rank():
         deque(named, maxlen=0)  # it does its share, and the first process writes
@@ -101,22 +122,6 @@ def write_csv(
         with csv_rows(out) as write:
             write(rows)
         note(f"Written: {out}")
-
-
-def open_for_predicting(source: Any, tokenizer: Any = None) -> StoredModel:
-    is_named = isinstance(source, str | PathLike)
-    if is_named and is_export(folder := Path(source).expanduser()):
-        return StoredModel(ExportedPredictor(folder), folder)
-    from fairattn.models.opening import open_model  # these import torch
-    from fairattn.models.predictor import Predictor
-    from fairattn.models.pretrained import without_hub_kernels
-    from fairattn.workflows.trained_run import TrainedRun
-
-    if isinstance(source, PathLike) or (is_named and folder.exists()):
-        return TrainedRun(Path(source), tokenizer)
-    opened = open_model(source if is_named else copy.deepcopy(source), tokenizer=tokenizer)
-    without_hub_kernels(opened.model).eval()
-    return StoredModel(Predictor(opened), opened.folder)
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ def _own_share(named: Iterable[Named]) -> Iterator[Named]:
     return ((_Numbered(number, name), item) for number, (name, item) in sharing_work.own_share(named))
 
 
-def predicted(
+def _predicted(
     stored: StoredModel, read: Callable[[Share], Iterable[Named]], shared: bool = True
 ) -> Iterator[tuple[Any, np.ndarray]]:
     """Each input's name and probabilities, as it is `read`. Several processes each run a share, and all get all."""
@@ -142,38 +147,3 @@ def predicted(
     if (first := next(rows, None)) is None:
         raise FairattnError("The input has no rows, so there is nothing to predict. Check it.")
     return itertools.chain([first], rows)
-
-
-def predictions(
-    stored: StoredModel,
-    inputs: Any,
-    *,
-    column: str | list[str] | None = None,
-    id: str | None = None,
-    skip_broken: bool = False,
-    encoding: str | None = None,
-    shared: bool = True,
-) -> "pd.DataFrame":
-    import pandas as pd
-
-    from fairattn.data.sources import frames
-
-    columns = [] if column is None else list(map(str, column if isinstance(column, list | tuple) else [column]))
-    if isinstance(inputs, str | PathLike):
-        if shared:
-            sharing_work.check_alike([inputs])
-        read = partial(stored.inputs, [fspath(inputs)], columns, id, skip_broken, encoding)
-        ids, chances = zip(*predicted(stored, read, shared), strict=True)
-        index = pd.RangeIndex(len(ids))
-    else:
-        frame, read_rows = stored.inputs_in_memory(inputs, columns, skip_broken, shared)
-        rows, chances = zip(*predicted(stored, read_rows, shared), strict=True)
-        index = (frame.index if isinstance(frame, pd.DataFrame) else pd.RangeIndex(len(frame)))[list(rows)]
-        ids = tuple(map(frames.named_values(frame, id).__getitem__, rows) if id else index)
-    classes, probabilities = stored.predictor.classes, np.stack(chances)
-    numbers = as_values(classes)
-    names = np.array(classes if any(isinstance(number, str) for number in numbers) else numbers)
-    answers = stored.predictor.decided(probabilities)
-    each = [names[answers]] if answers.ndim == 1 else answers.T
-    table = {"id": list(ids)} | dict(zip(titles("prediction", classes, answers), each, strict=True))
-    return pd.DataFrame(table | dict(zip(probability_columns(classes), probabilities.T, strict=True)), index)

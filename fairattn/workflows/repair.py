@@ -7,22 +7,19 @@ from typing import Any, Literal
 
 from torch import nn
 
+from fairattn.data.splits.assemble import check_readable
 from fairattn.data.splits.parts import Splits
-from fairattn.data.splits.readable import check_readable
 from fairattn.errors import FairattnError, called_from, listing
 from fairattn.pipeline.backbones import check_lengths, run_identity
 from fairattn.pipeline.correct_models import GROUP_SCORE, correct_models
 from fairattn.pipeline.judge_models import judge_models
-from fairattn.pipeline.options import RepairData, RepairModel, RepairOptions
+from fairattn.pipeline.options import RepairData, RepairModel, RepairOptions, checked_quality
 from fairattn.pipeline.protection.protect import protect_in_run
-from fairattn.pipeline.quality import checked_quality
-from fairattn.pipeline.repair.checks import check_class_order, in_the_originals_order
-from fairattn.pipeline.repair.encoder import encode_for_repair, open_for_repair
-from fairattn.pipeline.repair.original import Original
-from fairattn.pipeline.repair.reading import ORIGINAL, read_original
+from fairattn.pipeline.repair.encoder import ORIGINAL, encode_for_repair, open_for_repair, read_original
+from fairattn.pipeline.repair.original import Original, check_class_order, in_the_originals_order
 from fairattn.pipeline.save import model_facts, save
 from fairattn.pipeline.shortcuts import find_shortcuts
-from fairattn.pipeline.slice_models import where_it_fails
+from fairattn.pipeline.slices import where_it_fails
 from fairattn.pipeline.train_plain import TrainedModels
 from fairattn.reports.run_report import write_report
 from fairattn.runs.data_description import announce, describe_data
@@ -33,8 +30,7 @@ from fairattn.runs.recipe import checked_recipe
 from fairattn.runs.result import read_result
 from fairattn.runs.splits import read_splits
 from fairattn.runs.upgrade import lost_models
-from fairattn.runs.upgrade.budget import earlier_default_budget
-from fairattn.runs.upgrade.records import DATA
+from fairattn.runs.upgrade.records import DATA, earlier_default_budget
 from fairattn.runs.upgrade.splits import rows_left_out
 from fairattn.settings.sections import Settings, checked
 from fairattn.training.bound_model import BoundModel
@@ -77,7 +73,7 @@ def repair_steps(run: Run, as_read: Splits, original: Original, trust_remote_cod
     shortcuts = find_shortcuts(session, data, features, protection)
     layers = {ORIGINAL: read_original(original, model, features, protection.words)}
     corrected = correct_models(session, trained, layers, shortcuts, data, goal, GROUP_SCORE)
-    judged = judge_models(corrected, splits, data, goal, protection.attributes, ("repaired", "original"))
+    judged = judge_models(corrected, splits, data, goal, protection.attributes, ("corrected", "original"))
     slices = where_it_fails(judged, features, splits, data)
     record = save(run, judged, splits, data, shortcuts, original.save, seen_before=seen)
 

@@ -1,24 +1,56 @@
-"""A stored model together with the unlabelled inputs that a command gives it."""
+"""A stored model, with what it remembers of its run, and the unlabelled inputs that a command gives it."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairattn.data import stream
 from fairattn.errors import FairattnError, listing
-from fairattn.models.preprocessing import TextPreprocessing
+from fairattn.models.export.exported import ExportedPredictor, is_export
+from fairattn.runs.folder import MODELS, RunFolder
+from fairattn.runs.model_record import model_record, read_model_record
 from fairattn.support import sharing_work
 from fairattn.support.ownership import check_writable
+from fairattn.support.prefetch import workers_for
+
+if TYPE_CHECKING:
+    from fairattn.runs.result import Result
 
 
 class StoredModel:
-    def __init__(self, predictor: Any, files: Path, image_column: str | None = None, workers: int = 1) -> None:
-        """`predictor` has `classes`, `preprocessing` and `probabilities`. `files` is its folder."""
-        self.predictor, self._files, self._image_column, self._workers = predictor, files, image_column, workers
+    predictor: Any
+    result: "Result | None" = None  # of the run that the model lies in
+
+    def __init__(self, source: Any, tokenizer: Any = None, *, may_be_export: bool = False) -> None:
+        """`source` is a result, a folder, a hub name or a model in memory."""
+        source = getattr(source, "path", source)
+        is_named = isinstance(source, str | PathLike)
+        if may_be_export and is_named and is_export(folder := Path(source).expanduser()):
+            self.predictor, self.title, self.files, self._workers = ExportedPredictor(folder), str(source), folder, 1
+        else:
+            self._open(source if is_named else copy.deepcopy(source), tokenizer, is_named)
+        self.record = model_record(self.result) if self.result else read_model_record(self.files) if is_named else {}
+        self.trained_on: dict[str, Any] = (self.result.local_recipe if self.result else self.record).get("data", {})
+        self.text_columns: Sequence[str] = getattr(self.predictor.preprocessing, "columns", ())  # pictures have none
+
+    def _open(self, source: Any, tokenizer: Any, is_named: bool) -> None:
+        from fairattn.models.opening import open_model  # an export starts without these
+        from fairattn.models.predictor import Predictor
+        from fairattn.models.pretrained import without_hub_kernels
+        from fairattn.runs.result import read_result
+
+        opened = open_model(source, tokenizer=tokenizer)
+        without_hub_kernels(opened.model).eval()
+        self.predictor, self.title, self.files = Predictor(opened), opened.title, opened.folder.absolute()
+        self.folder, self._workers = RunFolder(self.files.parent), workers_for(self.predictor.device.type)
+        if is_named and self.files.name in MODELS and self.folder.result.is_file():
+            self.result = read_result(self.folder.path).of_model(self.files.name)
 
     def check_output(self, out: Path, kind: str) -> None:
-        if self._files.resolve() in out.resolve().parents:
+        if self.files.resolve() in out.resolve().parents:
             raise FairattnError(f"{out} is part of the model. Choose another --out.")
         check_writable(out, kind)
 
@@ -31,14 +63,11 @@ class StoredModel:
         encoding: str | None = None,
         share: stream.Share = iter,
     ) -> Iterator[stream.Named]:
-        steps = self.predictor.preprocessing
-        self._check_count(len(columns))
-        if isinstance(steps, TextPreprocessing):
-            return share(stream.texts(given, columns or steps.columns, id_column, encoding))
-        column = next(iter(columns), self._image_column)
-        return stream.pictures(
-            given, steps.decoded_size, column, id_column, skip_broken, encoding, self._workers, share
-        )
+        self.check_column_count(len(columns))
+        if self.text_columns:
+            return share(stream.texts(given, columns or self.text_columns, id_column, encoding))
+        column, size = next(iter(columns), self.trained_on.get("image")), self.predictor.preprocessing.decoded_size
+        return stream.pictures(given, size, column, id_column, skip_broken, encoding, self._workers, share)
 
     def inputs_in_memory(
         self, given: Any, columns: Sequence[str], skip_broken: bool, shared: bool
@@ -48,21 +77,18 @@ class StoredModel:
         from fairattn.data.sources import frames
         from fairattn.data.sources.folders import FILE_COLUMNS
 
-        steps, frame = self.predictor.preprocessing, given
-        is_text = isinstance(steps, TextPreprocessing)
-        if not frames.is_frame(given):
-            frame = as_frame(given, is_text)
-            columns = frames.column_names(frame)
-        elif not columns and len(frames.column_names(frame)) == 1:
+        steps, is_text = self.predictor.preprocessing, bool(self.text_columns)
+        frame = given if frames.is_frame(given) else as_frame(given, is_text)
+        if frame is not given or (not columns and len(frames.column_names(frame)) == 1):
             columns = frames.column_names(frame)
         elif not columns:
-            usual = [*filter(None, [self._image_column]), *FILE_COLUMNS]
+            usual = [*filter(None, [self.trained_on.get("image")]), *FILE_COLUMNS]
             present = [name for name in usual if frames.column_named(frame, name, required=False)]
-            columns = steps.columns if is_text else (present or usual)[:1]
+            columns = self.text_columns or (present or usual)[:1]
         if missing := [name for name in columns if not frames.column_named(frame, name, required=False)]:
             known = listing(frames.column_names(frame), 40)
             raise FairattnError(f"The inputs have no column {listing(missing)}. Choose with --column from {known}.")
-        self._check_count(len(columns))
+        self.check_column_count(len(columns))
         if shared and sharing_work.count() > 1:
             sample = frames.some_rows(frame, range(0, len(frame), len(frame) // 64 + 1))
             sharing_work.check_alike([len(frame), *frames.named_values(sample, columns[0])])
@@ -74,7 +100,6 @@ class StoredModel:
             share(numbered), skip_broken, self._workers if pictures.is_thread_safe else 1
         )
 
-    def _check_count(self, count: int) -> None:
-        steps = self.predictor.preprocessing
-        if count not in (0, wanted := len(steps.columns) if isinstance(steps, TextPreprocessing) else 1):
-            raise FairattnError(f"This model reads {wanted} of a table's columns. Give as many with --column.")
+    def check_column_count(self, count: int, flag: str = "--column") -> None:
+        if count not in (0, wanted := len(self.text_columns) or 1):
+            raise FairattnError(f"This model reads {wanted} of a table's columns. Give as many with {flag}.")

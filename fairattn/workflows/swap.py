@@ -13,8 +13,7 @@ from fairattn.data import stream
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.groups.named.attributes import built_in
 from fairattn.groups.named.identity_check import identity_check
-from fairattn.groups.named.labelled import Labelled
-from fairattn.groups.named.mentions import holding
+from fairattn.groups.named.mentions import Labelled, holding
 from fairattn.language.words import read_pairs
 from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
 from fairattn.models.batching import blocks
@@ -36,28 +35,27 @@ class _Case:
 
 def swap(
     model: str,
-    given: Sequence[str],
+    texts: Sequence[str],
     *,
     words: Sequence[Path] = (),
-    columns: Sequence[str] = (),
+    column: Sequence[str] = (),
     examples: int = 10,
     encoding: str | None = None,
     multi_label: bool = False,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     pairs, classifier = read_pairs(words, encoding), TextClassifier(model, trust_remote_code, multi_label)
-    groups, columns = pairs.groups, columns or classifier.columns or ["text"]
+    groups, columns = pairs.groups, column or classifier.columns or ["text"]
     if len(columns) not in ((len(classifier.columns),) if classifier.columns else (1, 2)):
         wanted = len(classifier.columns) if classifier.columns else "1 or 2"
         raise FairattnError(f"This model reads {wanted} of a table's columns. Give --column as many times.")
     cases, count, sample = [], 0, list[Texts]()
-    for name, texts in stream.texts(given, columns, encoding=encoding):
-        count += 1
+    for count, (name, row) in enumerate(stream.texts(texts, columns, encoding=encoding), start=1):
         if count <= _MOST_CHECKED:
-            sample.append(texts)
-        if named := pairs.groups_in(texts):
-            others = [tuple(pairs.swapped(text, shift) for text in texts) for shift in range(1, len(groups))]
-            cases.append(_Case(name, min(named) if len(named) == 1 else _MIXED, [texts, *others]))
+            sample.append(row)
+        if named := pairs.groups_in(row):
+            others = [tuple(pairs.swapped(text, shift) for text in row) for shift in range(1, len(groups))]
+            cases.append(_Case(name, min(named) if len(named) == 1 else _MIXED, [row, *others]))
     identity = _identity(classifier, sample) if sample else {}
     if identity and not cases and not words and not identity["identity_check"]["left_out"]:
         return {"n_texts": count, "n_swapped": 0, **identity}

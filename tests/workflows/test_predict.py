@@ -24,6 +24,18 @@ def stored_predictions(run):
     return pd.read_csv(run / "predictions.csv")
 
 
+def assert_has_all_of(audit, wanted):
+    """`evaluate` adds the figures of scores, which a run's audit leaves empty."""
+    if isinstance(wanted, dict):
+        for key, value in wanted.items():
+            assert_has_all_of(audit[key], value)
+    elif wanted and isinstance(wanted, list):
+        for pair in zip(audit, wanted, strict=True):
+            assert_has_all_of(*pair)
+    else:
+        assert audit == wanted or wanted in (None, [])
+
+
 def test_a_table_typed_text_and_a_text_file_give_the_runs_own_predictions(runs, cli, tmp_path):
     wanted, texts = stored_predictions(runs / "text"), pd.read_csv(runs / "reviews" / "test.csv").text
     (tmp_path / "lines.txt").write_text("\n\n".join(texts))
@@ -66,11 +78,11 @@ def test_an_id_cannot_become_a_formula(runs, cli, tmp_path):
 
 def test_evaluate_repeats_the_runs_audit_and_takes_other_columns(runs, cli, tmp_path):
     wanted = read_result(runs / "text").test
-    assert json.loads(cli("evaluate", runs / "text", runs / "reviews", "--json")[1]) == wanted
+    assert_has_all_of(json.loads(cli("evaluate", runs / "text", runs / "reviews", "--json")[1]), wanted)
     pd.read_csv(runs / "reviews" / "test.csv").set_axis(["body", "y", "area"], axis=1).to_excel(tmp_path / "new.xlsx")
     columns = ["data.text=body", "data.target=y", "data.sensitive=area"]
     found = json.loads(cli("evaluate", runs / "text", tmp_path / "new.xlsx", *columns, "--json")[1])
-    assert found["intervals"] == wanted["intervals"]
+    assert_has_all_of(found["intervals"], wanted["intervals"])
 
 
 def test_evaluate_obeys_its_keys_and_a_copied_model_keeps_its_positive_class(runs, cli, tmp_path):

@@ -1,0 +1,159 @@
+"""What `evaluate` compares a model with: another model on the same rows, or the test rows of its own run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from fairattn.data.splits.labels import class_named
+from fairattn.data.splits.parts import Split
+from fairattn.errors import FairattnError, listing
+from fairattn.groups.engine.goal import Goal
+from fairattn.groups.engine.thresholds import predicting
+from fairattn.groups.targets import Target, targets_in
+from fairattn.metrics import drift
+from fairattn.models.batching import as_probabilities
+from fairattn.pipeline.judge.few_labels import GivenGroups
+from fairattn.pipeline.judge.judge import judge
+from fairattn.reports.evaluation import MODEL_NAMES, next_step
+from fairattn.reports.tables import NO_GROUPS, Record
+from fairattn.runs.seen_rows import SeenRows
+from fairattn.workflows.trained_run import TrainedRun
+
+NOT_WORSE = "not-worse"
+
+
+def is_not_worse(requirement: str) -> bool:
+    return requirement.casefold().replace("_", " ").replace("-", " ").split() == ["not", "worse"]
+
+
+def outputs_in_order(other: TrainedRun, model: TrainedRun) -> list[int]:
+    """For each of the model's classes, the other model's output for it."""
+
+    def task(run: TrainedRun) -> str:
+        reads = ("pictures", "texts", "pairs of texts")[len(run.text_columns)]
+        gives = "the labels" if run.predictor.is_multi_label else "one of the classes"
+        return f"reads {reads} and gives {gives}"
+
+    classes, theirs = model.predictor.classes, other.predictor.classes
+    names = [class_named(name, classes) for name in theirs]
+    if task(other) != task(model) or len(names) != len(classes) or set(names) != set(classes):
+        raise FairattnError(
+            f"{model.title} {task(model)} {listing(classes)}, and {other.title} {task(other)} {listing(theirs)}. "
+            "Compare two models of the same inputs and classes."
+        )
+    return list(map(names.index, classes))
+
+
+def seen_by(model: TrainedRun, other: TrainedRun | None) -> SeenRows | None:
+    if other is None or other.seen is None:
+        return model.seen
+    return replace(other.seen if model.seen is None else model.seen | other.seen, owner="One of the models")
+
+
+def goal_of(model: TrainedRun, positive: str | None) -> Goal:
+    asked = model.record.get("goal", {})
+    goal = Goal.parse(asked.get("objective", Goal.objective), asked.get("operating_point", Goal.point))
+    if model.predictor.is_multi_label:
+        return replace(goal, is_one_of_several=True)
+    return replace(goal, positive=None if positive is None else model.predictor.classes.index(positive))
+
+
+def of_classes(probabilities: np.ndarray, target: Target) -> np.ndarray:
+    """A label has two: without it, and with it."""
+    if target.label is None:
+        return probabilities
+    return np.c_[1 - probabilities[:, target.label], probabilities[:, target.label]]
+
+
+def at_the_same_threshold(others: np.ndarray, probabilities: np.ndarray, labels: np.ndarray, goal: Goal) -> np.ndarray:
+    """The `others`, moved until they give each class as often as the `probabilities` do. So `fit` matches its own."""
+    moved = []
+    for target in targets_in(labels):
+        logits = np.log(of_classes(others.astype(float), target).clip(np.finfo(np.float32).tiny))
+        rows = np.arange(len(labels))[target.rows(labels)][goal.rated_rows(target.classes(labels))]
+        counts = np.bincount(of_classes(probabilities, target)[rows].argmax(1), minlength=logits.shape[1])
+        moved.append(as_probabilities(logits + (predicting(logits[rows], counts) if len(rows) else 0), False))
+    return moved[0] if labels.ndim == 1 else np.column_stack([each[:, 1] for each in moved])
+
+
+def between(
+    probabilities: np.ndarray,
+    others: np.ndarray,
+    rows: Split,
+    classes: Sequence[str],
+    goal: Goal,
+    given: GivenGroups | None,
+) -> tuple[Record, Record]:
+    """The verdict, and the check that it is not worse."""
+    matched = at_the_same_threshold(others, probabilities, rows.labels, goal)
+    by_role = {"candidate": probabilities, "matched": matched, "plain": others}
+    record = judge(by_role, rows, tuple(classes), goal, None, MODEL_NAMES, given=given).record
+    verdict, each = record["verdict"], [entry["verdict"] for entry in record.get("labels", {"": record}).values()]
+    is_worse = verdict["outcome"] == "worse" or bool(verdict.get("labels", {}).get("worse"))
+    gains = [
+        one[f"gain_over_{role}"] for one in each if one["outcome"] != "unverified" for role in ("matched", "plain")
+    ]
+    least = min(((gain["value"], gain["low"], gain["high"]) for gain in gains), default=None)
+    return verdict | {"next_step": next_step(verdict, is_worse)}, _check("verdict", is_worse, least)
+
+
+def with_test_rows(audit: Record, tested: Record | None) -> tuple[Record, Record]:
+    """Each group's change since the run's test rows, and the check that none is a clear fall."""
+    if not tested:
+        reason = "The model does not record how it fared on its test rows, so nothing is compared with them."
+        return {"changes": [], "worse": [], "not_checked": [reason]}, _check("drift", False, None)
+    before, now = (each.get("labels", {None: each}) for each in (tested, audit))
+    changes = drift.changes(before, now)
+    worse = [asdict(change) for change in changes if change.is_worse]
+    record = {"changes": list(map(asdict, changes)), "worse": worse, "not_checked": _unmatched(before, now)}
+    has_lost_its_groups = drift.groups_in(before) and not any(change.group for change in changes)
+    if has_lost_its_groups or not changes:
+        return record, _check("drift", bool(worse), None)
+    clearest = changes[0]
+    return record, _check("drift", bool(worse), (clearest.accuracy - clearest.accuracy_before, *clearest.interval))
+
+
+def _unmatched(before: drift.Audits, now: drift.Audits) -> list[str]:
+    old, new = drift.groups_in(before), drift.groups_in(now)
+    for rows, groups, audits in (("run's test rows", old, before), ("new rows", new, now)):
+        if not groups:
+            is_estimated = any(audit["is_estimated"] for audit in audits.values())
+            lack = "the groups of only some rows" if is_estimated else "no groups"
+            return [f"The {rows} have {lack}, so only classes are compared."]
+    lacking = {"run's test rows": _only_in(new, old), "new rows": _only_in(old, new)}
+    return [
+        f"The {rows} have none of {names}, so no fall could show there." for rows, names in lacking.items() if names
+    ]
+
+
+def _only_in(groups: Mapping[str, str], others: Mapping[str, str]) -> str:
+    return listing(name for key, name in groups.items() if key not in others)
+
+
+def not_checked(result: Record, model: TrainedRun, other: TrainedRun | None) -> list[str]:
+    sentences = [
+        f"Whether the {name} model was trained on some of these rows is not known. Only a run's folder records that."
+        for name, each in zip(MODEL_NAMES, (model, other), strict=True)
+        if each is not None and each.seen is None
+    ]
+    if "labels" in result and (absent := [name for name in model.predictor.classes if name not in result["labels"]]):
+        sentences.append(f"No row has the label {listing(absent)}.")
+    if not any(audit["groups"] for audit in result.get("labels", {None: result}).values()):
+        sentences.append(NO_GROUPS)
+    return sentences + result.get("drift", {}).get("not_checked", [])
+
+
+def _check(tested: str, is_worse: bool, gain: Sequence[float] | None) -> Record:
+    """As a limit's check. `gain` is the least favourable one with its interval, and without one nothing passes."""
+    passed = gain is not None and not is_worse
+    return {
+        "requirement": NOT_WORSE,
+        "tested": tested,
+        "passed": passed,
+        "unmeasured": None if gain else "no groups could be compared",
+        "value": gain and gain[0],
+        "interval": gain and list(gain[1:]),
+        "passes_on_value": passed,
+        "passes_on_interval": passed and gain is not None and gain[1] >= 0,
+    }
