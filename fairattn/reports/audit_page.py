@@ -21,14 +21,8 @@ _RATES = {
 _ACCURACY = {"accuracy": ("Accuracy", "Of all rows, the share that the model gets right.")}
 _AREAS = {
     "auc": ("Within the group (AUC)", "Both rows are from the group."),
-    "bpsn_auc": (
-        "The group's negative rows (BPSN AUC)",
-        "The positive row is from outside the group. Low means that the group scores too high.",
-    ),
-    "bnsp_auc": (
-        "The group's positive rows (BNSP AUC)",
-        "The negative row is from outside the group. Low means that the group scores too low.",
-    ),
+    "bpsn_auc": ("Its negative rows (BPSN AUC)", "The positive row is from outside. Low: the group scores too high."),
+    "bnsp_auc": ("Its positive rows (BNSP AUC)", "The negative row is from outside. Low: the group scores too low."),
 }
 _GAPS = {
     "equalized_odds_max": (
@@ -41,7 +35,7 @@ _GAPS = {
 
 def _ends(audit: Record, kinds: dict[str, str]) -> str:
     """The two groups that make the widest gap in these rates. Groups of different columns are never compared."""
-    if audit["by_column"] or not tables.has_rates(audit):
+    if audit.get("by_column") or not tables.has_rates(audit) or not kinds.keys() <= audit["groups"][0].keys():
         return ""
     gaps = []
     for kind, noun in kinds.items():
@@ -52,17 +46,17 @@ def _ends(audit: Record, kinds: dict[str, str]) -> str:
     return words if width else ""
 
 
-def _findings(audit: Record) -> list[str]:
+def findings(audit: Record) -> list[str]:
     """Whether a gap is real is read from its own interval, which allows for the number of groups."""
     sentences = []
     if tables.has_predictions(audit):
-        sentences.append(f"The model is right on {percent(audit['accuracy'])}% of the rows.")
+        sentences.append(f"The model is right {percent(audit['accuracy'])}% of the time.")
     cells = [(cell["accuracy"], group["name"], cell) for group in audit["groups"] for cell in group["classes"]]
     if cells:
         accuracy, name, cell = min(cells, key=lambda entry: entry[0])
         sentences.append(
             f"It does worst on rows of class {cell['label']} in the group {name}: right on {percent(accuracy)}% of "
-            f"{'about ' * audit['is_estimated']}{cell['n']:,}."
+            f"{'about ' * audit.get('is_estimated', False)}{cell['n']:,}."
         )
     for name, (rate, kinds) in _GAPS.items():
         if audit[name] is not None:
@@ -74,7 +68,7 @@ def _findings(audit: Record) -> list[str]:
             )
             gap = f"{percent(audit[name])} points{_ends(audit, kinds)}"
             sentences.append(f"The {rate} differs between groups by up to {gap}. {reading}")
-    if audit["auc"] is not None:
+    if audit.get("auc") is not None:
         sentences.append(f"A positive row scores above a negative one {percent(audit['auc'])}% of the time.")
     return sentences
 
@@ -94,7 +88,7 @@ def audit_page(audit: Record, name: str, signing: Signing | None = None, parts: 
     """The `parts` come before the audit's own."""
     shared = {"title": f"Fairness audit of {name}", "signing": signing, "limits": LIMITS, "version": __version__}
     if "labels" in audit:
-        details = {label: [*_findings(each), *tables.audit_parts(each)] for label, each in audit["labels"].items()}
+        details = {label: [*findings(each), *tables.audit_parts(each)] for label, each in audit["labels"].items()}
         return render("audit.html", audit=audit, parts=[*parts, *audited_labels(audit)], details=details, **shared)
     largest = sorted(audit["groups"], key=lambda group: -group["n"])[:MOST_PLOTTED]
     groups, checks = [group for group in audit["groups"] if group in largest], audit["requirements"]
@@ -104,7 +98,7 @@ def audit_page(audit: Record, name: str, signing: Signing | None = None, parts: 
         audit=audit,
         parts=parts,
         opening=tables.opening(audit),
-        findings=_findings(audit),
+        findings=findings(audit),
         requirements=checks and [tables.gate_sentence(checks), tables.requirements_table(checks)],
         groups=groups,
         rates=rates if tables.has_predictions(audit) and groups else {},

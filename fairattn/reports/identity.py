@@ -110,7 +110,7 @@ def _errors_by_mention(mentions: Sequence[Record], usual: str | None, names: Map
 
 def identity_parts(record: Record, names: Mapping[str, str]) -> Parts:
     """`names` are the titles of the models that were tested."""
-    if (check := record["identity_check"]) is None:
+    if (check := record.get("identity_check")) is None:
         return []
     shipped = shipping_models(record)
     shown = {role: title for role, title in names.items() if role in ("plain", *shipped)}

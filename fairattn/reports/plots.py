@@ -17,10 +17,10 @@ from fairattn.errors import printable
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
 STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "fairattn", "text.parse_math": False, "font.size": 10}
 _SCORES = {
-    "accuracy": "accuracy",
-    "worst_class": "worst class",
-    "worst_inferred_group": "worst inferred group",
-    "worst_group": "worst true group",
+    "accuracy": ("accuracy", GREY),
+    "worst_class": ("worst class", BLUE),
+    "worst_inferred_group": ("worst inferred group", GREEN),
+    "worst_group": ("worst true group", ORANGE),
 }
 
 
@@ -57,35 +57,27 @@ def across_thresholds(trade: dict[str, Any], key: str, title: str, names: dict[s
 
 
 @matplotlib.rc_context(STYLE)
-def training_curves(history: list[dict[str, Any]]) -> dict[str, str]:
-    """By their descriptions, as for the next: one plot, or none."""
+def training_curves(history: list[dict[str, Any]], selected_step: int | None) -> dict[str, str]:
+    """By their descriptions: the loss of each stage, and the scores of the last one that has any."""
     if not history:
         return {}
-    figure, axes = new_axes("Step within the stage", "Training loss", (4.6, 3.2))
+    losses, axes = new_axes("Step within the stage", "Training loss", (4.6, 3.2))
     for stage in dict.fromkeys(entry["stage"] for entry in history):
         entries = [entry for entry in history if entry["stage"] == stage]
         axes.plot([entry["step"] for entry in entries], [entry["loss"] for entry in entries], ".-", label=stage)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.legend(frameon=False, fontsize=9)
-    return {"Training loss by step": as_svg(figure)}
-
-
-@matplotlib.rc_context(STYLE)
-def validation_curves(history: list[dict[str, Any]], selected_step: int | None) -> dict[str, str]:
-    scored = [entry for entry in history if entry["validation"]]
+    figures, scored = {"Training loss by step": losses}, [entry for entry in history if entry["validation"]]
     entries = [entry for entry in scored if entry["stage"] == scored[-1]["stage"]]
-    if not entries:
-        return {}
-    figure, axes = new_axes("Step", "Validation, %", (4.6, 3.2))
-    steps = [entry["step"] for entry in entries]
-    for (name, title), colour in zip(_SCORES.items(), (GREY, BLUE, GREEN, ORANGE), strict=True):
-        if name in entries[0]["validation"]:
-            axes.plot(steps, [100 * entry["validation"][name] for entry in entries], ".-", color=colour, label=title)
-    if selected_step is not None and history[-1]["stage"] == "train":
-        axes.axvline(selected_step, color="black", linewidth=0.8, linestyle=":", label="selected")
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5)
-    return {"Validation scores by step": as_svg(figure)}
+    if names := [name for name in _SCORES if entries and name in entries[0]["validation"]]:
+        figures["Validation scores by step"], axes = new_axes("Step", "Validation, %", (4.6, 3.2))
+        for name in names:
+            scores, (title, colour) = [100 * entry["validation"][name] for entry in entries], _SCORES[name]
+            axes.plot([entry["step"] for entry in entries], scores, ".-", color=colour, label=title)
+        if selected_step is not None and history[-1]["stage"] == "train":
+            axes.axvline(selected_step, color="black", linewidth=0.8, linestyle=":", label="selected")
+    for figure in figures.values():
+        figure.axes[0].xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5)
+    return {description: as_svg(figure) for description, figure in figures.items()}
 
 
 @matplotlib.rc_context(STYLE)

@@ -5,8 +5,9 @@ from typing import Any
 
 import yaml
 
-from fairattn.reports import plots, tables, verdict
+from fairattn.reports import plots, verdict
 from fairattn.reports.amplifier import amplifier_parts
+from fairattn.reports.audit_page import findings
 from fairattn.reports.card import write_card
 from fairattn.reports.identity import identity_parts
 from fairattn.reports.labels import labels_table
@@ -14,8 +15,8 @@ from fairattn.reports.pages import render
 from fairattn.reports.rates import audit_of, rates_parts
 from fairattn.reports.signing import Signing, today
 from fairattn.reports.slices import slice_parts
-from fairattn.reports.summary import OwnParts, in_plain_words, named_cells
-from fairattn.reports.tables import FIGURES, Record
+from fairattn.reports.summary import OwnParts, inferred_groups_note
+from fairattn.reports.tables import Record, cost_table, figures_table
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.overlap import what_the_test_rows_are
 from fairattn.runs.result import Result
@@ -23,8 +24,11 @@ from fairattn.runs.sharing import for_sharing
 from fairattn.support.files import read_json, write_json, write_text
 from fairattn.support.pending import CARDS
 
-MOST_BARS = 60
 Examples = dict[str, list[tuple[str, Any]]]
+_FOR_THE_TEMPLATES = (
+    *(amplifier_parts, audit_of, cost_table, figures_table, findings, identity_parts, inferred_groups_note),
+    *(labels_table, rates_parts, slice_parts, what_the_test_rows_are),
+)
 
 
 def write_report(result: Result, path: Path, parts: OwnParts | None = None) -> None:
@@ -57,55 +61,23 @@ def _write_cards(result: Result, newest: Path, out: Path) -> None:
 
 def report_page(result: Result, parts: OwnParts | None = None, examples: Examples | None = None) -> str:
     record = for_sharing(result.record, result.path)
-    values = {
+    history = [] if "thresholds" in record and "labels" not in record else record["history"]  # of the plain model alone
+    values: dict[str, Any] = {function.__name__: function for function in _FOR_THE_TEMPLATES} | {
         "record": record,
-        "warnings": record["warnings"],
-        "summary": [],
-        "bars": {},
-        "examples": examples,
-        "curves": plots.training_curves(record["history"]),
-        "cost": record["cost"] and tables.cost_table(record["cost"]),
+        "curves": plots.training_curves(history, record.get("selection", {}).get("step")),
         "recipe": yaml.safe_dump(record["recipe"], sort_keys=False, allow_unicode=True),
     }
     if parts is not None:
         title = f"{Path(record['model']['name']).name}: {record['recipe']['method']['name']}"
-        return render("run.html", **values | {"title": title, "summary": parts(record)})
-    left_out = [f"Left out: {count:,} {reason}." for reason, count in record["data"]["dropped"].items()]
-    values |= {"signing": Signing.of(Result(result.path, record)), "warnings": record["warnings"] + left_out}
-    if "verdict" in record and "labels" not in record:
-        values["curves"] = {}  # they are of the plain model alone
-    elif record["history"]:
-        values["curves"] |= plots.validation_curves(record["history"], record["selection"]["step"])
-    return render("run.html", **values | (_with_a_verdict(record) if "verdict" in record else _alone(record)))
+        return render("run.html", title=title, parts=parts(record), **values)
+    names, signing = verdict.model_names(record), Signing.of(Result(result.path, record))
+    values |= {"told": verdict, "names": names, "trade": _trade(record, names), "examples": examples}
+    return render("classifier.html", signing=signing, **values)
 
 
-def _alone(record: Record) -> dict[str, Any]:
-    cells = named_cells(record["test"])
-    shown = cells if len(cells) <= MOST_BARS else sorted(cells, key=lambda name: cells[name]["accuracy"])[:MOST_BARS]
-    return {
-        "summary": in_plain_words(record),
-        "bars": {name: cells[name] for name in shown},
-        "hidden_bars": len(cells) - len(shown),
-        "figures": [*rates_parts(record["test"]), tables.figures_table(record["test"])],
-        "amplifier": amplifier_parts(record["method"]),
-    }
-
-
-def _with_a_verdict(record: Record) -> dict[str, Any]:
-    names, trade = verdict.model_names(record), {}
-    if thresholds := record.get("thresholds"):
-        figure = thresholds.get("figure", record["verdict"]["figure"])
-        for key, title in {
-            "figure": verdict.figure_title(figure, record["test"]),
-            "accuracy": FIGURES["accuracy"],
-        }.items():
-            trade[f"{title} against the share of rows flagged"] = plots.across_thresholds(thresholds, key, title, names)
-    return {
-        "told": verdict,
-        "labels_table": labels_table,
-        "test_rows": what_the_test_rows_are(record),
-        "rates": rates_parts(audit_of(record)),
-        "slices": slice_parts(record, names),
-        "identity": identity_parts(record, verdict.model_titles(record)),
-        "trade": trade,
-    }
+def _trade(record: Record, names: dict[str, str]) -> dict[str, str]:
+    if not (trade := record.get("thresholds")):
+        return {}
+    figure = verdict.figure_title(trade.get("figure", record["verdict"]["figure"]), record["test"])
+    titles = {"figure": figure, "accuracy": "Accuracy"}
+    return {f"{title} by threshold": plots.across_thresholds(trade, key, title, names) for key, title in titles.items()}

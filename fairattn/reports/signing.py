@@ -87,7 +87,7 @@ def data_facts(result: Result) -> dict[str, str]:
     facts["Labels" if data.get("is_multi_label") else "Classes"] = listing(data["classes"], 40) + positive
     annotated = record.get("annotation", {}).get("attributes")
     facts["Groups"] = f"{listing(annotated)}, as annotated" if annotated else listing(data["sensitive"]) or "none"
-    return facts | {"Fingerprint of the data": f"{data['fingerprint']}, of its inputs, labels, splits and test groups"}
+    return facts | {"Fingerprint of the data": f"{data['fingerprint']}, of the rows as they were read and split"}
 
 
 def model_facts(record: Record) -> dict[str, str]:

@@ -1,8 +1,6 @@
 """A run of `fit` or `repair` beside its plain opponents, as tables and sentences."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from fairattn.errors import listing, worded
 from fairattn.reports import tables
@@ -51,7 +49,9 @@ def model_titles(record: Record) -> dict[str, str]:
 
 
 def model_names(record: Record) -> dict[str, str]:
-    """The same, of the models that were tested."""
+    """The same, of the models that were tested. A run without a verdict has one."""
+    if "verdict" not in record:
+        return {"test": "The model"}
     return {role: title for role, title in model_titles(record).items() if record.get(role)}
 
 
@@ -115,7 +115,7 @@ def errors_by_group(record: Record) -> tuple[list[Errors], int]:
     return listed[:MOST_CELLS], max(0, len(listed) - MOST_CELLS)
 
 
-def measured_rate(point: Mapping[str, Any]) -> str:
+def measured_rate(point: Record) -> str:
     of_class = "" if point.get("class") is None else f" for the class {listing([point['class']])}"
     article = "an" if point["name"] == "natural" else "a"
     return (

@@ -51,8 +51,9 @@ def visit(browser):
 def test_the_reports_bars_and_words_are_the_results(runs, visit):
     page, test = visit(runs / "text" / "report.html"), read_result(runs / "text").test
     cells = [cell for group in test["groups"] for cell in group["classes"]]
+    errors = [1 - cell["accuracy"] for cell in cells]
     shares = "parts => parts.map(part => part.getBoundingClientRect().width / part.parentNode.clientWidth)"
-    assert page.locator(".fill").evaluate_all(shares) == pytest.approx([cell["accuracy"] for cell in cells], abs=0.002)
+    assert page.locator(".fill").evaluate_all(shares) == pytest.approx(errors, abs=0.002)
     spans = [cell["interval"][1] - cell["interval"][0] for cell in cells]
     assert page.locator(".whisker").evaluate_all(shares) == pytest.approx(spans, abs=0.002)
     assert f"is right {100 * test['accuracy']:.1f}% of the time" in page.inner_text("body")

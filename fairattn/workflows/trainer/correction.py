@@ -301,5 +301,5 @@ def summary_lines(record: dict[str, Any]) -> list[str]:
         parts.append(accuracy_sentence(record["accuracy"]))
     parts.append(f"Next: {record['verdict']['next_step']}")
     parts += [labels_table(record)] if "labels" in record else []
-    parts += identity_parts(record, model_titles(record)) if "identity_check" in record else []
+    parts += identity_parts(record, model_titles(record))
     return [line for part in parts for line in ([part] if isinstance(part, str) else part.to_markdown().splitlines())]

@@ -48,8 +48,7 @@ class Decoder:
             raise FairattnError(
                 f"--protect needs pictures, or batches with {TOKENS} and their tokenizer. Pass it as processing_class."
             )
-        texts = self._reader.route.each_row(self._texts, examples.dataset, examples.places)
-        return Split(Items(texts, "text"), examples.places, examples.labels, {})
+        return Split(Items(self._reader.each_row(self._texts, examples), "text"), examples.places, examples.labels, {})
 
     @cached_property
     def _separators(self) -> set[int | None]:
@@ -86,13 +85,11 @@ class Decoder:
     def guessed_parts(self, train: Examples, model_name: str, attributes: Sequence[Named]) -> dict[Named, np.ndarray]:
         model, rows = ImageTextModel(model_name, self._trainer.args.device), np.argsort(train.digests)[: pictures.ROWS]
         described, size = pictures.descriptions(model, attributes), pictures.BATCH_SIZE
-        shown = as_pictures(self._reader.pictures(train[rows]), self._named_scales())
+        processor = getattr(self._processor, "image_processor", self._processor)
+        scales = [(processor.image_mean, processor.image_std)] if getattr(processor, "do_normalize", False) else []
+        shown = as_pictures(self._reader.pictures(train[rows]), scales)
         seen = np.vstack([model.of_pictures(shown[start : start + size]) for start in range(0, len(shown), size)])
         return pictures.nearest_parts(seen, described, rows, len(train), warn)
-
-    def _named_scales(self) -> list[Scale]:
-        processor = getattr(self._processor, "image_processor", self._processor)
-        return [(processor.image_mean, processor.image_std)] if getattr(processor, "do_normalize", False) else []
 
 
 def as_pictures(pixels: Sequence[np.ndarray], named_scales: Sequence[Scale]) -> list[Image.Image]:

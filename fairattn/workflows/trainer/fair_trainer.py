@@ -187,8 +187,7 @@ class FairTrainer(Trainer):
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         """As Trainer's, with the results of the model that ships, below the card that `save_model` writes."""
         (place, entries), history = self._history_for_card, self.state.log_history
-        with restoring(self):
-            self.state = copy.copy(self.state)
+        with restoring(self, state=copy.copy(self.state)):
             self.state.log_history = [*history[:place], *entries, *history[place:]]
             super().create_model_card(*args, **kwargs)
         if self._result and self.is_world_process_zero():

@@ -43,34 +43,31 @@ def divided(train: Any, seed: int) -> tuple[Any, Any]:
     note(
         f"Without eval_dataset, {len(held):,} of the {len(train):,} training rows are held out to tune the last layer."
     )
-    parts = np.setdiff1d(np.arange(len(train)), held).tolist(), held.tolist()
-    return _selected(train, parts[0]), _selected(train, parts[1])
 
+    def selected(places: list[int]) -> Any:
+        if isinstance(train, list):
+            return [train[place] for place in places]
+        return train.select(places) if hasattr(type(train), "select") else Subset(train, places)
 
-def _selected(dataset: Any, places: list[int]) -> Any:
-    if isinstance(dataset, list):
-        return [dataset[place] for place in places]
-    return dataset.select(places) if hasattr(type(dataset), "select") else Subset(dataset, places)
+    return selected(np.setdiff1d(np.arange(len(train)), held).tolist()), selected(held.tolist())
 
 
 def with_a_label(examples: Examples, name: str) -> Examples:
     has_none = (examples.labels.reshape(len(examples), -1) < 0).all(1)
-    problem = f"{has_none.sum():,} of the {len(examples):,} rows of {name} have no label, as with the label -1 or -100"
-    if has_none.all():
-        raise FairattnError(f"All {problem}. Pass rows that have one.")
-    if has_none.any():
-        warn(f"{problem}. The correction and the verdict leave them out.")
-    return examples[~has_none]
+    return _leaving_out(examples, has_none, f"{name} have no label, as with the label -1 or -100", "have one")
 
 
 def new_rows(examples: Examples, name: str, seen: np.ndarray, others: str) -> Examples:
-    is_seen = np.isin(examples.digests, seen)
-    problem = f"{is_seen.sum():,} of the {len(examples):,} rows of {name} are also in {others}"
-    if is_seen.all():
-        raise FairattnError(f"All {problem}. Pass rows that are new.")
-    if is_seen.any():
-        warn(f"{problem}, and FairTrainer leaves them out there.")
-    return examples[~is_seen]
+    return _leaving_out(examples, np.isin(examples.digests, seen), f"{name} are also in {others}", "are new")
+
+
+def _leaving_out(examples: Examples, is_unfit: np.ndarray, fault: str, wanted: str) -> Examples:
+    problem = f"{is_unfit.sum():,} of the {len(examples):,} rows of {fault}"
+    if is_unfit.all():
+        raise FairattnError(f"All {problem}. Pass rows that {wanted}.")
+    if is_unfit.any():
+        warn(f"{problem}, and FairTrainer leaves them out there when it corrects and judges.")
+    return examples[~is_unfit]
 
 
 def check_enough(labels: np.ndarray) -> None:

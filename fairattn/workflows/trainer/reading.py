@@ -68,13 +68,11 @@ def explaining_failure(name: str) -> Iterator[None]:
 
 def _try_out(route: Route, dataset: Any) -> None:
     with undisturbed(route.trainer):
-        first, again = route.first_batch(dataset), route.first_batch(dataset)
-        labels, repeated = (_labels_of_step(route, batch) for batch in (first, again))
-    if not _are_equal(labels, repeated):
-        raise FairattnError(
-            "The evaluation loader gives other labels each time, so its rows cannot be told apart. Let it neither "
-            "shuffle nor mix rows."
-        )
+        if not _are_equal(*(_labels_of_step(route, route.first_batch(dataset)) for _ in range(2))):
+            raise FairattnError(
+                "The evaluation loader gives other labels each time, so its rows cannot be told apart. Let it neither "
+                "shuffle nor mix rows."
+            )
 
 
 def _labels_in(trainer: Any, prepared: Any) -> Tensor | None:
@@ -85,14 +83,10 @@ def _labels_in(trainer: Any, prepared: Any) -> Tensor | None:
 def _labels_of_step(route: Route, batch: Batch) -> Tensor:
     """It gives a tuple where args.label_names lists more than the labels."""
     returned = route.step(batch.copy()).labels
-    labels = returned if torch.is_tensor(returned) else _labels_in(route.trainer, _prepared(route, batch))
+    labels = returned if torch.is_tensor(returned) else _labels_in(route.trainer, route.prepared(batch))
     if labels is None:
         raise FairattnError("The rows have no labels. Name their column `labels`, or set args.label_names.")
     return labels
-
-
-def _prepared(route: Route, batch: Batch) -> Any:
-    return route.trainer._prepare_inputs(batch.copy().inputs)
 
 
 def _are_equal(first: Tensor | None, second: Tensor) -> bool:
@@ -111,7 +105,7 @@ class Reader:
         self._label_names = {*LABELS, *route.trainer.label_names}
         with undisturbed(route.trainer):
             self.first = route.first_batch(train)
-            prepared = _prepared(route, self.first)
+            prepared = route.prepared(self.first)
             in_batch = _labels_in(route.trainer, prepared)
             self._step_makes_labels = not _are_equal(in_batch, _labels_of_step(route, self.first))
             self._has_embedding = self._can_embed()
@@ -130,20 +124,17 @@ class Reader:
         labels, digests, lengths = zip(*self.route.each_row(self._described, dataset, places), strict=True)
         if len({row.shape for row in labels}) > 1:
             raise FairattnError("The rows' labels differ in length. Give each one class, or a 0 or 1 for each label.")
-        return Examples(
-            dataset, places, np.array(labels), np.frombuffer(b"".join(digests), np.uint64), np.array(lengths)
-        )
+        numbers = np.frombuffer(b"".join(digests), np.uint64)
+        return Examples(dataset, places, np.array(labels), numbers, np.array(lengths))
 
     def _described(self, batch: Batch) -> list[tuple[np.ndarray, bytes, int]]:
-        prepared = _prepared(self.route, batch)
+        prepared = self.route.prepared(batch)
         labels = _labels_in(self.route.trainer, prepared)
         if self._step_makes_labels or labels is None:
             labels = _labels_of_step(self.route, batch)
         rows = []
         for label, parts in zip(_array(labels), self._contents(prepared), strict=True):
-            content = b"".join(
-                _array(part).tobytes() if torch.is_tensor(part) else repr(part).encode() for part in parts
-            )
+            content = b"".join(_array(one).tobytes() if torch.is_tensor(one) else repr(one).encode() for one in parts)
             rows.append((label.squeeze(), hashlib.blake2b(content, digest_size=8).digest(), len(content)))
         return rows
 
@@ -158,12 +149,15 @@ class Reader:
         names = names or [name for name in parts if name in self._arguments] or list(parts)
         return list(zip(*(unpadded(parts, name) for name in sorted(names)), strict=False))
 
+    def each_row(self, function: Callable[[Batch], list[Any]], examples: Examples) -> list[Any]:
+        return self.route.each_row(function, examples.dataset, examples.places)
+
     def pictures(self, examples: Examples) -> list[np.ndarray]:
         def of_batch(batch: Batch) -> list[np.ndarray]:
-            rows = self._contents(_prepared(self.route, batch))
+            rows = self._contents(self.route.prepared(batch))
             return [next(_array(part) for part in parts if part.ndim == 3) for parts in rows]
 
-        return self.route.each_row(of_batch, examples.dataset, examples.places)
+        return self.each_row(of_batch, examples)
 
     def features(self, batch: Batch) -> Tensor:
         """What `fairattn.embed` would give. Of a model that it does not know, what the last layer reads."""
@@ -191,9 +185,7 @@ class Reader:
     def read(self, function: Callable[[Batch], Tensor], examples: Examples) -> np.ndarray:
         """A vector for each row, from batches of like length."""
         order = np.argsort(examples.lengths, kind="stable")
-        vectors = self.route.each_row(
-            lambda batch: list(_array(function(batch))), examples.dataset, examples.places[order]
-        )
+        vectors = self.each_row(lambda batch: list(_array(function(batch))), examples[order])
         return np.array(vectors, np.float32)[np.argsort(order)]
 
 

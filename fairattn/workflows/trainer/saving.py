@@ -27,7 +27,7 @@ def as_a_result(record: dict[str, Any], model: Any) -> dict[str, Any]:
     """`record` is the correction's, with its `data`, `method` and `recipe`."""
     inner = without_peft(model)
     name = getattr(inner, "name_or_path", None) or type(inner).__name__
-    unmeasured: dict[str, Any] = {"test": {}, "cost": {}, "history": [], "files": [], "identity_check": None}
+    unmeasured: dict[str, Any] = {"test": {}, "cost": {}, "history": [], "files": []}
     made = {"date": today(), "model": {"name": name}, "revisions": _revisions(name), "versions": versions()}
     return {"format": FORMAT, "task": TASK, "group_labels": "none", "group_label_rows": 0} | unmeasured | made | record
 

@@ -3,10 +3,11 @@
 import copy
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -53,15 +54,9 @@ def bare_model(trainer: Any) -> Any:
     return trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
 
 
-@contextmanager
-def restoring(owner: object) -> Iterator[None]:
-    """Its attributes may be set freely inside the block."""
-    before = dict(vars(owner))
-    try:
-        yield
-    finally:
-        vars(owner).clear()
-        vars(owner).update(before)
+def restoring(owner: object, **attributes: Any) -> AbstractContextManager[Any]:
+    """These are set for the block, in which any other may be set too."""
+    return patch.dict(vars(owner), attributes)
 
 
 @contextmanager
@@ -83,15 +78,13 @@ def undisturbed(trainer: Any) -> Iterator[None]:
     model = bare_model(trainer)
     modes = {module: module.training for module in model.modules()}
     with (
-        restoring(trainer),
-        restoring(trainer.callback_handler),
+        restoring(trainer, state=copy.copy(trainer.state)),
+        restoring(trainer.callback_handler, callbacks=[]),
         restoring(model),
         same_random_numbers(trainer.args.device),
         torch.no_grad(),
         torch.compiler.set_stance("force_eager"),  # compiled code skips hooks that are newer than it
     ):
-        trainer.callback_handler.callbacks = []
-        trainer.state = copy.copy(trainer.state)
         trainer.state.log_history = []
         trainer.state.max_steps = trainer.state.max_steps or 1  # a loss may follow the share of steps that are done
         trainer.is_in_train = True  # or fp16_full_eval would round the weights for good
@@ -145,8 +138,11 @@ class Route:
                     model, batch.inputs, False, ignore_keys=None
                 )
             else:
-                trainer.compute_loss(model, trainer._prepare_inputs(batch.inputs), num_items_in_batch=None)
+                trainer.compute_loss(model, self.prepared(batch), num_items_in_batch=None)
         return step
+
+    def prepared(self, batch: Batch) -> Any:
+        return self.trainer._prepare_inputs(batch.copy().inputs)
 
     def first_batch(self, dataset: Any) -> Batch:
         """Called inside `undisturbed`."""
@@ -167,8 +163,7 @@ class Route:
 
     def _batches(self, dataset: Any, share: np.ndarray, wanted: np.ndarray) -> Iterator[Batch]:
         """The loader's rows, collator and workers, but not its sampler, which may shuffle, repeat and drop rows."""
-        with restoring(self.trainer):
-            setattr(self.trainer, f"{self.loader_name}_dataset", dataset)
+        with restoring(self.trainer, **{f"{self.loader_name}_dataset": dataset}):
             get_loader = getattr(self.trainer, f"get_{self.loader_name}_dataloader")
             loader = get_loader(dataset) if self.loader_name == "eval" else get_loader()
         plain = getattr(loader, "base_dataloader", loader)
