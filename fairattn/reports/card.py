@@ -128,10 +128,10 @@ def _threshold(record: Record) -> list[str]:
 def _base_model(record: Record, description: Record) -> dict[str, str | None]:
     """Only one from the Hub, which a run knows by its revision."""
     name, revisions = record["model"]["name"], record.get("revisions", {})
-    if name not in revisions:
+    is_timms = "/" not in name and description["preprocessing"]["kind"] != "text"
+    if name not in revisions or (is_timms and "." not in name):  # timm's repositories end in the tag of their weights
         return {}
-    is_timms = "/" not in name and (description.get("timm") or "." in name)
-    return {"base_model": "timm/" * bool(is_timms) + name, "base_model_revision": revisions[name]}
+    return {"base_model": "timm/" * is_timms + name.removeprefix("hf-hub:"), "base_model_revision": revisions[name]}
 
 
 def _index(result: Result, description: Record, metadata: Record) -> list[Record] | None:

@@ -28,13 +28,13 @@ def opener(description: Record, folder: Path) -> str | None:
     """What opens the folder. A repair's copy of someone else's does not say."""
     if description["debias"]:
         return "fairattn"
-    if description["library"] == "peft" and (folder / "adapter_config.json").is_file():
+    if description["library"] == "peft":
         return "peft"
     if "opens_with" in description:
         return description["opens_with"]
-    if not (folder / "config.json").is_file():
-        return "fairattn"
-    return "transformers" if description["library"] in ("transformers", "peft") else "timm"
+    if description["library"] == "transformers":
+        return "own_code" if any(folder.glob("*.py")) else "transformers"
+    return "timm" if (folder / "config.json").is_file() else "fairattn"
 
 
 def metadata(description: Record) -> dict[str, Any]:

@@ -74,6 +74,15 @@ def test_names_stay_text_and_the_sample_for_texts_runs(fitted):
     assert_sample_gives_our_probabilities(fitted.path / "model", TEXT)
 
 
+def test_a_repaired_model_has_its_own_card(fitted, bert_folder):
+    table = pd.DataFrame(tiny.review_rows(300, 0.8, 1), columns=["text", "liked", "region"])
+    table, settings = table.assign(liked=ODD + table.liked.astype(str)), [f"model.encoder={bert_folder}"]
+    run = fairattn.repair(fitted.path / "plain", table, target="liked", sensitive="region", settings=settings)
+    assert metrics(run.path / "model")["accuracy"] == run.test["accuracy"]
+    assert "Base model: plain\n" in card_of(run.path / "model").text
+    assert_sample_gives_our_probabilities(run.path / "model", TEXT)
+
+
 def test_a_base_model_from_the_hub_is_named_with_its_revision(fitted):
     description = json.loads((fitted.path / "model/fairattn.json").read_text())
     record = fitted.record | {"model": {"name": "someone/encoder"}, "revisions": {"someone/encoder": "1e5" + "0" * 37}}

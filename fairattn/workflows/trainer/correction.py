@@ -187,6 +187,7 @@ class Corrector:
             "classes": list(self._classes),
             "positive": None if goal.positive is None or self._is_several else self._classes[goal.positive],
             "is_multi_label": self._is_several,
+            "has_single_logit": self._head.has_single_logit,
             "sensitive": list(request.sensitive),
             "splits": sizes,
             "dropped": {},

@@ -48,12 +48,14 @@ def save_documents(record: dict[str, Any], model: Any, path: Path) -> None:
     result = Result(path, for_sharing(record | {"sha256": sha256}, path))
     has_preprocessing = any(any(path.glob(name)) for name in TOKENIZER_FILES + PROCESSOR_FILES)
     is_stock = has_preprocessing and is_stock_class(type(without_peft(model)).__name__)
-    description = {
+    description: dict[str, Any] = {
         "library": "peft" if is_peft_model(model) and is_stock else None,
         "opens_with": "transformers" if is_stock else None,
         "debias": is_stock and config_of(without_peft(model)) is not None,
         "preprocessing": {"kind": record["data"]["kind"]},
     }
+    if record["data"]["has_single_logit"]:  # it is read as one label is
+        description |= {"classes": record["data"]["classes"][1:], "is_multi_label": True}
     write_card(result, record["data"] | description, path, path, path)
     if _holds_other_files(folder):
         warn(f"{path} has a result.json or report.html of another kind, so FairTrainer's are not saved there.")
