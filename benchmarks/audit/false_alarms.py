@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.record import run_parts
 from benchmarks.verdicts import outcome_on, rows_from
-from fairattn.metrics.uncertainty.paired import ALL_FIGURES, Difference, paired_differences
+from fairattn.metrics.intervals import Estimate
+from fairattn.metrics.uncertainty.paired import ALL_FIGURES, paired_differences
 
 DRAWS, MORE_DRAWS = 400, 2000
 DOUBTFUL = 0.06
@@ -146,7 +147,7 @@ def blond_hair() -> dict[str, Any]:
     }
 
 
-def _has_sign(difference: Difference, value: float) -> bool:
+def _has_sign(difference: Estimate, value: float) -> bool:
     return difference.low > 0 if value > 0 else difference.high < 0
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from fairattn.errors import FairattnError
 from fairattn.metrics import cautions
-from fairattn.metrics.auc import area_difference
 from fairattn.metrics.comparison import Comparison, Scores, as_fields, between_groups, counted
 from fairattn.metrics.figures import WORST_CLASS, WORST_GROUP
 from fairattn.metrics.results import Audit, Bounded, LabelAudits, bounded
@@ -16,6 +15,7 @@ from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
 from fairattn.metrics.sampled.audit import estimated_differences, estimated_fields
 from fairattn.metrics.sampled.estimates import Estimates
 from fairattn.metrics.sampled.outcomes import Sample
+from fairattn.metrics.scores import area_difference
 from fairattn.metrics.uncertainty.dependence import Dependence, worth_of_a_row
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES, paired_differences
 from fairattn.support.columns import label_columns, label_states

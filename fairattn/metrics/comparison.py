@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fairattn.metrics.auc import area
-from fairattn.metrics.calibration import Bands
 from fairattn.metrics.figures import GAPS, WORST_GROUP, Counts, positive_classes, worst_of
 from fairattn.metrics.intervals import Estimate, combined, each_rate, rate_gap, rate_ratio
 from fairattn.metrics.results import Band, Cell, ClassGap, Group, bounded
 from fairattn.metrics.rows import Grouping, Rows
+from fairattn.metrics.scores import Bands, area
 
 _LOWEST_AREAS = {"auc": "worst_group_auc", "bpsn_auc": "worst_bpsn_auc", "bnsp_auc": "worst_bnsp_auc"}
 

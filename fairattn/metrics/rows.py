@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from fairattn.errors import FairattnError, listing
-from fairattn.metrics.calibration import are_probabilities
 from fairattn.metrics.classes import check_coding, check_labels, positive_class
 from fairattn.metrics.sampled.outcomes import Outcomes, lifts_of
 from fairattn.metrics.scales import check_not_confidences, check_one_scale
+from fairattn.metrics.scores import are_probabilities
 from fairattn.support.columns import (
     MISSING,
     as_column,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairattn.errors import FairattnError
-from fairattn.metrics.calibration import are_probabilities
+from fairattn.metrics.scores import are_probabilities
 
 _FEWEST_ROWS = 20  # fewer may lie in any range by chance
 _LEAST_OVERLAP = 0.25  # of the two ranges' union

@@ -62,10 +62,9 @@ def judge_models(
 ) -> JudgedModels:
     """`names` ends with the verdict's word for the plain model."""
     models, correction = corrected.models, corrected.correction
-    probabilities = _probabilities(models, splits, "test")
     attributes = [named.name for named in protected]
     judgement = judge(
-        probabilities,
+        _probabilities(models, splits, "test"),
         splits.test,
         splits.classes,
         goal,
@@ -76,21 +75,15 @@ def judge_models(
         has_run=True,
     )
     shipped = models.get(judgement.shipped) or models["candidate"].with_last_layer(correction.shipping(judgement.roles))
-    record: dict[str, Any] = {"protected": attributes}
-    record |= {"identity_words": {}, "identity_check": None, "mentions": []}
-    if data.is_text:
-        record |= _identity_words(models, judgement, splits, data, protected)  # a later verdict may ship any of them
-    return JudgedModels(corrected, judgement, shipped, record)
-
-
-def _identity_words(
-    models: dict[str, BoundModel], judgement: Judgement, splits: Splits, data: TrainingRows, protected: Sequence[Named]
-) -> dict[str, Any]:
-    session, rounds = models["plain"].backbone.session, count(1)
+    record: dict[str, Any] = {"protected": attributes, "identity_words": {}, "identity_check": None, "mentions": []}
+    session, rounds = shipped.backbone.session, count(1)
 
     def logits(texts: list[Texts]) -> dict[str, np.ndarray]:
         add_texts(models.values(), split := f"identity words {next(rounds)}", texts)
         with session.charging("identity-check"):
-            return _logits(models, split)
+            return _logits(models, split)  # of all three, as a later verdict may ship any
 
-    return identity_record(data, splits.test, judgement, logits, checked_for(protected), protected, session.config.seed)
+    if data.is_text:
+        lists = checked_for(protected)
+        record |= identity_record(data, splits.test, judgement, logits, lists, protected, session.config.seed)
+    return JudgedModels(corrected, judgement, shipped, record)

@@ -7,7 +7,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_score, roc_auc_score
 
 from fairattn import FairattnError, FairattnWarning, audit
-from fairattn.metrics.auc import area, area_difference
+from fairattn.metrics.scores import area, area_difference
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES
 
 

@@ -10,8 +10,7 @@ from fairattn.metrics.comparison import Comparison, between_groups
 from fairattn.metrics.figures import GAPS, WORST_GROUP
 from fairattn.metrics.intervals import Estimate
 from fairattn.metrics.results import Bounded, ClassGap, bounded
-from fairattn.metrics.sampled import bounds
-from fairattn.metrics.sampled.estimates import Estimates
+from fairattn.metrics.sampled.estimates import Estimates, Largest
 
 _RATES = ("selection_rate", "true_positive_rate", "false_positive_rate", "precision", "base_rate")
 
@@ -48,8 +47,8 @@ def _class_gaps(estimates: Estimates, model: int, names: Sequence[str], classes:
     """With intervals that hold all at once."""
     rates = estimates.rates("cells", [model]).values
     for place, label in enumerate(classes):
-        widest = bounds.Largest.widest_gap(rates[:, :, [place]])
-        if gap := bounds.gap(widest, estimates.tail / len(classes)):
+        widest = Largest.widest_gap(rates[:, :, [place]])
+        if gap := widest.as_gap(estimates.tail / len(classes)):
             yield ClassGap(label, gap.value, gap.interval, *(names[group] for group in widest.leaders[:, 0]))
 
 

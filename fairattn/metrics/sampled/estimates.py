@@ -1,7 +1,13 @@
-"""The figures of some models on a test set, of whose rows a few have a group."""
+"""The figures of some models on a test set, of whose rows a few have a group, with intervals from replicates.
+
+The least of many noisy rates is too low, and lower still in a replicate, so its percentiles are no interval. As in
+uncertainty/paired.py, a figure is the largest of many *contrasts*, each a signed sum of rates, and a bound is put
+together from the contrasts' own percentiles. The replicates show which contrasts may be the largest.
+"""
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -10,13 +16,82 @@ import numpy as np
 from fairattn.errors import FairattnError
 from fairattn.metrics.figures import GAPS, LARGER_ODDS, WORST_GROUP
 from fairattn.metrics.intervals import ALPHA, Estimate
-from fairattn.metrics.sampled import bounds
-from fairattn.metrics.sampled.bounds import Largest
 from fairattn.metrics.sampled.outcomes import Answers, Outcomes
 from fairattn.metrics.sampled.replicates import Rates, Replicates
 from fairattn.metrics.uncertainty.small_cells import spare_cells
 
+_MOST_TRIED = 16
+_RIVALS_SHARE = 0.8  # the contrasts that lead in so many of the replicates pay for the choice among them
 MOST_CELLS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Largest:
+    """A figure that is the largest of some contrasts between `rates`."""
+
+    rates: np.ndarray  # (places, 1 + replicates)
+    leaders: np.ndarray  # (terms, 1 + replicates): the places of the largest contrast
+    weights: np.ndarray  # (terms,)
+
+    @classmethod
+    def minus_lowest(cls, rates: np.ndarray) -> "Largest":
+        flat = rates.reshape(-1, rates.shape[-1])
+        return cls(flat, np.fmin(flat, np.inf).argmin(0)[None], np.array([-1.0], np.float32))
+
+    @classmethod
+    def widest_gap(cls, rates: np.ndarray) -> "Largest":
+        """`rates` are (kinds, groups, columns, 1 + replicates). A column's gap is the mean over the kinds."""
+        tops, bottoms = np.fmax(rates, -np.inf), np.fmin(rates, np.inf)
+        gaps = np.where((~np.isnan(rates)).sum(1) > 1, tops.max(1) - bottoms.min(1), -np.inf).mean(0)
+        column, replicate = gaps.argmax(0), np.arange(rates.shape[-1])
+        places = [
+            np.ravel_multi_index((kind, groups[column, replicate], column), rates.shape[:-1])
+            for kind in range(len(rates))
+            for groups in (tops[kind].argmax(0), bottoms[kind].argmin(0))
+        ]
+        flat = np.where(np.isinf(gaps), np.nan, rates).reshape(-1, rates.shape[-1])
+        return cls(flat, np.array(places), np.array([1, -1] * len(rates), np.float32) / len(rates))
+
+    @property
+    def value(self) -> float:
+        return float(self.weights @ self.rates[self.leaders[:, 0], 0])
+
+    def contenders(self) -> tuple[np.ndarray, int]:
+        """The contrasts that lead most often, as (contrasts, terms), and how many may be the largest."""
+        keys = np.ravel_multi_index(tuple(self.leaders), (len(self.rates),) * len(self.weights))
+        _, examples, counts = np.unique(keys, return_index=True, return_counts=True)
+        order = np.argsort(-counts, kind="stable")
+        rivals = int(np.searchsorted(np.cumsum(counts[order]), _RIVALS_SHARE * len(keys))) + 1
+        return self.leaders[:, examples[order[:_MOST_TRIED]]].T, rivals
+
+    def replicates_of(self, contrasts: np.ndarray) -> np.ndarray:
+        return self.weights @ self.rates[contrasts, 1:]
+
+    def as_gap(self, tail: float) -> Estimate | None:
+        if np.isnan(self.value):
+            return None
+        contrasts, rivals = self.contenders()
+        replicates = self.replicates_of(contrasts)
+        return _around(self.value, max(0.0, _low(replicates, tail / rivals).max()), -_low(-replicates, tail).min())
+
+    def least_lead_over(self, other: "Largest", tail: float) -> float:
+        """max(A) - max(B) is the least over v of the most over u of A[u] - B[v]. Only the choice of u has a price."""
+        (sure, rivals), (possible, _) = self.contenders(), other.contenders()
+        theirs = other.replicates_of(possible)
+        across = _low(self.replicates_of(sure)[:, None] - theirs, tail / rivals).max(0)
+        alike = _low(self.replicates_of(possible) - theirs, tail / rivals)  # there the two models' errors cancel
+        return float(np.maximum(across, alike).min())
+
+
+def _low(replicates: np.ndarray, tail: float) -> np.ndarray:
+    place = max(0, int(tail * (replicates.shape[-1] + 1)) - 1)
+    return np.partition(replicates, place, axis=-1)[..., place]
+
+
+def _around(value: float, low: float, high: float) -> Estimate | None:
+    """Rounded, because the replicates have single precision."""
+    ends = np.clip([value, min(low, value), max(high, value)], -1, 1)
+    return None if np.isnan(value) else Estimate(*(round(float(end), 6) + 0.0 for end in ends))
 
 
 class Estimates:
@@ -65,9 +140,9 @@ class Estimates:
         return [each.reshape(-1, each.shape[-1]) for each in limits]
 
     def each_rate(self, name: str, model: int, at_once: int = 1) -> list[Estimate | None]:
-        """Group by group, and within a group column by column."""
-        lowered, raised = self._limits(name, model)
-        return bounds.each_rate(lowered, raised, self.tail / at_once)
+        """Group by group, and within a group column by column. The intervals hold for so many `at_once`."""
+        (lowered, raised), tail = self._limits(name, model), self.tail / at_once
+        return list(map(_around, lowered[:, 0], _low(lowered[:, 1:], tail), -_low(-raised[:, 1:], tail)))
 
     def _largest(self, figure: str, models: Sequence[int]) -> list[Largest]:
         if figure == WORST_GROUP:
@@ -79,9 +154,12 @@ class Estimates:
 
     def figure(self, name: str, model: int) -> Estimate | None:
         if name != WORST_GROUP:
-            return bounds.gap(self._largest(name, [model])[0], self.tail)
+            return self._largest(name, [model])[0].as_gap(self.tail)
         lowered, raised = self._limits("cells", model)
-        return bounds.lowest_rate(lowered, raised, self.tail)
+        exists = ~np.isnan(lowered[:, -1])
+        # Only the upper bound is a choice among many, and pays for it.
+        low, high = _low(lowered[exists, 1:], self.tail), -_low(-raised[exists, 1:], self.tail / exists.sum())
+        return _around(np.nanmin(lowered[:, 0]), low.min(), high.min())
 
     def value(self, name: str, model: int) -> float:
         """The same without an interval."""
@@ -90,7 +168,9 @@ class Estimates:
     def gain(self, name: str, model: int, opponent: int) -> Estimate | None:
         """Above 0 where `model` is better, which for a gap is lower."""
         mine, theirs = self._largest(name, [model, opponent])
-        return bounds.lead(mine, theirs, self.tail)
+        if np.isnan(value := theirs.value - mine.value):
+            return None
+        return _around(value, theirs.least_lead_over(mine, self.tail), -mine.least_lead_over(theirs, self.tail))
 
     @cached_property
     def _units_of_a_row(self) -> np.ndarray:

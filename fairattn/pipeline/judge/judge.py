@@ -13,11 +13,11 @@ from fairattn.data.splits.parts import Split
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.targets import targets_in
-from fairattn.metrics.auc import area_of
 from fairattn.metrics.figures import WORST_CLASS
 from fairattn.metrics.results import bounded
 from fairattn.metrics.sampled.audit import estimated_fields
 from fairattn.metrics.sampled.estimates import Estimates
+from fairattn.metrics.scores import area_of
 from fairattn.metrics.uncertainty.dependence import Dependence
 from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 from fairattn.pipeline.judge.few_labels import GivenGroups, estimated_comparison

@@ -9,8 +9,8 @@ import numpy as np
 from fairattn.errors import listing
 from fairattn.groups.engine.goal import RATES, Goal
 from fairattn.groups.engine.head import Record
-from fairattn.metrics.calibration import Bands
 from fairattn.metrics.intervals import each_rate
+from fairattn.metrics.scores import Bands
 from fairattn.metrics.uncertainty.dependence import worth_of_a_row
 from fairattn.reports.verdict import measured_rate
 

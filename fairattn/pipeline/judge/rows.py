@@ -10,10 +10,10 @@ import pandas as pd
 
 from fairattn.data.splits.parts import Split
 from fairattn.groups.targets import Target
-from fairattn.metrics.auc import area_difference, area_of
 from fairattn.metrics.figures import GAPS, WORST_CLASS, WORST_GROUP, Counts, positive_classes
 from fairattn.metrics.intervals import Estimate
 from fairattn.metrics.sampled.outcomes import Outcomes, lifts_of
+from fairattn.metrics.scores import area_difference, area_of
 from fairattn.metrics.uncertainty.dependence import worth_of_a_row
 from fairattn.metrics.uncertainty.paired import paired_differences
 from fairattn.metrics.uncertainty.small_cells import too_small

@@ -15,9 +15,9 @@ from fairattn.metrics.sampled.drawing import priority_and_order
 from fairattn.runs.result import Result
 from fairattn.support.console import note
 from fairattn.support.ownership import check_writable
-from fairattn.workflows.annotation.answers import ID, copies_in, sheet_answers
 from fairattn.workflows.annotation.attributes import Attributes, checked_attributes
 from fairattn.workflows.annotation.draw import DRAW, Draw, read_draw
+from fairattn.workflows.annotation.given_groups import ID, copies_in, sheet_answers
 from fairattn.workflows.annotation.sheet import PAGE, SHEET, write_sheet
 from fairattn.workflows.annotation.tested_rows import tested_rows
 

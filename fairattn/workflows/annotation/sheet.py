@@ -15,9 +15,9 @@ from fairattn.data.values import column_key
 from fairattn.reports.pages import data_url, render
 from fairattn.runs.predictions import csv_rows, inert
 from fairattn.support.files import replacing, write_text
-from fairattn.workflows.annotation.answers import ID, Given, id_finder
 from fairattn.workflows.annotation.attributes import CANNOT_TELL
 from fairattn.workflows.annotation.draw import GONE, Draw, write_draw
+from fairattn.workflows.annotation.given_groups import ID, Given, id_finder
 
 SHEET, PAGE, PICTURES = "sheet.csv", "sheet.html", "pictures"
 LARGEST_PICTURE = 448

@@ -26,8 +26,8 @@ from fairattn.runs.seen import rows_seen_by
 from fairattn.runs.splits import read_splits, rows_of_run
 from fairattn.settings.overrides import data_changes
 from fairattn.settings.sections import checked
-from fairattn.workflows.annotation.answers import ID
 from fairattn.workflows.annotation.draw import Identities, numbered_ids
+from fairattn.workflows.annotation.given_groups import ID
 from fairattn.workflows.annotation.sheet import Shown
 from fairattn.workflows.audit import Cells, Request, audit_arguments, read_once
 from fairattn.workflows.audit_labels import Columns, open_targets

@@ -1,15 +1,21 @@
-"""Areas under the ROC curve, with intervals: the chance that a positive row scores above a negative one."""
+"""The figures of scores, with intervals: areas under the ROC curve, and calibration."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
-from fairattn.metrics.intervals import ALPHA, Estimate
+from fairattn.metrics.intervals import ALPHA, Estimate, rate_bounds
+from fairattn.metrics.results import Band
+
+BANDS = 10
+_MOST_POINTS = 12  # a scale of so few points has a band for each
 
 
 @dataclass(frozen=True)
 class Area:
+    """The chance that a positive row scores above a negative one."""
+
     value: float
     variance: float  # DeLong's
     sizes: tuple[float, float]
@@ -87,3 +93,40 @@ def area_difference(is_positive: np.ndarray, mine: np.ndarray, theirs: np.ndarra
     variance = sum(part.var(ddof=1) / (len(part) * worth) + (0.5 / (len(part) * worth)) ** 2 for part in gains)
     margin = float(stdtrit(max(1, min(map(len, gains)) * worth - 1), 1 - ALPHA / 2) * np.sqrt(variance))
     return Estimate(value, max(-1.0, value - margin), min(1.0, value + margin))
+
+
+def are_probabilities(scores: np.ndarray) -> bool:
+    return not ((scores < 0) | (scores > 1)).any()
+
+
+class Bands:
+    """The same bands for every group: tenths of 0 to 1, each point of a short scale, or else tenths of the rows."""
+
+    def __init__(self, scores: np.ndarray) -> None:
+        self._are_probabilities = are_probabilities(scores)
+        if not self._are_probabilities and len(points := np.unique(scores)) <= _MOST_POINTS:
+            self._lows = self._highs = points
+        else:
+            edges = np.linspace(0, 1, BANDS + 1)
+            edges = edges if self._are_probabilities else np.unique(np.quantile(scores, edges))
+            self._lows, self._highs = edges[:-1], edges[1:]
+
+    def of(
+        self, negatives: np.ndarray, positives: np.ndarray, worth: float = 1
+    ) -> tuple[tuple[Band, ...], Estimate | None]:
+        """From sorted scores: the bands with rows, and for probabilities the expected calibration error."""
+        parts = [np.split(side, side.searchsorted(self._highs[:-1], "right")) for side in (negatives, positives)]
+        misses, hits = np.array([list(map(len, side)) for side in parts])
+        totals = np.array([[part.sum() for part in side] for side in parts]).sum(0)
+        filled = misses + hits > 0
+        rows, hits = (misses + hits)[filled], hits[filled]
+        means, shares = totals[filled] / rows, hits / rows
+        ends = np.array([self._lows, self._highs])[:, filled]
+        columns = (*(ends.round(1) if self._are_probabilities else ends), rows, means, shares)
+        listed = zip(*(column.tolist() for column in (*columns, *rate_bounds(hits * worth, rows * worth))), strict=True)
+        bands = tuple(Band(low, high, n, mean, share, (a, b)) for low, high, n, mean, share, a, b in listed)
+        if not (bands and self._are_probabilities):
+            return bands, None
+        low, high = rate_bounds(hits * worth, rows * worth, len(rows))
+        distances = (abs(shares - means), abs(means.clip(low, high) - means), np.maximum(high - means, means - low))
+        return bands, Estimate(*(float(np.average(part, weights=rows)) for part in distances))
