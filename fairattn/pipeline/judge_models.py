@@ -60,7 +60,7 @@ def judge_models(
     protected: Sequence[Named],
     names: tuple[str, str],
 ) -> JudgedModels:
-    """`names` ends with the verdict's word for the plain model."""
+    """`names` are the verdict's words for the corrected and the plain model."""
     models, correction = corrected.models, corrected.correction
     attributes = [named.name for named in protected]
     judgement = judge(
@@ -69,7 +69,7 @@ def judge_models(
         splits.classes,
         goal,
         correction.records,
-        ("corrected", names[-1]),
+        names,
         protected=attributes,
         protects_words=data.is_text,
         has_run=True,
