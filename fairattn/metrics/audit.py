@@ -8,11 +8,18 @@ import pandas as pd
 
 from fairattn.errors import FairattnError
 from fairattn.metrics import cautions
-from fairattn.metrics.comparison import Comparison, Scores, as_fields, between_groups, counted
+from fairattn.metrics.comparison import (
+    Comparison,
+    Scores,
+    as_fields,
+    between_groups,
+    counted,
+    estimated_differences,
+    estimated_fields,
+)
 from fairattn.metrics.figures import WORST_CLASS, WORST_GROUP
 from fairattn.metrics.results import Audit, Bounded, LabelAudits, bounded
 from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
-from fairattn.metrics.sampled.audit import estimated_differences, estimated_fields
 from fairattn.metrics.sampled.estimates import Estimates
 from fairattn.metrics.sampled.outcomes import Sample
 from fairattn.metrics.scores import area_difference

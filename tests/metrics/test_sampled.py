@@ -8,8 +8,8 @@ import pytest
 from benchmarks.few_labels.cases import simulated
 from benchmarks.few_labels.run import GOAL, Annotation, compared, outcome, with_all_labels
 from fairattn.metrics.audit import audit_quietly
+from fairattn.metrics.comparison import estimated_differences, estimated_fields
 from fairattn.metrics.figures import GAPS, WORST_GROUP
-from fairattn.metrics.sampled.audit import estimated_differences, estimated_fields
 from fairattn.metrics.sampled.drawing import in_order, next_round, overall_chances, priorities
 from fairattn.metrics.sampled.estimates import Estimates
 from fairattn.metrics.sampled.outcomes import UNTOLD, Answers, Outcomes, Sample

@@ -13,9 +13,9 @@ from fairattn.data.splits.parts import Split
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.targets import targets_in
+from fairattn.metrics.comparison import estimated_fields
 from fairattn.metrics.figures import WORST_CLASS
 from fairattn.metrics.results import bounded
-from fairattn.metrics.sampled.audit import estimated_fields
 from fairattn.metrics.sampled.estimates import Estimates
 from fairattn.metrics.scores import area_of
 from fairattn.metrics.uncertainty.dependence import Dependence
