@@ -1,6 +1,6 @@
 """What the user asked for, and what of it the model that ships does not keep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +33,7 @@ class Request:
         """Whether the corrected model has the protection that was asked for."""
         return bool(self.protected and not record.unchanged and (record.word_strength or not self.protects_words))
 
-    def not_kept(self, record: Record, shipped: str, point: Mapping[str, Any] | None = None) -> list[str]:
+    def not_kept(self, record: Record, shipped: str, point: dict[str, Any] | None = None) -> list[str]:
         """A clause for each. `point` is the operating point as the test rows show it."""
         goal, clauses = self.goal, []
         if self.protected and not self.is_protected(record):
