@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from fairattn.attention.alignment import AlignmentHead, top_tokens
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.decoders import class_token_first, reordered
-from fairattn.attention.fade import Fade
-from fairattn.attention.normalization import Grid, TokenLayout, TokenNorm, at_least_float32
+from fairattn.attention.normalization import Grid, TokenLayout, TokenNorm, at_least_float32, is_recomputing
 from fairattn.errors import FairattnError
 
 
@@ -47,6 +46,33 @@ def _reordered_pairs(pairs: Tensor, order: Tensor) -> Tensor:
     """For (batch, heads, queries, keys), where one row may stand for all queries."""
     pairs = reordered(pairs, order, 3)
     return pairs if pairs.shape[2] == 1 else reordered(pairs, order, 2)
+
+
+class Fade(nn.Module):
+    """Fades a change in over `length` training passes. With 0 it holds no state, and the change is whole at once."""
+
+    steps: Tensor
+
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        self.length = length
+        if length:
+            self.register_buffer("steps", torch.zeros((), dtype=torch.long))
+
+    def count_pass(self) -> None:
+        if self.length and self.training and not is_recomputing():
+            self.steps += 1
+
+    def fill_in(self, state: dict[str, Any], prefix: str) -> None:
+        """For the state of a debiased layer. If it has no count, it was trained with the whole change."""
+        if self.length:
+            state.setdefault(f"{prefix}steps", torch.tensor(self.length))
+
+    def scaled(self, change: Tensor) -> Tensor:
+        return change * (self.steps / self.length).clamp_max(1).to(change.dtype) if self.length else change
+
+    def forward(self, before: Tensor, after: Tensor) -> Tensor:
+        return before + self.scaled(after - before) if self.length else after
 
 
 class Debiaser(nn.Module):
@@ -157,12 +183,22 @@ def debiasers(model: nn.Module) -> list[Debiaser]:
 def alignment_loss(model: nn.Module, labels: Tensor) -> Tensor:
     """The weighted alignment term for the model's latest forward pass. Add it to your loss.
 
+    A small MLP maps the values of row i's `top_k` most attended tokens to a unit vector z_i. With t the temperature,
+    p the other rows of i's class, and a all other rows::
+
+        loss = alignment_weight * mean_i mean_p -log(exp(z_i . z_p / t) / sum_a exp(z_i . z_a / t))
+
     Parameters
     ----------
     model : torch.nn.Module
         A model from `debias`, with or without a peft adapter, or any module that holds a `DebiasedAttention`.
     labels : integer tensor of shape (batch,)
         The batch's classes. Rows with a negative label take no part.
+
+    References
+    ----------
+    Lu, Wang and Wang, "Debiasing Attention Mechanism in Transformer without Demographics", ICLR 2024.
+    Khosla et al., "Supervised Contrastive Learning", NeurIPS 2020.
 
     Examples
     --------

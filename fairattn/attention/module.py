@@ -16,7 +16,9 @@ from fairattn.errors import FairattnError
 class DebiasedAttention(nn.Module):
     """Multi-head self-attention on (batch, tokens, dim) with both debiasing steps.
 
-    The class token, if any, comes first, then the registers.
+    It gives softmax(q' k'^T / sqrt(d)) v, where q' = |(q - mean) / sqrt(variance + 1e-5)| and k' likewise, and keeps
+    the values for `alignment_loss` (Lu, Wang and Wang, "Debiasing Attention Mechanism in Transformer without
+    Demographics", ICLR 2024). The class token, if any, comes first, then the registers.
 
     Parameters
     ----------

@@ -90,18 +90,13 @@ def _load_adapter(wrapper: Any, model: nn.Module, model_id: str | Path, *args: A
     return report
 
 
-class FreezeGuard:
-    """Refuses to train where peft froze the new weights by a way that cannot be watched, such as `add_adapter`."""
-
-    def __init__(self, model: nn.Module) -> None:
-        self.model = model
-
-    def __call__(self, layer: nn.Module, args: Any) -> None:
-        if not (layer.training and torch.is_grad_enabled() and "peft_config" in vars(self.model)):
-            return
-        if (added := list(added_modules(self.model).parameters())) and not any(part.requires_grad for part in added):
-            raise FairattnError(
-                "peft has frozen the new, random weights of debiased attention. Add the adapter first and call "
-                "fairattn.debias last, or run this before making the optimiser: "
-                'for name, weight in model.named_parameters(): weight.requires_grad |= "fairattn" in name'
-            )
+def refuse_frozen(model: nn.Module, layer: nn.Module, args: Any) -> None:
+    """A hook. peft may freeze the new weights by a way that cannot be watched, such as `add_adapter`."""
+    if not (layer.training and torch.is_grad_enabled() and "peft_config" in vars(model)):
+        return
+    if (added := list(added_modules(model).parameters())) and not any(part.requires_grad for part in added):
+        raise FairattnError(
+            "peft has frozen the new, random weights of debiased attention. Add the adapter first and call "
+            "fairattn.debias last, or run this before making the optimiser: "
+            'for name, weight in model.named_parameters(): weight.requires_grad |= "fairattn" in name'
+        )

@@ -1,6 +1,7 @@
 """`debias`: change a timm or Hugging Face model in place."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from torch import Tensor, nn
@@ -34,6 +35,13 @@ def debias(
 ) -> Model:
     """Give the model debiased attention and return it. Create the optimiser afterwards: this adds parameters.
 
+    A changed layer standardises each channel of its queries and keys, and takes the absolute value::
+
+        q' = |(q - mean) / sqrt(variance + 1e-5)|, and k' likewise
+        output = softmax(q' k'^T / sqrt(d)) v
+
+    Training uses the batch's statistics, and evaluation running ones. `alignment_loss` is the method's second step.
+
     Parameters
     ----------
     model : torch.nn.Module
@@ -63,6 +71,10 @@ def debias(
         The width of an appended block's MLP, as a multiple of the model's. 0 leaves it out.
     warmup_steps : int
         The training batches over which the change fades in, from the model's own outputs. 0 gives the paper's form.
+
+    References
+    ----------
+    Lu, Wang and Wang, "Debiasing Attention Mechanism in Transformer without Demographics", ICLR 2024.
 
     Examples
     --------
@@ -119,13 +131,13 @@ def _change(model: nn.Module, config: DebiasConfig) -> None:
         attention.fairattn = _like(attention, Debiaser(width, anatomy.layout, config, aligns=number == numbers[-1]))
         switch_attention(attention)
     if anatomy.patch_projection is not None:
-        anatomy.patch_projection.register_forward_hook(_GridReporter(debiasers(model)))
+        anatomy.patch_projection.register_forward_hook(partial(_report_grid, debiasers(model)))
     if anatomy.family != "timm":
         transformers_adapter.connect(model, config)
         for number in numbers:
             anatomy.layers[number].register_forward_pre_hook(transformers_adapter.skip_checkpointing)
     anatomy.layers[0].register_forward_pre_hook(_refuse_data_parallel)
-    anatomy.layers[-1].register_forward_pre_hook(peft_adapter.FreezeGuard(model))
+    anatomy.layers[-1].register_forward_pre_hook(partial(peft_adapter.refuse_frozen, model))
     anatomy.encoder.fairattn_config = config
 
 
@@ -190,12 +202,7 @@ def _append_block(anatomy: Anatomy, config: DebiasConfig) -> None:
     anatomy.exit.register_forward_hook(appended.extend)
 
 
-class _GridReporter:
+def _report_grid(listeners: list[Debiaser], projection: nn.Module, args: Any, patches: Tensor) -> None:
     """Tells the debiased layers how many rows and columns of patches the current images have."""
-
-    def __init__(self, listeners: list[Debiaser]) -> None:
-        self.listeners = listeners
-
-    def __call__(self, projection: nn.Module, args: Any, patches: Tensor) -> None:
-        for debiaser in self.listeners:
-            debiaser.expect_grid((int(patches.shape[-2]), int(patches.shape[-1])))
+    for debiaser in listeners:
+        debiaser.expect_grid((int(patches.shape[-2]), int(patches.shape[-1])))

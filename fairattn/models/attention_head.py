@@ -95,7 +95,7 @@ class _WithHead(Classifier):
     """Its `model` only holds the head, as `attention_head`. `lora.merged` gives the model that computes it."""
 
     def forward(self, inputs: ModelInputs) -> Output:
-        tokens, mask = inputs["tokens"] if "tokens" in inputs else self.encode(inputs), inputs.get("attention_mask")
+        tokens, mask = self.encode(inputs), inputs.get("attention_mask")
         head = self.model.get_submodule("attention_head")
         return super().forward({"tokens": head(tokens, None if mask is None else mask.bool())})
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from torch import nn
 
-from fairattn.attention.anatomy import config_of
+from fairattn.attention.anatomy import config_of, known_anatomy
 from fairattn.attention.debiaser import debiasers
 from fairattn.attention.wrap import apply_config, layer_numbers
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.parts import Splits
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, explained
 from fairattn.models import pretrained
-from fairattn.models.classifier import MISFIT_ERRORS, Classifier, call, find_last_layer, known_anatomy
+from fairattn.models.classifier import MISFIT_ERRORS, Classifier, call, find_last_layer
 from fairattn.models.config import ModelConfig
 from fairattn.models.fingerprints import weights_digest
 from fairattn.models.lora import add_lora
@@ -69,14 +69,9 @@ def build(
 def _head_name(model: nn.Module, example: ModelInputs, class_count: int) -> str:
     """The logits need not be that layer's alone. The trial pass also tells debiased layers the image size."""
     device = next(model.parameters()).device
-    try:
-        head = find_last_layer(
-            model, lambda: call(model.eval(), {name: part.to(device) for name, part in example.items()})
-        )
-    except MISFIT_ERRORS as error:
-        raise FairattnError(
-            f"The model does not run on these data: {first_line(error)}. Check model.name and data.image_size."
-        ) from error
+    inputs = {name: part.to(device) for name, part in example.items()}
+    with explained("The model does not run on these data", "Check model.name and data.image_size", *MISFIT_ERRORS):
+        head = find_last_layer(model, lambda: call(model.eval(), inputs))
     if head is None or head.logits.shape != (2, class_count):
         raise FairattnError(
             f"The data have {class_count} classes, and the model does not end in a linear layer with as many outputs. "

@@ -152,8 +152,8 @@ class Classifier(nn.Module):
 
         patches: list[Patch] = [(head, "forward", run_head), *self._class_token_patches()]
         if self.frozen_layers is not None:
-            tokens = inputs["tokens"] if "tokens" in inputs else self.encode(inputs)
-            if self._is_text:
+            tokens = self.encode(inputs)
+            if self.anatomy and self.anatomy.layout.grid is None:
                 inputs = {"inputs_embeds": tokens, **{k: v for k, v in inputs.items() if k == "attention_mask"}}
             else:
                 inputs = {"pixel_values": tokens}
@@ -171,9 +171,11 @@ class Classifier(nn.Module):
 
     @torch.no_grad()
     def encode(self, inputs: ModelInputs, layers: int | None = None) -> Tensor:
-        """The tokens after the frozen layers, or after `layers` of them, as in evaluation."""
+        """The tokens after the frozen layers, or after `layers` in all, as in evaluation, also from cached ones."""
         assert self.anatomy is not None
         layers = self.frozen_layers if layers is None else layers
+        if "tokens" in inputs and layers == self.frozen_layers:
+            return inputs["tokens"]
 
         def stop_before(module: nn.Module, args: tuple[Tensor, ...]) -> None:
             raise _Reached(args[0])
@@ -185,13 +187,17 @@ class Classifier(nn.Module):
             hook = self.anatomy.layers[layers].register_forward_pre_hook(stop_before, prepend=True)
         else:
             hook = self.anatomy.exit.register_forward_hook(stop_after, prepend=True)
-        was_training = self.training
+        run = self if "tokens" in inputs else partial(call, self.model)
+        was_training, was_cut = self.training, self.class_token_only
         try:
-            call(self.eval().model, inputs)
+            self.class_token_only = False
+            self.eval()
+            run(inputs)
         except _Reached as reached:
             return reached.args[0].float()
         finally:
             hook.remove()
+            self.class_token_only = was_cut
             self.train(was_training)
         raise FairattnError(
             "The model's forward pass skips its own layers, so it cannot be cut. Use model.freeze=false."
@@ -233,10 +239,6 @@ class Classifier(nn.Module):
             if hasattr(module, "running_mean") and weight is not None and not weight.requires_grad:
                 module.eval()
         return self
-
-    @property
-    def _is_text(self) -> bool:
-        return self.anatomy is not None and self.anatomy.layout.grid is None
 
     @torch.no_grad()
     def read_class_token_only(self) -> None:

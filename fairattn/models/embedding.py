@@ -40,8 +40,9 @@ def reads_text(model: Any) -> bool:
 def embedding(model: Classifier, inputs: ModelInputs, pooling: str | None = None) -> Tensor:
     """A row for each input. An image model whose layers we do not know gives what its head reads."""
     pooling = pooling or pooling_of(model.model)
-    if model.anatomy is not None:
-        return pooled(last_tokens(model, inputs), inputs.get("attention_mask"), model.anatomy.layout.prefix, pooling)
+    if (anatomy := model.anatomy) is not None:
+        tokens = model.encode(inputs, len(anatomy.layers))
+        return pooled(tokens, inputs.get("attention_mask"), anatomy.layout.prefix, pooling)
     inner: Any = model.model
     if reads_text(inner):
         encoder = inner.get_encoder() if inner.config.is_encoder_decoder else inner.base_model
@@ -69,25 +70,3 @@ def _of_a_headless_model(model: Any, inputs: ModelInputs) -> Tensor:
 
 def has_class_token(model: torch.nn.Module) -> bool:
     return any(name.endswith(("cls_token", "class_embedding")) for name, _ in model.named_parameters())
-
-
-def last_tokens(model: Classifier, inputs: ModelInputs) -> Tensor:
-    """The tokens after all of the encoder's layers, from the model's own inputs or from cached tokens."""
-    assert model.anatomy is not None
-    depth = len(model.anatomy.layers)
-    if "tokens" not in inputs:
-        return model.encode(inputs, depth)
-    if model.frozen_layers == depth:
-        return inputs["tokens"]
-    seen: list[Tensor] = []
-
-    def record(module: torch.nn.Module, args: object, output: Tensor) -> None:
-        seen.append(getattr(output, "last_hidden_state", output))
-
-    before, model.class_token_only = model.class_token_only, False
-    try:
-        with model.anatomy.exit.register_forward_hook(record, prepend=True):
-            model(inputs)
-    finally:
-        model.class_token_only = before
-    return seen[-1].float()

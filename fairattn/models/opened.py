@@ -12,14 +12,12 @@ from PIL import Image
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.data.config import DataConfig
 from fairattn.data.splits.parts import Splits
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, explained
 from fairattn.models import pretrained
 from fairattn.models.batching import Usage
 from fairattn.models.classifier import MISFIT_ERRORS, call, find_last_layer
 from fairattn.models.embedding import reads_text
-from fairattn.models.formats import model_files
-from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
-from fairattn.models.formats.storage import DESCRIPTION
+from fairattn.models.formats.folders import ADAPTER_SETTINGS, CARD, DESCRIPTION, MODELS
 from fairattn.models.pictures.own_pictures import OwnImagePreprocessing, ServedSquare, image_preprocessing
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.pretrained import MULTI_LABEL
@@ -93,17 +91,15 @@ class OpenModel:
     @cached_property
     def preprocessing(self) -> ImagePreprocessing | TextPreprocessing:
         """That with which a classifier was trained."""
+        kind = type(self.model).__name__
         if self.usage is not None:
             if isinstance(self.usage.preprocessing, ImagePreprocessing | TextPreprocessing):
                 return self.usage.preprocessing
-        elif type(self.model).__name__.endswith("ForImageClassification"):
+        elif kind.endswith("ForImageClassification"):
             is_timm = self.model.config.model_type == "timm_wrapper"
             source = str(self.folder) if is_timm else self._having(PROCESSOR_FILES, "image processor", "Save")
-            with pretrained.loading(source):
-                return OwnImagePreprocessing.of_processor(source, self.trust_remote_code)
-        elif "SequenceClassification" in type(self.model).__name__ or (
-            self.trust_remote_code and reads_text(self.model)
-        ):
+            return OwnImagePreprocessing.of_processor(source, self.trust_remote_code)
+        elif "SequenceClassification" in kind or (self.trust_remote_code and reads_text(self.model)):
             tokenizer = self._tokenizer()
             longest = pretrained.longest_text(self.model, min(tokenizer.model_max_length, MOST_TOKENS))
             return with_harmless_padding(TextPreprocessing(tokenizer, longest, ()), self.model)
@@ -115,7 +111,7 @@ class OpenModel:
                 settings["input_size"] = (settings["input_size"][0], *fixed)
             return OwnImagePreprocessing.of_timm(settings)
         raise FairattnError(
-            f"{self.title} is a {type(self.model).__name__}, and does not record how to read pictures or texts into "
+            f"{self.title} is a {kind}, and does not record how to read pictures or texts into "
             "classes. Give a timm or Hugging Face classifier, or a run on pictures or texts. To make one from an "
             "encoder, use `fairattn fit DATA model.name=NAME`."
         )
@@ -126,11 +122,9 @@ class OpenModel:
             raise FairattnError(f"The encoder {self.title!r} does not read pictures. Name one that does.")
         if getattr(getattr(self.model, "config", None), "mask_ratio", 0):
             raise FairattnError("This model hides random patches. Set its config.mask_ratio to 0.")
-        steps: Any = (
-            self.preprocessing
-            if self.usage
-            else image_preprocessing(self.model, self.source, image_size, as_square=as_square)
-        )
+        if self.usage is None:
+            return image_preprocessing(self.model, self.source, image_size, as_square=as_square)
+        steps: Any = self.preprocessing
         return replace(steps, size=image_size or steps.size)
 
     def text_encoding(self, max_length: int | None) -> TextPreprocessing:
@@ -201,7 +195,7 @@ class OpenModel:
         if (self.folder / ADAPTER_SETTINGS).is_file():
             named.append(read_json(self.folder / ADAPTER_SETTINGS).get("base_model_name_or_path"))
         named += _bases_in_run(self.folder)
-        if (card := self.folder / model_files.CARD).is_file():
+        if (card := self.folder / CARD).is_file():
             named.append(_base_in_card(card))
         if is_transformers_model(self.model):
             file = self.folder / "config.json"
@@ -218,16 +212,11 @@ class OpenModel:
     def head_name(self) -> str:
         """The linear layer whose outputs are the logits."""
         is_text = isinstance(self.preprocessing, TextPreprocessing)
-        item: Any = (
-            ("so very good",) if is_text else Image.effect_mandelbrot((32, 32), (-2, -1, 1, 1), 9).convert("RGB")
-        )
-        try:
-            head = find_last_layer(self.model, lambda: call(self.model, self.preprocessing([item])))
-        except MISFIT_ERRORS as error:
-            raise FairattnError(
-                f"{self.title} does not run on what its own preprocessing gives: {first_line(error)}. "
-                "Check that both were saved together, and that it reads RGB pictures or texts."
-            ) from error
+        picture = Image.effect_mandelbrot((32, 32), (-2, -1, 1, 1), 9).convert("RGB")
+        items: Any = [("so very good",) if is_text else picture]
+        fix = "Check that both were saved together, and that it reads RGB pictures or texts"
+        with explained(f"{self.title} does not run on what its own preprocessing gives", fix, *MISFIT_ERRORS):
+            head = find_last_layer(self.model, lambda: call(self.model, self.preprocessing(items)))
         if head and head.logits.shape[1] == 1:
             raise FairattnError(
                 f"{self.title} has a single-logit head, and `repair` needs a logit for each class. Give its last layer "
@@ -248,7 +237,7 @@ def numbered_classes(count: int) -> list[str]:
 def _bases_in_run(model: Path) -> list[Any]:
     """result.json has only the last part of a path, so a folder is known from recipe.yaml."""
     result, file = model.parent / "result.json", model.parent / "recipe.yaml"
-    if model.name not in ("model", "plain", "matched", "candidate") or not result.is_file():
+    if model.name not in MODELS or not result.is_file():
         return []
     record = read_json(result)
     section = (read_yaml(file) if file.is_file() else record.get("recipe", {})).get("model", {})

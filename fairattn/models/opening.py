@@ -12,8 +12,8 @@ from fairattn.errors import FairattnError
 from fairattn.models import pretrained
 from fairattn.models.config import ModelConfig
 from fairattn.models.formats import model_files
-from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
-from fairattn.models.formats.storage import DESCRIPTION, load
+from fairattn.models.formats.folders import ADAPTER_SETTINGS, DESCRIPTION, model_folder
+from fairattn.models.formats.storage import load
 from fairattn.models.opened import OpenModel
 from fairattn.models.pretrained import CLASSIFIERS
 
@@ -58,7 +58,7 @@ def open_model(
             with torch.random.fork_rng(devices=[]):  # unused heads are drawn at random
                 model = _encoder(title, encodes == "image", image_size, trust_remote_code)
     else:
-        folder = model_files.folder_of(source if isinstance(source, str) else Path(source))
+        folder = model_folder(source)
         title, where = str(source), str(folder)
         if trust_remote_code and model_files.brings_code(folder):
             model = pretrained.whole_model(CLASSIFIERS["text"], where, "a trained classifier of texts", True)

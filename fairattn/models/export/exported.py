@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from fairattn.errors import FairattnError, first_line
+from fairattn.errors import FairattnError, explained
 from fairattn.models.batching import BasePredictor, read_usage
 from fairattn.support.extras import require
 from fairattn.support.files import check_format, read_json
@@ -67,15 +67,12 @@ class ExportedPredictor(BasePredictor):
 
         interface = read_json(folder / INTERFACE)
         check_format(interface, FORMAT, folder / INTERFACE)
-        try:
+        # tokenizers and onnxruntime have no narrower class
+        with explained(f"Cannot open the export in {folder}", "Export it again", Exception):
             super().__init__(read_usage(interface, folder, lambda: _tokenizer_in(folder)))
             self._is_int8, options = "int8" in interface, onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1 if self._is_int8 else _threads()  # single rows go to a thread each
             self._session = onnxruntime.InferenceSession(folder / GRAPH, options, ["CPUExecutionProvider"])
-        except FairattnError:
-            raise
-        except Exception as error:  # tokenizers and onnxruntime have no narrower class
-            raise FairattnError(f"Cannot open the export in {folder}: {first_line(error)}. Export it again.") from error
         self.path = folder
 
     def logits(self, items: Sequence[Any]) -> np.ndarray:

@@ -5,7 +5,6 @@ This file is copied into the folder of a model whose own layers cannot hold that
 
 from typing import Any
 
-import torch
 import transformers
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -41,7 +40,7 @@ class WithAttentionHead(transformers.PreTrainedModel):
         model.appended.to(model.device, model.dtype)
 
         def extend(encoder: nn.Module, args: Any, kwargs: dict[str, Any], output: Any) -> None:
-            tokens: torch.Tensor = output.last_hidden_state
+            tokens: Tensor = output.last_hidden_state
             output["last_hidden_state"] = tokens + attention(norm(tokens), kwargs.get("attention_mask"))
 
         model.base_model.register_forward_hook(extend, with_kwargs=True)

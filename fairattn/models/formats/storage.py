@@ -15,23 +15,22 @@ from torch import nn
 from fairattn.attention.anatomy import config_of, is_transformers_model
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
-from fairattn.errors import FairattnError, first_line, listing, warn
+from fairattn.errors import FairattnError, explained, warn
 from fairattn.models.batching import Usage, describe_usage, read_usage
-from fairattn.models.export.exported import is_export
-from fairattn.models.formats import adapter_folder, timm_arguments, transformers_folder
-from fairattn.models.formats.adapter_folder import ADAPTER_SETTINGS
+from fairattn.models.formats import timm_arguments, transformers_folder
+from fairattn.models.formats.folders import ADAPTER_SETTINGS, DESCRIPTION, model_folder
+from fairattn.models.formats.folders import GENERATOR_DESCRIPTION as GENERATOR_DESCRIPTION
+from fairattn.models.formats.transformers_folder import is_stock_class
 from fairattn.models.lora import merged
 from fairattn.models.pretrained import TIMM_WEIGHTS, is_timm_folder, name_for_timm, tokenizer_of
 from fairattn.settings.sections import checked
 from fairattn.support.files import check_format, read_json, remove, write_json
-from fairattn.support.pending import finish_pending
 from fairattn.support.version import __version__
 
 FORMAT = 2
-DESCRIPTION = "fairattn.json"
-GENERATOR_DESCRIPTION = "generator.json"
 WEIGHTS = "weights.safetensors"
 _UNFINISHED = ".unfinished"
+_DAMAGE_ERRORS = (OSError, RuntimeError, ValueError, TypeError, KeyError, AttributeError, SafetensorError)
 
 
 def save(model: nn.Module, path: str | PathLike[str]) -> None:
@@ -70,18 +69,16 @@ def write_model(model: Any, folder: Path, usage: Usage | None = None) -> None:
     while isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel) or hasattr(model, "_orig_mod"):
         model = getattr(model, "_orig_mod", None) or model.module
     model = merged(model)
-    # Or "transformers", "timm", or "own_code", which is transformers with trust_remote_code.
     description = new_description(model, usage) | {"opens_with": "fairattn"}
     with staging(folder) as staged:
-        can_rebuild = _write_weights(model, staged, description)
+        if is_transformers_model(model):
+            description["opens_with"] = transformers_folder.write(model, staged)
+        else:
+            _write_torch_model(model, staged, description)
         if usage:
             usage.preprocessing.save(staged)
-        is_plain_timm = description["timm"] and not description["debias"]
-        if is_plain_timm and (settings := timm_arguments.hub_config(model, description)):
-            write_json(staged / "config.json", settings)
-            description["opens_with"] = "timm"
         write_json(staged / DESCRIPTION, description)
-    if not can_rebuild:
+    if not (description["timm"] or (is_transformers_model(model) and is_stock_class(type(model).__name__))):
         warn(
             f"This {type(model).__name__} cannot be rebuilt from its name and arguments. Its weights are saved: open "
             "them with fairattn.load(path, base=a_fresh_model)."
@@ -114,16 +111,16 @@ def staging(folder: Path) -> Iterator[Path]:
     remove(marker)
 
 
-def _write_weights(model: Any, folder: Path, description: dict[str, Any]) -> bool:
-    if description["library"] == "transformers":
-        description["opens_with"] = transformers_folder.write(model, folder)
-        return transformers_folder.is_stock_class(type(model).__name__)
+def _write_torch_model(model: Any, folder: Path, description: dict[str, Any]) -> None:
+    """Notes in `description` how timm rebuilds it, and whether timm opens the folder by itself."""
     weights = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
     save_file(weights, folder / WEIGHTS)
-    arguments = timm_arguments.describe(model)
-    if arguments is not None and _rebuilds(model, arguments, weights):
-        description["timm"] = arguments
-    return description["timm"] is not None
+    if (arguments := timm_arguments.describe(model)) is None or not _rebuilds(model, arguments, weights):
+        return
+    description["timm"] = arguments
+    if not description["debias"] and (settings := timm_arguments.hub_config(model, description)):
+        write_json(folder / "config.json", settings)
+        description["opens_with"] = "timm"
 
 
 def _rebuilds(model: Any, arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> bool:
@@ -142,32 +139,6 @@ def _rebuilds(model: Any, arguments: dict[str, Any], weights: dict[str, torch.Te
         return False
 
 
-def model_folder(path: str | PathLike[str]) -> Path:
-    folder = Path(path).expanduser()
-    finish_pending(folder.parent if folder.name == "model" else folder)
-    for candidate in (folder, folder / "model"):
-        if any((candidate / name).is_file() for name in (DESCRIPTION, "config.json", ADAPTER_SETTINGS)):
-            return candidate
-        if (candidate / GENERATOR_DESCRIPTION).is_file():
-            raise FairattnError(
-                f"{folder} holds a generator. Use `fairattn sample`, or in Python fairattn.generative.load_generator."
-            )
-    if (folder / "result.json").is_file() or (
-        folder.name in ("model", "plain", "matched", "candidate") and (folder.parent / "result.json").is_file()
-    ):
-        raise FairattnError(f"{folder} has lost its model. The command that made the run writes it again.")
-    if is_export(folder):
-        raise FairattnError(
-            f"{folder} is an export, which only `predict` and `evaluate` read. Name the run that it came from."
-        )
-    if (folder / "recipe.yaml").is_file():
-        raise FairattnError(f"The run in {folder} has no model yet. Run the same train command again to finish it.")
-    if checkpoints := sorted(path.name for path in folder.glob("checkpoint-*")):
-        raise FairattnError(f"{folder} holds Trainer's checkpoints. Name one of them: {listing(checkpoints)}.")
-    problem = "holds no saved model" if folder.exists() else "does not exist"
-    raise FairattnError(f"{folder} {problem}. Name a run folder, or one from fairattn.save or save_pretrained.")
-
-
 def description_of(folder: Path) -> dict[str, Any]:
     """Ours, or else just the library that wrote the folder."""
     if (folder / DESCRIPTION).is_file():
@@ -180,12 +151,12 @@ def description_of(folder: Path) -> dict[str, Any]:
 
 
 def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
-    """Open a run folder, or a folder from `save`, `save_pretrained` or Trainer, on the CPU and in evaluation mode.
+    """Open a run, a folder from `save`, `save_pretrained` or Trainer, or a hub model, on the CPU for evaluation.
 
     Parameters
     ----------
     path : str or path
-        The folder. A peft adapter is merged into the model that it names.
+        The folder, or a name on the hub. A peft adapter is merged into the model that it names.
     base : torch.nn.Module, optional
         A fresh model of the same architecture, for one that cannot be rebuilt from its folder. For an adapter, the
         pretrained model that it was trained on.
@@ -200,31 +171,21 @@ def load(path: str | PathLike[str], *, base: nn.Module | None = None) -> Any:
     """
     folder = model_folder(path)
     description = description_of(folder)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            if description["library"] == "transformers":
-                model = transformers_folder.read(folder, base, is_ours="format" in description)
-            elif description["library"] == "peft":
-                model = adapter_folder.read(folder, base)
-            elif description["library"] == "timm":
-                model = _read_timm_folder(folder)
-            else:
-                model = _read_torch_model(folder, description, base)
+    fix = "Restore it from a copy" if base is None else "Check that `base` has the saved model's architecture"
+    with explained(f"Cannot open the model in {folder}", fix, *_DAMAGE_ERRORS), torch.random.fork_rng(devices=[]):
+        if description["library"] == "transformers":
+            model = transformers_folder.read(folder, base, is_ours="format" in description)
+        elif description["library"] == "peft":
+            model = transformers_folder.read_adapter(folder, base)
+        elif description["library"] == "timm":
+            import timm
+
+            model = timm.create_model(name_for_timm(folder), pretrained=False)
+            model.load_state_dict(load_file(folder / TIMM_WEIGHTS))
+        else:
+            model = _read_torch_model(folder, description, base)
         if description.get("preprocessing"):
             _attach_usage(model, folder, description)
-    except FairattnError:
-        raise
-    except (OSError, RuntimeError, ValueError, TypeError, KeyError, AttributeError, SafetensorError) as error:
-        fix = "Restore it from a copy" if base is None else "Check that `base` has the saved model's architecture"
-        raise FairattnError(f"Cannot open the model in {folder}: {first_line(error)}. {fix}.") from error
-    return model
-
-
-def _read_timm_folder(folder: Path) -> nn.Module:
-    import timm
-
-    model = timm.create_model(name_for_timm(folder), pretrained=False)
-    model.load_state_dict(load_file(folder / TIMM_WEIGHTS))
     return model.eval()
 
 
@@ -236,7 +197,7 @@ def _read_torch_model(folder: Path, description: dict[str, Any], base: nn.Module
     if description["debias"] is not None:
         apply_config(model, checked(DebiasConfig, description["debias"], "debias"))
     model.load_state_dict(weights)
-    return model.eval()
+    return model
 
 
 def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None:

@@ -1,27 +1,33 @@
-"""Writing and opening Hugging Face model folders with their debiasing."""
+"""Writing and opening the folders of Hugging Face models and of peft's adapters, with their debiasing."""
 
 import shutil
+import warnings
 from pathlib import Path
 from typing import Any
 
+import torch
+from safetensors import safe_open
 from safetensors.torch import load_file
 
+from fairattn.attention import peft_adapter
 from fairattn.attention.anatomy import ADDED_WEIGHTS, added_modules, config_of, save_added_weights, without_peft
 from fairattn.attention.config import DebiasConfig
 from fairattn.attention.wrap import apply_config
 from fairattn.errors import FairattnError, listing, warn
 from fairattn.models.attention_head import BLOCK
-from fairattn.models.pretrained import CLASSIFIERS, from_pretrained, quiet_transformers
+from fairattn.models.formats.folders import OWN_CODE
+from fairattn.models.pretrained import CLASSIFIERS, drawn_weights, from_pretrained, loading, quiet_transformers
 from fairattn.settings.sections import checked
+from fairattn.support.extras import require
 from fairattn.support.files import check_format, read_json, write_json
 
 # Under this variant name a plain from_pretrained finds no weights, and fails instead of dropping the debiasing.
 VARIANT = "debiased"
-OWN_CODE = "modeling_attention_head"
+ADAPTER_WEIGHTS, _ADAPTER_PREFIX = "adapter_model.safetensors", "base_model.model."
 
 
 def write(model: Any, folder: Path) -> str:
-    """Gives what opens the folder."""
+    """Gives what opens it: "transformers", "own_code", for which that needs trust_remote_code, or "fairattn"."""
     is_debiased = config_of(model) is not None
     weights = {name: tensor for name, tensor in model.state_dict().items() if "fairattn" not in name}
     with quiet_transformers():
@@ -31,8 +37,8 @@ def write(model: Any, folder: Path) -> str:
     if not is_stock_class(name := type(model).__name__):
         return "fairattn"
     if config_of(model) == BLOCK and name.endswith("ForSequenceClassification"):
-        shutil.copyfile(Path(__file__).with_name(f"{OWN_CODE}.py"), folder / f"{OWN_CODE}.py")
-        code = {"auto_map": {CLASSIFIERS["text"]: f"{OWN_CODE}.WithAttentionHead"}}
+        shutil.copyfile(Path(__file__).with_name(OWN_CODE), folder / OWN_CODE)
+        code = {"auto_map": {CLASSIFIERS["text"]: OWN_CODE.replace(".py", ".WithAttentionHead")}}
         write_json(folder / "config.json", read_json(folder / "config.json") | code)
         return "own_code"
     return "fairattn" if is_debiased else "transformers"
@@ -70,20 +76,73 @@ def read(folder: Path, base: Any = None, is_ours: bool = False) -> Any:
             raise unknown
         warn(f"{folder} is opened as a {type(model).__name__}. Whatever its own class computes otherwise is left out.")
     # A base model that was built without its pooler gets one again, which nothing then reads.
-    missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
-    if missing:
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise FairattnError(f"{folder} lacks the weights {listing(missing, 3)}. Restore it from a copy.")
     if report["missing_keys"]:
         model.pooler = None
     if marker := settings.get("fairattn"):
         check_format(marker, transformers_adapter.FORMAT, folder / "config.json")
-        added = folder / ADDED_WEIGHTS
-        if not added.is_file():
+        if not (added := folder / ADDED_WEIGHTS).is_file():
             raise FairattnError(
                 f"{folder} is marked as debiased and lacks {added.name}. Restore that file. If the model went through "
                 "from_pretrained, its debiasing is lost: go back to the earlier folder and use fairattn.load."
             )
         options = {key: value for key, value in marker.items() if key != "format"}
-        apply_config(model, checked(DebiasConfig, options, "fairattn"))
-        added_modules(model).load_state_dict(load_file(added))
-    return model.eval()
+        _debias_as_saved(model, checked(DebiasConfig, options, "fairattn"), folder)
+    return model
+
+
+def _debias_as_saved(model: Any, config: DebiasConfig, folder: Path) -> None:
+    added_modules(apply_config(model, config)).load_state_dict(load_file(folder / ADDED_WEIGHTS))
+
+
+def read_adapter(folder: Path, base: Any = None) -> Any:
+    """The model that the adapter names, or `base`, with the adapter merged in."""
+    require("lora", "Opening an adapter")
+    from peft import PeftConfig, PeftModel
+
+    if not (folder / ADAPTER_WEIGHTS).is_file():  # peft would go on to unpickle adapter_model.bin
+        raise FairattnError(f"{folder} lacks {ADAPTER_WEIGHTS}. Save the adapter again with safe_serialization=True.")
+    description: dict[str, Any] = {"debias": None, "config": {}}
+    if (file := folder / peft_adapter.ADAPTER_DESCRIPTION).is_file() or (folder / ADDED_WEIGHTS).is_file():
+        check_format(description := read_json(file), peft_adapter.FORMAT, file)
+    settings = PeftConfig.from_pretrained(str(folder))
+    if settings.is_prompt_learning:
+        raise FairattnError(f"{folder} holds virtual tokens, which cannot be merged into a model. Open it with peft.")
+    model = _base_model(folder, settings, description["config"]) if base is None else without_peft(base)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*missing adapter keys")
+        try:
+            model = PeftModel.from_pretrained(model, str(folder), torch_device="cpu").merge_and_unload()
+        except UserWarning as warning:
+            raise FairattnError(
+                f"The adapter in {folder} does not fit its base model. Pass its own as base=."
+            ) from warning
+    if description["debias"] is not None:
+        _debias_as_saved(model, checked(DebiasConfig, description["debias"], "debias"), folder)
+    return model.requires_grad_(True)
+
+
+def _base_model(folder: Path, settings: Any, head: dict[str, Any]) -> Any:
+    import transformers
+
+    name, kind = settings.base_model_name_or_path, (settings.auto_mapping or {}).get("base_model_class", "")
+    if not name or not (settings.task_type == "SEQ_CLS" or is_stock_class(kind)):
+        raise FairattnError(f"The adapter in {folder} names no Hugging Face classifier. Pass a fresh one as base=.")
+    task = getattr(transformers, kind) if is_stock_class(kind) else transformers.AutoModelForSequenceClassification
+    with safe_open(folder / ADAPTER_WEIGHTS, "pt") as file:
+        shapes = {key.removeprefix(_ADAPTER_PREFIX): file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
+    ends = ("classifier.weight", "classifier.out_proj.weight", "score.weight")
+    with loading(name, f"The adapter in {folder} names it as its base."), quiet_transformers():
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config.num_labels = next((shapes[end][0] for end in ends if end in shapes), config.num_labels)
+        if head:
+            labels = {int(code): label for code, label in head["id2label"].items()}
+            config.update(head | {"id2label": labels, "label2id": {label: code for code, label in labels.items()}})
+        model, report = from_pretrained(task, name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True)
+    if lost := sorted(key for key in drawn_weights(report) - shapes.keys() if "mask_token" not in key):
+        raise FairattnError(
+            f"Neither {name!r} nor the adapter in {folder} holds the weights {listing(lost, 2)}, which were random in "
+            "training. Save the trained model with fairattn.save, or list them in peft's modules_to_save."
+        )
+    return model

@@ -39,9 +39,9 @@ class OwnImagePreprocessing(ImagePreprocessing):
     def of_processor(cls, name: str, trust_remote_code: bool = False) -> Self:
         from transformers import AutoImageProcessor
 
-        with quiet_transformers():
+        with loading(name), quiet_transformers():
             steps = AutoImageProcessor.from_pretrained(name, trust_remote_code=trust_remote_code)
-        size = steps([Image.new("RGB", (32, 32))], return_tensors="pt")["pixel_values"].shape[-1]
+            size = steps([Image.new("RGB", (32, 32))], return_tensors="pt")["pixel_values"].shape[-1]
         known = getattr(steps, "data_config", {"mean": 0, "std": 1})  # a timm model inside transformers has this
         mean, std = (steps.image_mean, steps.image_std) if getattr(steps, "do_normalize", False) else (None, None)
         spread = (np.broadcast_to(values, 3).tolist() for values in (mean or known["mean"], std or known["std"]))
@@ -100,11 +100,8 @@ class ServedSquare(ImagePreprocessing):
 
     @classmethod
     def of(cls, square: ImagePreprocessing, folder: Path) -> Self:
-        if square.library == "timm":
-            own = OwnImagePreprocessing.of_timm(timm_arguments.data_config(square.describe()))
-        else:
-            with loading(str(folder)):
-                own = OwnImagePreprocessing.of_processor(str(folder))
+        timm = timm_arguments.data_config(square.describe()) if square.library == "timm" else None
+        own = OwnImagePreprocessing.read({"timm": timm}, folder)
         return cls(**asdict(square), own=own)
 
     @property
@@ -128,8 +125,7 @@ def image_preprocessing(
     library = "transformers" if is_transformers_model(model) else None
     if name and library:
         try:
-            with loading(name):
-                processor = OwnImagePreprocessing.of_processor(name)
+            processor = OwnImagePreprocessing.of_processor(name)
         except ModelUnavailableError:
             warn(f"{name!r} records no preprocessing, so ImageNet's mean and standard deviation are used.")
         else:
