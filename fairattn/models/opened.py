@@ -17,13 +17,14 @@ from fairattn.models import pretrained
 from fairattn.models.batching import Usage
 from fairattn.models.classifier import MISFIT_ERRORS, call, find_last_layer
 from fairattn.models.embedding import reads_text
-from fairattn.models.formats.folders import ADAPTER_SETTINGS, CARD, DESCRIPTION, MODELS
+from fairattn.models.formats.folders import ADAPTER_SETTINGS, CARD, DESCRIPTION
 from fairattn.models.pictures.own_pictures import OwnImagePreprocessing, ServedSquare, image_preprocessing
 from fairattn.models.preprocessing import ImagePreprocessing, Preprocessing, TensorPreprocessing, TextPreprocessing
 from fairattn.models.pretrained import MULTI_LABEL
 from fairattn.models.text.text_steps import SentenceSettings, with_harmless_padding
 from fairattn.settings.yaml_text import read_yaml
 from fairattn.support.files import read_json
+from fairattn.support.ownership import MODELS
 
 MOST_TOKENS, ENCODER_TOKENS = 65536, DataConfig.model_fields["max_length"].default
 TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model")

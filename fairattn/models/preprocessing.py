@@ -105,6 +105,13 @@ class ImagePreprocessing:
         write_json(folder / "preprocessor_config.json", settings)
 
 
+def timm_settings(preprocessing: dict[str, Any]) -> dict[str, Any]:
+    """The description of an `ImagePreprocessing`, in timm's words."""
+    size = int(preprocessing["size"])
+    steps = {"input_size": (3, size, size), "crop_pct": 1.0, "crop_mode": "center", "interpolation": "bicubic"}
+    return steps | {name: tuple(preprocessing[name]) for name in ("mean", "std")}
+
+
 def _rules_of(tokenizer: Any) -> dict[str, Any]:
     """All that decides a text's tokens."""
     if tokenizer.is_fast:

@@ -8,9 +8,9 @@ from fairattn.errors import FairattnError, explained, listing
 from fairattn.models.export.exported import is_export
 from fairattn.models.pretrained import is_timm_name
 from fairattn.models.revisions import note_revision
+from fairattn.support.ownership import MODELS
 from fairattn.support.pending import finish_pending
 
-MODELS = ("model", "plain", "matched", "candidate")
 DESCRIPTION, GENERATOR_DESCRIPTION, ADAPTER_SETTINGS = "fairattn.json", "generator.json", "adapter_config.json"
 CARD, OWN_CODE = "README.md", "modeling_attention_head.py"
 # Weights in any other format would be copied unchanged, and a model card or a Trainer's figures describe the original.

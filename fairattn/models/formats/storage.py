@@ -22,6 +22,7 @@ from fairattn.models.formats.folders import ADAPTER_SETTINGS, DESCRIPTION, model
 from fairattn.models.formats.folders import GENERATOR_DESCRIPTION as GENERATOR_DESCRIPTION
 from fairattn.models.formats.transformers_folder import is_stock_class
 from fairattn.models.lora import merged
+from fairattn.models.preprocessing import timm_settings
 from fairattn.models.pretrained import TIMM_WEIGHTS, is_timm_folder, name_for_timm, tokenizer_of
 from fairattn.settings.sections import checked
 from fairattn.support.files import check_format, read_json, remove, write_json
@@ -204,5 +205,5 @@ def _attach_usage(model: Any, folder: Path, description: dict[str, Any]) -> None
     usage = model.fairattn_usage = read_usage(description, folder, lambda: tokenizer_of(str(folder), model=model))
     stored = description["preprocessing"]
     if stored["kind"] == "image" and not is_transformers_model(model):  # timm.data.resolve_model_data_config reads this
-        known = getattr(model, "pretrained_cfg", {}) | timm_arguments.data_config(stored)
+        known = getattr(model, "pretrained_cfg", {}) | timm_settings(stored)
         model.pretrained_cfg = model.default_cfg = known | {"label_names": usage.classes}

@@ -5,6 +5,7 @@ from typing import Any
 from torch import nn
 
 from fairattn.errors import FairattnError, listing
+from fairattn.models.preprocessing import timm_settings
 
 _PLAIN_VIT = "VisionTransformer"
 ARGUMENTS = frozenset(
@@ -75,13 +76,6 @@ def _vit_arguments(model: Any) -> dict[str, Any]:
         return {}
 
 
-def data_config(preprocessing: dict[str, Any]) -> dict[str, Any]:
-    """Our preprocessing of pictures, in timm's words."""
-    size = int(preprocessing["size"])
-    steps = {"input_size": (3, size, size), "crop_pct": 1.0, "crop_mode": "center", "interpolation": "bicubic"}
-    return steps | {name: tuple(preprocessing[name]) for name in ("mean", "std")}
-
-
 def hub_config(model: Any, description: dict[str, Any]) -> dict[str, Any] | None:
     """The config.json with which `timm.create_model("local-dir:FOLDER", pretrained=True)` opens a saved model."""
     stored, steps = description["timm"], description["preprocessing"]
@@ -93,7 +87,7 @@ def hub_config(model: Any, description: dict[str, Any]) -> dict[str, Any] | None
         "architecture": stored["architecture"].split(".")[0],
         "num_classes": model.num_classes,
         "model_args": {key: value for key, value in stored["arguments"].items() if key != "num_classes"},
-        "pretrained_cfg": known | (data_config(steps) if steps and steps["kind"] == "image" else {}),
+        "pretrained_cfg": known | (timm_settings(steps) if steps and steps["kind"] == "image" else {}),
         **({"label_names": description["classes"]} if description["classes"] else {}),
     }
 

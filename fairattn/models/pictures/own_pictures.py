@@ -12,8 +12,7 @@ from PIL import Image
 from fairattn.attention.anatomy import is_transformers_model
 from fairattn.data.images import WITHOUT_ALPHA
 from fairattn.errors import warn
-from fairattn.models.formats import timm_arguments
-from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs
+from fairattn.models.preprocessing import ImagePreprocessing, ModelInputs, timm_settings
 from fairattn.models.pretrained import ModelUnavailableError, loading, quiet_transformers
 
 _USUAL_SIZE, _USUAL_MEAN, _USUAL_STD = 224, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
@@ -100,7 +99,7 @@ class ServedSquare(ImagePreprocessing):
 
     @classmethod
     def of(cls, square: ImagePreprocessing, folder: Path) -> Self:
-        timm = timm_arguments.data_config(square.describe()) if square.library == "timm" else None
+        timm = timm_settings(square.describe()) if square.library == "timm" else None
         own = OwnImagePreprocessing.read({"timm": timm}, folder)
         return cls(**asdict(square), own=own)
 
