@@ -33,7 +33,7 @@ def transcript() -> list[str]:
     for command, output in stored("tutorial").items():
         if count := SHOWN_SENTENCES.get(name := command.split()[1]):
             result = re.findall(r"^(?:Verdict:|Round) .*", output, re.MULTILINE)[0]
-            lines += [f"$ {command}", *textwrap.wrap(". ".join(result.split(". ")[:count]) + ". ...", 96)]
+            lines += [f"$ {command}", *textwrap.wrap(". ".join(result.split(". ")[:count]) + ". ...", 80)]
             lines += re.findall(r"^Next: .*", output, re.MULTILINE) * (name == "verify")
     return ["\n".join(["```console", *lines, "```"])]
 

@@ -33,19 +33,21 @@ _CONTENDERS = {
 @matplotlib.rc_context(STYLE)
 def headline_plot() -> str:
     rows = families(at_standard(stored("suite-standard"), stored("suite")))
-    figure = Figure(figsize=(8.4, 3.3), layout="constrained")
+    figure = Figure(figsize=(8.4, 3.7), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
-    sides = (("worst_group", "Accuracy on the worst group, %", 45), ("accuracy", "Accuracy overall, %", 72.5))
+    sides = (("worst_group", "Accuracy on the worst group, %", 45), ("accuracy", "Accuracy overall, %", 70))
     for axes, (measure, title, lowest) in zip(panels, sides, strict=True):
-        values = [[100 * mean(rows[task], column, measure) for task in _HEADLINE] for column in _CONTENDERS]
-        axes.hlines(list(_HEADLINE.values()), np.min(values, 0), np.max(values, 0), color="#cccccc", linewidth=2)
-        for own, (name, colour, marker) in zip(values, _CONTENDERS.values(), strict=True):
-            axes.plot(own, list(_HEADLINE.values()), marker, color=colour, mec="white", ms=9, label=name)
-        axes.set(xlabel=title, xlim=(lowest, 100))
+        for place, (column, (name, colour, marker)) in enumerate(_CONTENDERS.items(), start=-1):
+            values = [100 * mean(rows[task], column, measure) for task in _HEADLINE]
+            axes.plot(values, np.arange(len(values)) + 0.22 * place, marker, color=colour, ms=6.5, label=name)
+        for row in range(0, len(_HEADLINE), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", linewidth=0)
+        axes.set_yticks(range(len(_HEADLINE)), _HEADLINE.values())
+        axes.set(xlabel=title, xlim=(lowest, 98))
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.tick_params(left=False)
         axes.grid(axis="x", alpha=0.2)
-    panels[0].invert_yaxis()
+    panels[0].set_ylim(len(_HEADLINE) - 0.5, -0.5)
     panels[0].get_yticklabels()[0].set_fontweight("bold")
     figure.legend(handles=panels[0].lines, loc="outside upper center", ncols=3, frameon=False, handletextpad=0)
     return as_svg(figure)

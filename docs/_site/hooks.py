@@ -1,6 +1,7 @@
 """What mkdocs needs to build the site from pages that are written to be read in the repository."""
 
 import html
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,9 @@ def on_page_content(content: str, **_: Any) -> str:
     """Formulas become MathML, which a browser draws without a script."""
 
     def as_mathml(formula: re.Match[str]) -> str:
-        return convert(html.unescape(formula[2]).strip(), display="block" if formula[1] == "div" else "inline")
+        mathml = convert(html.unescape(formula[2]).strip(), display="block" if formula[1] == "div" else "inline")
+        if "\\" in mathml:
+            logging.getLogger("mkdocs").warning("A formula has a command that is not known: %s", formula[2])
+        return mathml
 
     return FORMULA.sub(as_mathml, content)
