@@ -32,7 +32,8 @@ JOBS: dict[str, tuple[Any, ...]] = {
 
 class ByJob(TyperGroup):
     def by_job(self) -> dict[str, list[Any]]:
-        return {job: [each for each in self.commands.values() if each.rich_help_panel == job] for job in JOBS}
+        commands: Any = self.commands.values()
+        return {job: [each for each in commands if each.rich_help_panel == job] for job in JOBS}
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for job, commands in self.by_job().items():
