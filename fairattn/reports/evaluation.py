@@ -53,11 +53,14 @@ def _changes_table(changes: Sequence[Record]) -> Table:
         ]
         for change in changes[:MOST_CHANGES]
     ]
-    return Table(["Rows", "", "Right on the test rows, %", "Right now, %", "Change (95% interval)"], rows, 2)
+    return Table(["Group", "", "Test rows, % right", "New rows, % right", "Change (95% interval)"], rows, 2)
 
 
-def _drift_parts(result: Record) -> list[Table | str]:
-    if not (changes := result.get("drift", {}).get("changes")):
+def _details(result: Record) -> list[Table | str]:
+    if "verdict" in result:
+        small = "The tables also count the groups that the verdict leaves out as too small."
+        return [small] if result["verdict"].get("too_small") else []
+    if not (changes := result["drift"]["changes"]):
         return []
     how = f'"Clearly worse" allows for all {len(changes):,} comparisons, and an interval holds for its own line alone.'
     more = f" These are the {MOST_CHANGES} nearest to a clear fall." if len(changes) > MOST_CHANGES else ""
@@ -67,13 +70,15 @@ def _drift_parts(result: Record) -> list[Table | str]:
 def evaluation_parts(result: Record) -> list[Table | str]:
     """What stands before the audit in a terminal."""
     verdict = result.get("verdict")
-    parts = [verdict_line(verdict), f"Next: {verdict['next_step']}"] if verdict else _drift_parts(result)
-    return [*parts, *result["not_checked"]]
+    parts = [verdict_line(verdict), f"Next: {verdict['next_step']}"] if verdict else []
+    return [*parts, *_details(result), *result["not_checked"]]
 
 
 def evaluation_page(result: Record, data: str, fingerprint: str, models: Sequence[tuple[str, Path]]) -> str:
     """`models` has the name and the folder of the evaluated model, and of any other."""
     facts, sha256 = {"Data": data, "Fingerprint of its inputs": fingerprint[:16]}, {}
+    if result["dropped"]:
+        facts["Left out"] = "; ".join(f"{reason}: {count:,}" for reason, count in result["dropped"].items())
     for role, (title, folder) in zip(MODEL_NAMES, models, strict=False):
         named = Path(title).expanduser()
         facts[f"{role.capitalize()} model"] = str(shareable(named))
@@ -84,4 +89,4 @@ def evaluation_page(result: Record, data: str, fingerprint: str, models: Sequenc
     facts |= {"Date (UTC)": today(), "Made with": f"fairattn {__version__}"}
     title = f"Evaluation of {facts['Evaluated model']} on {data}"
     signing = Signing(title, facts, sha256, result["not_checked"], result.get("verdict"))
-    return audit_page(result, data, signing, _drift_parts(result))
+    return audit_page(result, data, signing, _details(result))

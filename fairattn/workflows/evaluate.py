@@ -116,7 +116,7 @@ def evaluate(
     flags |= {"skip_broken_images": skip_broken or None, "encoding": encoding}
     changes = changes_to_data(model, settings or (), flags=flags)
     positive_class = model.positive(changes.get("positive"))
-    rows, is_alike = new_rows(model, data, changes, comparisons.seen_by(model, other))
+    rows, is_alike, dropped = new_rows(model, data, changes, comparisons.seen_by(model, other))
     given = None
     if groups is not None:
         identities = Identities.of("the data", rows, classes, np.array(rows.row_keys, dtype=object))
@@ -129,7 +129,7 @@ def evaluate(
     audits = _audits(rows, probabilities, others, classes, positive_class, given)
     column = changes.get("target") or model.trained_on.get("target") or "of classes"
     sourced = {label: (audit, _SOURCE | {"label": label or column}) for label, audit in audits.items()}
-    result: dict[str, Any] = with_checks(sourced, limits) | {"n": len(rows)}
+    result: dict[str, Any] = with_checks(sourced, limits) | {"n": len(rows), "dropped": dropped}
     for message in (of_lookalikes := both_ways(rows, is_alike, probabilities, classes, positive_class)):
         warn(message)
     result["warnings"] = [*result["warnings"], *of_lookalikes]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,12 @@ _FIXED_BY_THE_MODEL = ("image_size", "max_length", "augment")
 _FOR_TRAINING = ("split", "validation_share", "test_share", "imbalance", "most_rows")
 
 
+class NewRows(NamedTuple):
+    split: Split
+    is_alike: np.ndarray  # whether a row looks like one that the model has seen
+    dropped: dict[str, int]  # rows left out, by reason
+
+
 def changes_to_data(
     model: StoredModel, settings: Any, also_fixed: Sequence[str] = (), flags: Mapping[str, Any] = {}
 ) -> dict[str, Any]:
@@ -60,8 +66,8 @@ def _refuse(model: StoredModel, changes: Mapping[str, Any], keys: Sequence[str],
             raise FairattnError(f"data.{key} would have no effect here, because {reason}. Remove it.")
 
 
-def new_rows(model: StoredModel, data: Any, changes: dict[str, Any], seen: SeenRows | None) -> tuple[Split, np.ndarray]:
-    """The last split that the data have, less the rows that were `seen`, and whether each looks like one of those."""
+def new_rows(model: StoredModel, data: Any, changes: dict[str, Any], seen: SeenRows | None) -> NewRows:
+    """The last split that the data have, less the rows that were `seen`."""
     is_named, classes, dropped = isinstance(data, str | os.PathLike), model.predictor.classes, Counter[str]()
     source = os.fspath(data) if is_named else python.by_split(data, changes.get("encoding"))
     title, config = source if is_named else "The data set", _config_for(model, source, changes)
@@ -77,7 +83,7 @@ def new_rows(model: StoredModel, data: Any, changes: dict[str, Any], seen: SeenR
     if seen is not None:
         likeness = seen.likeness(part.inputs)
         part, is_alike = seen.left_out_of({"test": part}, config, dropped, likeness)["test"], likeness[1] > 0
-    part = _chosen_rows(spelled_as(part, classes), config, classes)
+    part = _chosen_rows(spelled_as(part, classes), config, classes, dropped)
     if not len(part):
         raise FairattnError(f"{title} has no rows with a label. Check --target, or use `fairattn predict`.")
     if unknown := {class_named(label, classes) or label for label in labels or set(part.labels)} - set(classes):
@@ -87,7 +93,7 @@ def new_rows(model: StoredModel, data: Any, changes: dict[str, Any], seen: SeenR
         )
     if finds_units(config):
         part = linked(Rows({"test": part}, labels, dropped, {}), config).parts["test"]
-    return as_the_models(part, labels, classes), is_alike[part.places]
+    return NewRows(as_the_models(part, labels, classes), is_alike[part.places], dict(dropped))
 
 
 def _audited_part(parts: dict[str, Part], config: DataConfig, classes: Sequence[str]) -> Part:
@@ -100,12 +106,12 @@ def _audited_part(parts: dict[str, Part], config: DataConfig, classes: Sequence[
     return unify_parts({"": parts[chosen]}, config)[""]
 
 
-def _chosen_rows(part: Part, config: DataConfig, classes: Sequence[str]) -> Part:
-    kept = assemble.of_classes(part, assemble.chosen_classes([*classes, *set(part.labels)], config), Counter())
+def _chosen_rows(part: Part, config: DataConfig, classes: Sequence[str], dropped: Counter[str]) -> Part:
+    kept = assemble.of_classes(part, assemble.chosen_classes([*classes, *set(part.labels)], config), dropped)
     if len(kept) < len(part):
         note(f"{len(part) - len(kept):,} rows are not of data.classes, and are left out.")
     kept = assemble.limited(kept, config)
-    return assemble.without_broken_images(kept, "given", Counter()) if config.skip_broken_images else kept
+    return assemble.without_broken_images(kept, "given", dropped) if config.skip_broken_images else kept
 
 
 def _config_for(model: StoredModel, source: Any, changes: dict[str, Any]) -> DataConfig:
@@ -146,6 +152,10 @@ def _layout_of(model: StoredModel, source: Any, section: dict[str, Any], changes
     layout["split_by"] = False if known.get("split_by") is False else kept("split_by")
     if not model.text_columns and surveyed.source != "folder" and layout["image"] is None:
         layout["image"] = next((column.name for column in surveyed.columns if column.is_image), None)
+        if layout["image"] is None and "image" not in changes:
+            raise FairattnError("This model reads pictures, and no column seems to hold them. Name one with --input.")
+    if model.text_columns and surveyed.source == "folder":
+        raise FairattnError(f"{source} holds images, which this model does not read. Give other data.")
     if "labels" in changes and not all(map(surveyed.column, named.labels)):
         layout["target"] = known.get("target")  # a column of lists, of which these labels are kept
     elif "labels" in changes or (named.labels and not named.target):

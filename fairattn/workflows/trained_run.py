@@ -49,7 +49,7 @@ class TrainedRun(StoredModel):
         return positive_class(self.predictor.classes, checked(DataConfig, section, "data"))
 
     def labelled_rows(self, data: Any, overrides: Changes = ()) -> Split:
-        return new_rows(self, data, changes_to_data(self, overrides), self.seen)[0]
+        return new_rows(self, data, changes_to_data(self, overrides), self.seen).split
 
     def validation_rows(self, overrides: Changes = ()) -> Split:
         if self.predictor.is_multi_label:

@@ -1,6 +1,8 @@
 """`evaluate` beside another model and beside the run's test rows, and `export` in Python."""
 
 import json
+import re
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 from safetensors.numpy import load_file, save_file
 
 import fairattn
@@ -105,6 +108,22 @@ def test_each_model_a_copy_and_an_export_remember_the_columns_and_their_own_test
     assert (remembered, str(run.parent) in remembered) == ((run / "candidate" / MODEL_RECORD).read_text(), False)
 
 
+def test_the_guides_gate_in_ci_passes_and_fails_on_a_model_from_the_hub(run, cli, monkeypatch):
+    def download(name, allow_patterns, ignore_patterns):
+        files = [file.name for file in (run / "model").iterdir()]
+        Path("snapshot").mkdir(exist_ok=True)
+        for file in filter_repo_objects(files, allow_patterns=allow_patterns, ignore_patterns=ignore_patterns):
+            shutil.copy(run / "model" / file, "snapshot")
+        return {"team/reviews": "snapshot"}[name]
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    (command,) = re.findall(r"- run: fairattn (.*)", (STORED.parents[1] / "docs/guides/ship.md").read_text())
+    for rows, status in (("new.csv", 0), ("fallen.csv", 1)):
+        arguments = shlex.split(command.replace("runs/march", "team/reviews").replace("data/latest.csv", rows))
+        assert (cli(*arguments)[0], "team/reviews" in Path("check.html").read_text()) == (status, True)
+    assert cli("predict", "team/reviews", "new.csv")[1] == cli("predict", run, "new.csv")[1]
+
+
 def test_the_verdict_is_that_of_fit_on_the_rows_that_neither_has_seen(run, monkeypatch):
     passes, likeness = [], SeenRows.likeness
     monkeypatch.setattr(SeenRows, "likeness", lambda seen, inputs: passes.append(1) or likeness(seen, inputs))
@@ -112,6 +131,7 @@ def test_the_verdict_is_that_of_fit_on_the_rows_that_neither_has_seen(run, monke
     with pytest.warns(fairattn.FairattnWarning, match="One of the models was trained or chosen on"):
         result = fairattn.evaluate(run / "candidate", OLD, against=run / "plain")
     assert (result["n"], len(passes)) == (record["test"]["n"], 1)
+    assert sum(result["dropped"].values()) == len(OLD) - result["n"]
     for role in ("candidate", "plain"):
         assert result["verdict"]["levels"][role] == record["verdict"]["levels"][role]
     assert result["differences"]["accuracy"][0] == pytest.approx(record["verdict"]["accuracy_gain"]["value"])
@@ -210,6 +230,7 @@ def test_a_mistake_gets_one_message_before_any_encoding(run, monkeypatch):
         },
         "one of the classes .* gives the labels": {"against": STORED / "labels-1/fit"},
         "no column 'text'": {"data": NEW.rename(columns={"text": "body"})},
+        "holds images, which this model": {"data": tiny.write_pictures(Path("pictures"), 4)},
         "no column 'liked'": {"data": NEW.drop(columns="liked")},
         "no column 'age'": {"sensitive": "region,age"},
         "reads 1 of a table's columns. Give as many with input=": {"input": ["text", "region"]},
