@@ -80,7 +80,7 @@ class Corrector:
             self._test = self._test_rows(shown, np.append(self._train.digests, tuned.digests))
             self._groups = held_out.groups_of(request.test_dataset, self._test.places, request.sensitive)
         if request.protect:
-            self._protect(request.protect, request.protect_model)
+            self._protect(request)
         self._pretrained = [reader.read(reader.features, part) for part in (self._sample, self._tuning)]
         self._trained: Linear | None = None
 
@@ -95,9 +95,8 @@ class Corrector:
         steps = args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
         size = int(np.clip(SAMPLE_SHARE * (steps if steps > 0 else args.num_train_epochs * len(dataset)), *SAMPLE_ROWS))
         # All tokens are quickly read. Pictures are not, and augmentation hides their copies anyway.
-        rows = reader.examples(
-            dataset, held_out.drawn(len(dataset), size, args.seed) if reader.kind == "image" else None
-        )
+        places = held_out.drawn(len(dataset), size, args.seed) if reader.kind == "image" else None
+        rows = reader.examples(dataset, places)
         problem_type = getattr(self._config, "problem_type", None)
         self._is_several = labels.are_several(rows.labels, self._head, reader.first, problem_type)
         if self._head.has_single_logit:
@@ -120,11 +119,11 @@ class Corrector:
         coded = labels.coded(examples.labels, len(self._classes), self._is_several)
         return held_out.with_a_label(replace(examples, labels=coded), name)
 
-    def _protect(self, given: Sequence[str], model_name: str) -> None:
+    def _protect(self, request: Request) -> None:
         train, tuning = map(self._decoder.split, (self._train, self._tuning))
         self._rows = TrainingRows(train, tuning, self._classes, self._goal.positive)
-        guess = partial(self._decoder.guessed_parts, self._train, model_name)
-        self._protection = protect(given, self._rows, guess, self._trainer.args.seed, warn)
+        guess = partial(self._decoder.guessed_parts, self._train, request.protect_model)
+        self._protection = protect(request.protect, self._rows, guess, self._trainer.args.seed, warn)
         if words := self._protection.words:
             self._decoder.read(words.texts[:2])  # so that it fails now, if at all
 
@@ -202,7 +201,8 @@ class Corrector:
         method = {"engine": record.get("engine")}
         if self._protected and not self._protection.words:
             method["guessed_by"] = request.protect_model
-        return {"protected": [], "warnings": []} | record | {"data": data, "recipe": recipe, "method": method}
+        warnings = [*record.get("warnings", ()), *record.get("test", {}).get("warnings", ())]
+        return {"protected": [], **record, "warnings": warnings, "data": data, "recipe": recipe, "method": method}
 
     def _last_layer(self, weights: Linear) -> LastLayer:
         reader, head, on_words = self._reader, self._head, None

@@ -147,12 +147,12 @@ class FairTrainer(Trainer):
     def _read_untrained(self) -> None:
         held_out.check_has_rows("train_dataset", self.train_dataset)
         self._set_rows_aside()
-        # Trainer takes these two steps only later.
-        if not self.is_model_parallel and (self.model_init or self.args.fp16_full_eval or self.args.bf16_full_eval):
+        # Trainer places such a model, and tells it of the tokenizer's padding, only later.
+        is_unplaced = self.model_init or self.args.fp16_full_eval or self.args.bf16_full_eval
+        if is_unplaced and not (self.is_model_parallel or getattr(self.model, "hf_device_map", None)):
             self.model.to(self.args.device)
-        if isinstance(self.processing_class, PreTrainedTokenizerBase | ProcessorMixin) and hasattr(
-            self.model, "config"
-        ):
+        has_tokens = isinstance(self.processing_class, PreTrainedTokenizerBase | ProcessorMixin)
+        if has_tokens and hasattr(self.model, "config"):
             align_special_tokens(self.model, self.processing_class)
         tuning = self._held_out if self.eval_dataset is None else self.eval_dataset
         if self._corrector is None or not self._corrector.serves(self, tuning):
