@@ -1,6 +1,8 @@
 """A run of `fit` or `repair` beside its plain opponents, as tables and sentences."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from fairattn.errors import listing, worded
 from fairattn.reports import tables
@@ -115,7 +117,7 @@ def errors_by_group(record: Record) -> tuple[list[Errors], int]:
     return listed[:MOST_CELLS], max(0, len(listed) - MOST_CELLS)
 
 
-def measured_rate(point: Record) -> str:
+def measured_rate(point: Mapping[str, Any]) -> str:
     of_class = "" if point.get("class") is None else f" for the class {listing([point['class']])}"
     article = "an" if point["name"] == "natural" else "a"
     return (

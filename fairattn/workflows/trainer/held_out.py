@@ -53,7 +53,7 @@ def divided(train: Any, seed: int) -> tuple[Any, Any]:
 
 
 def with_a_label(examples: Examples, name: str) -> Examples:
-    has_none = (examples.labels.reshape(len(examples), -1) < 0).all(1)
+    has_none = examples.labels.reshape(len(examples), -1).max(1) < 0
     return _leaving_out(examples, has_none, f"{name} have no label, as with the label -1 or -100", "have one")
 
 
