@@ -38,12 +38,10 @@ def by_split(data: Any, encoding: str | None = None) -> dict[str, Any]:
     return splits
 
 
-def read(data: Any, config: DataConfig) -> dict[str, Part]:
+def read(config: DataConfig, data: Any = None) -> dict[str, Part]:
+    """Without `data`, those that the hub has under the config's name."""
+    data = hub.download(config.name, config.subset) if data is None else data
     return {split: _part(rows, split, config) for split, rows in by_split(data, config.encoding).items()}
-
-
-def read_hub(config: DataConfig) -> dict[str, Part]:
-    return read(hub.download(config.name, config.subset), config)
 
 
 def _part(dataset: Any, split: str, config: DataConfig) -> Part:
