@@ -168,17 +168,17 @@ def without_labels(rows: Rows) -> Found:
         return _searched(rows)
     kept = rows.in_order[is_searched[rows.labels[rows.in_order]]]
     codes = (np.cumsum(is_searched) - 1)[rows.labels[kept]]
-    found = _searched(Rows(rows.features[kept], codes, int(is_searched.sum()), rows.random))
+    rules = _searched(Rows(rows.features[kept], codes, int(is_searched.sum()), rows.random))
     weights = np.ones(len(rows.labels))
-    weights[kept] = found.weights
+    weights[kept] = rules.weights
     # A class that was not searched gets the mean of the others' rules. That is never the highest, so XRM never says it.
     widened = widening(np.flatnonzero(is_searched), len(is_searched))
     both = Linear(np.kron(np.eye(2), widened), np.zeros(2 * len(widened)))
-    twins = found.twins and replace(found.twins, logits=both.after(found.twins.logits))
-    shortcut = Linear(widened, np.zeros(len(widened))).after(found.shortcut)
-    guesses = [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in found.guesses]
-    further = [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in found.further]
-    return Found(found.source, classes_balanced(weights, rows.labels), shortcut, twins, guesses, further)
+    twins = rules.twins and replace(rules.twins, logits=both.after(rules.twins.logits))
+    shortcut = Linear(widened, np.zeros(len(widened))).after(rules.shortcut)
+    guesses = [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in rules.guesses]
+    further = [replace(guess, class_offsets=widened @ guess.class_offsets) for guess in rules.further]
+    return Found(rules.source, classes_balanced(weights, rows.labels), shortcut, twins, guesses, further)
 
 
 def _searched(rows: Rows) -> Found:

@@ -17,9 +17,7 @@ from fairattn.groups.linear import Linear, without_bias
 from fairattn.groups.targets import Target, joined, targets_in
 from fairattn.groups.windows import Windows
 from fairattn.pipeline.find_directions import TargetDirections
-
-# As runs store them: the corrected model, the plain model at its threshold, and the plain model as it stands.
-ROLES = ("candidate", "matched", "plain")
+from fairattn.runs.folder import ROLES
 
 
 @dataclass(frozen=True, eq=False)

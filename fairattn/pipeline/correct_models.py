@@ -14,6 +14,7 @@ from torch import Tensor
 from fairattn.data.inputs import Items
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
+from fairattn.groups.engine.directions import Directions, no_factors
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.engine.thresholds import accuracy_when_balanced
@@ -106,11 +107,14 @@ def correct_models(
     """The outcome goes through its checkpoint, so that a finished run can always be written again as it was."""
     groups = None if shortcuts.groups is None else shortcuts.groups.validation.numpy()
     criterion = data.main_score if groups is None else criterion
+    directions = shortcuts.directions
+    if trained.against_words:  # rows that defy their words are also just hard, so only thresholds move
+        directions = [replace(directions[0], directions=Directions(no_factors(len(data.classes))))]
     # A stored layer is worth nothing on a model that had to be trained again.
     source = _digest_below_the_last_layers(trained.all.values())
     if (stored := session.recall(STAGE, source)) is None:
         with session.charging(STAGE):
-            stored = session.once(_chosen, layers, trained.plain, shortcuts.directions, data, groups, goal, criterion)
+            stored = session.once(_chosen, layers, trained.plain, directions, data, groups, goal, criterion)
         session.keep(STAGE, stored, source)
 
     arrays = {key: tensor.numpy() for key, tensor in stored.items()}

@@ -1,7 +1,7 @@
 """`find_directions` for a run: the directions, and the group that they give each training and validation row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,11 +29,6 @@ class Shortcuts:
     groups: Groups | None = None  # within classes, so several labels have none
     details: dict[str, Any] = field(default_factory=dict)  # what the result says of those
     rest_on_guesses: bool = False  # at real attributes, which are never stored beside a row
-
-    def without_directions(self) -> "Shortcuts":
-        """So that the engine moves only thresholds."""
-        nothing = Directions(no_factors(self.directions[0].directions.factors.weight.shape[1]))
-        return replace(self, directions=[replace(each, directions=nothing) for each in self.directions])
 
 
 def find_shortcuts(

@@ -20,6 +20,7 @@ from fairattn.models.revisions import revisions_in
 from fairattn.runs import environment
 from fairattn.runs import identity as identities
 from fairattn.runs.folder import MODELS, RunFolder
+from fairattn.runs.model_copies import share_weights
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import FORMAT, Result, for_sharing, read_result
@@ -150,6 +151,7 @@ class Run:
             return
         if self.finished:
             folder.take_outputs(self.outputs, only_lost=self.is_as_it_finished)
+            share_weights([folder.model_of(name) for name in MODELS])
             if self.is_as_it_finished:
                 return
             warn("A checkpoint was missing or damaged, so part of the run was trained again and has new results.")

@@ -41,6 +41,8 @@ def fit_steps(
 ) -> None:
     """All that `fit`, and a recipe with the method auto, do with the rows. `given` takes the encoder's place."""
     session, options, schedule = run.session, run.recipe.method, Schedule(run, qualities)
+
+    # Read and open. A finished run ends here, unless it has lost a file.
     splits = schedule.plan(splits, partial(open_for_fit, run, splits, given, trust_remote_code))
     run.check_data(splits.fingerprint())
     check_lengths(splits)
@@ -49,6 +51,8 @@ def fit_steps(
     backbones = open_for_fit(run, splits, given, trust_remote_code, run.recipe)
     if not run.begin(run_identity(splits, data, backbones.model, given is not None), description, splits):
         return
+
+    # All that can be refused is refused before a row is encoded.
     check_readable(splits)
     say_how_texts_are_read(run, backbones, splits)
     data = rows_that_fit(run, backbones, data)
@@ -59,14 +63,13 @@ def fit_steps(
         deal_new_head(backbones.model.template, data)
     schedule.start(splits, data, backbones.encoder)
 
+    # The steps. Each costly one gives back what an earlier start has kept.
     features = encode_for_fit(run.recipe, backbones, data, protection)
     shortcuts = find_shortcuts(session, data, features, protection)
     trained = train_plain(backbones, data, features, options.fine_tune)
     if lost_models.lacks_its_last_layers(run.finished):
         lost_models.recover(run, trained.all, splits, save_model)
         return
-    if trained.against_words:  # rows that defy their words are also just hard, and evening them out costs much
-        shortcuts = shortcuts.without_directions()
     layers = read_last_layers(trained, features, protection.words)
     corrected = correct_models(session, trained, layers, shortcuts, data, goal, criterion)  # sets the threshold
     weak = weakness(session, corrected.scores, data, options.fine_tune)

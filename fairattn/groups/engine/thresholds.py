@@ -158,10 +158,10 @@ def stray_classes(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray, is
         return np.arange(0)
     predictions = (logits + levelled_up(logits, labels)).argmax(1)
     sizes, is_right = np.bincount(labels), predictions == labels
-    found = np.bincount(labels, is_right) / sizes
+    recall = np.bincount(labels, is_right) / sizes
     taken = np.bincount(predictions, ~is_right, len(sizes)) / (len(labels) - sizes)
-    is_stray = ((are_small(shares) & (taken > MOST_TAKEN)) | (is_minor & (found - taken < CHANCE_LEAD))) & ~is_named
-    hardest_first = np.argsort(found - taken, kind="stable")
+    is_stray = ((are_small(shares) & (taken > MOST_TAKEN)) | (is_minor & (recall - taken < CHANCE_LEAD))) & ~is_named
+    hardest_first = np.argsort(recall - taken, kind="stable")
     return np.sort(hardest_first[is_stray[hardest_first]][: len(sizes) - 2])
 
 
@@ -175,14 +175,14 @@ def stray_offsets(
     """
     offsets, others = np.zeros(logits.shape[1]), np.delete(logits, strays, 1)
     for stray in strays:
-        is_own, leads = labels == stray, logits[:, stray] - others.max(1)
+        is_member, leads = labels == stray, logits[:, stray] - others.max(1)
         natural = _offset_for_share(
-            logits[:, stray] - logsumexp(others, 1), np.average(is_own, weights=weights), weights
+            logits[:, stray] - logsumexp(others, 1), np.average(is_member, weights=weights), weights
         )
         if reach == "natural":
             offsets[stray] = natural
         elif reach == "cheap":
-            offsets[stray] = -_cheap_threshold(leads[is_own], leads[~is_own], -natural)
+            offsets[stray] = -_cheap_threshold(leads[is_member], leads[~is_member], -natural)
         else:
             offsets[stray] = min(natural, -leads.max() - 0.01)
     return offsets
@@ -193,9 +193,9 @@ def _offset_for_share(log_odds: np.ndarray, share: float, weights: np.ndarray) -
     return brentq(lambda offset: np.average(expit(log_odds + offset), weights=weights) - share, -bound, bound)
 
 
-def _cheap_threshold(own: np.ndarray, others: np.ndarray, natural: float) -> float:
+def _cheap_threshold(members: np.ndarray, others: np.ndarray, natural: float) -> float:
     """Of the leads of a class over the rest, on its own rows and on the others."""
     lowest = np.diff(-with_errors_at_most(np.c_[np.zeros(len(others)), others], 0, MOST_TAKEN)).item()
-    tried = np.array([max(natural, lowest), *((own[own > lowest] + lowest) / 2), lowest])
-    found, taken = (1 - np.sort(leads).searchsorted(tried, "right") / len(leads) for leads in (own, others))
-    return float(tried[np.argmax(found - LEAST_ODDS * taken)])
+    tried = np.array([max(natural, lowest), *((members[members > lowest] + lowest) / 2), lowest])
+    recall, taken = (1 - np.sort(leads).searchsorted(tried, "right") / len(leads) for leads in (members, others))
+    return float(tried[np.argmax(recall - LEAST_ODDS * taken)])
