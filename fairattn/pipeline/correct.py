@@ -6,11 +6,13 @@ moves the plain model's threshold to the same place.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fairattn.errors import listing
+from fairattn.groups.engine.directions import Directions
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record, fairer_head, matched_head
 from fairattn.groups.linear import Linear, without_bias
@@ -40,6 +42,15 @@ class LastLayer:
     rounded: Callable[[np.ndarray], np.ndarray] = np.asarray  # as the model's files will hold its weights
     cross_validated: Sequence[np.ndarray] = ()  # by target, logits for a layer that trained on the validation rows
     row_weights: np.ndarray | None = None  # where those are a sample, how many rows of the data each stands for
+
+    def read(self, to_take_out: TargetDirections, target: Target, rows: slice | np.ndarray) -> Directions:
+        """The directions as its inputs show them. `rows` are the target's validation rows."""
+        if (reading := self.reading) is None:
+            return to_take_out.directions
+        directions = to_take_out.directions.read_from(reading.inputs, reading.features)
+        if to_take_out.words is None or reading.on_words is None:
+            return directions
+        return to_take_out.words.added_to(directions, *reading.on_words, reading.inputs, target, rows)
 
     def as_stored(self, target: Target, layer: Linear) -> Linear:
         layer = target.as_in_the_model(layer)
@@ -96,46 +107,28 @@ def correct(
     plain: LastLayer | None = None,
 ) -> Correction:
     """`labels` are the validation rows'. Budget and opponents are those of `plain`, if that is another model."""
-    targets = targets_in(labels)
-    pairs = zip(targets, directions, strict=True)
-    corrected = (_correct_target(target, each, layer, plain or layer, labels, goal) for target, each in pairs)
-    *by_role, records = zip(*corrected, strict=True)
-    return Correction({role: joined(targets, layers) for role, layers in zip(ROLES, by_role, strict=True)}, records)
-
-
-def _correct_target(
-    target: Target, to_take_out: TargetDirections, layer: LastLayer, plain: LastLayer, labels: np.ndarray, goal: Goal
-) -> tuple[Linear, Linear, Linear, Record]:
-    """A layer for each role, and the engine's record."""
-    rows, classes = target.rows(labels), target.classes(labels)
-    start, opponent = target.layer_in(layer.weights), target.layer_in(plain.weights)
-    if not len(classes):
-        return opponent, opponent, opponent, Record(0, 0.0, (), unchanged="No validation row has this label.")
-    inputs, plain_inputs = layer.held_out[rows], plain.held_out[rows].under(opponent)
-    logits = layer.cross_validated[target.label or 0] if layer.cross_validated else None
-    weights = None if layer.row_weights is None else layer.row_weights[rows]
-    least_accuracy = goal.least_accuracy(opponent(plain_inputs) if logits is None else logits, classes, weights)
-    directions = to_take_out.directions
-    if reading := layer.reading:
-        directions = directions.read_from(reading.inputs, reading.features)
-        if to_take_out.words and reading.on_words:
-            directions = to_take_out.words.added_to(directions, *reading.on_words, reading.inputs, target, rows)
-
-    # A corrected layer may score other windows of a long text highest, so it is set again on those.
-    corrected = start
-    for _ in range(1 if inputs.are_averaged else 2):
-        corrected, record = fairer_head(
-            start,
-            inputs.under(corrected),
-            classes,
-            directions,
-            goal,
-            logits=logits,
-            weights=weights,
-            least_accuracy=least_accuracy,
-            as_stored=lambda wanted: layer.as_stored(target, wanted),
-        )
-    if record.unchanged:
-        return corrected, opponent, opponent, record
-    matched = matched_head(opponent, plain_inputs, classes, corrected(inputs.under(corrected)).argmax(1), goal, weights)
-    return corrected, plain.as_stored(target, matched), opponent, record
+    targets, plain, triples, records = targets_in(labels), plain or layer, [], []
+    for target, to_take_out in zip(targets, directions, strict=True):
+        rows, classes = target.rows(labels), target.classes(labels)
+        start, opponent = target.layer_in(layer.weights), target.layer_in(plain.weights)
+        if not len(classes):
+            triples.append((opponent, opponent, opponent))
+            records.append(Record(0, 0.0, (), unchanged="No validation row has this label."))
+            continue
+        inputs, plain_inputs = layer.held_out[rows], plain.held_out[rows].under(opponent)
+        logits = layer.cross_validated[target.label or 0] if layer.cross_validated else None
+        weights = None if layer.row_weights is None else layer.row_weights[rows]
+        least = goal.least_accuracy(opponent(plain_inputs) if logits is None else logits, classes, weights)
+        read, as_stored = layer.read(to_take_out, target, rows), partial(layer.as_stored, target)
+        engine = partial(fairer_head, start, logits=logits, weights=weights, least_accuracy=least, as_stored=as_stored)
+        corrected, record = engine(inputs.under(start), classes, read, goal)
+        if not inputs.are_averaged:  # it may score other windows of a long text highest, so it is set again on those
+            corrected, record = engine(inputs.under(corrected), classes, read, goal)
+        matched = opponent
+        if not record.unchanged:
+            predictions = corrected(inputs.under(corrected)).argmax(1)
+            matched = plain.as_stored(target, matched_head(opponent, plain_inputs, classes, predictions, goal, weights))
+        triples.append((corrected, matched, opponent))
+        records.append(record)
+    layers = [joined(targets, by_target) for by_target in zip(*triples, strict=True)]
+    return Correction(dict(zip(ROLES, layers, strict=True)), records)

@@ -8,8 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from accelerate import Accelerator
-from accelerate.utils import gather_object
 from safetensors import SafetensorError
 
 from fairattn.data.config import MostRows
@@ -30,7 +28,7 @@ from fairattn.settings.sections import checked
 from fairattn.settings.yaml_text import dump_yaml, read_yaml
 from fairattn.support.console import note
 from fairattn.support.files import PARTIAL, cache_root, remove, write_json, write_text
-from fairattn.support.sharing_work import Team
+from fairattn.support.sharing_work import Team, from_all
 from fairattn.training.encoding.room import holding_claims
 from fairattn.training.process import leaving_the_process_as_it_was
 from fairattn.training.session import Session, start_accelerator
@@ -64,10 +62,13 @@ def open_run(
     recipe = replace(recipe, data=as_planned(folder, recipe.data, recipe.method))
     with leaving_the_process_as_it_was(), _explaining_disk_errors(), holding_claims(), ExitStack() as stack:
         accelerator = start_accelerator(recipe.train, folder.path / "trackers")
-        with _for_all(accelerator):
+
+        def claim() -> None:
             if accelerator.is_main_process:
                 stack.enter_context(folder.claimed())
                 identities.check_same_recipe(folder, recipe)
+
+        from_all(claim)
         if accelerator.num_processes > 1 and Team.seeing(folder.path).size < accelerator.num_processes:
             raise SharedError("Not all machines see the run folder. Give --out a folder on a disk that they share.")
         run = Run(folder, recipe, Session(accelerator, recipe.train, folder.checkpoints, shared_folder), needs_models)
@@ -118,18 +119,7 @@ class Run:
         self._identity, self._description = identities.method_files(recipe) | identity, description
         if session.shared_folder:
             session.shared_stages = session.shared_folder, (identity, recipe.data, recipe.model, recipe.train)
-        left_out = [] if self.is_new or self.finished else upgrade.runnable_recipe(read_yaml(folder.recipe))[1]
-        session.warnings += left_out
-        with _for_all(session.accelerator):
-            if self._is_writer and self.finished:
-                stored = self.finished.get("identity") or identities.read_identity(folder)
-                identities.check_identity(folder, stored, self._identity)
-            elif self._is_writer:
-                self._identity = identities.keep_identity(folder, recipe, self._identity)
-                if not left_out:  # else it keeps saying how the first steps were trained
-                    write_text(folder.recipe, dump_yaml(upgrade.recipe_to_store(folder, recipe.to_dict())))
-            if self._is_writer and splits:
-                store_splits(folder, splits)
+        session.once(self._hold_to_its_start, splits)
         if not self.finished:
             for message in overlap_warnings(description):
                 session.warn(message)
@@ -142,6 +132,21 @@ class Run:
             self.leave_finished()
             return False
         return True
+
+    def _hold_to_its_start(self, splits: Splits | None) -> None:
+        """Checks the identity, and stores what a later start is held to."""
+        folder = self.folder
+        if self.finished:
+            stored = self.finished.get("identity") or identities.read_identity(folder)
+            identities.check_identity(folder, stored, self._identity)
+        else:
+            self._identity = identities.keep_identity(folder, self.recipe, self._identity)
+            left_out = [] if self.is_new else upgrade.runnable_recipe(read_yaml(folder.recipe))[1]
+            self.session.warnings += left_out
+            if not left_out:  # else it keeps saying how the first steps were trained
+                write_text(folder.recipe, dump_yaml(upgrade.recipe_to_store(folder, self.recipe.to_dict())))
+        if splits:
+            store_splits(folder, splits)
 
     def finish(self, record: dict[str, Any]) -> None:
         """`record` is the task's part of the result."""
@@ -195,18 +200,6 @@ class Run:
             tracker.finish()
         if self.finished and self._is_writer:
             remove(self.outputs.path)
-
-
-@contextmanager
-def _for_all(accelerator: Accelerator) -> Iterator[None]:
-    """Make one process's refusal every process's, so that none is left waiting."""
-    refusals = []
-    try:
-        yield
-    except FairattnError as error:
-        refusals.append(str(error))
-    if refusals := gather_object(refusals) if accelerator.num_processes > 1 else refusals:
-        raise SharedError(refusals[0])
 
 
 @contextmanager

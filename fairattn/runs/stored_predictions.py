@@ -24,7 +24,6 @@ class StoredPredictions:
     test: Split  # without inputs
     row_keys: np.ndarray | None
     probabilities: dict[str, np.ndarray]  # by role
-    predictions: dict[str, np.ndarray]
     tables: Mapping[str, pd.DataFrame]  # the files' cells, in one order
 
     def write_shipped(self, path: Path, roles: Sequence[str]) -> None:
@@ -47,7 +46,7 @@ def read_predictions(result: Result) -> StoredPredictions:
     """The files may have been sorted. The rows come in the order of the corrected model's."""
     check_has_three_models(result.record, result.path)
     data, tables = result.record["data"], dict[str, pd.DataFrame]()
-    probabilities, predictions = {}, {}
+    probabilities = {}
     for role in ROLES:
         path = file_of(result, role)
         try:
@@ -57,8 +56,8 @@ def read_predictions(result: Result) -> StoredPredictions:
                     raise ValueError("the rows cannot be matched")
                 table = table.set_index("id").loc[ids].reset_index()
             tables[role] = table
-            labels, predictions[role], probabilities[role] = _answers(table, data["classes"], data["is_multi_label"])
-            _check_unchanged(result, role, labels, predictions[role])
+            labels, predictions, probabilities[role] = _answers(table, data["classes"], data["is_multi_label"])
+            _check_unchanged(result, role, labels, predictions)
         except (OSError, ValueError, KeyError, IndexError) as error:
             problem = "is not as the run wrote it. Delete it, and" if path.exists() else "is missing, and"
             raise FairattnError(f"{path} {problem} the command that made the run writes it again.") from error
@@ -69,7 +68,7 @@ def read_predictions(result: Result) -> StoredPredictions:
     units = next((pd.factorize(rest[name])[0] for name in ("unit", "unit_id") if name in rest), None)
     test = Split(Items([], "tensor"), _texts(table.iloc[:, 0], ""), labels, sensitive, units)
     row_keys = rest[ROW_KEY].to_numpy() if ROW_KEY in rest else None
-    return StoredPredictions(test, row_keys, probabilities, predictions, tables)
+    return StoredPredictions(test, row_keys, probabilities, tables)
 
 
 def _texts(cells: pd.Series, empty: str | None) -> np.ndarray:

@@ -101,7 +101,9 @@ class Original:
                 write_json(config, read_json(config) | {"problem_type": pretrained.MULTI_LABEL})
             described = storage.new_description(self.model, usage)
             kept = storage.description_of(self.folder)
-            write_json(staged / storage.DESCRIPTION, described | {"library": self.library, "timm": kept.get("timm")})
+            described |= {"library": self.library, "timm": kept.get("timm")}
+            described |= {"opens_with": kept["opens_with"]} if "opens_with" in kept else {}
+            write_json(staged / storage.DESCRIPTION, described)
 
     @staticmethod
     def _head(model: Classifier) -> dict[str, torch.Tensor]:
