@@ -19,7 +19,7 @@ from fairattn.groups.linear import Linear, without_bias
 from fairattn.groups.targets import Target, joined, targets_in
 from fairattn.groups.windows import Windows
 from fairattn.pipeline.find_directions import TargetDirections
-from fairattn.runs.folder import ROLES
+from fairattn.support.ownership import ROLES
 
 
 @dataclass(frozen=True, eq=False)

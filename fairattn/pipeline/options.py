@@ -25,6 +25,7 @@ from fairattn.support.clock import seconds_in
 from fairattn.support.console import note
 from fairattn.training.rows import TrainingRows
 
+AUTO_VERSION = 2  # of the method auto. Raise it when a seed's numbers change, so that no leaderboard mixes the two.
 FEWEST_STEPS, MOST_EPOCHS, BATCH_SIZE = 400, 20, 32
 PICTURE_ENCODER, PICTURE_SIZE = "facebook/dinov2-small", 98
 QUALITIES = ("best", "standard", "fast")

@@ -10,11 +10,10 @@ from filelock import FileLock, Timeout
 
 from fairattn.errors import FairattnError, first_line, listing
 from fairattn.support.files import PARTIAL, remove
-from fairattn.support.ownership import RUN_FILES, is_run
+from fairattn.support.ownership import MODELS, RUN_FILES, is_run
+from fairattn.support.ownership import ROLES as ROLES
 from fairattn.support.pending import finish_pending
 
-ROLES = ("candidate", "matched", "plain")  # the corrected model, the plain one at its threshold, and the plain one
-MODELS = ("model", *ROLES)
 CARD = "README.md"  # it follows the result, as the report does, and people add to it
 _NO_OUTPUTS = ("recipe.yaml", "checkpoints", "result.json", "report.html", "splits.safetensors")
 _NOT_MISSED = ("generated",)  # large, and nothing reads it

@@ -15,7 +15,7 @@ from fairattn.pipeline.backbones import check_lengths, open_for_fit, run_identit
 from fairattn.pipeline.correct_models import correct_models, criterion_for, read_last_layers
 from fairattn.pipeline.judge_models import judge_models
 from fairattn.pipeline.limits import Schedule, rows_that_fit
-from fairattn.pipeline.options import NO_QUALITIES, FitOptions, Qualities, checked_quality, qualities_from
+from fairattn.pipeline.options import AUTO_VERSION, NO_QUALITIES, FitOptions, Qualities, checked_quality, qualities_from
 from fairattn.pipeline.protection.protect import protect_in_run
 from fairattn.pipeline.save import model_facts, save, save_model
 from fairattn.pipeline.shortcuts import find_shortcuts
@@ -77,7 +77,7 @@ def fit_steps(
     slices = where_it_fails(judged, features, splits, data)
     record = save(run, judged, splits, data, shortcuts)
 
-    record["method"] |= weak
+    record["method"] |= weak | {"version": AUTO_VERSION}
     record["slices"] = slices
     record["model"] = model_facts(judged.shipped, backbones.precision, qualities.reason)
     schedule.say_what_it_cost(splits)

@@ -21,6 +21,7 @@ from fairattn.groups.weights import equal_weights
 from fairattn.models import pretrained
 from fairattn.models.classifier import Classifier
 from fairattn.models.formats import model_files, storage
+from fairattn.models.formats.folders import model_folder
 from fairattn.models.opened import PROCESSOR_FILES, TOKENIZER_FILES, numbered_classes
 from fairattn.models.opening import open_model
 from fairattn.models.pictures.own_pictures import OwnImagePreprocessing
@@ -41,7 +42,7 @@ class Original:
 
     def __init__(self, source: str | nn.Module, tokenizer: Any = None, trust_remote_code: bool = False) -> None:
         self.title = source if isinstance(source, str) else type(source).__name__
-        self.folder = model_files.folder_of(source) if isinstance(source, str) else self._saved(source)
+        self.folder = model_folder(source) if isinstance(source, str) else self._saved(source)
         if model_files.brings_code(self.folder):
             raise FairattnError(
                 f"{self.title} brings its own code, and `repair` takes only architectures that transformers or timm "
