@@ -17,12 +17,11 @@ from fairattn.pipeline.judge.judge import by_label
 from fairattn.pipeline.judge_models import JudgedModels
 from fairattn.pipeline.shortcuts import Shortcuts
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.inferred_groups import write_inferred_groups
 from fairattn.runs.lifecycle import Run
 from fairattn.runs.lookalikes import lookalike_warnings
 from fairattn.runs.model_copies import copy_model, share_weights
 from fairattn.runs.next_step import for_run, shareable
-from fairattn.runs.predictions import write_predictions
+from fairattn.runs.predictions import write_inferred_groups, write_predictions
 from fairattn.runs.result import shipped_roles
 from fairattn.runs.seen import record_seen_rows
 from fairattn.runs.seen_rows import SeenRows
@@ -121,10 +120,11 @@ def _size(model: BoundModel) -> dict[str, Any]:
     classifier, feed = model.classifier, model.backbone.feeds["validation"]
     typical = np.zeros(1, dtype=int) if feed.lengths is None else np.argsort(feed.lengths)[[len(feed) // 2]]
     inputs = {name: tensor.to(model.backbone.session.device) for name, tensor in feed.prepare(typical).items()}
+    saved = merged(classifier.model)
     return {
-        "parameters": sum(weight.numel() for weight in classifier.parameters()),
+        "parameters": sum(weight.numel() for weight in saved.parameters()),
         "trained_parameters": sum(weight.numel() for weight in classifier.parameters() if weight.requires_grad),
-        "forward": forward_counts(merged(classifier.model), lambda copy: call(copy, inputs)),
+        "forward": forward_counts(saved, lambda copy: call(copy, inputs)),
     }
 
 

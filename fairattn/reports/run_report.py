@@ -19,8 +19,7 @@ from fairattn.reports.summary import OwnParts, inferred_groups_note
 from fairattn.reports.tables import Record, cost_table, figures_table
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.overlap import what_the_test_rows_are
-from fairattn.runs.result import Result
-from fairattn.runs.sharing import for_sharing
+from fairattn.runs.result import Result, for_sharing
 from fairattn.support.files import read_json, write_json, write_text
 from fairattn.support.pending import CARDS
 

@@ -26,14 +26,14 @@ _REMARKS = {
 
 def opener(description: Record, folder: Path) -> str | None:
     """What opens the folder. A repair's copy of someone else's does not say."""
-    if description["debias"]:
-        return "fairattn"
-    if description["library"] == "peft":
-        return "peft"
     if "opens_with" in description:
         return description["opens_with"]
-    if description["library"] == "transformers":
-        return "own_code" if any(folder.glob("*.py")) else "transformers"
+    if any(folder.glob("modeling_*.py")):
+        return "own_code"
+    if description["debias"]:
+        return "fairattn"
+    if description["library"] in ("transformers", "peft"):
+        return description["library"]
     return "timm" if (folder / "config.json").is_file() else "fairattn"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from multiprocessing import get_context
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,7 @@ import fairattn
 from fairattn.reports.card import model_card
 from fairattn.runs.result import Result
 from tests import tiny
+from tests.models import test_opens_anywhere
 from tests.reports.samples import PAIR, TEXT, assert_sample_gives_our_probabilities
 from tests.workflows.test_trainer_subclasses import made, reviews
 
@@ -135,6 +137,18 @@ def test_the_sample_for_pictures_runs(library, tmp_path):
     assert (card.data.library_name, card.data.pipeline_tag) == (library, "image-classification")
     assert "# Predicting dark or light in faces" in card.text
     assert_sample_gives_our_probabilities(run.path / "model")
+
+
+def test_the_sample_of_a_model_with_its_own_code_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    test_opens_anywhere.write_encoders(tmp_path)
+    folder = test_opens_anywhere.fitted(tmp_path, "a ModernBERT", rows(120)[["text", "liked"]]) / "model"
+    assert "Its head is code in this folder" in card_of(folder).text
+    # In a process of its own, since transformers goes on to use that code for every model of the architecture.
+    child = get_context("fork").Process(target=assert_sample_gives_our_probabilities, args=(folder, TEXT))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_the_sample_of_an_export_runs(tmp_path):

@@ -11,7 +11,7 @@ import transformers
 
 import fairattn
 from fairattn.groups.description import by_person, telling_words
-from fairattn.runs.upgrade.words import upgraded_words
+from fairattn.runs.upgrade.records import upgraded_words
 from tests import tiny
 from tests.workflows.test_safety import NOT_FOR_SHARING
 

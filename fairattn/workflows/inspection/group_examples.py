@@ -16,7 +16,7 @@ from fairattn.pipeline.shortcuts import written_by_person
 from fairattn.reports.diagnosis import describe_group
 from fairattn.reports.run_report import Examples
 from fairattn.reports.slices import class_title
-from fairattn.runs.inferred_groups import read_inferred_groups
+from fairattn.runs.predictions import read_inferred_groups
 from fairattn.support.columns import encode_groups
 from fairattn.workflows.trained_run import TrainedRun
 

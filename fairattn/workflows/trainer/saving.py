@@ -15,8 +15,7 @@ from fairattn.reports.run_report import report_page
 from fairattn.reports.signing import today
 from fairattn.runs.environment import versions
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.result import FORMAT, Result, read_result
-from fairattn.runs.sharing import for_sharing
+from fairattn.runs.result import FORMAT, Result, for_sharing, read_result
 from fairattn.support.files import write_json, write_text
 from fairattn.support.ownership import is_output
 
@@ -46,12 +45,8 @@ def save_documents(record: dict[str, Any], model: Any, path: Path) -> None:
     folder = RunFolder(path)
     sha256 = {name: digest for name, digest in folder.weights_sha256().items() if "/" not in name}
     result = Result(path, for_sharing(record | {"sha256": sha256}, path))
-    has_preprocessing = any(any(path.glob(name)) for name in TOKENIZER_FILES + PROCESSOR_FILES)
-    is_stock = has_preprocessing and is_stock_class(type(without_peft(model)).__name__)
     description: dict[str, Any] = {
-        "library": "peft" if is_peft_model(model) and is_stock else None,
-        "opens_with": "transformers" if is_stock else None,
-        "debias": is_stock and config_of(without_peft(model)) is not None,
+        "opens_with": _opener(model, path),
         "preprocessing": {"kind": record["data"]["kind"]},
     }
     if record["data"]["has_single_logit"]:  # it is read as one label is
@@ -62,6 +57,15 @@ def save_documents(record: dict[str, Any], model: Any, path: Path) -> None:
     else:
         write_json(folder.result, result.record)
         write_text(folder.report, report_page(result))
+
+
+def _opener(model: Any, path: Path) -> str | None:
+    has_preprocessing = any(any(path.glob(name)) for name in TOKENIZER_FILES + PROCESSOR_FILES)
+    if not (has_preprocessing and is_stock_class(type(without_peft(model)).__name__)):
+        return None
+    if config_of(without_peft(model)) is not None:
+        return "fairattn"
+    return "peft" if is_peft_model(model) else "transformers"
 
 
 def _holds_other_files(folder: RunFolder) -> bool:
