@@ -12,7 +12,7 @@ from scipy.special import entr, expit, log_softmax, logit, softmax
 from fairattn.groups.heads import logistic, usual_c
 from fairattn.groups.linear import Linear
 from fairattn.groups.operations import charge_product
-from fairattn.groups.order import dealt, evenly, in_turns  # noqa: F401
+from fairattn.groups.order import dealt, evenly
 from fairattn.groups.weights import group_weights
 
 MOST_ROWS, FOLDS = 2000, 4

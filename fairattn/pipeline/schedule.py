@@ -1,7 +1,0 @@
-"""Moved. This file goes when nothing imports it."""
-
-import sys
-
-from fairattn.pipeline import limits
-
-sys.modules[__name__] = limits
