@@ -1,16 +1,17 @@
 """A classification recipe's run: a baseline or a plug-in through its `Stages`, or `auto` through the steps of `fit`."""
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from torch import nn
 
+from fairattn.data.splits.assemble import check_readable
 from fairattn.data.splits.parts import Splits
-from fairattn.data.splits.readable import check_readable
 from fairattn.experiments.method import Method
 from fairattn.experiments.registry import method_named
 from fairattn.experiments.stages import Stages
-from fairattn.experiments.weakness import WeaknessCheck
+from fairattn.experiments.weakness import probe_scores, weakness
 from fairattn.models.batching import as_probabilities
 from fairattn.models.config import ModelConfig
 from fairattn.pipeline.backbones import open_backbone, run_identity
@@ -81,8 +82,8 @@ def _tested(run: Run, splits: Splits, stages: Stages, method: Method, model: Bou
     folder, data, is_writer = run.outputs, stages.rows, run.session.accelerator.is_main_process
     (criterion, chosen), *others = stages.choices(model.classifier, method).items()
     save_groups(folder, method.inferred_groups, model, data)
-    check = WeaknessCheck(stages, model.backbone)
-    if problem := check.warning(chosen.scores):
+    probe = cache(partial(probe_scores, stages, model.backbone))
+    if problem := weakness(chosen.scores, stages.class_count, probe):
         stages.details["weak"] = problem
         stages.warn(problem)
 
@@ -105,7 +106,7 @@ def _tested(run: Run, splits: Splits, stages: Stages, method: Method, model: Bou
             restore_state(model.classifier, other.state)
             probabilities = as_probabilities(model.logits("test"), False)
         record["group_selected"] = data.selection_record(criterion, other.step, other.scores) | audit(probabilities)
-        if problem := check.warning(other.scores):
+        if problem := weakness(other.scores, stages.class_count, probe):
             record["group_selected"]["weak"] = problem
         if is_writer:
             save_predictions(folder.group_selected_predictions, splits, probabilities)

@@ -12,9 +12,8 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 
 from fairattn.errors import FairattnError, first_line, listing, suggestion
-from fairattn.experiments.boards.comparison import record_entry
 from fairattn.experiments.boards.leaderboard import leaderboard_files
-from fairattn.experiments.boards.trials import choose_trial
+from fairattn.experiments.boards.trials import choose_trial, record_entry
 from fairattn.experiments.recipe_files import RecipeSource
 from fairattn.experiments.recipes import load_recipe
 from fairattn.experiments.train import run_recipe
@@ -121,9 +120,8 @@ def _run_entry(entry: Entry, seeds: Sequence[int], out: Path, trust_remote_code:
     record = {"trials": trials, "chosen": chosen, "group_chosen": group_chosen, "failures": failures}
     if is_writer:
         record_entry(out, entry.name, record)
-    for folder in dict.fromkeys(filter(None, (chosen, group_chosen))):
-        for seed in seeds[1:]:
-            run(folder, seed)
+    for folder, seed in itertools.product(dict.fromkeys(filter(None, (chosen, group_chosen))), seeds[1:]):
+        run(folder, seed)
     if is_writer:
         record_entry(out, entry.name, record)
     return failures

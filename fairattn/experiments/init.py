@@ -11,8 +11,7 @@ from fairattn.data.guess import guess_data
 from fairattn.data.loading import load_splits
 from fairattn.data.splits.parts import Splits
 from fairattn.errors import warn
-from fairattn.pipeline.options import FitOptions, default_encoder, default_sections
-from fairattn.pipeline.quality import input_keys
+from fairattn.pipeline.options import FitOptions, default_encoder, default_sections, input_keys
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.overlap import overlap_warnings
 from fairattn.settings.overrides import data_changes

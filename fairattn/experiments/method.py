@@ -1,11 +1,14 @@
 """What a training method is."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-from fairattn.experiments.stages import Stages
+from torch import Tensor
+
+from fairattn.experiments.stages import SPLITS, Stages
 from fairattn.models.classifier import Classifier
 from fairattn.settings.sections import Settings
-from fairattn.training.learner import Learner
+from fairattn.training.learner import Groups, Learner, error_groups
 
 
 class Method(Learner):
@@ -53,3 +56,9 @@ class Method(Learner):
     def run(self, stages: Stages) -> Classifier:
         """All the method's stages, ending in the model to test."""
         return stages.train(self)
+
+    def group_by_errors(self, stages: Stages, missed: Mapping[str, Tensor]) -> Groups:
+        """Select on the worst of these groups: by split, each class's rows that a biased model missed, and the rest."""
+        self.inferred_groups = Groups(*(error_groups(stages.labels(split), missed[split]) for split in SPLITS))
+        stages.details |= self.inferred_groups.record(stages.class_count)
+        return self.inferred_groups

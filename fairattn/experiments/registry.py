@@ -12,8 +12,6 @@ from fairattn.errors import FairattnError, first_line, suggestion
 from fairattn.experiments.method import Method
 
 ENTRY_POINTS = "fairattn.methods"
-
-
 M = TypeVar("M", bound=type[Method])
 METHODS: dict[str, type[Method]] = {}
 
@@ -52,12 +50,11 @@ def register_method(name: str) -> Callable[[M], M]:
 
 
 def method_named(name: str) -> type[Method]:
-    installed = entry_points(group=ENTRY_POINTS) if name not in METHODS else []
-    for entry in installed:
-        if entry.name == name:
+    if name not in METHODS:
+        for entry in entry_points(group=ENTRY_POINTS, name=name):
             entry.load()
     if name not in METHODS:
-        known = [*METHODS, *(entry.name for entry in installed)]
+        known = [*METHODS, *entry_points(group=ENTRY_POINTS).names]
         raise FairattnError(f"Unknown method {name!r}. {suggestion(name, known)} Load your own with --plugin FILE.")
     return METHODS[name]
 

@@ -1,7 +1,6 @@
 """What a method may do and see. Every stage it runs here is checkpointed and paid for."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,9 @@ from fairattn.training.optimization import changing_state
 from fairattn.training.rows import Columns, SplitName, TrainingRows
 from fairattn.training.session import Session
 
+SPLITS: tuple[SplitName, ...] = ("train", "validation")
 EARLIER_STAGES_BUDGET_SHARE = 0.5
+BLOCK = 16_384  # rows
 Backbones = Callable[[str | None, int | None], Backbone]  # by name and picture size; None is the recipe's own
 
 
@@ -33,18 +34,11 @@ class Stages:
     def __init__(self, session: Session, backbones: Backbones, rows: TrainingRows) -> None:
         self.session, self._untrained, self.rows = session, backbones, rows
         self.classes, self.class_count = rows.classes, len(rows.classes)
-        self._labels = {name: torch.from_numpy(rows[name].labels) for name in ("train", "validation")}
+        self._labels: dict[str, Tensor] = {name: torch.from_numpy(rows[name].labels) for name in SPLITS}
         self._backbones: dict[Classifier, Backbone] = {}
         self.files: dict[str, Callable[[Path], None]] = {}  # writers, by the RunFolder path that they fill
         self.details: dict[str, Any] = {}  # goes into result.json under `method`
         self.selected: dict[str, Selected] = {}  # the final stage's choices, the recipe's own first
-
-    @property
-    def is_text(self) -> bool:
-        return self.rows.is_text
-
-    def inputs(self, split: SplitName) -> Inputs:
-        return self.rows[split].inputs
 
     def warn(self, message: str) -> None:
         self.session.warn(message)
@@ -69,30 +63,17 @@ class Stages:
         """Random numbers that depend only on the run's seed and `purpose`."""
         return self.session.generator(purpose)
 
-    def new_model(self, name: str | None = None) -> Classifier:
-        """The recipe's model before any training, or another backbone in its place."""
-        return self._copy_of(self._untrained(name, None))
+    def new_model(self, name: str | None = None, plain_size: int | None = None) -> Classifier:
+        """The recipe's model before any training, or another backbone in its place.
 
-    def plain_model(self, name: str, image_size: int) -> Classifier:
-        """A pretrained model that trains whole, without the recipe's debiasing, freezing or picture size."""
-        return self._copy_of(self._untrained(name, image_size))
-
-    def derive(self, model: Classifier, change: Callable[[Classifier], Classifier]) -> Classifier:
-        """The model that `change` makes of `model`, on the same frozen layers. Its new weights follow the seed."""
-        derived = self.bound(model).derived(change).classifier
-        self._backbones[derived] = self._backbones[model]
-        return derived
-
-    def backbone_of(self, model: Classifier) -> Backbone:
-        return self._backbones.get(model) or self._untrained(None, None)
+        With a `plain_size` of pictures, it trains whole, without the recipe's debiasing or freezing.
+        """
+        model = BoundModel.new(self._untrained(name, plain_size))
+        self._backbones[model.classifier] = model.backbone
+        return model.classifier
 
     def bound(self, model: Classifier) -> BoundModel:
-        return BoundModel(model, self.backbone_of(model))
-
-    def _copy_of(self, backbone: Backbone) -> Classifier:
-        model = backbone.template.fresh_copy()
-        self._backbones[model] = backbone
-        return model
+        return BoundModel(model, self._backbones.get(model) or self._untrained(None, None))
 
     def add_split(self, model: Classifier, name: str, inputs: Inputs, labels: np.ndarray) -> None:
         """Further rows for `model` to train on or read. Only this method needs them, so their cache is its cost."""
@@ -113,17 +94,20 @@ class Stages:
         with self.session.charging_if_outside_a_stage():
             return self._untrained(None, None).summaries(split, _as_rows(rows))
 
-    def texts(self, split: SplitName, rows: Tensor | None = None) -> list[tuple[str, ...]]:
-        return self.rows.texts(split, rows)
+    def summary_blocks(self, split: SplitName) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """All of a split's `summaries` with their labels, a part at a time."""
+        for rows in torch.arange(len(self._labels[split])).split(BLOCK):
+            yield self.summaries(split, rows).numpy(), self._labels[split][rows].numpy()
+
+    def head_inputs(self, model: Classifier, split: SplitName, rows: Tensor) -> Tensor:
+        """`features`, of a model whose logits are checked to come from its last layer alone."""
+        self.bound(model).check_ends_in_its_last_layer(split, rows.numpy())
+        return self.features(model, split, rows)
 
     def compute(self, name: str, function: Callable[[], dict[str, Tensor]], source: str = "") -> dict[str, Tensor]:
         """Run `function` as a stage, or give what an earlier start of this run got from the same `source`."""
         self._claim(name)
         return self.session.compute(name, function, source)
-
-    def charging(self, name: str) -> AbstractContextManager[None]:
-        """Pay for a block under `name`. Nothing of it is checkpointed."""
-        return self.session.charging(name)
 
     def fit(
         self,
@@ -133,22 +117,20 @@ class Stages:
         model: Classifier | None = None,
         rows: Tensor | None = None,
         epochs: float | None = None,
-        select: bool | str = False,
+        select: bool = False,
         budget_share: float = EARLIER_STAGES_BUDGET_SHARE,
         split: str = "train",
         **settings: Any,
     ) -> Classifier:
-        """Train a model as an earlier stage. It is the last step's, or with `select` the best by worst class
-        or by the criterion that it names.
+        """Train a model as an earlier stage. It is the last step's, or with `select` the best by worst class.
 
         `settings` take the place of the recipe's `train` keys.
         """
         model, method = model or self.new_model(), method or Learner()
         self._prepare(name, method)
         config = self.session.config.model_copy(update=settings | ({} if epochs is None else {"epochs": epochs}))
-        criteria = [select] if isinstance(select, str) else ["worst_class"] * select
         self._claim(name)
-        trained_on = _as_rows(rows), split, self._labels[split]
+        criteria, trained_on = ["worst_class"] * select, (_as_rows(rows), split, self._labels[split])
         train_stage(name, self.bound(model), method, self.rows, config, criteria, budget_share, *trained_on)
         return model
 
@@ -157,10 +139,8 @@ class Stages:
         learner = learner or method
         self._prepare(FINAL_STAGE, learner)
         learner.inferred_groups = method.inferred_groups
-        criteria = self.criteria(method)
-        model = self.new_model()
+        criteria, model, config = self.criteria(method), self.new_model(), self.session.config
         self._claim(FINAL_STAGE)
-        config = self.session.config
         self.selected = train_stage(FINAL_STAGE, self.bound(model), learner, self.rows, config, criteria, 1.0)
         return model
 

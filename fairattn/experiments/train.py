@@ -2,18 +2,28 @@
 
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from torch import nn
 
+from fairattn.experiments.classification import classification_steps
 from fairattn.experiments.recipe_files import RecipeSource
 from fairattn.experiments.recipes import load_recipe
-from fairattn.experiments.tasks import task_named
+from fairattn.pipeline.repair.original import Original
 from fairattn.reports.run_report import write_report
-from fairattn.runs.lifecycle import open_run
+from fairattn.runs.lifecycle import Run, open_run
 from fairattn.runs.recipe import Recipe
 from fairattn.runs.result import Result, read_result
+from fairattn.runs.seen import rows_seen_by
+from fairattn.runs.splits import read_splits
+from fairattn.workflows.repair import repair_steps
 from fairattn.workflows.report import own_parts
+
+_OTHER_STEPS = {  # by name, so that a classifier's run imports none of their libraries
+    "generation": "fairattn.generative.run:generation_steps",
+    "masked_lm": "fairattn.language.run:masked_lm_steps",
+}
 
 
 def train(
@@ -65,9 +75,17 @@ def run_recipe(
     **options: Any,
 ) -> Result:
     """The `options` are those of `open_run`."""
+    steps = {"classification": classification_steps, "repair": _repair_steps}.get(recipe.task)
     with open_run(out, recipe, _write_report, **options) as run:
-        task_named(recipe.task).steps(run, data, model, trust_remote_code)
+        (steps or resolve_name(_OTHER_STEPS[recipe.task]))(run, data, model, trust_remote_code)
     return read_result(run.folder.path)
+
+
+def _repair_steps(run: Run, data: Any, model: nn.Module | None, trust_remote_code: bool) -> None:
+    name = run.recipe.model.name
+    splits = read_splits(run.folder, run.recipe.data, data, rows_seen_by(name))
+    run.check_data(splits.fingerprint())  # before the original, which a finished run can do without
+    repair_steps(run, splits, Original(model or name, trust_remote_code=trust_remote_code), trust_remote_code)
 
 
 def _write_report(result: Result, out: Path) -> None:

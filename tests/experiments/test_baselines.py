@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import fairattn
+from fairattn.experiments.baselines.last_layer import set_head
 from fairattn.experiments.boards.board import collect
 from fairattn.experiments.boards.tables import board_parts
-from fairattn.experiments.refitting import set_head
 from fairattn.experiments.registry import METHODS
 
 

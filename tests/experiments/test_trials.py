@@ -5,8 +5,7 @@ import pytest
 from fairattn import FairattnWarning
 from fairattn.experiments.boards.trials import choose_trial
 from fairattn.groups.selection import group_score, scores
-from fairattn.runs.inferred_groups import write_inferred_groups
-from fairattn.runs.predictions import write_predictions
+from fairattn.runs.predictions import write_inferred_groups, write_predictions
 from fairattn.runs.result import Result
 
 CLASSES = np.array(["=no", "yes"], dtype=object)

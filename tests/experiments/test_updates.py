@@ -15,9 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from fairattn.data.inputs import Items
 from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, FairattnWarning, warn
-from fairattn.experiments.baselines import afr, dfr, dro, jtt, poe
-from fairattn.experiments.baselines.group_uses import GroupLearner, WorstGroupLoss
-from fairattn.experiments.refitting import logistic_head
+from fairattn.experiments.baselines import last_layer
+from fairattn.experiments.baselines.groups import GroupLearner, WorstGroupLoss, logistic_head
+from fairattn.experiments.baselines.losses import worst_case_weights
+from fairattn.experiments.baselines.with_helpers import JTT, ProductOfExperts, upweight_for
 from fairattn.experiments.registry import METHODS
 from fairattn.groups.twins import train_twins
 from fairattn.models.classifier import Output
@@ -78,14 +79,14 @@ def test_jtt_counts_each_error_one_plus_lambda_times():
 
 @given(st.floats(0.01, 0.99), st.floats(0.01, 0.99))
 def test_jtts_own_weight_gives_the_errors_their_share_and_never_lowers_it(share, rate):
-    errors = (1 + jtt.upweight_for(share, rate)) * rate
+    errors = (1 + upweight_for(share, rate)) * rate
     assert errors / (errors + 1 - rate) == pytest.approx(max(share, rate))
 
 
 def test_jtt_follows_the_first_models_error_rate_unless_it_is_given_a_weight():
     assert prepared("jtt", upweight="auto", error_share=0.75).sampling_weights.tolist() == [1, 1, 3, 3]
     with pytest.raises(FairattnError, match="only with upweight=auto"):
-        checked(jtt.JTT.Config, {"upweight": 4, "error_share": 0.75}, "method")
+        checked(JTT.Config, {"upweight": 4, "error_share": 0.75}, "method")
 
 
 def test_lffs_floor_adds_a_share_of_plain_training():
@@ -139,7 +140,7 @@ def test_dro_equals_the_minimum_over_eta(losses, alpha):
         return c * np.sqrt(np.mean(np.maximum(losses - eta, 0) ** 2)) + eta
 
     wanted = minimize_scalar(objective, bounds=(-500, 9), method="bounded", options={"xatol": 1e-9}).fun
-    assert dro.worst_case_weights(torch.tensor(losses), alpha).numpy() @ losses == pytest.approx(wanted, abs=1e-4)
+    assert worst_case_weights(torch.tensor(losses), alpha).numpy() @ losses == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -182,20 +183,20 @@ def test_group_dro_moves_weight_to_the_worst_group():
 
 def test_afr_weights_and_refit():
     weights = torch.exp(-2 * CHANCES) / torch.tensor([3, 3, 3, 1])
-    torch.testing.assert_close(afr.example_weights(output().logits, LABELS, 2), weights / weights.sum())
+    torch.testing.assert_close(last_layer.example_weights(output().logits, LABELS, 2), weights / weights.sum())
     features, labels, start = torch.randn(50, 3), torch.arange(50) % 2, (torch.randn(2, 3), torch.randn(2))
-    weight, bias = (part.detach().requires_grad_() for part in afr.refit(features, labels, start, 2, 0.1).values())
+    weight, bias = (part.requires_grad_() for part in next(last_layer.refits(features, labels, start, 2, 0.1, None)))
     losses = F.cross_entropy(F.linear(features, weight, bias), labels, reduction="none")
-    (afr.example_weights(F.linear(features, *start), labels, 2) @ losses).backward()
+    (last_layer.example_weights(F.linear(features, *start), labels, 2) @ losses).backward()
     torch.testing.assert_close(weight.grad, -0.2 * (weight - start[0]), atol=1e-4, rtol=0)  # the minimum's condition
 
 
 def test_afrs_steps_are_clipped_and_lead_to_the_same_minimum():
     features, labels, start = torch.randn(50, 3), torch.arange(50) % 2, (torch.randn(2, 3), torch.randn(2))
-    ((weight, bias),) = afr.descent(100 * features, labels, start, 2, 1, 1)
+    ((weight, bias),) = last_layer.refits(100 * features, labels, start, 2, 1, 1)
     assert torch.cat([(weight - start[0]).flatten(), bias - start[1]]).norm().item() == pytest.approx(0.02, rel=1e-3)
-    *_, last = afr.descent(features, labels, start, 2, 1, 300)
-    torch.testing.assert_close(last, tuple(afr.refit(features, labels, start, 2, 1).values()), atol=1e-3, rtol=0)
+    *_, last = last_layer.refits(features, labels, start, 2, 1, 300)
+    torch.testing.assert_close(last, next(last_layer.refits(features, labels, start, 2, 1, None)), atol=1e-3, rtol=0)
 
 
 def test_dfr_equals_scikit_learns_l1_regression_on_balanced_samples():
@@ -210,7 +211,7 @@ def test_dfr_equals_scikit_learns_l1_regression_on_balanced_samples():
     )
     assert (weight == 0).any()
     groups = torch.tensor([0] * 9 + [2] * 3 + [5] * 4)
-    assert groups[dfr.balanced_sample(groups, torch.Generator())].tolist() == [0] * 3 + [2] * 3 + [5] * 3
+    assert groups[last_layer.balanced_sample(groups, torch.Generator())].tolist() == [0] * 3 + [2] * 3 + [5] * 3
 
 
 def test_xrms_twins_take_a_class_balanced_step_on_their_own_halves():
@@ -236,12 +237,11 @@ def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
     stages = SimpleNamespace(
         class_count=2,
         details={},
-        is_text=True,
         rows=both_splits(labels, texts),
         generator=lambda purpose: torch.Generator(),
         compute=lambda name, function: function(),
     )
-    method = poe.ProductOfExperts(poe.ProductOfExperts.Config(penalty=1e-5))
+    method = ProductOfExperts(ProductOfExperts.Config(penalty=1e-5))
     method.prepare(stages)
     chances = method.expert.exp()[:, 1]
     assert chances[[0, 1, 2]].tolist() == pytest.approx([40 / 44, 40 / 44, 160 / 356], abs=0.05)
@@ -249,7 +249,7 @@ def test_poe_multiplies_the_model_by_an_expert_that_finds_the_telling_word():
     product = output().logits.exp() * method.expert[:4].exp()
     wanted = -(product[torch.arange(4), LABELS] / product.sum(1)).log().mean()
     torch.testing.assert_close(method.loss(BATCH, output()), wanted)
-    stronger = poe.ProductOfExperts(poe.ProductOfExperts.Config(penalty=1e-5, strength=2))
+    stronger = ProductOfExperts(ProductOfExperts.Config(penalty=1e-5, strength=2))
     stronger.prepare(stages)
     torch.testing.assert_close(stronger.expert.exp(), method.expert.exp() ** 2, atol=1e-3, rtol=0)
 
@@ -260,12 +260,11 @@ def test_without_telling_words_poe_evens_out_the_classes_and_no_more(scale_prior
     stages = SimpleNamespace(
         class_count=2,
         details={},
-        is_text=True,
         rows=both_splits(labels),
         generator=lambda purpose: None,
         compute=lambda *_: dict.fromkeys(SPLITS, chances),
     )
-    method = poe.ProductOfExperts(poe.ProductOfExperts.Config(strength=1.75, scale_prior=scale_prior))
+    method = ProductOfExperts(ProductOfExperts.Config(strength=1.75, scale_prior=scale_prior))
     method.prepare(stages)
     learned = chances[0] - method.expert[0]  # the logits under which the product gives the classes' true shares
     assert learned.softmax(0)[1].item() == pytest.approx(rare_chance, abs=0.005)
@@ -281,5 +280,7 @@ def test_the_weighted_head_equals_scikit_learns_on_standardised_features():
     labels = (features[:, :3] + torch.randn(200, 3)).argmax(1)
     standardised = (features - features.mean(0)) / features.std(0, correction=0)
     oracle = LogisticRegression(C=0.05, tol=1e-10).fit(standardised, labels, weights)
-    found = F.linear(features.float(), **logistic_head(features, labels, weights, 3, 0.05)).softmax(1)
+    found = F.linear(
+        features.float(), **logistic_head(features.numpy(), labels.numpy(), weights.numpy(), 3, 0.05)
+    ).softmax(1)
     np.testing.assert_allclose(found.detach(), oracle.predict_proba(standardised), atol=1e-3)

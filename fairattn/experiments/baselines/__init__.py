@@ -1,4 +1,4 @@
-"""The field's baselines, one to a file or folder. Importing this package registers them."""
+"""The field's baselines, by family. Importing this package registers them."""
 
 import pkgutil
 from importlib import import_module

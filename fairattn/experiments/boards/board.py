@@ -1,89 +1,71 @@
-"""From a folder of runs to leaderboards: one for each data set and source of energy figures."""
+"""From a folder of runs to leaderboards: one for each data set and kind of energy figure."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 from fairattn.errors import FairattnError, warn
-from fairattn.experiments.boards.comparison import read_comparison
-from fairattn.experiments.boards.pairing import read_paired
-from fairattn.metrics.uncertainty.paired import FIGURES, paired_differences
+from fairattn.experiments.boards.pairing import Tested, differences
+from fairattn.experiments.boards.trials import NAME, read_comparison
+from fairattn.metrics.uncertainty.paired import FIGURES
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result, read_result
-from fairattn.support.columns import encode_groups
 
-_UNITS = ("seconds", "flops", "energy_wh")
+UNITS = ("seconds", "flops", "energy_wh")
 _NOT_A_DIFFERENCE = {"train.seed", "data.root", "train.checkpoint_steps", "train.trackers", "train.country"}
 # What these do shows in the fingerprint, which a board's runs share. Older runs lack them.
 _NOT_A_DIFFERENCE |= {"data.split_column", "data.split_by", "data.encoding", "data.bins"}
 
+Entries = dict[tuple[Path, str], dict[str, Any]]  # of all comparisons, by their folder and name
+
 
 @dataclass(frozen=True)
-class _Runs:
-    """One row's runs: a recipe over seeds, under one way of selecting."""
+class _Row:
+    """A recipe over seeds, under one way of selecting."""
 
     name: str
-    results: list[Result]
-    on_groups: bool = False
-    trial: str = ""
-    search: dict[str, Any] | None = None
-
-    def weakness(self, result: Result) -> str | None:
-        return (self.outcome(result) if self.on_groups else result.record["method"]).get("weak")
-
-    def outcome(self, result: Result) -> dict[str, Any]:
-        """A verdict reads the test rows' groups, as no rival may. So its candidate is ranked, whatever shipped."""
-        record = result.record
-        return record["group_selected"] if self.on_groups else record | {"test": record.get("candidate", result.test)}
-
-    def predictions(self, result: Result) -> Path:
-        folder = RunFolder(result.path)
-        if result.record.get("shipped", "candidate") != "candidate":
-            return folder.predictions_of("candidate")
-        return folder.group_selected_predictions if self.on_groups else folder.predictions
+    models: list[Tested]
+    tuning: dict[str, Any] = field(default_factory=lambda: {"trial": "", "search": None})
 
 
 def collect(folder: Path, against: str | None = None) -> list[dict[str, Any]]:
     """The boards as plain data, which is also how they are stored. Differences are from ERM, or the row `against`."""
     if not folder.is_dir():
         raise FairattnError(f"{folder} is not a folder. Name one that holds runs.")
-    results = []
+    by_board: dict[tuple[Any, ...], list[Result]] = {}
     for path in sorted(folder.rglob("result.json")):
         try:
-            result = read_result(path.parent)
+            result = _ranked(read_result(path.parent))
         except FairattnError as error:
             warn(f"Left out: {error}")
         else:
-            if "labels" in result.record:
-                warn(f"Left out: {path.parent} has several labels to a row, which a leaderboard does not rank.")
-            elif result.record.get("verdict", {}).get("annotated_rows"):
-                warn(f"Left out: {path.parent} was verified on annotated groups, which the other runs do not have.")
-            elif result.task == "classification":
-                results.append(result)
-            else:
-                warn(f"Left out: {path.parent} has the task {result.task}, and a leaderboard ranks classifiers.")
-    if not results:
+            key = result.record["data"]["fingerprint"], result.cost["energy_source"], result.cost.get("energy_scope")
+            by_board.setdefault(key, []).append(result)
+    if not by_board:
         raise FairattnError(
             f"{folder} holds no finished run of a classifier. Run `fairattn train` or `fairattn compare` into it first."
         )
-    notes = [
-        f"{path.parent.relative_to(folder)} is not finished."
-        for path in sorted(folder.rglob("recipe.yaml"))
-        if not RunFolder(path.parent).result.exists()
-    ]
-    entries: dict[Path, tuple[str, str, dict[str, Any]]] = {}
-    for path in sorted(folder.rglob("comparison.json")):
-        for name, entry in read_comparison(path.parent).items():
-            notes += [f"{run} failed: {message}" for run, message in entry["failures"].items()]
-            entries |= {path.parent / trial: (name, trial, entry) for trial in entry["trials"]}
-    by_board: dict[tuple[str, str], list[Result]] = {}
-    for result in results:
-        by_board.setdefault((result.record["data"]["fingerprint"], result.cost["energy_source"]), []).append(result)
+    begun = sorted(path.parent for path in folder.rglob("recipe.yaml"))
+    notes = [f"{run.relative_to(folder)} is not finished." for run in begun if not RunFolder(run).result.exists()]
+    comparisons = sorted(path.parent for path in folder.rglob(NAME))
+    entries = {(path, name): entry for path in comparisons for name, entry in read_comparison(path).items()}
+    notes += [f"{run} failed: {text}" for entry in entries.values() for run, text in entry["failures"].items()]
     if len(by_board) > 1:
-        notes.append("Runs on different data, or with measured and estimated energy, are on separate boards.")
-    return [_board(runs, notes, against) for members in by_board.values() if (runs := _rows_of(members, entries))]
+        notes.append("Runs on different data, or whose energy was found in different ways, are on separate boards.")
+    return [_board(rows, notes, against) for runs in by_board.values() if (rows := list(_rows_of(runs, entries)))]
+
+
+def _ranked(result: Result) -> Result:
+    if "labels" in result.record:
+        raise FairattnError(f"{result.path} has several labels to a row, which a leaderboard does not rank.")
+    if result.record.get("verdict", {}).get("annotated_rows"):
+        raise FairattnError(f"{result.path} was verified on annotated groups, which the other runs do not have.")
+    if result.task != "classification":
+        raise FairattnError(f"{result.path} has the task {result.task}, and a leaderboard ranks classifiers.")
+    return result
 
 
 def _settings(result: Result) -> dict[str, str]:
@@ -92,48 +74,55 @@ def _settings(result: Result) -> dict[str, str]:
     return {k: v if isinstance(v, str) else json.dumps(v) for k, v in flat.items() if k not in _NOT_A_DIFFERENCE}
 
 
-def _seed(result: Result) -> int:
-    return result.record["recipe"]["train"]["seed"]
+def _by_recipe(results: list[Result]) -> list[list[Result]]:
+    """Each recipe's runs, in the order of their seeds."""
+    alike: dict[str, dict[int, Result]] = {}
+    for model in sorted(map(Tested, results), key=lambda model: model.seed):
+        seeds = alike.setdefault(json.dumps(_settings(model.result), sort_keys=True), {})
+        if (first := seeds.setdefault(model.seed, model.result)) is not model.result:
+            warn(f"Left out: {model.result.path} repeats the recipe and seed of {first.path}.")
+    return [list(seeds.values()) for seeds in alike.values()]
 
 
-def _rows_of(results: list[Result], entries: dict[Path, tuple[str, str, dict[str, Any]]]) -> list[_Runs]:
-    alike: dict[tuple[Path | None, str], dict[int, Result]] = {}
-    for result in sorted(results, key=_seed):
-        trial = result.path.parent if result.path.parent in entries else None
-        seeds = alike.setdefault((trial, json.dumps(_settings(result), sort_keys=True)), {})
-        if seeds.setdefault(_seed(result), result) is not result:
-            warn(f"Left out: {result.path} repeats the recipe and seed of {seeds[_seed(result)].path}.")
-    loose = [next(iter(seeds.values())) for (trial, _), seeds in alike.items() if trial is None]
-    order = {trial: place for place, trial in enumerate(entries)}
-    rows = []
-    for (trial, _), seeds in sorted(alike.items(), key=lambda item: order.get(item[0][0] or Path(), len(order))):
-        runs = list(seeds.values())
-        is_chosen, is_chosen_on_groups, name, changes, search = True, True, "", "", None
-        if trial is None:
-            name = _derived_name(runs[0], loose)
-        else:  # of a grid, only what validation chose
-            name, folder, entry = entries[trial]
-            is_chosen, is_chosen_on_groups = entry["chosen"] == folder, entry["group_chosen"] == folder
-            changes = " ".join(entry["trials"][folder])
-            rivals = {path for path, (_, _, other) in entries.items() if other == entry}
-            search = _search(entry, [tried for tried in results if tried.path.parent in rivals])
-        if is_chosen:
-            rows.append(_Runs(name, runs, trial=changes, search=search))
-        if is_chosen_on_groups and all(run.record["group_selected"] for run in runs):
-            steps = [(r.record["selection"]["step"], r.record["group_selected"]["selection"]["step"]) for r in runs]
-            if not is_chosen or any(first != second for first, second in steps):
-                rows.append(_Runs(name, runs, on_groups=True, trial=changes, search=search))
-    first_place = {name: place for place, name in reversed(list(enumerate(row.name for row in rows)))}
-    return sorted(rows, key=lambda row: (first_place[row.name], row.on_groups))
+def _rows_of(results: list[Result], entries: Entries) -> Iterator[_Row]:
+    """Of a grid, only what validation chose. Runs of no comparison follow."""
+    _check_versions(results)
+    for (folder, name), entry in entries.items():
+        trials = {trial: " ".join(changes) for trial, changes in entry["trials"].items()}
+        tried = {trial: _by_recipe([run for run in results if run.path.parent == folder / trial]) for trial in trials}
+        cost = {unit: sum(runs[0][0].cost["own"][unit] for runs in tried.values() if runs) for unit in UNITS}
+        search = {"trials": list(trials.values()), "cost": cost} if len(trials) > 1 else None
+        for on_groups, trial in ((False, entry["chosen"]), (True, entry["group_chosen"])):
+            for runs in tried.get(trial, ()):
+                if not on_groups or _groups_chose_others(runs, trial != entry["chosen"]):
+                    yield _Row(
+                        name, [Tested(run, on_groups) for run in runs], {"trial": trials[trial], "search": search}
+                    )
+    in_grids = {folder / trial for (folder, _), entry in entries.items() for trial in entry["trials"]}
+    loose = _by_recipe([run for run in results if run.path.parent not in in_grids])
+    for runs in loose:
+        name = _derived_name(runs[0], [others[0] for others in loose])
+        yield _Row(name, list(map(Tested, runs)))
+        if _groups_chose_others(runs):
+            yield _Row(name, [Tested(run, True) for run in runs])
 
 
-def _search(entry: dict[str, Any], results: list[Result]) -> dict[str, Any] | None:
-    """A grid's trials, and what running each of them once has cost."""
-    if len(entry["trials"]) < 2:
-        return None
-    once = {result.path.parent: result for result in sorted(results, key=_seed, reverse=True)}.values()
-    cost = {unit: sum(result.cost["own"][unit] for result in once) for unit in _UNITS}
-    return {"trials": [" ".join(changes) for changes in entry["trials"].values()], "cost": cost}
+def _check_versions(results: list[Result]) -> None:
+    first_of: dict[str, Tested] = {}
+    for model in map(Tested, results):
+        name = model.result.record["recipe"]["method"]["name"]
+        if (first := first_of.setdefault(name, model)).version != model.version:
+            raise FairattnError(
+                f"{first.result.path} is of version {first.version} of the method {name}, and {model.result.path} is "
+                f"of version {model.version}. A leaderboard does not mix them. Move the older runs out of this folder."
+            )
+
+
+def _groups_chose_others(runs: list[Result], is_another_trial: bool = False) -> bool:
+    if not all(run.record["group_selected"] for run in runs):
+        return False
+    steps = [(run.record["selection"]["step"], run.record["group_selected"]["selection"]["step"]) for run in runs]
+    return is_another_trial or any(first != second for first, second in steps)
 
 
 def _derived_name(result: Result, others: list[Result]) -> str:
@@ -148,19 +137,17 @@ def _derived_name(result: Result, others: list[Result]) -> str:
     return " ".join([base(mine), *distinct])
 
 
-def _is_plain_erm(runs: _Runs) -> bool:
-    recipe = runs.results[0].record["recipe"]
-    is_label_free = runs.outcome(runs.results[0])["group_labels"] == "none"
-    return recipe["method"]["name"] == "erm" and not recipe["model"]["debias"] and is_label_free
+def _is_plain_erm(row: _Row) -> bool:
+    recipe, labels = row.models[0].result.record["recipe"], row.models[0].outcome["group_labels"]
+    return recipe["method"]["name"] == "erm" and not recipe["model"]["debias"] and labels == "none"
 
 
-def _board(rows: list[_Runs], notes: list[str], against: str | None) -> dict[str, Any]:
-    record = rows[0].results[0].record
+def _board(rows: list[_Row], notes: list[str], against: str | None) -> dict[str, Any]:
+    record = rows[0].models[0].result.record
     data, recipe = record["data"], record["recipe"]["data"]
-    reference = min(filter(_is_plain_erm, rows), key=lambda runs: runs.name != "erm", default=None)
-    if against is not None:
-        reference = next(runs for runs in rows if runs.name == against)
-    machines = {json.dumps(result.record["hardware"]) for runs in rows for result in runs.results}
+    references = [row for row in rows if (row.name == against if against else _is_plain_erm(row))]
+    reference = min(references, key=lambda row: row.name != "erm", default=None)
+    machines = {json.dumps(model.result.record["hardware"]) for row in rows for model in row.models}
     if len(machines) > 1:
         notes = [*notes, "These runs used different hardware or threads, so their seconds and Wh do not compare."]
     title = " ".join(filter(None, (recipe["name"], recipe["target"])))
@@ -172,46 +159,30 @@ def _board(rows: list[_Runs], notes: list[str], against: str | None) -> dict[str
         "hardware": [json.loads(machine) for machine in sorted(machines)],
         "reference": reference and reference.name,
         "notes": notes,
-        "rows": [_row(runs, None if runs is reference else reference) for runs in rows],
+        "rows": [_row(row, None if row is reference else reference) for row in rows],
     }
 
 
 def _summary(values: list[Any]) -> dict[str, float | None] | None:
-    if None in values:
-        return None
-    return {"mean": fmean(values), "deviation": stdev(values) if len(values) > 1 else None}
+    return None if None in values else {"mean": fmean(values), "deviation": stdev(values) if values[1:] else None}
 
 
-def _row(runs: _Runs, reference: _Runs | None) -> dict[str, Any]:
-    outcomes = [runs.outcome(result) for result in runs.results]
-    tests = [outcome["test"] for outcome in outcomes]
+def _row(row: _Row, reference: _Row | None) -> dict[str, Any]:
+    models, tests = row.models, [model.outcome["test"] for model in row.models]
     intervals = [test["intervals"]["worst_group_accuracy"] for test in tests]
-    return {
-        "name": runs.name,
-        "trial": runs.trial,
-        "search": runs.search,
-        "warnings": {str(_seed(result)): text for result in runs.results if (text := runs.weakness(result))},
-        "selection": outcomes[0]["selection"]["criterion"],
-        "group_labels": outcomes[0]["group_labels"],
-        "seeds": [_seed(result) for result in runs.results],
+    return row.tuning | {
+        "name": row.name,
+        "version": models[0].version,
+        "warnings": {str(model.seed): text for model in models if (text := model.outcome.get("weak"))},
+        "selection": models[0].outcome["selection"]["criterion"],
+        "group_labels": models[0].outcome["group_labels"],
+        "seeds": [model.seed for model in models],
         "figures": {name: _summary([test[name] for test in tests]) for name in (*FIGURES, "worst_class_accuracy")},
         "worst_group_interval": list(map(fmean, zip(*intervals, strict=True))) if all(intervals) else None,
         "cost": {
-            part: {unit: fmean(result.cost[part][unit] for result in runs.results) for unit in _UNITS}
+            part: {unit: fmean(model.result.cost[part][unit] for model in models) for unit in UNITS}
             for part in ("own", "shared")
         },
-        "differences": reference and _differences(runs, reference),
+        "differences": reference and differences(models, reference.models),
+        "same_threshold": reference and differences(models, reference.models, same_threshold=True),
     }
-
-
-def _differences(runs: _Runs, reference: _Runs) -> dict[str, Any]:
-    data = runs.results[0].record["data"]
-    classes = data["classes"]
-    sides = (runs, reference)
-    both = [(side, run) for side in sides for run in side.results]
-    rows = read_paired({side.predictions(run): (run.record["data"], side.outcome(run)["test"]) for side, run in both})
-    groups, _ = encode_groups(rows.sensitive, len(rows.labels))
-    mine, theirs = ({_seed(run): rows.predictions[side.predictions(run)] for run in side.results} for side in sides)
-    positive = None if data["positive"] is None else classes.index(data["positive"])
-    gains = paired_differences(rows.labels, groups, mine, theirs, len(classes), positive, units=rows.units)
-    return {name: d and asdict(d) | {"within_noise": d.within_noise} for name, d in gains.items()}

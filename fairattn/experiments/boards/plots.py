@@ -59,11 +59,11 @@ def trade_off(board: Board, against: str) -> str:
             axes.errorbar(*points, yerr=spread, fmt=marker, color=colour, markersize=5, elinewidth=0.6, label=title)
     line, first, *others = axes.get_legend_handles_labels()[0]
     figure.legend(handles=[first, line, *others], loc="outside upper center", **_LEGEND)
-    _name_points(figure, axes, [(row["name"][:22], _BY_LABELS[row["group_labels"]][0]) for row in rows], xs, ys)
+    name_points(figure, axes, [(row["name"][:22], _BY_LABELS[row["group_labels"]][0]) for row in rows], xs, ys)
     return as_svg(figure)
 
 
-def _name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: list[float], ys: list[float]) -> None:
+def name_points(figure: Figure, axes: Axes, names: list[tuple[str, str]], xs: list[float], ys: list[float]) -> None:
     """Put each name at the nearest free place beside its point, with a line if that is far."""
     figure.draw_without_rendering()
     scale, frame = figure.dpi / 72, axes.get_window_extent()

@@ -1,21 +1,37 @@
-"""Choosing among a grid's finished trials by the one rule of selection, with all of them scored on the same groups."""
+"""Which trial of a grid stands for its entry: the choice, with all scored on the same groups, and its record."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairattn.data.tables.reader import Table
 from fairattn.errors import FairattnError, warn
+from fairattn.experiments.boards.pairing import Row, places_of
 from fairattn.groups.selection import Scores, choose, group_score, scores
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.result import Result
+from fairattn.support.files import check_format, read_json, write_json
 
-_ON_INFERRED_GROUPS = ("worst_inferred_group", "group_score")
+FORMAT, NAME = 1, "comparison.json"
 _ON_ANY_RUN = "worst_class"
 
-Rows = list[tuple[str, str]]  # IDs and labels
+
+def read_comparison(folder: Path) -> dict[str, dict[str, Any]]:
+    """By entry: its `trials` (folder: overrides), the `chosen` and the `group_chosen` one, and its `failures`."""
+    if not (path := folder / NAME).is_file():
+        return {}
+    check_format(content := read_json(path), FORMAT, path)
+    entries, keys = content.get("entries"), {"trials", "chosen", "group_chosen", "failures"}
+    if not isinstance(entries, dict) or not all(isinstance(e, dict) and keys <= set(e) for e in entries.values()):
+        raise FairattnError(f"{path} is damaged. Delete it and run the same compare command again.")
+    return entries
+
+
+def record_entry(folder: Path, name: str, entry: dict[str, Any]) -> None:
+    write_json(folder / NAME, {"format": FORMAT, "entries": read_comparison(folder) | {name: entry}})
 
 
 def choose_trial(trials: Mapping[str, Result], *, on_true_groups: bool = False) -> str | None:
@@ -28,35 +44,31 @@ def choose_trial(trials: Mapping[str, Result], *, on_true_groups: bool = False) 
     criterion, *others = {selection["criterion"] for selection in selections.values()}
     if others or any(criterion not in rival for rival in rivals.values()):  # such as "last"
         criterion = _ON_ANY_RUN
-    if criterion in _ON_INFERRED_GROUPS:
+    if criterion in ("worst_inferred_group", "group_score"):
         try:
-            rivals = _on_the_same_groups({name: RunFolder(trials[name].path) for name in rivals}, rivals, criterion)
+            rivals = _on_same_groups({name: RunFolder(trials[name].path) for name in rivals}, criterion) or rivals
         except FairattnError as error:
             warn(f"The trials are compared by their worst class, since they cannot be on the same groups. {error}")
             criterion = _ON_ANY_RUN
     return choose(rivals, criterion, len(next(iter(trials.values())).record["data"]["classes"]))
 
 
-def _on_the_same_groups(
-    folders: Mapping[str, RunFolder], stored: Mapping[str, Scores], criterion: str
-) -> Mapping[str, Scores]:
-    """Each trial's mean score over all trials' groups. On its own alone, it would gain from having easy ones."""
+def _on_same_groups(folders: Mapping[str, RunFolder], criterion: str) -> Mapping[str, Scores] | None:
+    """Each trial's mean score over all trials' groups, if those differ. On its own, it would gain from easy ones."""
     if missing := [folder.path for folder in folders.values() if not folder.inferred_groups.is_file()]:
         raise FairattnError(f"{missing[0]} stores none, as no run does that guessed them from group labels.")
     rows = _read(next(iter(folders.values())).inferred_groups, "group")[0]
-    partitions = [_codes(_in_order(folder.inferred_groups, "group", rows)) for folder in folders.values()]
+    partitions = [_codes(_read(folder.inferred_groups, "group", rows)[1]) for folder in folders.values()]
     if all(np.array_equal(groups, partitions[0]) for groups in partitions):
-        return stored
-    rivals, names = {}, [label for _, label in rows]
+        return None
+    rivals = {}
     for name, folder in folders.items():
-        labels, predictions = np.split(_codes(names + _in_order(folder.validation_predictions, "prediction", rows)), 2)
+        cells = _read(folder.validation_predictions, "prediction", rows)[1]
+        truth, said = np.split(_codes([label for _, label in rows] + cells), 2)
         each = [
-            group_score(predictions, labels, groups)
-            if criterion == "group_score"
-            else scores(predictions, labels, groups)[criterion]
-            for groups in partitions
+            scores(said, truth, groups) | {"group_score": group_score(said, truth, groups)} for groups in partitions
         ]
-        rivals[name] = scores(predictions, labels) | {criterion: float(np.mean(each))}
+        rivals[name] = each[0] | {criterion: float(np.mean([own[criterion] for own in each]))}
     return rivals
 
 
@@ -65,23 +77,11 @@ def _codes(cells: list[str]) -> np.ndarray:
     return pd.Series(cells, dtype=object).factorize(use_na_sentinel=False)[0]
 
 
-def _read(path: Path, column: str) -> tuple[Rows, list[str]]:
-    """The validation rows, and their cells in `column`."""
-    if not path.is_file():
-        raise FairattnError(f"{path} is missing.")
+def _read(path: Path, column: str, wanted: list[Row] | None = None) -> tuple[list[Row], list[str]]:
+    """The validation rows' IDs and labels, and their cells in `column`, in the order of the `wanted` ones."""
     names = ["id", "label", column, "split"] if column == "group" else ["id", "label", column]
-    cells = zip(*Table(path, names).read_columns(names), strict=True)
-    kept = [row for row in cells if row[3:] in ((), ("validation",))]
-    if not kept:
-        raise FairattnError(f"{path} has no validation rows.")
-    return [(row[0], row[1]) for row in kept], [row[2] for row in kept]
-
-
-def _in_order(path: Path, column: str, wanted: Rows) -> list[str]:
-    rows, cells = _read(path, column)
-    if rows == wanted:
-        return cells
-    by_row = dict(zip(rows, cells, strict=True))
-    if not len(by_row) == len(rows) == len(wanted) or by_row.keys() != set(wanted):
+    kept = [row for row in Table(path, names).rows(names) if row[3:] in ([], ["validation"])]
+    rows = [tuple(row[:2]) for row in kept]
+    if not (places := places_of(wanted or rows, rows)):
         raise FairattnError(f"The validation rows of {path} are not those of the other files.")
-    return [by_row[row] for row in wanted]
+    return rows, [kept[place][2] for place in places]

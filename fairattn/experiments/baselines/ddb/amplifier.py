@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fairattn.data.inputs import Pixels
 from fairattn.errors import FairattnError, listing
 from fairattn.experiments.baselines.ddb.generated import generated_rows
-from fairattn.experiments.stages import Stages
+from fairattn.experiments.stages import SPLITS, Stages
 from fairattn.generative import pictures
 from fairattn.generative.config import PIXELS, DiffusionConfig
 from fairattn.generative.scoring.encoder import PIXELS_SIDE, encoder_named
@@ -26,14 +26,12 @@ from fairattn.settings.sections import Settings
 from fairattn.support import extras
 from fairattn.training.job import RowsJob
 from fairattn.training.loop import Loop
-from fairattn.training.rows import SplitName
 from fairattn.training.session import Session
 
-SPLITS: tuple[SplitName, ...] = ("train", "validation")
 FEWEST_PICTURES = 5  # of a class; from fewer, a diffusion model can only copy
 STANDARD_ERRORS = 1.645  # by which the amplifier must beat chance: one-sided, at 5%
 BUDGET_SHARE = 0.75  # the diffusion model may have spent half of a budget already
-MOST_ROWS_FOR_COMPONENTS, BLOCK = 20_000, 16_384
+MOST_ROWS_FOR_COMPONENTS = 20_000
 
 Labelled = tuple[np.ndarray, np.ndarray]
 Amplifier = Callable[[str], Tensor]  # from a split's name to the logits of its real rows
@@ -41,11 +39,11 @@ Amplifier = Callable[[str], Tensor]  # from a split's name to the logits of its 
 
 class AmplifierConfig(Settings):
     space: Literal["pixels", "features"] = "pixels"
-    components: int = Field(default=128, ge=1)  # of the features, which the diffusion model learns
+    components: Annotated[int, Field(ge=1)] | Literal["classes"] = 128
     diffusion: DiffusionConfig = DiffusionConfig()
-    generated: str | None = None  # a folder of pictures by class, instead of the diffusion model
+    generated: str | None = None
     encoder: str = PIXELS
-    amplifier: str | None = None  # a model's name; the recipe's own by default
+    amplifier: str | None = None
     amplifier_data: Literal["generated", "real"] = "generated"
     amplifier_epochs: float = Field(default=10, gt=0)
     amplifier_lr: float = Field(default=5e-4, gt=0)
@@ -79,7 +77,7 @@ class AmplifierConfig(Settings):
 
 
 def check_data(stages: Stages, config: AmplifierConfig) -> None:
-    if (kind := stages.inputs("train").kind) != "image":
+    if (kind := stages.rows.train.inputs.kind) != "image":
         fix = "Try poe, jtt or xrm" if kind == "text" else "Pass a data set of PIL pictures"
         raise FairattnError(f"The method ddb generates pictures, and these data are {kind}s. {fix}.")
     if not config.trains_diffusion:
@@ -130,10 +128,10 @@ def against_chance(missed: Tensor, labels: Tensor, class_count: int) -> tuple[fl
 def _on_pixels(stages: Stages, config: AmplifierConfig) -> Amplifier:
     """The paper's amplifier: a whole model that trains on generated pictures."""
     size, session = config.diffusion.size, stages.session
-    model = stages.new_model() if config.amplifier is None else stages.plain_model(config.amplifier, size)
+    model = stages.new_model(config.amplifier, size if config.amplifier else None)
     with session.charging("reading"):
         # Real pictures are shrunk like the generated ones, so that sharpness does not tell the two apart.
-        real = {split: pictures.square_pixels(stages.inputs(split), size) for split in SPLITS}
+        real = {split: pictures.square_pixels(stages.rows[split].inputs, size) for split in SPLITS}
     pixels, labels = real["train"], stages.labels().numpy()
     if config.amplifier_data == "generated":
         pixels, labels = _generated_pictures(stages, config, (pixels, labels))
@@ -167,12 +165,13 @@ def _generated_pictures(stages: Stages, config: AmplifierConfig, real: Labelled)
 def _on_features(stages: Stages, config: AmplifierConfig) -> Amplifier:
     """An amplifier for a CPU: diffusion in the pretrained encoder's feature space, and a linear head on its samples."""
     session, model = stages.session, stages.new_model()  # which fills the feature cache, outside any stage
-    real = stages.compute("features", lambda: real_features(stages, config.components))
+    count = stages.class_count if config.components == "classes" else config.components
+    real = stages.compute("features", lambda: real_features(stages, count))
     rows = (real["train"].numpy(), stages.labels().numpy())
     if config.amplifier_data == "generated":
         generated = generated_rows(session, config.diffusion, *rows, stages.class_count)
         stages.details["generated"] = {
-            "encoder": {"name": stages.backbone_of(model).title, "fingerprint": f"{rows[0].shape[1]} components"},
+            "encoder": {"name": stages.bound(model).backbone.title, "fingerprint": f"{rows[0].shape[1]} components"},
             "classes": _distances_by_class(stages, rows, generated, np.asarray),
             "space": "features",
         }
@@ -192,14 +191,8 @@ def real_features(stages: Stages, components: int) -> dict[str, Tensor]:
     standardize = Standardizer.of(sample)
     project = principal_components(standardize(sample), components)
     spread = float(project(standardize(sample)).std()) or 1.0
-
-    def of(split: SplitName) -> Tensor:
-        blocks = (
-            stages.summaries(split, rows).numpy() for rows in torch.arange(len(stages.labels(split))).split(BLOCK)
-        )
-        return torch.cat([torch.from_numpy(project(standardize(block)) / spread).float() for block in blocks])
-
-    return {split: of(split) for split in SPLITS}
+    blocks = {split: [project(standardize(block)) for block, _ in stages.summary_blocks(split)] for split in SPLITS}
+    return {split: torch.from_numpy(np.concatenate(parts) / spread).float() for split, parts in blocks.items()}
 
 
 class _Head(nn.Linear):

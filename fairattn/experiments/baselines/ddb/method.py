@@ -1,21 +1,21 @@
-"""Diffusing DeBias (Ciranni et al. 2025): a model of generated pictures points out the rare real ones."""
+"""Diffusing DeBias's two recipes, which use what the amplifier makes of the real rows."""
 
 from typing import Literal
 
 import torch
-import torch.nn.functional as F
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from fairattn.errors import FairattnError, listing
-from fairattn.experiments.baselines.ddb.amplifier import SPLITS, AmplifierConfig, amplifier_losses, check_data
-from fairattn.experiments.baselines.group_uses import Use, UseConfig, equalizing_weights, use_groups
-from fairattn.experiments.baselines.lff import LossMemory, relative_difficulty
+from fairattn.experiments.baselines.ddb.amplifier import AmplifierConfig, amplifier_losses, check_data
+from fairattn.experiments.baselines.groups import Use, UseConfig, use_groups
+from fairattn.experiments.baselines.losses import equalizing_weights, row_losses
+from fairattn.experiments.baselines.with_helpers import LossMemory, relative_difficulty
 from fairattn.experiments.method import Method
 from fairattn.experiments.registry import register_method
-from fairattn.experiments.stages import Stages
+from fairattn.experiments.stages import SPLITS, Stages
 from fairattn.models.classifier import Classifier, Output
-from fairattn.training.learner import Batch, Groups, Learner, error_groups
+from fairattn.training.learner import Batch, Learner
 
 MOST_PLAUSIBLE_SHARE = 0.5
 
@@ -37,22 +37,51 @@ def outlier_problem(losses: Tensor, missed: Tensor, labels: Tensor, sigmas: floa
 class LossRatio(Learner):
     """Recipe II: a row counts as much as the amplifier finds it harder than the model does."""
 
-    biased_losses: Tensor
-
     def __init__(self, biased_losses: Tensor, labels: Tensor, smoothing: float, scaling: bool) -> None:
         super().__init__()
         scaled = LossMemory(labels, 0, scaling)(torch.arange(len(labels)), biased_losses)
-        self.register_buffer("biased_losses", scaled, persistent=False)
+        self.biased_losses = nn.Buffer(scaled, persistent=False)
         self.memory = LossMemory(labels, smoothing, scaling)
 
     def loss(self, batch: Batch, output: Output) -> Tensor:
-        losses = F.cross_entropy(output.logits, batch.label, reduction="none")
+        losses = row_losses(batch, output)
         weights = relative_difficulty(self.biased_losses[batch.index], self.memory(batch.index, losses.detach()))
         return (weights * losses).mean()
 
 
 @register_method("ddb")
 class DDB(Method):
+    """Diffusing DeBias (Ciranni et al., NeurIPS 2025). For pictures; it needs the `diffusion` extra or `generated`.
+
+    A diffusion model learns the training set, shortcut included. A classifier, the amplifier, trains only on its
+    samples, so it cannot memorise the real rows that break the shortcut. With its loss b on a row, and the model's d:
+
+        Recipe I:   group = (class, whether the amplifier misses the row with b > mean(b) + sigmas x std(b))
+        Recipe II:  weight = b / (b + d)
+
+    Both select on the worst such group. We sample by DDIM, and drop labels by row. Recipe II's code is not published,
+    so its smoothing and scaling are our reading. The diffusion model and its samples stay in the cache, serve every
+    seed, and count in full in each run's cost. A diffusion model can copy training pictures: share samples with care.
+
+    Parameters
+    ----------
+    recipe, smoothing, scaling : 1, 0.7, true
+        For Recipe II: the share of d that is a row's earlier losses, and whether b and d are relative to their class.
+    flag, sigmas : auto, 3
+        `outliers` is the rule above, and `errors` flags every miss. `auto` takes that where the rule cannot work.
+    use, step_size, adjustment, head_c : group_dro, 0.01, 0, 0.0005
+        What Recipe I does with its groups, as for `group_dro`.
+    space, components : pixels, 128
+        With `features`, so many main components of the encoder's features are generated, and the amplifier is linear.
+        `classes` takes one for each class: so few hold the strongest shortcut, and little of the real task.
+    diffusion, generated, encoder : see below, null, pixels
+        The diffusion model's keys, a folder of pictures by class in its place, and the encoder for FID and KID.
+    amplifier, amplifier_data : null, generated
+        Another model's name, which trains whole, in the place of the recipe's. `real` is the paper's control.
+    amplifier_epochs, amplifier_lr, amplifier_batch_size, check_amplifier : 10, 0.0005, 64, true
+        Its training with AdamW, and whether the run stops if it is no better than chance on the validation rows.
+    """
+
     class Config(UseConfig, AmplifierConfig):
         recipe: Literal[1, 2] = 1
         use: Use = "group_dro"
@@ -72,11 +101,10 @@ class DDB(Method):
             )
         outcomes = amplifier_losses(stages, config)
         flagged = self._flag(stages, outcomes)
-        self.inferred_groups = Groups(*(error_groups(stages.labels(split), flagged[split]) for split in SPLITS))
-        stages.details |= self.inferred_groups.record(stages.class_count)
+        groups = self.group_by_errors(stages, flagged)
         self._check_groups(stages, flagged["train"])
         if config.recipe == 1:
-            return use_groups(stages, self, self.inferred_groups.train)
+            return use_groups(stages, self, groups.train)
         learner = LossRatio(outcomes["train losses"], labels, config.smoothing, config.scaling)
         if config.space == "features":  # that amplifier finds a rare class no harder, so its weights would drop it
             learner.sampling_weights = equalizing_weights(labels)
