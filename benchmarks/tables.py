@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import api, commands, tutorial
 from benchmarks.attention import tables as attention_tables
 from benchmarks.audit import tables as audit_tables
+from benchmarks.audit.drift import drift_table
 from benchmarks.boards import tables as field_tables
 from benchmarks.few_labels import tables as few_labels_tables
 from benchmarks.fit import estimator
@@ -61,6 +62,7 @@ TABLES: dict[str, Callable[[], Iterable[Table | str | None]]] = {
     "startup": startup.table,
     "estimator": estimator.table,
     "trainer": trainer_tables.table,
+    "drift": drift_table,
     "api": api.reference,
     "baselines": api.baselines,
     "commands": commands.reference,
@@ -95,8 +97,6 @@ def filled_pages() -> dict[Path, str]:
 if __name__ == "__main__":
     for path, text in filled_pages().items():
         write_text(path, text)
-    for data in ("celeba", "multinli"):
-        write_text(ROOT / "docs" / "images" / f"board-{data}.svg", field_tables.plot(data))
     write_text(ROOT / "docs" / "images" / "headline.svg", fit_tables.headline_plot())
     write_text(ROOT / "docs" / "images" / "suite-labels.svg", suite_tables.labels_plot(stored("suite")))
     for name, (results, draw) in generative_figures.FIGURES.items():

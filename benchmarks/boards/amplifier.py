@@ -13,7 +13,7 @@ from fairattn.experiments.recipes import load_recipe
 from fairattn.generative.pictures import read_by_class
 from fairattn.reports.tables import Table, figure, percent, significant
 from fairattn.runs.folder import RunFolder
-from fairattn.runs.inferred_groups import read_inferred_groups
+from fairattn.runs.predictions import read_inferred_groups
 from fairattn.runs.result import read_result
 
 FLAGGERS = ("ddb", "ddb-real", "jtt", "xrm")

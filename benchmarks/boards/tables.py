@@ -1,132 +1,153 @@
-"""The docs' tables and plots from the two leaderboards of the whole field."""
+"""The docs' tables and plot from the leaderboards."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from statistics import fmean
 from typing import Any
 
-from benchmarks.boards.field import GRIDS, ORDER
-from benchmarks.record import stored
-from fairattn.experiments.boards import plots
-from fairattn.experiments.boards.tables import Board, board_parts
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from benchmarks.boards.amplifier import amplifier_tables
+from benchmarks.boards.field import CELEBA_TASKS, ORDER, THINNED, check_current
+from benchmarks.record import machine, stored
+from fairattn.experiments.boards.plots import name_points
+from fairattn.experiments.boards.tables import Board, change, mean_and_spread
+from fairattn.reports.plots import BLUE, GREEN, ORANGE, STYLE, as_svg
 from fairattn.reports.tables import Table, percent, significant
 
 Row = dict[str, Any]
 Parts = list[Table | str | None]
-TITLES = {"celeba": "CelebA", "multinli": "MultiNLI"}
+TITLES = {"celeba": "CelebA", "multinli": "MultiNLI", "shortcut": "Strong shortcuts"}
+TASKS = {"celeba": tuple(CELEBA_TASKS), "multinli": ("MultiNLI",), "shortcut": ("PACS", *THINNED)}
 WORST = "worst_group_accuracy"
-# Worst-group accuracy on Blond_Hair and on MultiNLI, by the group labels that were used.
+# Worst-group accuracy on Blond_Hair and on MultiNLI. Only group_dro's is with group labels.
 PUBLISHED = {
-    "erm": {"none": ("47 to 58", "66.4")},
-    "jtt": {"none": ("48.3", "65.1"), "validation": ("81.1", "72.6")},
-    "lff": {"none": ("53.0", "57.3"), "validation": ("77.2", "70.2")},
-    "afr": {"validation": ("82.0", "73.4")},
-    "xrm": {"none": ("89.1", "72.1")},
-    "dfr": {"validation": ("88.3", "74.7")},
-    "group_dro": {"train": ("88.9", "77.7")},
+    "erm": ("47 to 58", "66.4"),
+    "jtt": ("48.3", "65.1"),
+    "lff": ("53.0", "57.3"),
+    "xrm": ("89.1", "72.1"),
+    "group_dro": ("88.9", "77.7"),
 }
 
 
-def boards(data: str) -> dict[str, Board]:
-    return stored(f"leaderboard-{data}")["boards"]
+def boards(*names: str) -> dict[str, Board]:
+    """By task. A stored row of an earlier version of its method is refused."""
+    found = {task: board for name in names for task, board in stored(f"leaderboard-{name}")["boards"].items()}
+    for board in found.values():
+        check_current(board)
+    return found
 
 
-def all_boards() -> dict[str, Board]:
-    return boards("celeba") | {TITLES["multinli"]: boards("multinli")["multinli"]}
+def _rows(board: Board) -> dict[str, Row]:
+    return {row["name"]: row for row in sorted(board["rows"], key=lambda row: ORDER.index(row["name"]))}
 
 
-def regimes(board: Board, name: str) -> tuple[Row | None, Row | None]:
-    """Its row without group labels, and with them. One row is both where the labels chose the same models."""
-    rows = [row for row in board["rows"] if row["name"] == name]
-    if not rows or (rows[0]["group_labels"] != "none"):
-        return None, next(iter(rows), None)
-    return rows[0], None if name == "auto" else rows[-1]
-
-
-def _mean(row: Row, figure: str) -> float:
+def _mean(row: Row, figure: str = WORST) -> float:
     return row["figures"][figure]["mean"]
 
 
-def _cell(row: Row | None) -> str:
-    if row is None:
-        return ""
-    return f"{percent(_mean(row, 'accuracy'))} / {percent(_mean(row, WORST))}" + " (weak)" * bool(row["warnings"])
+def _scores(row: Row) -> str:
+    return f"{percent(_mean(row, 'accuracy'))} / {percent(_mean(row))}"
 
 
-def summary(data: str) -> Parts:
-    found, lines = boards(data), []
-    for name in ORDER:
-        pairs = [regimes(board, name) for board in found.values()]
-        if shown := pairs[0][0] or pairs[0][1]:
-            cells = [_cell(pair[regime]) for regime in (0, 1) for pair in pairs]
-            lines.append([name, str(len(shown["seeds"])), *cells, significant(shown["cost"]["own"]["flops"] / 1e12)])
-    tasks = [f"{task}, " for task in found] if len(found) > 1 else [""]
-    columns = [f"{task}{regime}" for regime in ("no labels", "labels") for task in tasks]
-    return [Table(["Accuracy / worst group", "Seeds", *columns, "TFLOPs"], lines)]
+def _tflops(cost: dict[str, float]) -> str:
+    return significant(cost["flops"] / 1e12)
 
 
-def _listed(parts: Iterable[str]) -> str:
-    return "; ".join(parts) or "none"
+def summary() -> Parts:
+    lines = []
+    for task, board in boards(*TITLES).items():
+        rows = _rows(board)
+        best = max((row for name, row in rows.items() if name != "auto" and row["group_labels"] == "none"), key=_mean)
+        rival = f"{best['name']}: {_scores(best)}"
+        scores = (_scores(rows[name]) for name in ("erm", "group_dro", "auto"))
+        lines.append([task, *scores, rival, change(best["minus_auto"])])
+    header = ["Accuracy / worst group", "erm", "group_dro", "auto", "Best other, without labels", "That minus auto"]
+    return [Table(header, lines)]
 
 
-def checks() -> Parts:
-    rows = []
-    for title, board in all_boards().items():
-        accuracy = board["packaged_accuracy"]
-        lowest = min((name for name in accuracy if name in GRIDS["celeba"]), key=accuracy.__getitem__)
-        lift = _mean(regimes(board, "jtt")[1] or {}, WORST) - _mean(regimes(board, "erm")[1] or {}, WORST)
-        ahead = [
-            f"{row['name']} {100 * gain['value']:+.1f}" + " (noise)" * gain["within_noise"]
-            for row in board["rows"]
-            if row["group_labels"] == "none" and (gain := row["minus_auto"]) and gain["value"] > 0
-        ]
-        drop = f"{lowest} {100 * (accuracy[lowest] - accuracy['erm']):+.1f}"
-        rows.append([title, drop, f"{100 * lift:+.1f}", _listed(ahead)])
-    header = [
-        "Points",
-        "Least accurate packaged recipe, minus ERM",
-        "JTT's worst group minus ERM's, with labels",
-        "Worst groups above auto's, without labels",
+def whole_board(name: str, task: str) -> Parts:
+    board, lines = boards(name)[task], []
+    for row in _rows(board).values():
+        gains = [change(row[kind][WORST]) if row[kind] else "" for kind in ("differences", "same_threshold")]
+        figures, own = row["figures"], row["cost"]["own"]
+        lines.append(
+            [
+                f"{row['name']} v{row['version']}" + " (weak)" * bool(row["warnings"]),
+                row["trial"].partition(".")[2],
+                str(len(row["seeds"])),
+                percent(_mean(row, "accuracy")),
+                mean_and_spread(figures[WORST]),
+                *gains,
+                percent(_mean(row, "equalized_odds")),
+                _tflops(own),
+                significant(own["energy_wh"]),
+            ]
+        )
+    header = [task, "Chosen", "Seeds", "Accuracy", "Worst group", "Gain over erm", "At the same threshold", "EOd"]
+    shared = _tflops(_rows(board)["erm"]["cost"]["shared"])
+    return [Table([*header, "TFLOPs", "Wh"], lines, text_columns=2), f"The shared encoding adds {shared} TFLOPs."]
+
+
+def ddb_and_xrm() -> Parts:
+    lines = []
+    for name, title in (("shortcut", "{}"), ("new-targets", "{} (new)")):
+        for task, board in boards(name).items():
+            ddb, xrm = (_rows(board)[method] for method in ("ddb", "xrm"))
+            lines.append(
+                [title.format(task), str(len(ddb["seeds"])), _scores(ddb), _scores(xrm), change(ddb["minus_xrm"])]
+            )
+    return [Table(["Accuracy / worst group", "Seeds", "ddb", "xrm", "ddb minus xrm"], lines)]
+
+
+def digits() -> Parts:
+    biased, unbiased = ({row["name"]: row for row in b["rows"]} for b in stored("leaderboard-ddb")["boards"].values())
+    lines = [
+        [name, _scores(row), _scores(unbiased[name]) if name in unbiased else "", _tflops(row["cost"]["own"])]
+        for name, row in biased.items()
     ]
-    return [Table(header, rows, text_columns=4)]
+    return [Table(["Accuracy / worst group", "Colour follows the digit", "Colour says nothing", "TFLOPs"], lines)]
 
 
 def published() -> Parts:
-    found, lines = all_boards(), []
-    for name, by_labels in PUBLISHED.items():
-        for labels, theirs in by_labels.items():
-            ours = [regimes(found[task], name)[labels != "none"] or {} for task in ("Blond_Hair", "MultiNLI")]
-            lines.append(
-                [
-                    name,
-                    labels,
-                    *(f"{percent(_mean(row, WORST))} ({paper})" for row, paper in zip(ours, theirs, strict=True)),
-                ]
-            )
-    return [Table(["Worst group: ours (published)", "Group labels", "Blond_Hair", "MultiNLI"], lines, text_columns=2)]
+    ours = [_rows(boards(name)[task]) for name, task in (("celeba", "Blond_Hair"), ("multinli", "MultiNLI"))]
+    lines = []
+    for name, theirs in PUBLISHED.items():
+        figures = (percent(_mean(rows[name])) if name in rows else "not run" for rows in ours)
+        lines.append([name, *(f"{own} ({paper})" for own, paper in zip(figures, theirs, strict=True))])
+    return [Table(["Worst group: ours (published)", "Blond_Hair", "MultiNLI"], lines)]
 
 
-def whole_board(data: str, task: str) -> Parts:
-    return list(board_parts(boards(data)[task]))
+@matplotlib.rc_context(STYLE)
+def plot() -> str:
+    """A panel for each leaderboard, with each method's mean over its tasks."""
+    figure, points = Figure(figsize=(10.5, 3.8), layout="constrained"), []
+    for axes, (name, title) in zip(figure.subplots(1, len(TITLES)), TITLES.items(), strict=True):
+        tasks = [_rows(board) for board in boards(name).values()]
+        names = [(method, {"auto": ORANGE, "group_dro": GREEN}.get(method, BLUE)) for method in tasks[0]]
+        xs = [fmean(rows[method]["cost"]["own"]["energy_wh"] for rows in tasks) for method in tasks[0]]
+        ys = [100 * fmean(_mean(rows[method]) for rows in tasks) for method in tasks[0]]
+        axes.scatter(xs, ys, 22, [colour for _, colour in names])
+        axes.set(title=title, xscale="log", xlabel="A run's own energy, Wh (estimated)", ylabel="Worst group, %")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.2)
+        axes.margins(0.15)
+        points.append((axes, names, xs, ys))
+    for panel in points:
+        name_points(figure, *panel)
+    return as_svg(figure)
 
 
-def plot(data: str) -> str:
-    """Each method's mean over the tasks: without group labels, or with them if it needs them."""
-    found, rows = list(boards(data).values()), []
-    for name in ORDER:
-        own = [row for board in found if (row := regimes(board, name)[0] or regimes(board, name)[1])]
-        if own:
-            means = {f: {"mean": fmean(_mean(row, f) for row in own), "deviation": None} for f in ("accuracy", WORST)}
-            rows.append(own[0] | {"figures": means})
-    return plots.trade_off(found[0] | {"rows": rows}, "accuracy")
-
-
-TABLES: dict[str, Callable[[], Parts]] = {
-    "field-checks": checks,
-    **{f"field {data}": partial(summary, data) for data in TITLES},
+TABLES: dict[str, Callable[[], Any]] = {
+    "boards": summary,
+    **{f"board {task}": partial(whole_board, name, task) for name, tasks in TASKS.items() for task in tasks},
+    "boards-machine": lambda: [machine(boards("celeba")["Blond_Hair"]["hardware"][0])],
+    "ddb-and-xrm": ddb_and_xrm,
+    "digits": digits,
+    "amplifier": amplifier_tables,
     "published": published,
-    **{
-        f"board {task}": partial(whole_board, "celeba", task) for task in ("Blond_Hair", "Wavy_Hair", "Bags_Under_Eyes")
-    },
-    "board multinli": partial(whole_board, "multinli", "multinli"),
 }

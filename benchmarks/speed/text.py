@@ -18,11 +18,12 @@ from fairattn.experiments.recipes import load_recipe
 from fairattn.models.pretrained import quiet_transformers
 
 ROWS, BATCH, PADDED_BATCHES = 800, 32, 2
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def multinli() -> dict[str, dict[str, Timing]]:
     """All three train the same debiased model on the same rows. The padded way is timed on two batches and scaled."""
-    recipe = load_recipe("multinli/debiased", [*root_override("multinli"), f"data.limit={ROWS}"])
+    recipe = load_recipe("multinli/debiased", [*root_override("multinli"), f"data.limit={ROWS}", f"model.name={MODEL}"])
     split = load_splits(recipe.data).train
     premises, hypotheses = map(list, zip(*map(split.inputs.get, range(ROWS)), strict=True))
     rows = datasets.Dataset.from_dict({"premise": premises, "hypothesis": hypotheses, "label": split.labels})

@@ -4,4 +4,6 @@ method:
   name: ddb
   space: features
   use: sampling
-  diffusion: {channels: [256], blocks: 3, steps: 2000, batch_size: 256}
+  # With more components, or with guidance, the amplifier learns the real task and misses the shortcut.
+  components: classes
+  diffusion: {channels: [64], blocks: 2, steps: 500, batch_size: 256, lr: 5e-3, guidance: 0}

@@ -1,4 +1,4 @@
-# The new block with debiased attention.
+# The same layer with debiased attention. paper/bert-base appends the paper's new block.
 extends: erm
 model:
   debias: true

@@ -2,4 +2,4 @@
 extends: erm
 method:
   name: kd
-  teacher_epochs: 2
+  teacher_epochs: 4

@@ -6,14 +6,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from benchmarks.boards import faces
-from benchmarks.boards import run as boards
-from benchmarks.boards.field import UNTUNED
+from benchmarks.boards import field, run
+from benchmarks.boards.thinned import write_thinned
 from benchmarks.subsets import cut
 from fairattn import FairattnError
 from fairattn.data.config import DataConfig
 from fairattn.data.loading import load_splits
-from fairattn.experiments.recipe_files import packaged_recipes
 from fairattn.experiments.recipes import load_recipe
 
 
@@ -61,26 +59,53 @@ def test_celeba_is_cut_from_a_longer_list(real_data, tmp_path):
 def test_full_boards_have_the_papers_model_and_schedule(data, paper, monkeypatch):
     monkeypatch.setenv("FULL", "1")
     monkeypatch.delenv("DATA", raising=False)
-    chosen = [entry for entry, _ in next(iter(boards.TARGETS[f"leaderboard-{data}"]().values()))]
+    chosen = [entry for entry, _ in next(iter(field.TARGETS[f"leaderboard-{data}"]().values()))]
     recipes, expected = {entry.name: entry.resolved((), 0) for entry in chosen}, load_recipe(f"{data}/paper/{paper}")
     assert {recipe.model.name for recipe in recipes.values()} == {expected.model.name}
     assert recipes["debiased"].data == expected.data
+    assert (recipes["debiased"].model.placement, recipes["erm"].model.freeze) == ("append", expected.model.freeze)
     assert recipes["debiased"].train.model_copy(update={"also_select_on_groups": False}) == expected.train
 
 
-@pytest.mark.parametrize("data", ["celeba", "multinli"])
-def test_every_baseline_gets_two_trials_of_which_one_is_its_packaged_recipe(data, monkeypatch):
+@pytest.mark.parametrize("full", ["", "1"])
+@pytest.mark.parametrize("target", ["celeba", "multinli", "shortcut", "new-targets"])
+def test_every_baseline_gets_two_trials_of_which_one_is_its_recipes_own(target, full, tmp_path, monkeypatch):
+    for name in ("celeba", "multinli", "pacs"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("DATA", str(tmp_path))
+    monkeypatch.setenv("FULL", full)
+    for entry, _ in next(iter(field.TARGETS[f"leaderboard-{target}"]().values())):
+        is_own = [entry.resolved(trial, 0) == entry.resolved((), 0) for trial in entry.trials]
+        assert sorted(is_own) == ([True] if entry.name == "auto" else [False, True])
+
+
+def test_a_thinned_task_has_its_shortcut_in_training_and_all_the_test_rows(real_data, tmp_path):
+    write_thinned(real_data / "celeba", "Smiling", tmp_path)
+    whole, thinned = (
+        load_splits(DataConfig(name="celeba", root=str(root), target="Smiling", sensitive=["Male"]))
+        for root in (real_data / "celeba", tmp_path)
+    )
+    for split in (thinned.train, thinned.validation):
+        assert 0.95 < np.mean((split.sensitive["Male"] == "0") == split.labels) < 0.97
+    assert (thinned.test.ids.tolist(), thinned.test.labels.tolist()) == (
+        whole.test.ids.tolist(),
+        whole.test.labels.tolist(),
+    )
+
+
+def test_a_board_says_how_long_it_will_take_and_counts_only_what_is_left(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("RUNS", str(tmp_path))
     monkeypatch.delenv("DATA", raising=False)
-    plan = next(iter(boards.TARGETS[f"leaderboard-{data}"]().values()))
-    tuned = [entry for entry, _ in plan if entry.name not in UNTUNED]
-    packaged = {name.partition("/")[2] for name in packaged_recipes() if name.startswith(data) and "paper" not in name}
-    assert packaged - {entry.name for entry, _ in plan} <= {"fair", "groups", "ddb", "ddb-weights", "balanced"}
-    for entry in tuned:
-        assert [entry.resolved(trial, 0) == entry.resolved((), 0) for trial in entry.trials].count(False) == 1
-        assert len(entry.trials) == 2
+    monkeypatch.setattr(run, "compare", lambda *_: {})
+    finished = tmp_path / "leaderboard-multinli/MultiNLI/erm/a trial/seed-0/result.json"
+    finished.parent.mkdir(parents=True)
+    finished.touch()
+    run.main("leaderboard-multinli", "*/erm", "*/jtt")
+    said = " ".join(capsys.readouterr().err.split())
+    assert "5 runs are left. That is about" in said
+    assert "2 runs are left. At this pace" in said
 
 
-@pytest.mark.parametrize("flipped", [0, 1])
-def test_rows_against_the_shortcut_are_those_whose_class_is_rarer_in_their_group(flipped):
-    labels, groups = np.array([1, 1, 1, 0, 1, 0, 0, 0]), np.array([0, 0, 0, 0, 1, 1, 1, 1]) ^ flipped
-    assert np.flatnonzero(faces.against_the_shortcut(labels, groups)).tolist() == [3, 4]
+def test_a_stored_row_of_an_earlier_version_is_refused():
+    with pytest.raises(FairattnError, match="of version 1, and the method is now at"):
+        field.check_current({"title": "a board", "rows": [{"name": "auto", "version": 1}]})

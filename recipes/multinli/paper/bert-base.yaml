@@ -5,6 +5,9 @@ data:
   max_length: 128
 model:
   name: google-bert/bert-base-uncased
+  options: {}
+  placement: append
+  freeze: false
   block_heads: 8
 train:
   epochs: 5
@@ -13,3 +16,4 @@ train:
   max_grad_norm: null
   warmup: 0
   decay: none
+  validations_per_epoch: 4
