@@ -79,7 +79,7 @@ class AttentionHead(nn.Module):
         padding = anatomy.width // anatomy.heads - size
         matrices = torch.stack([*self._matrices(), self.gain * self.output.weight.T]).unflatten(1, (self.heads, size))
         # Further heads repeat these and give nothing, so the layer's mean attention is that of the trained ones.
-        matrices = F.pad(matrices[:, torch.arange(anatomy.heads) % self.heads], (0, 0, 0, padding))
+        matrices = F.pad(matrices[:, [head % self.heads for head in range(anatomy.heads)]], (0, 0, 0, padding))
         matrices[0] *= ((size + padding) / size) ** 0.5  # the layer divides its scores by the root of its own size
         matrices[3, self.heads :] = 0
         layer = append_layer(model, self.layout, matrices[:3].flatten(1, 2), matrices[3].flatten(0, 1).T)

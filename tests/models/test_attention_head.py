@@ -1,13 +1,18 @@
+import json
+
 import pytest
 import torch
 import torch.nn.functional as F
+from transformers import AutoConfig
 
 import fairattn
 from fairattn.attention.anatomy import known_anatomy
 from fairattn.attention.inspection import looking
+from fairattn.attention.wrap import apply_config
 from fairattn.models.added_layer import norms_in
-from fairattn.models.attention_head import can_take_attention_head, set_gain, with_attention_head
+from fairattn.models.attention_head import BLOCK, can_take_attention_head, set_gain, with_attention_head
 from fairattn.models.classifier import Classifier, call
+from fairattn.models.formats.modeling_attention_head import WithAttentionHead
 from fairattn.models.lora import merged
 from tests import tiny
 from tests.models.test_classifier import classifier
@@ -88,3 +93,13 @@ def test_a_timm_block_that_cannot_hold_the_head_takes_none():
 @pytest.mark.parametrize(("family", "frozen"), [("bert", 1), ("bert", None), ("timm-deit", 2), ("timm-siglip", 2)])
 def test_a_model_that_trains_layers_or_reads_more_than_a_class_token_takes_none(family, frozen):
     assert not can_take_attention_head(classifier(family, None, frozen))
+
+
+@pytest.mark.parametrize("family", [*tiny.TEXT, *tiny.DECODERS])
+def test_a_folders_own_code_computes_the_block_that_no_layer_can_hold(family, tmp_path):
+    model, inputs = apply_config(tiny.model(family), BLOCK).eval(), tiny.inputs(family)
+    inputs["input_ids"] *= inputs["attention_mask"]
+    fairattn.save(model, tmp_path)
+    assert json.loads((tmp_path / "fairattn.json").read_text())["opens_with"] == "own_code"
+    served = WithAttentionHead.from_pretrained(tmp_path, config=AutoConfig.from_pretrained(tmp_path))
+    torch.testing.assert_close(served(**inputs).logits, call(model, inputs), atol=1e-5, rtol=0)

@@ -10,11 +10,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from fairattn.models.formats.folders import NEEDED, model_folder
+from fairattn.models.formats.folders import NEEDED
 from fairattn.models.formats.transformers_folder import is_stock_class
 from fairattn.support.files import read_json
-
-folder_of = model_folder
 
 
 def brings_code(folder: Path) -> bool:

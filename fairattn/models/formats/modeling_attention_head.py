@@ -39,9 +39,11 @@ class WithAttentionHead(transformers.PreTrainedModel):
         model.appended.load_state_dict({key: weights[f"appended.{key}"] for key in model.appended.state_dict()})
         model.appended.to(model.device, model.dtype)
 
-        def extend(encoder: nn.Module, args: Any, kwargs: dict[str, Any], output: Any) -> None:
+        def extend(encoder: Any, args: Any, kwargs: dict[str, Any], output: Any) -> None:
             tokens: Tensor = output.last_hidden_state
             output["last_hidden_state"] = tokens + attention(norm(tokens), kwargs.get("attention_mask"))
+            if getattr(encoder, "pooler", None) is not None:  # BERT's has read the tokens from before the head
+                output["pooler_output"] = encoder.pooler(output.last_hidden_state)
 
         model.base_model.register_forward_hook(extend, with_kwargs=True)
         return model
