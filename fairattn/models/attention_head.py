@@ -84,11 +84,10 @@ class AttentionHead(nn.Module):
         matrices[3, self.heads :] = 0
         layer = append_layer(model, self.layout, matrices[:3].flatten(1, 2), matrices[3].flatten(0, 1).T)
         first_norm, last_norm = norms_in(layer)
-        if self.is_pre_norm:  # the encoder's last norm moves to the front of the layer, and a plain one follows it
+        last_norm.weight.fill_(self.scale)
+        if self.is_pre_norm:  # the encoder's last norm moves to the front of the layer, and this one takes its place
             first_norm.load_state_dict(anatomy.exit.state_dict())
             anatomy.exit.load_state_dict(copy.deepcopy(last_norm.state_dict()), assign=True)
-            last_norm = anatomy.exit
-        last_norm.get_parameter("weight").fill_(self.scale)
 
 
 class _WithHead(Classifier):

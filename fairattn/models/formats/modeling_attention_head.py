@@ -27,7 +27,7 @@ class Attention(nn.Module):
 
 class WithAttentionHead(transformers.PreTrainedModel):
     @classmethod
-    def from_pretrained(cls, name: Any, *args: Any, config: Any, **options: Any) -> Any:  # type: ignore[override]
+    def from_pretrained(cls, name: Any, *args: Any, config: Any, **options: Any) -> Any:
         """The stock classifier, with the head between its encoder and its last layers."""
         stock = getattr(transformers, config.architectures[0])
         model = stock.from_pretrained(name, *args, config=config, variant="debiased", **options)
