@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fairattn.models.formats.storage import save as save
     from fairattn.workflows.annotation.annotate import annotate as annotate
     from fairattn.workflows.annotation.verify import verify as verify
-    from fairattn.workflows.audit_arrays import audit as audit
+    from fairattn.workflows.audit import audit as audit
     from fairattn.workflows.embed import embed as embed
     from fairattn.workflows.estimator import FairClassifier as FairClassifier
     from fairattn.workflows.evaluate import evaluate as evaluate
@@ -37,7 +37,7 @@ _HOMES = {
     "Method": "experiments.method",
     "alignment_loss": "attention.debiaser",
     "annotate": "workflows.annotation.annotate",
-    "audit": "workflows.audit_arrays",
+    "audit": "workflows.audit",
     "debias": "attention.wrap",
     "embed": "workflows.embed",
     "evaluate": "workflows.evaluate",

@@ -2,8 +2,7 @@
 
 from benchmarks.audit.false_alarms import DOUBTFUL, DRAWS, MODELS, MORE_DRAWS, UNIT_SIZES
 from benchmarks.record import stored
-from fairattn.reports.audit_tables import with_interval
-from fairattn.reports.tables import FIGURES, Table, percent, significant, span
+from fairattn.reports.tables import FIGURES, Table, percent, significant, span, with_interval
 
 _SHOWN = {
     "accuracy": "Accuracy",

@@ -35,13 +35,13 @@ def annotate(
 ) -> None:
     """Choose the test rows whose groups tell most, and write a sheet on which someone gives them."""
     from fairattn.workflows.annotation.annotate import add_round
-    from fairattn.workflows.annotation.attributes import typed_attributes
+    from fairattn.workflows.annotation.draw import typed_attributes
 
     columns = {"input": input, "label": label, "prediction": prediction, "score": score, "against": against}
     options = {"unit": unit, "positive": positive, "threshold": threshold, "label_threshold": label_threshold}
     options |= {"separator": separator, "encoding": encoding}
     attributes = typed_attributes(attribute or ())
-    written = add_round(run, attributes, rows, out, seed, changes or (), options={**columns, **options})
+    written = add_round(run, attributes, rows, out, seed, {**columns, **options}, overrides=changes or ())
     command = ["fairattn", "verify" if run.is_dir() else "audit", str(run), "--groups", str(out)]
     command += [
         word for name, given in columns.items() if name != "input" for c in given or () for word in (f"--{name}", c)

@@ -6,8 +6,6 @@ import typer
 
 from fairattn.cli.options import AsJson, Encoding, Groups, Html, RequireInterval, keywords
 from fairattn.cli.output import show_audit
-from fairattn.errors import FairattnError
-from fairattn.support.files import write_text
 
 
 def _option(form: str, about: str) -> typer.models.OptionInfo:
@@ -62,24 +60,6 @@ def audit(
     """Measure the fairness of any model's predictions or scores, with 95% intervals."""
     given = keywords(locals())
 
-    from fairattn.workflows.audit_labels import audit_file, request_and_columns
-    from fairattn.workflows.gate import checked_limits
+    from fairattn.workflows.audit import audit_file
 
-    if not (sensitive or groups):
-        raise FairattnError(
-            "Name a column of groups with --sensitive. If the table has none, `fairattn annotate` chooses a few rows "
-            "to label, and --groups takes their sheet."
-        )
-    limits = checked_limits(require or (), require_interval or (), html)
-    request, columns = request_and_columns(given)
-    if groups is None:
-        result = audit_file(file, request, columns, limits)
-    else:
-        from fairattn.workflows.annotation.audit import audit_with_groups
-
-        result = audit_with_groups(file, request, columns, limits, groups)
-    if html is not None:
-        from fairattn.reports.audit_page import audit_page
-
-        write_text(html, audit_page(result, file.name))
-    show_audit(result, as_json, html)
+    show_audit(audit_file(**given), as_json, html)

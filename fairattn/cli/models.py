@@ -83,7 +83,7 @@ def swap(
     """Swap the words for one group with another's, and count the predictions that flip. It needs no labels."""
     given = keywords(locals())
 
-    from fairattn.reports.swap import swap_parts
+    from fairattn.reports.identity import swap_parts
     from fairattn.workflows import swap as workflow
 
     flips = workflow.swap(**given)
@@ -100,9 +100,8 @@ def explain(
 ) -> None:
     """Show a model's attention over pictures or sentences."""
     from fairattn.workflows.inspection import explain as workflow
-    from fairattn.workflows.trained_run import TrainedRun
 
-    workflow.explain([TrainedRun(path) for path in (run, against) if path], inputs, column or [], limit, out)
+    workflow.explain([run, against] if against else [run], inputs, column or [], limit, out)
     show(f"Written: {out}")
 
 
@@ -116,16 +115,10 @@ def diagnose(
     as_json: AsJson = False,
 ) -> None:
     """Measure drift and the gap in attention, and describe the inferred groups."""
-    from fairattn.data.stream import path_exists
-    from fairattn.reports.diagnosis import diagnosis_parts
+    from fairattn.reports.inspection import diagnosis_parts
     from fairattn.workflows.inspection import diagnose as workflow
-    from fairattn.workflows.trained_run import TrainedRun
 
-    if data is not None and "=" in data and not path_exists(data):
-        changes, data = [data, *(changes or [])], None
-    diagnosis = workflow.diagnose(
-        TrainedRun(run), Path(data) if data else None, changes or [], rows, unlabelled, column or []
-    )
+    diagnosis = workflow.diagnose(run, data, changes or [], rows, unlabelled, column or [])
     show_or_dump(diagnosis, as_json, lambda: diagnosis_parts(diagnosis))
 
 
@@ -138,9 +131,8 @@ def recalibrate(
 ) -> None:
     """Estimate a model's debiasing statistics again, on unlabelled data."""
     from fairattn.workflows.inspection import diagnose as workflow
-    from fairattn.workflows.trained_run import TrainedRun
 
-    workflow.recalibrate(TrainedRun(run), inputs, column or [], skip_broken, out)
+    workflow.recalibrate(run, inputs, column or [], skip_broken, out)
     show(f"Written: {out}. The run's audit does not hold for this model; `fairattn evaluate` makes a new one.")
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import typer
 
 from fairattn.reports.audit_tables import audit_parts, gate_sentence
-from fairattn.reports.labels import audited_labels
 from fairattn.reports.tables import Table
 from fairattn.support.console import note, printable
 from fairattn.support.sharing_work import rank
@@ -47,7 +46,7 @@ def show_or_dump(result: Any, as_json: bool, parts: Callable[[], Iterable[Table 
 
 def show_audit(audit: dict[str, Any], as_json: bool, html: Path | None, opening: Iterable[Table | str] = ()) -> None:
     """The command then ends with status 1 if a requirement is not met."""
-    show_or_dump(audit, as_json, lambda: [*opening, *(audited_labels if "labels" in audit else audit_parts)(audit)])
+    show_or_dump(audit, as_json, lambda: [*opening, *audit_parts(audit)])
     if html is not None:
         note(f"Written: {html}")
     if not all(check["passed"] for check in audit["requirements"]):

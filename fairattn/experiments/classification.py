@@ -16,12 +16,12 @@ from fairattn.models.batching import as_probabilities
 from fairattn.models.config import ModelConfig
 from fairattn.pipeline.backbones import open_backbone, run_identity
 from fairattn.pipeline.judge_models import probabilities_of
-from fairattn.pipeline.save import model_facts, save_groups, save_model, save_predictions
+from fairattn.pipeline.save import model_facts, save_groups, save_model
 from fairattn.runs.data_description import announce, describe_data
 from fairattn.runs.lifecycle import Run
-from fairattn.runs.lookalikes import lookalike_warnings
+from fairattn.runs.predictions import write_test_rows
 from fairattn.runs.seen import record_seen_rows
-from fairattn.runs.split_audit import audit_split
+from fairattn.runs.split_audit import audit_model, lookalike_warnings
 from fairattn.runs.splits import read_splits
 from fairattn.training.bound_model import BoundModel
 from fairattn.training.encoding.backbone import Backbone
@@ -88,7 +88,7 @@ def _tested(run: Run, splits: Splits, stages: Stages, method: Method, model: Bou
         stages.warn(problem)
 
     def audit(probabilities: np.ndarray) -> dict[str, Any]:
-        return {"test": audit_split(splits.test, probabilities.argmax(1), splits.classes, splits.positive)}
+        return {"test": audit_model(splits.test, probabilities, splits.classes, splits.positive)}
 
     probabilities = probabilities_of(model, splits)  # only now, with every choice made
     record = data.selection_record(criterion, chosen.step, chosen.scores) | audit(probabilities)
@@ -97,7 +97,7 @@ def _tested(run: Run, splits: Splits, stages: Stages, method: Method, model: Bou
         stages.warn(message)
     if is_writer:
         save_model(model, splits, folder.model)
-        save_predictions(folder.predictions, splits, probabilities)
+        write_test_rows(folder.predictions, splits.test, probabilities, splits.classes)
         record_seen_rows(folder, splits, None)
         for name, write in stages.files.items():
             write(getattr(folder, name))
@@ -109,5 +109,5 @@ def _tested(run: Run, splits: Splits, stages: Stages, method: Method, model: Bou
         if problem := weakness(other.scores, stages.class_count, probe):
             record["group_selected"]["weak"] = problem
         if is_writer:
-            save_predictions(folder.group_selected_predictions, splits, probabilities)
+            write_test_rows(folder.group_selected_predictions, splits.test, probabilities, splits.classes)
     return record

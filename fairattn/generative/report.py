@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairattn.reports.amplifier import encoder_note
+from fairattn.reports.summary import encoder_note
 from fairattn.reports.tables import Table, figure, percent, span
 
 _TITLES = {

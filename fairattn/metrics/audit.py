@@ -1,13 +1,13 @@
-"""Accuracy and fairness of any model's predictions or scores, with 95% intervals."""
+"""Accuracy and fairness of any model's predictions or scores, with 95% intervals and warnings."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairattn.errors import FairattnError
-from fairattn.metrics import cautions
+from fairattn.errors import FairattnError, listing
 from fairattn.metrics.comparison import (
     Comparison,
     Scores,
@@ -18,47 +18,36 @@ from fairattn.metrics.comparison import (
     estimated_fields,
 )
 from fairattn.metrics.figures import WORST_CLASS, WORST_GROUP
-from fairattn.metrics.results import Audit, Bounded, LabelAudits, bounded
+from fairattn.metrics.intervals import Estimate
+from fairattn.metrics.results import Audit, Bounded, bounded
 from fairattn.metrics.rows import Grouping, Outputs, Rows, read_rows
 from fairattn.metrics.sampled.estimates import Estimates
 from fairattn.metrics.sampled.outcomes import Sample
 from fairattn.metrics.scores import area_difference
 from fairattn.metrics.uncertainty.dependence import Dependence, worth_of_a_row
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES, paired_differences
-from fairattn.support.columns import label_columns, label_states
+from fairattn.support.columns import is_blank_mark
 
 DECISION_FIGURES = (*ALL_FIGURES, "tpr_gap_rms", "selection_rate_ratio")
 SCORE_FIGURES = ("auc", "worst_group_auc", "worst_bpsn_auc", "worst_bnsp_auc", "calibration_error")
+TINY_CELL = 30
+_LEFT_OUT = {
+    "n_without_label": "have no label or no prediction and are in no figure.",
+    "n_without_group": "have no group. They count only in accuracy and worst-class accuracy.",
+    "n_without_score": "have no score, and are in no AUC or calibration.",
+    "n_without_against": "have no prediction from the other model, and are in no difference.",
+}
 
 
-def audit_by_label(labels: dict[Any, np.ndarray], outputs: dict[str, Any], options: dict[str, Any]) -> LabelAudits:
-    tables = {kind: label_columns(table, labels) or {} for kind, table in outputs.items() if table is not None}
-    if flat := [kind for kind, table in tables.items() if not table]:
-        raise FairattnError(
-            f"y_true has {len(labels):,} columns, one for each label, and {flat[0]} has one. Pass it as many; "
-            "from one-hot classes, take the argmax first."
-        )
-    audits = {}
-    for name, column in labels.items():
-        if options["label_threshold"] is None:
-            label_states(column, name)
-        given: dict[str, Any] = {kind: table[name] for kind, table in tables.items()}
-        label_states(given.get("y_pred", column[:0]), name)
-        audits[name] = audit_quietly(column, **given, **options, known_classes=[0, 1])
-    return LabelAudits(audits)
-
-
-def audit_quietly(
-    y_true: Any, y_pred: Any = None, *, sensitive: Any, sample: Sample | None = None, **options: Any
-) -> Audit:
+def audit_quietly(y_true: Any, y_pred: Any = None, *, sample: Sample | None = None, **options: Any) -> Audit:
     """Takes what `read_rows` does, and leaves the warnings in the result. Only a `sample` may have groups."""
-    rows = read_rows(y_true, y_pred, sensitive, **options)
+    rows = read_rows(y_true, y_pred, **options)
     if sample is None:
         return _counted(rows)
     sample = sample.on(rows.places)
     if sample.asked.all() and all((part.codes >= 0).all() for part in rows.groupings):
-        return replace(_counted(rows), annotated_rows=len(rows.labels))
-    return _estimated(rows, sample)
+        return replace(_counted(rows), annotated_rows=len(rows.labels)).with_warnings(sample.warnings)
+    return _estimated(rows, sample).with_warnings(sample.warnings)
 
 
 def _estimated(rows: Rows, sample: Sample) -> Audit:
@@ -80,7 +69,7 @@ def _estimated(rows: Rows, sample: Sample) -> Audit:
         if not shared.all():
             estimates = Estimates(*sample.on(shared).answers(grouping.codes[shared], outcomes.on(shared)))
         fields["differences"] = overall.differences | estimated_differences(estimates)
-    warnings = list(cautions.marks_of_unknown(grouping.names))
+    warnings = list(marks_of_unknown(grouping.names))
     if "auc" in overall.intervals:
         warnings.append("The groups' AUCs and calibration need every row's group, and are left out.")
     return replace(overall, **fields).with_warnings(warnings)
@@ -126,9 +115,9 @@ def _counted(rows: Rows) -> Audit:
         differences=None if rows.against is None else _differences(rows, rows.against),
         warnings=(
             *rows.warnings,
-            *cautions.about_the_rows(rows, figures.get("auc"), left_out),
-            *cautions.marks_of_unknown(*(part.names for part in groupings)),
-            *cautions.thin_groups(comparisons, int(np.count_nonzero(overall.sizes))),
+            *_about_the_rows(rows, figures.get("auc"), left_out),
+            *marks_of_unknown(*(part.names for part in groupings)),
+            *_thin_groups(comparisons, int(np.count_nonzero(overall.sizes))),
         ),
     )
 
@@ -155,3 +144,59 @@ def _differences(rows: Rows, against: Outputs) -> dict[str, Bounded | None]:
         worth = worth_of_a_row(None if units is None else units[scored], labels[scored], (), [*pair, change])
         differences["auc"] = area_difference(labels[scored] == rows.positive, pair[0], pair[1], worth)
     return _bounded(differences)
+
+
+def _about_the_rows(rows: Rows, auc: Estimate | None, left_out: Mapping[str, int]) -> Iterator[str]:
+    """`left_out` are by the fields of `Audit`."""
+    if strays := _stray_classes(rows):
+        yield (
+            f"{listing(strays, 6)} is unlike the other labels, and counts as a class of its own. If it is a typing "
+            "error, a total or a mark for a missing value, correct or empty those cells."
+        )
+    if auc and auc.high < 0.5:
+        yield (
+            "Positive rows get the lower scores. If the scores speak for the other class, name it as the positive one."
+        )
+    yield from (f"{count:,} rows {_LEFT_OUT[name]}" for name, count in left_out.items() if count)
+    # With `each`, a row may have a group in one column and none in another.
+    counts = {part.title: int((part.codes < 0).sum()) - left_out["n_without_group"] for part in rows.groupings}
+    if len(counts) > 1 and (listed := [f"{title}: {count:,}" for title, count in counts.items() if count]):
+        yield f"Some rows lack a value in one sensitive column, and are in none of its groups: {listing(listed, 30)}."
+
+
+def _stray_classes(rows: Rows) -> list[object]:
+    """One such cell makes two classes three, and so changes what every gap means."""
+    if len(rows.classes) <= 2:
+        return []
+    sides = (side for side in (rows.labels, rows.model.predictions) if side is not None)
+    sizes = np.max([np.bincount(side, minlength=len(rows.classes)) for side in sides], axis=0)
+    is_word = np.array([isinstance(name, str) for name in rows.classes])
+    is_odd = is_word if sizes[is_word].sum() < sizes[~is_word].sum() else (sizes == 1) & (np.median(sizes) >= 10)
+    return [rows.classes[place] for place in np.flatnonzero(is_odd & (sizes > 0))]
+
+
+def marks_of_unknown(*groupings: Sequence[str]) -> Iterator[str]:
+    """From their groups' names. NA can be a region and -1 a sex, so it stays a group until the user says otherwise."""
+    parts = {part for names in groupings if names[2:] for name in names for part in name.split(", ")}
+    if marks := sorted(part for part in parts if is_blank_mark(part.rpartition("=")[2])):
+        yield (
+            f"{listing(marks, 6)} counts as a group, and is in every gap. If it stands for an unknown group, leave it "
+            f"out with --unknown={marks[0].rpartition('=')[2]} in `audit`, data.unknown in a run, or None in Python."
+        )
+
+
+def _thin_groups(comparisons: Sequence[Comparison], classes_with_rows: int) -> Iterator[str]:
+    tiny, lacking = [], []
+    for part in comparisons:
+        present = [(name, cases) for name, cases in zip(part.names, part.sizes, strict=True) if cases.any()]
+        if len(present) == 1:
+            yield f"Every row is in the group {present[0][0]!r}, so gaps between groups are undefined."
+        for name, cases in present:
+            few = np.flatnonzero((cases > 0) & (cases < TINY_CELL)).tolist()
+            tiny += [f"{name} with label {part.classes[label]}: {cases[label]}" for label in few]
+        lacking += [name for name, cases in present if np.count_nonzero(cases) < classes_with_rows]
+    if tiny:
+        yield f"Tiny groups, with fewer than {TINY_CELL} rows of a class: {listing(tiny, 6)}. Go by the intervals."
+    if lacking:
+        names = listing(lacking, 6)
+        yield f"Some class has no rows in {names}. Rates without cases are undefined and left out of gaps."

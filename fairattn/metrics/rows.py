@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fairattn.errors import FairattnError, listing
-from fairattn.metrics.classes import check_coding, check_labels, positive_class
+from fairattn.metrics.codings import check_coding, check_labels, check_not_confidences, check_one_scale, positive_class
 from fairattn.metrics.sampled.outcomes import Outcomes, lifts_of
-from fairattn.metrics.scales import check_not_confidences, check_one_scale
 from fairattn.metrics.scores import are_probabilities
 from fairattn.support.columns import (
     MISSING,
@@ -84,9 +83,9 @@ class Rows:
 
 def read_rows(
     y_true: Any,
-    y_pred: Any,
-    sensitive: Any,
+    y_pred: Any = None,
     *,
+    sensitive: Any,
     positive: Any = None,
     scores: Any = None,
     threshold: float | None = None,

@@ -14,7 +14,7 @@ from fairattn.attention.debiaser import debiasers
 from fairattn.attention.decoders import reads_last_token
 from fairattn.errors import FairattnError
 from fairattn.groups.windows import Pooling, Windows
-from fairattn.metrics.classes import positive_among
+from fairattn.metrics.codings import positive_among
 from fairattn.models.batching import BATCH_SIZE, BasePredictor, as_probabilities, blocks
 from fairattn.models.class_token_layer import class_token_forward, reads_only_class_token
 from fairattn.models.classifier import Patch, call, patched

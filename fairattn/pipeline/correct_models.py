@@ -27,6 +27,7 @@ from fairattn.pipeline.find_directions import TargetDirections
 from fairattn.pipeline.protection.words import ProtectedWords
 from fairattn.pipeline.shortcuts import Shortcuts
 from fairattn.pipeline.train_plain import TrainedModels
+from fairattn.runs.result import engine_records
 from fairattn.support.console import note
 from fairattn.training.bound_model import BoundModel, last_layer_of
 from fairattn.training.rows import TrainingRows
@@ -122,8 +123,7 @@ def correct_models(
     bases = {"candidate": details.pop("base"), "matched": details["plain"], "plain": details["plain"]}
     by_role = {role: Linear(arrays[f"{key}.weight"], arrays[f"{key}.bias"]) for role, key in _KEYS.items()}
     models = {role: trained.all[bases[role]].with_last_layer(layer) for role, layer in by_role.items()}
-    records = details["engine"] if isinstance(details["engine"], list) else [details["engine"]]
-    correction = Correction(by_role, [Record(**each) for each in records])
+    correction = Correction(by_role, [Record(**each) for each in engine_records(details)])
     note(f"Chosen on validation: {details['chosen']}.")
     remedy = "Group labels on 30 rows (--use-groups 30)" + ("" if data.is_text else " or --protect")
     for message in correction.warnings(remedy, data.classes):

@@ -15,6 +15,7 @@ from fairattn.groups.named.mentions import Texts
 from fairattn.models.batching import Usage
 from fairattn.pipeline.correct_models import CorrectedModels, add_texts
 from fairattn.pipeline.judge.judge import Judgement, judge
+from fairattn.pipeline.judge.request import Request
 from fairattn.pipeline.protection.identity import identity_record
 from fairattn.training.bound_model import BoundModel
 from fairattn.training.rows import TrainingRows
@@ -63,17 +64,8 @@ def judge_models(
     """`names` are the verdict's words for the corrected and the plain model."""
     models, correction = corrected.models, corrected.correction
     attributes = [named.name for named in protected]
-    judgement = judge(
-        _probabilities(models, splits, "test"),
-        splits.test,
-        splits.classes,
-        goal,
-        correction.records,
-        names,
-        protected=attributes,
-        protects_words=data.is_text,
-        has_run=True,
-    )
+    request = Request(goal, names, attributes, protects_words=data.is_text)
+    judgement = judge(_probabilities(models, splits, "test"), splits.test, splits.classes, request, correction.records)
     shipped = models.get(judgement.shipped) or models["candidate"].with_last_layer(correction.shipping(judgement.roles))
     record: dict[str, Any] = {"protected": attributes, "identity_words": {}, "identity_check": None, "mentions": []}
     session, rounds = shipped.backbone.session, count(1)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,59 +11,29 @@ from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.pipeline.judge.few_labels import GivenGroups
 from fairattn.pipeline.judge.judge import Judgement, judge
+from fairattn.pipeline.judge.request import Request
 from fairattn.pipeline.protection.identity import with_shipped_shares
 from fairattn.reports.run_report import stage_documents
 from fairattn.runs.folder import ROLES, RunFolder
 from fairattn.runs.model_copies import EXPORT, copy_by_label, copy_model
 from fairattn.runs.next_step import for_run, shareable
-from fairattn.runs.result import FORMAT, Result, for_sharing, read_result, shipped_roles
-from fairattn.runs.stored_predictions import StoredPredictions, file_of, read_predictions
+from fairattn.runs.result import FORMAT, Result, engine_records, for_sharing, read_result, shipped_roles
+from fairattn.runs.stored_predictions import JudgedRun, file_of
 from fairattn.runs.upgrade.records import MAKING_AGAIN
 from fairattn.support.files import replacing
 from fairattn.support.pending import PENDING, finish_pending
 
 
-@dataclass(frozen=True, eq=False)
-class JudgedRun:
-    result: Result
-    stored: StoredPredictions
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return tuple(self.result.record["data"]["classes"])
-
-    def judged(self, given: GivenGroups | None = None) -> Judgement:
-        """By the run's own groups, unless some are `given`."""
-        record = self.result.record
-        options, data, engine = record["recipe"]["method"], record["data"], record["method"]["engine"]
-        goal = Goal.parse(options["objective"], options["operating_point"], options["max_accuracy_loss"])
-        positive = None if data["positive"] is None else self.classes.index(data["positive"])
-        return judge(
-            self.stored.probabilities,
-            self.stored.test,
-            self.classes,
-            replace(goal, positive=1 if data["is_multi_label"] else positive, is_one_of_several=data["is_multi_label"]),
-            [Record(**each) for each in (engine if isinstance(engine, list) else [engine])],
-            ("corrected", record["verdict"]["models"][1]),
-            protected=record["protected"],
-            protects_words="guessed_by" not in record["method"],
-            has_run=True,
-            given=given,
-        )
-
-
-def read_judged_run(path: Path) -> JudgedRun:
-    result = read_result(path)
-    if result.task == "trainer":
-        raise FairattnError(
-            f"{path} was saved by FairTrainer, and has no predictions to judge again. Give FairTrainer the groups in "
-            "test_dataset, or pass the folder to `repair`."
-        )
-    if "verdict" not in result.record:
-        raise FairattnError(
-            f"{path} has one model and no verdict, which `fit` and `repair` give. Name its predictions.csv to `audit`."
-        )
-    return JudgedRun(result, read_predictions(result))
+def judge_again(run: JudgedRun, given: GivenGroups | None = None) -> Judgement:
+    """By the run's own groups, unless some are `given`."""
+    record = run.result.record
+    options, data, names = record["recipe"]["method"], record["data"], ("corrected", record["verdict"]["models"][1])
+    goal = Goal.parse(options["objective"], options["operating_point"], options["max_accuracy_loss"])
+    positive = None if data["positive"] is None else run.classes.index(data["positive"])
+    goal = replace(goal, positive=1 if data["is_multi_label"] else positive, is_one_of_several=data["is_multi_label"])
+    request = Request(goal, names, record["protected"], protects_words="guessed_by" not in record["method"])
+    records = [Record(**each) for each in engine_records(record["method"])]
+    return judge(run.probabilities, run.test, run.classes, request, records, given)
 
 
 def follow(
@@ -81,7 +51,7 @@ def follow(
             temporary.mkdir()
             if roles != shipped_roles(before.record):
                 record |= {"files": _stage_models(before, roles, staged), "model": _facts_of(before.record, roles)}
-                run.stored.write_shipped(staged.predictions, roles)
+                run.write_shipped(staged.predictions, roles)
                 warnings = [*warnings, *_outdated_exports(folder)]
             record = _with_judgement(record, judgement, warnings, folder.path)
             record = for_sharing(record, folder.path)

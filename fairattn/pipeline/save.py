@@ -13,18 +13,18 @@ from fairattn.models.classifier import call
 from fairattn.models.formats.storage import Usage, staging, write_model
 from fairattn.models.lora import merged
 from fairattn.models.preprocessing import TextPreprocessing
-from fairattn.pipeline.judge.judge import by_label
+from fairattn.pipeline.judge.judge import from_each_role
 from fairattn.pipeline.judge_models import JudgedModels
 from fairattn.pipeline.shortcuts import Shortcuts
 from fairattn.runs.folder import RunFolder
 from fairattn.runs.lifecycle import Run
-from fairattn.runs.lookalikes import lookalike_warnings
 from fairattn.runs.model_copies import copy_model, share_weights
 from fairattn.runs.next_step import for_run, shareable
-from fairattn.runs.predictions import write_inferred_groups, write_predictions
+from fairattn.runs.predictions import write_inferred_groups, write_predictions, write_test_rows
 from fairattn.runs.result import shipped_roles
 from fairattn.runs.seen import record_seen_rows
 from fairattn.runs.seen_rows import SeenRows
+from fairattn.runs.split_audit import lookalike_warnings
 from fairattn.training.bound_model import BoundModel
 from fairattn.training.encoding.backbone import Backbone
 from fairattn.training.encoding.precision import Precision
@@ -56,7 +56,7 @@ def save(
         save_groups(folder, shortcuts.groups, corrected.models["candidate"], data)
     if run.session.accelerator.is_main_process:
         for role, model in corrected.models.items():
-            save_predictions(folder.predictions_of(role), splits, judgement.probabilities[role])
+            write_test_rows(folder.predictions_of(role), splits.test, judgement.probabilities[role], splits.classes)
             write(model, splits, folder.model_of(role))
         share_weights([folder.model_of(role) for role in corrected.models])
         # A lost model is written again by the verdict that stands, which need not be today's on the run's own groups.
@@ -77,18 +77,11 @@ def _save_shipped(folder: RunFolder, judged: JudgedModels, roles: Sequence[str],
     if len(set(roles)) == 1:
         with staging(folder.model) as staged:
             copy_model(folder.model_of(roles[0]), staged)
-        save_predictions(folder.predictions, splits, probabilities[roles[0]])
+        write_test_rows(folder.predictions, splits.test, probabilities[roles[0]], splits.classes)
     else:
         model = corrected.models["candidate"].with_last_layer(corrected.correction.shipping(roles))
         write(model, splits, folder.model)
-        save_predictions(folder.predictions, splits, by_label(probabilities, roles))
-
-
-def save_predictions(path: Path, splits: Splits, probabilities: np.ndarray) -> None:
-    test = splits.test
-    write_predictions(
-        path, test.ids, test.labels, probabilities, splits.classes, test.sensitive, test.units, test.row_keys
-    )
+        write_test_rows(folder.predictions, splits.test, from_each_role(probabilities, roles), splits.classes)
 
 
 def save_groups(folder: RunFolder, groups: Groups | None, model: BoundModel, data: TrainingRows) -> None:

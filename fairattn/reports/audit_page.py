@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairattn.reports import audit_tables as tables
-from fairattn.reports.labels import audited_labels
 from fairattn.reports.pages import render
 from fairattn.reports.signing import LIMITS, Signing
 from fairattn.reports.tables import Record, Table, figures_table, has_areas, percent
@@ -89,7 +88,7 @@ def audit_page(audit: Record, name: str, signing: Signing | None = None, parts: 
     shared = {"title": f"Fairness audit of {name}", "signing": signing, "limits": LIMITS, "version": __version__}
     if "labels" in audit:
         details = {label: [*findings(each), *tables.audit_parts(each)] for label, each in audit["labels"].items()}
-        return render("audit.html", audit=audit, parts=[*parts, *audited_labels(audit)], details=details, **shared)
+        return render("audit.html", audit=audit, parts=[*parts, *tables.audit_parts(audit)], details=details, **shared)
     largest = sorted(audit["groups"], key=lambda group: -group["n"])[:MOST_PLOTTED]
     groups, checks = [group for group in audit["groups"] if group in largest], audit["requirements"]
     rates = _RATES | _ACCURACY if tables.has_rates(audit) else _ACCURACY

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 
 from fairattn.reports import tables
-from fairattn.reports.tables import TITLES, Parts, Record, Table, bounded, has_areas, percent, span, with_interval
+from fairattn.reports.tables import (
+    TITLES,
+    Parts,
+    Record,
+    Table,
+    bounded,
+    has_areas,
+    percent,
+    span,
+    with_interval,
+)
 
 _RATES = {
     "selection_rate": "Selected",
@@ -20,6 +30,7 @@ _BY_COLUMN = {
     "equalized_odds": "EOd",
     "worst_group_auc": "Lowest AUC",
 }
+OF_A_LABEL = {"auc": "AUC", "accuracy": "Accuracy", "worst_group_accuracy": "Worst group", "equalized_odds": "EOd"}
 
 
 def has_predictions(audit: Record) -> bool:
@@ -130,13 +141,24 @@ def detail_tables(audit: Record) -> dict[str, Table]:
 
 
 def audit_parts(audit: Record) -> Parts:
-    parts: Parts = [opening(audit), tables.figures_table(audit), *detail_tables(audit).values()]
-    if audit["differences"]:
-        parts.append(differences_table(audit))
-    if checks := audit["requirements"]:
-        parts.append(requirements_table(checks))
-        if all(check["passed"] for check in checks):
-            parts.append(gate_sentence(checks))
-        if any(check["tested"] == "value" for check in checks):
-            parts.append("--require tests a figure's value. To test its whole interval, use --require-interval.")
+    checks = audit["requirements"]
+    failed = [check for check in checks if not check["passed"]]
+    if "labels" in audit:
+        count = f"{len(audit['labels']):,} labels. Each 95% interval holds for its label alone."
+        parts: Parts = [count, audits_table(audit["labels"]), *([requirements_table(failed)] if failed else [])]
+    else:
+        parts = [opening(audit), tables.figures_table(audit), *detail_tables(audit).values()]
+        parts += [differences_table(audit)] if audit["differences"] else []
+        parts += [requirements_table(checks)] if checks else []
+    if checks and not failed:
+        parts.append(gate_sentence(checks))
+    if any(check["tested"] == "value" for check in checks):
+        parts.append("--require tests a figure's value. To test its whole interval, use --require-interval.")
     return parts
+
+
+def audits_table(labels: dict[str, Record]) -> Table:
+    shown = {
+        key: title for key, title in OF_A_LABEL.items() if any(audit[key] is not None for audit in labels.values())
+    }
+    return estimates_table("Label", list(labels.items()), shown)

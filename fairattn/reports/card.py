@@ -6,17 +6,20 @@ from typing import Any
 
 import yaml
 
-from fairattn.reports import signing, usage, verdict
+from fairattn.groups.windows import Pooling
+from fairattn.reports import signing, verdict
+from fairattn.reports.audit_tables import audits_table
 from fairattn.reports.identity import identity_parts, what_was_protected
-from fairattn.reports.labels import audits_table, labels_table
-from fairattn.reports.rates import audit_of, rates_parts
+from fairattn.reports.pages import render
+from fairattn.reports.signing import rates_parts
 from fairattn.reports.tables import TITLES, Parts, Record, as_markdown, cost_table, figures_table, markdown_text
+from fairattn.reports.verdict import labels_table
 from fairattn.runs.folder import CARD
-from fairattn.runs.model_record import write_model_record
+from fairattn.runs.model_record import MODEL_RECORD, model_record
 from fairattn.runs.next_step import for_run
 from fairattn.runs.overlap import what_the_test_rows_are
-from fairattn.runs.result import Result
-from fairattn.support.files import write_text
+from fairattn.runs.result import Result, audit_of, engine_records
+from fairattn.support.files import write_json, write_text
 
 _BEGIN, _END = "<!-- fairattn writes from here -->\n", "<!-- to here, and keeps what you add outside -->\n"
 _METRICS = ("accuracy", "worst_class_accuracy", "worst_group_accuracy", "equalized_odds", "auc")
@@ -26,19 +29,43 @@ _NOT_FOR = (
     "To find out or guess a person's group.",
     "As evidence of fairness to a group that this card has no results for.",
 )
+_TASKS = {"text": "text-classification", "image": "image-classification", "own_image": "image-classification"}
+_REMARKS = {
+    "own_code": "Its head is code in this folder, so transformers needs trust_remote_code=True. Read that code first.",
+    "peft": "It is an adapter, so transformers also needs peft and the base model.",
+    "fairattn": "Only fairattn opens it: it has debiased attention, or an architecture that no library rebuilds.",
+    "onnx": "model.onnx gives `logits`. interface.json has its inputs and their preparation, for programs.",
+    None: "The folder has its weights. Open them, and prepare the inputs, with the code that trained it.",
+}
 
 
 def write_card(result: Result, description: Record, model: Path, earlier: Path, out: Path) -> None:
     """Into `out`, for the folder `model`. What people have added to the card in the folder `earlier` stays."""
-    text = (earlier / CARD).read_text("utf-8", "replace") if (earlier / CARD).is_file() else ""
-    write_text(out / CARD, model_card(result, description | {"opens_with": usage.opener(description, model)}, text))
-    write_model_record(out, result)
+    write_text(
+        out / CARD, model_card(result, description | {"opens_with": _opener(description, model)}, _text_in(earlier))
+    )
+    write_json(out / MODEL_RECORD, model_record(result))
+
+
+def withdraw_card(folder: Path) -> None:
+    """The folder has other weights now. What people have added to the card stays."""
+    if _BEGIN in (text := _text_in(folder)):
+        write_text(folder / CARD, _merged(text, {"model-index": None}, "This model has no audit and no verdict.\n"))
+    (folder / MODEL_RECORD).unlink(missing_ok=True)
+
+
+def _text_in(folder: Path) -> str:
+    return (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else ""
 
 
 def model_card(result: Result | None, description: Record, earlier: str = "") -> str:
     """`description` is a folder's fairattn.json, or an export's interface.json."""
     description = {"opens_with": "onnx", "is_multi_label": False, **description}
-    metadata = usage.metadata(description)
+    library = "transformers" if description["opens_with"] == "own_code" else description["opens_with"]
+    metadata: dict[str, Any] = {
+        "library_name": library,
+        "pipeline_tag": _TASKS.get(description["preprocessing"]["kind"]),
+    }
     sections = [as_markdown("# Model card", ["This model came without its run folder, so it has no audit."])]
     limits, not_for = list(signing.LIMITS), list(_NOT_FOR)
     if result is not None:
@@ -48,7 +75,7 @@ def model_card(result: Result | None, description: Record, earlier: str = "") ->
         sections, limits = _of_the_run(result, description, audit), signing.not_checked(record, audit) + limits
         if record.get("verdict", {}).get("outcome") != "fairer" or "described" in record:
             not_for.append("As a model that was shown to be fairer than a plain one.")
-    sections.insert(1, usage.section(description, _threshold(result.record) if result else []))
+    sections.insert(1, _use(description, _threshold(result.record) if result else []))
     sections.append(f"## What it must not be used for\n\n{_bullets(not_for)}")
     sections.append(f"## Limits: what was not checked\n\n{_bullets(limits)}")
     return _merged(earlier, metadata, "\n".join(sections))
@@ -112,15 +139,15 @@ def _verdict(record: Record) -> list[str]:
 
 
 def _threshold(record: Record) -> list[str]:
-    role, engine = record.get("described", record.get("shipped")), record["method"].get("engine")
+    role, engine = record.get("described", record.get("shipped")), engine_records(record["method"])
     point = record["recipe"]["method"].get("operating_point")
     if not (point and engine):
         return []
-    if role == "plain" or all(each.get("unchanged") for each in (engine if "labels" in record else [engine])):
+    if role == "plain" or all(each.get("unchanged") for each in engine):
         return ["Its threshold is as training left it."]
     text = f"Its threshold is part of the last layer, and was set on held-out rows for the operating point {point}"
     text += " of the corrected model, so as to flag as many rows" * (role == "matched")
-    text += ", for each label that the correction changed." if "labels" in record else "."
+    text += ", for each label that the correction changed." if engine[1:] else "."
     text += " So its outputs are no calibrated probabilities." * (point != "natural")
     return [text] if "described" in record else [text, *verdict.operating_point(record)]
 
@@ -166,3 +193,58 @@ def _merged(earlier: str, metadata: dict[str, Any], text: str) -> str:
     before, after = (before, rest.rpartition(_END)[2]) if begin else ("", card.text)
     card.text = f"{before}{_BEGIN}\n{text}\n{_END}{after}"
     return str(card)
+
+
+def _opener(description: Record, folder: Path) -> str | None:
+    """What opens the folder. A repair's copy of someone else's does not say."""
+    if "opens_with" in description:
+        return description["opens_with"]
+    if any(folder.glob("modeling_*.py")):
+        return "own_code"
+    if description["debias"]:
+        return "fairattn"
+    if description["library"] in ("transformers", "peft"):
+        return description["library"]
+    return "timm" if (folder / "config.json").is_file() else "fairattn"
+
+
+def _use(description: Record, threshold: list[str]) -> str:
+    steps, classes, opens = description["preprocessing"], description["classes"], description["opens_with"]
+    rule = "The answer is the class with the highest output."
+    if description["is_multi_label"]:
+        rule = "Each is a label of its own, which applies where its sigmoid is above 0.5."
+    sentences = [" ".join([f"Its outputs are for {', '.join(classes)}, in that order. {rule}", *threshold])]
+    if prompt := steps.get("prompt"):
+        sentences.append(f"Put {prompt!r} before each text: fairattn.predict does, and transformers.pipeline does not.")
+    if steps.get("pads_left"):
+        sentences.append("In a batch, pad the texts on the left.")
+    if steps.get("pooling"):
+        pooling = Pooling(**steps["pooling"])
+        longest, size = (count or steps["max_length"] for count in (pooling.longest, pooling.tokens))
+        sentences.append(
+            f"A text of over {longest} tokens is read in overlapping windows of {size}, and takes "
+            f"{pooling.in_words(classes)}. fairattn.predict does that. transformers.pipeline and other programs read "
+            "no windows, so they may decide such a text otherwise."
+        )
+    if opens is None or steps["kind"] not in _TASKS:
+        return as_markdown("## Use", [*sentences, _REMARKS[None]])
+    if steps["kind"] != "text" and opens in ("transformers", "own_code", "peft"):
+        sentences.append("Install torchvision too. Without it, transformers resizes otherwise than in the test.")
+    sentences.append(f"{_REMARKS.get(opens, '')} Run this in the model's folder:")
+    return f"{as_markdown('## Use', sentences)}\n```python\n{_sample(description).strip()}\n```\n"
+
+
+def _sample(description: Record) -> str:
+    steps, classes, opens = description["preprocessing"], description["classes"], description["opens_with"]
+    prompt, is_pair = "" if opens == "fairattn" else steps.get("prompt", ""), len(steps.get("columns", ())) == 2
+    texts: Any = prompt + "A text to classify."
+    if is_pair:
+        texts = (texts, "Its partner.") if opens == "fairattn" else {"text": texts, "text_pair": "Its partner."}
+    options: dict[str, Any] = {"top_k": len(classes)}
+    if description["is_multi_label"]:
+        options["function_to_apply"] = "sigmoid"
+    if opens == "own_code":
+        options["trust_remote_code"] = True
+    if opens == "peft":  # an adapter's files do not name its classes
+        options["model_kwargs"] = {"id2label": dict(enumerate(classes))}
+    return render("sample.txt", **description, steps=steps, texts=texts, options=options, task=_TASKS[steps["kind"]])

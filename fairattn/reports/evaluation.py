@@ -8,7 +8,7 @@ from fairattn.errors import listing, worded
 from fairattn.reports.audit_page import audit_page
 from fairattn.reports.signing import Signing, today
 from fairattn.reports.tables import Record, Table, percent, span
-from fairattn.reports.verdict import verdict_line
+from fairattn.reports.verdict import verdict_line, what_the_groups_rest_on
 from fairattn.runs.next_step import shareable
 from fairattn.support.version import __version__
 
@@ -58,8 +58,7 @@ def _changes_table(changes: Sequence[Record]) -> Table:
 
 def _details(result: Record) -> list[Table | str]:
     if "verdict" in result:
-        small = "The tables also count the groups that the verdict leaves out as too small."
-        return [small] if result["verdict"].get("too_small") else []
+        return [*what_the_groups_rest_on(result)]
     if not (changes := result["drift"]["changes"]):
         return []
     how = f'"Clearly worse" allows for all {len(changes):,} comparisons, and an interval holds for its own line alone.'

@@ -1,9 +1,11 @@
-"""What was protected, the identity check, and the errors with and without a mention, as tables and sentences."""
+"""Words that flip a model, as tables and sentences: what was protected, the identity check, and `swap`."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import shorten
 
 from fairattn.errors import asking_to_protect, listing
-from fairattn.reports.tables import Parts, Record, Table, percent
+from fairattn.reports.tables import Parts, Record, Table, percent, span, with_interval
+from fairattn.runs.result import engine_records
 
 _WAYS = {"inserted": "between words", "replacing": "in another word's place"}
 
@@ -15,7 +17,7 @@ def what_was_protected(record: Record) -> list[str]:
     if "guessed_by" in method:
         text += f" These are model-labelled: {method['guessed_by']} guessed them for a few training pictures."
         text += " The guesses only shaped the model, and no figure of the test rows rests on them."
-    elif not any(run["word_strength"] for run in (method["engine"] if "labels" in record else [method["engine"]])):
+    elif not any(run["word_strength"] for run in engine_records(method)):
         text += " No blindness to their words fits the budget of accuracy, so there is none."
     if record["shipped"] != "candidate":
         text += f" The model that ships is not the protected one{' for every label' if 'labels' in record else ''}."
@@ -118,4 +120,41 @@ def identity_parts(record: Record, names: Mapping[str, str]) -> Parts:
     if any(entry["is_mentioned"] for entry in record["mentions"]):
         counted = {role: title for role, title in names.items() if role in record["mentions"][0]["errors"]}
         parts.append(_errors_by_mention(record["mentions"], check["harmless"], counted))
+    return parts
+
+
+def swap_parts(result: Record) -> Parts:
+    identity = flipping_words(result["identity_words"], result["identity_check"], {"model": "Model"}, ["model"], [])
+    if not result["n_swapped"]:
+        return [f"None of the {result['n_texts']:,} texts holds a word to swap.", *identity]
+    figures = [
+        ["Predictions that flip", percent(result["flipped_share"]), span(result["flipped_interval"])],
+        ["Mean change in probability", percent(result["mean_change"]), span(result["change_interval"])],
+    ]
+    directions = [
+        [
+            f"{row['from']} to {row['to']}",
+            row["class"],
+            f"{row['n_swapped']:,}",
+            with_interval(row["flipped_share"], row["flipped_interval"]),
+            with_interval(row["mean_change"], row["change_interval"]),
+        ]
+        for row in result["directions"]
+    ]
+    parts: Parts = [
+        f"{result['n_swapped']:,} of {result['n_texts']:,} texts hold a listed word that the model sees. The "
+        f"prediction flips for {result['n_flipped']:,} of them.",
+        Table(["Figure", "%", "95% interval"], figures),
+    ]
+    if directions:
+        parts.append(Table(["Swap", "Class", "Texts", "Flipped %", "Change in the class's %"], directions, 2))
+    parts += identity
+    if result["examples"]:
+        parts.append("The worst examples:")
+    for example in result["examples"]:
+        parts += [
+            f"\n{example['id']}, probability of {example['class']}{', flipped' if example['flipped'] else ''}",
+            f"{percent(example['probability']):>7}%  {shorten(example['text'], 300)}",
+            f"{percent(example['swapped_probability']):>7}%  {shorten(example['swapped'], 300)}",
+        ]
     return parts

@@ -6,20 +6,18 @@ from typing import Any
 import yaml
 
 from fairattn.reports import plots, verdict
-from fairattn.reports.amplifier import amplifier_parts
 from fairattn.reports.audit_page import findings
 from fairattn.reports.card import write_card
 from fairattn.reports.identity import identity_parts
-from fairattn.reports.labels import labels_table
 from fairattn.reports.pages import render
-from fairattn.reports.rates import audit_of, rates_parts
-from fairattn.reports.signing import Signing, today
+from fairattn.reports.signing import Signing, rates_parts, today
 from fairattn.reports.slices import slice_parts
-from fairattn.reports.summary import OwnParts, inferred_groups_note
+from fairattn.reports.summary import OwnParts, amplifier_parts, inferred_groups_note
 from fairattn.reports.tables import Record, cost_table, figures_table
+from fairattn.reports.verdict import labels_table
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.overlap import what_the_test_rows_are
-from fairattn.runs.result import Result, for_sharing
+from fairattn.runs.result import Result, audit_of, for_sharing
 from fairattn.support.files import read_json, write_json, write_text
 from fairattn.support.pending import CARDS
 

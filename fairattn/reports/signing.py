@@ -1,4 +1,4 @@
-"""What a report that someone signs, and a model's card, say of a run: what it is of, and what was not checked."""
+"""What a report that someone signs, and a model's card, say: what it is of, each group's rates, and what is open."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from fairattn.errors import listing
-from fairattn.reports.rates import audit_of, by_label, rated_cells
-from fairattn.reports.tables import NO_GROUPS, Record
+from fairattn.reports.tables import NO_GROUPS, Parts, Record, Table, bounded, with_interval
 from fairattn.reports.verdict import model_titles, price_sentence
 from fairattn.runs.next_step import advice_and_command, shareable
-from fairattn.runs.result import Result
+from fairattn.runs.result import Result, audit_of, by_label
 
 LIMITS = (
     "Other data. The figures hold for rows like these, so test again on the data where the model will be used.",
@@ -21,6 +20,13 @@ LIMITS = (
 )
 _FROM_PYTHON = "data given in Python"
 _NOT_RECORDED = "not recorded by the release that made this run"
+MOST_ROWS = 200
+_TITLES = {"auc": "AUC %", "precision": "Precision %"}
+_MEANING = (
+    "Recall is the share of a class's rows that the model finds. Precision is the share that it is right about, of the "
+    "rows that it gives that class. AUC is how often a row of the class scores above a row of another, within the "
+    "group. Each 95% interval holds for its own figure alone."
+)
 
 
 @dataclass(frozen=True)
@@ -112,7 +118,7 @@ def model_facts(record: Record) -> dict[str, str]:
 def not_checked(record: Record, audit: Record) -> list[str]:
     """`audit` is that of the model in question."""
     cells, audits = rated_cells(audit), by_label(audit).values()
-    verdicts = {name: entry.get("verdict", {}) for name, entry in record.get("labels", {"": record}).items()}
+    verdicts = {name: entry.get("verdict", {}) for name, entry in by_label(record).items()}
     small = list(dict.fromkeys(cell for each in verdicts.values() for cell in each.get("too_small", ())))
     rare = [name for name, each in verdicts.items() if each.get("is_too_rare")]
     without_group = max((each["n_without_group"] for each in audits if not each.get("is_estimated")), default=0)
@@ -138,3 +144,32 @@ def not_checked(record: Record, audit: Record) -> list[str]:
         "Whether the model's probabilities are calibrated.": method.get("operating_point") != "natural",
     }
     return [sentence for sentence, is_so in applies.items() if is_so]
+
+
+def rated_cells(audit: Record) -> list[Record]:
+    """Each cell with its `group` and its `class` by name. All rows come first, as one group that is always counted."""
+    cells = []
+    for label, each in by_label(audit).items():
+        for group in ({"name": "all", "classes": each["classes"]}, *each["groups"]):
+            is_estimated = bool(each.get("is_estimated")) and "n" in group
+            for cell in group["classes"]:
+                name = str(cell["label"]) if label is None else ("" if cell["label"] else "not ") + label
+                cells.append(cell | {"group": group["name"], "class": name, "is_estimated": is_estimated})
+    return cells
+
+
+def rates_parts(audit: Record) -> Parts:
+    cells = rated_cells(audit)
+    keys = [key for key in _TITLES if any(cell.get(key) for cell in cells)]
+
+    def row(cell: Record) -> list[str]:
+        figures = ["not checked" if cell["is_estimated"] and not cell.get(key) else bounded(cell[key]) for key in keys]
+        rows = f"{'about ' * cell['is_estimated']}{cell['n']:,}"
+        return [cell["group"], cell["class"], rows, *figures, with_interval(cell["accuracy"], cell["interval"])]
+
+    more = []
+    if len(cells) > MOST_ROWS:
+        more = [f"These have the lowest recall. The run's result.json has {len(cells) - MOST_ROWS:,} more."]
+        cells = sorted(cells, key=lambda cell: cell["accuracy"])[:MOST_ROWS]
+    header = ["Group", "Class", "Rows", *(_TITLES[key] for key in keys), "Recall %"]
+    return [Table(header, list(map(row, cells)), text_columns=2), *more, _MEANING] if cells else []

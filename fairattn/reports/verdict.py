@@ -6,8 +6,8 @@ from typing import Any
 
 from fairattn.errors import listing, worded
 from fairattn.reports import tables
+from fairattn.reports.audit_tables import OF_A_LABEL
 from fairattn.reports.identity import identity_parts, what_was_protected
-from fairattn.reports.labels import labels_table
 from fairattn.reports.slices import slice_parts
 from fairattn.reports.tables import FIGURES, Parts, Record, Table, cells_of, percent, significant, span, with_interval
 from fairattn.runs.folder import RunFolder
@@ -227,3 +227,39 @@ def verdict_parts(result: Result, in_python: bool = False) -> Parts:
         f"The run took {significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "
         f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']}).",
     ]
+
+
+def _label_rates(audit: Record | None) -> list[str]:
+    """AUC, recall, the false-positive rate and precision."""
+    cells = {cell["label"]: cell for cell in audit["classes"]} if audit else {}
+    if not audit or len(cells) < 2:
+        return [""] * 4
+    negatives, positives = cells[0], cells[1]
+    hits, false = positives["accuracy"] * positives["n"], (1 - negatives["accuracy"]) * negatives["n"]
+    precision = hits / (hits + false) if hits + false else None
+    return list(map(percent, (audit["auc"], positives["accuracy"], 1 - negatives["accuracy"], precision)))
+
+
+def _label_gain(entry: Record) -> list[str]:
+    if entry["verdict"]["outcome"] == "unverified":
+        return ["", ""]
+    gain, levels = entry["verdict"]["gain_over_matched"], entry["verdict"]["levels"]
+    figures = (percent(levels[role]) for role in ("plain", "candidate"))
+    return [" / ".join(figures), f"{100 * gain['value']:+.1f} ({span((gain['low'], gain['high']))})"]
+
+
+def labels_table(record: Record) -> Table:
+    """Of a run with several."""
+    has_groups, (candidate, plain) = record["verdict"]["outcome"] != "unverified", record["verdict"]["models"]
+    ships = {"candidate": candidate, "matched": f"{plain}, same threshold", "plain": plain}
+    header = ["Label", "Its own verdict", "Ships", "Positives", "AUC", "Recall", "FPR", "Precision"]
+    rows = []
+    for name, entry in record["labels"].items():
+        outcome = "too rare" if entry["verdict"].get("is_too_rare") else entry["verdict"]["outcome"].replace("_", " ")
+        row = [name, outcome, ships[entry["shipped"]], f"{entry['positives']:,}", *_label_rates(entry["test"])]
+        rows.append(row + _label_gain(entry) if has_groups else row)
+    if has_groups:
+        verdicts = (entry["verdict"] for entry in record["labels"].values())
+        figure = next(verdict["figure"] for verdict in verdicts if verdict["outcome"] != "unverified")
+        header += [f"{OF_A_LABEL.get(figure, FIGURES[figure])}: {plain} / {candidate}", "Gain, same threshold"]
+    return Table(header, rows, text_columns=3)

@@ -1,1 +1,1 @@
-"""The run folder: claiming it, and the formats of its files. Nothing here imports torch."""
+"""The run folder: claiming it, and the formats of its files. Reading those needs no torch."""

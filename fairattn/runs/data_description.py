@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fairattn.data.splits.parts import Split, Splits
-from fairattn.runs.lookalikes import are_lookalikes
 from fairattn.runs.overlap import OVERLAPS
+from fairattn.runs.split_audit import are_lookalikes
 from fairattn.support.columns import check_cells, encode_groups
 from fairattn.support.console import note
 from fairattn.training.rows import Columns, has_value

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairattn.support.files import check_format, read_json, write_json
+from fairattn.support.files import check_format, read_json
 
 if TYPE_CHECKING:  # an export starts without it
     from fairattn.runs.result import Result
@@ -14,13 +14,15 @@ MODEL_RECORD = "fairattn_run.json"
 
 def model_record(result: "Result") -> dict[str, Any]:
     """The run's columns and goal, and how the result's model fared on the test rows."""
-    record, recipe, test = result.record, result.record["recipe"], result.test
-    if "labels" in record:
-        test = {"labels": {name: entry["test"] for name, entry in record["labels"].items() if entry["test"]}}
+    from fairattn.runs.result import audit_of, engine_records
+
+    record, recipe, test = result.record, result.record["recipe"], audit_of(result.record)
+    strays = [code for each in engine_records(record["method"]) for code in each.get("stray_classes", ())]
     return {
         "format": FORMAT,
         "data": recipe["data"] | {"root": None, "image_root": None, "positive": record["data"]["positive"]},
         "goal": {key: value for key, value in recipe["method"].items() if key in ("objective", "operating_point")},
+        "stray_classes": strays,  # by their codes
         "test": test and counts_in(test),
     }
 
@@ -35,10 +37,6 @@ def counts_in(audit: dict[str, Any]) -> dict[str, Any]:
 
 def _cells(part: dict[str, Any]) -> list[dict[str, Any]]:
     return [{key: cell[key] for key in ("label", "n", "accuracy", "interval")} for cell in part["classes"]]
-
-
-def write_model_record(folder: Path, result: "Result") -> None:
-    write_json(folder / MODEL_RECORD, model_record(result))
 
 
 def read_model_record(folder: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, explained
 from fairattn.support.files import replacing
 
@@ -97,6 +98,10 @@ def write_predictions(
             [name, *_cells(label, classes), *_cells(answer, classes, chances), *groups]
             for name, label, answer, chances, *groups in rows
         )
+
+
+def write_test_rows(path: Path, rows: Split, probabilities: np.ndarray, classes: Sequence[str]) -> None:
+    write_predictions(path, rows.ids, rows.labels, probabilities, classes, rows.sensitive, rows.units, rows.row_keys)
 
 
 def write_inferred_groups(path: Path, splits: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:

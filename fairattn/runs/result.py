@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ class Result:
 
 def shipped_roles(record: dict[str, Any]) -> list[str]:
     """For each target of a result with a verdict."""
-    return [entry["shipped"] for entry in record.get("labels", {"": record}).values()]
+    return [entry["shipped"] for entry in by_label(record).values()]
 
 
 def read_result(path: Path) -> Result:
@@ -109,3 +109,20 @@ def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list | tuple):
         return [_with_texts(part, change) for part in value]
     return change(value) if isinstance(value, str) else value
+
+
+def audit_of(record: dict[str, Any]) -> dict[str, Any]:
+    """That of a result's model. Of several labels it has one for each under `labels`, as `audit` gives them."""
+    if "labels" not in record:
+        return record["test"]
+    return {"labels": {name: entry["test"] for name, entry in record["labels"].items() if entry["test"]}}
+
+
+def by_label(audit: Mapping[str, Any]) -> dict[Any, Any]:
+    """The parts of an audit or a result. One class to a row has the one label None, or none if it was not tested."""
+    return audit.get("labels", {None: audit} if audit else {})
+
+
+def engine_records(method: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A result's `method` has one, or a list with one for each label."""
+    return engine if isinstance(engine := method.get("engine") or [], list) else [engine]

@@ -1,4 +1,4 @@
-"""The test rows of a finished run, and its three models' answers, read back from its predictions."""
+"""A finished run with a verdict, read back from its predictions: its test rows, and its three models' answers."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,14 +13,16 @@ from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError
 from fairattn.runs.folder import ROLES, RunFolder
 from fairattn.runs.predictions import ROW_KEY, as_it_was, csv_rows, inert
-from fairattn.runs.result import Result
+from fairattn.runs.result import Result, read_result
 from fairattn.runs.upgrade.records import check_has_three_models
 
 _BELOW_THE_LAST_PLACE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class StoredPredictions:
+class JudgedRun:
+    result: Result
+    classes: tuple[str, ...]
     test: Split  # without inputs
     row_keys: np.ndarray | None
     probabilities: dict[str, np.ndarray]  # by role
@@ -42,15 +44,25 @@ def file_of(result: Result, role: str) -> Path:
     return folder.predictions if is_only_shipped else folder.predictions_of(role)
 
 
-def read_predictions(result: Result) -> StoredPredictions:
+def read_judged_run(path: Path) -> JudgedRun:
     """The files may have been sorted. The rows come in the order of the corrected model's."""
-    check_has_three_models(result.record, result.path)
+    result = read_result(path)
+    if result.task == "trainer":
+        raise FairattnError(
+            f"{path} was saved by FairTrainer, and has no predictions to judge again. Give FairTrainer the groups in "
+            "test_dataset, or pass the folder to `repair`."
+        )
+    if "verdict" not in result.record:
+        raise FairattnError(
+            f"{path} has one model and no verdict, which `fit` and `repair` give. Name its predictions.csv to `audit`."
+        )
+    check_has_three_models(result.record, path)
     data, tables = result.record["data"], dict[str, pd.DataFrame]()
     probabilities = {}
     for role in ROLES:
-        path = file_of(result, role)
+        file = file_of(result, role)
         try:
-            table = pd.read_csv(path, dtype=object, na_filter=False, encoding="utf-8-sig")
+            table = pd.read_csv(file, dtype=object, na_filter=False, encoding="utf-8-sig")
             if not np.array_equal(table["id"], ids := tables.get("candidate", table)["id"].to_numpy()):
                 if len(table) != len(ids) or not table["id"].is_unique:
                     raise ValueError("the rows cannot be matched")
@@ -59,8 +71,8 @@ def read_predictions(result: Result) -> StoredPredictions:
             labels, predictions, probabilities[role] = _answers(table, data["classes"], data["is_multi_label"])
             _check_unchanged(result, role, labels, predictions)
         except (OSError, ValueError, KeyError, IndexError) as error:
-            problem = "is not as the run wrote it. Delete it, and" if path.exists() else "is missing, and"
-            raise FairattnError(f"{path} {problem} the command that made the run writes it again.") from error
+            problem = "is not as the run wrote it. Delete it, and" if file.exists() else "is missing, and"
+            raise FairattnError(f"{file} {problem} the command that made the run writes it again.") from error
     table = tables["candidate"]
     start = 1 + 2 * (labels.shape[1] if labels.ndim == 2 else 1) + len(data["classes"])
     sensitive = {name: _texts(table.iloc[:, start + n], None) for n, name in enumerate(data["sensitive"])}
@@ -68,7 +80,7 @@ def read_predictions(result: Result) -> StoredPredictions:
     units = next((pd.factorize(rest[name])[0] for name in ("unit", "unit_id") if name in rest), None)
     test = Split(Items([], "tensor"), _texts(table.iloc[:, 0], ""), labels, sensitive, units)
     row_keys = rest[ROW_KEY].to_numpy() if ROW_KEY in rest else None
-    return StoredPredictions(test, row_keys, probabilities, tables)
+    return JudgedRun(result, tuple(data["classes"]), test, row_keys, probabilities, tables)
 
 
 def _texts(cells: pd.Series, empty: str | None) -> np.ndarray:

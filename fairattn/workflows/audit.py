@@ -1,212 +1,174 @@
-"""Auditing the predictions or scores in a table."""
+"""`audit`: the accuracy and fairness of any model's predictions, from arrays or a file, and the gate on them."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fairattn.data.cells import (
-    as_classes,
-    as_floats,
-    as_groups,
-    bin_names,
-    binned,
-    matching,
-    parse_bins,
-    spelled_like,
-    without_unknown,
-)
-from fairattn.data.tables.outer_rows import check_outer_rows
-from fairattn.data.tables.reader import Table
-from fairattn.data.units import columns as unit_columns
-from fairattn.data.values import as_number, canonical, column_key, column_names
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.audit import audit_quietly
-from fairattn.metrics.results import Audit
-from fairattn.metrics.rows import looks_like_scores
-from fairattn.metrics.sampled.outcomes import Sample
-from fairattn.metrics.scales import are_confidences, follows_scores
-
-PREDICTION = "prediction"
-
-Cells = dict[str, list[Any]]  # by column
+from fairattn.metrics.requirements import Requirement
+from fairattn.metrics.results import Audit, LabelAudits
+from fairattn.support.columns import check_one_index, label_columns, label_states
+from fairattn.support.files import write_text
+from fairattn.support.ownership import check_writable
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The command's flags, as they were typed."""
+def audit(
+    y_true: Any,
+    y_pred: Any = None,
+    *,
+    sensitive: Any = None,
+    positive: Any = None,
+    scores: Any = None,
+    threshold: float | None = None,
+    label_threshold: float | None = None,
+    against: Any = None,
+    each: bool = False,
+    classes: Any = None,
+    units: Any = None,
+    groups: Any = None,
+    ids: Any = None,
+) -> Any:
+    """Compare predictions or scores with labels, overall and between groups.
 
-    sensitive: Sequence[str] = ()
-    label: str = "label"
-    prediction: str | None = None
-    positive: str | None = None
-    score: str | None = None
-    threshold: float | None = None
-    label_threshold: float | None = None
-    against: str | None = None
-    each: bool = False
-    bins: Sequence[str] = ()
-    where: Sequence[str] = ()
-    unit: str | None = None
-    unknown: Sequence[str] = ()
-    classes: str | None = None
-    encoding: str | None = None
-    sample: Sample | None = None  # where only some rows were given a group
-    warnings: Sequence[str] = ()  # about those
+    Parameters
+    ----------
+    y_true, y_pred : array-like
+        Each row's true and predicted class, written the same way. None, NaN and "" are missing. For several labels to a
+        row, they, `scores` and `against` are tables with a column for each label, of 0 and 1 where they are decisions.
+    sensitive : array-like, dict, data frame or None
+        One column, or several, whose combinations are the groups. Cells that are lists are overlapping groups.
+    positive : optional
+        The positive class, unless it is 1 or true. With more than two classes and none, a gap is the largest over
+        each class against the rest.
+    scores : array-like, optional
+        Numbers that are higher for the positive class. They add the AUCs and calibration.
+    threshold : float, optional
+        In place of `y_pred`: a row is predicted positive from this score on. It is 0.5 for scores within 0 and 1.
+    label_threshold : float, optional
+        For labels that are shares of annotators: a row is positive from this share on. Sensitive columns of shares
+        are cut there too.
+    against : array-like, optional
+        Another model's predictions for the same rows or, beside `scores`, its scores. It adds `differences`.
+    each : bool
+        Take the sensitive columns one at a time instead of crossing them. A figure is then that of the worst column.
+    classes : sequence, optional
+        Every class. Needed only where labels and predictions differ so much that they look like two codings.
+    units : array-like, optional
+        The person or thing that each row is of, where one has several rows. The intervals then count units.
+    groups : path or data frame, optional
+        In place of `sensitive`, the groups of some rows: a filled sheet from `annotate`, or a table of `id` and group
+        columns. The figures between groups are then estimates. Names in `sensitive` choose among its columns.
+    ids : array-like, optional
+        With `groups`, each row's ID. Not needed where the index of `y_true` is named "id", or the table had no IDs.
+
+    Returns
+    -------
+    Audit
+        Frozen, with the figures as fractions, their `intervals`, the `groups` and `to_dict()`. For several labels, an
+        object whose `labels` has such an audit for each.
+
+    Examples
+    --------
+    >>> from fairattn import audit
+    >>> labels, sex = [1, 0, 1, 0] * 50, ["f", "f", "m", "m"] * 50
+    >>> audit(labels, [1, 0, 0, 0] * 50, sensitive=sex).equal_opportunity
+    1.0
+    >>> result = audit(labels, scores=[9, 2, 4, 1] * 50, threshold=5, sensitive=sex, against=labels)
+    >>> result.auc, result.groups[1].false_negative_rate, result.differences["accuracy"][0]
+    (1.0, 1.0, -0.25)
+    """
+    outputs = {"y_pred": y_pred, "scores": scores, "against": against}
+    options = {"sensitive": sensitive, "positive": positive, "each": each, "classes": classes, "units": units}
+    options |= {"threshold": threshold, "label_threshold": label_threshold, "reads_lists": True}
+    labels = label_columns(y_true)
+    if groups is not None:
+        from fairattn.workflows.annotation.given_groups import groups_of_arrays
+
+        given = groups_of_arrays(groups, y_true, ids, sensitive)
+        options |= {"sensitive": given.columns, "sample": given.sample}
+    elif ids is not None:
+        raise FairattnError("The IDs only serve to find the rows of groups=. Pass that too, or leave ids= out.")
+    check_one_index(y_true, *outputs.values(), sensitive, units)
+    result = _by_label(labels, outputs, options) if labels else audit_quietly(y_true, **outputs, **options)
+    for message in result.warnings:
+        warn(message)
+    return result
 
 
-def read_once(table: Table, known: Cells, names: Sequence[str]) -> Cells:
-    """The named columns. Those that `known` lacks are read into it, so that the audits of several labels share them."""
-    if unread := [name for name in dict.fromkeys(names) if name not in known]:
-        known |= zip(unread, table.read_columns(unread), strict=True)
-    return {name: known[name] for name in names}
-
-
-def audit_table(table: Table, known: Cells, request: Request, **options: Any) -> tuple[Audit, dict[str, Any]]:
-    labels, arguments, kept, source = audit_arguments(table, known, request)
-    result = audit_quietly(labels, **arguments, sample=request.sample and request.sample.on(kept), **options)
-    return replace(result, n_excluded=int((~kept).sum())).with_warnings(request.warnings), source
-
-
-def audit_arguments(
-    table: Table, known: Cells, request: Request
-) -> tuple[np.ndarray, dict[str, Any], np.ndarray, dict[str, Any]]:
-    """The labels and the audit's other arguments, of the rows that are kept; those rows; and the columns' names."""
-    conditions = [_condition(text) for text in request.where]
-    edges = {column_key(name): cuts for name, cuts in parse_bins(request.bins).items()}
-    sensitive = column_names(request.sensitive, lambda name: name in known or table.has(name))
-    grouping = [*sensitive, *(name for name, _ in conditions)]
-    if unused := set(edges) - set(map(column_key, grouping)):
-        raise FairattnError(f"--bins cuts {min(unused)!r}, which nothing uses. Name it with --sensitive too.")
-    prediction = _prediction_column(table, request)
-
-    needed = (request.label, prediction, request.score, request.against, *grouping)
-    linking = _unit_candidates(table, request.unit, needed)
-    cells = read_once(table, known, [name for name in (*needed, *linking) if name is not None])
-    if not cells[request.label]:
-        raise FairattnError(f"{table.path} has a header and no rows, so there is nothing to audit. Check the file.")
-    check_outer_rows(
-        table, cells, [name for name in (request.label, prediction) if name], [] if request.sample else sensitive
-    )
-    cells |= _with_class_names(table, cells, request, prediction, grouping)
-    cells |= {name: without_unknown(cells[name], request.unknown) for name in sensitive}
-    groups = {name: _groups(cells[name], edges.get(column_key(name)), name) for name in dict.fromkeys(grouping)}
-    kept = np.ones(len(cells[request.label]), dtype=bool)
-    for name, wanted in conditions:
-        kept &= matching(groups[name], wanted, name)
-    if not kept.any():
-        raise FairattnError("No row meets every --where. To keep either of two values, write --where COLUMN=A,B.")
-
-    labels, arguments = _outputs(cells, request, prediction)
-    if prediction and not request.prediction and _is_of_another_model(labels, arguments):
-        warn(f"The column {prediction!r} is left out, because it does not follow from {request.score!r}.")
-        prediction, arguments["y_pred"] = None, None
-    unit, arguments["units"] = _units({name: cells[name] for name in linking}, labels, request.unit is not None)
-    arguments = {name: value[kept] if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
-    arguments |= {
-        "sensitive": {name: groups[name][kept] for name in sensitive},
-        "threshold": request.threshold,
-        "label_threshold": request.label_threshold,
-        "each": request.each,
-        "classes_elsewhere": pd.unique(labels[~kept]),
-    }
-    columns = {"label": request.label, "prediction": prediction, "score": request.score, "against": request.against}
-    source = {**columns, "unit": unit, "label_threshold": request.label_threshold, "where": list(request.where)}
-    return labels[kept], arguments, kept, source
-
-
-def _condition(text: str) -> tuple[str, str]:
-    name, equals, wanted = text.partition("=")
-    if not (equals and name.strip()) or name.rstrip().endswith(("<", ">", "!")):
+def _by_label(labels: dict[Any, np.ndarray], outputs: dict[str, Any], options: dict[str, Any]) -> LabelAudits:
+    tables = {kind: label_columns(table, labels) or {} for kind, table in outputs.items() if table is not None}
+    if flat := [kind for kind, table in tables.items() if not table]:
         raise FairattnError(
-            f"Cannot read --where {text!r}. Write a column and the values to keep, as in race=Asian,Hispanic. "
-            "For a range of numbers, cut the column with --bins and name the range."
+            f"y_true has {len(labels):,} columns, one for each label, and {flat[0]} has one. Pass it as many; "
+            "from one-hot classes, take the argmax first."
         )
-    return name.strip(), wanted.removeprefix("=")
+    audits = {}
+    for name, column in labels.items():
+        if options["label_threshold"] is None:
+            label_states(column, name)
+        given: dict[str, Any] = {kind: table[name] for kind, table in tables.items()}
+        label_states(given.get("y_pred", column[:0]), name)
+        audits[name] = audit_quietly(column, **given, **options, known_classes=[0, 1])
+    return LabelAudits(audits)
 
 
-def _prediction_column(table: Table, request: Request) -> str | None:
-    """Beside scores, the usual column is read only where no threshold says how to decide."""
-    if request.prediction or not request.score:
-        return request.prediction or PREDICTION
-    is_taken = PREDICTION in map(column_key, (request.score, request.against, request.label))
-    return PREDICTION if table.has(PREDICTION) and request.threshold is None and not is_taken else None
+def audit_file(
+    file: Path,
+    groups: Path | None = None,
+    require: Sequence[str] = (),
+    require_interval: Sequence[str] = (),
+    html: Path | None = None,
+    **flags: Any,
+) -> dict[str, Any]:
+    """The command. Its result also has the columns that were read, and the checks of the requirements."""
+    from fairattn.workflows.audit_table import Flags, PredictionTable
 
-
-def _is_of_another_model(labels: np.ndarray, arguments: dict[str, Any]) -> bool:
-    """Whether predictions that the user did not name are no cut of the scores that the user did."""
-    scores, predicted = arguments.get("scores"), arguments["y_pred"]
-    classes = {*pd.unique(labels), *pd.unique(predicted)} - {None}
-    if scores is None or are_confidences(scores) or (len(classes) > 2 and labels.dtype == object):
-        return False
-    known, positive = ~pd.isna(predicted), arguments.get("positive", 1)
-    return not follows_scores(predicted[known] == positive, scores[known])
-
-
-def _unit_candidates(table: Table, named: str | None, used: Sequence[str | None]) -> list[str]:
-    if named is not None:
-        return [] if named.casefold() == "none" and not table.has(named) else [named]
-    return unit_columns.candidates(table.columns, list(islice(table.whole_rows(), unit_columns.PEEKED_ROWS)), used)
-
-
-def _units(columns: Cells, labels: np.ndarray, is_named: bool) -> tuple[str | None, Any]:
-    """The column with the fewest units, and a code for each row."""
-    by_column, suspects = {}, []
-    for name, cells in columns.items():
-        if is_named or len(set(map(str, cells))) < len(cells):
-            codes, values = unit_columns.unit_codes(cells)
-            if is_named or unit_columns.identifies(name, codes, values):
-                by_column[name] = np.where(codes < 0, len(values) + np.arange(len(codes)), codes)
-            elif unit_columns.may_identify(name, codes, values, pd.factorize(labels)[0]):
-                suspects.append(name)
-    if suspects and not by_column:
-        warn(
-            f"The column {suspects[0]!r} may say who or what each row is of. If so, the intervals are too narrow: name "
-            "it with --unit."
+    if not (flags.get("sensitive") or groups):
+        raise FairattnError(
+            "Name a column of groups with --sensitive. If the table has none, `fairattn annotate` chooses a few rows "
+            "to label, and --groups takes their sheet."
         )
-    name = min(by_column, key=lambda name: len(np.unique(by_column[name])), default="")
-    return name or None, by_column.get(name)
+    limits, table, audits = checked_limits(require, require_interval, html), PredictionTable(file, Flags(**flags)), {}
+    if groups is not None:
+        from fairattn.workflows.annotation.given_groups import add_groups
+
+        add_groups(table, groups)
+    for label, columns in table.targets.items():
+        arguments, kept, source = table.arguments(columns)
+        figures = audit_quietly(**arguments, sample=table.sample and table.sample.on(kept))
+        audits[label] = replace(figures, n_excluded=int((~kept).sum())), source
+    result = with_checks(audits, limits)
+    if html is not None:
+        from fairattn.reports.audit_page import audit_page
+
+        write_text(html, audit_page(result, file.name))
+    return result
 
 
-def _with_class_names(
-    table: Table, cells: Cells, request: Request, prediction: str | None, grouping: Sequence[str]
-) -> Cells:
-    """Labels keep their numbers unless the predictions, or the positive class, are written as names."""
-    written = [request.positive, *(cells[prediction][:100] if prediction else ())]
-    has_words = any(isinstance(as_number(canonical(cell)), str) for cell in written)
-    classes = [name for name in (request.label, prediction, request.against) if name and has_words]
-    return {name: table.with_class_names(name, cells[name]) for name in (*grouping, *classes)}
+def checked_limits(on_values: Iterable[str], on_intervals: Iterable[str], html: Path | None) -> list[Requirement]:
+    """Called before any work, so that a mistake costs none."""
+    if html is not None:
+        check_writable(html, "audit page", "--html")
+    return [*map(Requirement.parse, on_values), *(Requirement.parse(text, on_interval=True) for text in on_intervals)]
 
 
-def _groups(cells: list[Any], edges: Sequence[float] | None, name: str) -> Any:
-    if edges is None:
-        return as_groups(cells)
-    return pd.Categorical(binned(cells, edges, name), bin_names(edges), ordered=True)
-
-
-def _outputs(cells: Cells, request: Request, prediction: str | None) -> tuple[Any, dict[str, Any]]:
-    """The labels, and the audit's arguments that name classes or hold scores."""
-    arguments: dict[str, Any] = {}
-    of_classes = {"labels": request.label, "y_pred": prediction, "against": request.against}
-    if request.label_threshold is not None:
-        arguments["labels"] = as_floats(cells[request.label], request.label)
-    if request.score:
-        arguments["scores"] = as_floats(cells[request.score], request.score)
-        if request.against:
-            with suppress(FairattnError):  # then it holds words, which are classes
-                numbers = as_floats(cells[request.against], request.against)
-                labels = arguments["labels"] > 0 if "labels" in arguments else as_classes(cells[request.label])[0]
-                if looks_like_scores(numbers, labels):
-                    arguments["against"] = numbers
-    written = {key: cells[name] for key, name in of_classes.items() if name and key not in arguments}
-    columns = as_classes(*written.values())
-    arguments |= zip(written, columns, strict=True)
-    if request.positive is not None:
-        (arguments["positive"],) = spelled_like([request.positive], columns)
-    if request.classes is not None:
-        arguments["classes"] = spelled_like(request.classes.split(","), columns)
-    return arguments.pop("labels"), arguments
+def with_checks(audits: Mapping[str | None, tuple[Audit, Any]], limits: Sequence[Requirement]) -> dict[str, Any]:
+    """`audits` are by label, or under None for a row's one class, each with its source. Every label must meet all."""
+    for message in (messages := LabelAudits({name: audit for name, (audit, _) in audits.items()}).warnings):
+        warn(message)
+    labels = {
+        name: audit.to_dict() | {"source": source, "requirements": [limit.check(audit) for limit in limits]}
+        for name, (audit, source) in audits.items()
+    }
+    if None in labels:
+        return labels[None]
+    checks = [
+        check | {"label": name, "requirement": f"{name}: {check['requirement']}"}
+        for name, audit in labels.items()
+        for check in audit["requirements"]
+    ]
+    return {"labels": labels, "requirements": checks, "warnings": messages}

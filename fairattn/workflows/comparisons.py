@@ -10,14 +10,18 @@ from fairattn.data.splits.parts import Split
 from fairattn.errors import FairattnError, listing
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.thresholds import predicting
-from fairattn.groups.targets import Target, targets_in
+from fairattn.groups.targets import targets_in
 from fairattn.metrics import drift
 from fairattn.models.batching import as_probabilities
 from fairattn.pipeline.judge.few_labels import GivenGroups
 from fairattn.pipeline.judge.judge import judge
+from fairattn.pipeline.judge.request import Request
+from fairattn.pipeline.judge.verdict import NO_RECORD
 from fairattn.reports.evaluation import MODEL_NAMES, next_step
 from fairattn.reports.tables import NO_GROUPS, Record
+from fairattn.runs.result import by_label
 from fairattn.runs.seen_rows import SeenRows
+from fairattn.runs.split_audit import of_classes
 from fairattn.workflows.trained_run import TrainedRun
 
 NOT_WORSE = "not-worse"
@@ -51,21 +55,6 @@ def seen_by(model: TrainedRun, other: TrainedRun | None) -> SeenRows | None:
     return replace(other.seen if model.seen is None else model.seen | other.seen, owner="One of the models")
 
 
-def goal_of(model: TrainedRun, positive: str | None) -> Goal:
-    asked = model.record.get("goal", {})
-    goal = Goal.parse(asked.get("objective", Goal.objective), asked.get("operating_point", Goal.point))
-    if model.predictor.is_multi_label:
-        return replace(goal, is_one_of_several=True)
-    return replace(goal, positive=None if positive is None else model.predictor.classes.index(positive))
-
-
-def of_classes(probabilities: np.ndarray, target: Target) -> np.ndarray:
-    """A label has two: without it, and with it."""
-    if target.label is None:
-        return probabilities
-    return np.c_[1 - probabilities[:, target.label], probabilities[:, target.label]]
-
-
 def at_the_same_threshold(others: np.ndarray, probabilities: np.ndarray, labels: np.ndarray, goal: Goal) -> np.ndarray:
     """The `others`, moved until they give each class as often as the `probabilities` do. So `fit` matches its own."""
     moved = []
@@ -78,18 +67,26 @@ def at_the_same_threshold(others: np.ndarray, probabilities: np.ndarray, labels:
 
 
 def between(
+    model: TrainedRun,
     probabilities: np.ndarray,
     others: np.ndarray,
     rows: Split,
-    classes: Sequence[str],
-    goal: Goal,
+    positive: str | None,
     given: GivenGroups | None,
 ) -> tuple[Record, Record]:
-    """The verdict, and the check that it is not worse."""
+    """The verdict, by the goal of the model's run and without its stray classes, and the check that it is not worse."""
+    classes, asked = tuple(model.predictor.classes), model.record.get("goal", {})
+    goal = Goal.parse(asked.get("objective", Goal.objective), asked.get("operating_point", Goal.point))
+    if model.predictor.is_multi_label:
+        goal = replace(goal, is_one_of_several=True)
+    else:
+        goal = replace(goal, positive=None if positive is None else classes.index(positive))
+    strays = [code for code in model.record.get("stray_classes", ()) if code != goal.positive]
+    records = [replace(NO_RECORD, stray_classes=strays)] if strays else None
     matched = at_the_same_threshold(others, probabilities, rows.labels, goal)
     by_role = {"candidate": probabilities, "matched": matched, "plain": others}
-    record = judge(by_role, rows, tuple(classes), goal, None, MODEL_NAMES, given=given).record
-    verdict, each = record["verdict"], [entry["verdict"] for entry in record.get("labels", {"": record}).values()]
+    record = judge(by_role, rows, classes, Request(goal, MODEL_NAMES, has_run=False), records, given).record
+    verdict, each = record["verdict"], [entry["verdict"] for entry in by_label(record).values()]
     is_worse = verdict["outcome"] == "worse" or bool(verdict.get("labels", {}).get("worse"))
     gains = [
         one[f"gain_over_{role}"] for one in each if one["outcome"] != "unverified" for role in ("matched", "plain")
@@ -103,7 +100,7 @@ def with_test_rows(audit: Record, tested: Record | None) -> tuple[Record, Record
     if not tested:
         reason = "The model does not record how it fared on its test rows, so nothing is compared with them."
         return {"changes": [], "worse": [], "not_checked": [reason]}, _check("drift", False, None)
-    before, now = (each.get("labels", {None: each}) for each in (tested, audit))
+    before, now = by_label(tested), by_label(audit)
     changes = drift.changes(before, now)
     worse = [asdict(change) for change in changes if change.is_worse]
     record = {"changes": list(map(asdict, changes)), "worse": worse, "not_checked": _unmatched(before, now)}
@@ -139,7 +136,7 @@ def not_checked(result: Record, model: TrainedRun, other: TrainedRun | None) -> 
     ]
     if "labels" in result and (absent := [name for name in model.predictor.classes if name not in result["labels"]]):
         sentences.append(f"No row has the label {listing(absent)}.")
-    if not any(audit["groups"] for audit in result.get("labels", {None: result}).values()):
+    if not any(audit["groups"] for audit in by_label(result).values()):
         sentences.append(NO_GROUPS)
     return sentences + result.get("drift", {}).get("not_checked", [])
 

@@ -18,7 +18,7 @@ from fairattn.groups.inference import content_order
 from fairattn.groups.inputs import as_attributes, as_features, as_labels
 from fairattn.groups.targets import Target, as_one_label, joined, targets_in
 from fairattn.groups.windows import Windows
-from fairattn.metrics.classes import positive_class
+from fairattn.metrics.codings import positive_class
 from fairattn.pipeline.correct import LastLayer, correct
 from fairattn.pipeline.find_directions import Sample, find_directions, groups_in
 from fairattn.support.columns import as_numbers, check_one_index, label_columns, label_states, sensitive_columns

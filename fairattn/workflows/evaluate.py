@@ -12,22 +12,16 @@ from fairattn.data.splits.parts import Split
 from fairattn.data.tables.reader import Table
 from fairattn.data.values import column_key
 from fairattn.errors import FairattnError, called_from, listing, warn
-from fairattn.groups.targets import targets_in
-from fairattn.metrics.audit import audit_quietly
-from fairattn.metrics.results import Audit
-from fairattn.pipeline.judge.few_labels import GivenGroups
 from fairattn.reports.evaluation import evaluation_page
-from fairattn.runs.lookalikes import both_ways
-from fairattn.runs.predictions import ROW_KEY, labelled_header, write_predictions
-from fairattn.runs.split_audit import class_values
+from fairattn.runs.predictions import ROW_KEY, labelled_header, write_test_rows
+from fairattn.runs.split_audit import audit_targets, both_ways
 from fairattn.support.files import write_text
 from fairattn.workflows import comparisons
 from fairattn.workflows.annotation.draw import Identities
 from fairattn.workflows.annotation.given_groups import given_groups
-from fairattn.workflows.gate import checked_limits, with_checks
-from fairattn.workflows.new_rows import changes_to_data, new_rows
+from fairattn.workflows.audit import checked_limits, with_checks
 from fairattn.workflows.request import Changes, Columns, Folder, as_names
-from fairattn.workflows.trained_run import TrainedRun
+from fairattn.workflows.trained_run import TrainedRun, changes_to_data, new_rows
 
 # What an audit says of its columns, where there is no table of predictions.
 _SOURCE: dict[str, Any] = {"against": "the other model", "unit": "the data"}
@@ -126,7 +120,10 @@ def evaluate(
 
     probabilities = model.probabilities(rows, "evaluating")
     others = None if other is None else other.probabilities(rows, "evaluating the other model")[:, order]
-    audits = _audits(rows, probabilities, others, classes, positive_class, given)
+    grouped, sample = (rows, None) if given is None else (replace(rows, sensitive=given.columns), given.sample)
+    audits = audit_targets(
+        grouped, probabilities, classes, positive_class, with_scores=True, others=others, sample=sample
+    )
     column = changes.get("target") or model.trained_on.get("target") or "of classes"
     sourced = {label: (audit, _SOURCE | {"label": label or column}) for label, audit in audits.items()}
     result: dict[str, Any] = with_checks(sourced, limits) | {"n": len(rows), "dropped": dropped}
@@ -137,16 +134,13 @@ def evaluate(
     if others is None:
         result["drift"], check = comparisons.with_test_rows(result, model.record.get("test"))
     else:
-        goal = comparisons.goal_of(model, positive_class)
-        result["verdict"], check = comparisons.between(probabilities, others, rows, classes, goal, given)
+        result["verdict"], check = comparisons.between(model, probabilities, others, rows, positive_class, given)
     result["not_checked"] = comparisons.not_checked(result, model, other)
     result["requirements"] += [check] if len(on_values) < len(required) else []
     result["passed"] = all(each["passed"] for each in result["requirements"])
 
     if table is not None:
-        write_predictions(
-            table, rows.ids, rows.labels, probabilities, classes, rows.sensitive, rows.units, rows.row_keys
-        )
+        write_test_rows(table, rows, probabilities, classes)
     if page is not None:
         name = Path(data).absolute().name if isinstance(data, str | PathLike) else "rows from Python"
         models = [(each.title, each.files) for each in (model, other) if each]
@@ -173,41 +167,3 @@ def _check_table(model: TrainedRun, out: Path, rows: Split) -> None:
         others = [name for name in Table(out).columns if column_key(name) not in written]
         if added := [name for name in others if not name.startswith("probability_")]:
             raise FairattnError(f"{out} has the column {listing(added)}, which would be lost. Choose another --out.")
-
-
-def _audits(
-    rows: Split,
-    probabilities: np.ndarray,
-    others: np.ndarray | None,
-    classes: Sequence[str],
-    positive: str | None,
-    given: GivenGroups | None,
-) -> dict[str | None, Audit]:
-    """By label, or under None for a row's one class. A label that no row has is left out."""
-    rows, audits = rows if given is None else replace(rows, sensitive=given.columns), {}
-    names = np.array(class_values(classes) if rows.labels.ndim == 1 else [0, 1], dtype=object)
-    flagged = 1 if rows.labels.ndim == 2 else None if positive is None else list(classes).index(positive)
-    for target in targets_in(rows.labels):
-        known = np.arange(len(rows))[target.rows(rows.labels)]
-        if not len(known):
-            continue
-        part, mine = rows.select(known), comparisons.of_classes(probabilities, target)[known]
-        scores = mine[:, flagged] if flagged is not None and len(names) == 2 else None
-        against = None
-        if others is not None:
-            theirs = comparisons.of_classes(others, target)[known]
-            against = names[theirs.argmax(1)] if scores is None else theirs[:, flagged]
-        audit = audit_quietly(
-            names[target.classes(rows.labels)],
-            names[mine.argmax(1)],
-            sensitive=part.sensitive or None,
-            positive=None if flagged is None else names[flagged],
-            scores=scores,
-            against=against,
-            known_classes=names,
-            units=part.units,
-            sample=None if given is None else given.sample.on(known),
-        )
-        label = None if target.label is None else classes[target.label]
-        audits[label] = audit.with_warnings(given.warnings if given else ())
-    return audits

@@ -1,6 +1,6 @@
 """`export`: a folder with the ONNX model, its preprocessing and its model card."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from fairattn.models.export.onnx_export import write_onnx
 from fairattn.reports.card import model_card
 from fairattn.reports.tables import cells_of
 from fairattn.runs.model_record import MODEL_RECORD, counts_in
+from fairattn.runs.result import by_label
 from fairattn.runs.split_audit import audit_model
 from fairattn.support.extras import require
 from fairattn.support.files import replacing, write_json, write_text
@@ -88,7 +89,7 @@ def _audited(model: TrainedRun, exported: TrainedRun, test: Split) -> dict[str, 
     probabilities = model.probabilities(test, "testing float32"), exported.probabilities(test, "testing int8")
     before, after = (audit_model(test, each, model.predictor.classes, model.positive()) for each in probabilities)
     agreement = float(np.equal(*map(model.predictor.decided, probabilities)).mean())
-    problems = list(_losses(*(list(each.get("labels", {None: each}).values()) for each in (before, after))))
+    problems = list(_losses(*(by_label(each).values() for each in (before, after))))
     if agreement < LEAST_AGREEMENT:
         problems.append(f"it gives the model's answer on only {agreement:.1%} of them")
     if problems:
@@ -99,7 +100,7 @@ def _audited(model: TrainedRun, exported: TrainedRun, test: Split) -> dict[str, 
     return {"rows": len(test), "agreement": agreement, "test": after, "float32": before}
 
 
-def _losses(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> Iterator[str]:
+def _losses(before: Collection[dict[str, Any]], after: Collection[dict[str, Any]]) -> Iterator[str]:
     """As means over the labels. One row of a small group is no measure, so that much is always allowed."""
     for figure, most in MOST_LOSSES.items():
         losses = []

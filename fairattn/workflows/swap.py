@@ -15,7 +15,7 @@ from fairattn.groups.named.attributes import built_in
 from fairattn.groups.named.identity_check import identity_check
 from fairattn.groups.named.mentions import Labelled, holding
 from fairattn.language.words import read_pairs
-from fairattn.metrics.flips import flip_figures, have_flipped, mean_figures
+from fairattn.metrics.intervals import mean_interval, rate_bounds
 from fairattn.models.batching import blocks
 from fairattn.models.predictor import TextClassifier
 from fairattn.models.text.long_texts import Texts
@@ -71,7 +71,8 @@ def swap(
     if not is_seen.any():
         raise FairattnError(f"{warnings[0]} Give shorter texts, or words that it knows with --words.")
     probabilities, cases = probabilities[is_seen], list(compress(cases, is_seen))
-    flips = have_flipped(probabilities[:, :1], probabilities, classifier.has_independent_classes)
+    answers = probabilities >= 0.5 if classifier.has_independent_classes else probabilities.argmax(2, keepdims=True)
+    flips = (answers != answers[:, :1]).any(2)
     moves = probabilities - probabilities[:, :1]
     changes = abs(moves).max(2)
     for message in warnings:
@@ -80,8 +81,8 @@ def swap(
     worst = np.argsort(-severity.max(1), kind="stable")[:examples]
     return {
         "n_texts": count,
-        **flip_figures(flips.max(1)),
-        **mean_figures(changes.max(1), least=0),
+        **_flip_figures(flips.max(1)),
+        **_mean_figures(changes.max(1), least=0),
         "n_unseen": unseen,
         "classes": classifier.classes,
         "groups": list(groups),
@@ -154,9 +155,9 @@ def _directions(
             yield {
                 "from": groups[origin],
                 "to": groups[(origin + shift) % len(groups)],
-                **flip_figures(flips[origins == origin, shift]),
+                **_flip_figures(flips[origins == origin, shift]),
                 "class": classes[label],
-                **mean_figures(moved[:, label], least=-1),
+                **_mean_figures(moved[:, label], least=-1),
             }
 
 
@@ -171,4 +172,22 @@ def _example(case: _Case, shift: int, chances: np.ndarray, flips: np.ndarray, cl
         "class": classes[label],
         "probability": float(chances[0, label]),
         "swapped_probability": float(chances[shift, label]),
+    }
+
+
+def _flip_figures(flipped: np.ndarray) -> dict[str, Any]:
+    count = int(flipped.sum())
+    return {
+        "n_swapped": len(flipped),
+        "n_flipped": count,
+        "flipped_share": count / len(flipped),
+        "flipped_interval": [float(end) for end in rate_bounds(np.array(count), np.array(len(flipped)))],
+    }
+
+
+def _mean_figures(changes: np.ndarray, least: float) -> dict[str, Any]:
+    interval = mean_interval(changes)
+    return {
+        "mean_change": float(changes.mean()),
+        "change_interval": interval and np.clip(interval, least, 1).tolist(),
     }

@@ -11,7 +11,7 @@ from fairattn.data.config import DataConfig
 from fairattn.data.inputs import Pictures, Texts
 from fairattn.data.loading import load_splits
 from fairattn.data.units.copies import families_of, plain_text, sketches_of
-from fairattn.runs.lookalikes import are_lookalikes
+from fairattn.runs.split_audit import are_lookalikes
 from tests.data.made_up import sentences, sizes, texts
 
 ROWS = 600

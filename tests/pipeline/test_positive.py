@@ -9,7 +9,7 @@ import pytest
 
 import fairattn
 from fairattn import FairattnError, FairClassifier
-from fairattn.metrics.classes import positive_among
+from fairattn.metrics.codings import positive_among
 from fairattn.pipeline.options import RepairOptions
 from tests import tiny
 from tests.groups.planted import planted

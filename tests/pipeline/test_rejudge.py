@@ -18,8 +18,9 @@ import fairattn
 from fairattn.metrics.intervals import Estimate
 from fairattn.models.formats.storage import model_folder
 from fairattn.pipeline.judge.comparison import GroupComparison
-from fairattn.pipeline.rejudge import follow, read_judged_run
+from fairattn.pipeline.rejudge import follow, judge_again
 from fairattn.runs.result import read_result
+from fairattn.runs.stored_predictions import read_judged_run
 from fairattn.support.files import content_digest
 from tests import tiny
 from tests.pipeline.estimates import estimating
@@ -63,8 +64,8 @@ def favouring(role):
 
 def switch(path, *roles, **options):
     judged = read_judged_run(path)
-    with estimating(list(map(favouring, roles)), len(judged.stored.test)) as given:
-        return follow(judged, judged.judged(given), **options)
+    with estimating(list(map(favouring, roles)), len(judged.test)) as given:
+        return follow(judged, judge_again(judged, given), **options)
 
 
 def assert_ships(path, role):
@@ -99,7 +100,7 @@ def test_the_next_step_of_an_unverified_run_is_a_command_with_its_path(run, cli,
 def test_judging_the_stored_predictions_gives_the_stored_verdict_also_once_they_are_sorted(run):
     table = pd.read_csv(run / "predictions-matched.csv", dtype=str)
     table.sort_values("probability_1").to_csv(run / "predictions-matched.csv", index=False)
-    stored, again = read_result(run).record, read_judged_run(run).judged().record
+    stored, again = read_result(run).record, judge_again(read_judged_run(run)).record
     assert (again["verdict"]["text"], again["shipped"]) == (stored["verdict"]["text"], stored["shipped"])
     table[1:].to_csv(run / "predictions-matched.csv", index=False)
     with pytest.raises(fairattn.FairattnError, match=r"predictions-matched\.csv is not as the run wrote it"):

@@ -17,6 +17,7 @@ from fairattn.groups.engine.head import Record
 from fairattn.metrics.intervals import Estimate
 from fairattn.pipeline.judge.comparison import GroupComparison
 from fairattn.pipeline.judge.judge import judge
+from fairattn.pipeline.judge.request import Request
 from tests.pipeline.estimates import estimating
 
 ROLES = ("candidate", "matched", "plain")
@@ -122,9 +123,9 @@ def random_case(random, size, classes):
 
 def judged(labels, groups, chances, classes, goal, records, protected, estimates):
     test = Split(Items([], "tensor"), np.arange(len(labels)), labels, {} if groups is None else {"g": groups})
-    options = {"protected": protected, "protects_words": True, "has_run": True}
+    request = Request(goal, protected=protected, protects_words=True)
     with estimating(estimates or [], len(labels)) as given:
-        return judge(chances, test, classes, goal, records, ("corrected", "plain"), given=given, **options)
+        return judge(chances, test, classes, request, records, given)
 
 
 def check_text(case, result):
@@ -317,6 +318,6 @@ def test_between_two_finished_models_no_label_is_said_to_be_taken_from_another()
     other = 0.1 + 0.8 * labels
     chances = {"candidate": np.where(groups[:, None] & [1, 0], 0.2, other), "matched": other, "plain": other}
     test, goal = Split(Items([], "tensor"), np.arange(800), labels, {"g": groups}), Goal(is_one_of_several=True)
-    verdict = judge(chances, test, ("x", "y"), goal, None, ("new", "other")).record["verdict"]
+    verdict = judge(chances, test, ("x", "y"), Request(goal, ("new", "other"), has_run=False), None).record["verdict"]
     assert (verdict["labels"]["worse"], "the new model is fairer on none" in verdict["text"]) == (["x"], True)
     assert "taken from" not in verdict["text"]

@@ -18,7 +18,9 @@ from fairattn.data.splits.parts import Split
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.pipeline.judge.judge import judge
-from fairattn.reports.rates import audit_of, rated_cells
+from fairattn.pipeline.judge.request import Request
+from fairattn.reports.signing import rated_cells
+from fairattn.runs.result import audit_of
 from tests.pipeline.test_rejudge import switch
 from tests.reports.test_cards import card_of, fitted  # noqa: F401
 from tests.reports.test_pages import browser, visit  # noqa: F401
@@ -47,7 +49,7 @@ def test_each_groups_auc_precision_and_recall_are_scikit_learns(count, is_severa
         Goal(positive=1 if is_several else None, is_one_of_several=is_several),
     )
     models = dict.fromkeys(("candidate", "matched", "plain"), chances)
-    cells = rated_cells(audit_of(judge(models, test, classes, goal, records, ("corrected", "plain")).record))
+    cells = rated_cells(audit_of(judge(models, test, classes, Request(goal), records).record))
     cells = [cell for cell in cells if cell["class"] in classes]
     assert len(cells) == 4 * count
     for cell in cells:

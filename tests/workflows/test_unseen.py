@@ -12,8 +12,8 @@ import pytest
 import fairattn
 from fairattn.data.inputs import Items, Texts
 from fairattn.data.splits.parts import Split
-from fairattn.runs.lookalikes import both_ways
 from fairattn.runs.seen import rows_seen_by
+from fairattn.runs.split_audit import both_ways
 from fairattn.workflows.trained_run import TrainedRun
 from tests import tiny
 from tests.data.made_up import sentences, texts

@@ -155,6 +155,7 @@ class Search:
         factors, joint, *alone = option.strengths.tolist()
         shortcuts = zip(alone, self._directions.shortcuts, strict=True)
         totals = tuple(strength + joint * (each in self.corrections.taken_out) for strength, each in shortcuts)
+        factors = factors if record.factors else 0.0
         record = replace(record, factor_strength=factors, shortcut_strengths=totals, is_held_by_budget=option.is_held)
         return record if option.is_held else replace(record, is_held_by_doubt=self.corrections.is_held_by_doubt)
 

@@ -87,9 +87,10 @@ class Sample:
     asked: np.ndarray
     chances: np.ndarray | None = None  # 0 for a row that could not be drawn; None where nobody drew the rows
     looks: int = 1
+    warnings: tuple[str, ...] = ()  # about the answers
 
     def on(self, rows: np.ndarray | slice) -> "Sample":
-        return Sample(self.asked[rows], None if self.chances is None else self.chances[rows], self.looks)
+        return replace(self, asked=self.asked[rows], chances=None if self.chances is None else self.chances[rows])
 
     def answers(self, groups: np.ndarray, outcomes: Outcomes) -> tuple[Outcomes, Answers]:
         """The rows that the answers speak for, and the answers. `groups` has -1 for a row without one."""

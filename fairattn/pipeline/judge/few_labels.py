@@ -28,7 +28,6 @@ class GivenGroups:
 
     columns: dict[str, np.ndarray]  # by attribute, each row's value or None
     sample: Sample
-    warnings: tuple[str, ...]
     sheet: Path | None = None  # the folder, where the rows were drawn
     drawn_from: str = ""  # the path of the run or the table
     unreached: int = 0  # rows at the sheet's end that have no answer yet

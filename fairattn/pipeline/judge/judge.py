@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from fairattn.data.splits.parts import Split
-from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.head import Record
 from fairattn.groups.targets import targets_in
 from fairattn.metrics.comparison import estimated_fields
@@ -26,7 +25,7 @@ from fairattn.pipeline.judge.rows import CORRECTED, PLAIN, Probabilities, TestRo
 from fairattn.pipeline.judge.summed_verdict import summed, too_rare
 from fairattn.pipeline.judge.verdict import NO_RECORD, stray_classes, verdict
 from fairattn.runs.folder import ROLES
-from fairattn.runs.split_audit import audit_label, audit_split, class_values
+from fairattn.runs.split_audit import audit_targets, class_values
 
 THRESHOLDS = 41
 
@@ -48,27 +47,27 @@ def judge(
     probabilities: Probabilities,
     test: Split,
     classes: tuple[str, ...],
-    goal: Goal,
+    request: Request,
     records: Sequence[Record] | None,
-    names: tuple[str, str],
-    *,
-    protected: Sequence[str] = (),
-    protects_words: bool = False,
-    has_run: bool = False,
     given: GivenGroups | None = None,
 ) -> Judgement:
     """`records` are the engine's for each target, or None for two finished models, of which none ships.
 
     `given` take the place of the test rows' own groups. Unless every row has one, the groups' figures are estimates.
     """
-    targets, entries = targets_in(test.labels), list[dict[str, Any]]()
-    request = Request(goal, names, protected, protects_words, has_run, given.answered if given else None)
+    goal, targets, entries = request.goal, targets_in(test.labels), list[dict[str, Any]]()
     if given:
+        request = replace(request, annotated_rows=given.answered)
         test = replace(test, sensitive={} if given.is_partial else given.columns)
+    positive = None if goal.positive is None or test.labels.ndim == 2 else classes[goal.positive]
+    by_role = {role: audit_targets(test, probabilities[role], classes, positive) for role in ROLES}
     for target, record in zip(targets, records or [NO_RECORD] * len(targets), strict=True):
         rows = TestRows.of(target, test, probabilities, classes, goal.positive)
         values, sizes = class_values(classes) if target.label is None else [0, 1], np.bincount(rows.labels, minlength=2)
-        audits, estimate = _audits(test, target.label, rows, probabilities, values), None
+        name, estimate = None if target.label is None else classes[target.label], None
+        audits: dict[str, Any] = dict.fromkeys(ROLES)  # as they stay for a label that no row has
+        for model, role in enumerate(ROLES if len(rows) else ()):
+            audits[role] = _with_areas(by_role[role][name].to_dict(), rows, rows.scores(model), values)
         if target.label is not None and sizes.min() < FEWEST_UNITS:
             decided, shipped = too_rare(sizes, request, record)
         else:
@@ -90,29 +89,13 @@ def judge(
     if test.labels.ndim == 1:
         return Judgement(entries[0], roles, probabilities, dict(zip(ROLES, rows.predictions, strict=True)))
     whole = summed(dict(zip(classes, entries, strict=True)), len(test), request, ships=records is not None)
-    chances = {**probabilities, whole["shipped"]: by_label(probabilities, roles)}
+    chances = {**probabilities, whole["shipped"]: from_each_role(probabilities, roles)}
     return Judgement(whole, roles, chances, {role: (each > 0.5).astype(int) for role, each in chances.items()})
 
 
-def by_label(probabilities: Probabilities, roles: Sequence[str]) -> np.ndarray:
+def from_each_role(probabilities: Probabilities, roles: Sequence[str]) -> np.ndarray:
     """Those of a model that has each label from the model of that role."""
     return np.column_stack([probabilities[role][:, label] for label, role in enumerate(roles)])
-
-
-def _audits(
-    test: Split, label: int | None, rows: TestRows, probabilities: Probabilities, values: list[Any]
-) -> dict[str, Any]:
-    """By role. `values` are the classes as an audit names them. A label that no row has gets None."""
-    audits: dict[str, Any] = {}
-    for model, role in enumerate(ROLES):
-        if label is None:
-            positive = None if rows.positive is None else rows.class_names[rows.positive]
-            audits[role] = audit_split(test, rows.predictions[model], rows.class_names, positive)
-        else:
-            audits[role] = audit_label(test, label, probabilities[role])
-        if audits[role]:
-            _add_areas(audits[role], rows, rows.scores(model), values)
-    return audits
 
 
 def _add_estimates(audits: dict[str, Any], estimates: Estimates, groups: Sequence[str], values: list[Any]) -> None:
@@ -121,7 +104,7 @@ def _add_estimates(audits: dict[str, Any], estimates: Estimates, groups: Sequenc
         audit |= {name: tuple(map(asdict, audit[name])) for name in ("groups", "tpr_gaps")}
 
 
-def _add_areas(audit: dict[str, Any], rows: TestRows, scores: np.ndarray, values: list[Any]) -> None:
+def _with_areas(audit: dict[str, Any], rows: TestRows, scores: np.ndarray, values: list[Any]) -> dict[str, Any]:
     """Gives each cell the AUC of its class against the rest, among the rows of its group or among all."""
     dependence = Dependence.of(rows.units, rows.labels, [rows.groups], (), [scores[np.arange(len(rows)), rows.labels]])
     worth = dependence.worth(rows.groups, len(rows.group_names))
@@ -134,6 +117,7 @@ def _add_areas(audit: dict[str, Any], rows: TestRows, scores: np.ndarray, values
             label = values.index(cell["label"])
             area = area_of(scores[members, label], rows.labels[members] == label)
             cell["auc"] = area and bounded(area.scaled(worth_of_a_row).estimate())
+    return audit
 
 
 def _across_thresholds(rows: TestRows, figure: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from fairattn.metrics.uncertainty.dependence import worth_of_a_row
 from fairattn.metrics.uncertainty.paired import paired_differences
 from fairattn.metrics.uncertainty.small_cells import too_small
 from fairattn.runs.folder import ROLES
+from fairattn.runs.split_audit import of_classes
 from fairattn.support.columns import encode_groups
 
 CORRECTED, MATCHED, PLAIN = range(len(ROLES))
@@ -40,12 +41,9 @@ class TestRows(Outcomes):
         cls, target: Target, test: Split, probabilities: Probabilities, classes: Sequence[str], positive: int | None
     ) -> Self:
         """One of several labels has two classes, and only the rows for which it is known."""
-        if (label := target.label) is None:
-            chances = np.array([probabilities[role] for role in ROLES])
-        else:
-            scores = np.array([probabilities[role][target.rows(test.labels), label] for role in ROLES])
-            chances, test = np.stack([1 - scores, scores], axis=-1), test.of_label(label)
-            classes = (f"not {classes[label]}", classes[label])
+        chances = np.array([of_classes(probabilities[role], target)[target.rows(test.labels)] for role in ROLES])
+        if (label := target.label) is not None:
+            test, classes = test.of_label(label), (f"not {classes[label]}", classes[label])
         labels, (groups, names) = test.labels.astype(int), encode_groups(test.sensitive, len(test))
         lifts = lifts_of(labels, *chances[:PLAIN, np.arange(len(test)), labels]) if len(test) else None
         outcomes = (labels, chances.argmax(-1), len(classes), positive, test.units, lifts)

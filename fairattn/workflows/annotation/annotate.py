@@ -4,19 +4,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fairattn.errors import FairattnError, called_from
 from fairattn.metrics.sampled.drawing import priority_and_order
-from fairattn.runs.result import Result
 from fairattn.support.console import note
 from fairattn.support.ownership import check_writable
-from fairattn.workflows.annotation.attributes import Attributes, checked_attributes
-from fairattn.workflows.annotation.draw import DRAW, Draw, read_draw
+from fairattn.workflows.annotation.draw import DRAW, Attributes, Draw, checked_attributes, read_draw
 from fairattn.workflows.annotation.given_groups import ID, copies_in, sheet_answers
 from fairattn.workflows.annotation.sheet import PAGE, SHEET, write_sheet
 from fairattn.workflows.annotation.tested_rows import tested_rows
@@ -72,24 +68,19 @@ def annotate(
     (100, 2)
     """
     folder = Path(out).expanduser()
-    with TemporaryDirectory() as scratch:
-        if isinstance(run, pd.DataFrame):
-            frame, run = run, Path(scratch, "table.csv")
-            frame.to_csv(run, index=frame.index.name == ID and ID not in frame)
-        path = run.path if isinstance(run, Result) else Path(run).expanduser()
-        note(add_round(path, attributes, rows, folder, seed, data=data, options=columns))
+    note(add_round(run, attributes, rows, folder, seed, columns, data=data))
     return folder
 
 
 def add_round(
-    path: Path,
+    run: Any,
     attributes: Any,
     count: int,
     out: Path,
     seed: int,
-    overrides: Sequence[str] = (),
+    options: Mapping[str, Any],
     data: Any = None,
-    options: Mapping[str, Any] | None = None,
+    overrides: Sequence[str] = (),
 ) -> str:
     """Gives a sentence on what was written. The `options` name a table's columns."""
     for name, number, least in (("rows", count, 1), ("seed", seed, 0)):
@@ -98,8 +89,7 @@ def add_round(
     if not (is_further := (out / DRAW).is_file()):
         check_writable(out, "folder")
         checked_attributes(attributes, [ID])
-    given = {name: value for name, value in (options or {}).items() if value is not None}
-    tested = tested_rows(path, overrides, data, given)
+    tested = tested_rows(run, overrides, data, {name: value for name, value in options.items() if value is not None})
     rows, shown = tested.identities, tested.shown
     draw = read_draw(out) if is_further else Draw(attributes=checked_attributes(attributes, [ID, *shown.columns]))
     if attributes and (asked := checked_attributes(attributes, [])) != draw.attributes:

@@ -1,8 +1,7 @@
-"""draw.json: the rows that a sheet was drawn from, the chance that each had, and finding them again in a later run."""
+"""draw.json: what a sheet asks, the rows that it was drawn from with their chances, and finding those again."""
 
-import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -12,18 +11,55 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt, ValidationError, model_validator
 
 from fairattn.data.splits.parts import Split
-from fairattn.data.values import as_text, class_key
+from fairattn.data.values import as_text, class_key, column_key, tidy
 from fairattn.errors import FairattnError, explained, listing
 from fairattn.metrics.sampled.drawing import next_round, overall_chances
 from fairattn.settings.sections import Settings
 from fairattn.support.columns import places_among
-from fairattn.support.files import check_format, read_json, write_text
-from fairattn.workflows.annotation.attributes import Attributes
+from fairattn.support.files import check_format, read_json
 
+CANNOT_TELL = "cannot tell"
+_SPELLINGS = (CANNOT_TELL, "cannot_tell", "can't tell", "can\u2019t tell")
+_EXAMPLE = "--attribute sex=female,male (in Python, {'sex': ['female', 'male']})"
+
+Attributes = dict[str, list[str]]
 FORMAT = 1
 DRAW = "draw.json"
 GONE = -1
 _MOST_GONE, _MOST_RELABELLED = 0.5, 0.1  # of the drawn rows; with more, the sheet is of other data
+
+
+def answer_key(cell: Any) -> str:
+    """What an answer has in common with its value, in any letter case and after a spreadsheet saved it."""
+    key = class_key("" if cell is None else str(cell).strip().removeprefix("'"))
+    return CANNOT_TELL if key in _SPELLINGS else key
+
+
+def typed_attributes(texts: Sequence[str]) -> Attributes:
+    """From NAME=A,B."""
+    parts = [text.partition("=") for text in texts]
+    if len({name for name, _, _ in parts}) < len(parts):
+        raise FairattnError(f"An attribute is named twice. List all its values at once, as in {_EXAMPLE}.")
+    return {name: values.split(",") for name, _, values in parts}
+
+
+def checked_attributes(given: Any, taken: Sequence[str]) -> Attributes:
+    """`taken` are the sheet's other columns."""
+    if not (isinstance(given, Mapping) and given):
+        raise FairattnError(f"Say what to annotate, as in {_EXAMPLE}.")
+    attributes: Attributes = {}
+    for title, listed in given.items():
+        name = tidy(str(title))
+        values = listed.split(",") if isinstance(listed, str) else listed
+        values = [tidy(str(value)) for value in values if answer_key(value) not in ("", CANNOT_TELL)]
+        if not name or len(values) < 2:
+            raise FairattnError(f"The attribute {name!r} needs a name and two values or more, as in {_EXAMPLE}.")
+        if len(set(map(answer_key, values))) < len(values):
+            raise FairattnError(f"Two of the values {listing(values)} of {name!r} read the same. List each once.")
+        if column_key(name) in map(column_key, (*taken, *attributes)):
+            raise FairattnError(f"The sheet already has a column {name!r}. Give the attribute another name.")
+        attributes[name] = values
+    return attributes
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +203,3 @@ def read_draw(folder: Path) -> Draw:
     check_format(content, FORMAT, folder / DRAW)
     with explained(f"Cannot read {folder / DRAW}", "Restore it from a copy", ValidationError):
         return Draw.model_validate(content)
-
-
-def write_draw(folder: Path, draw: Draw) -> None:
-    write_text(folder / DRAW, json.dumps(draw.model_dump(), separators=(",", ":")) + "\n")

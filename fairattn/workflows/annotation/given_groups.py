@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,19 @@ from fairattn.data.values import as_text, canonical, column_key, column_names, u
 from fairattn.errors import FairattnError, listing, suggestion
 from fairattn.metrics.sampled.outcomes import Sample
 from fairattn.pipeline.judge.few_labels import GivenGroups
-from fairattn.runs.predictions import inert
-from fairattn.workflows.annotation.attributes import CANNOT_TELL, answer_key
-from fairattn.workflows.annotation.draw import DRAW, GONE, Draw, Identities, numbered_ids, read_draw
+from fairattn.runs.predictions import ROW_KEY, as_it_was, inert
+from fairattn.support.columns import as_column, check_one_index, label_columns
+from fairattn.workflows.annotation.draw import (
+    CANNOT_TELL,
+    DRAW,
+    GONE,
+    Draw,
+    Identities,
+    answer_key,
+    numbered_ids,
+    read_draw,
+)
+from fairattn.workflows.audit_table import PredictionTable
 
 _FEW_VALUES = 10  # a column with more, and nearly as many as it has cells, is an input and no attribute
 ID = "id"
@@ -53,8 +64,14 @@ def given_groups(source: Any, rows: Identities, wanted: Sequence[str] = (), stri
     return _from_table(str(path), cells_of(table, names), names, rows)
 
 
-def groups_of_arrays(source: Any, ids: Any, classes: Sequence[np.ndarray], wanted: Any) -> GivenGroups:
-    """`classes` has a column for each target. Without `ids`, the rows are numbered, as those of such a table are."""
+def groups_of_arrays(source: Any, y_true: Any, ids: Any, wanted: Any) -> GivenGroups:
+    """Without `ids` or an index of them, the rows are numbered, as those of such a table are."""
+    classes = list((label_columns(y_true) or {"": as_column(y_true, "y_true")}).values())
+    if ids is not None:
+        check_one_index(y_true, ids)
+        ids = as_column(ids, "ids")
+    elif isinstance(y_true, pd.Series | pd.DataFrame) and y_true.index.name == ID:
+        ids = y_true.index
     count, wanted = len(classes[0]), [wanted] if isinstance(wanted, str) else () if wanted is None else wanted
     if not isinstance(wanted, list | tuple) or len(wanted) == count:
         raise FairattnError("Beside groups=, sensitive= takes names of its columns. Leave one of the two out.")
@@ -63,6 +80,25 @@ def groups_of_arrays(source: Any, ids: Any, classes: Sequence[np.ndarray], wante
     title = "the labels" + " (pass their ids=)" * (ids is None)
     names = numbered_ids(count) if ids is None else np.array(list(map(as_text, ids)), dtype=object)
     return given_groups(source, Identities(title, names, None, classes), wanted)
+
+
+def add_groups(table: PredictionTable, source: Path) -> None:
+    """--sensitive may choose among the attributes, and may cross them with the table's own columns."""
+    given = given_groups(source, identities_in(table), table.flags.sensitive, strict=False)
+    attributes = set(map(column_key, given.columns))
+    if chosen := [text for text in table.flags.where if column_key(text.partition("=")[0]) in attributes]:
+        raise FairattnError(f"--where {chosen[0]} needs a value that only some rows have. Leave it out.")
+    own = [name for name in column_names(table.flags.sensitive, table.table.has) if column_key(name) not in attributes]
+    table.flags, table.sample = replace(table.flags, sensitive=[*given.columns, *own]), given.sample
+    table.cells |= {name: column.tolist() for name, column in given.columns.items()}
+
+
+def identities_in(table: PredictionTable) -> Identities:
+    marks, labels = list(filter(table.table.has, (ID, ROW_KEY))), [each.label for each in table.targets.values()]
+    cells = table.read([*marks, *labels])
+    texts = {name: np.array([as_it_was(as_text(cell)) for cell in cells[name]], dtype=object) for name in marks}
+    ids = texts[ID] if ID in texts else numbered_ids(len(cells[labels[0]]))
+    return Identities(str(table.table.path), ids, texts.get(ROW_KEY), [cells[name] for name in labels])
 
 
 def _chosen(names: list[Any], wanted: Sequence[str], strict: bool) -> list[Any]:
@@ -111,9 +147,8 @@ def _from_sheet(folder: Path, files: list[Path], rows: Identities, wanted: Seque
         * bool((chances == 0).any()),
         f"No answer is {listing(unseen)}, so the figures say nothing of that group." * bool(unseen),
     ]
-    sample = Sample(np.isin(np.arange(len(rows)), drawn), chances, looks)
-    columns, unreached = dict(zip(names, values.T, strict=True)), len(draw.rows) - reached
-    return GivenGroups(columns, sample, tuple(filter(None, warnings)), folder, rows.title, unreached)
+    sample = Sample(np.isin(np.arange(len(rows)), drawn), chances, looks, tuple(filter(None, warnings)))
+    return GivenGroups(dict(zip(names, values.T, strict=True)), sample, folder, rows.title, len(draw.rows) - reached)
 
 
 def _untold(cannot_tell: int, skipped: int) -> str:
@@ -157,7 +192,7 @@ def _from_table(title: str, cells: Cells, names: list[str], rows: Identities) ->
         * (len(matched) < len(table)),
         f"The column {listing(inputs)} holds no groups, and is left out." * bool(inputs),
     ]
-    return GivenGroups(columns, Sample(asked, None), tuple(filter(None, warnings)))
+    return GivenGroups(columns, Sample(asked, warnings=tuple(filter(None, warnings))))
 
 
 def _holds_groups(column: np.ndarray) -> bool:

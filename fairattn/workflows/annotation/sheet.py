@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,7 @@ from fairattn.data.values import column_key
 from fairattn.reports.pages import data_url, render
 from fairattn.runs.predictions import csv_rows, inert
 from fairattn.support.files import replacing, write_text
-from fairattn.workflows.annotation.attributes import CANNOT_TELL
-from fairattn.workflows.annotation.draw import GONE, Draw, write_draw
+from fairattn.workflows.annotation.draw import CANNOT_TELL, DRAW, GONE, Draw
 from fairattn.workflows.annotation.given_groups import ID, Given, id_finder
 
 SHEET, PAGE, PICTURES = "sheet.csv", "sheet.html", "pictures"
@@ -62,7 +62,7 @@ def write_sheet(folder: Path, draw: Draw, places: np.ndarray, shown: Shown, give
     filled = [[row.name, *row.cells, *(given.get((row.name, name), "") for name in draw.attributes)] for row in rows]
     table = _appended(folder / SHEET, header, filled) if (folder / SHEET).is_file() else [header, *filled]
     # The draw comes first: after a kill, the next round adds the rows that the sheet lacks.
-    write_draw(folder, draw)
+    write_text(folder / DRAW, json.dumps(draw.model_dump(), separators=(",", ":")) + "\n")
     for row in rows:
         if row.picture is not None:
             with replacing(folder / row.cells[0]) as temporary:

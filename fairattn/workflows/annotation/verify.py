@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairattn.errors import called_from, warn
-from fairattn.metrics.cautions import marks_of_unknown
-from fairattn.pipeline.rejudge import follow, read_judged_run
+from fairattn.metrics.audit import marks_of_unknown
+from fairattn.pipeline.rejudge import follow, judge_again
 from fairattn.runs.result import Result
+from fairattn.runs.stored_predictions import read_judged_run
 from fairattn.workflows.annotation.draw import Identities
 from fairattn.workflows.annotation.given_groups import given_groups
 
@@ -63,9 +64,8 @@ def verify(run: Any, groups: Any, *, sensitive: str | Sequence[str] = ()) -> "Fi
 def verified(path: Path, groups: Any, sensitive: Sequence[str] = ()) -> tuple[Result, list[str]]:
     """With the warnings on the answers, which the result holds too."""
     run = read_judged_run(path)
-    test = run.stored.test
-    given = given_groups(groups, Identities.of(str(path), test, run.classes, run.stored.row_keys), sensitive)
-    warnings = list(given.warnings)
+    given = given_groups(groups, Identities.of(str(path), run.test, run.classes, run.row_keys), sensitive)
+    warnings = list(given.sample.warnings)
     if given.is_partial:
         warnings += marks_of_unknown(given.groups[1])
     record = {
@@ -76,4 +76,4 @@ def verified(path: Path, groups: Any, sensitive: Sequence[str] = ()) -> tuple[Re
         "asked_rows": int(given.sample.asked.sum()),
         "answered_rows": given.answered,
     }
-    return follow(run, run.judged(given), {"annotation": record}, warnings), warnings
+    return follow(run, judge_again(run, given), {"annotation": record}, warnings), warnings

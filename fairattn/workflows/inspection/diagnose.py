@@ -10,6 +10,7 @@ import numpy as np
 
 from fairattn.attention import drift
 from fairattn.attention.inspection import looking
+from fairattn.data.stream import path_exists
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.attention_gap import attention_gap, text_profile
 from fairattn.models.batching import blocks
@@ -19,6 +20,7 @@ from fairattn.models.predictor import Predictor
 from fairattn.support.columns import encode_groups
 from fairattn.support.ownership import check_writable
 from fairattn.workflows.inspection.group_examples import inferred_groups
+from fairattn.workflows.stored_model import StoredModel
 from fairattn.workflows.trained_run import TrainedRun
 
 FEWEST_ROWS = 50
@@ -59,14 +61,17 @@ def _gap(predictor: Predictor, items: Iterable[Any], groups: np.ndarray) -> dict
 
 
 def diagnose(
-    run: TrainedRun, data: Path | None, overrides: Sequence[str], most: int, unlabelled: bool, columns: Sequence[str]
+    path: Path, data: str | None, overrides: Sequence[str], most: int, unlabelled: bool, columns: Sequence[str]
 ) -> dict[str, Any]:
     """On at most `most` rows of `data`, or of the run's validation split, which alone has inferred groups."""
+    if data is not None and "=" in data and not path_exists(data):
+        overrides, data = [data, *overrides], None
+    run = TrainedRun(path)
     predictor = run.predictor
     if unlabelled:
         if data is None:
             raise FairattnError("--unlabelled describes DATA, and none is given. Name a table or a folder.")
-        items = (item for _, item in islice(run.inputs([str(data)], columns), most))
+        items = (item for _, item in islice(run.inputs([data], columns), most))
         return {"drift": _drift(predictor, items), "attention_gap": None, "inferred_groups": []}
     split = run.validation_rows(overrides) if data is None else run.labelled_rows(data, overrides)
     rows = np.sort(np.random.default_rng(0).permutation(len(split))[:most])
@@ -80,7 +85,8 @@ def diagnose(
     }
 
 
-def recalibrate(run: TrainedRun, given: Sequence[str], columns: Sequence[str], skip_broken: bool, out: Path) -> None:
+def recalibrate(path: Path, given: Sequence[str], columns: Sequence[str], skip_broken: bool, out: Path) -> None:
+    run = StoredModel(path)
     predictor = run.predictor
     if not drift.normalizers(predictor.model):
         raise FairattnError(

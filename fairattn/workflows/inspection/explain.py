@@ -14,9 +14,9 @@ from fairattn.models.predictor import Predictor
 from fairattn.models.preprocessing import ImagePreprocessing
 from fairattn.models.text.long_texts import windows_of
 from fairattn.models.text.mean_pooling import ends_in_a_mean
-from fairattn.reports.explanation import Panel, explanation_page
+from fairattn.reports.inspection import Panel, explanation_page
 from fairattn.support.files import write_text
-from fairattn.workflows.trained_run import TrainedRun
+from fairattn.workflows.stored_model import StoredModel
 
 SHOWN_SIZE = 224
 
@@ -50,15 +50,15 @@ def _panel(predictor: Predictor, whole: Any) -> tuple[Panel, Look]:
     return Panel(*verdict, weights, top, tokens=words, caption=caption), looks[0]
 
 
-def explain(runs: Sequence[TrainedRun], given: Sequence[str], columns: Sequence[str], most: int, out: Path) -> None:
-    for run in runs:
+def explain(paths: Sequence[Path], given: Sequence[str], columns: Sequence[str], most: int, out: Path) -> None:
+    for run in (runs := list(map(StoredModel, paths))):
         run.check_output(out, "explanation page")
         if known_anatomy(run.predictor.model) is None:
             raise FairattnError(
                 f"The attention of a {type(run.predictor.model).__name__} cannot be read. `explain` takes the "
                 "architectures that fairattn.debias does."
             )
-    if len({len(getattr(run.predictor.preprocessing, "columns", ())) for run in runs}) > 1:  # pictures have none
+    if len({len(run.text_columns) for run in runs}) > 1:
         raise FairattnError("The two models read different kinds of input. Give --against a run on the same task.")
     examples = list(islice(runs[0].inputs(given, columns), most + 1))
     if not examples:

@@ -13,7 +13,7 @@ from fairattn.groups.description import telling_words
 from fairattn.models.batching import blocks
 from fairattn.models.classifier import linear_inputs
 from fairattn.pipeline.shortcuts import written_by_person
-from fairattn.reports.diagnosis import describe_group
+from fairattn.reports.inspection import describe_group
 from fairattn.reports.run_report import Examples
 from fairattn.reports.slices import class_title
 from fairattn.runs.predictions import read_inferred_groups

@@ -17,22 +17,23 @@ from fairattn.groups.engine.goal import Goal
 from fairattn.groups.linear import Linear
 from fairattn.groups.named.mentions import Texts
 from fairattn.groups.windows import Windows
-from fairattn.metrics.classes import positive_among
+from fairattn.metrics.codings import positive_among
 from fairattn.models.batching import as_probabilities
 from fairattn.models.pretrained import MULTI_LABEL
 from fairattn.pipeline.correct import Correction, LastLayer, Reading, correct
 from fairattn.pipeline.find_directions import Sample, find_directions, groups_of_the_classes
 from fairattn.pipeline.judge.judge import Judgement, judge
+from fairattn.pipeline.judge.request import Request
 from fairattn.pipeline.protection.identity import identity_record
 from fairattn.pipeline.protection.protect import protect
 from fairattn.pipeline.protection.words import NOTHING
 from fairattn.reports.identity import identity_parts
-from fairattn.reports.labels import labels_table
 from fairattn.reports.tables import Parts
-from fairattn.reports.verdict import accuracy_sentence, model_titles, verdict_line
+from fairattn.reports.verdict import accuracy_sentence, labels_table, model_titles, verdict_line
 from fairattn.training.rows import TrainingRows
-from fairattn.workflows.trainer import held_out, labels
+from fairattn.workflows.trainer import held_out
 from fairattn.workflows.trainer.decoding import Decoder
+from fairattn.workflows.trainer.head import are_several, check_single_logit, coded
 from fairattn.workflows.trainer.reading import Examples, explaining_failure, reader_for
 from fairattn.workflows.trainer.steps import bare_model
 
@@ -43,7 +44,7 @@ READER_ROWS = 2000  # on which the trained features are searched for the directi
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class Options:
     """What FairTrainer is given beyond Trainer's arguments."""
 
     goal: Goal
@@ -57,8 +58,8 @@ class Request:
 class Corrector:
     """Making one runs every check, and reads the features of the model as it is before training."""
 
-    def __init__(self, trainer: Any, tuning: Any, request: Request) -> None:
-        self._trainer, self._request, self._sources = trainer, request, _sources(trainer, tuning)
+    def __init__(self, trainer: Any, tuning: Any, options: Options) -> None:
+        self._trainer, self._options, self._sources = trainer, options, _sources(trainer, tuning)
         datasets = {"train_dataset": trainer.train_dataset, "eval_dataset": held_out.joined(tuning)}
         self._reader = reader = reader_for(trainer, datasets)
         self._head, self._config = reader.head, getattr(reader.model, "config", None)
@@ -70,17 +71,17 @@ class Corrector:
         tuned = self._labelled(reader.examples(datasets["eval_dataset"], rows), "the held-out set")
         self._tuning = held_out.new_rows(tuned, "the held-out set", self._train.digests, "train_dataset")
         held_out.check_enough(self._tuning.labels)
-        positive: Any = request.positive if self._is_several else positive_among(self._classes, request.positive)
-        goal, fix = replace(request.goal, protects=bool(request.protect)), "Pass a larger eval_dataset"
+        positive: Any = options.positive if self._is_several else positive_among(self._classes, options.positive)
+        goal, fix = replace(options.goal, protects=bool(options.protect)), "Pass a larger eval_dataset"
         self._goal = goal.for_rows(self._tuning.labels, self._classes, positive, "held-out rows", fix)
         self._test, self._protection, self._decoder = None, NOTHING, Decoder(trainer, reader)
         self._groups: dict[str, np.ndarray] = {}
-        if request.test_dataset is not None:
-            shown = held_out.without(request.test_dataset, request.sensitive)
+        if options.test_dataset is not None:
+            shown = held_out.without(options.test_dataset, options.sensitive)
             self._test = self._test_rows(shown, np.append(self._train.digests, tuned.digests))
-            self._groups = held_out.groups_of(request.test_dataset, self._test.places, request.sensitive)
-        if request.protect:
-            self._protect(request)
+            self._groups = held_out.groups_of(options.test_dataset, self._test.places, options.sensitive)
+        if options.protect:
+            self._protect(options)
         self._pretrained = [reader.read(reader.features, part) for part in (self._sample, self._tuning)]
         self._trained: Linear | None = None
 
@@ -98,9 +99,9 @@ class Corrector:
         places = held_out.drawn(len(dataset), size, args.seed) if reader.kind == "image" else None
         rows = reader.examples(dataset, places)
         problem_type = getattr(self._config, "problem_type", None)
-        self._is_several = labels.are_several(rows.labels, self._head, reader.first, problem_type)
+        self._is_several = are_several(rows.labels, self._head, reader.first, problem_type)
         if self._head.has_single_logit:
-            labels.check_single_logit(reader.examples(dataset, reader.first.places).labels, self._head, reader.first)
+            check_single_logit(reader.examples(dataset, reader.first.places).labels, self._head, reader.first)
         if rows.labels.ndim == 2 and any(part.alignment for part in debiasers(reader.model)):
             raise FairattnError(
                 "Debiased attention aligns rows by their one integer class, and these have several labels. Pass "
@@ -116,14 +117,14 @@ class Corrector:
         return held_out.new_rows(rows, "test_dataset", seen, "train_dataset or eval_dataset")
 
     def _labelled(self, examples: Examples, name: str) -> Examples:
-        coded = labels.coded(examples.labels, len(self._classes), self._is_several)
-        return held_out.with_a_label(replace(examples, labels=coded), name)
+        labels = coded(examples.labels, len(self._classes), self._is_several)
+        return held_out.with_a_label(replace(examples, labels=labels), name)
 
-    def _protect(self, request: Request) -> None:
+    def _protect(self, options: Options) -> None:
         train, tuning = map(self._decoder.split, (self._train, self._tuning))
         self._rows = TrainingRows(train, tuning, self._classes, self._goal.positive)
-        guess = partial(self._decoder.guessed_parts, self._train, request.protect_model)
-        self._protection = protect(request.protect, self._rows, guess, self._trainer.args.seed, warn)
+        guess = partial(self._decoder.guessed_parts, self._train, options.protect_model)
+        self._protection = protect(options.protect, self._rows, guess, self._trainer.args.seed, warn)
         if words := self._protection.words:
             self._decoder.read(words.texts[:2])  # so that it fails now, if at all
 
@@ -174,7 +175,7 @@ class Corrector:
 
     def described(self, record: dict[str, Any]) -> dict[str, Any]:
         """With the sections by which a run's result says what it was given."""
-        goal, request = self._goal, self._request
+        goal, options = self._goal, self._options
         parts = {"train": self._train, "validation": self._tuning, **({"test": self._test} if self._test else {})}
         state = hashlib.sha256(repr([column.tolist() for column in self._groups.values()]).encode())
         for part in parts.values():
@@ -187,20 +188,20 @@ class Corrector:
             "positive": None if goal.positive is None or self._is_several else self._classes[goal.positive],
             "is_multi_label": self._is_several,
             "has_single_logit": self._head.has_single_logit,
-            "sensitive": list(request.sensitive),
+            "sensitive": list(options.sensitive),
             "splits": sizes,
             "dropped": {},
         }
-        options = {"objective": goal.objective, "operating_point": goal.operating_point}
+        asked = {"objective": goal.objective, "operating_point": goal.operating_point}
         recipe = {
             "data": {"name": "python", "target": None, "text": [], "sensitive": data["sensitive"]},
             "model": {"debias": bool(debiasers(self._reader.model))},
-            "method": {"name": "FairTrainer", **options, "max_accuracy_loss": goal.max_accuracy_loss},
+            "method": {"name": "FairTrainer", **asked, "max_accuracy_loss": goal.max_accuracy_loss},
             "train": {"seed": self._trainer.args.seed},
         }
         method = {"engine": record.get("engine")}
         if self._protected and not self._protection.words:
-            method["guessed_by"] = request.protect_model
+            method["guessed_by"] = options.protect_model
         warnings = [*record.get("warnings", ()), *record.get("test", {}).get("warnings", ())]
         return {"protected": [], **record, "warnings": warnings, "data": data, "recipe": recipe, "method": method}
 
@@ -255,16 +256,8 @@ class Corrector:
         copies, units = np.unique(test.digests, return_inverse=True)
         has_copies = len(copies) < len(test)
         rows = Split(Items([], "tensor"), test.places, test.labels, self._groups, units if has_copies else None)
-        judged = judge(
-            probabilities,
-            rows,
-            self._classes,
-            self._goal,
-            correction.records,
-            NAMES,
-            protected=self._protected,
-            protects_words=bool(self._protection.words),
-        )
+        request = Request(self._goal, NAMES, self._protected, bool(self._protection.words), has_run=False)
+        judged = judge(probabilities, rows, self._classes, request, correction.records)
         accuracy = _accuracy(correction, judged.roles, inputs, test.labels, "test")
         return replace(judged, record=judged.record | {"accuracy": accuracy})
 

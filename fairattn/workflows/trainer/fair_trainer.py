@@ -18,7 +18,7 @@ from fairattn.models.classifier import Patch, patched
 from fairattn.pipeline.options import IMAGE_TEXT_MODEL
 from fairattn.support.console import note
 from fairattn.workflows.trainer import held_out
-from fairattn.workflows.trainer.correction import Corrector, Request, summary_lines
+from fairattn.workflows.trainer.correction import Corrector, Options, summary_lines
 from fairattn.workflows.trainer.saving import as_a_result, save_documents
 from fairattn.workflows.trainer.steps import bare_model, restoring, undisturbed
 
@@ -87,12 +87,12 @@ class FairTrainer(Trainer):
         **kwargs: Any,
     ) -> None:
         goal = Goal.parse(objective, operating_point, max_accuracy_loss)
-        self._request = Request(goal, positive, test_dataset, _names(sensitive), _names(protect), protect_model)
+        self._options = Options(goal, positive, test_dataset, _names(sensitive), _names(protect), protect_model)
         if (train := args[3] if len(args) > 3 else kwargs.get("train_dataset")) is not None:
             held_out.check_has_rows("train_dataset", train)
         if test_dataset is not None:
             held_out.check_has_rows("test_dataset", test_dataset)
-        elif self._request.sensitive:
+        elif self._options.sensitive:
             raise FairattnError(
                 "`sensitive` is read only in test_dataset, since the rows that tune the correction cannot judge it. "
                 "Pass test_dataset, which may be a part of your evaluation rows."
@@ -116,8 +116,8 @@ class FairTrainer(Trainer):
         return self.record.get("verdict")
 
     def _set_rows_aside(self) -> None:
-        self.train_dataset: Any = held_out.without(self.train_dataset, self._request.sensitive)
-        self.eval_dataset: Any = held_out.without(self.eval_dataset, self._request.sensitive)
+        self.train_dataset: Any = held_out.without(self.train_dataset, self._options.sensitive)
+        self.eval_dataset: Any = held_out.without(self.eval_dataset, self._options.sensitive)
         if self.eval_dataset is None and self._held_out is None:
             self.train_dataset, self._held_out = held_out.divided(self.train_dataset, self.args.seed)
 
@@ -126,7 +126,7 @@ class FairTrainer(Trainer):
         self.record, self._result, self._history_for_card = {}, {}, (0, [])
         if self._corrector is not None:
             self._corrector.undo()  # a second training goes on from the layer that the first left
-        with held_out.explaining_hidden(self._request.sensitive):
+        with held_out.explaining_hidden(self._options.sensitive):
             if self.model_init is None:
                 self._read_untrained()
             output = super().train(*args, **kwargs)
@@ -156,7 +156,7 @@ class FairTrainer(Trainer):
             align_special_tokens(self.model, self.processing_class)
         tuning = self._held_out if self.eval_dataset is None else self.eval_dataset
         if self._corrector is None or not self._corrector.serves(self, tuning):
-            self._corrector = Corrector(self, tuning, self._request)
+            self._corrector = Corrector(self, tuning, self._options)
 
     @called_from("python")
     def _correct(self, corrector: Corrector) -> None:
@@ -211,7 +211,7 @@ class FairTrainer(Trainer):
                 super().save_model(output_dir, _internal_call)
         finally:
             self.model = held
-        if self._result and self.args.should_save and not is_checkpoint:
+        if self.args.should_save and not is_checkpoint:
             save_documents(self._result, model, folder)
 
     def compute_loss(

@@ -10,7 +10,7 @@ from fairattn.attention.anatomy import config_of, is_peft_model, without_peft
 from fairattn.errors import FairattnError, warn
 from fairattn.models.formats.transformers_folder import is_stock_class
 from fairattn.models.opened import PROCESSOR_FILES, TOKENIZER_FILES
-from fairattn.reports.card import write_card
+from fairattn.reports.card import withdraw_card, write_card
 from fairattn.reports.run_report import report_page
 from fairattn.reports.signing import today
 from fairattn.runs.environment import versions
@@ -41,8 +41,14 @@ def _revisions(name: str) -> dict[str, str | None]:
 
 
 def save_documents(record: dict[str, Any], model: Any, path: Path) -> None:
-    """After the model's own files are written."""
+    """After the model's own files are written. Without a `record`, those of an earlier save go."""
     folder = RunFolder(path)
+    if not record:
+        withdraw_card(path)
+        if folder.result.exists() and not _holds_other_files(folder):
+            folder.report.unlink(missing_ok=True)
+            folder.result.unlink()
+        return
     sha256 = {name: digest for name, digest in folder.weights_sha256().items() if "/" not in name}
     result = Result(path, for_sharing(record | {"sha256": sha256}, path))
     description: dict[str, Any] = {

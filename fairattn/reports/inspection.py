@@ -1,5 +1,12 @@
-"""What `diagnose` found, as tables and sentences."""
+"""What looking into a model shows: the tables of `diagnose`, and the page of `explain`."""
 
+import math
+from dataclasses import dataclass
+
+from PIL import Image
+
+from fairattn.reports import plots
+from fairattn.reports.pages import render
 from fairattn.reports.tables import Parts, Record, Table, percent, significant
 
 _LONGEST_EXAMPLE = 160
@@ -36,3 +43,36 @@ def diagnosis_parts(diagnosis: Record) -> Parts:
         parts.append(describe_group(group))
         parts += [f"    {' '.join(text.split())[:_LONGEST_EXAMPLE]}" for text in group["typical"]]
     return parts
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One model on one input. `weights` has an entry for every token; a picture's patches follow `prefix` others."""
+
+    prediction: str
+    probability: float
+    weights: list[float]
+    top: list[int]
+    tokens: list[str] | None = None
+    picture: Image.Image | None = None
+    prefix: int = 0
+    caption: str = ""
+
+    @property
+    def side(self) -> int:
+        return math.isqrt(len(self.weights) - self.prefix)
+
+    @property
+    def marks(self) -> list[tuple[float, float, int | None]]:
+        """Each shown token's weight, its share of the largest, and its rank if it is among the top."""
+        shown = self.weights[self.prefix :]
+        ranks = {position - self.prefix: rank for rank, position in enumerate(self.top, start=1)}
+        return [(weight, weight / (max(shown) or 1), ranks.get(place)) for place, weight in enumerate(shown)]
+
+
+def explanation_page(
+    names: list[str], panels: dict[str, list[Panel]], spreads: dict[str, dict[str, list[float]]]
+) -> str:
+    examples = [(name, {title: of_run[place] for title, of_run in panels.items()}) for place, name in enumerate(names)]
+    histograms = {title: plots.attention_spread(stages) for title, stages in spreads.items()}
+    return render("explanation.html", title="Where the model looks", examples=examples, histograms=histograms)
