@@ -12,8 +12,8 @@ from fairattn.metrics.results import Audit
 from fairattn.metrics.uncertainty.paired import ALL_FIGURES
 
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
-_DIFFERENCE = "differences."
-_NAMES = (*DECISION_FIGURES, *SCORE_FIGURES, *(_DIFFERENCE + name for name in (*ALL_FIGURES, "auc")))
+DIFFERENCE = "differences."
+_NAMES = (*DECISION_FIGURES, *SCORE_FIGURES, *(DIFFERENCE + name for name in (*ALL_FIGURES, "auc")))
 _SHORT = {"dp": "demographic_parity", "eop": "equal_opportunity", "eod": "equalized_odds"}
 _OUTPUTS = {"prediction": "a prediction", "score": "a score", "against": "the other model's output"}
 _RATES = {  # that each group must have, for a figure to speak of it
@@ -52,8 +52,8 @@ class Requirement:
     def check(self, audit: Audit) -> dict[str, Any]:
         """A figure passes only if it was measured on every labelled row and in every group."""
         unmeasured = self._unmeasured(audit)
-        if self.figure.startswith(_DIFFERENCE):
-            value, *interval = (audit.differences or {}).get(self.figure.removeprefix(_DIFFERENCE)) or (None,)
+        if self.figure.startswith(DIFFERENCE):
+            value, *interval = (audit.differences or {}).get(self.figure.removeprefix(DIFFERENCE)) or (None,)
         else:
             value, interval = getattr(audit, self.figure), list(audit.intervals.get(self.figure) or ())
 
@@ -75,7 +75,7 @@ class Requirement:
         }
 
     def _unmeasured(self, audit: Audit) -> str | None:
-        name = self.figure.removeprefix(_DIFFERENCE)
+        name = self.figure.removeprefix(DIFFERENCE)
         is_read = {"prediction": True, "score": name in SCORE_FIGURES, "against": name != self.figure}
         for output in filter(is_read.get, is_read):
             if lacking := audit.unanswered.get(output):

@@ -85,12 +85,19 @@ def _calibration(audit: Record, groups: list[Record]) -> dict[str, Any] | None:
 
 def audit_page(audit: Record, name: str, signing: Signing | None = None, parts: Sequence[Table | str] = ()) -> str:
     """The `parts` come before the audit's own."""
-    shared = {"title": f"Fairness audit of {name}", "signing": signing, "limits": LIMITS, "version": __version__}
+    is_met = all(check["passed"] for check in audit["requirements"])
+    shared: Record = {
+        "title": f"Fairness audit of {name}",
+        "signing": signing,
+        "limits": LIMITS,
+        "version": __version__,
+    }
+    shared["failure"] = None if is_met else tables.gate_sentence(audit["requirements"])
     if "labels" in audit:
         details = {label: [*findings(each), *tables.audit_parts(each)] for label, each in audit["labels"].items()}
         return render("audit.html", audit=audit, parts=[*parts, *tables.audit_parts(audit)], details=details, **shared)
     largest = sorted(audit["groups"], key=lambda group: -group["n"])[:MOST_PLOTTED]
-    groups, checks = [group for group in audit["groups"] if group in largest], audit["requirements"]
+    groups = [group for group in audit["groups"] if group in largest]
     rates = _RATES | _ACCURACY if tables.has_rates(audit) else _ACCURACY
     return render(
         "audit.html",
@@ -98,7 +105,7 @@ def audit_page(audit: Record, name: str, signing: Signing | None = None, parts: 
         parts=parts,
         opening=tables.opening(audit),
         findings=findings(audit),
-        requirements=checks and [tables.gate_sentence(checks), tables.requirements_table(checks)],
+        requirements=tables.gate_parts(audit),
         groups=groups,
         rates=rates if tables.has_predictions(audit) and groups else {},
         areas=_AREAS if has_areas(audit) else {},

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from fairattn.reports import tables
 from fairattn.reports.tables import (
-    TITLES,
     Parts,
     Record,
     Table,
@@ -46,7 +45,8 @@ def opening(audit: Record) -> str:
     source = audit["source"]
     sentences = [f"{audit['n']:,} rows."]
     if audit["n_units"] < audit["n"]:
-        sentences.append(f"They are of {audit['n_units']:,} units in {source['unit']}, and the intervals count those.")
+        units = f"{audit['n_units']:,} units in {source['unit']}"
+        sentences.append(f"Some are copies or of one person or thing, so the intervals count {units}.")
     if source["where"]:
         sentences.append(f"{audit['n_excluded']:,} more are left out by keeping {' and '.join(source['where'])}.")
     if source["label_threshold"] is not None:
@@ -89,13 +89,31 @@ def differences_table(audit: Record) -> Table:
         return [f"{100 * value:+.1f}", span((low, high)), reading]
 
     rows = [
-        [TITLES[name], *(cells(name, *change) if change else [percent(None), "", ""])]
+        [tables.figure_title(name, audit), *(cells(name, *change) if change else [percent(None), "", ""])]
         for name, change in audit["differences"].items()
     ]
     return Table([f"This model minus {audit['source']['against']}", "Points", "95% interval", "This model is"], rows)
 
 
-def requirements_table(checks: Sequence[Record]) -> Table:
+def gate_sentence(checks: Sequence[Record]) -> str:
+    """A check with a `reason` is no limit on a figure, and has that in the place of one."""
+
+    def why(check: Record) -> str:
+        figure = "undefined" if check["value"] is None else f"on its {check['tested']}"
+        return check.get("reason") or check["unmeasured"] or figure
+
+    if failed := [f"{check['requirement']} ({why(check)})" for check in checks if not check["passed"]]:
+        return f"Not met: {', '.join(failed)}."
+    limits = [check for check in checks if "reason" not in check]
+    others = "".join(f" For {check['requirement']}, {check['reason']}." for check in checks if "reason" in check)
+    if unsure := [check["requirement"] for check in limits if not check["passes_on_interval"]]:
+        return f"Every requirement is met, but the interval reaches past the limit for {', '.join(unsure)}.{others}"
+    return f"Every requirement is met{', by the whole interval too' * bool(limits)}.{others}"
+
+
+def gate_parts(audit: Record) -> Parts:
+    """Of several labels, only the limits that failed are listed."""
+    checks = audit["requirements"]
     rows = [
         [
             check["requirement"],
@@ -105,21 +123,10 @@ def requirements_table(checks: Sequence[Record]) -> Table:
             " to ".join(f"{end:.4f}" for end in check["interval"] or ()),
         ]
         for check in checks
+        if "reason" not in check and not ("labels" in audit and check["passed"])
     ]
-    return Table(["Requirement", "Tested on the", "Result", "Value", "95% interval"], rows, text_columns=3)
-
-
-def gate_sentence(checks: Sequence[Record]) -> str:
-    if failed := [check for check in checks if not check["passed"]]:
-        reasons = (
-            f"{check['requirement']} "
-            f"({check['unmeasured'] or ('undefined' if check['value'] is None else 'on its ' + check['tested'])})"
-            for check in failed
-        )
-        return f"Not met: {', '.join(reasons)}."
-    if unsure := [check["requirement"] for check in checks if not check["passes_on_interval"]]:
-        return f"Every requirement is met, but the interval reaches past the limit for {', '.join(unsure)}."
-    return "Every requirement is met, by the whole interval too."
+    table = Table(["Requirement", "Tested on the", "Result", "Value", "95% interval"], rows, text_columns=3)
+    return [*([table] if rows else []), gate_sentence(checks)] if checks else []
 
 
 def detail_tables(audit: Record) -> dict[str, Table]:
@@ -133,7 +140,7 @@ def detail_tables(audit: Record) -> dict[str, Table]:
     if len(audit["classes"]) > 2 and audit["tpr_gaps"]:
         details["Gaps by class"] = tables.class_gaps_table(audit)
     if has_rates(audit):
-        details["Rates by group"] = estimates_table("Group", groups, _RATES)
+        details["Rates by group"] = estimates_table(f"Group (rates of class {audit['positive']})", groups, _RATES)
     if has_areas(audit):
         shown = {key: title for key, title in _OF_SCORES.items() if key.endswith("auc") or audit[key] is not None}
         details["Scores by group"] = estimates_table("Group", groups, shown)
@@ -141,20 +148,17 @@ def detail_tables(audit: Record) -> dict[str, Table]:
 
 
 def audit_parts(audit: Record) -> Parts:
-    checks = audit["requirements"]
-    failed = [check for check in checks if not check["passed"]]
     if "labels" in audit:
         count = f"{len(audit['labels']):,} labels. Each 95% interval holds for its label alone."
-        parts: Parts = [count, audits_table(audit["labels"]), *([requirements_table(failed)] if failed else [])]
-    else:
-        parts = [opening(audit), tables.figures_table(audit), *detail_tables(audit).values()]
-        parts += [differences_table(audit)] if audit["differences"] else []
-        parts += [requirements_table(checks)] if checks else []
-    if checks and not failed:
-        parts.append(gate_sentence(checks))
-    if any(check["tested"] == "value" for check in checks):
-        parts.append("--require tests a figure's value. To test its whole interval, use --require-interval.")
-    return parts
+        return [count, audits_table(audit["labels"]), *gate_parts(audit)]
+    differences = [differences_table(audit)] if audit["differences"] else []
+    return [
+        opening(audit),
+        tables.figures_table(audit),
+        *detail_tables(audit).values(),
+        *differences,
+        *gate_parts(audit),
+    ]
 
 
 def audits_table(labels: dict[str, Record]) -> Table:

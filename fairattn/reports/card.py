@@ -41,9 +41,8 @@ _REMARKS = {
 
 def write_card(result: Result, description: Record, model: Path, earlier: Path, out: Path) -> None:
     """Into `out`, for the folder `model`. What people have added to the card in the folder `earlier` stays."""
-    write_text(
-        out / CARD, model_card(result, description | {"opens_with": _opener(description, model)}, _text_in(earlier))
-    )
+    description = description | {"opens_with": _opener(description, model)}
+    write_text(out / CARD, model_card(result, description, _text_in(earlier)))
     write_json(out / MODEL_RECORD, model_record(result))
 
 
@@ -62,10 +61,7 @@ def model_card(result: Result | None, description: Record, earlier: str = "") ->
     """`description` is a folder's fairattn.json, or an export's interface.json."""
     description = {"opens_with": "onnx", "is_multi_label": False, **description}
     library = "transformers" if description["opens_with"] == "own_code" else description["opens_with"]
-    metadata: dict[str, Any] = {
-        "library_name": library,
-        "pipeline_tag": _TASKS.get(description["preprocessing"]["kind"]),
-    }
+    metadata: Record = {"library_name": library, "pipeline_tag": _TASKS.get(description["preprocessing"]["kind"])}
     sections = [as_markdown("# Model card", ["This model came without its run folder, so it has no audit."])]
     limits, not_for = list(signing.LIMITS), list(_NOT_FOR)
     if result is not None:
@@ -124,14 +120,14 @@ def _verdict(record: Record) -> list[str]:
     titles, opening = verdict.model_titles(record), verdict.verdict_line(record["verdict"])
     if "described" in record:
         return [
-            f"This card is of another model than the one that ships: {titles[record['described']].lower()}.",
+            f"This card is of another model than the run's model/: {titles[record['described']].lower()}.",
             opening,
         ]
     # A command to paste names the user's folders.
     step = re.sub(r"(?s)(fairattn annotate ).*", r"\1RUN ...", for_run(record["verdict"]["next_step"], Path("RUN")))
     return [
         opening,
-        f"This is the model that is kept for shipping: {titles[record['shipped']].lower()}. {step}",
+        f"This is the saved model: {titles[record['shipped']].lower()}. {step}",
         *verdict.what_the_groups_rest_on(record),
         *what_was_protected(record),
         *(part for part in identity_parts(record, titles) if isinstance(part, str)),

@@ -14,6 +14,10 @@ from fairattn.support.version import __version__
 
 MODEL_NAMES = ("evaluated", "other")
 MOST_CHANGES = 24
+NO_GROUPS = (
+    "How any group of people fares, since the new rows have no groups. Name their column with --sensitive, or give the "
+    "groups of a few hundred rows with --groups (in Python, groups=)."
+)
 _STEPS = {
     "fairer": "Ship the evaluated model, if its accuracy will do.",
     "mixed": "Ship the evaluated model if you need its operating point: there it is the fairer one.",
@@ -23,21 +27,23 @@ _STEPS = {
 }
 
 
-def next_step(verdict: Record, is_worse: bool) -> str:
+def next_step(verdict: Record, is_worse: bool, is_estimated: bool) -> str:
     if is_worse or verdict["is_near_chance"]:
         return f"Do not ship the evaluated model{'' if is_worse else ', which is near chance'}."
-    rows = verdict.get("rows_to_settle")
-    return worded(_STEPS[verdict["outcome"]]) + (f" About {rows:,} rows with groups would settle it." if rows else "")
+    rows, kind = verdict.get("rows_to_settle"), "more of these rows" if is_estimated else "new rows in all"
+    return worded(_STEPS[verdict["outcome"]]) + (
+        f" The groups of about {rows:,} {kind} would settle it." if rows else ""
+    )
 
 
-def _name(change: Record) -> str:
+def change_name(change: Record) -> str:
     of_class = None if change["of_class"] is None else f"class {change['of_class']}"
     return ", ".join(filter(None, (change["label"], change["group"] or "all rows", of_class)))
 
 
 def _finding(drift: Record) -> str:
     if drift["worse"]:
-        return f"Clearly worse than on the run's test rows: {listing(map(_name, drift['worse']), 8)}."
+        return f"Clearly worse than on the run's test rows: {listing(map(change_name, drift['worse']), 8)}."
     kind = "group" if any(change["group"] for change in drift["changes"]) else "class"
     return f"No {kind} fares clearly worse than on the run's test rows. An interval shows what is not ruled out."
 
@@ -45,15 +51,15 @@ def _finding(drift: Record) -> str:
 def _changes_table(changes: Sequence[Record]) -> Table:
     rows = [
         [
-            _name(change),
+            change_name(change),
             "clearly worse" if change["is_worse"] else "",
-            f"{percent(change['accuracy_before'])} of {change['rows_before']:,}",
-            f"{percent(change['accuracy'])} of {change['rows']:,}",
+            f"{percent(change['accuracy_before'])}% of {change['rows_before']:,}",
+            f"{percent(change['accuracy'])}% of {change['rows']:,}",
             f"{100 * (change['accuracy'] - change['accuracy_before']):+.1f} ({span(change['interval'])})",
         ]
         for change in changes[:MOST_CHANGES]
     ]
-    return Table(["Group", "", "Test rows, % right", "New rows, % right", "Change (95% interval)"], rows, 2)
+    return Table(["Group", "", "Right on test rows", "Right on new rows", "Change (95% interval)"], rows, 2)
 
 
 def _details(result: Record) -> list[Table | str]:
@@ -61,7 +67,10 @@ def _details(result: Record) -> list[Table | str]:
         return [*what_the_groups_rest_on(result)]
     if not (changes := result["drift"]["changes"]):
         return []
-    how = f'"Clearly worse" allows for all {len(changes):,} comparisons, and an interval holds for its own line alone.'
+    how = (
+        f'"Clearly worse" allows for all {len(changes):,} comparisons. An interval holds for its own line alone, so '
+        "one may lie below 0 by chance and still pass."
+    )
     more = f" These are the {MOST_CHANGES} nearest to a clear fall." if len(changes) > MOST_CHANGES else ""
     return [_finding(result["drift"]), _changes_table(changes), how + more]
 

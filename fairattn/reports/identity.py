@@ -20,7 +20,7 @@ def what_was_protected(record: Record) -> list[str]:
     elif not any(run["word_strength"] for run in engine_records(method)):
         text += " No blindness to their words fits the budget of accuracy, so there is none."
     if record["shipped"] != "candidate":
-        text += f" The model that ships is not the protected one{' for every label' if 'labels' in record else ''}."
+        text += f" The saved model is not the protected one{' for every label' if 'labels' in record else ''}."
     return [text]
 
 
@@ -61,7 +61,7 @@ def _strongest(check: Record, shipped: Sequence[str], opening: str, attributes: 
 
 
 def _what_was_found(words: Record, check: Record, shipped: Sequence[str], protected: Sequence[str]) -> str:
-    of_model = " of the model that ships" if len(check["models"]) > 1 else ""
+    of_model = " of the saved model" if len(check["models"]) > 1 else ""
     findings = ((word, entry["models"][model]) for word, entry in words.items() for model in shipped)
     if not (named := {word: each for word, each in findings if each["is_named"]}):
         text = f"None stands out beyond doubt for flipping answers{of_model}."
@@ -81,7 +81,7 @@ def flipping_words(
     if check["left_out"]:
         return [f"Identity words were not checked: {check['left_out']}."]
     if not set(shipped) <= set(check["models"]):
-        return ["Identity words were not checked for the model that ships now. `fairattn swap` checks any model."]
+        return ["Identity words were not checked for the model that is saved now. `fairattn swap` checks any model."]
     text = f"{_what_was_tried(check, shipped)} {_what_was_found(words, check, shipped, protected)}"
     rows = []
     for word, entry in words.items():
@@ -91,7 +91,7 @@ def flipping_words(
             mentions = "few" if entry["mentions"] is None else f"{entry['mentions']:,}"
             way = _WAYS[max(models, key=lambda each: (each["is_named"], each["flipped_share"]))["way"]]
             rows.append([word, entry["attribute"], way, mentions, *flips])
-    header = ["Flipped % (by neutral words)", "Attribute", "Put", "Rows that hold it", *names.values()]
+    header = ["Flipped % (by neutral words)", "Attribute", "Where it was put", "Rows that hold it", *names.values()]
     return [text, Table(header, rows, 3)] if rows else [text]
 
 
@@ -107,7 +107,10 @@ def _errors_by_mention(mentions: Sequence[Record], usual: str | None, names: Map
         title = f"{kinds[entry['is_harmless']]}, {'with' if entry['is_mentioned'] else 'without'} {word}"
         return [title, f"{entry['rows']:,}", *errors]
 
-    return Table(["Test errors by mention", "Rows", *names.values()], list(map(row, mentions)))
+    # Where one attribute has all the mentions, its line would come twice.
+    named = {(each["is_harmless"], each["is_mentioned"], each["rows"]) for each in mentions if each["attribute"]}
+    shown = [e for e in mentions if e["attribute"] or (e["is_harmless"], e["is_mentioned"], e["rows"]) not in named]
+    return Table(["Test errors by mention", "Rows", *names.values()], list(map(row, shown)))
 
 
 def identity_parts(record: Record, names: Mapping[str, str]) -> Parts:

@@ -18,7 +18,7 @@ def describe_group(group: Record) -> str:
         facts.append(", ".join(f"{percent(share)}% {name}" for name, share in group["true_groups"].items()))
     if group["words"]:
         facts.append(f"more often than the rest of the class they hold: {', '.join(group['words'])}")
-    return f"Group {group['number']}: {'; '.join(facts)}."
+    return f"Inferred group {group['number']}: {'; '.join(facts)}."
 
 
 def diagnosis_parts(diagnosis: Record) -> Parts:

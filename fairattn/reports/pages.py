@@ -34,7 +34,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
 )
 _TEMPLATES.filters |= {function.__name__: function for function in (data_url, picture_url, percent, span, repr)}
-_TEMPLATES.globals |= {"signing": None, "gaps_note": GAPS_NOTE}
+_TEMPLATES.globals |= {"signing": None, "failure": None, "gaps_note": GAPS_NOTE}
 
 
 def render(template: str, **values: Any) -> str:

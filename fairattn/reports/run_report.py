@@ -13,7 +13,7 @@ from fairattn.reports.pages import render
 from fairattn.reports.signing import Signing, rates_parts, today
 from fairattn.reports.slices import slice_parts
 from fairattn.reports.summary import OwnParts, amplifier_parts, inferred_groups_note
-from fairattn.reports.tables import Record, cost_table, figures_table
+from fairattn.reports.tables import Record, cost_table, figure_title, figures_table
 from fairattn.reports.verdict import labels_table
 from fairattn.runs.folder import MODELS, RunFolder
 from fairattn.runs.overlap import what_the_test_rows_are
@@ -75,6 +75,6 @@ def report_page(result: Result, parts: OwnParts | None = None, examples: Example
 def _trade(record: Record, names: dict[str, str]) -> dict[str, str]:
     if not (trade := record.get("thresholds")):
         return {}
-    figure = verdict.figure_title(trade.get("figure", record["verdict"]["figure"]), record["test"])
+    figure = figure_title(trade.get("figure", record["verdict"]["figure"]), record["test"])
     titles = {"figure": figure, "accuracy": "Accuracy"}
     return {f"{title} by threshold": plots.across_thresholds(trade, key, title, names) for key, title in titles.items()}

@@ -25,7 +25,8 @@ _TITLES = {"auc": "AUC %", "precision": "Precision %"}
 _MEANING = (
     "Recall is the share of a class's rows that the model finds. Precision is the share that it is right about, of the "
     "rows that it gives that class. AUC is how often a row of the class scores above a row of another, within the "
-    "group. Each 95% interval holds for its own figure alone."
+    "group. Each 95% interval holds for its own figure alone. That of the worst-group accuracy holds for all groups "
+    "at once, and so is wider."
 )
 
 
@@ -78,7 +79,7 @@ def data_name(result: Result) -> str:
 def task_title(result: Result) -> str:
     data = result.record["data"]
     classes = (", " if data.get("is_multi_label") else " or ").join(data["classes"])
-    predicted = result.record["recipe"]["data"]["target"] or (classes if len(classes) < 60 else "the class")
+    predicted = result.record["recipe"]["data"].get("target") or (classes if len(classes) < 60 else "the class")
     return f"Predicting {predicted} in {data_name(result)}".removesuffix(f" in {_FROM_PYTHON}")
 
 
@@ -87,7 +88,7 @@ def data_facts(result: Result) -> dict[str, str]:
     data, section = record["data"], record["recipe"]["data"]
     sizes = ", ".join(f"{counts['rows']:,} {name}" for name, counts in data["splits"].items())
     facts = {"Data": f"{data_name(result)}, with {sizes} rows"}
-    if targets := [section["target"]] if section["target"] else section.get("labels"):
+    if targets := [section["target"]] if section.get("target") else section.get("labels"):
         facts["Target"] = listing(targets) + (f", from {listing(section['text'])}" if section["text"] else "")
     positive = "" if data["positive"] is None else f"; the positive one is {listing([data['positive']])}"
     facts["Labels" if data.get("is_multi_label") else "Classes"] = listing(data["classes"], 40) + positive
@@ -105,10 +106,10 @@ def model_facts(record: Record) -> dict[str, str]:
     facts = {
         "Base model": base,
         "Method": f"{recipe['method']['name']}{attention}, with seed {recipe['train']['seed']}",
-        "Group labels used": record["group_labels"] + (f", of {rows:,} rows" if rows else ""),
+        "Group labels used in training": record["group_labels"] + (f", of {rows:,} rows" if rows else ""),
     }
     if "verdict" in record:
-        facts["Model that ships"] = model_titles(record)[record["shipped"]].lower()
+        facts["Saved model"] = model_titles(record)[record["shipped"]].lower()
         facts["Price of the correction"] = price_sentence(record) or "not measured"
     verified = f"; verified on {record['verified_on']}" if "verified_on" in record else ""
     version = f"fairattn {record['versions']['fairattn']}"
@@ -134,7 +135,7 @@ def not_checked(record: Record, audit: Record) -> list[str]:
         f"Labels that are too rare for a verdict: {listing(rare)}.": rare,
         f"The {without_group:,} test rows that have no group.": without_group,
         "Whether a word for someone's identity flips the answer.": (
-            check["left_out"] if check else record["recipe"]["data"]["text"] or record["data"].get("kind") == "text"
+            check["left_out"] if check else record["recipe"]["data"].get("text") or record["data"].get("kind") == "text"
         ),
         "Whether the model fails on some slice of similar rows.": "slices" not in record,
         "Whether test rows are near copies of training rows.": "test_rows_like_training" not in record["data"],

@@ -27,7 +27,7 @@ def slice_parts(record: Record, names: Mapping[str, str]) -> Parts:
     return [
         "A slice is a cluster of similar rows of one class, chosen for its errors on validation and "
         "measured on test. It hints at whom to annotate for, and is no group of people. "
-        "`fairattn report RUN --examples 6` shows each one's typical rows.",
+        "The command fairattn report shows each one's typical rows, with --examples 6.",
         Table(["Test errors, % (95% interval)", "Rows", *shown.values()], rows),
         *(_sentence(n, entry, role, names) for n, (entry, role) in enumerate(zip(slices, ships, strict=True), 1)),
     ]
@@ -44,15 +44,15 @@ def _rows(number: int, entry: Record, roles: list[str]) -> list[list[str]]:
 
 def _sentence(number: int, entry: Record, ships: str, names: Mapping[str, str]) -> str:
     plain, shipped = (entry["models"][role]["is_confirmed"] for role in ("plain", ships))
-    first, second = f"the {names['plain'].lower()} model", "the one that ships"
+    first, second = f"the {names['plain'].lower()} model", "the saved one"
     if not plain and not shipped:
         text = f"Slice {number} is not confirmed: on the test rows, chance may explain any difference from the rest."
     elif ships == "plain":
-        text = f"Slice {number} is confirmed for {first}, which ships."
+        text = f"Slice {number} is confirmed for {first}, which is the saved one."
     elif plain:
         text = f"Slice {number} is confirmed for {first}, and {'' if shipped else 'not '}for {second}."
     else:
-        text = f"Slice {number} is confirmed for the model that ships, and not for {first}."
+        text = f"Slice {number} is confirmed for the saved model, and not for {first}."
     if entry["words"]:
         return f"{text} More often than the rest, its texts hold {listing(entry['words'])}."
     return text if entry["words"] is None else f"{text} No common word sets it apart."

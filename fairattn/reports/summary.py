@@ -24,7 +24,7 @@ def run_summary(result: Result, parts: OwnParts | None = None) -> Parts:
         *amplifier_parts(result.record["method"]),
         *inferred_groups_note(result.record),
         cost_table(result.cost),
-        f"{step}Group labels used: {model_facts(result.record)['Group labels used']}.",
+        f"{step}Group labels used: {model_facts(result.record)['Group labels used in training']}.",
         place,
     ]
 

@@ -19,7 +19,7 @@ FIGURES = {
     "tpr_gap_rms": "True-positive-rate gaps, root mean square",
 }
 TITLES = FIGURES | {
-    "selection_rate_ratio": "Selection rates, lowest over highest",
+    "selection_rate_ratio": "Lowest over highest selection rate",
     "auc": "AUC",
     "worst_group_auc": "Lowest AUC within a group",
     "worst_bpsn_auc": "Lowest BPSN AUC",
@@ -47,6 +47,13 @@ class Table:
         rule = ["---" if place < self.text_columns else "--:" for place in range(len(self.header))]
         lines = [list(map(markdown_text, self.header)), rule, *(list(map(markdown_text, row)) for row in self.rows)]
         return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+    def to_lines(self) -> list[str]:
+        """For a log."""
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        forms = [f"{'<' if place < self.text_columns else '>'}{width}" for place, width in enumerate(widths)]
+        return ["  ".join(map(format, line, forms)) for line in lines]
 
 
 Parts = list[Table | str]
@@ -87,12 +94,17 @@ def has_areas(audit: Record) -> bool:
     return "auc" in audit["intervals"] and bool(audit["groups"]) and not audit.get("is_estimated")
 
 
+def figure_title(name: str, audit: Record) -> str:
+    is_of_one_class = name in ("equal_opportunity", "demographic_parity", "selection_rate_ratio")
+    return TITLES[name] + f" of class {audit['positive']}" * (is_of_one_class and audit["positive"] is not None)
+
+
 def figures_table(audit: Record) -> Table:
     """A figure that the groups should have given is shown even where it is undefined."""
     expected = [name for name in FIGURES if audit["groups"] and audit["accuracy"] is not None]
     expected += [name for name in TITLES if name.endswith("auc") and has_areas(audit)]
     shown = [name for name in TITLES if name in audit["intervals"] and (name in expected or audit[name] is not None)]
-    rows = [[TITLES[name], percent(audit[name]), span(audit["intervals"][name])] for name in shown]
+    rows = [[figure_title(name, audit), percent(audit[name]), span(audit["intervals"][name])] for name in shown]
     return Table(["Figure", "%", "95% interval"], rows)
 
 

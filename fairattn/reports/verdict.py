@@ -23,6 +23,20 @@ SOURCES = {
     "classes": "No single shortcut stood out.",
 }
 _COMPARED = ("accuracy", "worst_class_accuracy", "worst_group_accuracy", "equalized_odds")
+LEAST_SHOWN = 0.0005  # a smaller difference rounds to 0.0 points
+
+
+def points(share: float) -> str:
+    return f"{100 * abs(share):.1f} points"
+
+
+def price_in_words(price: Mapping[str, float | None]) -> str:
+    losses = {"accuracy": price["accuracy"], "AUC": price["auc"]}
+    return " and ".join(
+        f"{'loses' if loss >= LEAST_SHOWN else 'gains'} {points(loss)} of {name}"
+        for name, loss in losses.items()
+        if loss is not None
+    )
 
 
 @dataclass(frozen=True)
@@ -64,30 +78,24 @@ def accuracy_sentence(accuracy: Record) -> str:
     change = f"{'cost' if shipped < trained else 'gained'} {abs(shipped - trained):.1f} points of accuracy"
     return (
         f"The correction {'cost no accuracy' if shipped == trained else change}: from {trained:.1f}% as trained to "
-        f"{shipped:.1f}% for the model that ships, on the {accuracy['rows']:,} {rows}."
+        f"{shipped:.1f}% for the saved model, on the {accuracy['rows']:,} {rows}."
     )
 
 
 def price_sentence(record: Record) -> str:
-    price, (candidate, plain) = record["verdict"]["price"] or {}, record["verdict"]["models"]
-    titles = {key: title for key, title in (("accuracy", "accuracy"), ("auc", "AUC")) if price.get(key) is not None}
-    changes = " and ".join(f"{-100 * price[key]:+z.1f} points of {title}" for key, title in titles.items())
-    sentences = [f"{changes} for the {candidate} model, against the {plain} one at the same threshold."] * bool(changes)
+    price, (candidate, plain), sentences = record["verdict"]["price"], record["verdict"]["models"], []
+    if changes := price and price_in_words(price):
+        sentences.append(f"Against the {plain} model at the same threshold, the {candidate} one {changes}.")
     if "accuracy" in record:
         sentences.append(accuracy_sentence(record["accuracy"]))
     return " ".join(sentences)
-
-
-def figure_title(name: str, audit: Record) -> str:
-    is_of_one_class = name in ("equal_opportunity", "demographic_parity") and audit["positive"] is not None
-    return FIGURES[name] + f" of class {audit['positive']}" * is_of_one_class
 
 
 def figures_side_by_side(record: Record) -> Table:
     names = model_names(record)
     rows = [
         [
-            figure_title(name, record["test"]),
+            tables.figure_title(name, record["test"]),
             *(with_interval(record[key][name], record[key]["intervals"][name]) for key in names),
         ]
         for name in dict.fromkeys((*_COMPARED, record["verdict"]["figure"]))
@@ -129,9 +137,7 @@ def operating_point(record: Record) -> list[str]:
     if not (point := record.get("operating_point")) or point["value"] is None:
         return []
     how = "could not be set" if record["shipped"] == "plain" else "was set on validation"
-    return [
-        f"The operating point {point['name']} {how}. On the test rows, the model that ships has {measured_rate(point)}."
-    ]
+    return [f"The operating point {point['name']} {how}. On the test rows, the saved model has {measured_rate(point)}."]
 
 
 def what_the_groups_rest_on(record: Record) -> list[str]:
@@ -200,7 +206,7 @@ def where_the_models_are(result: Result) -> str:
 
 def _comparison(record: Record) -> Parts:
     if "labels" in record:
-        return ["On the test rows, in percent. Rates are those of the model that ships.", labels_table(record)]
+        return ["On the test rows, in percent. Rates are those of the saved model.", labels_table(record)]
     names, (errors, hidden) = model_names(record), errors_by_group(record)
     rows = [[each.title, f"{each.about}{each.rows:,}", *map(each.text, names)] for each in errors]
     more = [f"These are the most frequent. result.json has {hidden:,} more."] if hidden else []
@@ -225,7 +231,9 @@ def verdict_parts(result: Result, in_python: bool = False) -> Parts:
         *how_it_was_made(record),
         *_labels_hint(record),
         f"The run took {significant(cost['seconds'])} seconds, {significant(cost['flops'] / 1e12)} TFLOPs and "
-        f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']}).",
+        f"{significant(cost['energy_wh'])} Wh ({cost['energy_source']})."
+        + " That counts the encoding, also where the cache held it already."
+        * bool(cost["shared"]["seconds"]),
     ]
 
 

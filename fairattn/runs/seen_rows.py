@@ -85,7 +85,10 @@ class SeenRows:
             )
         if count := int(is_seen.sum()):
             dropped["rows that the model was trained or chosen on"] = count
-            warn(f"{self.owner} was trained or chosen on {count:,} of these {len(whole):,} rows, which are left out.")
+            warn(
+                f"{self.owner} was trained or chosen on {count:,} of these {len(whole):,} rows or on copies of them, "
+                f"such as {listing(whole.ids[is_seen][:1])}. They are left out."
+            )
         if count := int(is_linked.sum()):
             dropped["rows of a unit that the model was trained or chosen on"] = count
             owner = self.owner.lower()

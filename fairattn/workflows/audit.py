@@ -9,7 +9,7 @@ import numpy as np
 
 from fairattn.errors import FairattnError, warn
 from fairattn.metrics.audit import audit_quietly
-from fairattn.metrics.requirements import Requirement
+from fairattn.metrics.requirements import DIFFERENCE, Requirement
 from fairattn.metrics.results import Audit, LabelAudits
 from fairattn.support.columns import check_one_index, label_columns, label_states
 from fairattn.support.files import write_text
@@ -132,7 +132,8 @@ def audit_file(
             "Name a column of groups with --sensitive. If the table has none, `fairattn annotate` chooses a few rows "
             "to label, and --groups takes their sheet."
         )
-    limits, table, audits = checked_limits(require, require_interval, html), PredictionTable(file, Flags(**flags)), {}
+    limits = checked_limits(require, require_interval, html, flags.get("against") or None)
+    table, audits = PredictionTable(file, Flags(**flags)), {}
     if groups is not None:
         from fairattn.workflows.annotation.given_groups import add_groups
 
@@ -149,11 +150,16 @@ def audit_file(
     return result
 
 
-def checked_limits(on_values: Iterable[str], on_intervals: Iterable[str], html: Path | None) -> list[Requirement]:
-    """Called before any work, so that a mistake costs none."""
+def checked_limits(
+    on_values: Iterable[str], on_intervals: Iterable[str], html: Path | None, against: Any
+) -> list[Requirement]:
+    """Called before any work, so that a mistake costs none. `against` is None where no other model is given."""
     if html is not None:
         check_writable(html, "audit page", "--html")
-    return [*map(Requirement.parse, on_values), *(Requirement.parse(text, on_interval=True) for text in on_intervals)]
+    limits = [*map(Requirement.parse, on_values), *(Requirement.parse(text, on_interval=True) for text in on_intervals)]
+    if against is None and (names := [limit.figure for limit in limits if limit.figure.startswith(DIFFERENCE)]):
+        raise FairattnError(f"{names[0]} compares two models. Name the other with --against (in Python, against=).")
+    return limits
 
 
 def with_checks(audits: Mapping[str | None, tuple[Audit, Any]], limits: Sequence[Requirement]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairattn.data.splits.labels import class_named
 from fairattn.data.splits.parts import Split
-from fairattn.errors import FairattnError, listing
+from fairattn.errors import FairattnError, listing, worded
 from fairattn.groups.engine.goal import Goal
 from fairattn.groups.engine.thresholds import predicting
 from fairattn.groups.targets import targets_in
@@ -17,8 +17,8 @@ from fairattn.pipeline.judge.few_labels import GivenGroups
 from fairattn.pipeline.judge.judge import judge
 from fairattn.pipeline.judge.request import Request
 from fairattn.pipeline.judge.verdict import NO_RECORD
-from fairattn.reports.evaluation import MODEL_NAMES, next_step
-from fairattn.reports.tables import NO_GROUPS, Record
+from fairattn.reports.evaluation import MODEL_NAMES, NO_GROUPS, change_name, next_step
+from fairattn.reports.tables import Record
 from fairattn.runs.result import by_label
 from fairattn.runs.seen_rows import SeenRows
 from fairattn.runs.split_audit import of_classes
@@ -85,30 +85,35 @@ def between(
     records = [replace(NO_RECORD, stray_classes=strays)] if strays else None
     matched = at_the_same_threshold(others, probabilities, rows.labels, goal)
     by_role = {"candidate": probabilities, "matched": matched, "plain": others}
-    record = judge(by_role, rows, classes, Request(goal, MODEL_NAMES, has_run=False), records, given).record
+    record = judge(
+        by_role, rows, classes, Request(goal, MODEL_NAMES, has_run=False, rows="new rows"), records, given
+    ).record
     verdict, each = record["verdict"], [entry["verdict"] for entry in by_label(record).values()]
-    is_worse = verdict["outcome"] == "worse" or bool(verdict.get("labels", {}).get("worse"))
+    labels = verdict.get("labels", {}).get("worse")
+    is_worse = verdict["outcome"] == "worse" or bool(labels)
     gains = [
         one[f"gain_over_{role}"] for one in each if one["outcome"] != "unverified" for role in ("matched", "plain")
     ]
     least = min(((gain["value"], gain["low"], gain["high"]) for gain in gains), default=None)
-    return verdict | {"next_step": next_step(verdict, is_worse)}, _check("verdict", is_worse, least)
+    reason = f"it is worse on {listing(labels)}" if labels else f"the verdict is {verdict['outcome'].replace('_', ' ')}"
+    return verdict | {"next_step": next_step(verdict, is_worse, bool(given and given.is_partial))}, _check(
+        "verdict", is_worse, least, reason
+    )
 
 
 def with_test_rows(audit: Record, tested: Record | None) -> tuple[Record, Record]:
     """Each group's change since the run's test rows, and the check that none is a clear fall."""
     if not tested:
         reason = "The model does not record how it fared on its test rows, so nothing is compared with them."
-        return {"changes": [], "worse": [], "not_checked": [reason]}, _check("drift", False, None)
+        return {"changes": [], "worse": [], "not_checked": [reason]}, _check("drift", False, None, "")
     before, now = by_label(tested), by_label(audit)
     changes = drift.changes(before, now)
     worse = [asdict(change) for change in changes if change.is_worse]
     record = {"changes": list(map(asdict, changes)), "worse": worse, "not_checked": _unmatched(before, now)}
     has_lost_its_groups = drift.groups_in(before) and not any(change.group for change in changes)
-    if has_lost_its_groups or not changes:
-        return record, _check("drift", bool(worse), None)
-    clearest = changes[0]
-    return record, _check("drift", bool(worse), (clearest.accuracy - clearest.accuracy_before, *clearest.interval))
+    gains = [(each.accuracy - each.accuracy_before, *each.interval) for each in changes if not has_lost_its_groups]
+    reason = f"clearly worse: {listing(map(change_name, worse), 8)}" if worse else "nothing fares clearly worse"
+    return record, _check("drift", bool(worse), next(iter(gains), None), reason)
 
 
 def _unmatched(before: drift.Audits, now: drift.Audits) -> list[str]:
@@ -137,17 +142,18 @@ def not_checked(result: Record, model: TrainedRun, other: TrainedRun | None) -> 
     if "labels" in result and (absent := [name for name in model.predictor.classes if name not in result["labels"]]):
         sentences.append(f"No row has the label {listing(absent)}.")
     if not any(audit["groups"] for audit in by_label(result).values()):
-        sentences.append(NO_GROUPS)
+        sentences.append(worded(NO_GROUPS))
     return sentences + result.get("drift", {}).get("not_checked", [])
 
 
-def _check(tested: str, is_worse: bool, gain: Sequence[float] | None) -> Record:
+def _check(tested: str, is_worse: bool, gain: Sequence[float] | None, reason: str) -> Record:
     """As a limit's check. `gain` is the least favourable one with its interval, and without one nothing passes."""
     passed = gain is not None and not is_worse
     return {
         "requirement": NOT_WORSE,
         "tested": tested,
         "passed": passed,
+        "reason": reason if gain or is_worse else "no groups could be compared",
         "unmeasured": None if gain else "no groups could be compared",
         "value": gain and gain[0],
         "interval": gain and list(gain[1:]),

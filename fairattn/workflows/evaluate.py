@@ -99,7 +99,7 @@ def evaluate(
     page, table = (None if path is None else Path(path).expanduser() for path in (html, out))
     required = as_names(require, "--require")
     on_values = [text for text in required if not comparisons.is_not_worse(text)]
-    limits = checked_limits(on_values, as_names(require_interval, "--require-interval"), page)
+    limits = checked_limits(on_values, as_names(require_interval, "--require-interval"), page, against)
     model = TrainedRun(run, may_be_export=True)
     other = None if against is None else TrainedRun(against, may_be_export=True)
     classes, order = model.predictor.classes, comparisons.outputs_in_order(other or model, model)
@@ -113,7 +113,7 @@ def evaluate(
     rows, is_alike, dropped = new_rows(model, data, changes, comparisons.seen_by(model, other))
     given = None
     if groups is not None:
-        identities = Identities.of("the data", rows, classes, np.array(rows.row_keys, dtype=object))
+        identities = Identities.of("the evaluated data", rows, classes, np.array(rows.row_keys, dtype=object))
         given = given_groups(groups, identities, attributes)
     if table is not None:
         _check_table(model, table, rows)

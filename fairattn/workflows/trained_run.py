@@ -120,7 +120,7 @@ def _refuse(model: StoredModel, changes: Mapping[str, Any], keys: Sequence[str],
 def new_rows(
     model: StoredModel, data: Any, changes: dict[str, Any], seen: SeenRows | None
 ) -> tuple[Split, np.ndarray, dict[str, int]]:
-    """The data's last split, less the rows that were `seen`; whether each looks like one of those; and what was dropped."""
+    """The data's last split less the `seen` rows, whether each row looks like those, and the counts left out."""
     is_named, classes, dropped = isinstance(data, str | os.PathLike), model.predictor.classes, Counter[str]()
     source = os.fspath(data) if is_named else python.by_split(data, changes.get("encoding"))
     title, config = source if is_named else "The data set", _config_for(model, source, changes)

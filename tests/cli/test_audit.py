@@ -106,7 +106,7 @@ def test_requirements_gate_on_the_value_or_on_the_interval(audited):
     assert [check["passed"] for check in checks["requirements"]] == [False, True]
 
 
-@pytest.mark.parametrize("requirement", ["equalized_odds<=1", "calibration_error<=1", "differences.accuracy>=-1"])
+@pytest.mark.parametrize("requirement", ["equalized_odds<=1", "calibration_error<=1"])
 @pytest.mark.parametrize("flag", ["--require", "--require-interval"])
 def test_an_undefined_figure_fails(flag, requirement, audited):
     output = audited(*SCORED, "--sensitive", "race", "--where", "race=D", flag, requirement, status=1)
@@ -151,6 +151,7 @@ def test_the_page_names_the_groups_at_the_ends_of_a_gap(audited, people, tmp_pat
         (["--require", "equalised_odds<=0.1"], "Did you mean 'equalized_odds'"),
         (["--require", "equalized_odds<=10"], "0.1 or 10%"),
         (["--require", "equalized_odds"], "in quotes"),
+        (["--require-interval", "differences.accuracy>=-1"], "Name the other with --against"),
         (["--score", "race"], "--score is given 2 times"),
         (["--html", "rows.csv"], "did not write"),
     ],

@@ -85,7 +85,7 @@ def test_a_stray_class_that_all_models_miss_is_named_and_hides_no_gain():
 def test_a_budget_that_nothing_met_ships_the_plain_model():
     same = dict.fromkeys(("candidate", "matched", "plain"), models(0.5, 0.5, 0.5)["plain"])
     found, shipped = judged(same, record=Record(0, 0, (), True, "Nothing met it."))
-    assert (shipped, found["text"]) == ("plain", "Nothing met it. So the plain model ships unchanged.")
+    assert (shipped, found["text"]) == ("plain", "Nothing met it. So the plain model is saved unchanged.")
     assert "--max-accuracy-loss" in found["next_step"]
 
 
@@ -106,3 +106,11 @@ def test_the_rows_that_it_asks_for_would_settle_it():
 def test_a_planted_shortcut_is_mended_and_none_is_made_up(seed):
     assert planted_verdict(seed, 0.95) == "fairer"
     assert planted_verdict(seed, 0.5) in ("no_difference", "inconclusive")
+
+
+@pytest.mark.parametrize(("strengths", "is_said"), [((0.0, 0.0), True), ((0.0, 0.5), False)])
+def test_an_open_verdict_says_where_no_shortcut_was_found(strengths, is_said):
+    labels, groups = np.arange(200) % 2, np.arange(200) // 2 % 2
+    said = np.where(np.arange(200) % 7 == 0, 1 - labels, labels)
+    found, _ = verdict(rows_from(labels, groups, [said] * 3), Request(Goal()), Record(8, 0.9, strengths))
+    assert (found["outcome"], "--use-groups" in found["next_step"]) == ("inconclusive", is_said)

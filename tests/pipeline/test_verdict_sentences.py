@@ -157,10 +157,13 @@ def check_text(case, result):
             assert (shows(rate[1], case.rate(shipped)), rate[2]) == (True, positive)
         return verdict["text"].startswith("What you asked for")
 
-    misses, overall = rf"{N} of the {N} rows of class '(\w+)' where that model misses {N}", case.accuracy("candidate")
+    misses, overall = (
+        rf"{N} of the {N} rows of class '(\w+)' where the plain model misses {N}",
+        case.accuracy("candidate"),
+    )
     checks = {
         r"What you asked for is not kept: (.*)\.": are_not_kept,
-        r"Nothing met it\.|So the plain model ships unchanged\.": lambda: shipped == "plain",
+        r"Nothing met it\.|So the plain model is saved unchanged\.": lambda: shipped == "plain",
         r"The test rows have no groups, so fairness was not measured\.": lambda: verdict["outcome"] == "unverified",
         rf"(?:Accuracy on the worst \w+|The equal-opportunity gap of class '{positive}') is {N}% for the corrected "
         rf"model, {N}% for the plain model at the same threshold, and {N}% for the plain model as it stands\.": (
@@ -171,6 +174,7 @@ def check_text(case, result):
             lambda *printed: is_gain("matched", *printed[:3]) and is_gain("plain", *printed[3:])
         ),
         r"That rests on the groups of 20 annotated rows\.": lambda: verdict["annotated_rows"] == 20,
+        r"That second gain may be chance\.": lambda: bounds["plain"]["low"] <= 0 < bounds["matched"]["low"],
         r"Too small to judge, and left out: .*\.": lambda: verdict["too_small"],
         r"On these rows a moved threshold is all of the gain\.": lambda: gain["plain"] > 0 >= gain["matched"] - 1e-9,
         rf"On these rows a moved threshold gives {N} of the {N} points gained\.": (
@@ -187,7 +191,7 @@ def check_text(case, result):
         ),
         rf"Against the plain model at the same threshold it (\w+) {N} points of accuracy and (\w+) {N} points of AUC "
         rf"\({N}% against {N}%\)\.": is_price,
-        rf"It misses {misses}, and {misses}\.": (
+        rf"At that threshold it misses {misses}, and {misses}\.": (
             lambda *printed: are_misses(*printed[:4]) and are_misses(*printed[4:]) and printed[2] == positive
         ),
     }
@@ -274,9 +278,7 @@ def test_the_sum_of_several_labels_agrees_with_theirs(seed):
     )
     misses = [(labels[:, :2] > said[role]).sum() for role in ROLES[:2]]
     checks = {
-        r"What you asked for is not kept: for 'y', the model that ships has no protection of 'sex'\.": lambda: (
-            protected
-        ),
+        r"What you asked for is not kept: for 'y', the saved model has no protection of 'sex'\.": lambda: protected,
         r"2 of the 3 labels can be judged\.|That rests on the groups of 20 annotated rows\.": lambda: True,
         r"Allowing for their number, the corrected model is fairer on (.*), and worse on (.*)\.": (
             lambda fairer, worse: (names_in(fairer), names_in(worse)) == (outcomes["fairer"], outcomes["worse"])
@@ -297,7 +299,7 @@ def test_the_sum_of_several_labels_agrees_with_theirs(seed):
                 and shows(signed(second, b), auc["candidate"] - auc["matched"])
             )
         ),
-        rf"It misses {N} of the {N} times that a label applies, where that model misses {N}\.": (
+        rf"At that threshold it misses {N} of the {N} times that a label applies, where the plain model misses {N}\.": (
             lambda mine, rows, theirs: [*map(count, (mine, theirs, rows))] == [*misses, labels[:, :2].sum()]
         ),
     }

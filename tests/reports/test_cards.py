@@ -58,9 +58,7 @@ def test_each_folders_card_has_the_figures_of_its_own_predictions(fitted):
         assert metrics(fitted.path / name)["accuracy"] == pytest.approx((said.label == said.prediction).mean())
         assert metrics(fitted.path / name)["worst_group_accuracy"] == pytest.approx(recall.min())
         assert all(f"| {100 * each:.1f} (" in card.text for each in recall)
-        assert ("another model than the one that ships" in card.text) == (
-            name not in ("model", fitted.record["shipped"])
-        )
+        assert ("another model than the run's model/" in card.text) == (name not in ("model", fitted.record["shipped"]))
         assert fitted.record["sha256"][f"{name}/model.safetensors"] in card.text
         assert ("as training left it" in card.text) == (
             name == "plain" or (name, fitted.record["shipped"]) == ("model", "plain")

@@ -68,7 +68,8 @@ def test_it_opens_with_the_users_task_and_ends_with_a_place_to_sign(fitted, visi
     assert 0 <= (datetime.now(UTC).date() - datetime.fromisoformat(facts["Date (UTC)"]).date()).days <= 1
     assert facts["Made with"] == f"fairattn {fairattn.__version__}"
     assert facts["Fingerprint of the data"].startswith(fitted.record["data"]["fingerprint"])
-    price = float(facts["Price of the correction"].split()[0])
+    word, points = re.search(r"(loses|gains) (\S+) points of accuracy", facts["Price of the correction"]).groups()
+    price = float(points) * (1 if word == "gains" else -1)
     said = [pd.read_csv(fitted.path / f"predictions-{role}.csv") for role in ("candidate", "matched")]
     corrected, matched = (100 * (each.label == each.prediction).mean() for each in said)
     assert price == pytest.approx(corrected - matched, abs=0.051)

@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import fairattn
 from benchmarks.few_labels.cases import simulated
@@ -356,3 +357,11 @@ def test_verify_does_not_call_the_test_set_too_small_while_rows_are_left(fitted)
     assert ("cannot tell how many more" in step, "too small" in step, "Add test rows" in step) == (True, False, False)
     assert step.endswith("fairattn annotate run --rows 20 --out sheet")
     assert fairattn.verify("run", groups.rename("sex").to_frame()).verdict["outcome"] == "worse"
+
+
+def test_the_pictures_of_a_data_frame_are_found_from_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (8, 8), "red").save("red.png")
+    frame = pd.DataFrame({"image": "red.png", "label": [0, 1] * 10, "prediction": [0, 1, 1, 1] * 5})
+    sheet = fairattn.annotate(frame, {"site": ["a", "b"]}, rows=4, out="sheet")
+    assert [Image.open(sheet / path).size for path in pd.read_csv(sheet / "sheet.csv").image] == [(8, 8)] * 4

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,16 @@ from huggingface_hub.utils import filter_repo_objects
 from safetensors.numpy import load_file, save_file
 
 import fairattn
+from fairattn.data.inputs import Items
+from fairattn.data.splits.parts import Split
 from fairattn.groups.engine.goal import Goal
 from fairattn.models.batching import BasePredictor
-from fairattn.reports.tables import NO_GROUPS
-from fairattn.runs.model_record import MODEL_RECORD
+from fairattn.reports.evaluation import NO_GROUPS
+from fairattn.runs.model_record import MODEL_RECORD, model_record
+from fairattn.runs.result import read_result
 from fairattn.runs.seen_rows import SeenRows
-from fairattn.workflows.comparisons import at_the_same_threshold
+from fairattn.runs.split_audit import audit_targets
+from fairattn.workflows.comparisons import at_the_same_threshold, between
 from tests import tiny
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -65,14 +70,17 @@ def changed_copy(model, out, classes=None, rows=(0, 1), shift=0.0):
 def test_a_fall_is_named_and_fails_the_gate_where_like_rows_pass(run, cli):
     status, output, _ = cli("evaluate", run, "new.csv", "--require", "not-worse", "--require", "auc>=0.5")
     assert (status, "No group fares clearly worse" in output) == (0, True)
+    assert ("For not-worse, nothing fares clearly worse." in output, "limit for not-worse" in output) == (True, False)
     status, output, errors = cli("evaluate", run, "fallen.csv", "--require", "not-worse", "--json", "--html", "a.html")
     drift = json.loads(output)["drift"]
     assert (status, "Not met: not-worse" in errors, drift["not_checked"]) == (1, True, [])
+    assert "'region=north'" in errors.splitlines()[-1]
     assert {change["group"] for change in drift["worse"]} - {None} == {"region=north"}
     north = next(change for change in drift["worse"] if change["group"] and change["of_class"] is None)
     tested = pd.read_csv(run / "predictions.csv").query("region == 'north'")
     assert (north["rows_before"], north["accuracy_before"]) == (len(tested), (tested.label == tested.prediction).mean())
     page = Path("a.html").read_text()
+    assert '<p class="verdict worse"><b>Not met: not-worse' in page
     assert ("Clearly worse" in page, str(run.parent) in page, NEW.text[0] in page) == (True, False, False)
 
 
@@ -82,7 +90,10 @@ def test_groups_that_come_and_go_are_said_and_a_gate_without_groups_fails(run):
     assert ["west" in result["not_checked"][0], "south" in result["not_checked"][1], result["passed"]] == [True] * 3
     with pytest.warns(fairattn.FairattnWarning, match="no column 'region'.*sensitive="):
         result = fairattn.evaluate(run, NEW.drop(columns="region"), require="not-worse")
-    assert result["not_checked"] == [NO_GROUPS, "The new rows have no groups, so only classes are compared."]
+    assert result["not_checked"] == [
+        NO_GROUPS.replace("--sensitive", "sensitive="),
+        "The new rows have no groups, so only classes are compared.",
+    ]
     assert (result["passed"], len(result["drift"]["changes"])) == (False, 3)
 
 
@@ -238,6 +249,7 @@ def test_a_mistake_gets_one_message_before_any_encoding(run, monkeypatch):
         "which is no class": {"positive": "maybe"},
         "say different things": {"target": "liked", "settings": ["data.target=region"]},
         "no figure 'fairness'": {"require": "fairness>=0.5"},
+        "compares two models": {"require_interval": "differences.accuracy>=0"},
         "did not write": {"html": "new.csv"},
         "has no ID": {"groups": pd.DataFrame({"id": ["x"], "sex": ["f"]})},
     }
@@ -258,3 +270,26 @@ def test_an_int8_export_of_a_run_from_python_is_audited_on_the_rows_that_are_giv
         audited["n"],
         audited["accuracy"],
     )
+
+
+def test_a_class_that_the_run_left_out_as_stray_does_not_hide_a_worse_model():
+    labels, groups = np.repeat([0, 1, 2], [400, 400, 60]), np.arange(860) % 2
+    rows, found = Split(Items([], "tensor"), np.arange(860), labels, {"g": groups}), labels % 2
+    unfair = np.where((groups == 1) & (np.arange(860) % 3 == 0), 1 - found, found)
+    mine, theirs = (0.1 + 0.7 * np.eye(3)[said] for said in (unfair, found))
+    result, outcomes = read_result(STORED / "verdict-1/fit"), []
+    for strays, positive in (([], None), ([2], None), ([2], "c")):
+        result.record["method"]["engine"]["stray_classes"] = strays
+        predictor = SimpleNamespace(classes=list("abc"), is_multi_label=False)
+        model = SimpleNamespace(predictor=predictor, record=model_record(result) | {"goal": {}})
+        verdict, _ = between(model, mine, theirs, rows, positive, None)
+        outcomes.append((verdict["outcome"] == "worse", len(verdict["stray_classes"])))
+    assert outcomes == [(False, 0), (True, 1), (False, 0)]
+
+
+@pytest.mark.parametrize("classes", [("0", "1"), ("no", "yes")])
+def test_another_model_that_is_sure_of_every_row_is_compared_by_its_answers(classes):
+    labels = np.arange(100) % 2
+    rows, sure = Split(Items([], "tensor"), np.arange(100), labels), np.eye(2)[labels]
+    audit = audit_targets(rows, 0.1 + 0.8 * sure, classes, classes[0], with_scores=True, others=sure)[None]
+    assert audit.differences["accuracy"] == (0, 0, 0)

@@ -207,7 +207,7 @@ def test_memorised_rows_are_named_and_a_model_that_nothing_beats_is_left_as_it_i
     record, output, _ = repair("biased")
     assert (record["method"]["chosen"], record["verdict"]["outcome"]) == ("original", "no_difference")
     assert "look memorised" in output
-    assert (record["shipped"], "the original model ships unchanged" in output) == ("plain", True)
+    assert (record["shipped"], "the original model is saved unchanged" in output) == ("plain", True)
     assert Path("run/model/model.safetensors").read_bytes() == Path("biased/model.safetensors").read_bytes()
 
 

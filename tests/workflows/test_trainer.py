@@ -10,6 +10,7 @@ import torch
 import transformers
 
 import fairattn
+from fairattn.workflows.trainer.correction import summary_lines
 from tests import tiny
 from tests.workflows.test_protect import SeesColours, comments, texts  # noqa: F401
 from tests.workflows.trainer_script import pictures, trainer
@@ -126,6 +127,9 @@ def test_lora_on_texts_saves_an_adapter_that_peft_opens_with_the_audited_answers
         (answers(list(test.text)).numpy() == test.toxic).mean(), abs=0.006
     )
     assert (fair.record["engine"]["word_strength"] > 0, len(fair.record["mentions"]) >= 4) == (True, True)
+    assert (fair.record["engine"]["factors"], fair.record["engine"]["factor_strength"]) == (0, 0)
+    said = "\n".join(summary_lines(fair.record))  # one attribute has all the mentions, so its line comes once
+    assert [words in said for words in ("with a word for mine", "with any listed word", "|")] == [True, False, False]
     harmless = test.text[test.toxic == 0]
     flagged, usual = (answers([f"{word} {text}" for text in harmless]).float().mean() for word in ("gay", "doctor"))
     assert (flagged < usual + 0.15, fair.record["identity_check"]["left_out"]) == (True, None)

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 import fairattn
 from tests import tiny
-from tests.workflows.test_trainer_subclasses import made, reviews, sigmoids, with_loss
+from tests.workflows.test_trainer_subclasses import made, points, reviews, sigmoids, with_loss
 from tests.workflows.trainer_script import pictures, trainer
 
 
@@ -101,3 +101,20 @@ def test_the_rate_is_that_of_the_named_class(tmp_path):
     (fair := trainer(tmp_path, model=model, operating_point="recall=0.98", positive="ill")).train()
     logits, labels, _ = fair.predict(fair.eval_dataset)
     assert (logits.argmax(1)[labels == 0] == 0).mean() == pytest.approx(0.98, abs=0.011)
+
+
+def test_several_labels_without_test_rows_are_saved_and_an_untrained_model_takes_those_documents_away(tmp_path):
+    def rows(*given):
+        return [row | {"labels": [row["labels"], int(row["side"] == "a")]} for row in points(*given)]
+
+    options = {"rows": rows, "test_dataset": None, "sensitive": None, "settings": {"learning_rate": 0.05}}
+    (fair := made(tmp_path, with_loss(sigmoids), **options)).train()
+    fair.save_model()
+    card, documents = tmp_path / "README.md", ("result.json", "report.html", "fairattn_run.json")
+    assert "for each label that the correction changed" in card.read_text()
+    assert all((tmp_path / name).is_file() for name in documents)
+    assert "learning_rate: 0.05" in (tmp_path / "report.html").read_text()
+    card.write_text(card.read_text() + "My own words.")
+    made(tmp_path, with_loss(sigmoids), **options).save_model()
+    assert not any((tmp_path / name).exists() for name in documents)
+    assert [words in card.read_text() for words in ("Verdict", "no audit", "My own words.")] == [False, True, True]

@@ -81,10 +81,10 @@ def estimated_comparison(
     advice = f"Answers for the {untold:,} rows that lack one would narrow the intervals. " * bool(untold)
     if needed := rows_to_settle(estimates, comparison.gains, goal, labels, strays):
         amount = f"the other {left:,}" if needed == left else f"about {needed:,} more"
-        advice += f"If these answers are typical, the groups of {amount} rows would settle it{given.how_to_add(needed)}"
+        advice += f"If these labels are typical, the groups of {amount} rows would settle it{given.how_to_add(needed)}"
     elif left:  # the gain is only an estimate, so that all rows would not do is a guess, and often a wrong one
         advice += (
-            f"These answers cannot tell how many more would settle it, or whether all {len(outcomes):,} test rows "
+            f"These group labels cannot tell how many more would settle it, or whether all {len(outcomes):,} test rows "
             f"would. Give the groups of more rows{given.how_to_add(min(left, len(outcomes) - left))}"
         )
     return replace(comparison, rows_to_settle=needed, to_settle=advice + "Add test rows." * (not left))

@@ -23,6 +23,7 @@ class Request:
     protects_words: bool = False  # rather than what pictures show
     has_run: bool = True  # a folder that keeps all three models, and whose test rows can be annotated
     annotated_rows: int | None = None
+    rows: str = "test rows"  # the verdict's word for those that it is on
 
     @property
     def titles(self) -> dict[str, str]:
@@ -37,8 +38,8 @@ class Request:
         """A clause for each. `point` is the operating point as the test rows show it."""
         goal, clauses = self.goal, []
         if self.protected and not self.is_protected(record):
-            clauses.append(f"the model that ships has no protection of {listing(self.protected)}")
-        measured = f" (the test rows show {measured_rate(point)})" if point and point["value"] is not None else ""
+            clauses.append(f"the saved model has no protection of {listing(self.protected)}")
+        measured = f" (the {self.rows} show {measured_rate(point)})" if point and point["value"] is not None else ""
         if goal.point != "balanced" and shipped == "plain":
             clauses.append(f"the operating point {goal.operating_point} could not be set{measured}")
         elif goal.rate is not None and point and point["interval"]:

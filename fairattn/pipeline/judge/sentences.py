@@ -11,9 +11,9 @@ from fairattn.metrics.intervals import MARGIN
 from fairattn.pipeline.judge.comparison import GroupComparison
 from fairattn.pipeline.judge.request import Request
 from fairattn.pipeline.judge.rows import CORRECTED, TestRows
+from fairattn.reports.verdict import LEAST_SHOWN, points, price_in_words
 from fairattn.runs.next_step import ANNOTATE
 
-LEAST_SHOWN = 0.0005  # a smaller difference rounds to 0.0 points
 MEASURES = {
     WORST_GROUP: "Accuracy on the worst group",
     WORST_CLASS: "Accuracy on the worst class",
@@ -23,19 +23,6 @@ MEASURES = {
 }
 NO_CLAIM = "Claim no gain in fairness yet."
 UNLESS_NEEDED = "But do not ship it if you need what is not kept."
-
-
-def points(share: float) -> str:
-    return f"{100 * abs(share):.1f} points"
-
-
-def changes(price: Mapping[str, float | None]) -> str:
-    losses = {"accuracy": price["accuracy"], "AUC": price["auc"]}
-    return " and ".join(
-        f"{'loses' if loss >= LEAST_SHOWN else 'gains'} {points(loss)} of {name}"
-        for name, loss in losses.items()
-        if loss is not None
-    )
 
 
 def what_is_not_kept(clauses: list[str]) -> Iterator[str]:
@@ -65,9 +52,9 @@ class Wording:
         figures, groups, (corrected, _, plain) = self.figures, self.groups, self.request.titles.values()
         yield from what_is_not_kept(figures["not_kept"])
         if self.record.unchanged:
-            yield f"{self.record.unchanged} So {plain} ships unchanged."
+            yield f"{self.record.unchanged} So {plain} is saved unchanged."
         if groups.obstacle:
-            yield f"The test rows {groups.obstacle}, so fairness was not measured."
+            yield f"The {self.request.rows} {groups.obstacle}, so fairness was not measured."
         if self.record.unchanged:
             return
         yield from self._comparison(rows)
@@ -82,13 +69,13 @@ class Wording:
         beside = f"as {plain} is" if abs(gain) < LEAST_SHOWN else beside
         yield f"Overall {corrected} is right {rows.right[CORRECTED].mean():.1%} of the time, {beside}."
         areas = f" ({auc['candidate']:.1%} against {auc['matched']:.1%})" if auc else ""
-        yield f"Against {plain} at the same threshold it {changes(figures['price'])}{areas}."
+        yield f"Against {plain} at the same threshold it {price_in_words(figures['price'])}{areas}."
         misses = (
-            f"{each['candidate']:,} of the {each['rows']:,} rows of class {listing([each['class']])} where that model "
+            f"{each['candidate']:,} of the {each['rows']:,} rows of class {listing([each['class']])} where {plain} "
             f"misses {each['matched']:,}"
             for each in figures["misses"]
         )
-        yield f"It misses {', and '.join(misses)}."
+        yield f"At that threshold it misses {', and '.join(misses)}."
 
     def _comparison(self, rows: TestRows) -> Iterator[str]:
         groups, titles, goal = self.groups, self.request.titles, self.request.goal
@@ -104,6 +91,8 @@ class Wording:
                 f"The gain is {100 * own.value:+z.1f} points (95% interval {first}) at the same threshold, and "
                 f"{100 * whole.value:+z.1f} points ({second}) against {titles['plain']} as it stands."
             )
+            if self.figures["outcome"] == "fairer" and whole.low <= 0:
+                yield "That second gain may be chance."
             yield from what_it_rests_on(self.request)
         if groups.too_small:
             yield f"Too small to judge, and left out: {listing(self.figures['too_small'], 4)}."
@@ -128,6 +117,13 @@ class Wording:
         elif outcome == "inconclusive":
             place = "in model/" if self.request.has_run else "in place"
             yield f"Do not ship {title} on this evidence. It stays {place}, as validation chose it."
+            if (
+                self.record.shortcut_strengths
+                and not any(self.record.shortcut_strengths)
+                and not self.request.protected
+            ):
+                labels = "--use-groups 100" + ("" if self.request.has_run else " in fairattn.repair")
+                yield f"No shortcut was found to take out. To aim at your groups, use --protect, or {labels}."
             yield self.groups.to_settle
         else:
             yield from self._after_a_loss(shipped) if outcome == "worse" else self._without_a_loss()

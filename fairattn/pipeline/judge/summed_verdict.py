@@ -16,6 +16,7 @@ from fairattn.metrics.uncertainty.small_cells import FEWEST_UNITS
 from fairattn.pipeline.judge import sentences
 from fairattn.pipeline.judge.comparison import OPPONENTS, decision
 from fairattn.pipeline.judge.request import Request
+from fairattn.reports.verdict import LEAST_SHOWN, points, price_in_words
 from fairattn.runs.folder import ROLES
 from fairattn.runs.result import BY_LABEL
 
@@ -92,16 +93,17 @@ def summed_verdict(verdicts: Labels, request: Request, uncorrected: Sequence[str
         *sentences.what_is_not_kept(not_kept),
         *_comparison(judged, by_outcome, len(verdicts), request),
         *_naming("Without groups to compare: {}.", [name for name in priced if judged and name not in judged]),
-        *_naming(f"Too rare to judge, with fewer than {FEWEST_UNITS} positive or negative test rows: {{}}.", rare),
+        *_naming(f"Too rare to judge, with fewer than {FEWEST_UNITS} positive or negative rows: {{}}.", rare),
         *_naming("Worse by its own interval, and so taken from the opponent that it lost to: {}.", replaced),
         *_naming("Left unchanged: {}.", [name for name in uncorrected if name not in replaced]),
     ]
     if positives := [entry["misses"][0] for entry in priced.values()]:
         rows, mine, theirs = (sum(each[key] for each in positives) for key in ("rows", "candidate", "matched"))
-        corrected, matched, _ = request.titles.values()
+        corrected, matched, plain = request.titles.values()
         text += [
-            f"Against {matched}, {corrected} {sentences.changes(price)} on average.",
-            f"It misses {mine:,} of the {rows:,} times that a label applies, where that model misses {theirs:,}.",
+            f"Against {matched}, {corrected} {price_in_words(price)} on average.",
+            f"At that threshold it misses {mine:,} of the {rows:,} times that a label applies, "
+            f"where {plain} misses {theirs:,}.",
         ]
     return {
         "outcome": "mixed" if by_outcome["fairer"] and by_outcome["worse"] else outcome,
@@ -122,7 +124,7 @@ def _naming(sentence: str, labels: Sequence[str]) -> list[str]:
 
 def _comparison(judged: Labels, by_outcome: ByOutcome, count: int, request: Request) -> Iterator[str]:
     if not judged:
-        yield f"None of the {count:,} labels has groups to compare on the test rows, so fairness was not measured."
+        yield f"None of the {count:,} labels has groups to compare on the {request.rows}, so fairness was not measured."
         return
     titles, measure = request.titles, sentences.MEASURES[next(iter(judged.values()))["figure"]]
     fairer, worse = (listing(by_outcome[kind], MOST_NAMED) or "none" for kind in ("fairer", "worse"))
@@ -133,7 +135,7 @@ def _comparison(judged: Labels, by_outcome: ByOutcome, count: int, request: Requ
     )
     yield from _naming("On {} these rows cannot tell.", by_outcome["inconclusive"])
     gains = (fmean(entry[f"gain_over_{name}"]["value"] for entry in judged.values()) for name in OPPONENTS)
-    own, whole = (f"{sentences.points(n)} {'worse' if n <= -sentences.LEAST_SHOWN else 'better'}" for n in gains)
+    own, whole = (f"{points(n)} {'worse' if n <= -LEAST_SHOWN else 'better'}" for n in gains)
     yield f"{measure} is on average {own} at the same threshold, and {whole} than for {titles['plain']} as it stands."
     yield from sentences.what_it_rests_on(request)
 

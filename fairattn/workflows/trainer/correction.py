@@ -40,6 +40,7 @@ from fairattn.workflows.trainer.steps import bare_model
 # Of the rows that training will pass, the share in which shortcuts are looked for. A pass costs a third of a step.
 SAMPLE_SHARE, SAMPLE_ROWS = 0.25, (1000, 12_000)
 NAMES = ("corrected", "trained")
+_SHOWN_ARGUMENTS = ("seed", "num_train_epochs", "max_steps", "learning_rate", "per_device_train_batch_size")
 READER_ROWS = 2000  # on which the trained features are searched for the directions, the held-out ones first
 
 
@@ -194,10 +195,10 @@ class Corrector:
         }
         asked = {"objective": goal.objective, "operating_point": goal.operating_point}
         recipe = {
-            "data": {"name": "python", "target": None, "text": [], "sensitive": data["sensitive"]},
+            "data": {"name": "python", "sensitive": data["sensitive"]},
             "model": {"debias": bool(debiasers(self._reader.model))},
             "method": {"name": "FairTrainer", **asked, "max_accuracy_loss": goal.max_accuracy_loss},
-            "train": {"seed": self._trainer.args.seed},
+            "train": {name: getattr(self._trainer.args, name) for name in _SHOWN_ARGUMENTS},
         }
         method = {"engine": record.get("engine")}
         if self._protected and not self._protection.words:
@@ -296,4 +297,4 @@ def summary_lines(record: dict[str, Any]) -> list[str]:
     parts.append(f"Next: {record['verdict']['next_step']}")
     parts += [labels_table(record)] if "labels" in record else []
     parts += identity_parts(record, model_titles(record))
-    return [line for part in parts for line in ([part] if isinstance(part, str) else part.to_markdown().splitlines())]
+    return [line for part in parts for line in ([part] if isinstance(part, str) else part.to_lines())]
