@@ -90,7 +90,7 @@ def test_an_exports_tokens_are_those_of_transformers(name, side, tmp_path):
 
 def test_a_damaged_or_misused_export_is_one_message(cli, tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "export")
-    assert "only `predict` reads" in cli("explain", folder, "so good")[2]
+    assert "only `predict` and `evaluate` read" in cli("explain", folder, "so good")[2]
     assert "Choose another --out" in cli("predict", folder, "so good", "--out", folder / "model.onnx")[2]
     (folder / "model.onnx").write_text("cut short")
     status, _, errors = cli("predict", folder, "so good")
