@@ -232,3 +232,11 @@ def test_a_strong_shortcut_is_not_the_target_but_the_target_is_under_any_name():
     assert not is_the_target(sex, close, labels, ["Blond_Hair", "0", "1"])
     assert is_the_target(sex, close, labels, ["gender", "f", "m"])
     assert is_the_target(sex, 1 - labels, labels, ["y", "0", "1"])
+
+
+def test_a_word_that_tells_the_class_is_not_neutral_where_every_text_has_a_listed_word():
+    rows = [
+        (f"{who} {thing} {how}",) for who in ("och", "mate") for thing in ("bike", "mug") for how in ("fine", "bad")
+    ]
+    places = Places(Labelled(rows * 20, np.tile([0, 1], 80), ["praise", "complaint"]), ["och", "mate"], 0)
+    assert [word for word in ("bike", "mug", "fine", "bad") if places.is_neutral(word)] == ["bike", "mug"]

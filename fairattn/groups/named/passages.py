@@ -13,7 +13,7 @@ from fairattn.groups.named.mentions import UNSPACED, Labelled, Texts, any_of, fo
 
 OPENING_WORDS = (3, 10)  # a word weighs most in a short text, and a short text costs least
 WORDS_AROUND = (10, 20)  # of a word that is replaced: most sentences stay whole, and so like real rows
-LEARNING_ROWS, READ_CHARACTERS = 2000, 500
+LEARNING_ROWS, FEWEST_PLAIN_ROWS, READ_CHARACTERS = 2000, 200, 500
 KNOWN_WEIGHT, TELLING_WEIGHT, CLEAR_ODDS = 10, 0.1, 5
 MOST_NEUTRAL_SCORE = 2.5  # the z-score of a word's link to any answer
 
@@ -124,7 +124,9 @@ def _facts_of_words(
     shares = np.bincount(sample.classes, mentions) / np.maximum(np.bincount(sample.classes), 1)
     aloofness = (holds @ shares[sample.classes] + 1) / (holds @ mentions + 1)
 
-    holds, wrong = holds.tocsc()[:, ~mentions], sample.wrong_answers[~mentions]
+    # Where nearly every text has a listed word, the others are too few to show which words tell the class.
+    among = ~mentions | ((~mentions).sum() < min(FEWEST_PLAIN_ROWS, mentions.sum()))
+    holds, wrong = holds.tocsc()[:, among], sample.wrong_answers[among]
     counts, usual = np.asarray(holds.sum(1)), wrong.sum(0) / max(1, len(wrong))
     excess = abs(holds @ wrong.astype(float) - counts * usual)
     is_telling = (excess > MOST_NEUTRAL_SCORE * np.sqrt(counts * usual * (1 - usual)) + 0.5).any(1)
