@@ -11,7 +11,7 @@ export DATA RUNS FULL PRECISION QUALITY
 # Without bytecode files, each process that the tests start would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo docs tutorial test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
+.PHONY: install demo docs transcript test test-quick test-gpu test-lowest lint $(BOARDS) generative ple collapse benchmark tables suite fit estimator startup
 .PHONY: few-labels trainer protect promises slices false-alarms hatecheck audit-speed repair attention attention-lora attention-scratch drift
 
 $(READY): pyproject.toml constraints.txt
@@ -83,5 +83,5 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.speed.limits
 	$(BIN)/python -m benchmarks.speed.scale
 
-tables tutorial: $(READY)
+tables transcript: $(READY)
 	$(BIN)/python -m benchmarks.$@

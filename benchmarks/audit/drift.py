@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks.record import run_parts, stored
 from fairattn.metrics.audit import audit_quietly
 from fairattn.metrics.drift import changes
+from fairattn.metrics.sampled.outcomes import Sample
 from fairattn.reports.tables import Table, percent
 
 DRAWS, FALL, FALLEN_ROWS = 200, 0.15, 300
@@ -26,6 +27,7 @@ class Setting:
     classes: int = 2
     rows_of_a_person: int = 1
     correlation: float = 0.0  # between the outcomes of one person's rows
+    annotated: int = 0  # if only so many of the old rows have a group
 
 
 SETTINGS = {
@@ -41,10 +43,15 @@ SETTINGS = {
     "10 classes": Setting(classes=10),
     "3 rows to a person, correlation 0.2": Setting(rows_of_a_person=3, correlation=0.2),
     "10 rows to a person, correlation 0.5": Setting(rows_of_a_person=10, correlation=0.5),
+    "2 groups, 2,000 test rows each, of which 200 in all are annotated": Setting(
+        groups=2, old_rows=2000, annotated=200
+    ),
 }
 
 
-def audit_of_a_draw(setting: Setting, rows: int, fall: float, random: np.random.Generator) -> dict[None, Any]:
+def audit_of_a_draw(
+    setting: Setting, rows: int, fall: float, random: np.random.Generator, annotated: int = 0
+) -> dict[None, Any]:
     """A person has one group and one class. Each class is half as common as the one before, and a little harder."""
     sizes = np.r_[np.full(setting.groups, rows), np.geomspace(3, 30, setting.tiny_groups).round()].astype(int)
     groups = np.repeat(np.arange(len(sizes)), sizes // setting.rows_of_a_person)
@@ -59,15 +66,19 @@ def audit_of_a_draw(setting: Setting, rows: int, fall: float, random: np.random.
     people = np.repeat(np.arange(len(groups)), setting.rows_of_a_person)
     truth, is_wrong = labels[people], random.random(len(people)) > chances[people]
     predictions = (truth + is_wrong) % setting.classes
-    classes = range(setting.classes)
-    audit = audit_quietly(truth, predictions, sensitive=groups[people], units=people, known_classes=list(classes))
+    classes, sensitive, sample = list(range(setting.classes)), groups[people], None
+    if annotated:  # errors are asked about more often, as by `annotate`
+        drawn = annotated * (1 + 2 * is_wrong) / (1 + 2 * is_wrong).sum()
+        sample = Sample(asked := random.random(len(people)) < drawn, drawn, 1)
+        sensitive = np.where(asked, sensitive.astype(str), None)
+    audit = audit_quietly(truth, predictions, sensitive=sensitive, units=people, known_classes=classes, sample=sample)
     return {None: audit.to_dict()}
 
 
 def measure(setting: Setting, draws: int = DRAWS, seed: int = 0) -> dict[str, float]:
     random, alarms, found = np.random.default_rng(seed), 0, 0
     for _ in range(draws):
-        before = audit_of_a_draw(setting, setting.old_rows, 0, random)
+        before = audit_of_a_draw(setting, setting.old_rows, 0, random, setting.annotated)
         alike, fallen = (changes(before, audit_of_a_draw(setting, FALLEN_ROWS, fall, random)) for fall in (0, FALL))
         alarms += any(change.is_worse for change in alike)
         found += any(change.is_worse and change.group == "0" for change in fallen)

@@ -54,7 +54,7 @@ class Change:
 
 
 def changes(before: Audits, now: Audits) -> list[Change]:
-    """For all rows and for each group that both have counted, the clearest fall first."""
+    """For all rows and for each group that both have, the clearest fall first."""
     old = dict(_rates(before))
     pairs = {key: (old[key], rate) for key, rate in _rates(now) if key in old}
     comparisons = Counter(of_class is None for _, _, of_class in pairs)
@@ -70,26 +70,29 @@ def changes(before: Audits, now: Audits) -> list[Change]:
 
 
 def groups_in(audits: Audits) -> dict[str, str]:
-    """The names of the groups that were counted, by a key that another spelling shares."""
+    """The names of the groups, by a key that another spelling shares."""
     return {key: rate.group for (_, key, _), rate in _rates(audits) if key and rate.group}
 
 
 def _rates(audits: Audits) -> Iterator[tuple[tuple[str | None, str | None, Any], _Rate]]:
     for label, audit in audits.items():
-        counted = () if audit["is_estimated"] else audit["groups"]
-        for name, cells in ((None, audit["classes"]), *((group["name"], group["classes"]) for group in counted)):
+        for name, cells in (
+            (None, audit["classes"]),
+            *((group["name"], group["classes"]) for group in audit["groups"]),
+        ):
             key = name and ", ".join(sorted(name.casefold().split(", ")))  # whichever column comes first
-            worth, rows = _worth(max(cells, key=lambda cell: cell["n"])), sum(cell["n"] for cell in cells)
-            hits = sum(round(cell["n"] * cell["accuracy"]) for cell in cells)
-            yield (label, key, None), _Rate(name, rows, hits / rows, worth)
-            for cell in cells:
-                yield (label, key, cell["label"]), _Rate(name, cell["n"], cell["accuracy"], worth)
+            rates = {cell["label"]: _Rate(name, cell["n"], cell["accuracy"], _worth(cell)) for cell in cells}
+            _, rows, accuracies, worths = map(np.array, zip(*rates.values(), strict=True))
+            worth = 1 / np.average(1 / worths, weights=rows)  # the classes' variances add
+            yield (label, key, None), _Rate(name, int(rows.sum()), float(np.average(accuracies, weights=rows)), worth)
+            yield from (((label, key, of_class), rate) for of_class, rate in rates.items())
 
 
 def _worth(cell: Mapping[str, Any]) -> float:
-    """Where one person has several rows, the audit has widened the cell's interval to that of fewer rows."""
+    """Where one person has several rows, or only some rows have a group, the interval is that of fewer rows."""
 
     def excess(worth: float) -> float:
         return _Rate(None, cell["n"], cell["accuracy"], worth).margins.sum() - np.ptp(cell["interval"])
 
-    return 1.0 if excess(1.0) > -1e-9 else brentq(excess, 0.01 / cell["n"], 1.0)
+    least = 0.01 / cell["n"]
+    return 1.0 if excess(1.0) > -1e-9 else brentq(excess, least, 1.0) if excess(least) > 0 else least

@@ -118,11 +118,8 @@ def with_test_rows(audit: Record, tested: Record | None) -> tuple[Record, Record
 
 def _unmatched(before: drift.Audits, now: drift.Audits) -> list[str]:
     old, new = drift.groups_in(before), drift.groups_in(now)
-    for rows, groups, audits in (("run's test rows", old, before), ("new rows", new, now)):
-        if not groups:
-            is_estimated = any(audit["is_estimated"] for audit in audits.values())
-            lack = "the groups of only some rows" if is_estimated else "no groups"
-            return [f"The {rows} have {lack}, so only classes are compared."]
+    if not (old and new):
+        return ["The " + ("new" if old else "run's test") + " rows have no groups, so only classes are compared."]
     lacking = {"run's test rows": _only_in(new, old), "new rows": _only_in(old, new)}
     return [
         f"The {rows} have none of {names}, so no fall could show there." for rows, names in lacking.items() if names

@@ -238,5 +238,11 @@ def test_a_word_that_tells_the_class_is_not_neutral_where_every_text_has_a_liste
     rows = [
         (f"{who} {thing} {how}",) for who in ("och", "mate") for thing in ("bike", "mug") for how in ("fine", "bad")
     ]
-    places = Places(Labelled(rows * 20, np.tile([0, 1], 80), ["praise", "complaint"]), ["och", "mate"], 0)
+    places = Places(
+        Labelled(
+            [(f"{text} {n}",) for n in range(20) for (text,) in rows], np.tile([0, 1], 80), ["praise", "complaint"]
+        ),
+        ["och", "mate"],
+        0,
+    )
     assert [word for word in ("bike", "mug", "fine", "bad") if places.is_neutral(word)] == ["bike", "mug"]

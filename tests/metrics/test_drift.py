@@ -47,11 +47,21 @@ def test_copies_of_a_row_are_no_more_evidence_than_the_row():
     )
 
 
-def test_groups_are_matched_across_spellings_and_estimates_are_not_compared():
+def test_groups_are_matched_across_spellings():
     renamed = audit({({"a": "A", "b": "c"}[group], label): counts for (group, label), counts in NOW.items()})
     assert {change.group for change in changes(audit(BEFORE), renamed)} == {None, "A"}
-    estimated = {None: audit(BEFORE)[None] | {"is_estimated": True}}
-    assert ({change.group for change in changes(estimated, audit(NOW))}, groups_in(estimated)) == ({None}, {})
+
+
+def test_an_estimated_group_is_compared_as_the_fewer_rows_that_its_interval_stands_for():
+    before = audit(BEFORE)
+    assert [group["name"] for group in before[None]["groups"]] == list(groups_in(before).values())
+    for cell in before[None]["groups"][0]["classes"]:
+        cell["n"] *= 10  # as if the group were ten times as large, and these rows a sample of it
+    estimated, counted = by_cell(before, audit(NOW)), by_cell(audit(BEFORE), audit(NOW))
+    assert estimated["a", 1].is_worse
+    assert {key: change.p_value for key, change in estimated.items()} == pytest.approx(
+        {key: change.p_value for key, change in counted.items()}
+    )
 
 
 def test_chance_is_seldom_called_a_fall_and_a_fall_is_found():

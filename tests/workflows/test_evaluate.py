@@ -97,14 +97,17 @@ def test_groups_that_come_and_go_are_said_and_a_gate_without_groups_fails(run):
     assert (result["passed"], len(result["drift"]["changes"])) == (False, 3)
 
 
-def test_a_run_verified_from_few_labels_is_compared_by_class(run):
+def test_a_run_verified_from_few_labels_is_compared_by_its_estimated_groups(run):
     verified = shutil.copytree(run, "verified")
     fairattn.verify(verified, pd.read_csv(run / "predictions.csv")[["id", "region"]][:120])
     result = fairattn.evaluate(shutil.copytree("verified/model", "copy"), FALLEN, require="not-worse")
-    assert (
-        "The run's test rows have the groups of only some rows, so only classes are compared." in result["not_checked"]
+    assert ("region=south" in {change["group"] for change in result["drift"]["worse"]}, result["passed"]) == (
+        True,
+        False,
     )
-    assert ({change["group"] for change in result["drift"]["worse"]}, result["passed"]) == ({None}, False)
+    assert fairattn.evaluate(verified, NEW, require="not-worse")["passed"]
+    with pytest.warns(fairattn.FairattnWarning, match="no column 'region'"):
+        assert not fairattn.evaluate(verified, NEW.drop(columns="region"), require="not-worse")["passed"]
 
 
 def test_each_model_a_copy_and_an_export_remember_the_columns_and_their_own_test_rows(run, monkeypatch):
