@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import api, commands, tutorial
+from benchmarks import api, commands, transcript
 from benchmarks.attention import tables as attention_tables
 from benchmarks.audit import tables as audit_tables
 from benchmarks.audit.drift import drift_table
@@ -66,7 +66,7 @@ TABLES: dict[str, Callable[[], Iterable[Table | str | None]]] = {
     "api": api.reference,
     "baselines": api.baselines,
     "commands": commands.reference,
-    "transcript": tutorial.transcript,
+    "transcript": transcript.transcript,
     **attention_tables.TABLES,
     **other_tables.TABLES,
     **field_tables.TABLES,

@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks.record import required_folder, store, stored
 
-FIT = "fairattn fit celeba data.name=celeba --target Wavy_Hair --quality fast --out runs/a"
+FIT = "fairattn fit celeba data.name=celeba --target Bags_Under_Eyes --quality fast --out runs/a"
 ANNOTATE = "fairattn annotate runs/a --attribute sex=female,male --out sheet"
 VERIFY = "fairattn verify runs/a --groups sheet"
 SHOWN_SENTENCES = {FIT: 2, ANNOTATE: 1, VERIFY: 3}
@@ -44,11 +44,12 @@ def transcript() -> list[str]:
     lines = []
     for command, output in stored("transcript").items():
         result, *advice = output.splitlines()
-        lines += [
-            f"$ {command}",
-            *textwrap.wrap(". ".join(result.split(". ")[: SHOWN_SENTENCES[command]]) + ". ...", 84),
-        ]
-        lines += textwrap.wrap(advice[0], 84) if command == VERIFY else []
+        sentences = result.split(". ")
+        shown = ". ".join(sentences[: SHOWN_SENTENCES[command]]) + ". ..."
+        if command == VERIFY:
+            cost = next(sentence for sentence in sentences if sentence.startswith("Overall"))
+            shown += f" {cost}. ...\n{advice[0]}"
+        lines += [f"$ {command}", *(part for line in shown.splitlines() for part in textwrap.wrap(line, 84))]
     return ["\n".join(["```console", *lines, "```"])]
 
 

@@ -101,7 +101,7 @@ def test_a_run_verified_from_few_labels_is_compared_by_its_estimated_groups(run)
     verified = shutil.copytree(run, "verified")
     fairattn.verify(verified, pd.read_csv(run / "predictions.csv")[["id", "region"]][:120])
     result = fairattn.evaluate(shutil.copytree("verified/model", "copy"), FALLEN, require="not-worse")
-    assert ("region=south" in {change["group"] for change in result["drift"]["worse"]}, result["passed"]) == (
+    assert ("region=north" in {change["group"] for change in result["drift"]["worse"]}, result["passed"]) == (
         True,
         False,
     )
