@@ -22,7 +22,7 @@ from benchmarks.record import machine, stored
 from benchmarks.repair import tables as repair_table
 from benchmarks.speed import limits, scale, startup
 from benchmarks.speed.tables import FIT_GOALS, GOALS, STANDARD_GOALS, Goal, speed_table
-from benchmarks.suite import best, other_tables, promises, slices
+from benchmarks.suite import best, heads, other_tables, promises, slices
 from benchmarks.suite import tables as suite_tables
 from benchmarks.trainer import tables as trainer_tables
 from fairattn.reports.tables import Table
@@ -51,6 +51,7 @@ TABLES: dict[str, Callable[[], Iterable[Table | str | None]]] = {
     "suite-losses": lambda: [suite_tables.loss_table(stored("suite"))],
     "suite-standard": suite_at_standard,
     "quality-best": best.table,
+    "stock-head": heads.table,
     "operating-points": promises.table,
     "slices": slices.table,
     "suite-tasks": lambda: [suite_tables.every_task(stored("suite"))],
