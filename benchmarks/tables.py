@@ -99,6 +99,7 @@ if __name__ == "__main__":
     for path, text in filled_pages().items():
         write_text(path, text)
     write_text(ROOT / "docs" / "images" / "headline.svg", fit_tables.headline_plot())
+    write_text(ROOT / "docs" / "images" / "leaderboards.svg", field_tables.plot())
     write_text(ROOT / "docs" / "images" / "suite-labels.svg", suite_tables.labels_plot(stored("suite")))
     for name, (results, draw) in generative_figures.FIGURES.items():
         write_text(ROOT / "docs" / "images" / f"{name}.svg", draw(stored(results)))

@@ -70,7 +70,8 @@ def sized(target: str) -> str:
 def check_current(board: dict[str, Any]) -> None:
     """No row may be of another version of its method than today's."""
     for row in board["rows"]:
-        if row["version"] != (version := METHODS[row["name"].partition("-")[0]].version):
+        method = "erm" if row["name"] == "debiased" else row["name"].partition("-")[0]
+        if row["version"] != (version := METHODS[method].version):
             raise FairattnError(
                 f"The row {row['name']} of {board['title']} is of version {row['version']}, and the method is now at "
                 f"{version}. Delete that entry's runs, and make the leaderboard again."
@@ -95,7 +96,7 @@ def _entry(data: str, name: str, rows: Sequence[str], schedule: Sequence[str]) -
 
 def _pictures(rows: Sequence[str], names: Sequence[str], short: Sequence[str] = SHORT_CELEBA) -> Plan:
     entries = (_entry("celeba", name, rows, PAPERS_PICTURES if is_full() else short) for name in names)
-    return [(entry, SEEDS[:1] if entry.name == "poe" and not is_full() else SEEDS) for entry in entries]
+    return [(entry, SEEDS[:1] if entry.name in ("poe", "group_dro") and not is_full() else SEEDS) for entry in entries]
 
 
 def _faces(target: str, attribute: str = "Male") -> list[str]:
