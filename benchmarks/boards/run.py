@@ -25,10 +25,10 @@ from fairattn.support.console import note
 
 # On one core with AVX2: the minutes for a run, and for encoding the data once.
 MINUTES = {
-    "leaderboard-celeba": (0.4, 15),
-    "leaderboard-multinli": (1.2, 12),
-    "leaderboard-shortcut": (0.3, 30),
-    "leaderboard-new-targets": (0.5, 15),
+    "leaderboard-celeba": (0.3, 15),
+    "leaderboard-multinli": (1.4, 10),
+    "leaderboard-shortcut": (0.25, 30),
+    "leaderboard-new-targets": (0.3, 15),
     "leaderboard-ddb": (0.5, 0),
 }
 RIVALS = ("auto", "xrm")  # beside ERM, the rows that others are compared with

@@ -19,7 +19,7 @@ from fairattn.reports.tables import Table, percent, significant
 
 Row = dict[str, Any]
 Parts = list[Table | str | None]
-TITLES = {"celeba": "CelebA", "multinli": "MultiNLI"}
+TITLES = {"celeba": "CelebA", "multinli": "MultiNLI", "shortcut": "Strong shortcuts"}
 TASKS = {"celeba": tuple(CELEBA_TASKS), "multinli": ("MultiNLI",), "shortcut": ("PACS", *THINNED)}
 WORST = "worst_group_accuracy"
 # Worst-group accuracy on Blond_Hair and on MultiNLI. Only group_dro's is with group labels.
