@@ -2,9 +2,9 @@
 
 With t_i the encoder's final tokens, t_0 the class token, and s the root mean square of its last norm's weight:
 
-    a_h = sum_i softmax_i((Q_h t_0 / s) . (K_h t_i / s) / sqrt(16)) V_h t_i / s    for 6 heads h of width 16
-    features = s LayerNorm(O [a_1, ..., a_6] + t_0)                                for BERT and its kin
-    features = s LayerNorm(O [a_1, ..., a_6])                                      for ViT and DINOv2
+    a_h = sum_i softmax_i((Q_h t_0 / s) . (K_h t_i / s) / sqrt(w)) V_h t_i / s    for heads h of width w
+    features = s LayerNorm(O [a_1, ..., a_12] + t_0)                              for BERT and its kin, with w = 32
+    features = s LayerNorm(O [a_1, ..., a_6])                                     for ViT and DINOv2, with w = 16
 
 A layer of the latter adds the class token from before the encoder's last norm, whose size the cached tokens have lost.
 So that term is left out, and the saved layer's output is so large that it makes no difference.
@@ -27,6 +27,9 @@ from fairattn.models.classifier import Classifier, Output
 from fairattn.models.preprocessing import ModelInputs
 
 HEADS, HEAD_SIZE = 6, 16
+# A layer of BERT attends to tokens of very unequal sizes, with no norm before. It makes up for that with twice as many
+# heads of twice the width, which train at half the rate.
+WIDENING = 2
 # Where no layer can hold the head, it is this block: t_0 + O [a_1, ..., a_6], on LayerNorm(t_i) in place of t_i / s.
 BLOCK = DebiasConfig(
     placement="append", normalize=False, absolute=False, block_heads=HEADS, block_head_size=HEAD_SIZE, block_mlp_ratio=0
@@ -50,12 +53,13 @@ class AttentionHead(nn.Module):
 
     def __init__(self, anatomy: Anatomy, layout: Layout) -> None:
         super().__init__()
-        self.layout, self.heads = layout, min(HEADS, anatomy.heads)
-        self.is_pre_norm = layout.before_head is None
+        self.layout, self.is_pre_norm = layout, layout.before_head is None
+        self.widening = 1 if self.is_pre_norm else WIDENING
+        self.heads = min(self.widening * HEADS, anatomy.heads)
         last_norm = anatomy.exit if self.is_pre_norm else norms_in(anatomy.layers[-1])[-1]
         self.scale = float(last_norm.get_parameter("weight").square().mean().sqrt())
         self.gain = 1.0  # of the saved layer's output
-        inner = self.heads * min(HEAD_SIZE, anatomy.width // anatomy.heads)
+        inner = self.heads * min(self.widening * HEAD_SIZE, anatomy.width // anatomy.heads)
         self.query, self.key, self.value = (nn.Linear(anatomy.width, inner, bias=False) for _ in range(3))
         self.output = nn.Linear(inner, anatomy.width, bias=False)
         self.debiaser = Debiaser(inner, anatomy.layout, BLOCK)
@@ -125,6 +129,11 @@ def with_attention_head(template: Classifier) -> Classifier:
     if anatomy.family == "dinov2":
         model.read_class_token_only()
     return model
+
+
+def learning_rate(model: Classifier) -> float:
+    head = getattr(model.model, "attention_head", None)
+    return TRAINING["lr"] / (1 if head is None else head.widening)
 
 
 @torch.no_grad()

@@ -17,7 +17,13 @@ from fairattn.groups.order import largest_first
 from fairattn.groups.selection import near_chance
 from fairattn.groups.window_heads import best_pooled_head, label_heads
 from fairattn.groups.windows import Pooling, Windows, places_of
-from fairattn.models.attention_head import TRAINING, can_take_attention_head, set_gain, with_attention_head
+from fairattn.models.attention_head import (
+    TRAINING,
+    can_take_attention_head,
+    learning_rate,
+    set_gain,
+    with_attention_head,
+)
 from fairattn.models.classifier import Classifier, Output
 from fairattn.models.preprocessing import TextPreprocessing
 from fairattn.models.text.long_texts import words_in
@@ -203,14 +209,15 @@ def _pool_alike(fine_tuned: Backbone, frozen: Backbone) -> None:
 
 def _attention_head(encoder: Backbone, data: TrainingRows, budget_share: float) -> BoundModel:
     session, steps_per_epoch = encoder.session, math.ceil(len(data.train) / TRAINING["batch_size"])
+    model = BoundModel.new(encoder).derived(with_attention_head)
     settings: dict[str, Any] = TRAINING | {
+        "lr": learning_rate(model.classifier),
         "epochs": min(MOST_EPOCHS, max(TRAINING["epochs"], math.ceil(FEWEST_STEPS / steps_per_epoch))),
         "max_steps": min(MOST_STEPS, session.config.max_steps or MOST_STEPS),
         "batch_size": max(TRAINING["batch_size"], session.accelerator.num_processes),
         "max_grad_norm": None,
         "validations_per_epoch": 1,
     }
-    model = BoundModel.new(encoder).derived(with_attention_head)
     _deal_head(model.classifier, data)
     train_stage("attention-head", model, Learner(), data, session.config.model_copy(update=settings), [], budget_share)
     set_gain(model.classifier, encoder.feeds["validation"].on_device(np.arange(1), session.device))

@@ -51,7 +51,7 @@ def test_the_head_trains_on_cached_tokens_and_is_saved_as_an_ordinary_model(fami
 
 
 @pytest.mark.parametrize("family", ["bert", "dinov2", "timm-vit"])
-@pytest.mark.parametrize(("width", "heads"), [(48, 2), (64, 8)])
+@pytest.mark.parametrize(("width", "heads"), [(80, 2), (64, 16)])
 def test_a_layer_with_wider_or_more_heads_computes_the_formula(family, width, heads):
     torch.manual_seed(0)
     sizes = {"embed_dim": width, "num_heads": heads}
@@ -66,7 +66,7 @@ def test_a_layer_with_wider_or_more_heads_computes_the_formula(family, width, he
     set_gain(model := with_attention_head(template).eval(), inputs)
     head, tokens = model.model.attention_head, template.encode(inputs)
     query, key, value = (
-        (tokens / head.scale @ linear.weight.T).unflatten(2, (min(6, heads), -1))
+        (tokens / head.scale @ linear.weight.T).unflatten(2, (min(12 if family == "bert" else 6, heads), -1))
         for linear in (head.query, head.key, head.value)
     )
     scores = torch.einsum("bhc,bnhc->bhn", query[:, 0], key) / key.shape[-1] ** 0.5
