@@ -5,7 +5,7 @@ READY := .venv/.ready
 LOWEST := build/lowest
 EVERYTHING := .[dev,diffusion,lora,onnx]
 RUNS ?= runs
-BOARDS := $(addprefix leaderboard-,celeba multinli shortcut new-targets ddb)
+BOARDS := leaderboard-celeba leaderboard-multinli leaderboard-shortcut leaderboard-new-targets leaderboard-ddb
 module = $(subst /,.,$(basename $(wildcard benchmarks/*/$(1).py)))
 export DATA RUNS FULL PRECISION QUALITY
 # Without bytecode files, each process that the tests start would compile the package again.

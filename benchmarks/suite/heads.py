@@ -96,7 +96,7 @@ def table() -> list[Table | str | None]:
     return [
         Table(["Stock head minus released head", "Tasks", "Accuracy", "Worst group"], rows),
         "Points on the test rows, for the corrected model with one seed, with 95% intervals.",
-        Table(["CPU time, in layers of the encoder", "In transformers", "In `predict`"], costs),
+        Table(["CPU time, in layers of the encoder", "In transformers", "In predict"], costs),
     ]
 
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from fairattn.errors import FairattnError, first_line
 
-DECODING = 2  # part of the key of cached features; it rises when a file comes to give other pixels
+DECODING = 3  # part of the key of cached features; it rises when a file comes to give other pixels
 WITHOUT_ALPHA = "without alpha"  # in a picture's `info`: its colours with the transparency dropped, not made white
 MAX_PIXELS = 150_000_000
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
