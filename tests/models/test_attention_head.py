@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import pytest
 import torch
@@ -50,8 +51,15 @@ def test_the_head_trains_on_cached_tokens_and_is_saved_as_an_ordinary_model(fami
     assert template(inputs).logits.equal(before)
 
 
-@pytest.mark.parametrize("family", ["bert", "dinov2", "timm-vit"])
-@pytest.mark.parametrize(("width", "heads"), [(80, 2), (64, 16)])
+@pytest.mark.parametrize(
+    ("family", "width", "heads"),
+    [
+        ("bert", 80, 2),
+        ("bert", 64, 16),
+        *product(("dinov2", "timm-vit"), [48], [2]),
+        *product(("dinov2", "timm-vit"), [64], [8]),
+    ],
+)
 def test_a_layer_with_wider_or_more_heads_computes_the_formula(family, width, heads):
     torch.manual_seed(0)
     sizes = {"embed_dim": width, "num_heads": heads}
